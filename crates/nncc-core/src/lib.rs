@@ -1,0 +1,34 @@
+//! The vocabulary that every layer of enco shares: element types, shapes, quantisation, tensors and the one
+//! [`Op`] enum with its shape rules.
+//!
+//! ```
+//! use nncc_core::{DType, Op, Operand, Shape, TensorType};
+//!
+//! let op: Op = "Conv(window: (strides: [2, 2], padding: SameUpper))".parse()?;
+//! let image = TensorType::new(DType::F32, Shape::new([1, 224, 224, 3])?);
+//! let filter = TensorType::new(DType::F32, Shape::new([32, 3, 3, 3])?);
+//! let shapes = op.infer(&[Operand::from(&image), Operand::from(&filter)])?;
+//! assert_eq!(shapes[0].dims(), [1, 112, 112, 32]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod blob;
+mod dtype;
+mod error;
+pub mod op;
+mod quant;
+mod shape;
+mod tensor;
+mod view;
+
+pub use blob::{ALIGN, Blob, BlobKey, Buffer};
+pub use dtype::{DType, Element};
+pub use error::{Error, Result};
+pub use half::f16;
+pub use op::{Op, Operand};
+pub use quant::Quant;
+pub use shape::{Dim, MAX_ELEMENTS, MAX_RANK, Shape};
+pub use tensor::{ElementType, Tensor, TensorType};
+pub use view::View;

@@ -1,0 +1,64 @@
+//! What a shape rule sees of an operator's inputs.
+
+use std::ops::Deref;
+
+use crate::error::ensure;
+use crate::{Error, Result, Shape, Tensor, TensorType};
+
+/// An input's type, and its value if that is known before the model runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand<'a> {
+    /// The type.
+    pub ty: &'a TensorType,
+    /// The value of a constant.
+    pub value: Option<&'a Tensor>,
+}
+
+impl<'a> From<&'a TensorType> for Operand<'a> {
+    fn from(ty: &'a TensorType) -> Self {
+        Self { ty, value: None }
+    }
+}
+
+impl<'a> From<&'a Tensor> for Operand<'a> {
+    fn from(value: &'a Tensor) -> Self {
+        Self { ty: value.ty(), value: Some(value) }
+    }
+}
+
+/// Inputs whose count has been checked, so that rules may index the required ones.
+#[derive(Clone, Copy)]
+pub(super) struct Operands<'a>(&'a [Operand<'a>]);
+
+impl<'a> Operands<'a> {
+    pub(super) fn counted(inputs: &'a [Operand<'a>], (least, most): (usize, usize)) -> Result<Self> {
+        let count = inputs.len();
+        ensure!(count >= least, "expected at least {least} inputs, found {count}");
+        ensure!(count <= most, "expected at most {most} inputs, found {count}");
+        Ok(Self(inputs))
+    }
+
+    pub(super) fn shape(self, n: usize) -> &'a Shape {
+        &self.0[n].ty.shape
+    }
+
+    pub(super) fn value(self, n: usize) -> Result<&'a Tensor> {
+        self.0[n].value.ok_or(Error::NeedsValue(n))
+    }
+
+    pub(super) fn integers(self, n: usize) -> Result<Vec<i64>> {
+        self.value(n)?.integers()
+    }
+
+    pub(super) fn optional_integers(self, n: usize) -> Result<Option<Vec<i64>>> {
+        (n < self.len()).then(|| self.integers(n)).transpose()
+    }
+}
+
+impl<'a> Deref for Operands<'a> {
+    type Target = [Operand<'a>];
+
+    fn deref(&self) -> &[Operand<'a>] {
+        self.0
+    }
+}
