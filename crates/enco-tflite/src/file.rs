@@ -1,0 +1,112 @@
+//! Reading a file within an allowance.
+//!
+//! Any number of a FlatBuffer's offsets may point at the same bytes, so a small file can describe a vast model.
+//! Whatever is not of constant size is therefore read through [`File`], which counts it.
+
+use std::cell::Cell;
+
+use nncc_core::Blob;
+use planus::{ReadAsRoot, Vector, VectorRead};
+
+use crate::Error;
+use crate::error::{Result, unsupported};
+use crate::schema::{BufferRef, ModelRef};
+
+/// How many times over a file may be read. Converters share some buffers, but stay near 1.
+const READS_PER_BYTE: usize = 16;
+/// What even the smallest file may have read.
+const BASE_ALLOWANCE: usize = 16 << 20;
+
+/// A model's root table, and how much more may be read from it.
+pub(crate) struct File<'a> {
+    pub(crate) model: ModelRef<'a>,
+    pub(crate) bytes: &'a Blob,
+    buffers: Vec<BufferRef<'a>>,
+    spent: Cell<usize>,
+}
+
+impl<'a> File<'a> {
+    pub(crate) fn open(bytes: &'a Blob) -> Result<Self> {
+        if !crate::recognises(bytes) {
+            return Err(Error::NotAModel);
+        }
+        let model = ModelRef::read_as_root(bytes)?;
+        let version = model.version()?;
+        if version != 3 {
+            unsupported!("files of schema version {version}, rather than 3,");
+        }
+        let mut file = Self { model, bytes, buffers: Vec::new(), spent: Cell::new(0) };
+        file.buffers = file.tables(model.buffers()?)?;
+        Ok(file)
+    }
+
+    /// Counts `bytes` as read.
+    pub(crate) fn spend(&self, bytes: usize) -> Result<()> {
+        let allowance = self.bytes.len().saturating_mul(READS_PER_BYTE).saturating_add(BASE_ALLOWANCE);
+        self.spent.set(self.spent.get().saturating_add(bytes));
+        if self.spent.get() > allowance { Err(Error::Repetitive(allowance)) } else { Ok(()) }
+    }
+
+    /// The elements of a vector. An absent one is empty.
+    pub(crate) fn list<T: VectorRead<'a>>(&self, vector: Option<Vector<'a, T>>) -> Result<Vec<T>> {
+        let vector = vector.unwrap_or(Vector::new_empty());
+        self.spend(vector.len().saturating_mul(T::STRIDE))?;
+        Ok(vector.iter().collect())
+    }
+
+    /// The elements of a vector of tables.
+    pub(crate) fn tables<T>(&self, vector: Option<Vector<'a, planus::Result<T>>>) -> Result<Vec<T>>
+    where
+        planus::Result<T>: VectorRead<'a>,
+    {
+        let vector = vector.unwrap_or(Vector::new_empty());
+        self.spend(vector.len().saturating_mul(size_of::<T>()))?;
+        Ok(vector.iter().collect::<planus::Result<_>>()?)
+    }
+
+    /// A string, with whatever is not UTF-8 replaced.
+    pub(crate) fn text(&self, bytes: Option<&[u8]>) -> Result<String> {
+        let bytes = bytes.unwrap_or_default();
+        self.spend(bytes.len())?;
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    /// The bytes of a buffer, which lie either inside the FlatBuffer or after it.
+    pub(crate) fn buffer(&self, index: u32) -> Result<&'a [u8]> {
+        // Buffer 0 is the empty one by convention, so a file without weights need not list it.
+        if index == 0 && self.buffers.is_empty() {
+            return Ok(&[]);
+        }
+        let buffer = pick(&self.buffers, index.into(), "buffer")?;
+        let bytes = match (buffer.offset()?, buffer.size()?) {
+            (0 | 1, _) => buffer.data()?.unwrap_or_default(),
+            (offset, size) => {
+                let appended = || self.bytes.get(offset.try_into().ok()?..)?.get(..size.try_into().ok()?);
+                let missing = || Error::Damaged(format!("{size} bytes of buffer {index} at byte {offset}"));
+                appended().ok_or_else(missing)?
+            }
+        };
+        self.spend(bytes.len())?;
+        Ok(bytes)
+    }
+
+    /// The description, and those metadata entries that are text.
+    pub(crate) fn metadata(&self) -> Result<Vec<(String, String)>> {
+        let mut entries = vec![("description".to_owned(), self.text(self.model.description()?)?)];
+        for entry in self.tables(self.model.metadata()?)? {
+            // Converters pad their version strings with zeros; a zero anywhere else marks binary data.
+            let value = str::from_utf8(self.buffer(entry.buffer()?)?).map(|text| text.trim_end_matches('\0'));
+            if let Some(value) = value.ok().filter(|text| !text.contains('\0')) {
+                entries.push((self.text(entry.name()?)?, value.to_owned()));
+            }
+        }
+        entries.retain(|(_, value)| !value.is_empty());
+        Ok(entries)
+    }
+}
+
+/// The item at an index that the file gives.
+pub(crate) fn pick<'a, T>(items: &'a [T], index: i64, noun: &str) -> Result<&'a T> {
+    let item = usize::try_from(index).ok().and_then(|index| items.get(index));
+    item.ok_or_else(|| Error::invalid(format!("there is no {noun} {index}; the file lists {}", items.len())))
+}

@@ -1,0 +1,102 @@
+//! A tensor's table: its type, its declared axes and its value.
+
+use nncc_core::{DType, Dim, ElementType, MAX_RANK, Quant, Shape, Tensor};
+
+use crate::Error;
+use crate::error::{Result, ensure, unsupported};
+use crate::file::File;
+use crate::schema::TensorRef;
+
+/// What the tensor's elements mean.
+pub(crate) fn element<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<ElementType> {
+    if tensor.is_variable()? {
+        unsupported!("variable tensors");
+    }
+    if tensor.sparsity()?.is_some() {
+        unsupported!("sparse tensors");
+    }
+    let dtype = dtype(tensor.element_type()?)?;
+    // Training with fake quantisation leaves parameters on float tensors, where they mean nothing.
+    let quant = if dtype.is_integer() { quant(file, tensor)? } else { None };
+    Ok(ElementType { dtype, quant })
+}
+
+fn dtype(code: i8) -> Result<DType> {
+    let name = match code {
+        0 => "float32",
+        1 => "float16",
+        2 => "int32",
+        3 => "uint8",
+        4 => "int64",
+        5 => "string",
+        6 => "bool",
+        7 => "int16",
+        8 => "complex64",
+        9 => "int8",
+        10 => "float64",
+        11 => "complex128",
+        12 => "uint64",
+        13 => "resource",
+        14 => "variant",
+        15 => "uint32",
+        16 => "uint16",
+        17 => "int4",
+        18 => "bfloat16",
+        19 => "int2",
+        20 => "uint4",
+        21 | 22 => "float8",
+        _ => unsupported!("tensors of type code {code}"),
+    };
+    DType::from_name(name).ok_or_else(|| Error::Unsupported(format!("{name} tensors")))
+}
+
+fn quant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Option<Quant>> {
+    let Some(table) = tensor.quantization()? else { return Ok(None) };
+    if table.details_tag()? != 0 {
+        unsupported!("tensors with blockwise, multi-axis or custom quantisation");
+    }
+    let scales = file.list(table.scales()?)?;
+    // Converters write a table with no scale, or a scale of zero, for plain integers.
+    if matches!(scales[..], [] | [0.0]) {
+        return Ok(None);
+    }
+    let narrow = |point| {
+        i32::try_from(point).map_err(|_| Error::invalid(format!("the zero point {point} is out of range")))
+    };
+    let mut zero_points =
+        file.list(table.zero_points()?)?.into_iter().map(narrow).collect::<Result<Vec<_>>>()?;
+    if zero_points.len() <= 1 {
+        zero_points = vec![zero_points.first().copied().unwrap_or(0); scales.len()];
+    }
+    // Old converters give a depthwise convolution's bias the axis of its filter.
+    let has_choice = scales.len() > 1 && tensor.shape()?.is_some_and(|shape| shape.len() > 1);
+    let axis = if has_choice { table.axis()? } else { 0 };
+    ensure!(axis >= 0, "the quantised axis {axis} is negative");
+    Ok(Some(Quant::per_axis(axis as usize, &scales, &zero_points)?))
+}
+
+/// The axes as the file declares them. The stored length of an open one is its default.
+pub(crate) fn dims<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Vec<Dim>> {
+    let (shape, signature) = (file.list(tensor.shape()?)?, file.list(tensor.shape_signature()?)?);
+    if shape.len() > MAX_RANK {
+        return Err(nncc_core::Error::Rank(shape.len()).into());
+    }
+    let dims = shape.iter().enumerate().map(|(axis, &length)| match usize::try_from(length) {
+        Ok(length) if signature.get(axis) != Some(&-1) => Dim::Fixed(length),
+        default => Dim::Open { name: String::new(), default: default.ok() },
+    });
+    Ok(dims.collect())
+}
+
+/// The value of a constant, as a slice of the file.
+pub(crate) fn constant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Tensor> {
+    if tensor.external_buffer()? != 0 {
+        unsupported!("weights in a separate file");
+    }
+    let lengths: Vec<i64> = file.list(tensor.shape()?)?.into_iter().map(i64::from).collect();
+    let ty = element(file, tensor)?.shaped(Shape::from_signed(&lengths)?);
+    let bytes = file.buffer(tensor.buffer()?)?;
+    ensure!(!bytes.is_empty() || ty.bytes() == 0, "it has no data, and no earlier operator writes it");
+    ensure!(ty.dtype != DType::Bool || bytes.iter().all(|&byte| byte <= 1), "a boolean is neither 0 nor 1");
+    Ok(Tensor::new(ty, file.bytes.share(bytes)?)?)
+}
