@@ -1,0 +1,43 @@
+//! Decides where and how a graph is computed, and in what memory.
+//!
+//! A [`GraphBuilder`] becomes a [`Graph`]. A [`Plan`] lowers it onto [`Backend`]s, orders it and places its
+//! tensors. A [`Program`] joins plans, and runs in a [`Workspace`]. This crate has no arithmetic of its own.
+//!
+//! ```
+//! use neurun_core::{GraphBuilder, Plan, Program, Workspace};
+//! use nncc_core::{DType, Op, Shape, TensorType, View};
+//!
+//! // A reshape moves nothing, so it needs no backend.
+//! let (row, square) = (Shape::new([4])?, Shape::new([2, 2])?);
+//! let mut builder = GraphBuilder::new();
+//! let x = builder.input("x", TensorType::new(DType::U8, row));
+//! let y = builder.apply("y", Op::View(View::dense(&square)), &[x], DType::U8.into())?;
+//! builder.output(y);
+//!
+//! let program = Program::from_plan(Plan::new(builder.finish()?, Vec::new()).compile()?)?;
+//! let mut y = [0; 4];
+//! program.run(&mut Workspace::new(&program)?, [&[1, 2, 3, 4][..]], [&mut y[..]])?;
+//! assert_eq!(y, [1, 2, 3, 4]);
+//! # Ok::<(), neurun_core::Error>(())
+//! ```
+
+#![deny(unsafe_code)]
+
+mod backend;
+mod error;
+mod graph;
+mod linearize;
+mod lower;
+pub mod memory;
+mod plan;
+mod program;
+mod step;
+
+pub use backend::{Backend, BackendId, Cause, Kernel, Slot, Steps};
+pub use error::{Error, Result, Unsupported};
+pub use graph::{Graph, GraphBuilder, OperandId, OperandInfo, Operation, OperationId};
+pub use linearize::Linearized;
+pub use lower::{Assignment, Layout, Lowered, Site};
+pub use plan::{Compiled, Plan, PlanState};
+pub use program::{Program, ProgramBuilder, Stage, ValueId, Workspace};
+pub use step::{Action, Location, Step};

@@ -1,0 +1,102 @@
+//! Chooses each operation's backend and layout.
+
+use std::sync::Arc;
+
+use nncc_core::{Operand, TensorType};
+use typed_index_collections::{TiSlice, TiVec};
+
+use super::layout::{Form, Input};
+use super::{Layout, Site};
+use crate::{
+    Backend, BackendId, Cause, Error, Graph, OperandId, Operation, OperationId, Result, Unsupported,
+};
+
+pub(super) struct Choice {
+    pub(super) id: OperationId,
+    pub(super) backend: Option<BackendId>,
+    pub(super) form: Form,
+}
+
+/// The choices, in the graph's order.
+pub(super) fn choose(graph: &Graph, backends: &TiSlice<BackendId, Arc<dyn Backend>>) -> Result<Vec<Choice>> {
+    let mut sites: TiVec<OperandId, Site> = vec![Site::CALLER; graph.operands().len()].into();
+    let (mut choices, mut unsupported) = (Vec::new(), Vec::new());
+    for &id in graph.order() {
+        let operation = &graph[id];
+        let chosen = if graph.is_alias(id) {
+            Ok((sites[operation.inputs[0]].backend, Form::plain(&operation.op, operation.inputs.len())))
+        } else {
+            first_supported(graph, operation, forms(graph, operation, &sites)?, backends)
+        };
+        match chosen {
+            Ok((backend, form)) => {
+                operation.outputs.iter().for_each(|&y| sites[y] = Site { backend, layout: form.output });
+                choices.push(Choice { id, backend, form });
+            }
+            Err(reason) => unsupported.push(Unsupported {
+                name: operation.name.clone(),
+                op: operation.op.name(),
+                reason: reason.to_string(),
+            }),
+        }
+    }
+    if unsupported.is_empty() { Ok(choices) } else { Err(Error::Unsupported(unsupported)) }
+}
+
+/// The ways to state an operation, first the one in which most of its input already lies.
+fn forms(graph: &Graph, operation: &Operation, sites: &TiSlice<OperandId, Site>) -> Result<Vec<Form>> {
+    let mut forms = vec![Form::plain(&operation.op, operation.inputs.len())];
+    if let [output] = operation.outputs[..] {
+        forms.extend(Form::channels_last(
+            &operation.op,
+            &graph.describe(&operation.inputs),
+            &graph[output].ty.shape,
+        )?);
+    }
+    let computed = operation.inputs.iter().filter(|&&x| graph[x].value.is_none());
+    let (plain, last): (Vec<OperandId>, Vec<OperandId>) =
+        computed.partition(|&&x| sites[x].layout == Layout::Plain);
+    let bytes = |operands: &[OperandId]| operands.iter().map(|&x| graph[x].ty.bytes()).sum::<usize>();
+    if !last.is_empty() && bytes(&last) >= bytes(&plain) {
+        forms.reverse();
+    }
+    Ok(forms)
+}
+
+fn first_supported(
+    graph: &Graph,
+    operation: &Operation,
+    mut forms: Vec<Form>,
+    backends: &TiSlice<BackendId, Arc<dyn Backend>>,
+) -> Result<(Option<BackendId>, Form), Cause> {
+    let mut reason = "no backend was given".into();
+    for (id, backend) in backends.iter_enumerated() {
+        for n in 0..forms.len() {
+            match offer(graph, operation, &forms[n], &**backend) {
+                Ok(()) => return Ok((Some(id), forms.swap_remove(n))),
+                // "Not in this layout" says less than the complaint about the restated form.
+                Err(cause) if n == 0 || forms[n].output != Layout::Plain => reason = cause,
+                Err(_) => {}
+            }
+        }
+    }
+    Err(reason)
+}
+
+fn offer(graph: &Graph, operation: &Operation, form: &Form, backend: &dyn Backend) -> Result<(), Cause> {
+    let stored = |(&x, input): (&OperandId, &Input)| match input {
+        Input::Stored(layout) => {
+            let ty = layout.stored(&graph[x].ty)?;
+            // Reordering a constant can wait for the choice: its bytes have no bearing on support.
+            let value = graph[x].value.as_ref().map(|value| value.with_type(ty.clone())).transpose()?;
+            Ok((ty, value))
+        }
+        Input::Replaced(value) => Ok((value.ty().clone(), Some(value.clone()))),
+    };
+    let inputs =
+        operation.inputs.iter().zip(&form.inputs).map(stored).collect::<nncc_core::Result<Vec<_>>>()?;
+    let outputs = operation.outputs.iter().map(|&y| form.output.stored(&graph[y].ty));
+    let outputs = outputs.collect::<nncc_core::Result<Vec<TensorType>>>()?;
+    let inputs: Vec<_> = inputs.iter().map(|(ty, value)| Operand { ty, value: value.as_ref() }).collect();
+    backend.supports(&form.op, &inputs, &outputs.iter().collect::<Vec<_>>())
+}

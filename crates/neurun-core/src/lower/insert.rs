@@ -1,0 +1,121 @@
+//! Permutation insertion: one for each operand and each other site at which it is needed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use nncc_core::{Buffer, Op, Operand, Tensor, TensorType, View};
+use typed_index_collections::{TiSlice, TiVec};
+
+use super::assign::Choice;
+use super::layout::Input;
+use super::{Assignment, Layout, Site};
+use crate::{Backend, BackendId, Error, Graph, GraphBuilder, OperandId, Operation, OperationId, Result};
+
+pub(super) fn with_permutations(
+    graph: &Graph,
+    choices: Vec<Choice>,
+    backends: &TiSlice<BackendId, Arc<dyn Backend>>,
+) -> Result<(Graph, TiVec<OperationId, Assignment>)> {
+    let mut rewriter = Rewriter {
+        graph,
+        backends,
+        builder: GraphBuilder::new(),
+        assignments: TiVec::new(),
+        homes: vec![Site::CALLER; graph.operands().len()].into(),
+        copies: HashMap::new(),
+    };
+    for &x in graph.inputs() {
+        let copy = rewriter.builder.input(&graph[x].name, graph[x].ty.clone());
+        rewriter.copies.insert((x, Site::CALLER), copy);
+    }
+    for choice in choices {
+        rewriter.add(choice)?;
+    }
+    for &y in graph.outputs() {
+        let copy = rewriter.at(y, Site::CALLER)?;
+        rewriter.builder.output(copy);
+    }
+    Ok((rewriter.builder.finish()?, rewriter.assignments))
+}
+
+struct Rewriter<'a> {
+    graph: &'a Graph,
+    backends: &'a TiSlice<BackendId, Arc<dyn Backend>>,
+    builder: GraphBuilder,
+    assignments: TiVec<OperationId, Assignment>,
+    /// Where each of the old graph's operands is defined.
+    homes: TiVec<OperandId, Site>,
+    /// The new graph's operand for an old one at a site.
+    copies: HashMap<(OperandId, Site), OperandId>,
+}
+
+impl Rewriter<'_> {
+    fn add(&mut self, Choice { id, backend, form }: Choice) -> Result<()> {
+        let operation = &self.graph[id];
+        let mut inputs = Vec::new();
+        for (&x, input) in operation.inputs.iter().zip(form.inputs) {
+            inputs.push(match input {
+                Input::Stored(layout) => self.at(x, Site { backend, layout })?,
+                Input::Replaced(value) => self.builder.constant(&self.graph[x].name, value),
+            });
+        }
+        let site = Site { backend, layout: form.output };
+        let mut outputs = Vec::new();
+        for &y in &operation.outputs {
+            let copy = self.builder.operand(&self.graph[y].name, site.layout.stored(&self.graph[y].ty)?);
+            self.homes[y] = site;
+            self.copies.insert((y, site), copy);
+            outputs.push(copy);
+        }
+        self.builder.operation(Operation { name: operation.name.clone(), op: form.op, inputs, outputs });
+        self.assignments.push(Assignment::Compute(site));
+        Ok(())
+    }
+
+    /// The operand `x` at the site `to`.
+    fn at(&mut self, x: OperandId, to: Site) -> Result<OperandId> {
+        if let Some(&copy) = self.copies.get(&(x, to)) {
+            return Ok(copy);
+        }
+        let (info, from) = (&self.graph[x], self.homes[x]);
+        let copy = match &info.value {
+            Some(value) if to.layout == Layout::Plain => self.builder.constant(&info.name, value.clone()),
+            Some(value) => {
+                let view = Layout::Plain.view(value.shape(), to.layout)?;
+                self.builder.constant(&info.name, reorder(value, &view, to.layout.stored(&info.ty)?)?)
+            }
+            None => self.permute(x, from, to)?,
+        };
+        self.copies.insert((x, to), copy);
+        Ok(copy)
+    }
+
+    fn permute(&mut self, x: OperandId, from: Site, to: Site) -> Result<OperandId> {
+        let info = &self.graph[x];
+        let (source, target) = (from.layout.stored(&info.ty)?, to.layout.stored(&info.ty)?);
+        let view = from.layout.view(&info.ty.shape, to.layout)?;
+        let moves = !view.is_whole(source.shape.count());
+        let op = Op::View(view);
+        let mut candidates = to.backend.into_iter().chain(from.backend).chain(self.backends.keys());
+        let able =
+            |&id: &BackendId| self.backends[id].supports(&op, &[Operand::from(&source)], &[&target]).is_ok();
+        let refusal = || Error::at(&info.name, "no backend can change its layout");
+        let by = moves.then(|| candidates.find(able).ok_or_else(refusal)).transpose()?;
+        let copy = self.builder.operand(&info.name, target);
+        let inputs = vec![self.copies[&(x, from)]];
+        self.builder.operation(Operation { name: info.name.clone(), op, inputs, outputs: vec![copy] });
+        self.assignments.push(Assignment::Permute { from, to, by });
+        Ok(copy)
+    }
+}
+
+fn reorder(value: &Tensor, view: &View, ty: TensorType) -> nncc_core::Result<Tensor> {
+    if view.is_whole(value.shape().count()) {
+        return value.with_type(ty);
+    }
+    let (mut bytes, size) = (Buffer::zeroed(ty.bytes())?, ty.dtype.size());
+    for (element, position) in bytes.chunks_exact_mut(size).zip(view.positions()) {
+        element.copy_from_slice(&value.bytes()[position * size..][..size]);
+    }
+    Tensor::new(ty, bytes.into())
+}

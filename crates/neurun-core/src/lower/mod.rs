@@ -1,0 +1,114 @@
+//! Lowering: a backend and a layout for each operation, and a permutation wherever neighbours differ.
+//!
+//! The result is a graph again, whose shapes are those of the tensors as they lie in memory.
+
+mod assign;
+mod eliminate;
+mod insert;
+mod layout;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use layout::Layout;
+use typed_index_collections::TiVec;
+
+use crate::{Backend, BackendId, Graph, OperationId, Result};
+
+/// A graph in which every operation has its place.
+#[derive(Clone)]
+pub struct Lowered {
+    graph: Graph,
+    assignments: TiVec<OperationId, Assignment>,
+    backends: TiVec<BackendId, Arc<dyn Backend>>,
+}
+
+/// Where a tensor is and how it lies there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    /// `None` for the caller's tensors, and for aliases of them.
+    pub backend: Option<BackendId>,
+    /// The order of its axes in memory.
+    pub layout: Layout,
+}
+
+impl Site {
+    const CALLER: Self = Self { backend: None, layout: Layout::Plain };
+}
+
+/// What lowering decided for one operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Assignment {
+    /// An operation of the model.
+    Compute(Site),
+    /// Brings a tensor from one site to another. The operation is the [`View`](nncc_core::View) that does so,
+    /// and `by` runs it unless it is an alias.
+    Permute { from: Site, to: Site, by: Option<BackendId> },
+}
+
+impl Lowered {
+    /// Assigns each operation to the first backend that supports it, and inserts permutations.
+    pub fn new(graph: &Graph, backends: &[Arc<dyn Backend>]) -> Result<Self> {
+        let backends: TiVec<BackendId, _> = backends.to_vec().into();
+        let choices = assign::choose(graph, &backends)?;
+        let (graph, assignments) = insert::with_permutations(graph, choices, &backends)?;
+        Ok(Self { graph, assignments, backends })
+    }
+
+    /// Removes the permutations that move nothing.
+    pub fn eliminate_permutations(self) -> Result<Self> {
+        let (graph, assignments) = eliminate::idle_permutations(&self.graph, &self.assignments)?;
+        Ok(Self { graph, assignments, backends: self.backends })
+    }
+
+    /// The operations as their backends see them.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// What was decided for an operation.
+    pub fn assignment(&self, id: OperationId) -> Assignment {
+        self.assignments[id]
+    }
+
+    /// The graph in the DOT language, with backends, layouts and permutations.
+    pub fn dot(&self) -> String {
+        self.graph.labelled_dot(|id| self.title(id))
+    }
+
+    /// The backend that must compile the operation; an alias has none.
+    pub(crate) fn runner(&self, id: OperationId) -> Option<BackendId> {
+        match self.assignments[id] {
+            Assignment::Compute(site) => site.backend.filter(|_| !self.graph.is_alias(id)),
+            Assignment::Permute { by, .. } => by,
+        }
+    }
+
+    pub(crate) fn backend(&self, id: BackendId) -> &dyn Backend {
+        &*self.backends[id]
+    }
+
+    pub(crate) fn title(&self, id: OperationId) -> String {
+        let site = |site: Site| {
+            let name = site.backend.map_or("caller", |id| self.backends[id].name());
+            if site.layout == Layout::Plain { name.to_owned() } else { format!("{name} channels-last") }
+        };
+        match self.assignments[id] {
+            Assignment::Compute(_) if self.graph.is_alias(id) => "Alias".to_owned(),
+            Assignment::Compute(at) => format!("{} [{}]", self.graph[id].op.name(), site(at)),
+            Assignment::Permute { from, to, .. } => format!("Permute [{} to {}]", site(from), site(to)),
+        }
+    }
+}
+
+impl fmt::Display for Lowered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.graph.write_interface(f)?;
+        for &id in self.graph.order() {
+            self.graph.write_operation(f, id, &self.title(id))?;
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}

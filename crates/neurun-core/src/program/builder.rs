@@ -1,0 +1,264 @@
+//! Joins plans into a program, and places what passes between them.
+
+use std::ops::{Range, RangeInclusive};
+
+use nncc_core::{ALIGN, DType, Tensor, TensorType};
+use typed_index_collections::TiVec;
+
+use super::{Program, Stage};
+use crate::graph::index;
+use crate::memory::{self, Block};
+use crate::{Compiled, Error, Location, Result, Step};
+
+index!(
+    /// A buffer that stages of one program pass to each other.
+    pub ValueId,
+    "value "
+);
+
+/// A program under construction. Values are plain memory: a stage may overwrite what an earlier one wrote.
+#[derive(Default)]
+pub struct ProgramBuilder {
+    values: TiVec<ValueId, Value>,
+    inputs: Vec<TensorType>,
+    state: Vec<(Range<usize>, Tensor)>,
+    drafts: Vec<Draft>,
+    clock: usize,
+    /// When each loop that is being built began, and the values from before it that it mentions.
+    open_loops: Vec<(usize, Vec<ValueId>)>,
+}
+
+struct Value {
+    ty: TensorType,
+    /// Unless the value is to be placed in the arena.
+    location: Option<Location>,
+    live: RangeInclusive<usize>,
+}
+
+enum Draft {
+    Plan { plan: Compiled, time: usize, inputs: Vec<ValueId>, outputs: Vec<ValueId> },
+    Copy { from: ValueId, into: ValueId },
+    If { condition: ValueId, then: Vec<Draft>, otherwise: Vec<Draft> },
+    Loop { counter: ValueId, limit: ValueId, condition: ValueId, body: Vec<Draft> },
+    Stack { counter: ValueId, row: ValueId, rows: ValueId },
+}
+
+impl ProgramBuilder {
+    /// An empty program.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the next input.
+    pub fn input(&mut self, ty: TensorType) -> ValueId {
+        self.inputs.push(ty.clone());
+        self.value(ty, Some(Location::Input(self.inputs.len() - 1)))
+    }
+
+    /// Adds a constant.
+    pub fn constant(&mut self, value: &Tensor) -> ValueId {
+        self.value(value.ty().clone(), Some(Location::Constant(value.bytes().clone())))
+    }
+
+    /// Adds a piece of state. Programs that add the same pieces in the same order can share a workspace.
+    pub fn state(&mut self, initial: Tensor) -> ValueId {
+        let start = self.state.last().map_or(0, |(range, _)| range.end.next_multiple_of(ALIGN));
+        let range = start..start + initial.bytes().len();
+        self.state.push((range.clone(), initial.clone()));
+        self.value(initial.ty().clone(), Some(Location::State(range)))
+    }
+
+    /// Adds a value for later stages to write.
+    pub fn variable(&mut self, ty: TensorType) -> ValueId {
+        self.value(ty, None)
+    }
+
+    /// Appends a plan, and returns its outputs. Inputs may differ from the plan's in shape, but not in size.
+    pub fn plan(&mut self, plan: Compiled, inputs: &[ValueId]) -> Result<Vec<ValueId>> {
+        require(inputs.len() == plan.inputs.len(), "a plan is given the wrong number of inputs")?;
+        for (&x, ty) in inputs.iter().zip(&plan.inputs) {
+            require(self.holds(x, ty.dtype, ty.shape.count()), "a plan is given an input of the wrong type")?;
+        }
+        let outputs: Vec<_> = plan.outputs.iter().map(|ty| self.variable(ty.clone())).collect();
+        let time = self.tick(&[inputs, &outputs].concat());
+        self.drafts.push(Draft::Plan { plan, time, inputs: inputs.to_vec(), outputs: outputs.clone() });
+        Ok(outputs)
+    }
+
+    /// Appends a copy into a variable or a piece of state.
+    pub fn copy(&mut self, from: ValueId, into: ValueId) -> Result<()> {
+        let ty = &self.values[from].ty;
+        require(self.writable(into) && self.holds(into, ty.dtype, ty.shape.count()), "a copy does not fit")?;
+        if from != into {
+            self.tick(&[from, into]);
+            self.drafts.push(Draft::Copy { from, into });
+        }
+        Ok(())
+    }
+
+    /// Appends a [`Stage::If`]. `branch` is called with true and then with false, to append what each side does.
+    pub fn branch<E: From<Error>>(
+        &mut self,
+        condition: ValueId,
+        mut branch: impl FnMut(&mut Self, bool) -> Result<(), E>,
+    ) -> Result<(), E> {
+        require(self.holds(condition, DType::Bool, 1), "a condition must be one boolean")?;
+        self.tick(&[condition]);
+        let then = self.nested(|builder| branch(builder, true))?;
+        let otherwise = self.nested(|builder| branch(builder, false))?;
+        self.drafts.push(Draft::If { condition, then, otherwise });
+        Ok(())
+    }
+
+    /// Appends a [`Stage::Loop`], whose `body` is given the counter.
+    pub fn repeat<E: From<Error>>(
+        &mut self,
+        limit: ValueId,
+        condition: ValueId,
+        body: impl FnOnce(&mut Self, ValueId) -> Result<(), E>,
+    ) -> Result<(), E> {
+        require(self.holds(condition, DType::Bool, 1), "a condition must be one boolean")?;
+        require(self.holds(limit, DType::I64, 1), "a loop's limit must be one int64")?;
+        let counter = self.variable(TensorType::new(DType::I64, Default::default()));
+        let start = self.tick(&[counter]);
+        self.open_loops.push((start, vec![counter, limit, condition]));
+        let body = self.nested(|builder| body(builder, counter))?;
+        // The next round needs them again, so nothing inside the loop may take their place.
+        let outer = self.open_loops.pop().map(|(_, values)| values).unwrap_or_default();
+        self.tick(&outer);
+        self.drafts.push(Draft::Loop { counter, limit, condition, body });
+        Ok(())
+    }
+
+    /// Appends a [`Stage::Stack`].
+    pub fn stack(&mut self, counter: ValueId, row: ValueId, rows: ValueId) -> Result<()> {
+        let fits =
+            self.holds(counter, DType::I64, 1) && self.values[row].ty.dtype == self.values[rows].ty.dtype;
+        require(fits && self.writable(rows) && row != rows, "a row does not fit its stack")?;
+        self.tick(&[counter, row, rows]);
+        self.drafts.push(Draft::Stack { counter, row, rows });
+        Ok(())
+    }
+
+    /// Ends the program with these outputs. Their types may differ from the values' in shape, but not in size.
+    pub fn finish(mut self, outputs: Vec<(ValueId, TensorType)>) -> Result<Program> {
+        for (n, &(y, ref ty)) in outputs.iter().enumerate() {
+            require(self.holds(y, ty.dtype, ty.shape.count()), "an output has the wrong type")?;
+            if self.values[y].location.is_none() {
+                self.values[y].location = Some(Location::Output(n));
+            } else {
+                let into = self.value(self.values[y].ty.clone(), Some(Location::Output(n)));
+                self.copy(y, into)?;
+            }
+        }
+        let mut blocks: Vec<_> = (self.values.iter())
+            .map(|x| Block {
+                bytes: if x.location.is_none() { x.ty.bytes() } else { 0 },
+                live: x.live.clone(),
+            })
+            .collect();
+        plan_blocks(&self.drafts, &mut blocks);
+        let arena = memory::place(&blocks);
+        memory::check(&blocks, &arena)?;
+        let locations: TiVec<ValueId, Location> = (self.values.iter().zip(&arena.offsets))
+            .map(|(x, &offset)| x.location.clone().unwrap_or(Location::Arena(offset..offset + x.ty.bytes())))
+            .collect();
+        let mut program = Program {
+            stages: link(self.drafts, &locations, &mut arena.offsets[locations.len()..].iter().copied()),
+            inputs: self.inputs,
+            outputs: outputs.into_iter().map(|(_, ty)| ty).collect(),
+            state: self.state,
+            arena_bytes: arena.bytes,
+            widest_step: 0,
+        };
+        program.widest_step = program.steps().map(|step| step.buffers().count()).max().unwrap_or(0);
+        Ok(program)
+    }
+
+    fn value(&mut self, ty: TensorType, location: Option<Location>) -> ValueId {
+        self.values.push_and_get_key(Value { ty, location, live: self.clock..=self.clock })
+    }
+
+    fn holds(&self, value: ValueId, dtype: DType, count: usize) -> bool {
+        self.values[value].ty.dtype == dtype && self.values[value].ty.shape.count() == count
+    }
+
+    fn writable(&self, value: ValueId) -> bool {
+        !matches!(self.values[value].location, Some(Location::Input(_) | Location::Constant(_)))
+    }
+
+    /// Spends one step of time, during which `values` are alive.
+    fn tick(&mut self, values: &[ValueId]) -> usize {
+        for &id in values {
+            let born = *self.values[id].live.start();
+            self.values[id].live = born..=self.clock;
+            if let Some((_, outer)) = self.open_loops.last_mut().filter(|(start, _)| born <= *start) {
+                outer.push(id);
+            }
+        }
+        self.clock += 1;
+        self.clock - 1
+    }
+
+    fn nested<E>(&mut self, build: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<Vec<Draft>, E> {
+        let outer = std::mem::take(&mut self.drafts);
+        let built = build(self);
+        let inner = std::mem::replace(&mut self.drafts, outer);
+        built.map(|()| inner)
+    }
+}
+
+fn require(holds: bool, fault: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::Malformed(fault.to_owned())) }
+}
+
+/// Each plan's own arena is one block of the program's.
+fn plan_blocks(drafts: &[Draft], blocks: &mut Vec<Block>) {
+    for draft in drafts {
+        match draft {
+            Draft::Plan { plan, time, .. } => {
+                blocks.push(Block { bytes: plan.arena_bytes, live: *time..=*time })
+            }
+            Draft::If { then, otherwise, .. } => {
+                [then, otherwise].iter().for_each(|side| plan_blocks(side, blocks))
+            }
+            Draft::Loop { body, .. } => plan_blocks(body, blocks),
+            Draft::Copy { .. } | Draft::Stack { .. } => {}
+        }
+    }
+}
+
+/// `bases` yields the offset of each plan's arena, in the order of [`plan_blocks`].
+fn link(
+    drafts: Vec<Draft>,
+    locations: &TiVec<ValueId, Location>,
+    bases: &mut dyn Iterator<Item = usize>,
+) -> Vec<Stage> {
+    let at = |value: ValueId| locations[value].clone();
+    let stage = |draft| match draft {
+        Draft::Plan { plan, inputs, outputs, .. } => {
+            let base = bases.next().expect("every plan has a block");
+            let relocate = |location: &Location| match location {
+                Location::Arena(range) => Location::Arena(base + range.start..base + range.end),
+                Location::Input(n) => at(inputs[*n]),
+                Location::Output(n) => at(outputs[*n]),
+                fixed => fixed.clone(),
+            };
+            Stage::Steps(plan.steps.iter().map(|step| step.map(relocate)).collect())
+        }
+        Draft::Copy { from, into } => Stage::Steps(vec![Step::copy("host", at(from), at(into))]),
+        Draft::If { condition, then, otherwise } => Stage::If {
+            condition: at(condition),
+            then: link(then, locations, bases),
+            otherwise: link(otherwise, locations, bases),
+        },
+        Draft::Loop { counter, limit, condition, body } => {
+            let body = link(body, locations, bases);
+            Stage::Loop { counter: at(counter), limit: at(limit), condition: at(condition), body }
+        }
+        Draft::Stack { counter, row, rows } => {
+            Stage::Stack { counter: at(counter), row: at(row), rows: at(rows) }
+        }
+    };
+    drafts.into_iter().map(stage).collect()
+}

@@ -1,0 +1,211 @@
+//! Executes a program. This is the one place where locations become pointers.
+
+#![allow(unsafe_code)]
+
+use std::ops::ControlFlow;
+use std::ptr;
+
+use nncc_core::{Buffer, TensorType};
+
+use super::{Program, Stage};
+use crate::{Action, Error, Location, Result, Step};
+
+/// All that a run changes: the arena and the state. One workspace serves one run at a time.
+#[derive(Default)]
+pub struct Workspace {
+    arena: Buffer,
+    state: Buffer,
+    tables: Tables,
+}
+
+/// Room for the caller's buffers and one step's, kept so that a run allocates nothing.
+#[derive(Default)]
+struct Tables {
+    inputs: Vec<*const [u8]>,
+    outputs: Vec<*mut [u8]>,
+    reads: Vec<*const [u8]>,
+    writes: Vec<*mut [u8]>,
+}
+
+// SAFETY: the pointers are set at the start of a run and followed only during it, under `&mut Workspace`.
+unsafe impl Send for Tables {}
+// SAFETY: nothing follows them through a shared reference.
+unsafe impl Sync for Tables {}
+
+impl Workspace {
+    /// Memory for `program`, with the state at its first values.
+    pub fn new(program: &Program) -> Result<Self> {
+        let mut workspace = Self::default();
+        workspace.fit(program)?;
+        Ok(workspace)
+    }
+
+    /// Grows to serve `program` too. State that is already of its size is kept.
+    pub fn fit(&mut self, program: &Program) -> Result<()> {
+        if self.arena.len() < program.arena_bytes {
+            // The old one goes first, so that the two are never held together.
+            self.arena = Buffer::default();
+            self.arena = Buffer::zeroed(program.arena_bytes)?;
+        }
+        if self.state.len() != program.state_bytes() {
+            self.state = Buffer::zeroed(program.state_bytes())?;
+            for (range, initial) in &program.state {
+                self.state[range.clone()].copy_from_slice(initial.bytes());
+            }
+        }
+        let Tables { inputs, outputs, reads, writes } = &mut self.tables;
+        empty_with_room(inputs, program.inputs.len());
+        empty_with_room(outputs, program.outputs.len());
+        empty_with_room(reads, program.widest_step);
+        empty_with_room(writes, program.widest_step);
+        Ok(())
+    }
+
+    /// Forgets the state, so that the next run starts from its first values.
+    pub fn reset(&mut self) {
+        self.state = Buffer::default();
+    }
+}
+
+fn empty_with_room<T>(table: &mut Vec<T>, room: usize) {
+    table.clear();
+    table.reserve(room);
+}
+
+impl Program {
+    /// Runs once. Each buffer must have its tensor's size, and its element's alignment.
+    pub fn run<'a>(
+        &self,
+        workspace: &mut Workspace,
+        inputs: impl IntoIterator<Item = &'a [u8]>,
+        outputs: impl IntoIterator<Item = &'a mut [u8]>,
+    ) -> Result<()> {
+        self.run_watched(workspace, inputs, outputs, &mut |_| ControlFlow::Continue(()))
+    }
+
+    /// As [`run`](Self::run), calling `watch` before each step and, with `None`, before each round of a loop.
+    pub fn run_watched<'a>(
+        &self,
+        workspace: &mut Workspace,
+        inputs: impl IntoIterator<Item = &'a [u8]>,
+        outputs: impl IntoIterator<Item = &'a mut [u8]>,
+        watch: &mut dyn FnMut(Option<&Step>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        workspace.fit(self)?;
+        let Workspace { arena, state, tables } = workspace;
+        tables.inputs.extend(inputs.into_iter().map(ptr::from_ref));
+        tables.outputs.extend(outputs.into_iter().map(ptr::from_mut));
+        check_buffers("input", tables.inputs.iter().copied(), &self.inputs)?;
+        check_buffers("output", tables.outputs.iter().map(|buffer| buffer.cast_const()), &self.outputs)?;
+        Machine { arena: arena.as_mut_ptr(), state: state.as_mut_ptr(), tables, watch }.run(&self.stages)
+    }
+}
+
+fn check_buffers(
+    kind: &str,
+    buffers: impl ExactSizeIterator<Item = *const [u8]>,
+    types: &[TensorType],
+) -> Result<()> {
+    if buffers.len() != types.len() {
+        return Err(Error::Malformed(format!("expected {} {kind}s, found {}", types.len(), buffers.len())));
+    }
+    for (n, (buffer, ty)) in buffers.zip(types).enumerate() {
+        if buffer.len() != ty.bytes() || !(buffer.is_empty() || buffer.addr().is_multiple_of(ty.dtype.size()))
+        {
+            return Err(Error::Malformed(format!(
+                "{kind} {n} must be {} aligned bytes, for {ty}",
+                ty.bytes()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A run in progress. Every location of the program resolves to valid memory: the workspace fits it, and the
+/// caller's buffers have been checked. The builders have seen to it that none that is read-only is written.
+struct Machine<'a> {
+    arena: *mut u8,
+    state: *mut u8,
+    tables: &'a mut Tables,
+    watch: &'a mut dyn FnMut(Option<&Step>) -> ControlFlow<()>,
+}
+
+impl Machine<'_> {
+    fn run(&mut self, stages: &[Stage]) -> Result<()> {
+        stages.iter().try_for_each(|stage| match stage {
+            Stage::Steps(steps) => steps.iter().try_for_each(|step| self.step(step)),
+            Stage::If { condition, then, otherwise } => {
+                self.run(if self.holds(condition) { then } else { otherwise })
+            }
+            Stage::Loop { counter, limit, condition, body } => {
+                for round in 0..self.integer(limit) {
+                    if !self.holds(condition) {
+                        break;
+                    }
+                    (self.watch)(None).continue_value().ok_or(Error::Interrupted)?;
+                    // SAFETY: the builder made the counter one int64 of the arena.
+                    unsafe { self.resolve(counter).cast::<i64>().write(round) };
+                    self.run(body)?;
+                }
+                Ok(())
+            }
+            Stage::Stack { counter, row, rows } => {
+                // SAFETY: they are two values that are alive together, so they are apart.
+                let (row, rows) = unsafe { (&*self.resolve(row), &mut *self.resolve(rows)) };
+                let start =
+                    usize::try_from(self.integer(counter)).ok().and_then(|n| n.checked_mul(row.len()));
+                let place = start.and_then(|start| rows.get_mut(start..)?.get_mut(..row.len()));
+                place.ok_or_else(|| Error::Malformed("a loop outran its stack".into()))?.copy_from_slice(row);
+                Ok(())
+            }
+        })
+    }
+
+    fn step(&mut self, step: &Step) -> Result<()> {
+        (self.watch)(Some(step)).continue_value().ok_or(Error::Interrupted)?;
+        self.tables.reads.clear();
+        self.tables.writes.clear();
+        for location in &step.inputs {
+            self.tables.reads.push(self.resolve(location));
+        }
+        for location in &step.outputs {
+            self.tables.writes.push(self.resolve(location));
+        }
+        let Tables { reads, writes, .. } = &*self.tables;
+        match &step.action {
+            // SAFETY: these are the kernel's own buffers, and the checker has proved them apart.
+            Action::Kernel(kernel) => {
+                unsafe { kernel.run(reads, writes) }.map_err(|cause| Error::at(&step.name, cause))
+            }
+            Action::Copy => {
+                // SAFETY: both sides of a copy have one size.
+                unsafe { ptr::copy(reads[0].cast::<u8>(), writes[0].cast(), writes[0].len()) };
+                Ok(())
+            }
+        }
+    }
+
+    fn holds(&self, condition: &Location) -> bool {
+        // SAFETY: the builder has checked that it is one boolean.
+        unsafe { self.resolve(condition).cast::<u8>().read() != 0 }
+    }
+
+    fn integer(&self, location: &Location) -> i64 {
+        // SAFETY: the builder has checked that it is one int64.
+        unsafe { self.resolve(location).cast::<i64>().read() }
+    }
+
+    fn resolve(&self, location: &Location) -> *mut [u8] {
+        match location {
+            Location::Arena(range) => {
+                ptr::slice_from_raw_parts_mut(self.arena.wrapping_add(range.start), range.len())
+            }
+            Location::State(range) => {
+                ptr::slice_from_raw_parts_mut(self.state.wrapping_add(range.start), range.len())
+            }
+            Location::Input(n) => self.tables.inputs[*n].cast_mut(),
+            Location::Output(n) => self.tables.outputs[*n],
+            Location::Constant(bytes) => ptr::from_ref::<[u8]>(bytes).cast_mut(),
+        }
+    }
+}

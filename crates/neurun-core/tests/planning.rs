@@ -1,0 +1,167 @@
+//! Plans on mock backends, which accept operations by name and compute nothing.
+
+use std::sync::Arc;
+
+use insta::assert_snapshot;
+use neurun_core::*;
+use nncc_core::op::FeatureLayout;
+use nncc_core::{DType, Op, Operand, Shape, Tensor, TensorType};
+
+struct Mock {
+    name: &'static str,
+    takes: &'static [&'static str],
+}
+
+struct Named(String);
+
+impl Kernel for Named {
+    fn name(&self) -> String {
+        self.0.clone()
+    }
+
+    unsafe fn run(&self, _: &[*const [u8]], _: &[*mut [u8]]) -> Result<(), Cause> {
+        Err("a mock cannot run".into())
+    }
+}
+
+impl Backend for Mock {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn supports(&self, op: &Op, _: &[Operand<'_>], _: &[&TensorType]) -> Result<(), Cause> {
+        match op {
+            Op::Conv(conv) if conv.layout == FeatureLayout::ChannelsFirst => {
+                Err("channels must be last".into())
+            }
+            _ if self.takes.contains(&&*op.name()) => Ok(()),
+            _ => Err("there is no such kernel".into()),
+        }
+    }
+
+    /// A convolution takes the tanh that follows it.
+    fn claim(
+        &self,
+        graph: &Graph,
+        first: OperationId,
+        free: &dyn Fn(OperationId) -> bool,
+    ) -> Vec<OperationId> {
+        let next = graph.sole_use(graph[first].outputs[0]).filter(|_| matches!(graph[first].op, Op::Conv(_)));
+        next.into_iter().filter(|&id| free(id) && graph[id].op.name() == "Tanh").collect()
+    }
+
+    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {
+        let (first, last) = (&graph[group[0]], &graph[group[group.len() - 1]]);
+        let inputs = first.inputs.iter().map(|&x| Slot::Operand(x)).collect();
+        let kernel = Arc::new(Named(format!("{}.{}", self.name, first.op.name())));
+        let step = steps.push(kernel, inputs, vec![Slot::Operand(last.outputs[0])]);
+        if matches!(first.op, Op::Binary(_)) {
+            step.reusable = vec![0, 1];
+        }
+        Ok(())
+    }
+}
+
+fn host() -> Arc<dyn Backend> {
+    Arc::new(Mock { name: "host", takes: &["Conv", "Tanh", "Add", "View", "ReduceMean", "Pad"] })
+}
+
+fn floats(dims: &[usize]) -> TensorType {
+    TensorType::new(DType::F32, Shape::new(dims).unwrap())
+}
+
+fn zeros(builder: &mut GraphBuilder, dims: &[usize]) -> OperandId {
+    builder.constant("w", Tensor::from_slice(dims, &vec![0f32; dims.iter().product()]).unwrap())
+}
+
+fn apply(builder: &mut GraphBuilder, name: &str, op: &str, inputs: &[OperandId]) -> OperandId {
+    builder.apply(name, op.parse().unwrap(), inputs, DType::F32.into()).unwrap()
+}
+
+/// A channels-first residual block, with a mean as a second output.
+fn residual_block() -> Graph {
+    let mut b = GraphBuilder::new();
+    let x = b.input("x", floats(&[1, 4, 6, 6]));
+    let (filter, bias) = (zeros(&mut b, &[4, 1, 1, 4]), zeros(&mut b, &[4, 1, 1]));
+    let conv = apply(&mut b, "conv", "Conv(layout: ChannelsFirst)", &[x, filter]);
+    let tanh = apply(&mut b, "tanh", "Unary(Tanh)", &[conv]);
+    let shifted = apply(&mut b, "shift", "Binary(kind: Add)", &[tanh, bias]);
+    let sum = apply(&mut b, "sum", "Binary(kind: Add)", &[shifted, x]);
+    let axes = b.constant("axes", Tensor::vector(&[2, 3]).unwrap());
+    let mean = apply(&mut b, "mean", "Reduce(kind: Mean, keep_dims: true)", &[sum, axes]);
+    b.output(sum);
+    b.output(mean);
+    b.finish().unwrap()
+}
+
+#[test]
+fn a_plan_passes_through_each_state() {
+    let mut plan = Plan::new(residual_block(), vec![host()]);
+    let mut states = vec![plan.to_string()];
+    while plan.advance() {
+        states.push(plan.to_string());
+    }
+    assert_snapshot!(states.join("\n"));
+}
+
+#[test]
+fn a_plan_that_fails_keeps_every_reason() {
+    let mut plan =
+        Plan::new(residual_block(), vec![Arc::new(Mock { name: "poor", takes: &["Conv", "View"] })]);
+    while plan.advance() {}
+    assert_snapshot!(plan);
+}
+
+#[test]
+fn permutations_are_inserted_and_eliminated() {
+    let backends = [Arc::new(Mock { name: "npu", takes: &["Conv"] }), host()];
+    let inserted = Lowered::new(&residual_block(), &backends).unwrap();
+    assert_snapshot!("inserted", inserted);
+    assert_snapshot!("eliminated", inserted.eliminate_permutations().unwrap());
+}
+
+#[test]
+fn pictures_keep_names_as_text() {
+    let mut b = GraphBuilder::new();
+    let x = b.input("x\"]; evil [label=\"\\N&lt;\n", floats(&[1, 2, 3]));
+    let filter = zeros(&mut b, &[2, 1, 2]);
+    let y = apply(&mut b, "y", "Conv(layout: ChannelsFirst)", &[x, filter]);
+    b.output(y);
+    let graph = b.finish().unwrap();
+    assert_snapshot!(graph.dot() + &Lowered::new(&graph, &[host()]).unwrap().dot());
+}
+
+#[test]
+fn branches_are_finished_one_at_a_time() {
+    let mut b = GraphBuilder::new();
+    let x = b.input("x", floats(&[1, 16]));
+    let amounts = b.constant("amounts", Tensor::vector(&[0, 99, 0, 0]).unwrap());
+    let axis = b.constant("axis", Tensor::scalar(0).unwrap());
+    let wide = ["a", "b", "c"].map(|name| apply(&mut b, name, "Pad(Constant)", &[x, amounts]));
+    let narrow = wide.map(|y| apply(&mut b, "mean", "Reduce(kind: Mean)", &[y, axis]));
+    let sum = narrow.into_iter().reduce(|a, c| apply(&mut b, "sum", "Binary(kind: Add)", &[a, c])).unwrap();
+    b.output(sum);
+    // One wide tensor and two narrow ones, where the written order holds three wide ones.
+    assert_eq!(Plan::new(b.finish().unwrap(), vec![host()]).compile().unwrap().arena_bytes(), 6400 + 2 * 64);
+}
+
+#[test]
+fn finishing_rejects_what_is_not_a_graph() {
+    let finish = |edges: &[(usize, usize)], output_length| {
+        let mut b = GraphBuilder::new();
+        let operands = [
+            b.input("x", floats(&[2])),
+            b.operand("a", floats(&[2])),
+            b.operand("b", floats(&[output_length])),
+        ];
+        for &(from, to) in edges {
+            let (inputs, outputs) = (vec![operands[from]], vec![operands[to]]);
+            b.operation(Operation { name: format!("{from}-{to}"), op: Op::Cast, inputs, outputs });
+        }
+        b.finish().unwrap_err().to_string()
+    };
+    assert_eq!(finish(&[(1, 2), (2, 1)], 2), "node \"1-2\": it depends on a cycle");
+    assert_eq!(finish(&[(0, 1), (0, 1)], 2), "operand %1 \"a\" is defined twice");
+    assert_eq!(finish(&[(1, 2)], 2), "operand %1 \"a\" is used but never defined");
+    assert_eq!(finish(&[(0, 2)], 3), "node \"0-2\": its outputs are [[2]], but are declared as [[3]]");
+}
