@@ -20,7 +20,7 @@ pub struct Instr {
     links: Links<Instr, Block>,
 }
 
-/// What an instruction does. A condition is one `bool`.
+/// What an instruction does. A condition is one `bool`. Regions take their arguments by value.
 #[derive(Clone, Debug, PartialEq)]
 pub enum InstrKind {
     /// Applies an operator.

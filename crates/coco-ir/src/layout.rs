@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::fmt;
 
-use nncc_core::{Result, Shape, TensorType};
+use nncc_core::{ElementType, Result, Shape, TensorType};
 
 /// Maps the four coordinates of a filter to an element of its storage. Other crates may add their own.
 ///
@@ -34,12 +34,19 @@ impl dyn KernelLayout {
         let order = self.axes().to_nhwc();
         ensure!((0..4).all(|axis| order.contains(&axis)), "the layout {self} does not name each axis once");
         ensure!(stored.shape.rank() == 4, "a filter in the layout {self} needs 4 axes, found {stored}");
-        let moved = |axis| order.iter().position(|&from| Some(from) == axis).unwrap_or_default();
-        Ok(TensorType {
-            dtype: stored.dtype,
-            quant: stored.quant.as_ref().map(|quant| quant.along(moved(quant.axis()))),
-            shape: Shape::new(order.map(|axis| stored.shape[axis]))?,
-        })
+        Ok(self
+            .reordered_element(&stored.element())
+            .shaped(Shape::new(order.map(|axis| stored.shape[axis]))?))
+    }
+
+    /// The same for the element type alone: scales along an axis follow that axis.
+    pub fn reordered_element(&self, stored: &ElementType) -> ElementType {
+        let moved = |axis| self.axes().to_nhwc().iter().position(|&from| Some(from) == axis);
+        let quant = stored
+            .quant
+            .as_ref()
+            .map(|quant| moved(quant.axis()).map_or_else(|| quant.clone(), |axis| quant.along(axis)));
+        ElementType { dtype: stored.dtype, quant }
     }
 }
 

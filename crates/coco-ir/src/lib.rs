@@ -17,6 +17,7 @@
 //! builder.output("y", y, None);
 //! let code = builder.finish()?;
 //! assert_eq!(code.module[y].shape().unwrap().dims(), [3]);
+//! assert!(code.to_string().contains("%y: float32[3] = Binary(kind: Mul) %x, %two @scale"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -42,6 +43,7 @@ mod list;
 mod module;
 mod object;
 mod region;
+pub mod text;
 mod verify;
 
 pub use bag::{Bag, BagKind};

@@ -39,8 +39,8 @@ impl Code {
         if verifier.faults.is_empty() { Ok(()) } else { Err(VerifyError(verifier.faults)) }
     }
 
-    /// Checks that `target` can take the elements of `source`.
-    pub(crate) fn check_copy(&self, source: ObjectId, target: ObjectId) -> Result<()> {
+    /// Checks that a copy can give `target` the elements of `source`.
+    pub fn check_copy(&self, source: ObjectId, target: ObjectId) -> Result<()> {
         let (source, target) = (&self.module[source], &self.module[target]);
         ensure!(source.bag() != target.bag(), "it copies {:?} onto itself", target.name());
         ensure!(source.dtype() == target.dtype(), "cannot copy {} to {}", source.dtype(), target.dtype());
