@@ -1,0 +1,92 @@
+//! Passes, and the order in which they run.
+
+use coco_ir::Code;
+use nncc_core::Shape;
+
+use crate::{
+    ActivationFolding, ConstantFolding, CopyElimination, DeadCodeElimination, Error, Evaluator,
+    KernelLayoutConversion, PaddingFolding, Result, Specialization, Split, ViewLowering, can_plan,
+};
+
+/// A rewrite that takes valid code to valid code with the same results.
+pub trait Pass {
+    /// A few lowercase words, for observers and errors.
+    fn name(&self) -> &str;
+
+    /// Rewrites `code`.
+    fn run(&self, code: &mut Code) -> Result<()>;
+}
+
+impl<P: Pass + ?Sized> Pass for &P {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn run(&self, code: &mut Code) -> Result<()> {
+        (**self).run(code)
+    }
+}
+
+/// Passes in order. Debug builds verify the code after each.
+#[derive(Default)]
+pub struct Pipeline<'a> {
+    passes: Vec<Box<dyn Pass + 'a>>,
+}
+
+impl<'a> Pipeline<'a> {
+    /// What runs once per model, when shapes may still be unknown.
+    pub fn prepare(evaluator: &'a dyn Evaluator) -> Self {
+        Self::default()
+            .then(ConstantFolding(evaluator))
+            .then(KernelLayoutConversion)
+            .then(PaddingFolding)
+            .then(ActivationFolding)
+            .then(DeadCodeElimination)
+    }
+
+    /// What runs on prepared code for each set of input shapes. It ends with a split by [`can_plan`].
+    pub fn specialize(shapes: &'a [Shape], evaluator: &'a dyn Evaluator) -> Self {
+        Self::default()
+            .then(Specialization { shapes, evaluator })
+            .then(ViewLowering)
+            .then(CopyElimination)
+            .then(PaddingFolding)
+            .then(ActivationFolding)
+            .then(DeadCodeElimination)
+            .then(Split(can_plan))
+    }
+
+    /// Appends `pass`.
+    #[must_use]
+    pub fn then(mut self, pass: impl Pass + 'a) -> Self {
+        self.passes.push(Box::new(pass));
+        self
+    }
+
+    /// Runs all passes.
+    pub fn run(&self, code: &mut Code) -> Result<()> {
+        self.run_observed(code, |_, _| ())
+    }
+
+    /// Runs all passes, and shows `observer` the name of each with the code that it leaves.
+    pub fn run_observed(&self, code: &mut Code, mut observer: impl FnMut(&str, &Code)) -> Result<()> {
+        for pass in &self.passes {
+            pass.run(code)?;
+            observer(pass.name(), code);
+            if cfg!(debug_assertions) {
+                code.verify().map_err(|faults| Error::Broken { pass: pass.name().into(), faults })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs [`Pipeline::prepare`].
+pub fn prepare(code: &mut Code, evaluator: &dyn Evaluator) -> Result<()> {
+    Pipeline::prepare(evaluator).run(code)
+}
+
+/// Runs [`Pipeline::specialize`], with one shape for each of the model's inputs.
+pub fn specialize(code: &mut Code, shapes: &[Shape], evaluator: &dyn Evaluator) -> Result<()> {
+    Pipeline::specialize(shapes, evaluator).run(code)
+}
