@@ -12,8 +12,8 @@ use crate::{
 
 /// Appends instructions in program order, and infers their shapes where it can.
 ///
-/// Only inputs whose axes are all fixed get a shape, so what is inferred here holds for every run. Errors give the
-/// cause alone, for the importer to add the node, and leave the builder usable.
+/// Only inputs whose axes are all fixed get a shape, so what is inferred here holds for every run. Errors
+/// give the cause alone, for the importer to add the node, and leave the builder usable.
 #[derive(Debug)]
 pub struct Builder {
     code: Code,
@@ -61,8 +61,8 @@ impl Builder {
 
     /// Adds state, which starts from `initial` or else from bytes of zero.
     ///
-    /// An instruction that reads the object sees the latest [`assign`](Self::assign); take a [`copy`](Self::copy)
-    /// to keep an earlier value.
+    /// An instruction that reads the object sees the latest [`assign`](Self::assign); take a
+    /// [`copy`](Self::copy) to keep an earlier value.
     pub fn state(&mut self, name: &str, ty: TensorType, initial: Option<Tensor>) -> Result<ObjectId> {
         let initial = initial.map(|value| value.with_type(ty.clone())).transpose()?;
         let object = self.code.module.add_bag(BagKind::State, checked(name, ty.element(), Some(ty.shape))?);
@@ -125,7 +125,8 @@ impl Builder {
         Ok(())
     }
 
-    /// Starts a nested region. Inputs, instructions and outputs go there until [`end_region`](Self::end_region).
+    /// Starts a nested region. Inputs, instructions and outputs go there until
+    /// [`end_region`](Self::end_region).
     pub fn begin_region(&mut self) -> Result<()> {
         ensure!(
             self.outer.len() < MAX_NESTING,

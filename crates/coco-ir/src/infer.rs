@@ -7,8 +7,9 @@ use nncc_core::{DType, Error, Op, Operand, Result, Shape, TensorType};
 use crate::{Code, InstrKind, ObjectId, Port, RegionId};
 
 impl Code {
-    /// Checks the `inputs` of an instruction that has `outputs` outputs, and gives the shape of each output that
-    /// follows from what is known. For control flow it goes by the shapes that the regions' ports have now.
+    /// Checks the `inputs` of an instruction that has `outputs` outputs, and gives the shape of each output
+    /// that follows from what is known. For control flow it goes by the shapes that the regions' ports have
+    /// now.
     pub fn infer(&self, kind: &InstrKind, inputs: &[ObjectId], outputs: usize) -> Result<Vec<Option<Shape>>> {
         let shapes = match (kind, inputs) {
             (InstrKind::Eval(op), _) => {
@@ -33,8 +34,8 @@ impl Code {
         Ok(shapes)
     }
 
-    /// Calls `rule` with the inputs as `op` sees them: constants with their values, and a filter as if reordered.
-    /// The answer is `None` while a shape is unknown, or a value that the rule needs.
+    /// Calls `rule` with the inputs as `op` sees them: constants with their values, and a filter as if
+    /// reordered. The answer is `None` while a shape is unknown, or a value that the rule needs.
     pub fn with_operands<T>(
         &self,
         op: &Op,

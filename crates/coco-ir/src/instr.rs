@@ -41,8 +41,8 @@ pub enum InstrKind {
     ///
     /// Each scan output stacks what all iterations gave along a new first axis.
     Loop {
-        /// `(iteration, condition, carried..., invariants...) -> (condition, carried..., scans...)`. The first two
-        /// inputs are scalars, and the iteration counts from zero.
+        /// `(iteration, condition, carried..., invariants...) -> (condition, carried..., scans...)`. The
+        /// first two inputs are scalars, and the iteration counts from zero.
         body: RegionId,
         /// How many values each iteration hands to the next.
         carried: usize,

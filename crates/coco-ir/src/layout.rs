@@ -7,8 +7,8 @@ use nncc_core::{ElementType, Result, Shape, TensorType};
 
 /// Maps the four coordinates of a filter to an element of its storage. Other crates may add their own.
 ///
-/// The text form shows a layout as it displays itself: a word, then any parameters in parentheses. Two layouts of
-/// one type that display alike must be the same.
+/// The text form shows a layout as it displays itself: a word, then any parameters in parentheses. Two
+/// layouts of one type that display alike must be the same.
 pub trait KernelLayout: Any + fmt::Debug + fmt::Display + Send + Sync {
     /// Which axis of the object's shape stands for each coordinate, for its length and its quantisation.
     fn axes(&self) -> KernelIndex;

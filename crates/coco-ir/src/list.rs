@@ -106,9 +106,9 @@ impl<N: Node> Lists<'_, N> {
         }
     }
 
-    /// Gives a new node its position. Where there is no gap, it spreads out the shortest run of nodes whose room
-    /// exceeds the square of their count. That rule, Dietz and Sleator's, keeps the amortised cost logarithmic
-    /// even when every insertion is at one spot.
+    /// Gives a new node its position. Where there is no gap, it spreads out the shortest run of nodes whose
+    /// room exceeds the square of their count. That rule, Dietz and Sleator's, keeps the amortised cost
+    /// logarithmic even when every insertion is at one spot.
     fn number(&mut self, node: Id<N>) {
         let floor = self.links(node).previous.map_or(0, |previous| self.links(previous).position);
         let (mut gaps, mut limit) = (2, self.links(node).next);

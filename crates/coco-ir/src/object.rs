@@ -8,9 +8,9 @@ use crate::{BagId, KernelLayout};
 
 /// A named, typed and shaped view of a [`Bag`](crate::Bag).
 ///
-/// Objects on one bag have the same [`DType`], but each has its own shape, quantisation and kernel layout. Their
-/// shapes are either all known or all unknown; unknown ones turn out equal. An object views the whole bag in
-/// row-major order unless it is [`strided`](Self::strided), which only the source of a copy may be.
+/// Objects on one bag have the same [`DType`], but each has its own shape, quantisation and kernel layout.
+/// Their shapes are either all known or all unknown; unknown ones turn out equal. An object views the whole
+/// bag in row-major order unless it is [`strided`](Self::strided), which only the source of a copy may be.
 #[derive(Clone, Debug)]
 pub struct Object {
     pub(crate) bag: BagId,

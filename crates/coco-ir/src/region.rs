@@ -24,8 +24,8 @@ impl Region {
         &self.inputs
     }
 
-    /// The outputs, which are read when the region ends. Each is a dense object on a bag of any kind, and several
-    /// may share one.
+    /// The outputs, which are read when the region ends. Each is a dense object on a bag of any kind, and
+    /// several may share one.
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
     }

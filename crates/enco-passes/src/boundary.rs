@@ -6,7 +6,8 @@ use coco_ir::{BagId, BagKind, BlockId, BlockKind, InstrId, Module};
 
 use crate::access::{Access, accesses};
 
-/// The bags that a block takes and gives, each once and in the order of their first use. Constants are neither.
+/// The bags that a block takes and gives, each once and in the order of their first use. Constants are
+/// neither.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Boundary {
     /// The block.

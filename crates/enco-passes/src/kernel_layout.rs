@@ -11,8 +11,8 @@ use nncc_core::{Buffer, Op, Tensor, View};
 
 use crate::{Error, Pass, Result};
 
-/// Brings the filter of every convolution into [`Nhwc`]: a constant now, and any other by a transposition at run
-/// time, which only the built-in layouts allow.
+/// Brings the filter of every convolution into [`Nhwc`]: a constant now, and any other by a transposition at
+/// run time, which only the built-in layouts allow.
 ///
 /// It comes after constant folding, so that weights which are cast or dequantised first are constants too.
 pub struct KernelLayoutConversion;
@@ -98,7 +98,8 @@ fn gather<T: Pod>(from: &[u8], to: &mut [u8], view: &View) {
     let mut rows = view.simplified();
     let (Some(length), Some(stride)) = (rows.dims.pop(), rows.strides.pop()) else { return };
     let stride = stride.unsigned_abs();
-    // Where each element of a row lies in a cache line of its own, narrow bands let the next rows reuse the lines.
+    // Where each element of a row lies in a cache line of its own, narrow bands let the next rows reuse the
+    // lines.
     let band = if stride * size_of::<T>() > 256 { 64 } else { length };
     for first in (0..length).step_by(band) {
         for (row, start) in to.chunks_exact_mut(length).zip(rows.positions()) {

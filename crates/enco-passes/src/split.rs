@@ -10,7 +10,8 @@ use crate::{Pass, Result};
 /// Regroups the instructions of every region into as few blocks as their dependencies allow: subnets, whose
 /// instructions the predicate accepts, and host blocks of the rest. Earlier blocks do not matter.
 ///
-/// Within a block instructions keep their order, and so does each update of state with the other uses of that state.
+/// Within a block instructions keep their order, and so does each update of state with the other uses of that
+/// state.
 pub struct Split<P>(pub P);
 
 impl<P: Fn(&Code, InstrId) -> bool> Pass for Split<P> {
@@ -29,7 +30,8 @@ impl<P: Fn(&Code, InstrId) -> bool> Pass for Split<P> {
     }
 }
 
-/// Whether `instr` can be planned ahead: it is no control flow, its shapes are known and its parameters constant.
+/// Whether `instr` can be planned ahead: it is no control flow, its shapes are known and its parameters
+/// constant.
 pub fn can_plan(code: &Code, instr: InstrId) -> bool {
     let (module, instr) = (&code.module, &code.module[instr]);
     let settled = match instr.kind() {
@@ -45,12 +47,12 @@ pub fn can_plan(code: &Code, instr: InstrId) -> bool {
     settled && instr.inputs().iter().chain(instr.outputs()).all(|&operand| module[operand].shape().is_some())
 }
 
-/// A place in a row of blocks where even levels are subnets and odd ones host blocks. There is one for each way to
-/// start: `[0]` counts from level 0 and `[1]` from level 1.
+/// A place in a row of blocks where even levels are subnets and odd ones host blocks. There is one for each
+/// way to start: `[0]` counts from level 0 and `[1]` from level 1.
 type Levels = [usize; 2];
 
-/// Puts each instruction on the first level of its kind that is below none of those it depends on. No instruction
-/// could be earlier, so for each start no row of blocks is shorter.
+/// Puts each instruction on the first level of its kind that is below none of those it depends on. No
+/// instruction could be earlier, so for each start no row of blocks is shorter.
 fn schedule(
     module: &Module,
     instrs: impl Iterator<Item = (InstrId, bool)>,

@@ -6,8 +6,8 @@ use nncc_core::Op;
 use crate::edit::{bypass, is_state, strided};
 use crate::{Error, Pass, Result};
 
-/// Once shapes are known, turns a reshape into another object on the same bag, and every other operator that only
-/// picks elements into a copy from a strided object.
+/// Once shapes are known, turns a reshape into another object on the same bag, and every other operator that
+/// only picks elements into a copy from a strided object.
 pub struct ViewLowering;
 
 impl Pass for ViewLowering {

@@ -11,8 +11,9 @@ use crate::{Bag, BagId, Block, BlockId, Id, Instr, InstrId, Object, ObjectId, Po
 
 /// A program without its weights. Index it with any id.
 ///
-/// Entities change only through the module's mutators, which keep parents, positions and def and use links true.
-/// The other rules may be broken in the middle of a rewrite; [`Code::verify`](crate::Code::verify) checks them.
+/// Entities change only through the module's mutators, which keep parents, positions and def and use links
+/// true. The other rules may be broken in the middle of a rewrite; [`Code::verify`](crate::Code::verify)
+/// checks them.
 #[derive(Clone, Debug)]
 pub struct Module {
     /// The model's name.

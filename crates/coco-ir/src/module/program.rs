@@ -53,8 +53,8 @@ impl Module {
         Lists { nodes: &mut self.instrs, parents: &mut self.blocks }.insert(instr, place);
     }
 
-    /// Removes `instr` and hands it back, with its regions emptied. What the id names from now on has no block and
-    /// no operands.
+    /// Removes `instr` and hands it back, with its regions emptied. What the id names from now on has no
+    /// block and no operands.
     pub fn remove_instr(&mut self, instr: InstrId) -> Instr {
         for region in self[instr].kind().regions() {
             self.take_outputs(region);

@@ -44,8 +44,8 @@ impl Module {
         self.objects[self.bags[bag].home].set_shape(shape);
     }
 
-    /// Moves every object of `from` onto `into`, which must hold the same elements. The objects keep their names and
-    /// types, and `from` is left without a use.
+    /// Moves every object of `from` onto `into`, which must hold the same elements. The objects keep their
+    /// names and types, and `from` is left without a use.
     ///
     /// # Panics
     /// If an instruction still writes `from`.

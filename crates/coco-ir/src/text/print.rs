@@ -26,7 +26,8 @@ struct Printer<'a, 'f> {
     f: &'a mut Formatter<'f>,
     longest: usize,
     depth: usize,
-    /// What each object that has appeared is called. Labels depend on the order of appearance alone, not on ids.
+    /// What each object that has appeared is called. Labels depend on the order of appearance alone, not on
+    /// ids.
     labels: HashMap<ObjectId, String>,
     /// How many of those objects have each name.
     namesakes: HashMap<&'a str, usize>,

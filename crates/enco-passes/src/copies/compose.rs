@@ -5,8 +5,8 @@ use nncc_core::{MAX_RANK, View};
 /// The view that picks what `second` picks from a dense copy of `first`, if one is found. It has the axes of
 /// `second`, except that some may be split.
 ///
-/// A position in the copy is a number whose digits are the indices along the axes of `first`. As long as no step of
-/// `second` carries from one digit to the next, each step moves a fixed distance in the original too.
+/// A position in the copy is a number whose digits are the indices along the axes of `first`. As long as no
+/// step of `second` carries from one digit to the next, each step moves a fixed distance in the original too.
 pub(super) fn compose(first: &View, second: &View) -> Option<View> {
     if first.count() == 0 || second.count() == 0 {
         return None;
@@ -39,7 +39,8 @@ pub(super) fn compose(first: &View, second: &View) -> Option<View> {
     (no_carry && view.dims.len() <= MAX_RANK).then_some(view)
 }
 
-/// Cuts an axis that runs evenly over several digits, as after a reshape, into one axis for each, outermost first.
+/// Cuts an axis that runs evenly over several digits, as after a reshape, into one axis for each, outermost
+/// first.
 fn split(mut dim: usize, mut step: usize, units: &[usize]) -> Vec<(usize, usize)> {
     let mut axes = Vec::new();
     for &unit in units.iter().rev() {

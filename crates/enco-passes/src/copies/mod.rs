@@ -11,8 +11,8 @@ use crate::access::updates_state;
 use crate::edit::{bypass, is_state, shapeless_element, strided};
 use crate::{Error, Pass, Result};
 
-/// Joins a copy of a copy into one where a single view can express both, and drops copies that move all of a bag in
-/// order. So transpositions that undo each other vanish.
+/// Joins a copy of a copy into one where a single view can express both, and drops copies that move all of a
+/// bag in order. So transpositions that undo each other vanish.
 ///
 /// Readers keep their objects, and with those their names and quantisation.
 pub struct CopyElimination;
@@ -59,7 +59,8 @@ fn join(module: &mut Module, second: InstrId) -> nncc_core::Result<()> {
     let source = strided(module, module[origin].bag(), view)?;
     module.set_input(second, 0, source);
     if module[source].shape() != module[target].shape() && !is_state(module, target) {
-        // The view had to split an axis. The copy writes that shape, and the old target becomes a reshape of it.
+        // The view had to split an axis. The copy writes that shape, and the old target becomes a reshape of
+        // it.
         let home = Object::new("", shapeless_element(&module[target]), module[source].shape().cloned());
         let home = module.add_bag(BagKind::Temporary, home);
         module.set_output(second, 0, home);

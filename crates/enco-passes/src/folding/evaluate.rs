@@ -14,7 +14,8 @@ pub const FOLD_GROWTH: usize = 8;
 
 /// The arithmetic that constant folding lacks.
 pub trait Evaluator {
-    /// Applies `op` to `inputs`, giving one tensor of each type in `outputs`, or `None` to leave it to the run time.
+    /// Applies `op` to `inputs`, giving one tensor of each type in `outputs`, or `None` to leave it to the
+    /// run time.
     fn evaluate(
         &self,
         op: &Op,

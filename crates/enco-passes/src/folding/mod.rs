@@ -1,8 +1,9 @@
 //! Constant folding, interleaved with shape inference.
 //!
-//! The walk only notes what it finds: shapes on bags, values in `Data`, and an entry on a trail for each. That lets
-//! it try a loop's body on the guess that the carried shapes never change, and take everything back if they do.
-//! Instructions are rewritten when the trail is committed, after each instruction of the main region.
+//! The walk only notes what it finds: shapes on bags, values in `Data`, and an entry on a trail for each.
+//! That lets it try a loop's body on the guess that the carried shapes never change, and take everything back
+//! if they do. Instructions are rewritten when the trail is committed, after each instruction of the main
+//! region.
 
 mod evaluate;
 mod trail;
@@ -17,11 +18,11 @@ use self::trail::{Finding, Trail};
 use crate::edit::is_state;
 use crate::{Error, Pass, Result};
 
-/// Infers shapes in program order, and replaces each instruction whose result is then known by a constant. So shape
-/// arithmetic folds away. An `If` with a constant condition is replaced by its branch.
+/// Infers shapes in program order, and replaces each instruction whose result is then known by a constant. So
+/// shape arithmetic folds away. An `If` with a constant condition is replaced by its branch.
 ///
-/// Shapes that depend on values at run time stay unknown. A region that cannot work on its arguments is left as it
-/// is, since it may never run, unless that holds for both branches of an `If`.
+/// Shapes that depend on values at run time stay unknown. A region that cannot work on its arguments is left
+/// as it is, since it may never run, unless that holds for both branches of an `If`.
 pub struct ConstantFolding<'a>(pub &'a dyn Evaluator);
 
 impl Pass for ConstantFolding<'_> {

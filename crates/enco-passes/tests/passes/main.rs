@@ -1,6 +1,7 @@
 //! Each pass from text to text, and all of them against an interpreter.
 
 mod cleanup;
+mod control_flow;
 mod folding;
 mod fusing;
 mod interpreter;
