@@ -1,0 +1,121 @@
+//! Conversion between element types.
+
+use crate::{Fault, Io, Plain, Scalar};
+
+/// An element type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub enum Number {
+    Bool,
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    F16,
+    F32,
+    F64,
+}
+
+/// `(x) -> y`. Floats become integers by truncation, and integers wrap.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct Cast {
+    pub from: Number,
+    pub into: Number,
+}
+
+impl Plain for Cast {
+    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
+        match self.from {
+            Number::Bool => self.write(io, |x: u8| u8::from(x != 0)),
+            Number::I8 => self.write(io, |x: i8| x),
+            Number::U8 => self.write(io, |x: u8| x),
+            Number::I16 => self.write(io, |x: i16| x),
+            Number::U16 => self.write(io, |x: u16| x),
+            Number::I32 => self.write(io, |x: i32| x),
+            Number::U32 => self.write(io, |x: u32| x),
+            Number::I64 => self.write(io, |x: i64| x),
+            Number::U64 => self.write(io, |x: u64| x),
+            Number::F16 => self.write(io, half_to_f32),
+            Number::F32 => self.write(io, |x: f32| x),
+            Number::F64 => self.write(io, |x: f64| x),
+        }
+        Ok(())
+    }
+}
+
+impl Cast {
+    fn write<X: Scalar, V: Value>(&self, io: &mut Io<'_>, read: impl Fn(X) -> V) {
+        fn map<X: Scalar, Y: Scalar>(io: &mut Io<'_>, function: impl Fn(X) -> Y) {
+            io.output(0).iter_mut().zip(io.input(0)).for_each(|(y, &x)| *y = function(x));
+        }
+        match self.into {
+            Number::Bool => map(io, |x| u8::from(read(x).double() != 0.0)),
+            Number::I8 | Number::U8 => map(io, |x| read(x).whole() as u8),
+            Number::I16 | Number::U16 => map(io, |x| read(x).whole() as u16),
+            Number::I32 | Number::U32 => map(io, |x| read(x).whole() as u32),
+            Number::I64 | Number::U64 => map(io, |x| read(x).whole()),
+            Number::F16 => map(io, |x| f64_to_half(read(x).double())),
+            Number::F32 => map(io, |x| read(x).single()),
+            Number::F64 => map(io, |x| read(x).double()),
+        }
+    }
+}
+
+trait Value: Copy {
+    /// The low 64 bits of the integer part.
+    fn whole(self) -> u64;
+    fn single(self) -> f32;
+    fn double(self) -> f64;
+}
+
+macro_rules! values {
+    ($($ty:ty),*: |$x:ident| $whole:expr) => {
+        $(impl Value for $ty {
+            fn whole(self) -> u64 {
+                let $x = self;
+                $whole
+            }
+
+            fn single(self) -> f32 {
+                self as _
+            }
+
+            fn double(self) -> f64 {
+                self as _
+            }
+        })*
+    };
+}
+values!(i8, u8, i16, u16, i32, u32, i64, u64: |x| x as _);
+values!(f32, f64: |x| if x < 0.0 { x as i64 as u64 } else { x as u64 });
+
+fn half_to_f32(half: u16) -> f32 {
+    let (sign, rest) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7fff));
+    let magnitude = match rest {
+        ..0x400 => (rest as f32 / (1 << 24) as f32).to_bits(),
+        0x7c00.. => (rest << 13) | 0x7f80_0000,
+        _ => (rest << 13) + ((127 - 15) << 23),
+    };
+    f32::from_bits(sign | magnitude)
+}
+
+/// Rounds to the nearest, ties to even.
+fn f64_to_half(x: f64) -> u16 {
+    let sign = (x.to_bits() >> 48) as u16 & 0x8000;
+    if x.is_nan() {
+        return sign | 0x7e00;
+    }
+    // Adding a power of two whose last place is the half's own rounds there, and leaves the count of such places.
+    let magnitude = x.abs().min(65536.0);
+    let exponent = (magnitude.to_bits() >> 52).max(1023 - 14);
+    let rounder = f64::from_bits((exponent + 42) << 52);
+    let places = (magnitude + rounder).to_bits() - rounder.to_bits();
+    sign | (((exponent - (1023 - 14)) << 10) + places) as u16
+}

@@ -1,0 +1,189 @@
+//! Lays filters out in the order in which the inner loop reads them.
+//!
+//! Each group's filters are cut into vectors, padded with zeros, and those into panels of a tile's width. A panel
+//! holds each vector's header, then for each step of each segment each vector's weights.
+
+use crate::{Fault, Io, Plain, Scalar, Target};
+
+/// The element type of packed filters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum Packing {
+    /// `f32`, with no header.
+    Floats,
+    /// `i8` whose zero points are zero. Integer headers hold each filter's sum, then each one's zero point.
+    Bytes,
+    /// `i8` with any zero points.
+    OffsetBytes,
+    /// `i16`, less the zero points: twice the memory and a shorter loop, for targets that multiply 16-bit pairs.
+    Halves,
+}
+
+/// The shape of packed filters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct FilterLayout {
+    /// The instruction set that reads them.
+    pub target: Target,
+    /// Their element type.
+    pub packing: Packing,
+    /// The number of groups.
+    pub groups: usize,
+    /// The filters in one group.
+    pub filters: usize,
+    /// The runs of consecutive input that one filter reads: one per filter row, or else one per tap.
+    pub segments: usize,
+    /// The elements in each.
+    pub segment_len: usize,
+}
+
+impl FilterLayout {
+    /// The size of all groups. It saturates.
+    pub fn bytes(&self) -> usize {
+        (self.groups * self.filters.div_ceil(self.target.lanes())).saturating_mul(self.vector_bytes())
+    }
+
+    /// The number of panels in all groups.
+    #[inline(always)]
+    pub fn panels(&self) -> usize {
+        self.groups * self.group_panels()
+    }
+
+    /// The filters in a full panel.
+    #[inline(always)]
+    pub fn panel_filters(&self) -> usize {
+        self.target.lanes() * self.target.tile_vectors()
+    }
+
+    #[inline(always)]
+    pub(super) fn group_panels(&self) -> usize {
+        self.filters.div_ceil(self.panel_filters())
+    }
+
+    /// The size of one vector of filters.
+    #[inline(always)]
+    pub(super) fn vector_bytes(&self) -> usize {
+        let (header, element) = match self.packing {
+            Packing::Floats => (0, 4),
+            Packing::Bytes | Packing::OffsetBytes => (8, 1),
+            Packing::Halves => (8, 2),
+        };
+        self.target.lanes() * (header + self.segments * self.padded_len() * element)
+    }
+
+    #[inline(always)]
+    fn depth(&self) -> usize {
+        if self.packing == Packing::Floats { 1 } else { self.target.dot_depth() }
+    }
+
+    #[inline(always)]
+    fn padded_len(&self) -> usize {
+        (self.segment_len + self.depth() - 1) & !(self.depth() - 1)
+    }
+}
+
+/// `(filters, [zero points]) -> packed filters`. Constant filters go through it once, when a model is planned.
+///
+/// The zero points are `i32`: one for all filters, or one for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct PackFilters {
+    /// The result for one set of filters.
+    pub layout: FilterLayout,
+    /// Whether the source has a column for each filter, rather than a row.
+    pub by_columns: bool,
+    /// Whether 8-bit filters are `i8`.
+    pub signed: bool,
+}
+
+impl Plain for PackFilters {
+    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
+        let (flip, shift) = if self.signed { (0, 0) } else { (0x80, 128) };
+        let zero_points = io.input::<i32>(1);
+        let zero_point =
+            |filter: usize| zero_points.get(filter).or(zero_points.first()).map_or(0, |zero| zero - shift);
+        let signed = |byte: u8| (byte ^ flip) as i8;
+        match self.layout.packing {
+            Packing::Floats => self.pack::<f32, f32>(io, |_, weight| weight, |_, _| None),
+            Packing::Bytes | Packing::OffsetBytes => self.pack(
+                io,
+                |_, byte| signed(byte),
+                |filter, row| Some(self.header(row.map(signed), zero_point(filter))),
+            ),
+            Packing::Halves => self.pack(
+                io,
+                |filter, byte| i16::from(signed(byte)) - zero_point(filter) as i16,
+                |filter, row| Some(self.header(row.map(signed), zero_point(filter))),
+            ),
+        }
+        Ok(())
+    }
+}
+
+/// One filter's weights in the source.
+type Row<'a, W> = core::iter::Copied<core::iter::Take<core::iter::StepBy<core::slice::Iter<'a, W>>>>;
+
+impl PackFilters {
+    fn header(&self, weights: impl Iterator<Item = i8>, zero_point: i32) -> [i32; 2] {
+        [weights.fold(0i32, |sum, weight| sum.wrapping_add(i32::from(weight) - zero_point)), zero_point]
+    }
+
+    fn pack<W: Scalar, T: Scalar + Default>(
+        &self,
+        io: &mut Io<'_>,
+        convert: impl Fn(usize, W) -> T,
+        header: impl Fn(usize, Row<'_, W>) -> Option<[i32; 2]>,
+    ) {
+        let layout = self.layout;
+        let (lanes, depth) = (layout.target.lanes(), layout.depth());
+        let (all_filters, len) = (layout.groups * layout.filters, layout.segments * layout.segment_len);
+        let (filter_stride, stride) = if self.by_columns { (1, all_filters) } else { (len, 1) };
+        let mut rest = io.output::<u8>(0);
+        for source in io.input::<W>(0).chunks_exact(all_filters * len) {
+            for panel in 0..layout.panels() {
+                let first = panel % layout.group_panels() * layout.panel_filters();
+                let filters = (layout.filters - first).min(layout.panel_filters());
+                let (first, width) =
+                    (panel / layout.group_panels() * layout.filters + first, filters.next_multiple_of(lanes));
+                let packed;
+                (packed, rest) = rest.split_at_mut(width / lanes * layout.vector_bytes());
+                let (headers, steps) = packed.split_at_mut(if depth == 1 { 0 } else { 8 * width });
+                let (headers, steps) = (cast::<i32>(headers), cast::<T>(steps));
+                if filters < width || layout.padded_len() > layout.segment_len {
+                    headers.fill(0);
+                    steps.fill(T::default());
+                }
+                for n in 0..filters {
+                    let row = source[(first + n) * filter_stride..].iter().step_by(stride).take(len).copied();
+                    if let Some([sum, zero_point]) = header(first + n, row) {
+                        let at = n / lanes * 2 * lanes + n % lanes;
+                        (headers[at], headers[at + lanes]) = (sum, zero_point);
+                    }
+                }
+                for (segment, steps) in steps.chunks_exact_mut(layout.padded_len() * width).enumerate() {
+                    for k in 0..layout.segment_len {
+                        let from =
+                            &source[(segment * layout.segment_len + k) * stride + first * filter_stride..];
+                        let into = &mut steps[(k & !(depth - 1)) * width + (k & (depth - 1))..];
+                        if depth == 1 && self.by_columns {
+                            (0..filters)
+                                .zip(into)
+                                .zip(from)
+                                .for_each(|((n, into), &from)| *into = convert(first + n, from));
+                        } else {
+                            (0..filters)
+                                .for_each(|n| into[n * depth] = convert(first + n, from[n * filter_stride]));
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn cast<T: Scalar>(bytes: &mut [u8]) -> &mut [T] {
+    // SAFETY: any bytes are a `T`.
+    let (before, elements, _) = unsafe { bytes.align_to_mut() };
+    assert!(before.is_empty());
+    elements
+}

@@ -1,0 +1,169 @@
+//! How a kernel is called.
+
+use core::fmt;
+use core::ops::Range;
+use core::slice;
+
+use crate::Isa;
+
+/// A computation whose parameters are all known. Each implementation lists its buffers as `(inputs) -> outputs`.
+pub trait Kernel: Sync {
+    /// The number of parts, which may run in any order and at the same time.
+    fn tasks(&self) -> usize {
+        1
+    }
+
+    /// The working memory that one thread needs.
+    fn scratch_bytes(&self) -> usize {
+        0
+    }
+
+    /// Computes one part.
+    ///
+    /// # Safety
+    ///
+    /// - The parameters agree with each other, and `task` is below [`tasks`](Self::tasks).
+    /// - The buffers are valid, initialised, aligned for their elements and of the sizes that the parameters
+    ///   imply. If the kernel needs scratch, that is the last output, aligned to 64 bytes and this thread's alone.
+    /// - No output overlaps another buffer, unless the kernel says that it may.
+    unsafe fn run(&self, args: &Args<'_>, task: usize) -> Result<(), Fault>;
+
+    /// Computes all parts on this thread.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    #[inline]
+    unsafe fn run_all(&self, args: &Args<'_>) -> Result<(), Fault> {
+        // SAFETY: the caller's promise holds for every task.
+        (0..self.tasks()).try_for_each(|task| unsafe { self.run(args, task) })
+    }
+}
+
+/// A kernel that works on slices, in one part, and so needs no `unsafe`.
+pub trait Plain: Sync {
+    /// Computes the outputs.
+    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault>;
+}
+
+impl<K: Plain> Kernel for K {
+    unsafe fn run(&self, args: &Args<'_>, _: usize) -> Result<(), Fault> {
+        self.compute(&mut Io { args, taken: 0 })
+    }
+}
+
+/// A value at run time that the operator is not defined for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// An index lies outside its axis.
+    Index,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Index => "an index is out of range",
+        })
+    }
+}
+
+impl core::error::Error for Fault {}
+
+/// The buffers of one call, and the instruction set to use.
+#[derive(Clone, Copy)]
+pub struct Args<'a> {
+    pub(crate) isa: Isa,
+    inputs: &'a [*const [u8]],
+    outputs: &'a [*mut [u8]],
+    scratch_offset: usize,
+}
+
+impl<'a> Args<'a> {
+    /// The arguments of a call.
+    #[inline]
+    pub fn new(isa: Isa, inputs: &'a [*const [u8]], outputs: &'a [*mut [u8]]) -> Self {
+        Self { isa, inputs, outputs, scratch_offset: 0 }
+    }
+
+    /// The same, for a thread whose share of the scratch starts at this offset.
+    pub fn with_scratch_at(self, scratch_offset: usize) -> Self {
+        Self { scratch_offset, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn input<T>(&self, n: usize) -> *const T {
+        self.inputs[n].cast()
+    }
+
+    /// An input that is left out, or given as an empty buffer, is `None`.
+    #[inline(always)]
+    pub(crate) fn optional<T>(&self, n: usize) -> Option<*const T> {
+        self.inputs.get(n).filter(|buffer| !buffer.is_empty()).map(|buffer| buffer.cast())
+    }
+
+    #[inline(always)]
+    pub(crate) fn output<T>(&self, n: usize) -> *mut T {
+        self.outputs[n].cast()
+    }
+
+    #[inline(always)]
+    pub(crate) fn scratch<T>(&self) -> *mut T {
+        self.output::<u8>(self.outputs.len() - 1).wrapping_add(self.scratch_offset).cast()
+    }
+}
+
+/// The buffers of a [`Plain`] kernel, as slices.
+pub struct Io<'a> {
+    args: &'a Args<'a>,
+    /// A bit for each output that has been handed out.
+    taken: u32,
+}
+
+impl<'a> Io<'a> {
+    /// Input `n`, or nothing if it is left out.
+    pub fn input<T: Scalar>(&self, n: usize) -> &'a [T] {
+        let Some(start) = self.args.optional::<T>(n) else { return &[] };
+        assert!(start.is_aligned());
+        // SAFETY: `Kernel::run` was promised valid memory that nothing writes, and any bytes are a `T`.
+        unsafe { slice::from_raw_parts(start, self.args.inputs[n].len() / size_of::<T>()) }
+    }
+
+    /// Output `n`, which can be had once.
+    pub fn output<T: Scalar>(&mut self, n: usize) -> &'a mut [T] {
+        let (start, bytes) = (self.args.output::<T>(n), self.args.outputs[n].len());
+        if bytes == 0 {
+            return &mut [];
+        }
+        assert!(start.is_aligned() && self.taken & (1 << n) == 0);
+        self.taken |= 1 << n;
+        // SAFETY: `Kernel::run` was promised valid memory that overlaps no other, and this is its one borrow.
+        unsafe { slice::from_raw_parts_mut(start, bytes / size_of::<T>()) }
+    }
+}
+
+/// A type that buffers hold.
+///
+/// # Safety
+///
+/// It has no padding, and every pattern of its bytes is a value.
+pub unsafe trait Scalar: Copy + 'static {}
+
+macro_rules! scalars {
+    ($($ty:ty),*) => {
+        // SAFETY: these are primitive numbers.
+        $(unsafe impl Scalar for $ty {})*
+    };
+}
+scalars!(i8, u8, i16, u16, i32, u32, i64, u64, f32, f64);
+
+/// Part `task` of `0..count`, cut into `tasks` at multiples of `grain`.
+#[inline(always)]
+pub(crate) fn share(count: usize, grain: usize, tasks: usize, task: usize) -> Range<usize> {
+    if tasks == 1 {
+        return 0..count;
+    }
+    let grains = count.div_ceil(grain);
+    let edge = |task: usize| ((grains / tasks * task + task.min(grains % tasks)) * grain).min(count);
+    edge(task)..edge(task + 1)
+}

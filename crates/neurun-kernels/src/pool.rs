@@ -1,0 +1,215 @@
+//! Pooling over images that are stored channels last.
+
+use crate::isa::vectorised_kernel;
+use crate::kernel::share;
+use crate::math::with_sign_of;
+use crate::simd::{Floats, Ints, Simd};
+use crate::{Args, Axis, ByteOutput, Window, math};
+
+/// The most taps whose 8-bit mean an `f32` division finds exactly.
+pub const MAX_AVERAGE_TAPS: usize = 1 << 15;
+
+/// What a pool makes of a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum Pooling {
+    /// The greatest tap inside the image.
+    Max,
+    /// The mean of the taps inside the image.
+    Average,
+    /// The sum over the number of taps inside the padded image, which has this many rows and columns.
+    #[allow(missing_docs)]
+    PaddedAverage { rows: usize, columns: usize },
+}
+
+/// `(x) -> y`
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct FloatPool {
+    pub window: Window,
+    pub tasks: usize,
+    pub pooling: Pooling,
+    pub min: f32,
+    pub max: f32,
+}
+
+vectorised_kernel!(FloatPool);
+
+impl FloatPool {
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        let (x, y, Self { pooling, min, max, window, .. }) =
+            (args.input::<f32>(0), args.output::<f32>(0), *self);
+        for_pixels(
+            &window,
+            self.tasks,
+            task,
+            #[inline(always)]
+            |pixel| {
+                let divisor = s.float(pixel.divisor(&window, pooling) as f32);
+                // SAFETY: taps lie in the input, and the pixel in the output.
+                s.for_vectors(
+                    window.channels,
+                    #[inline(always)]
+                    |channel, count| unsafe {
+                        let mut result =
+                            s.float(if pooling == Pooling::Max { f32::NEG_INFINITY } else { 0.0 });
+                        if pooling == Pooling::Max {
+                            pixel.for_taps(
+                                #[inline(always)]
+                                |at| result = result.maximum(s.load(x.add(at + channel), count)),
+                            );
+                        } else {
+                            pixel.for_taps(
+                                #[inline(always)]
+                                |at| result = result + s.load(x.add(at + channel), count),
+                            );
+                            result = result / divisor;
+                        }
+                        s.store(
+                            y.add(pixel.output + channel),
+                            result.clamp(s.float(min), s.float(max)),
+                            count,
+                        );
+                    },
+                );
+            },
+        );
+    }
+}
+
+/// `(x) -> y` on 8-bit values. A mean is of the stored values, has at most [`MAX_AVERAGE_TAPS`], and rounds half
+/// away from zero.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct IntegerPool {
+    pub window: Window,
+    pub tasks: usize,
+    /// Else the greatest.
+    pub average: bool,
+    pub signed: bool,
+    /// Stored values.
+    pub min: i32,
+    pub max: i32,
+}
+
+vectorised_kernel!(IntegerPool);
+
+impl IntegerPool {
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        let (x, y, Self { window, average, min, max, .. }) =
+            (args.input::<u8>(0), args.output::<u8>(0), *self);
+        let flip = if self.signed { 0x80 } else { 0 };
+        let output = ByteOutput { zero_point: 0, min, max };
+        let packed = |byte: i32| (byte & 0xff).wrapping_mul(0x0101_0101);
+        let (flips, floor, ceiling) =
+            (s.int(packed(flip)), s.int(packed(min ^ flip)), s.int(packed(!(max ^ flip))));
+        // SAFETY: taps lie in the input, and the pixel in the output.
+        for_pixels(
+            &window,
+            self.tasks,
+            task,
+            #[inline(always)]
+            |pixel| unsafe {
+                // Maxima are taken four bytes to a lane, as far as the channels go.
+                let quads = if average { 0 } else { window.channels / 4 };
+                s.for_vectors(
+                    quads,
+                    #[inline(always)]
+                    |quad, count| {
+                        let mut most = floor;
+                        pixel.for_taps(
+                            #[inline(always)]
+                            |at| {
+                                most = most.max_bytes(s.load_ints(x.add(at + 4 * quad).cast(), count) ^ flips)
+                            },
+                        );
+                        let clamped = (most ^ s.int(-1)).max_bytes(ceiling) ^ s.int(-1);
+                        s.store_ints(y.add(pixel.output + 4 * quad).cast(), clamped ^ flips, count);
+                    },
+                );
+                let taps = pixel.divisor(&window, Pooling::Average).max(1);
+                s.for_vectors(
+                    window.channels - 4 * quads,
+                    #[inline(always)]
+                    |channel, count| {
+                        let (channel, mut result) = (channel + 4 * quads, s.int(0));
+                        pixel.for_taps(
+                            #[inline(always)]
+                            |at| {
+                                let tap = s.load_bytes(x.add(at + channel), count) ^ s.int(flip);
+                                result = if average { result + tap - s.int(flip) } else { result.max(tap) };
+                            },
+                        );
+                        result = if average {
+                            let sum = result.to_floats();
+                            with_sign_of(
+                                s,
+                                (math::abs(s, sum) + s.float((taps / 2) as f32)) / s.float(taps as f32),
+                                sum,
+                            )
+                            .truncate()
+                        } else {
+                            result - s.int(flip)
+                        };
+                        output.store(s, y.add(pixel.output + channel), result, count);
+                    },
+                );
+            },
+        );
+    }
+}
+
+/// One output pixel, and those of its taps that lie inside the image. Positions are in elements.
+struct Pixel {
+    output: usize,
+    position: [usize; 2],
+    first_tap: usize,
+    taps: [usize; 2],
+    steps: [usize; 2],
+}
+
+impl Pixel {
+    #[inline(always)]
+    fn for_taps(&self, mut visit: impl FnMut(usize)) {
+        for row in 0..self.taps[0] {
+            for column in 0..self.taps[1] {
+                visit(self.first_tap + row * self.steps[0] + column * self.steps[1]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn divisor(&self, window: &Window, pooling: Pooling) -> usize {
+        let Pooling::PaddedAverage { rows, columns } = pooling else { return self.taps[0] * self.taps[1] };
+        let taps = |axis: Axis, input, output| Axis { input, before: 0, ..axis }.taps(output).len();
+        taps(window.rows, rows, self.position[0]) * taps(window.columns, columns, self.position[1])
+    }
+}
+
+#[inline(always)]
+fn for_pixels(window: &Window, tasks: usize, task: usize, mut visit: impl FnMut(Pixel)) {
+    let Window { images, rows, columns, channels } = *window;
+    let steps =
+        [rows.dilation.wrapping_mul(columns.input * channels), columns.dilation.wrapping_mul(channels)];
+    for line in share(images * rows.output, 1, tasks, task) {
+        let (image, row) = (line / rows.output, line % rows.output);
+        let down = rows.taps(row);
+        let first_row = (image * rows.input).wrapping_add(rows.source(row, down.start));
+        for column in 0..columns.output {
+            let across = columns.taps(column);
+            let first_pixel =
+                first_row.wrapping_mul(columns.input).wrapping_add(columns.source(column, across.start));
+            visit(Pixel {
+                output: (line * columns.output + column) * channels,
+                position: [row, column],
+                first_tap: first_pixel.wrapping_mul(channels),
+                taps: [down.len(), across.len()],
+                steps,
+            });
+        }
+    }
+}

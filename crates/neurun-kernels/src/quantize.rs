@@ -1,0 +1,77 @@
+//! Between floats and quantised 8-bit values.
+
+use crate::elementwise::GRAIN;
+use crate::isa::vectorised_kernel;
+use crate::kernel::share;
+use crate::math::with_sign_of;
+use crate::simd::{Floats, Ints, Simd};
+use crate::{Args, ByteInput, ByteOutput};
+
+/// `(x) -> y`, from f32. NaN becomes the least value.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct Quantize {
+    pub count: usize,
+    pub tasks: usize,
+    pub scale: f32,
+    /// Else ties go away from zero.
+    pub ties_to_even: bool,
+    pub output: ByteOutput,
+}
+
+vectorised_kernel!(Quantize);
+
+impl Quantize {
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        let (part, Self { scale, ties_to_even, output, .. }) =
+            (share(self.count, GRAIN, self.tasks, task), *self);
+        let (x, y) =
+            (args.input::<f32>(0).wrapping_add(part.start), args.output::<u8>(0).wrapping_add(part.start));
+        // SAFETY: both buffers hold `count` elements.
+        s.for_vectors(
+            part.len(),
+            #[inline(always)]
+            |at, count| unsafe {
+                let (steps, low) = (s.load(x.add(at), count) / s.float(scale), s.float(-1024.0));
+                let steps = low.if_less(steps, steps, low).at_most(s.float(1024.0));
+                let whole = match ties_to_even {
+                    true => steps.round(),
+                    false => (steps + with_sign_of(s, s.float(0.5f32.next_down()), steps)).truncate(),
+                };
+                output.store(s, y.add(at), whole, count);
+            },
+        );
+    }
+}
+
+/// `(x) -> y`, to f32.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct Dequantize {
+    pub count: usize,
+    pub tasks: usize,
+    pub input: ByteInput,
+    pub scale: f32,
+}
+
+vectorised_kernel!(Dequantize);
+
+impl Dequantize {
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        let (part, Self { input, scale, .. }) = (share(self.count, GRAIN, self.tasks, task), *self);
+        let (x, y) =
+            (args.input::<u8>(0).wrapping_add(part.start), args.output::<f32>(0).wrapping_add(part.start));
+        // SAFETY: both buffers hold `count` elements.
+        s.for_vectors(
+            part.len(),
+            #[inline(always)]
+            |at, count| unsafe {
+                s.store(y.add(at), input.load(s, x.add(at), count).to_floats() * s.float(scale), count);
+            },
+        );
+    }
+}

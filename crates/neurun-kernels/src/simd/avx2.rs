@@ -1,0 +1,216 @@
+//! AVX2 with FMA.
+
+use core::arch::x86_64::*;
+
+use super::{Floats, Ints, Simd, methods, operators};
+use crate::Target;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx2(());
+
+#[derive(Clone, Copy)]
+pub(crate) struct F(__m256);
+
+#[derive(Clone, Copy)]
+pub(crate) struct I(__m256i);
+
+impl Avx2 {
+    #[inline]
+    pub(crate) fn detect() -> Option<Self> {
+        cpufeatures::new!(features, "avx2", "fma");
+        features::get().then_some(Self(()))
+    }
+
+    methods! {
+        first(self, count: usize) -> __m256i =
+            _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    }
+}
+
+impl Simd for Avx2 {
+    const TARGET: Target = Target::Avx2;
+    type F = F;
+    type I = I;
+
+    #[inline(always)]
+    fn enable<R>(self, work: impl FnOnce() -> R) -> R {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma")]
+        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: `self` exists, so the processor has the instructions.
+        unsafe { enabled(work) }
+    }
+
+    methods! {
+        int(self, value: i32) -> I = I(_mm256_set1_epi32(value));
+    }
+
+    #[inline(always)]
+    unsafe fn load_ints(self, from: *const i32, count: usize) -> I {
+        // SAFETY: the caller vouches for `count` lanes, and the mask keeps to them.
+        I(unsafe {
+            if count >= 8 {
+                from.cast::<__m256i>().read_unaligned()
+            } else {
+                _mm256_maskload_epi32(from, self.first(count))
+            }
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn store_ints(self, into: *mut i32, value: I, count: usize) {
+        // SAFETY: the caller vouches for `count` lanes, and the pieces add up to that.
+        unsafe {
+            if count >= 8 {
+                return into.cast::<__m256i>().write_unaligned(value.0);
+            }
+            // A masked store takes tens of cycles on AMD's processors.
+            let (mut into, mut rest) = (into, _mm256_castsi256_si128(value.0));
+            if count & 4 != 0 {
+                into.cast::<__m128i>().write_unaligned(rest);
+                (into, rest) = (into.add(4), _mm256_extracti128_si256::<1>(value.0));
+            }
+            if count & 2 != 0 {
+                into.cast::<i64>().write_unaligned(_mm_cvtsi128_si64(rest));
+                (into, rest) = (into.add(2), _mm_unpackhi_epi64(rest, rest));
+            }
+            if count & 1 != 0 {
+                into.write_unaligned(_mm_cvtsi128_si32(rest));
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bytes(self, from: *const u8, count: usize) -> I {
+        // SAFETY: the caller vouches for `count` bytes.
+        I(unsafe { _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read_up_to_8(from, count) as i64)) })
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes(self, into: *mut u8, value: I, count: usize) {
+        // SAFETY: the caller vouches for `count` bytes.
+        unsafe {
+            let bytes = interleave_halves(_mm256_shuffle_epi8(value.0, _mm256_set1_epi32(0x0c08_0400)));
+            write_up_to_8(into, _mm_cvtsi128_si64(bytes) as u64, count);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_weights(self, from: *const i8) -> I {
+        // SAFETY: the caller vouches for two bytes per lane.
+        I(unsafe { _mm256_cvtepi8_epi16(from.cast::<__m128i>().read_unaligned()) })
+    }
+
+    #[inline(always)]
+    unsafe fn store_clamped(
+        self,
+        into: [*mut u8; 2],
+        values: [I; 2],
+        [min, max, zero]: [i32; 3],
+        count: usize,
+    ) {
+        // SAFETY: the caller vouches for `count` bytes at each place.
+        unsafe {
+            let halves =
+                _mm256_max_epi16(_mm256_packs_epi32(values[0].0, values[1].0), _mm256_set1_epi16(min as i16));
+            let halves = _mm256_min_epi16(halves, _mm256_set1_epi16(max as i16));
+            let halves = _mm256_add_epi16(halves, _mm256_set1_epi16(zero as i16));
+            let bytes =
+                interleave_halves(_mm256_shuffle_epi8(halves, _mm256_set1_epi64x(0x0e0c_0a08_0604_0200)));
+            write_up_to_8(into[0], _mm_cvtsi128_si64(bytes) as u64, count);
+            write_up_to_8(into[1], _mm_extract_epi64::<1>(bytes) as u64, count);
+        }
+    }
+}
+
+/// The first two lanes of each half, alternately.
+#[inline(always)]
+unsafe fn interleave_halves(value: __m256i) -> __m128i {
+    // SAFETY: the caller has AVX2.
+    unsafe { _mm_unpacklo_epi32(_mm256_castsi256_si128(value), _mm256_extracti128_si256::<1>(value)) }
+}
+
+#[inline(always)]
+unsafe fn read_up_to_8(from: *const u8, count: usize) -> u64 {
+    // SAFETY: every piece lies within the caller's `count` bytes. Pieces may overlap, as equal bits do no harm.
+    unsafe {
+        let word = |at: usize| u64::from(from.add(at).cast::<u32>().read_unaligned()) << (8 * at);
+        let byte = |at: usize| u64::from(*from.add(at)) << (8 * at);
+        match count {
+            8.. => from.cast::<u64>().read_unaligned(),
+            4.. => word(0) | word(count - 4),
+            1.. => byte(0) | byte(count / 2) | byte(count - 1),
+            0 => 0,
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn write_up_to_8(into: *mut u8, bytes: u64, count: usize) {
+    // SAFETY: as for reading.
+    unsafe {
+        let word = |at: usize| into.add(at).cast::<u32>().write_unaligned((bytes >> (8 * at)) as u32);
+        let byte = |at: usize| *into.add(at) = (bytes >> (8 * at)) as u8;
+        match count {
+            8.. => into.cast::<u64>().write_unaligned(bytes),
+            4.. => [0, count - 4].into_iter().for_each(word),
+            1.. => [0, count / 2, count - 1].into_iter().for_each(byte),
+            0 => {}
+        }
+    }
+}
+
+operators!(F: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
+
+impl Floats for F {
+    type Ints = I;
+
+    methods! {
+        mul_add(self, factor: F, addend: F) -> F = F(_mm256_fmadd_ps(self.0, factor.0, addend.0));
+        at_least(self, bound: F) -> F = F(_mm256_max_ps(bound.0, self.0));
+        at_most(self, bound: F) -> F = F(_mm256_min_ps(bound.0, self.0));
+        if_less(self, other: F, then: F, otherwise: F) -> F =
+            F(_mm256_blendv_ps(otherwise.0, then.0, _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0)));
+        round(self) -> I = I(_mm256_cvtps_epi32(self.0));
+        truncate(self) -> I = I(_mm256_cvttps_epi32(self.0));
+        as_ints(self) -> I = I(_mm256_castps_si256(self.0));
+    }
+}
+
+operators!(I: Add add _mm256_add_epi32, Sub sub _mm256_sub_epi32, Mul mul _mm256_mullo_epi32);
+operators!(I: BitAnd bitand _mm256_and_si256, BitOr bitor _mm256_or_si256, BitXor bitxor _mm256_xor_si256);
+operators!(I: Shl shl _mm256_sllv_epi32, Shr shr _mm256_srav_epi32);
+
+impl I {
+    methods! {
+        odd_lanes(self) -> __m256i = _mm256_shuffle_epi32::<0xf5>(self.0);
+        nudged_products(self, factor: I) -> [__m256i; 2] = [
+            _mm256_add_epi64(_mm256_mul_epi32(self.0, factor.0), _mm256_set1_epi64x(1 << 30)),
+            _mm256_add_epi64(_mm256_mul_epi32(self.odd_lanes(), factor.odd_lanes()), _mm256_set1_epi64x(1 << 30)),
+        ];
+    }
+}
+
+impl Ints for I {
+    type Floats = F;
+
+    methods! {
+        min(self, other: I) -> I = I(_mm256_min_epi32(self.0, other.0));
+        max(self, other: I) -> I = I(_mm256_max_epi32(self.0, other.0));
+        max_bytes(self, other: I) -> I = I(_mm256_max_epu8(self.0, other.0));
+        mul_q31(self, factor: I) -> I = {
+            let [even, odd] = self.nudged_products(factor);
+            I(_mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd)))
+        };
+        mul_q32(self, factor: I) -> I = {
+            let [even, odd] = self.nudged_products(factor);
+            I(_mm256_blend_epi32::<0xaa>(I(even).odd_lanes(), odd))
+        };
+        dot(self, activations: I, weights: I) -> I =
+            I(_mm256_add_epi32(self.0, _mm256_madd_epi16(activations.0, weights.0)));
+        to_floats(self) -> F = F(_mm256_cvtepi32_ps(self.0));
+        as_floats(self) -> F = F(_mm256_castsi256_ps(self.0));
+    }
+}
