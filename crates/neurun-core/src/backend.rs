@@ -52,6 +52,11 @@ pub trait Kernel: Any + Send + Sync {
     /// A short name for dumps and profiles.
     fn name(&self) -> String;
 
+    /// The arithmetic that the operation asks for, where that and not its memory is what takes the time.
+    fn work(&self) -> Option<Work> {
+        None
+    }
+
     /// Computes the outputs, without allocating.
     ///
     /// # Safety
@@ -61,6 +66,15 @@ pub trait Kernel: Any + Send + Sync {
     /// buffer, except that the first may be the very same as an input named in [`Step::reusable`].
     #[allow(unsafe_code)]
     unsafe fn run(&self, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Cause>;
+}
+
+/// An amount of arithmetic, for profiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Work {
+    /// The multiply-accumulates of the plain algorithm.
+    pub macs: u64,
+    /// Whether they are on 8-bit numbers.
+    pub integer: bool,
 }
 
 /// A buffer as a backend names it, before it has a place.

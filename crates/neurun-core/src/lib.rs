@@ -33,7 +33,7 @@ mod plan;
 mod program;
 mod step;
 
-pub use backend::{Backend, BackendId, Cause, Kernel, Slot, Steps};
+pub use backend::{Backend, BackendId, Cause, Kernel, Slot, Steps, Work};
 pub use error::{Error, Result, Unsupported};
 pub use graph::{Graph, GraphBuilder, OperandId, OperandInfo, Operation, OperationId};
 pub use linearize::Linearized;

@@ -1,0 +1,86 @@
+//! A kernel with its parameters, as a step of a plan.
+
+use std::any::type_name;
+use std::sync::OnceLock;
+
+use neurun_core::{Cause, Work};
+use neurun_kernels::{Args, Isa, Kernel};
+use nncc_core::ALIGN;
+
+use crate::pool;
+
+/// Any kernel of `neurun-kernels`.
+pub(crate) trait Parameters: Kernel + erased_serde::Serialize + Send + 'static {
+    fn name(&self) -> &'static str {
+        type_name::<Self>().rsplit("::").next().unwrap_or_default()
+    }
+}
+
+impl<K: Kernel + erased_serde::Serialize + Send + 'static> Parameters for K {}
+
+/// What the CPU backend puts in a [`Step`](neurun_core::Step).
+pub struct Call {
+    kernel: Box<dyn Parameters>,
+    isa: Option<Isa>,
+    tasks: usize,
+    threads: usize,
+    /// From one thread's scratch to the next.
+    scratch_stride: usize,
+    pub(crate) work: Option<Work>,
+}
+
+impl Call {
+    pub(crate) fn new(kernel: impl Parameters, isa: Option<Isa>, threads: usize) -> Self {
+        let (tasks, scratch) = (kernel.tasks(), kernel.scratch_bytes());
+        let scratch_stride = scratch.checked_next_multiple_of(ALIGN).unwrap_or(usize::MAX);
+        Self { kernel: Box::new(kernel), isa, tasks, threads: threads.min(tasks), scratch_stride, work: None }
+    }
+
+    /// The kernel as a value of one of the public types of `neurun-kernels`, for a generator to print.
+    pub fn parameters(&self) -> &dyn erased_serde::Serialize {
+        &*self.kernel
+    }
+
+    /// The scratch of all its threads.
+    pub(crate) fn scratch_bytes(&self) -> usize {
+        self.scratch_stride.saturating_mul(self.threads)
+    }
+}
+
+impl neurun_core::Kernel for Call {
+    fn name(&self) -> String {
+        self.kernel.name().to_owned()
+    }
+
+    fn work(&self) -> Option<Work> {
+        self.work
+    }
+
+    unsafe fn run(&self, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Cause> {
+        let args = Args::new(self.isa.ok_or("the step was planned for another machine")?, inputs, outputs);
+        if self.threads <= 1 {
+            // SAFETY: selection made the parameters and the slots to suit each other.
+            return Ok(unsafe { self.kernel.run_all(&args) }?);
+        }
+        let (shared, fault) = (Shared(args), OnceLock::new());
+        pool::run(self.threads, self.tasks, &|thread, task| {
+            let args = shared.for_thread(thread * self.scratch_stride);
+            // SAFETY: as above, and each thread has its own part of the scratch.
+            if let Err(found) = unsafe { self.kernel.run(&args, task) } {
+                fault.get_or_init(|| found);
+            }
+        });
+        fault.into_inner().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+}
+
+struct Shared<'a>(Args<'a>);
+
+// SAFETY: a kernel's tasks write different bytes, so they may follow the same pointers at the same time.
+unsafe impl Sync for Shared<'_> {}
+
+impl<'a> Shared<'a> {
+    fn for_thread(&self, scratch_offset: usize) -> Args<'a> {
+        self.0.with_scratch_at(scratch_offset)
+    }
+}

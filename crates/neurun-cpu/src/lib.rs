@@ -1,0 +1,117 @@
+//! The CPU backend: it picks kernels for each operation, packs weights and owns the threads.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use neurun_core::{GraphBuilder, Plan, Program, Workspace};
+//! use neurun_cpu::Cpu;
+//! use nncc_core::{DType, Op, Shape, Tensor, TensorType};
+//!
+//! let mut builder = GraphBuilder::new();
+//! let x = builder.input("x", TensorType::new(DType::F32, Shape::new([1, 2])?));
+//! let w = builder.constant("w", Tensor::from_slice([2, 1], &[10f32, 100.0])?);
+//! let y = builder.apply("y", Op::MatMul(Default::default()), &[x, w], DType::F32.into())?;
+//! builder.output(y);
+//!
+//! let plan = Plan::new(builder.finish()?, vec![Arc::new(Cpu::default())]);
+//! let program = Program::from_plan(plan.compile()?)?;
+//! let (x, mut y) = ([1f32, 2.0], [0f32]);
+//! let (inputs, outputs) = ([bytemuck::cast_slice(&x)], [bytemuck::cast_slice_mut(&mut y)]);
+//! program.run(&mut Workspace::new(&program)?, inputs, outputs)?;
+//! assert_eq!(y, [210.0]);
+//! # Ok::<(), neurun_core::Error>(())
+//! ```
+
+/// Declines an operation with a formatted reason.
+macro_rules! decline {
+    ($($reason:tt)+) => {
+        return Err(format!($($reason)+).into())
+    };
+}
+
+mod cache;
+mod call;
+mod fuse;
+mod pool;
+mod select;
+
+use std::num::NonZeroUsize;
+
+pub use call::Call;
+use neurun_core::{Backend, Cause, Graph, OperationId, Steps};
+pub use neurun_kernels::{Isa, Target};
+use nncc_core::{Op, Operand, TensorType};
+
+use crate::cache::Cache;
+use crate::select::Selector;
+
+/// The backend. Plans that are compiled by one value share their packed weights.
+pub struct Cpu {
+    target: Target,
+    /// Absent if the steps are only to be printed.
+    isa: Option<Isa>,
+    threads: usize,
+    cache: Cache,
+}
+
+impl Cpu {
+    /// A backend that runs on `isa`, and shares each step among at most `threads`.
+    pub fn new(isa: Isa, threads: NonZeroUsize) -> Self {
+        let threads = threads.min(Self::cores()).get();
+        Self { target: isa.target(), isa: Some(isa), threads, cache: Cache::default() }
+    }
+
+    /// A backend whose steps are for a generator to print. They are the same on every machine.
+    pub fn for_target(target: Target) -> Self {
+        Self { target, isa: None, threads: 1, cache: Cache::default() }
+    }
+
+    /// The number of cores that this process may use.
+    pub fn cores() -> NonZeroUsize {
+        pool::cores()
+    }
+
+    /// The instruction set that its steps are for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The most threads that one step uses.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+}
+
+/// The best instruction set, on all cores.
+impl Default for Cpu {
+    fn default() -> Self {
+        Self::new(Isa::best(), Self::cores())
+    }
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &str {
+        "cpu"
+    }
+
+    // Selection is its own test, so the two cannot disagree.
+    fn supports(&self, op: &Op, inputs: &[Operand<'_>], outputs: &[&TensorType]) -> Result<(), Cause> {
+        Selector::try_out(self, op, inputs, outputs)
+    }
+
+    fn claim(
+        &self,
+        graph: &Graph,
+        first: OperationId,
+        free: &dyn Fn(OperationId) -> bool,
+    ) -> Vec<OperationId> {
+        fuse::claim(graph, first, free)
+    }
+
+    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {
+        let mut selector = Selector::new(self);
+        fuse::select(&mut selector, graph, group)?;
+        selector.write(steps);
+        Ok(())
+    }
+}

@@ -1,0 +1,196 @@
+//! The threads that all sessions share.
+//!
+//! - The caller works too, and never waits for a worker that has not started: it takes that worker's tasks.
+//!   So a sleeping worker costs no time, and a forked process, which has none, still gets its results.
+//! - Each thread starts on its own range of tasks, so that from layer to layer it meets the rows that it wrote.
+//! - A caller that finds the pool busy computes alone.
+
+use std::cell::UnsafeCell;
+use std::hint::spin_loop;
+use std::num::NonZeroUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{LazyLock, Mutex};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+/// How long a worker waits for the next step before it sleeps.
+const PATIENCE: Duration = Duration::from_micros(300);
+
+/// The low bits of the state count the workers inside a job, and those above this one count jobs.
+const OPEN: u64 = 1 << 20;
+
+/// Computes one task, given the number of the thread and of the task.
+type Work<'a> = dyn Fn(usize, usize) + Sync + 'a;
+
+static POOL: LazyLock<Pool> = LazyLock::new(|| Pool {
+    state: Line(AtomicU64::new(0)),
+    job: UnsafeCell::new(Job { work: &|_, _| (), threads: 0 }),
+    seats: (0..cores().get()).map(|_| Line(Seat::default())).collect(),
+    workers: Line(Mutex::new(Vec::new())),
+});
+
+pub(crate) fn cores() -> NonZeroUsize {
+    static CORES: LazyLock<NonZeroUsize> =
+        LazyLock::new(|| thread::available_parallelism().unwrap_or(NonZeroUsize::MIN));
+    *CORES
+}
+
+/// Calls `work` once for each task, on threads that are numbered from 0 to below `threads`.
+pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
+    let pool = &*POOL;
+    let Ok(mut workers) = pool.workers.0.try_lock() else {
+        return (0..tasks).for_each(|task| work(0, task));
+    };
+    while workers.len() + 1 < threads {
+        let seat = workers.len() + 1;
+        let spawned = thread::Builder::new().name(format!("neurun-{seat}")).spawn(move || pool.serve(seat));
+        let Ok(worker) = spawned else { break };
+        workers.push(worker.thread().clone());
+    }
+    for (n, seat) in pool.seats[..threads].iter().enumerate() {
+        let edge = |n: usize| (tasks * n / threads) as u64;
+        seat.0.tasks.store(edge(n) | edge(n + 1) << 32, Relaxed);
+    }
+    // SAFETY: no job is open, so no worker reads this. `Closing` ends the job before `work` can die.
+    unsafe {
+        *pool.job.get() = Job { work: std::mem::transmute::<&Work<'_>, &Work<'static>>(work), threads }
+    };
+    pool.state.0.fetch_add(3 * OPEN, SeqCst);
+    let _closing = Closing(&pool.state.0);
+    for (worker, seat) in workers.iter().zip(&pool.seats[1..threads]) {
+        if seat.0.asleep.load(SeqCst) && seat.0.asleep.swap(false, SeqCst) {
+            worker.unpark();
+        }
+    }
+    pool.take_tasks(0, threads, work);
+}
+
+struct Pool {
+    state: Line<AtomicU64>,
+    job: UnsafeCell<Job>,
+    seats: Vec<Line<Seat>>,
+    /// Whoever holds the lock is the caller.
+    workers: Line<Mutex<Vec<Thread>>>,
+}
+
+// SAFETY: the job is written only by the caller while it is closed, and read only by workers inside it.
+unsafe impl Sync for Pool {}
+
+#[derive(Clone, Copy)]
+struct Job {
+    work: &'static Work<'static>,
+    threads: usize,
+}
+
+#[derive(Default)]
+struct Seat {
+    /// The next task in the low half, and the end in the high half.
+    tasks: AtomicU64,
+    asleep: AtomicBool,
+}
+
+/// Keeps a value on cache lines of its own.
+#[repr(align(128))]
+struct Line<T>(T);
+
+impl Pool {
+    fn serve(&self, seat: usize) {
+        let (mut last, mut idle_since) = (0, Instant::now());
+        let is_new = |state: u64, last: u64| state & OPEN != 0 && state / OPEN != last;
+        loop {
+            for _ in 0..256 {
+                let enter = |state| is_new(state, last).then_some(state + 1);
+                let Ok(state) = self.state.0.try_update(Acquire, Relaxed, enter) else {
+                    spin_loop();
+                    continue;
+                };
+                // SAFETY: this worker is inside the job, so the caller waits for it.
+                let Job { work, threads } = unsafe { *self.job.get() };
+                if seat < threads {
+                    let _abort = AbortOnPanic;
+                    self.take_tasks(seat, threads, work);
+                }
+                self.state.0.fetch_sub(1, Release);
+                last = state / OPEN;
+                if seat < threads {
+                    idle_since = Instant::now();
+                }
+            }
+            if idle_since.elapsed() < PATIENCE {
+                thread::yield_now();
+                continue;
+            }
+            let asleep = &self.seats[seat].0.asleep;
+            asleep.store(true, SeqCst);
+            if !is_new(self.state.0.load(SeqCst), last) {
+                thread::park();
+                idle_since = Instant::now();
+            }
+            asleep.store(false, Relaxed);
+        }
+    }
+
+    /// Takes its own tasks from the front, and then the others' from the back.
+    fn take_tasks(&self, seat: usize, threads: usize, work: &Work<'_>) {
+        let remain = |range: u64| (range as u32) < (range >> 32) as u32;
+        let take = |seat: usize, change: u64| {
+            let update = |range| remain(range).then(|| range.wrapping_add(change));
+            self.seats[seat].0.tasks.try_update(Relaxed, Relaxed, update)
+        };
+        while let Ok(range) = take(seat, 1) {
+            work(seat, range as u32 as usize);
+        }
+        for other in (seat + 1..threads).chain(0..seat) {
+            while let Ok(range) = take(other, u64::MAX << 32) {
+                work(seat, (range >> 32) as usize - 1);
+            }
+        }
+    }
+}
+
+/// Closes the job and waits until the workers have left it, even if the caller unwinds.
+struct Closing<'a>(&'a AtomicU64);
+
+impl Drop for Closing<'_> {
+    fn drop(&mut self) {
+        let (mut state, mut spins) = (self.0.fetch_sub(OPEN, AcqRel), 0);
+        while !state.is_multiple_of(OPEN) {
+            // A worker that has lost its core may need this one.
+            if spins < 1024 {
+                spin_loop()
+            } else {
+                thread::yield_now()
+            }
+            (state, spins) = (self.0.load(Acquire), spins + 1u64);
+        }
+    }
+}
+
+/// A worker that unwound would leave the caller waiting for ever.
+struct AbortOnPanic;
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            std::process::abort();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_task_runs_once_whoever_else_is_calling() {
+        let call = || {
+            for tasks in (0..300).map(|round| round % 23) {
+                let runs: Vec<_> = (0..tasks).map(|_| AtomicU64::new(0)).collect();
+                run(cores().get(), tasks, &|_, task| _ = runs[task].fetch_add(1, Relaxed));
+                assert!(runs.iter().all(|count| count.load(Relaxed) == 1));
+            }
+        };
+        thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(call))));
+    }
+}

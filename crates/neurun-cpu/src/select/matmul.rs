@@ -1,0 +1,71 @@
+//! Matrix products, as convolutions of images that have one column.
+
+use neurun_kernels::{Axis, Window};
+use nncc_core::op::MatMul;
+use nncc_core::{Shape, View};
+
+use super::conv::Linear;
+use super::{Epilogue, Result, Selector, Value};
+
+impl Selector<'_> {
+    pub(super) fn matmul(
+        &mut self,
+        product: &MatMul,
+        inputs: &[Value],
+        y: &Value,
+        epilogue: Epilogue,
+    ) -> Result {
+        let (a, b) = (&inputs[0], &inputs[1]);
+        let a = match a.shape().rank() {
+            1 => a.reshaped([1, a.count()])?,
+            rank if product.transpose_a => {
+                self.permuted(a, &(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>())?
+            }
+            _ => a.clone(),
+        };
+        let (b, by_columns) = match b.shape().rank() {
+            1 => (b.reshaped([1, b.count()])?, false),
+            _ => (b.clone(), !product.transpose_b),
+        };
+        let split = |x: &Value| -> Result<_> {
+            let (batch, &matrix) = x.shape().split_last_chunk::<2>().ok_or("expected a matrix")?;
+            Ok((Shape::new(batch)?, matrix))
+        };
+        let ((a_batch, [rows, depth]), (b_batch, b_matrix)) = (split(&a)?, split(&b)?);
+        let batch = a_batch.broadcast(&b_batch)?;
+        let channel_axis = b.shape().rank() - if by_columns { 1 } else { 2 };
+        let (images, rows, x, filters) = if b_batch.count() == 1 {
+            (1, batch.count() * rows, a, b)
+        } else {
+            (batch.count(), rows, self.batched(&a, &batch)?, self.batched(&b, &batch)?)
+        };
+        let linear = Linear {
+            window: Window {
+                images,
+                rows: Axis::pointwise(rows),
+                columns: Axis::pointwise(1),
+                channels: depth,
+            },
+            x,
+            filters,
+            by_columns,
+            groups: 1,
+            channels: b_matrix[usize::from(by_columns)],
+            channel_axis,
+            bias: inputs.get(2).cloned(),
+            epilogue,
+            rounding: product.rounding,
+            single_product: true,
+        };
+        self.dense(&linear, y)
+    }
+
+    /// `x` with a matrix for each index of `batch`.
+    fn batched(&mut self, x: &Value, batch: &Shape) -> Result<Value> {
+        let shape = Shape::new([batch.dims(), &x.shape()[x.shape().rank() - 2..]].concat())?;
+        if shape.count() == x.count() {
+            return Ok(x.clone());
+        }
+        self.viewed(x, View::broadcast(x.shape(), &shape)?)
+    }
+}

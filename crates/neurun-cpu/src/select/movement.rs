@@ -1,0 +1,93 @@
+//! Operators that move elements without computing.
+
+use neurun_kernels::StridedCopy;
+use nncc_core::{Op, Shape, View};
+
+use super::nest::nest;
+use super::value::no_kernel;
+use super::{Result, Selector, Value};
+
+impl Selector<'_> {
+    /// Copies what one view picks to where another points. They have the same lengths.
+    pub(super) fn copy(&mut self, (x, from): (&Value, &View), (y, into): (&Value, &View)) -> Result {
+        if x.dtype() != y.dtype() {
+            return no_kernel(&[x, y]);
+        }
+        if from.count() == 0 {
+            return Ok(());
+        }
+        let (nest, element_bytes) = (nest(&from.dims, &from.strides, &into.strides), y.dtype().size());
+        let in_runs = nest.last().is_some_and(|inner| inner.a.abs() <= 1 && inner.b == 1);
+        let tasks = self.tasks(if in_runs { from.count() * element_bytes / 32 } else { from.count() });
+        self.push(
+            StridedCopy { nest, tasks, element_bytes, from: from.offset, into: into.offset },
+            &[x],
+            &[y],
+        )?;
+        Ok(())
+    }
+
+    /// Fills `y` with what the view picks from `x`.
+    pub(super) fn copy_view(&mut self, x: &Value, view: &View, y: &Value) -> Result {
+        self.copy((x, view), (y, &View::dense(&Shape::new(view.dims.clone())?)))
+    }
+
+    /// Fills `y` by repeating `x`.
+    pub(super) fn fill(&mut self, x: &Value, y: &Value) -> Result {
+        self.copy_view(x, &View::broadcast(x.shape(), y.shape())?, y)
+    }
+
+    /// What the view picks from `x`, which is copied only if its elements move.
+    pub(super) fn viewed(&mut self, x: &Value, view: View) -> Result<Value> {
+        if view.is_whole(x.count()) {
+            return x.reshaped(view.dims);
+        }
+        let element = x.reshaped([x.count()])?.ty.element();
+        self.apply(&Op::View(view), std::slice::from_ref(x), element)
+    }
+
+    /// `x` with its axes in this order.
+    pub(super) fn permuted(&mut self, x: &Value, order: &[usize]) -> Result<Value> {
+        self.viewed(x, View::dense(x.shape()).permuted(order))
+    }
+
+    pub(super) fn concat(&mut self, axis: i64, parts: &[Value], y: &Value) -> Result {
+        let (axis, mut into) = (y.shape().axis(axis)?, View::dense(y.shape()));
+        for part in parts {
+            if part.ty.quant != y.ty.quant {
+                decline!("the parts are not quantised as the output is");
+            }
+            into.dims[axis] = part.shape()[axis];
+            self.copy((part, &View::dense(part.shape())), (y, &into))?;
+            into.offset += part.shape()[axis] * into.strides[axis] as usize;
+        }
+        Ok(())
+    }
+
+    /// Fills the borders axis by axis, and copies into what is left.
+    pub(super) fn pad(&mut self, inputs: &[Value], y: &Value) -> Result {
+        let (x, amounts) =
+            (&inputs[0], inputs[1].constant.as_ref().ok_or("expected constant amounts")?.integers()?);
+        let filler = inputs.get(2).map_or_else(|| y.zero(), |value| value.reshaped([]))?;
+        let (mut from, mut into) = (View::dense(x.shape()), View::dense(y.shape()));
+        for (axis, &[before, _]) in amounts.as_chunks().0.iter().enumerate() {
+            let (length, stride) = (y.shape()[axis] as i64, into.strides[axis] as usize);
+            let start = before.clamp(0, length) as usize;
+            let end = (before + x.shape()[axis] as i64).clamp(0, length) as usize;
+            for border in [0..start, end..length as usize] {
+                let mut part = View { offset: into.offset + border.start * stride, ..into.clone() };
+                part.dims[axis] = border.len();
+                let repeated = View { offset: 0, dims: part.dims.clone(), strides: vec![0; part.dims.len()] };
+                self.copy((&filler, &repeated), (y, &part))?;
+            }
+            (from.dims[axis], into.dims[axis]) = (end - start, end - start);
+            from.offset += (-before).max(0) as usize * from.strides[axis] as usize;
+            into.offset += start * stride;
+        }
+        self.copy((x, &from), (y, &into))
+    }
+
+    pub(super) fn shape(&mut self, x: &Value, y: &Value) -> Result {
+        self.cast(&Value::table(&x.shape().iter().map(|&length| length as i64).collect::<Vec<_>>())?, y)
+    }
+}

@@ -1,0 +1,64 @@
+//! The parameters of quantised arithmetic. The precision of each step here is part of a format's results.
+
+use neurun_kernels::{Multiplier, Requantize, Rescale};
+use nncc_core::op::{Clamp, Rounding};
+
+use super::{Result, Value};
+
+pub(super) fn multiplier(real: f64) -> Result<Multiplier> {
+    Multiplier::new(real).ok_or_else(|| format!("the ratio of scales, {real}, is out of range").into())
+}
+
+/// The stored values of `y` between which a clamp keeps it.
+pub(super) fn bounds(y: &Value, clamp: Clamp) -> Result<[i32; 2]> {
+    let (scale, zero_point) = y.quant()?;
+    let Some(range) = y.dtype().quantised_range() else { decline!("{} cannot be quantised", y.dtype()) };
+    let stored = |real: f32| {
+        ((real / scale).round() as i32).saturating_add(zero_point).clamp(*range.start(), *range.end())
+    };
+    Ok([stored(clamp.min).min(stored(clamp.max)), stored(clamp.max)])
+}
+
+/// The scales of a convolution or a matrix product.
+pub(super) struct Scales {
+    pub(super) input: f32,
+    /// One for each output channel.
+    pub(super) weights: Vec<f32>,
+    pub(super) rounding: Rounding,
+    /// Whether the first two are multiplied in f32, as in LiteRT's older kernels.
+    pub(super) single_product: bool,
+}
+
+impl Scales {
+    /// The factor from each channel's sum to the output.
+    pub(super) fn factors(&self, output: f32) -> impl Iterator<Item = f64> {
+        self.weights.iter().map(move |&weight| match self.rounding {
+            Rounding::HalfEven => f64::from(self.input * weight / output),
+            Rounding::FixedPoint if self.single_product => f64::from(self.input * weight) / f64::from(output),
+            _ => f64::from(self.input) * f64::from(weight) / f64::from(output),
+        })
+    }
+
+    /// The last stage of a kernel that writes `y`, and the table that it reads.
+    pub(super) fn requantize(&self, y: &Value, clamp: Clamp) -> Result<(Requantize, Value)> {
+        let output = y.byte_output(clamp)?;
+        let factors: Vec<f64> = self.factors(y.quant()?.0).collect();
+        let multipliers = factors.iter().map(|&factor| multiplier(factor)).collect::<Result<Vec<_>>>()?;
+        let (rescale, table) = match self.rounding {
+            Rounding::FixedPoint => {
+                let rectified =
+                    output.min >= output.zero_point && multipliers.iter().all(|m| m.exponent <= -2);
+                let table =
+                    multipliers.iter().map(|m| m.mantissa).chain(multipliers.iter().map(|m| m.exponent));
+                let rescale = if rectified { Rescale::Rectified } else { Rescale::FixedPoint };
+                (rescale, Value::table(&table.collect::<Vec<_>>())?)
+            }
+            Rounding::HalfAway => (Rescale::HalfAway, Value::table(&factors)?),
+            Rounding::HalfEven => (
+                Rescale::HalfEven,
+                Value::table(&factors.iter().map(|&factor| factor as f32).collect::<Vec<_>>())?,
+            ),
+        };
+        Ok((Requantize { rescale, output }, table))
+    }
+}

@@ -1,0 +1,117 @@
+//! A tensor as selection sees it.
+
+use neurun_core::{Graph, OperandId, Slot};
+use neurun_kernels::{ByteInput, ByteOutput};
+use nncc_core::op::Clamp;
+use nncc_core::{Buffer, DType, Element, Operand, Shape, Tensor, TensorType};
+
+use super::{Result, quant};
+
+/// A buffer and its type.
+#[derive(Clone)]
+pub(crate) struct Value {
+    pub(super) slot: Slot,
+    pub(super) ty: TensorType,
+    pub(super) constant: Option<Tensor>,
+}
+
+impl Value {
+    pub(crate) fn of(graph: &Graph, id: OperandId) -> Self {
+        match &graph[id].value {
+            Some(value) => value.clone().into(),
+            None => Self { slot: Slot::Operand(id), ty: graph[id].ty.clone(), constant: None },
+        }
+    }
+
+    /// A constant vector.
+    pub(super) fn table<T: Element>(values: &[T]) -> Result<Self> {
+        Ok(Tensor::vector(values)?.into())
+    }
+
+    /// Stands for an optional input that is left out.
+    pub(super) fn absent() -> Result<Self> {
+        Self::table::<u8>(&[])
+    }
+
+    /// One element of this value's type that means zero.
+    pub(super) fn zero(&self) -> Result<Self> {
+        let zero_point = if self.ty.quant.is_some() { self.quant()?.1 } else { 0 };
+        let mut bytes = Buffer::zeroed(self.dtype().size())?;
+        let stored = i64::from(zero_point).to_le_bytes();
+        bytes.copy_from_slice(&stored[..self.dtype().size()]);
+        Ok(Tensor::new(self.ty.element().shaped(Shape::default()), bytes.into())?.into())
+    }
+
+    pub(super) fn operands(values: &[Self]) -> Vec<Operand<'_>> {
+        values.iter().map(|value| Operand { ty: &value.ty, value: value.constant.as_ref() }).collect()
+    }
+
+    /// The same bytes under another type.
+    pub(super) fn retyped(&self, ty: TensorType) -> Result<Self> {
+        let constant = self.constant.as_ref().map(|value| value.with_type(ty.clone())).transpose()?;
+        Ok(Self { slot: self.slot.clone(), ty, constant })
+    }
+
+    /// The same elements under another shape. Scales along an axis are dropped.
+    pub(super) fn reshaped(&self, dims: impl Into<Vec<usize>>) -> Result<Self> {
+        let quant = self.ty.quant.clone().filter(|quant| quant.axis().is_none());
+        self.retyped(TensorType { dtype: self.dtype(), quant, shape: Shape::new(dims)? })
+    }
+
+    /// The stored values, without their quantisation.
+    pub(super) fn stored(&self) -> Result<Self> {
+        self.retyped(TensorType::new(self.dtype(), self.shape().clone()))
+    }
+
+    pub(super) fn dtype(&self) -> DType {
+        self.ty.dtype
+    }
+
+    pub(super) fn shape(&self) -> &Shape {
+        &self.ty.shape
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.ty.shape.count()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.count() == 0
+    }
+
+    /// Whether it is quantised and has 8 bits.
+    pub(super) fn is_bytes(&self) -> bool {
+        self.ty.quant.is_some() && matches!(self.dtype(), DType::I8 | DType::U8)
+    }
+
+    /// The one scale and zero point.
+    pub(super) fn quant(&self) -> Result<(f32, i32)> {
+        match self.ty.quant.as_ref().and_then(|quant| quant.uniform()) {
+            Some(parameters) => Ok(parameters),
+            None => decline!("expected one scale for the whole of {}", self.ty),
+        }
+    }
+
+    pub(super) fn byte_input(&self) -> Result<ByteInput> {
+        Ok(ByteInput { signed: self.dtype() == DType::I8, zero_point: self.quant()?.1 })
+    }
+
+    pub(super) fn byte_output(&self, clamp: Clamp) -> Result<ByteOutput> {
+        let [min, max] = quant::bounds(self, clamp)?;
+        Ok(ByteOutput { zero_point: self.quant()?.1, min, max })
+    }
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Self {
+        Self { slot: Slot::Constant(tensor.bytes().clone()), ty: tensor.ty().clone(), constant: Some(tensor) }
+    }
+}
+
+/// Declines for want of a kernel on these element types.
+pub(super) fn no_kernel<T>(values: &[&Value]) -> Result<T> {
+    let describe = |value: &&Value| {
+        format!("{}{}", if value.ty.quant.is_some() { "quantised " } else { "" }, value.dtype())
+    };
+    decline!("there is no kernel for {}", values.iter().map(describe).collect::<Vec<_>>().join(", "))
+}
