@@ -39,9 +39,10 @@ impl Code {
         }
     }
 
-    /// Drops the value of a bag that nothing refers to any more.
+    /// Drops the value of a constant that nothing refers to any more. State keeps its first value, since
+    /// another part of the model may use it.
     pub fn release(&mut self, bag: BagId) {
-        if !self.module[bag].is_used() && self.module[bag].updates().len() == 0 {
+        if !self.module[bag].is_used() && self.module[bag].kind() != BagKind::State {
             self.data.remove(bag);
         }
     }

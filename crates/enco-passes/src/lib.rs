@@ -40,6 +40,7 @@ mod kernel_layout;
 mod padding;
 mod pipeline;
 mod split;
+mod stage;
 mod views;
 
 pub use activation::ActivationFolding;
@@ -54,4 +55,5 @@ pub use kernel_layout::KernelLayoutConversion;
 pub use padding::PaddingFolding;
 pub use pipeline::{Pass, Pipeline, prepare, specialize};
 pub use split::{Split, can_plan};
+pub use stage::{HostLoop, Stage, is_static};
 pub use views::ViewLowering;

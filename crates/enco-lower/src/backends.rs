@@ -1,0 +1,57 @@
+//! The backends that code is planned for, which also do the arithmetic of constant folding.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use enco_passes::Evaluator;
+use neurun_core::{Backend, Error, Graph, GraphBuilder, Operation, Plan, Program, Workspace};
+use nncc_core::{Op, Tensor, TensorType};
+
+use crate::staged::run;
+
+/// Backends in order of preference.
+#[derive(Clone)]
+pub struct Backends(Vec<Arc<dyn Backend>>);
+
+impl Backends {
+    /// Each operation goes to the first of `backends` that supports it.
+    pub fn new(backends: Vec<Arc<dyn Backend>>) -> Self {
+        Self(backends)
+    }
+
+    /// A plan for `graph`, in its first state.
+    pub fn plan(&self, graph: Graph) -> Plan {
+        Plan::new(graph, self.0.clone())
+    }
+
+    fn run_one(&self, op: &Op, inputs: &[Tensor], outputs: &[TensorType]) -> Result<Vec<Tensor>, Error> {
+        let mut builder = GraphBuilder::new();
+        let operation = Operation {
+            name: op.name(),
+            op: op.clone(),
+            inputs: inputs.iter().map(|value| builder.constant("", value.clone())).collect(),
+            outputs: outputs.iter().map(|ty| builder.operand("", ty.clone())).collect(),
+        };
+        operation.outputs.iter().for_each(|&y| builder.output(y));
+        builder.operation(operation);
+        let program = Program::from_plan(self.plan(builder.finish()?).compile()?)?;
+        run(&program, &mut Workspace::default(), &[], &mut |_| ControlFlow::Continue(()))
+    }
+}
+
+impl Evaluator for Backends {
+    fn evaluate(
+        &self,
+        op: &Op,
+        inputs: &[Tensor],
+        outputs: &[TensorType],
+    ) -> Result<Option<Vec<Tensor>>, String> {
+        match self.run_one(op, inputs, outputs) {
+            Ok(values) => Ok(Some(values)),
+            // Planning lists it later, together with all others.
+            Err(Error::Unsupported(_)) => Ok(None),
+            Err(Error::Operation { cause, .. }) => Err(cause),
+            Err(other) => Err(other.to_string()),
+        }
+    }
+}

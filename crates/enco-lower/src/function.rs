@@ -1,0 +1,123 @@
+//! Code for any input shapes, and the routines that it has been planned as.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use coco_ir::Code;
+use enco_passes::Stage;
+use neurun_core::{Location, Program};
+use nncc_core::{Shape, Tensor};
+
+use crate::cache::Cache;
+use crate::{Backends, Result, Staged, lower};
+
+/// About what a step or a bag takes, with its names and parameters.
+const ITEM_BYTES: usize = 768;
+
+/// Prepared code, which can be planned for any shapes that its inputs allow.
+pub struct Function {
+    id: u64,
+    code: Code,
+}
+
+impl Function {
+    /// Wraps code that has been through [`enco_passes::prepare`].
+    pub fn new(code: Code) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self { id: NEXT.fetch_add(1, Ordering::Relaxed), code }
+    }
+
+    /// The code.
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+}
+
+/// A function for one set of input shapes.
+pub enum Routine {
+    /// All its shapes are known.
+    Static(Program),
+    /// Some of its shapes depend on values.
+    Staged(Box<Staged>),
+}
+
+/// Plans functions, and keeps the latest results. Threads may share it, and none waits while another plans.
+pub struct Compiler {
+    backends: Backends,
+    evaluator: Backends,
+    cache: Cache<Key, Arc<Routine>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    function: u64,
+    shapes: Vec<Shape>,
+    frozen: Vec<(usize, Tensor)>,
+}
+
+impl Compiler {
+    /// A compiler that plans for `backends`, folds constants on `evaluator` and keeps about `cache_bytes` of
+    /// routines, not counting their weights.
+    pub fn new(backends: Backends, evaluator: Backends, cache_bytes: usize) -> Self {
+        Self { backends, evaluator, cache: Cache::new(cache_bytes) }
+    }
+
+    /// What it plans for.
+    pub fn backends(&self) -> &Backends {
+        &self.backends
+    }
+
+    /// What it folds constants on.
+    pub fn evaluator(&self) -> &Backends {
+        &self.evaluator
+    }
+
+    /// The routine for inputs of these shapes.
+    pub fn routine(&self, function: &Function, shapes: Vec<Shape>) -> Result<Arc<Routine>> {
+        self.frozen_routine(function, shapes, Vec::new())
+    }
+
+    /// The same, after the inputs that are named by these numbers have become constants.
+    pub(crate) fn frozen_routine(
+        &self,
+        function: &Function,
+        shapes: Vec<Shape>,
+        frozen: Vec<(usize, Tensor)>,
+    ) -> Result<Arc<Routine>> {
+        let key = Key { function: function.id, shapes, frozen };
+        if let Some(routine) = self.cache.get(&key) {
+            return Ok(routine);
+        }
+        let mut code = function.code.clone();
+        for (number, value) in &key.frozen {
+            enco_passes::freeze(&mut code, &number.to_string(), value)?;
+        }
+        enco_passes::specialize(&mut code, &key.shapes, &self.evaluator)?;
+        let routine = match Stage::cut(&code)? {
+            None => Routine::Static(lower(&code, &self.backends)?),
+            Some(stage) => Routine::Staged(Box::new(Staged::new(stage, &self.backends)?)),
+        };
+        let (bytes, routine) = (footprint(&function.code, &code, &routine), Arc::new(routine));
+        self.cache.insert(key, routine.clone(), bytes);
+        Ok(routine)
+    }
+}
+
+/// About what `routine` keeps alive beyond the weights of `general`, from which `special` was made.
+fn footprint(general: &Code, special: &Code, routine: &Routine) -> usize {
+    let (program, bags) = match routine {
+        Routine::Static(program) => (program, 0),
+        Routine::Staged(staged) => (&staged.head, 2 * special.module.bags().len()),
+    };
+    let weights: HashSet<_> = general.data.iter().map(|(_, value)| value.bytes().key()).collect();
+    let folded =
+        special.data.iter().map(|(_, value)| value.bytes()).filter(|bytes| !weights.contains(&bytes.key()));
+    // Backends make small tables anew for each program, and share large ones.
+    let tables = program.steps().flat_map(|step| &step.inputs).map(|location| match location {
+        Location::Constant(bytes) => ITEM_BYTES / 4 + bytes.len().min(ITEM_BYTES),
+        _ => 0,
+    });
+    (1 + program.steps().count() + bags) * ITEM_BYTES
+        + folded.map(|bytes| bytes.len()).chain(tables).sum::<usize>()
+}

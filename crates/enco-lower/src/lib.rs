@@ -1,0 +1,35 @@
+//! The one bridge between the two IRs: it turns split [`Code`](coco_ir::Code) into a
+//! [`Program`](neurun_core::Program).
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! let mut code: coco_ir::Code = "
+//!     input %x: float32[4]
+//!     %y = Unary(Tanh) %x @squash
+//!     output %y
+//! "
+//! .parse()?;
+//! let backends = enco_lower::Backends::new(vec![Arc::new(neurun_cpu::Cpu::default())]);
+//! enco_passes::specialize(&mut code, &[nncc_core::Shape::new([4])?], &backends)?;
+//! let program = enco_lower::lower(&code, &backends)?;
+//! assert!(program.to_string().contains("output 0 = FloatUnary input 0"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod backends;
+mod cache;
+mod error;
+mod function;
+mod program;
+mod staged;
+mod subnet;
+
+pub use backends::Backends;
+pub use error::{Error, Result};
+pub use function::{Compiler, Function, Routine};
+pub use program::lower;
+pub use staged::{Staged, Watch};
+pub use subnet::Subnet;
