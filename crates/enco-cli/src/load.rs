@@ -1,0 +1,92 @@
+//! The arguments that say which model to load, and how.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use enco::{Model, Options, Shape, Target};
+
+#[derive(clap::Args)]
+pub(crate) struct Load {
+    /// The model's file
+    pub(crate) model: PathBuf,
+    /// The shape of an input, by position or name, as in 0=1x3x224x224
+    #[arg(long, value_name = "INPUT=SHAPE", value_parser = parse_shape)]
+    shape: Vec<(String, Shape)>,
+    /// The most threads to use [default: one per core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// The instruction set to use
+    #[arg(long, default_value = "auto", value_parser = isa_parser())]
+    pub(crate) isa: std::option::Option<Target>,
+    /// Where to compute
+    #[arg(long, default_value = "cpu", value_parser = ["cpu"])]
+    backend: String,
+}
+
+impl Load {
+    pub(crate) fn load(&self) -> Result<Model> {
+        let mut options = Options::default();
+        if let Some(threads) = self.threads {
+            options = options.threads(threads);
+        }
+        if let Some(isa) = self.isa {
+            options = options.isa(isa);
+        }
+        Ok(Model::load_with(&self.model, &options)?)
+    }
+
+    /// Names the model's file in an error.
+    pub(crate) fn blame<T>(&self, result: enco::Result<T>) -> Result<T> {
+        result.with_context(|| self.model.display().to_string())
+    }
+
+    /// For each input, the shape that `--shape` gives it.
+    pub(crate) fn given_shapes(&self, model: &Model) -> Result<Vec<Option<Shape>>> {
+        let mut shapes = vec![None; model.inputs().len()];
+        for (input, shape) in &self.shape {
+            shapes[position(model, input).context("--shape")?] = Some(shape.clone());
+        }
+        Ok(shapes)
+    }
+
+    /// The shape of each input, from `--shape` or else from the model.
+    pub(crate) fn shapes(&self, model: &Model) -> Result<Vec<Shape>> {
+        let shapes = self.given_shapes(model)?.into_iter().zip(model.inputs()).enumerate();
+        let shapes = shapes.map(|(n, (shape, port))| {
+            shape.map_or_else(|| port.default_shape(), Ok).map_err(|error| {
+                let example = vec!["N"; port.dims.as_ref().map_or(2, Vec::len)].join("x");
+                anyhow!("{}: {error}; fix it with --shape {n}={example}", self.model.display())
+            })
+        });
+        shapes.collect()
+    }
+}
+
+/// The input that has this name, or else this position.
+pub(crate) fn position(model: &Model, input: &str) -> Result<usize> {
+    let ports = model.inputs();
+    match ports.iter().position(|port| port.name == input).or(input.parse().ok().filter(|&n| n < ports.len()))
+    {
+        Some(position) => Ok(position),
+        None => bail!(
+            "there is no input {input:?}, only {:?}",
+            ports.iter().map(|port| &port.name).collect::<Vec<_>>()
+        ),
+    }
+}
+
+fn parse_shape(text: &str) -> Result<(String, Shape)> {
+    let (input, lengths) = text.rsplit_once('=').context("expected INPUT=SHAPE, as in 0=1x3x224x224")?;
+    let lengths =
+        lengths.split(['x', 'X', ',']).filter(|_| !lengths.is_empty()).map(|length| length.trim().parse());
+    let lengths: Vec<usize> =
+        lengths.collect::<Result<_, _>>().context("expected lengths, as in 1x3x224x224")?;
+    Ok((input.to_owned(), Shape::new(lengths)?))
+}
+
+fn isa_parser() -> impl TypedValueParser<Value = Option<Target>> {
+    PossibleValuesParser::new(["auto"].into_iter().chain(Target::ALL.map(Target::name)))
+        .map(|name| Target::ALL.into_iter().find(|target| target.name() == name))
+}

@@ -1,0 +1,63 @@
+//! Why a model or an input is refused.
+
+use std::path::PathBuf;
+
+use neurun_core::Cause;
+
+use crate::Target;
+
+/// The result of this crate's fallible functions.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A refusal. Text from a model is shown escaped.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// This file cannot be loaded.
+    #[error("{}: {cause}", path.display())]
+    #[allow(missing_docs)]
+    File { path: PathBuf, cause: Box<Error> },
+    /// A file cannot be read or written.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// The bytes are no model, or one that is damaged or uses what enco lacks.
+    #[error("{0}")]
+    Import(Cause),
+    /// The caller's names, shapes or tensors do not suit the model.
+    #[error("{0}")]
+    Argument(String),
+    /// The options ask for an instruction set that is not there.
+    #[error("this processor does not have {0}")]
+    Isa(Target),
+    /// The deadline passed, or the run was cancelled. State may be partly updated.
+    #[error("the run was stopped before it finished")]
+    Stopped,
+    /// A node cannot be planned or run.
+    #[error(transparent)]
+    Node(enco_lower::Error),
+}
+
+impl From<enco_lower::Error> for Error {
+    fn from(error: enco_lower::Error) -> Self {
+        use enco_passes::Error::{Input, InputCount};
+        match error {
+            enco_lower::Error::Runtime(neurun_core::Error::Interrupted) => Self::Stopped,
+            enco_lower::Error::Pass(error @ (Input { .. } | InputCount { .. })) => {
+                Self::Argument(error.to_string())
+            }
+            other => Self::Node(other),
+        }
+    }
+}
+
+macro_rules! through_lowering {
+    ($($source:ty),*) => {
+        $(impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                enco_lower::Error::from(error).into()
+            }
+        })*
+    };
+}
+
+through_lowering!(enco_passes::Error, neurun_core::Error, nncc_core::Error);

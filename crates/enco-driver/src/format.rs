@@ -1,0 +1,28 @@
+//! Finds the importer for a file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use coco_ir::Code;
+use nncc_core::Buffer;
+
+use crate::{Error, Result};
+
+/// Reads a whole file into memory of our own, so that later changes to it do not matter.
+pub(crate) fn read(path: &Path) -> Result<Buffer> {
+    let mut file = File::open(path)?;
+    let mut bytes = Buffer::zeroed(usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX))?;
+    file.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Goes by the contents, not the name.
+pub(crate) fn import(bytes: Buffer) -> Result<Code> {
+    #[cfg(feature = "tflite")]
+    if enco_tflite::recognises(&bytes) {
+        return enco_tflite::import(&bytes.into()).map_err(|error| Error::Import(error.into()));
+    }
+    let found = if bytes.is_empty() { "the file is empty" } else { "this is no model" };
+    Err(Error::Import(format!("{found}; expected a TFLite file").into()))
+}

@@ -1,0 +1,95 @@
+//! The tensors that go into a run and come out of it.
+
+use nncc_core::{Blob, Buffer};
+
+use crate::{DType, Element, Error, Result, Shape, Tensor, TensorType};
+
+/// A borrowed, row-major tensor for one of a model's inputs. A quantised input takes its stored integers.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a> {
+    pub(crate) name: Option<&'a str>,
+    pub(crate) dtype: DType,
+    pub(crate) dims: &'a [usize],
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Input<'a> {
+    /// `values` in the shape `dims`.
+    pub fn new<T: Element>(dims: &'a [usize], values: &'a [T]) -> Self {
+        Self::from_bytes(T::DTYPE, dims, bytemuck::cast_slice(values))
+    }
+
+    /// Booleans in the shape `dims`.
+    pub fn booleans(dims: &'a [usize], values: &'a [bool]) -> Self {
+        Self::from_bytes(DType::Bool, dims, bytemuck::cast_slice(values))
+    }
+
+    /// Elements in this machine's byte order, aligned for their type.
+    pub fn from_bytes(dtype: DType, dims: &'a [usize], bytes: &'a [u8]) -> Self {
+        Self { name: None, dtype, dims, bytes }
+    }
+
+    /// Says which input it is for. Those without a name fill the remaining inputs in order.
+    #[must_use]
+    pub fn named(self, name: &'a str) -> Self {
+        Self { name: Some(name), ..self }
+    }
+}
+
+impl<'a> From<&'a Tensor> for Input<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Self::from_bytes(tensor.dtype(), tensor.shape(), tensor.bytes())
+    }
+}
+
+/// A result, which stays in its session until the next run.
+#[derive(Debug)]
+pub struct Output {
+    name: String,
+    ty: TensorType,
+    pub(crate) buffer: Buffer,
+}
+
+impl Output {
+    pub(crate) fn zeroed(name: &str, ty: &TensorType) -> Result<Self> {
+        Ok(Self { name: name.to_owned(), ty: ty.clone(), buffer: Buffer::zeroed(ty.bytes())? })
+    }
+
+    /// Its name in the model.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its element type, quantisation and shape.
+    pub fn ty(&self) -> &TensorType {
+        &self.ty
+    }
+
+    /// Its shape.
+    pub fn shape(&self) -> &Shape {
+        &self.ty.shape
+    }
+
+    /// Its elements as bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    /// Its elements, if they are of type `T`. Booleans are read as `u8`.
+    pub fn values<T: Element>(&self) -> Result<&[T]> {
+        if T::DTYPE != self.ty.dtype && (T::DTYPE, self.ty.dtype) != (DType::U8, DType::Bool) {
+            return Err(Error::Argument(format!(
+                "output {:?} is {}, not {}",
+                self.name,
+                self.ty.dtype,
+                T::DTYPE
+            )));
+        }
+        Ok(bytemuck::cast_slice(&self.buffer))
+    }
+
+    /// A copy that outlives the session.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        Ok(Tensor::new(self.ty.clone(), Blob::copy_of(&self.buffer)?)?)
+    }
+}

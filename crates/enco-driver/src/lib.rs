@@ -1,0 +1,37 @@
+//! Loads a trained model and runs it.
+//!
+//! A [`Model`] is immutable and cheap to clone. Each thread that runs it takes a [`Session`].
+//!
+//! ```
+//! use enco::{Input, Model};
+//!
+//! let model = Model::load("../../tests/models/shapes.tflite")?;
+//! let dims = model.inputs()[0].default_shape()?;
+//! let image = vec![-128i8; dims.count()];
+//!
+//! let mut session = model.session();
+//! let outputs = session.run(&[Input::new(&dims, &image)])?;
+//! assert_eq!(outputs[0].name(), "probabilities");
+//! assert_eq!(outputs[0].values::<i8>()?.len(), 4);
+//! # Ok::<(), enco::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod error;
+mod format;
+mod io;
+mod model;
+mod options;
+mod port;
+mod session;
+
+pub use enco_lower::Routine;
+pub use error::{Error, Result};
+pub use io::{Input, Output};
+pub use model::Model;
+pub use neurun_cpu::Target;
+pub use nncc_core::{DType, Dim, Element, Quant, Shape, Tensor, TensorType};
+pub use options::Options;
+pub use port::Port;
+pub use session::{Canceller, Session};

@@ -1,0 +1,141 @@
+//! A loaded model.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use coco_ir::Code;
+use enco_lower::{Compiler, Function, Routine};
+use neurun_cpu::Cpu;
+use nncc_core::Buffer;
+
+use crate::{Error, Options, Port, Result, Session, Shape, Target, format};
+
+/// A model that is ready to run. Clones share it, and threads may too.
+#[derive(Clone)]
+pub struct Model(pub(crate) Arc<Loaded>);
+
+pub(crate) struct Loaded {
+    /// As the importer gave it, with every tensor that the file names.
+    source: Code,
+    options: Options,
+    cpu: Arc<Cpu>,
+    pub(crate) compiler: Compiler,
+    pub(crate) function: Function,
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+}
+
+impl Model {
+    /// Loads a file with the default options. The file is not needed afterwards.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(path, &Options::default())
+    }
+
+    /// Loads a file.
+    pub fn load_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        let (path, cpu) = (path.as_ref(), Arc::new(options.cpu()?));
+        let load = || Self::prepare(format::import(format::read(path)?)?, options, cpu);
+        load().map_err(|cause| Error::File { path: path.to_owned(), cause: Box::new(cause) })
+    }
+
+    /// Loads a copy of a file's contents.
+    pub fn from_bytes(bytes: &[u8], options: &Options) -> Result<Self> {
+        Self::from_code(format::import(Buffer::copy_of(bytes)?)?, options)
+    }
+
+    /// Takes code from another importer, or from the IR's text form.
+    pub fn from_code(code: Code, options: &Options) -> Result<Self> {
+        code.verify().map_err(|faults| Error::Import(faults.into()))?;
+        Self::prepare(code, options, Arc::new(options.cpu()?))
+    }
+
+    /// The same model with other options.
+    pub fn with_options(&self, options: &Options) -> Result<Self> {
+        Self::prepare(self.0.source.clone(), options, Arc::new(options.cpu()?))
+    }
+
+    /// The same model with these of its tensors, outputs or not, as its outputs.
+    pub fn with_outputs(&self, names: &[impl AsRef<str>]) -> Result<Self> {
+        let (old, mut source) = (&self.0.source.module, self.0.source.clone());
+        let computed = old.region_instrs(old.main()).flat_map(|instr| old[instr].outputs());
+        let ports = old.inputs().iter().chain(old.outputs()).map(|port| (&*port.name, port.object));
+        let objects: HashMap<_, _> =
+            computed.map(|&object| (old[object].name(), object)).chain(ports).collect();
+        source.module.take_outputs(old.main());
+        for name in names.iter().map(AsRef::as_ref) {
+            let missing = || Error::Argument(format!("the model computes no tensor {name:?}"));
+            let object = *objects.get(name).ok_or_else(missing)?;
+            source.module.add_output(old.main(), coco_ir::Port { name: name.to_owned(), object, dims: None });
+        }
+        Self::prepare(source, &self.0.options, self.0.cpu.clone())
+    }
+
+    fn prepare(source: Code, options: &Options, cpu: Arc<Cpu>) -> Result<Self> {
+        let (mut code, compiler) = (source.clone(), options.compiler(cpu.clone()));
+        for (name, value) in &options.frozen {
+            enco_passes::freeze(&mut code, name, value)?;
+        }
+        options.passes.iter().try_for_each(|pass| pass.run(&mut code))?;
+        enco_passes::prepare(&mut code, compiler.evaluator())?;
+        let [inputs, outputs] = [code.module.inputs(), code.module.outputs()]
+            .map(|ports| ports.iter().map(|port| Port::of(&code.module, port)).collect());
+        let (options, function) = (options.clone(), Function::new(code));
+        Ok(Self(Arc::new(Loaded { source, options, cpu, compiler, function, inputs, outputs })))
+    }
+
+    /// A new session, whose state has its first values.
+    pub fn session(&self) -> Session {
+        Session::new(self.clone())
+    }
+
+    /// The name that the file gives it, or empty.
+    pub fn name(&self) -> &str {
+        &self.0.source.module.name
+    }
+
+    /// What else the file says about it.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        &self.0.source.module.metadata
+    }
+
+    /// What it takes, in order.
+    pub fn inputs(&self) -> &[Port] {
+        &self.0.inputs
+    }
+
+    /// What it gives, in order.
+    pub fn outputs(&self) -> &[Port] {
+        &self.0.outputs
+    }
+
+    /// The instruction set that it runs on.
+    pub fn isa(&self) -> Target {
+        self.0.cpu.target()
+    }
+
+    /// The most threads that one run uses.
+    pub fn threads(&self) -> usize {
+        self.0.cpu.threads()
+    }
+
+    /// Its IR, after the passes that need no input shapes.
+    pub fn code(&self) -> &Code {
+        self.0.function.code()
+    }
+
+    /// Plans it for these input shapes, as the first run with them would.
+    pub fn plan(&self, shapes: &[Shape]) -> Result<Arc<Routine>> {
+        Ok(self.0.compiler.routine(&self.0.function, shapes.to_vec())?)
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("inputs", &self.0.inputs)
+            .field("outputs", &self.0.outputs)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,77 @@
+//! The choices that are made when a model is loaded.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use enco_lower::{Backends, Compiler};
+use enco_passes::Pass;
+use neurun_core::Backend;
+use neurun_cpu::{Cpu, Isa};
+
+use crate::{Error, Result, Target, Tensor};
+
+/// How a model is to run. The defaults are the fastest.
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    threads: NonZeroUsize,
+    isa: Option<Target>,
+    cache_bytes: usize,
+    backends: Vec<Arc<dyn Backend>>,
+    pub(crate) passes: Vec<Arc<dyn Pass + Send + Sync>>,
+    pub(crate) frozen: Vec<(String, Tensor)>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (backends, passes, frozen) = Default::default();
+        Self { threads: Cpu::cores(), isa: None, cache_bytes: 16 << 20, backends, passes, frozen }
+    }
+}
+
+impl Options {
+    /// The most threads that one run uses. It never uses more than there are cores.
+    pub fn threads(self, threads: NonZeroUsize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Uses this instruction set rather than the best one.
+    pub fn isa(self, isa: Target) -> Self {
+        Self { isa: Some(isa), ..self }
+    }
+
+    /// The memory for programs that were planned for earlier input shapes: 16 MiB unless set.
+    pub fn cache_bytes(self, cache_bytes: usize) -> Self {
+        Self { cache_bytes, ..self }
+    }
+
+    /// Offers each operation to `backend` before the built-in ones, and after any that were added earlier.
+    pub fn backend(mut self, backend: impl Backend + 'static) -> Self {
+        self.backends.push(Arc::new(backend));
+        self
+    }
+
+    /// Runs `pass` on the imported code, before the built-in passes.
+    pub fn pass(mut self, pass: impl Pass + Send + Sync + 'static) -> Self {
+        self.passes.push(Arc::new(pass));
+        self
+    }
+
+    /// Turns the input `name` into a constant.
+    pub fn set(mut self, name: impl Into<String>, value: Tensor) -> Self {
+        self.frozen.push((name.into(), value));
+        self
+    }
+
+    pub(crate) fn cpu(&self) -> Result<Cpu> {
+        let isa = self.isa.map_or(Ok(Isa::best()), |target| Isa::detect(target).ok_or(Error::Isa(target)))?;
+        Ok(Cpu::new(isa, self.threads))
+    }
+
+    pub(crate) fn compiler(&self, cpu: Arc<Cpu>) -> Compiler {
+        let backends = self.backends.iter().cloned().chain([cpu as _]).collect();
+        // Folded constants must not depend on the machine that folds them.
+        let evaluator = Backends::new(vec![Arc::new(Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN))]);
+        Compiler::new(Backends::new(backends), evaluator, self.cache_bytes)
+    }
+}

@@ -1,0 +1,162 @@
+//! Running a model.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use enco_lower::{Routine, Watch};
+use neurun_core::{Step, Workspace};
+use nncc_core::Blob;
+
+use crate::{Error, Input, Model, Output, Port, Result, Shape, Tensor, TensorType};
+
+/// The memory and the state of one line of runs. While the input shapes stay the same, and no shape depends on
+/// a value, a run allocates nothing.
+pub struct Session {
+    model: Model,
+    workspace: Workspace,
+    /// The shapes of the last run, and the routine for them.
+    current: Option<(Vec<Shape>, Arc<Routine>)>,
+    /// For each of the model's inputs, its position among the caller's.
+    order: Vec<usize>,
+    outputs: Vec<Output>,
+    deadline: Option<Instant>,
+    canceller: Canceller,
+}
+
+/// Stops a session's run from another thread.
+#[derive(Clone, Debug, Default)]
+pub struct Canceller(Arc<AtomicBool>);
+
+impl Canceller {
+    /// Makes the run in progress, or else the next one, end with [`Error::Stopped`] before its next step.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Session {
+    pub(crate) fn new(model: Model) -> Self {
+        let (workspace, order, outputs, canceller) = Default::default();
+        Self { model, workspace, current: None, order, outputs, deadline: None, canceller }
+    }
+
+    /// The model that it runs.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Runs the model once. The inputs may have any shapes that it allows.
+    pub fn run(&mut self, inputs: &[Input<'_>]) -> Result<&[Output]> {
+        self.run_observed(inputs, |_| ())
+    }
+
+    /// As [`run`](Self::run), showing `observer` each step just before it runs.
+    pub fn run_observed(
+        &mut self,
+        inputs: &[Input<'_>],
+        mut observer: impl FnMut(&Step),
+    ) -> Result<&[Output]> {
+        arrange(self.model.inputs(), inputs, &mut self.order)?;
+        self.fit(inputs)?;
+        let Self { model, workspace, current, order, outputs, deadline, canceller } = self;
+        let (shapes, routine) = current.as_ref().expect("the session has just been fitted");
+        let watch: &mut Watch<'_> = &mut |step| {
+            let cancelled = canceller.0.load(Ordering::Relaxed) && canceller.0.swap(false, Ordering::Relaxed);
+            if cancelled || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return ControlFlow::Break(());
+            }
+            step.into_iter().for_each(&mut observer);
+            ControlFlow::Continue(())
+        };
+        let inputs = order.iter().map(|&n| inputs[n]);
+        if let Routine::Static(program) = &**routine {
+            program.run_watched(
+                workspace,
+                inputs.map(|x| x.bytes),
+                outputs.iter_mut().map(|y| &mut *y.buffer),
+                watch,
+            )?;
+            return Ok(outputs);
+        }
+        let owned = |(x, shape): (Input<'_>, &Shape)| {
+            Tensor::new(TensorType::new(x.dtype, shape.clone()), Blob::copy_of(x.bytes)?)
+        };
+        let inputs = inputs.zip(shapes).map(owned).collect::<Result<_, _>>()?;
+        let results = model.0.compiler.run(routine.clone(), workspace, inputs, watch)?;
+        outputs.clear();
+        for (port, result) in model.outputs().iter().zip(results) {
+            outputs.push_mut(Output::zeroed(&port.name, result.ty())?).buffer.copy_from_slice(result.bytes());
+        }
+        Ok(outputs)
+    }
+
+    /// Gives the state its first values again.
+    pub fn reset(&mut self) {
+        self.workspace.reset();
+    }
+
+    /// From this time on, runs end with [`Error::Stopped`] before their next step.
+    pub fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.deadline = deadline;
+    }
+
+    /// A handle for another thread.
+    pub fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    /// Finds the routine for the inputs' shapes, and makes room for its outputs.
+    fn fit(&mut self, inputs: &[Input<'_>]) -> Result<()> {
+        let dims = || self.order.iter().map(|&n| inputs[n].dims);
+        if self.current.as_ref().is_some_and(|(shapes, _)| dims().eq(shapes.iter().map(Shape::dims))) {
+            return Ok(());
+        }
+        let shapes = dims().map(Shape::new).collect::<Result<Vec<_>, _>>()?;
+        let routine = self.model.plan(&shapes)?;
+        if let Routine::Static(program) = &*routine {
+            let outputs = self.model.outputs().iter().zip(program.outputs());
+            self.outputs = outputs.map(|(port, ty)| Output::zeroed(&port.name, ty)).collect::<Result<_>>()?;
+        }
+        self.current = Some((shapes, routine));
+        Ok(())
+    }
+}
+
+/// Finds the caller's input for each port, and checks its type and size.
+fn arrange(ports: &[Port], inputs: &[Input<'_>], order: &mut Vec<usize>) -> Result<()> {
+    const FREE: usize = usize::MAX;
+    let refuse = |fault: String| {
+        let ports: Vec<_> = ports.iter().map(Port::to_string).collect();
+        Err(Error::Argument(format!(
+            "{fault}; the model takes {}",
+            if ports.is_empty() { "none".into() } else { ports.join(", ") }
+        )))
+    };
+    if inputs.len() != ports.len() {
+        return refuse(format!("expected {} inputs, found {}", ports.len(), inputs.len()));
+    }
+    order.clear();
+    order.resize(ports.len(), FREE);
+    for (n, name) in inputs.iter().enumerate().filter_map(|(n, input)| Some((n, input.name?))) {
+        match ports.iter().position(|port| port.name == name) {
+            Some(port) if order[port] == FREE => order[port] = n,
+            Some(_) => return refuse(format!("input {name:?} is given twice")),
+            None => return refuse(format!("there is no input {name:?}")),
+        }
+    }
+    let unnamed = (0..inputs.len()).filter(|&n| inputs[n].name.is_none());
+    order.iter_mut().filter(|n| **n == FREE).zip(unnamed).for_each(|(free, n)| *free = n);
+    for (port, Input { dtype, dims, bytes, .. }) in ports.iter().zip(order.iter().map(|&n| inputs[n])) {
+        let fault = |text: String| Err(Error::Argument(format!("input {:?}: {text}", port.name)));
+        if dtype != port.dtype {
+            let quant = port.quant.as_ref().map(|quant| format!(" ({quant})")).unwrap_or_default();
+            return fault(format!("expected {} elements{quant}, found {dtype}", port.dtype));
+        }
+        if dims.iter().fold(dtype.size(), |size, &dim| size.saturating_mul(dim)) != bytes.len() {
+            return fault(format!("{} elements do not fill the shape {dims:?}", bytes.len() / dtype.size()));
+        }
+    }
+    Ok(())
+}
