@@ -53,7 +53,7 @@ impl From<planus::Error> for Error {
     fn from(error: planus::Error) -> Self {
         let planus::errors::ErrorLocation { type_, method, byte_offset } = error.source_location;
         Self::Damaged(match type_.strip_prefix('[').and_then(|name| name.strip_suffix("Ref]")) {
-            Some(table) => format!("a whole {table} table where byte {byte_offset} or a later one points"),
+            Some(table) => format!("a whole {table} table, listed from byte {byte_offset}"),
             None => format!("the whole field {method} of the {type_} table at byte {byte_offset}"),
         })
     }
