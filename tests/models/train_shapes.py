@@ -128,7 +128,7 @@ def rename_tensors(model: schema.ModelT) -> None:
         name = f"{kind}{seen[kind]}"
         graph.tensors[operator.outputs[0]].name = name
         roles = {"pad": ["amounts"], "mean": ["axes"], "reshape": ["shape"]}.get(kind, ["weights", "bias"])
-        for role, index in zip(roles, operator.inputs[1:]):
+        for role, index in zip(roles, operator.inputs[1:], strict=False):
             if model.buffers[graph.tensors[index].buffer].data is not None:
                 graph.tensors[index].name = f"{name}.{role}"
     graph.tensors[graph.inputs[0]].name = signature.inputs[0].name = "image"
