@@ -1,6 +1,6 @@
 //! Layouts, and how an operation is restated for channels-last storage.
 
-use nncc_core::op::{Conv, FeatureLayout, Pool, Resize, Softmax};
+use nncc_core::op::{Conv, ConvTranspose, FeatureLayout, Pool, ReduceKind, Resize, Softmax};
 use nncc_core::{Op, Operand, Result, Shape, Tensor, TensorType, View};
 
 /// The order in which a tensor's axes lie in memory.
@@ -86,13 +86,20 @@ impl Form {
         let mut form = Self { output: last, ..Self::plain(op, inputs.len()) };
         let mut features = 1;
         match &mut form.op {
-            Op::Conv(Conv { layout, .. }) | Op::Pool(Pool { layout, .. }) => match layout {
+            Op::Conv(Conv { layout, .. })
+            | Op::ConvTranspose(ConvTranspose { conv: Conv { layout, .. }, .. })
+            | Op::Pool(Pool { layout, .. }) => match layout {
                 FeatureLayout::ChannelsFirst => *layout = FeatureLayout::ChannelsLast,
                 FeatureLayout::ChannelsLast => return Ok(None),
             },
-            Op::Unary(_) | Op::Binary(_) | Op::Cast | Op::Requantize(_) => features = inputs.len(),
+            Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Cast | Op::Requantize(_) => {
+                features = inputs.len()
+            }
             Op::Concat(axis) => (*axis, features) = (moved(*axis)?, inputs.len()),
-            Op::Softmax(Softmax { axis, .. }) => *axis = moved(*axis)?,
+            Op::Softmax(Softmax { axis, .. }) | Op::Affine(axis) => *axis = moved(*axis)?,
+            Op::Normalize(normalize) if inputs.len() == 1 && x.axis(normalize.axes[0])? >= 2 => {
+                normalize.axes = [moved(normalize.axes[0])?, moved(normalize.axes[1])?];
+            }
             Op::Resize(Resize { axes, .. }) => {
                 *axes = axes.iter().map(|&axis| moved(axis)).collect::<Result<_>>()?
             }
@@ -106,6 +113,13 @@ impl Form {
             }
             Op::Reduce(reduce) if inputs.len() == 2 => {
                 let mask = reduce.mask(inputs)?;
+                // A position among several axes depends on their order.
+                if matches!(reduce.kind, ReduceKind::ArgMax | ReduceKind::ArgMin)
+                    && mask[1]
+                    && mask[2..].contains(&true)
+                {
+                    return Ok(None);
+                }
                 if !reduce.keep_dims {
                     // The axes that stay are in their plain order only if the channel has nothing to pass.
                     if !mask[1] && mask[2..].contains(&false) {

@@ -24,6 +24,7 @@ impl Selector<'_> {
             Unary::HardSwish => (Function::HardSwish, 2),
             Unary::Sigmoid => (Function::Sigmoid, 12),
             Unary::Tanh => (Function::Tanh, 12),
+            _ => return no_kernel(&[x, y]),
         };
         let kernel = FloatUnary { count: x.count(), tasks: self.vector_tasks(x.count(), cycles), function };
         self.push(kernel, &[x], &[y])?.in_place([0]);
@@ -51,6 +52,7 @@ impl Selector<'_> {
                 BinaryKind::Add => Arithmetic::Add,
                 BinaryKind::Sub => Arithmetic::Sub,
                 BinaryKind::Mul => Arithmetic::Mul,
+                _ => return no_kernel(&[a, b, y]),
             };
             let tasks = self.vector_tasks(y.count(), 3);
             let kernel = FloatBinary { nest, tasks, arithmetic, min: clamp.min, max: clamp.max };
@@ -66,6 +68,7 @@ impl Selector<'_> {
                     (IntegerArithmetic::Sum { a, b, subtract: kind == BinaryKind::Sub }, factor)
                 }
                 BinaryKind::Mul => (IntegerArithmetic::Product, f64::from(left * right / result)),
+                _ => return no_kernel(&[a, b, y]),
             };
             let kernel = IntegerBinary {
                 nest,

@@ -19,6 +19,7 @@ pub(super) fn unary(unary: Unary, x: &Value, y: &Value) -> Result<[u8; 256]> {
         Unary::HardSwish => table(x, y, Clamp::NONE, hard_swish(from, into)?),
         Unary::Sigmoid => real(|x| 1.0 / (1.0 + libm::expf(-x))),
         Unary::Tanh => real(libm::tanhf),
+        _ => super::value::no_kernel(&[x, y]),
     }
 }
 

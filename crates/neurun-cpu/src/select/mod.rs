@@ -47,16 +47,23 @@ impl Selector<'_> {
             Op::Binary(binary) => self.binary(*binary, x, &inputs[1], y),
             Op::Cast => self.cast(x, y),
             Op::Requantize(rounding) => self.requantize(*rounding, x, y),
-            Op::Reduce(reduce) => self.reduce(reduce, inputs, y),
+            Op::Reduce(reduce)
+                if matches!(
+                    reduce.kind,
+                    nncc_core::op::ReduceKind::Sum | nncc_core::op::ReduceKind::Mean
+                ) =>
+            {
+                self.reduce(reduce, inputs, y)
+            }
             Op::Softmax(softmax) => self.softmax(softmax, x, y),
             Op::Concat(axis) => self.concat(*axis, inputs, y),
-            Op::Pad(_) => self.pad(inputs, y),
+            Op::Pad(nncc_core::op::PadMode::Constant) => self.pad(inputs, y),
             Op::Reshape(_) | Op::Transpose | Op::Slice | Op::Part { .. } | Op::View(_) => {
                 let view = op.view(&Value::operands(inputs))?.expect("these operators are views");
                 self.copy_view(x, &view, y)
             }
             Op::Shape => self.shape(x, y),
-            Op::Custom(_) => unreachable!("declined above"),
+            _ => decline!("there is no kernel for it"),
         }
     }
 }

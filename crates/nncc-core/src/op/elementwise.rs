@@ -7,15 +7,65 @@ use super::is_default;
 /// A function of one element. On quantised tensors it maps real values, as LiteRT's reference kernels do.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[allow(missing_docs)]
 pub enum Unary {
     /// ReLU and its bounded forms.
     Clamp(Clamp),
     /// `x * clamp(x + 3, 0, 6) / 6`
     HardSwish,
+    /// `clamp(slope * x + offset, 0, 1)`
+    HardSigmoid {
+        slope: f32,
+        offset: f32,
+    },
+    /// `slope * x` below zero, else `x`.
+    LeakyRelu {
+        slope: f32,
+    },
+    /// `alpha * (exp(x) - 1)` below zero, else `x`.
+    Elu {
+        alpha: f32,
+    },
     /// `1 / (1 + exp(-x))`
     Sigmoid,
-    /// The hyperbolic tangent.
+    /// `x * sigmoid(x)`
+    Swish,
+    /// `log(1 + exp(x))`
+    Softplus,
+    /// `x * (1 + erf(x / sqrt(2))) / 2`
+    Gelu,
+    /// The usual approximation of that by `tanh`.
+    GeluTanh,
+    /// Logical on booleans, and bitwise on integers.
+    Not,
+    /// To the nearest integer, ties to even.
+    Round,
+    Floor,
+    Ceil,
+    Abs,
+    Neg,
+    Sign,
+    Square,
+    Sqrt,
+    Rsqrt,
+    Reciprocal,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Erf,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
     Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
 }
 
 /// A function of two elements of one type, and a clamp on its result.
@@ -35,13 +85,50 @@ impl From<BinaryKind> for Binary {
     }
 }
 
-/// The functions of [`Binary`].
+/// The functions of [`Binary`]. Integers wrap, and dividing them by zero fails the run. Comparisons give booleans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum BinaryKind {
     Add,
     Sub,
     Mul,
+    /// Integers are rounded toward zero.
+    Div,
+    FloorDiv,
+    /// The remainder with the sign of the dividend.
+    Rem,
+    /// The remainder with the sign of the divisor.
+    FloorMod,
+    Pow,
+    /// NaN if either is.
+    Min,
+    /// NaN if either is.
+    Max,
+    SquaredDifference,
+    /// `a * b` where `a` is below zero, else `a`.
+    Prelu,
+    Atan2,
+    /// `log(exp(a) + exp(b))`
+    LogAddExp,
+    Equal,
+    NotEqual,
+    Less,
+    LessEqual,
+    /// Logical on booleans, and bitwise on integers, as are `Or` and `Xor`.
+    And,
+    Or,
+    Xor,
+    /// An amount that is negative or not below the width shifts everything out.
+    ShiftLeft,
+    /// Likewise. It keeps the sign.
+    ShiftRight,
+}
+
+impl BinaryKind {
+    /// Whether it gives booleans.
+    pub fn is_comparison(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual | Self::Less | Self::LessEqual)
+    }
 }
 
 /// Limits real values to a range. NaN passes through.

@@ -10,7 +10,11 @@ use crate::{Result, Shape};
 ///
 /// In either layout the filter is `[output channels, spatial..., input channels of a group]`. The number of
 /// groups follows from that, so a depthwise filter is one whose last axis has length 1. The bias has one
-/// element per output channel; a quantised one is in units of the input's scale times the filter's.
+/// element per output channel; a quantised one is in units of the input's scale times the filter's. An empty
+/// bias stands for none.
+///
+/// With 8-bit inputs and a plain `int32` output it gives the sums themselves: zero points count and scales do
+/// not. Only then may the input's zero point come as a tensor of its type, with one element or one per image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Conv {
@@ -37,22 +41,27 @@ impl Conv {
     }
 
     pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Shape> {
+        let axes = self.axes(inputs.shape(0), inputs.shape(1))?;
+        check_zero_points(inputs, inputs.shape(0)[0])?;
+        self.output(inputs, &axes)
+    }
+
+    pub(super) fn output(&self, inputs: Operands<'_>, axes: &[WindowAxis]) -> Result<Shape> {
         let (x, filter) = (inputs.shape(0), inputs.shape(1));
-        let axes = self.axes(x, filter)?;
         let (channels, depth) = (x[self.layout.channel_axis(x.rank())], filter[filter.rank() - 1]);
         ensure!(
             channels > 0 && channels.is_multiple_of(depth) && filter[0].is_multiple_of(channels / depth),
             "the filter {filter} does not suit an input with {channels} channels"
         );
         check_bias(inputs, filter[0])?;
-        self.layout.output(x, &axes, filter[0])
+        self.layout.output(x, axes, filter[0])
     }
 }
 
 /// NumPy's `matmul`: leading axes broadcast, and a vector is a row on the left or a column on the right.
 ///
 /// A fully connected layer is one whose `b` is a constant. The bias is as for [`Conv`], with one element per
-/// column.
+/// column, and so is the zero point, with one element or one per row of `a`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MatMul {
@@ -81,6 +90,7 @@ impl MatMul {
             "cannot multiply {a} by {b}: inner lengths {a_depth} and {b_depth} differ"
         );
         check_bias(inputs, columns.unwrap_or(1))?;
+        check_zero_points(inputs, a_batch.iter().chain(&rows).product())?;
         let mut dims = Shape::new(a_batch)?.broadcast(&Shape::new(b_batch)?)?.to_vec();
         dims.extend(rows.into_iter().chain(columns));
         Shape::new(dims)
@@ -98,7 +108,22 @@ fn factor(dims: &[usize], depth_first: bool) -> (&[usize], Option<usize>, usize)
 
 fn check_bias(inputs: Operands<'_>, channels: usize) -> Result<()> {
     if let Some(bias) = inputs.get(2) {
-        ensure!(bias.ty.shape.count() == channels, "the bias {} does not suit {channels} channels", bias.ty);
+        ensure!(
+            [0, channels].contains(&bias.ty.shape.count()),
+            "the bias {} does not suit {channels} channels",
+            bias.ty
+        );
+    }
+    Ok(())
+}
+
+fn check_zero_points(inputs: Operands<'_>, most: usize) -> Result<()> {
+    if let Some(points) = inputs.get(3) {
+        ensure!(
+            [1, most].contains(&points.ty.shape.count()),
+            "expected 1 or {most} zero points, found {}",
+            points.ty
+        );
     }
     Ok(())
 }

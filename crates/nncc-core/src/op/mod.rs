@@ -8,34 +8,45 @@
 
 mod custom;
 mod elementwise;
+mod index;
 mod linear;
 mod movement;
 mod operand;
+mod quantize;
+mod rank;
 mod reduce;
 mod resize;
 mod text;
+mod transposed;
 mod window;
 
 pub use custom::{Attribute, Custom};
 pub use elementwise::{Binary, BinaryKind, Clamp, Rounding, Unary};
+pub use index::{Indexing, Scatter};
 pub use linear::{Conv, MatMul};
 pub use movement::{PadMode, Reshape};
 pub use operand::Operand;
-pub use reduce::{Reduce, ReduceKind, Softmax};
+pub use quantize::DynamicQuantize;
+pub use rank::{Suppress, TopK};
+pub use reduce::{Cumulate, Normalize, Reduce, ReduceKind, Softmax};
 pub use resize::{Coordinates, Interpolation, Resize};
 use serde::{Deserialize, Serialize};
+pub use transposed::ConvTranspose;
 pub use window::{FeatureLayout, Padding, Pool, PoolKind, Window, WindowAxis};
 
 use self::operand::Operands;
+use crate::error::ensure;
 use crate::{Result, Shape, View};
 
 /// What an instruction or operation computes. It prints and parses as [RON](https://docs.rs/ron).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub enum Op {
-    /// `(x, filter, [bias])`
+    /// `(x, filter, [bias], [zero point])`
     Conv(Conv),
-    /// `(a, b, [bias])`
+    /// `(x, filter, [bias], [sizes])`
+    ConvTranspose(ConvTranspose),
+    /// `(a, b, [bias], [zero point])`
     MatMul(MatMul),
     /// `(x)`
     Pool(Pool),
@@ -45,6 +56,14 @@ pub enum Op {
     Unary(Unary),
     /// `(a, b)`, broadcast against each other.
     Binary(Binary),
+    /// `(x, scale, shift)`: `x * scale + shift`, where both have one element per index of this axis.
+    Affine(i64),
+    /// `(condition, a, b)`, broadcast against each other: `a` where the condition holds, else `b`.
+    Select,
+    /// `(x)`: the same bits as another element type of the same size.
+    Bitcast,
+    /// `(x) -> (integers, scale, zero point)`
+    DynamicQuantize(DynamicQuantize),
     /// `(x)`: the stored values as the output's element type, whatever their quantisation.
     Cast,
     /// `(x)`: the same real numbers in the output's quantisation. Either side may be float.
@@ -53,6 +72,24 @@ pub enum Op {
     Reduce(Reduce),
     /// `(x)`
     Softmax(Softmax),
+    /// `(x, axis)`
+    Cumulate(Cumulate),
+    /// `(x, [scale], [bias])`
+    Normalize(Normalize),
+    /// `(x, k) -> (values, indices)`
+    TopK(TopK),
+    /// `(boxes, scores, limit, overlap, threshold)`
+    Suppress(Suppress),
+    /// `(x, indices)`
+    Gather(Indexing),
+    /// `(x, indices, updates)`
+    Scatter(Scatter),
+    /// `(start, limit, step)`: the numbers from the start on that are short of the limit.
+    Range,
+    /// `(x, lengths)`: `x` broadcast against a tensor of that shape.
+    Broadcast,
+    /// `(x, repeats)`: `x` repeated along each axis.
+    Tile,
     /// `(parts...)`, joined along this axis.
     Concat(i64),
     /// `(x, amounts, [value])`: `amounts` holds a pair, before and after, for each axis; a negative amount
@@ -83,16 +120,35 @@ impl Op {
         let shape = match self {
             Self::Conv(conv) => conv.infer(inputs)?,
             Self::MatMul(matmul) => matmul.infer(inputs)?,
+            Self::ConvTranspose(conv) => conv.infer(inputs)?,
+            Self::Affine(axis) => {
+                let (x, counts) = (inputs.shape(0), [1, 2].map(|n| inputs.shape(n).count()));
+                ensure!(
+                    counts == [x[x.axis(*axis)?]; 2],
+                    "{counts:?} factors do not suit axis {axis} of {x}"
+                );
+                x.clone()
+            }
+            Self::Select => inputs.shape(0).broadcast(inputs.shape(1))?.broadcast(inputs.shape(2))?,
+            Self::DynamicQuantize(rule) => return rule.infer(inputs),
+            Self::Cumulate(_) => inputs.shape(0).axis(inputs.integer(1)?).map(|_| inputs.shape(0).clone())?,
+            Self::Normalize(normalize) => normalize.infer(inputs)?,
+            Self::TopK(top) => return top.infer(inputs),
+            Self::Suppress(suppress) => suppress.infer(inputs)?,
+            Self::Gather(indexing) => indexing.picked(inputs.shape(0), inputs.shape(1))?,
+            Self::Scatter(scatter) => scatter.infer(inputs)?,
+            Self::Range => movement::range(inputs)?,
+            Self::Tile => movement::tile(inputs)?,
             Self::Pool(pool) => pool.infer(inputs.shape(0))?,
             Self::Resize(resize) => resize.infer(inputs)?,
-            Self::Unary(_) | Self::Cast | Self::Requantize(_) => inputs.shape(0).clone(),
+            Self::Unary(_) | Self::Cast | Self::Bitcast | Self::Requantize(_) => inputs.shape(0).clone(),
             Self::Binary(_) => inputs.shape(0).broadcast(inputs.shape(1))?,
             Self::Reduce(reduce) => reduce.infer(inputs)?,
             Self::Softmax(softmax) => inputs.shape(0).axis(softmax.axis).map(|_| inputs.shape(0).clone())?,
             Self::Concat(axis) => movement::concat(inputs, *axis)?,
             Self::Pad(mode) => mode.infer(inputs)?,
             Self::Reshape(reshape) => reshape.infer(inputs)?,
-            Self::Transpose | Self::Slice | Self::Part { .. } | Self::View(_) => {
+            Self::Transpose | Self::Slice | Self::Part { .. } | Self::Broadcast | Self::View(_) => {
                 Shape::new(self.view(&inputs)?.expect("these operators are views").dims)?
             }
             Self::Shape => Shape::new([inputs.shape(0).rank()])?,
@@ -107,6 +163,7 @@ impl Op {
         Ok(Some(match self {
             Self::Reshape(reshape) => View::dense(&reshape.infer(inputs)?),
             Self::Transpose => movement::transpose(inputs)?,
+            Self::Broadcast => movement::broadcast(inputs)?,
             Self::Slice => movement::slice(inputs)?,
             Self::Part { axis, index, count } => movement::part(inputs, *axis, *index, *count)?,
             Self::View(view) => view.check(inputs.shape(0).count()).map(|()| view.clone())?,
@@ -117,7 +174,10 @@ impl Op {
     /// Whether input `n` is a parameter: one whose value, and not only its shape, planning must know.
     pub fn is_parameter(&self, n: usize) -> bool {
         match self {
-            Self::Pad(_) => n == 1,
+            Self::Pad(_) | Self::Cumulate(_) | Self::TopK(_) | Self::Broadcast | Self::Tile => n == 1,
+            Self::Suppress(_) => n == 2,
+            Self::ConvTranspose(_) => n == 3,
+            Self::Range => true,
             Self::Resize(_) | Self::Reduce(_) | Self::Reshape(_) => n > 0,
             Self::Transpose | Self::Slice | Self::Part { .. } => n > 0,
             _ => false,
@@ -128,6 +188,7 @@ impl Op {
     pub fn clamp_mut(&mut self) -> Option<&mut Clamp> {
         match self {
             Self::Conv(Conv { clamp, .. })
+            | Self::ConvTranspose(ConvTranspose { conv: Conv { clamp, .. }, .. })
             | Self::MatMul(MatMul { clamp, .. })
             | Self::Pool(Pool { clamp, .. })
             | Self::Binary(Binary { clamp, .. }) => Some(clamp),
@@ -139,10 +200,17 @@ impl Op {
     fn arity(&self) -> (usize, usize) {
         match self {
             Self::Pool(_) | Self::Unary(_) | Self::Cast | Self::Requantize(_) => (1, 1),
-            Self::Softmax(_) | Self::View(_) | Self::Shape => (1, 1),
+            Self::Softmax(_) | Self::View(_) | Self::Shape | Self::Bitcast | Self::DynamicQuantize(_) => {
+                (1, 1)
+            }
+            Self::Normalize(_) => (1, 3),
             Self::Reduce(_) | Self::Transpose | Self::Part { .. } => (1, 2),
             Self::Binary(_) | Self::Resize(_) => (2, 2),
-            Self::Conv(_) | Self::MatMul(_) | Self::Pad(_) => (2, 3),
+            Self::Cumulate(_) | Self::TopK(_) | Self::Gather(_) | Self::Broadcast | Self::Tile => (2, 2),
+            Self::Pad(_) => (2, 3),
+            Self::Conv(_) | Self::ConvTranspose(_) | Self::MatMul(_) => (2, 4),
+            Self::Affine(_) | Self::Select | Self::Scatter(_) | Self::Range => (3, 3),
+            Self::Suppress(_) => (5, 5),
             Self::Slice => (3, 5),
             Self::Reshape(reshape) => reshape.arity(),
             Self::Concat(_) => (1, usize::MAX),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Operands;
 use crate::error::ensure;
 use crate::shape::resolve_axis;
-use crate::{MAX_ELEMENTS, Result, Shape, View};
+use crate::{DType, MAX_ELEMENTS, Result, Shape, View};
 
 /// How [`Op::Reshape`](super::Op::Reshape) finds the new shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +82,14 @@ fn reshape(x: &Shape, target: &[i64], copy_zeros: bool) -> Result<Shape> {
 pub enum PadMode {
     /// One value.
     Constant,
+    /// The nearest element.
+    Edge,
+    /// The mirror image, without the element at the edge.
+    Reflect,
+    /// The mirror image, with the element at the edge.
+    Symmetric,
+    /// The elements from the other end.
+    Wrap,
 }
 
 impl PadMode {
@@ -94,6 +102,8 @@ impl PadMode {
             inputs.get(2).is_none_or(|value| value.ty.shape.count() == 1),
             "expected one value to pad with"
         );
+        let hollow = x.iter().zip(amounts.chunks(2)).any(|(&dim, pair)| dim == 0 && pair[0] + pair[1] > 0);
+        ensure!(self == Self::Constant || !hollow, "the shape {x} has no elements to pad with");
         let dims = x.iter().zip(amounts.chunks(2)).map(|(&dim, pair)| dim as i64 + pair[0] + pair[1]);
         Shape::from_signed(&dims.collect::<Vec<_>>())
     }
@@ -109,6 +119,41 @@ pub(super) fn concat(inputs: Operands<'_>, axis: i64) -> Result<Shape> {
         dims[axis] = dims[axis].saturating_add(part[axis]);
     }
     Shape::new(dims)
+}
+
+pub(super) fn broadcast(inputs: Operands<'_>) -> Result<View> {
+    let x = inputs.shape(0);
+    View::broadcast(x, &x.broadcast(&Shape::from_signed(&inputs.integers(1)?)?)?)
+}
+
+pub(super) fn tile(inputs: Operands<'_>) -> Result<Shape> {
+    let (x, repeats) = (inputs.shape(0), Shape::from_signed(&inputs.integers(1)?)?);
+    ensure!(repeats.rank() == x.rank(), "the repeats {repeats} do not suit the shape {x}");
+    Shape::new(
+        x.iter().zip(repeats.iter()).map(|(&dim, &repeat)| dim.saturating_mul(repeat)).collect::<Vec<_>>(),
+    )
+}
+
+pub(super) fn range(inputs: Operands<'_>) -> Result<Shape> {
+    ensure!(
+        (0..3).all(|n| inputs.shape(n).count() == 1),
+        "expected one number each for the start, limit and step"
+    );
+    let dtype = inputs[0].ty.dtype;
+    let (steps, step) = if dtype.is_float() {
+        let number = |n: usize| inputs.value(n).map(|value| value.numbers()[0]);
+        let (start, limit, step) = (number(0)?, number(1)?, number(2)?);
+        let single = dtype != DType::F64;
+        let steps =
+            if single { f64::from((limit - start) as f32 / step as f32) } else { (limit - start) / step };
+        (steps.ceil() as i128, step)
+    } else {
+        let number = |n: usize| inputs.integer(n).map(i128::from);
+        let (start, limit, step) = (number(0)?, number(1)?, number(2)?);
+        ((limit - start + step - step.signum()).checked_div(step).unwrap_or(0), step as f64)
+    };
+    ensure!(step != 0.0, "a range cannot have a step of 0");
+    Shape::new([steps.max(0).try_into().unwrap_or(usize::MAX)])
 }
 
 pub(super) fn transpose(inputs: Operands<'_>) -> Result<View> {

@@ -50,6 +50,11 @@ impl<'a> Operands<'a> {
         self.value(n)?.integers()
     }
 
+    pub(super) fn integer(self, n: usize) -> Result<i64> {
+        ensure!(self.shape(n).count() == 1, "expected one integer as input {n}, found {}", self.0[n].ty);
+        Ok(self.integers(n)?[0])
+    }
+
     pub(super) fn optional_integers(self, n: usize) -> Result<Option<Vec<i64>>> {
         (n < self.len()).then(|| self.integers(n)).transpose()
     }

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Operand, Operands, is_default};
-use crate::{Result, Shape};
+use super::{BinaryKind, Operand, Operands, is_default};
+use crate::error::ensure;
+use crate::{Result, Shape, View};
 
 /// Combines all elements along some axes. An axis may be listed twice; an empty list combines nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +23,13 @@ pub struct Reduce {
 pub enum ReduceKind {
     Sum,
     Mean,
+    Product,
+    /// NaN if any is. On booleans it is "any", as `Min` is "all".
+    Max,
+    Min,
+    /// The position of the first greatest element, among those that are combined.
+    ArgMax,
+    ArgMin,
 }
 
 impl Reduce {
@@ -60,5 +68,46 @@ pub struct Softmax {
 impl Default for Softmax {
     fn default() -> Self {
         Self { axis: -1, beta: 1.0, log: false }
+    }
+}
+
+/// The running total along an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cumulate {
+    /// `Add`, `Mul` or `LogAddExp`.
+    pub kind: BinaryKind,
+    /// Leaves each element out of its own total.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclusive: bool,
+    /// Starts from the end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reverse: bool,
+}
+
+/// `(x - mean) / sqrt(variance + epsilon) * scale + bias`, with the statistics over a run of axes. The scale and
+/// the bias broadcast to `x`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Normalize {
+    /// The first and the last of the axes.
+    pub axes: [i64; 2],
+    /// Added to the variance.
+    pub epsilon: f32,
+    /// Takes the mean as zero, so that `x` is divided by its root mean square.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rms: bool,
+}
+
+impl Normalize {
+    pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Shape> {
+        let x = inputs.shape(0);
+        ensure!(
+            x.axis(self.axes[0])? <= x.axis(self.axes[1])?,
+            "the axes {:?} are in the wrong order",
+            self.axes
+        );
+        inputs[1..].iter().try_for_each(|factor| View::broadcast(&factor.ty.shape, x).map(drop))?;
+        Ok(x.clone())
     }
 }
