@@ -81,3 +81,13 @@ fn joins_pads_and_reductions() {
     check("Reduce(kind: Mean)", &[&[2, 3, 4]], &[&[1, -2]], "[2, 4]");
     check("Reduce(kind: Sum, keep_dims: true)", &[&[2, 3]], &[], "[1, 1]");
 }
+
+#[test]
+fn resizes() {
+    check("Resize(axes: [-1, 1])", &[&[1, 2, 4]], &[&[7, 3]], "[1, 3, 7]");
+    check("Resize(sizing: Scales)", &[&[1, 2, 4]], &[&[1, 3, 2]], "[1, 6, 8]");
+    check("Resize(sizing: Scales)", &[&[4]], &[&[0]], "cannot resize by a scale of 0");
+    check("Resize(sizing: NotLarger)", &[&[2, 4]], &[&[7, 8]], "[4, 8]");
+    check("Resize(sizing: NotSmaller)", &[&[2, 4]], &[&[7, 8]], "[7, 14]");
+    check("Resize()", &[&[2, 4]], &[&[7]], "expected 2 new lengths or scales, found 1");
+}

@@ -40,5 +40,8 @@ fn coordinates(align_corners: bool, half_pixel_centers: bool) -> Result<Coordina
 
 fn resize(node: &mut Node, interpolation: Interpolation, coordinates: Coordinates) -> Result<()> {
     let inputs = [node.input_as_output(0)?, node.input(1)?];
-    node.finish(Op::Resize(Resize { axes: vec![1, 2], interpolation, coordinates }), &inputs)
+    node.finish(
+        Op::Resize(Resize { axes: vec![1, 2], interpolation, coordinates, ..Resize::default() }),
+        &inputs,
+    )
 }

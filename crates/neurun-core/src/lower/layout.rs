@@ -101,6 +101,9 @@ impl Form {
                 normalize.axes = [moved(normalize.axes[0])?, moved(normalize.axes[1])?];
             }
             Op::Resize(Resize { axes, .. }) => {
+                if axes.is_empty() {
+                    axes.extend(0..rank as i64);
+                }
                 *axes = axes.iter().map(|&axis| moved(axis)).collect::<Result<_>>()?
             }
             Op::Pad(_) => {

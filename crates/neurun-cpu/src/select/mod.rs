@@ -11,6 +11,7 @@ mod matmul;
 mod movement;
 mod nest;
 mod pool;
+mod positions;
 mod quant;
 mod reduce;
 mod resize;
@@ -42,7 +43,7 @@ impl Selector<'_> {
             Op::Conv(conv) => self.linear(op, inputs, y, Epilogue::clamp(conv.clamp)),
             Op::MatMul(product) => self.linear(op, inputs, y, Epilogue::clamp(product.clamp)),
             Op::Pool(pool) => self.pool(pool, x, y),
-            Op::Resize(resize) => self.resize(resize, x, y),
+            Op::Resize(resize) => self.resize(resize, inputs, y),
             Op::Unary(function) => self.unary(*function, x, y),
             Op::Binary(binary) => self.binary(*binary, x, &inputs[1], y),
             Op::Cast => self.cast(x, y),

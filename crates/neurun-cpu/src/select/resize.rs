@@ -1,139 +1,117 @@
-//! Resampling. Positions are worked out here, so that kernels only follow tables.
+//! Resampling, one axis at a time.
 
 use neurun_kernels::{Gather, IntegerBilinear, Interpolate};
-use nncc_core::op::{Coordinates, Interpolation, Resize};
-use nncc_core::{DType, Shape};
+use nncc_core::op::{Coordinates, Interpolation, Resize, ResizeAxis, Sizing};
+use nncc_core::{DType, Op, Shape, View};
 
+use super::positions::Line;
 use super::value::no_kernel;
 use super::{Result, Selector, Value};
 
-/// One axis that changes its length.
-#[derive(Clone, Copy)]
-struct Line {
-    coordinates: Coordinates,
-    input: usize,
-    output: usize,
-}
+/// The most entries in the table of one axis.
+const MAX_TABLE: usize = 1 << 26;
 
 impl Selector<'_> {
-    pub(super) fn resize(&mut self, resize: &Resize, x: &Value, y: &Value) -> Result {
-        let linear = resize.interpolation == Interpolation::Linear;
-        let line = |axis: usize| Line {
-            coordinates: resize.coordinates,
-            input: x.shape()[axis],
-            output: y.shape()[axis],
-        };
-        if x.ty.element() != y.ty.element() || (linear && !x.is_bytes() && x.dtype() != DType::F32) {
+    pub(super) fn resize(&mut self, resize: &Resize, inputs: &[Value], y: &Value) -> Result {
+        let (x, nearest) = (&inputs[0], resize.interpolation.is_nearest());
+        if x.ty.element() != y.ty.element() || (!nearest && !x.is_bytes() && x.dtype() != DType::F32) {
             return no_kernel(&[x, y]);
         }
-        if linear && x.is_bytes() {
-            let (&[images, rows, columns, channels], &[same_images, .., same_channels]) =
-                (x.shape().dims(), y.shape().dims())
-            else {
-                decline!("expected images with two spatial axes");
-            };
-            if (images, channels) != (same_images, same_channels) {
-                decline!("only the rows and columns of quantised images can be interpolated");
-            }
-            let signed = x.dtype() == DType::I8;
-            let tables = [line(1).byte_table(signed)?, line(2).byte_table(signed)?];
-            self.push(
-                IntegerBilinear { rows, columns, channels, signed },
-                &[x, &tables[0], &tables[1]],
-                &[y],
-            )?;
-            return Ok(());
+        // ONNX Runtime and PyTorch copy when no length changes, even if a scale is not quite 1.
+        let same = x.shape() == y.shape();
+        let mut lines = resize.resolve(&Value::operands(inputs))?;
+        lines.retain(|line| line.region != [0.0, 1.0] || !(same || line.scale == 1.0));
+        let mut lines: Vec<_> = lines.into_iter().map(|axis| Line { resize, axis }).collect();
+        if lines.iter().any(|line| line.axis.output.saturating_mul(line.taps()) > MAX_TABLE) {
+            decline!("an axis needs over the limit of {MAX_TABLE} weights");
+        }
+        if lines.is_empty() {
+            return self.fill(x, y);
+        }
+        if !nearest && x.is_bytes() {
+            return self.resize_bytes(resize, x, y);
         }
         // Inner axes grow while the tensor is still small, and outer ones shrink first.
-        let mut axes: Vec<_> =
-            (0..x.shape().rank()).filter(|&axis| x.shape()[axis] != y.shape()[axis]).collect();
-        axes.sort_by_key(|&axis| if y.shape()[axis] > x.shape()[axis] { usize::MAX - axis } else { axis });
+        lines.sort_by_key(
+            |Line { axis, .. }| if axis.output > axis.input { usize::MAX - axis.axis } else { axis.axis },
+        );
         let mut from = x.clone();
-        for (n, &axis) in axes.iter().enumerate() {
-            let (line, mut dims) = (line(axis), from.shape().to_vec());
-            let [outer, input, inner] = from.shape().around(axis);
-            dims[axis] = line.output;
-            let into = if n + 1 == axes.len() {
+        for (n, line) in lines.iter().enumerate() {
+            let mut dims = from.shape().to_vec();
+            dims[line.axis.axis] = line.axis.output;
+            let into = if n + 1 == lines.len() {
                 y.clone()
             } else {
                 self.temporary(y.ty.element().shaped(Shape::new(dims)?))
             };
-            if linear {
-                let taps: Vec<_> = (0..line.output).map(|n| line.neighbours(n)).collect();
-                let sources: Vec<_> =
-                    taps.iter().flat_map(|&(low, high, _)| [low as u32, high as u32]).collect();
-                let weights: Vec<_> =
-                    taps.iter().flat_map(|&(_, _, weight)| [1.0 - weight, weight]).collect();
-                let tasks = self.vector_tasks(into.count(), 4);
-                let kernel = Interpolate { outer, input, output: line.output, inner, taps: 2, tasks };
-                self.push(kernel, &[&from, &Value::table(&sources)?, &Value::table(&weights)?], &[&into])?;
-            } else {
-                let sources: Vec<_> =
-                    (0..line.output).map(|n| line.nearest(n, resize.interpolation)).collect();
-                let kernel = Gather { len: input, inner_bytes: inner * x.dtype().size() };
-                self.push(kernel, &[&from, &Value::table(&sources)?], &[&into])?;
-            }
+            self.resize_axis(line, &from, &into)?;
             from = into;
         }
-        if axes.is_empty() { self.fill(x, y) } else { Ok(()) }
-    }
-}
-
-impl Line {
-    /// The lengths whose ratio is the distance between outputs.
-    fn lengths(self) -> (usize, usize) {
-        match self.coordinates {
-            Coordinates::AlignCorners if self.output > 1 => (self.input - 1, self.output - 1),
-            _ => (self.input, self.output),
+        match resize.coordinates {
+            Coordinates::Crop { outside } => self.fill_outside(&lines, outside, y),
+            _ => Ok(()),
         }
     }
 
-    fn ratio(self) -> f32 {
-        self.lengths().0 as f32 / self.lengths().1 as f32
-    }
-
-    fn position(self, n: usize) -> f32 {
-        match self.coordinates {
-            Coordinates::HalfPixel => (n as f32 + 0.5) * self.ratio() - 0.5,
-            Coordinates::Asymmetric | Coordinates::AlignCorners => n as f32 * self.ratio(),
+    fn resize_axis(&mut self, line: &Line<'_>, x: &Value, y: &Value) -> Result {
+        let ([outer, input, inner], output) = (x.shape().around(line.axis.axis), line.axis.output);
+        if line.resize.interpolation.is_nearest() {
+            let sources: Vec<_> = (0..output).map(|n| line.nearest(n) as i64).collect();
+            let kernel = Gather { len: input, inner_bytes: inner * x.dtype().size() };
+            self.push(kernel, &[x, &Value::table(&sources)?], &[y])?;
+        } else {
+            let (sources, weights): (Vec<u32>, Vec<f32>) = (0..output).flat_map(|n| line.weights(n)).unzip();
+            let (taps, tasks) = (line.taps(), self.vector_tasks(y.count(), 2 * line.taps()));
+            let kernel = Interpolate { outer, input, output, inner, taps, tasks };
+            self.push(kernel, &[x, &Value::table(&sources)?, &Value::table(&weights)?], &[y])?;
         }
+        Ok(())
     }
 
-    fn inside(self, position: f32) -> usize {
-        (position as usize).min(self.input - 1)
-    }
-
-    fn nearest(self, n: usize, interpolation: Interpolation) -> i64 {
-        self.inside(match (interpolation, self.coordinates) {
-            (Interpolation::Floor, _) => self.position(n),
-            // Taking a half off and adding it again would round twice.
-            (_, Coordinates::HalfPixel) => (n as f32 + 0.5) * self.ratio(),
-            _ => self.position(n).round(),
-        }) as i64
-    }
-
-    /// The inputs on either side, and the weight of the second.
-    fn neighbours(self, n: usize) -> (usize, usize, f32) {
-        let position = self.position(n);
-        let low = self.inside(position);
-        (low, self.inside(position.ceil()), position - low as f32)
-    }
-
-    /// See [`IntegerBilinear`].
-    fn byte_table(self, signed: bool) -> Result<Value> {
-        let (input, output) = self.lengths();
-        let step = ((1024 * input + output / 2) / output) as i64;
-        let entry = |n: usize| {
-            if !signed {
-                let (low, high, weight) = self.neighbours(n);
-                return [low as i32, high as i32, weight.to_bits() as i32];
-            }
-            let position =
-                n as i64 * step + if self.coordinates == Coordinates::HalfPixel { step / 2 - 512 } else { 0 };
-            let [low, high] =
-                [position, position + 1023].map(|at| (at / 1024).clamp(0, self.input as i64 - 1));
-            [low as i32, high as i32, (position - 1024 * low).clamp(-1024, 1024) as i32]
+    /// LiteRT's bilinear rule, which weighs both axes before it rounds.
+    fn resize_bytes(&mut self, resize: &Resize, x: &Value, y: &Value) -> Result {
+        let (&[images, rows, columns, channels], &[same_images, .., same_channels]) =
+            (x.shape().dims(), y.shape().dims())
+        else {
+            decline!("expected images with two spatial axes");
         };
-        Value::table(&(0..self.output).flat_map(entry).collect::<Vec<_>>())
+        if (images, channels) != (same_images, same_channels) {
+            decline!("only the rows and columns of quantised images can be interpolated");
+        }
+        if (resize.interpolation, resize.sizing, resize.antialias)
+            != (Interpolation::Linear, Sizing::Lengths, false)
+        {
+            decline!("quantised images can only be interpolated by LiteRT's bilinear rule");
+        }
+        let signed = x.dtype() == DType::I8;
+        let table = |axis: usize| {
+            let (input, output) = (x.shape()[axis], y.shape()[axis]);
+            let axis =
+                ResizeAxis { axis, input, output, scale: output as f32 / input as f32, region: [0.0, 1.0] };
+            Value::table(&Line { resize, axis }.byte_table(signed))
+        };
+        self.push(IntegerBilinear { rows, columns, channels, signed }, &[x, &table(1)?, &table(2)?], &[y])?;
+        Ok(())
+    }
+
+    /// Overwrites the outputs whose position lies outside the input.
+    fn fill_outside(&mut self, lines: &[Line<'_>], value: f32, y: &Value) -> Result {
+        let filler = self.apply(&Op::Cast, &[Value::table(&[value])?], y.dtype())?;
+        for line in lines {
+            let (axis, mut start) = (line.axis.axis, 0);
+            let outside: Vec<_> = (0..line.axis.output).map(|n| line.is_outside(n)).collect();
+            for run in outside.chunk_by(bool::eq) {
+                let mut part = View::dense(y.shape());
+                (part.offset, part.dims[axis]) = (start * part.strides[axis] as usize, run.len());
+                if run[0] {
+                    self.copy(
+                        (&filler, &View::broadcast(filler.shape(), &Shape::new(part.dims.clone())?)?),
+                        (y, &part),
+                    )?;
+                }
+                start += run.len();
+            }
+        }
+        Ok(())
     }
 }

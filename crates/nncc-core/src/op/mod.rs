@@ -29,7 +29,7 @@ pub use operand::Operand;
 pub use quantize::DynamicQuantize;
 pub use rank::{Suppress, TopK};
 pub use reduce::{Cumulate, Normalize, Reduce, ReduceKind, Softmax};
-pub use resize::{Coordinates, Interpolation, Resize};
+pub use resize::{Coordinates, Interpolation, Resize, ResizeAxis, Sizing};
 use serde::{Deserialize, Serialize};
 pub use transposed::ConvTranspose;
 pub use window::{FeatureLayout, Padding, Pool, PoolKind, Window, WindowAxis};
@@ -50,7 +50,7 @@ pub enum Op {
     MatMul(MatMul),
     /// `(x)`
     Pool(Pool),
-    /// `(x, sizes)`
+    /// `(x, sizes, [region])`
     Resize(Resize),
     /// `(x)`
     Unary(Unary),
@@ -205,9 +205,9 @@ impl Op {
             }
             Self::Normalize(_) => (1, 3),
             Self::Reduce(_) | Self::Transpose | Self::Part { .. } => (1, 2),
-            Self::Binary(_) | Self::Resize(_) => (2, 2),
+            Self::Binary(_) => (2, 2),
             Self::Cumulate(_) | Self::TopK(_) | Self::Gather(_) | Self::Broadcast | Self::Tile => (2, 2),
-            Self::Pad(_) => (2, 3),
+            Self::Pad(_) | Self::Resize(_) => (2, 3),
             Self::Conv(_) | Self::ConvTranspose(_) | Self::MatMul(_) => (2, 4),
             Self::Affine(_) | Self::Select | Self::Scatter(_) | Self::Range => (3, 3),
             Self::Suppress(_) => (5, 5),

@@ -220,7 +220,7 @@ pub(super) fn part(inputs: Operands<'_>, axis: i64, index: usize, count: usize) 
     Ok(view)
 }
 
-fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+pub(super) fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
     let mut resolved = Vec::new();
     for &axis in axes {
         let axis = resolve_axis(axis, rank)?;
