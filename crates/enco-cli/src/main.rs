@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod compile;
 mod inputs;
 mod inspect;
 mod load;
@@ -23,6 +24,8 @@ enum Command {
     Run(run::Run),
     /// Times a model
     Bench(bench::Bench),
+    /// Compiles a model into a library
+    Compile(compile::Compile),
     /// Describes a model
     Inspect(inspect::Inspect),
 }
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(run) => run.execute(out),
         Command::Bench(bench) => bench.execute(out),
+        Command::Compile(compile) => compile.execute(out),
         Command::Inspect(inspect) => inspect.execute(out),
     };
     match outcome {

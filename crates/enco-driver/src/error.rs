@@ -35,6 +35,13 @@ pub enum Error {
     /// A node cannot be planned or run.
     #[error(transparent)]
     Node(enco_lower::Error),
+    /// A library needs every shape ahead, and this node's are not known.
+    #[error(transparent)]
+    Dynamic(enco_lower::Error),
+    /// A library cannot be made or written.
+    #[cfg(feature = "compile")]
+    #[error(transparent)]
+    Compile(#[from] enco_codegen::Error),
 }
 
 impl From<enco_lower::Error> for Error {
@@ -45,6 +52,7 @@ impl From<enco_lower::Error> for Error {
             enco_lower::Error::Pass(error @ (Input { .. } | InputCount { .. })) => {
                 Self::Argument(error.to_string())
             }
+            enco_lower::Error::Dynamic(_) => Self::Dynamic(error),
             other => Self::Node(other),
         }
     }

@@ -18,6 +18,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "compile")]
+mod compile;
 mod error;
 mod format;
 mod io;
@@ -26,6 +28,10 @@ mod options;
 mod port;
 mod session;
 
+#[cfg(feature = "compile")]
+pub use compile::{Compile, Emit};
+#[cfg(feature = "compile")]
+pub use enco_codegen::{Files, Flash, Generated, Name, Optimize, Ram};
 pub use enco_lower::Routine;
 pub use error::{Error, Result};
 pub use io::{Input, Output};

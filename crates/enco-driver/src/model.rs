@@ -19,7 +19,7 @@ pub struct Model(pub(crate) Arc<Loaded>);
 pub(crate) struct Loaded {
     /// As the importer gave it, with every tensor that the file names.
     source: Code,
-    options: Options,
+    pub(crate) options: Options,
     cpu: Arc<Cpu>,
     pub(crate) compiler: Compiler,
     pub(crate) function: Function,

@@ -125,7 +125,7 @@ impl Session {
 }
 
 /// Finds the caller's input for each port, and checks its type and size.
-fn arrange(ports: &[Port], inputs: &[Input<'_>], order: &mut Vec<usize>) -> Result<()> {
+pub(crate) fn arrange(ports: &[Port], inputs: &[Input<'_>], order: &mut Vec<usize>) -> Result<()> {
     const FREE: usize = usize::MAX;
     let refuse = |fault: String| {
         let ports: Vec<_> = ports.iter().map(Port::to_string).collect();

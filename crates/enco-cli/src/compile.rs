@@ -1,0 +1,138 @@
+//! `enco compile`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use enco::{Error, Flash, Generated, Name, Optimize, Options};
+
+use crate::inputs::{InputFiles, Inputs};
+use crate::load::Load;
+use crate::npy;
+
+#[derive(clap::Args)]
+#[command(mut_arg("inputs", |inputs| inputs.requires("self_test")))]
+pub(crate) struct Compile {
+    #[command(flatten)]
+    load: Load,
+    /// The form of the library
+    #[arg(long)]
+    emit: Emit,
+    /// The name of the crate, or the prefix of the C symbols [default: after the model's file]
+    #[arg(long)]
+    name: Option<Name>,
+    /// The folder for the library
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// A Rust target, as in thumbv7em-none-eabihf [default: this machine]
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    /// A processor, as in cortex-m4 or x86-64-v3 [default: this machine's, or the target's baseline]
+    #[arg(long)]
+    cpu: Option<String>,
+    /// What to build a C library for [default: size on bare metal, else speed]
+    #[arg(long, value_name = "GOAL")]
+    optimize: Option<Goal>,
+    /// Turns an input into a constant from a .npy file
+    #[arg(long, value_name = "NAME=FILE", value_parser = parse_constant)]
+    set: Vec<(String, PathBuf)>,
+    /// Fails if scratch, state, inputs and outputs take more, as in 65536, 64k or 1M
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
+    max_ram: Option<usize>,
+    /// Adds a function that checks the device against this machine, on the inputs of -i or else on noise
+    #[arg(long)]
+    self_test: bool,
+    #[command(flatten)]
+    inputs: InputFiles,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Emit {
+    /// A no_std crate
+    Rust,
+    /// A header and a static library
+    C,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Goal {
+    Speed,
+    Size,
+}
+
+impl Compile {
+    pub(crate) fn execute(mut self, out: &mut dyn Write) -> Result<()> {
+        // This machine need not have the device's instruction set.
+        let isa = self.load.isa.take();
+        let mut model = self.load.load()?;
+        if !self.set.is_empty() {
+            let options = self.set.iter().try_fold(Options::default(), |options, (name, path)| {
+                npy::read(path)
+                    .map(|value| options.set(name, value))
+                    .with_context(|| path.display().to_string())
+            })?;
+            model = self.load.blame(model.with_options(&options))?;
+        }
+        let shapes = self.inputs.is_empty().then(|| self.load.shapes(&model)).transpose()?;
+        let inputs = self.self_test.then(|| match &shapes {
+            Some(shapes) => Inputs::made_up(&model, shapes.clone()),
+            None => self.inputs.read(&self.load, &model),
+        });
+        let inputs = inputs.transpose()?;
+        let inputs = inputs.as_ref().map(Inputs::borrow);
+
+        let stem = self.load.model.file_stem().unwrap_or_default().to_string_lossy();
+        let name = self.name.unwrap_or_else(|| Name::like(&stem)).to_string();
+        let emit = match self.emit {
+            Emit::Rust => enco::Emit::Rust,
+            Emit::C => enco::Emit::C,
+        };
+        let mut request = enco::Compile::new(emit, &name);
+        (request.target, request.cpu, request.isa) = (self.target.as_deref(), self.cpu.as_deref(), isa);
+        (request.shapes, request.self_test, request.max_ram) =
+            (shapes.as_deref(), inputs.as_deref(), self.max_ram);
+        request.optimize = self.optimize.map(|goal| match goal {
+            Goal::Speed => Optimize::Speed,
+            Goal::Size => Optimize::Size,
+        });
+        request.progress = |line| drop(writeln!(io::stderr(), "{line}"));
+
+        let library = match model.compile(&request) {
+            Err(error @ Error::Dynamic(_)) => bail!(
+                "{}: {error}; if they come from an input, make that a constant with --set NAME=FILE.npy",
+                self.load.model.display()
+            ),
+            outcome => self.load.blame(outcome)?,
+        };
+        library.files.write(&self.output)?;
+        Ok(report(&library, out)?)
+    }
+}
+
+fn report(library: &Generated, out: &mut dyn Write) -> io::Result<()> {
+    let Flash { weights, self_test, code } = library.flash;
+    writeln!(out, "RAM        {}\nweights    {weights} bytes", library.ram)?;
+    if self_test > 0 {
+        writeln!(out, "self-test  {self_test} bytes")?;
+    }
+    match code {
+        Some(code) => writeln!(out, "code       {code} bytes"),
+        None => writeln!(out, "code       not linked yet; --emit c measures it for ELF targets"),
+    }
+}
+
+fn parse_constant(text: &str) -> Result<(String, PathBuf)> {
+    let (name, path) = text.split_once('=').context("expected NAME=FILE")?;
+    Ok((name.to_owned(), path.into()))
+}
+
+fn parse_bytes(text: &str) -> Result<usize> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = match &*text[number.len()..].to_lowercase() {
+        "" | "b" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        _ => bail!("expected bytes, as in 65536, 64k or 1M"),
+    };
+    Ok(number.trim().parse::<usize>()?.saturating_mul(unit))
+}

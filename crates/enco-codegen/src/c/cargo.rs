@@ -1,0 +1,121 @@
+//! Builds the Rust source with Cargo, in a cached package where the kernels stay built.
+
+use std::env;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::error::at;
+use crate::files::replace;
+use crate::platform::Cfg;
+use crate::rust::kernels;
+use crate::{Error, Files, Optimize, Platform, Result, tool};
+
+/// Every model is built under one name, so that it finds the kernels of the last.
+const PACKAGE: &str = "model";
+
+/// The cached package for one platform, which no other process uses while this value lives.
+pub(super) struct Build<'a> {
+    platform: &'a Platform,
+    pub(super) cfg: Cfg,
+    triple: String,
+    folder: PathBuf,
+    flags: Vec<String>,
+    _lock: File,
+}
+
+impl<'a> Build<'a> {
+    pub(super) fn open(platform: &'a Platform, optimize: Option<Optimize>) -> Result<Self> {
+        let toolchain = tool::output(Command::new("cargo").arg("--version"))?;
+        let triple =
+            platform.triple.clone().map_or_else(|| tool::output(&mut platform.rustc("host-tuple")), Ok)?;
+        let cfg = platform.cfg()?;
+        let optimize = optimize.unwrap_or(if cfg.is_bare_metal() { Optimize::Size } else { Optimize::Speed });
+        // Under an operating system only the kernels go beyond the baseline, so `init` can check for all they use.
+        let cpu = platform.cpu.iter().filter(|_| cfg.is_bare_metal() || cfg.has("family", "wasm"));
+        let flags: Vec<_> = cpu.map(|cpu| format!("-Ctarget-cpu={cpu}")).collect();
+
+        let mut fixed = Files::new("build");
+        fixed.add("Cargo.toml", manifest(&cfg, optimize));
+        kernels::copy(PACKAGE, platform.kernels(), &mut fixed);
+        let (fixed, mut key) = (fixed.iter().collect::<Vec<_>>(), DefaultHasher::new());
+        (&fixed, &flags, toolchain).hash(&mut key);
+        let folder = cache()?.join(format!("{triple}-{:016x}", key.finish()));
+
+        fs::create_dir_all(&folder).map_err(at(&folder))?;
+        let lock = File::create(folder.join("lock")).and_then(|lock| lock.lock().map(|()| lock));
+        let lock = lock.map_err(at(&folder))?;
+        let missing = fixed.into_iter().filter(|(path, _)| !folder.join(path).exists());
+        replace(&folder, &missing.collect::<Vec<_>>())?;
+        Ok(Self { platform, cfg, triple, folder, flags, _lock: lock })
+    }
+
+    /// Builds `sources`, and lends the static library to `take`. Nothing of the model stays in the cache.
+    pub(super) fn run<T>(
+        &self,
+        sources: &Files,
+        progress: &mut dyn FnMut(&str),
+        take: impl FnOnce(&Path) -> Result<T>,
+    ) -> Result<T> {
+        replace(&self.folder, &sources.iter().collect::<Vec<_>>())?;
+        let built =
+            tool::watched(&mut self.cargo("build"), |line| match line.split(' ').collect::<Vec<_>>()[..] {
+                ["Compiling", PACKAGE, ..] => progress("building the model"),
+                ["Compiling", name, ..] if name.starts_with(PACKAGE) => {
+                    progress("building the kernels, which later models for this target will reuse");
+                }
+                ["Compiling", name, ..] => progress(&format!("building {name}")),
+                ["Updating" | "Downloading" | "Blocking", ..] => progress(&line.to_lowercase()),
+                _ => {}
+            });
+        let file =
+            if self.cfg.has("env", "msvc") { format!("{PACKAGE}.lib") } else { format!("lib{PACKAGE}.a") };
+        let archive = self.folder.join("target").join(&self.triple).join("release").join(file);
+        let taken = built.map_err(|error| self.explain(error)).and_then(|()| take(&archive));
+        let cleaned = tool::output(self.cargo("clean").args(["--package", PACKAGE]));
+        fs::remove_dir_all(self.folder.join("src")).map_err(at(&self.folder))?;
+        taken.and_then(|taken| cleaned.map(|_| taken))
+    }
+
+    fn cargo(&self, verb: &str) -> Command {
+        let mut cargo = Command::new("cargo");
+        cargo.args([verb, "--release", "--color=never", "--target", &self.triple]);
+        cargo.arg("--manifest-path").arg(self.folder.join("Cargo.toml"));
+        cargo.arg("--target-dir").arg(self.folder.join("target"));
+        // This outranks flags from the environment and from Cargo's settings, which are not meant for us.
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", self.flags.join("\x1f"));
+        cargo
+    }
+
+    /// The target is not looked for beforehand, since Cargo may be set up to build its standard library.
+    fn explain(&self, error: Error) -> Error {
+        let lacks_core = matches!(&error, Error::Tool { output, .. } if output.contains("E0463"));
+        match tool::output(&mut self.platform.rustc("target-libdir")) {
+            Ok(folder) if lacks_core && !Path::new(&folder).exists() => {
+                Error::MissingTarget(self.triple.clone())
+            }
+            _ => error,
+        }
+    }
+}
+
+fn cache() -> Result<PathBuf> {
+    let folder =
+        env::var_os("ENCO_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("enco")));
+    folder.ok_or_else(|| Error::Argument("set ENCO_CACHE to a folder in which to build".into()))
+}
+
+fn manifest(cfg: &Cfg, optimize: Optimize) -> String {
+    // Link-time optimisation compiles the kernels again for each model. It saves flash but no time, and it is the
+    // only way to hide symbols where the archive cannot be sealed.
+    let lto = optimize == Optimize::Size || cfg.is_bare_metal() || !cfg.is_elf();
+    let mut text = kernels::manifest(PACKAGE);
+    put!(text, "\n[workspace]\n\n[lib]\ncrate-type = [\"staticlib\"]\n\n[lints.rust]\nwarnings = \"allow\"");
+    put!(text, "\n[profile.release]\npanic = \"abort\"\nlto = {lto}");
+    put!(text, "opt-level = {}", if optimize == Optimize::Size { "\"s\"" } else { "3" });
+    if lto {
+        put!(text, "codegen-units = 1");
+    }
+    text
+}

@@ -1,0 +1,72 @@
+//! The memory that a library takes on its device.
+
+use std::fmt;
+
+use neurun_core::Program;
+use nncc_core::{ALIGN, TensorType};
+
+use crate::{Error, Result, peak};
+
+/// The bytes that the caller provides. Only the stack comes on top.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ram {
+    /// Working memory, which is free between runs.
+    pub scratch: usize,
+    /// What is kept from run to run.
+    pub state: usize,
+    /// All input buffers.
+    pub inputs: usize,
+    /// All output buffers.
+    pub outputs: usize,
+}
+
+impl Ram {
+    /// What `program` needs.
+    pub fn of(program: &Program) -> Self {
+        let total = |types: &[TensorType]| types.iter().map(TensorType::bytes).sum();
+        Self {
+            // C has no empty arrays, and `aligned_alloc` wants a multiple of the alignment.
+            scratch: program.arena_bytes().max(1).next_multiple_of(ALIGN),
+            state: program.state_bytes().next_multiple_of(ALIGN),
+            inputs: total(program.inputs()),
+            outputs: total(program.outputs()),
+        }
+    }
+
+    /// Refuses a program that needs more than `limit`, and lists what is alive when it needs most.
+    pub fn limit(program: &Program, limit: usize) -> Result<()> {
+        let ram = Self::of(program);
+        if ram.total() <= limit {
+            return Ok(());
+        }
+        let detail = format!("\n  {}{}", ram.parts(), peak::describe(program));
+        Err(Error::Ram { needed: ram.total(), limit, detail })
+    }
+
+    /// The sum.
+    pub fn total(&self) -> usize {
+        self.scratch + self.state + self.inputs + self.outputs
+    }
+
+    fn parts(&self) -> String {
+        let Self { scratch, state, inputs, outputs } = self;
+        format!("{scratch} of scratch, {state} of state, {inputs} of inputs, {outputs} of outputs")
+    }
+}
+
+impl fmt::Display for Ram {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes: {}", self.total(), self.parts())
+    }
+}
+
+/// The read-only bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flash {
+    /// Packed weights and tables.
+    pub weights: usize,
+    /// The self-test's inputs and answers. A linker drops them if nothing calls it.
+    pub self_test: usize,
+    /// All else, which is known once it is linked: machine code and the steps' parameters.
+    pub code: Option<usize>,
+}

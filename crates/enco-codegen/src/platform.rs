@@ -1,0 +1,133 @@
+//! The machine that a library is for.
+
+use std::fmt;
+use std::process::Command;
+
+use neurun_cpu::{Isa, Target};
+
+use crate::{Error, Result, tool};
+
+/// A Rust target, a processor, and the kernels that suit them.
+#[derive(Clone, Debug)]
+pub struct Platform {
+    pub(crate) triple: Option<String>,
+    pub(crate) cpu: Option<String>,
+    kernels: Target,
+}
+
+/// What to favour when the code is built.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Optimize {
+    Speed,
+    Size,
+}
+
+impl Platform {
+    /// Without `triple` it is this machine, and without `cpu` that one's processor or the target's baseline.
+    /// `kernels` overrides the choice that follows from them. Only `triple` and `cpu` need rustc.
+    pub fn new(triple: Option<&str>, cpu: Option<&str>, kernels: Option<Target>) -> Result<Self> {
+        let (triple, cpu) = (triple.map(str::to_owned), cpu.map(str::to_owned));
+        let mut platform = Self { triple, cpu, kernels: kernels.unwrap_or(Isa::best().target()) };
+        if platform.triple.is_some() || platform.cpu.is_some() {
+            platform.check_names()?;
+            platform.kernels = choose_kernels(&platform.cfg()?, kernels)?;
+        }
+        Ok(platform)
+    }
+
+    /// The instruction set to plan for.
+    pub fn kernels(&self) -> Target {
+        self.kernels
+    }
+
+    pub(crate) fn cfg(&self) -> Result<Cfg> {
+        let cpu = self.cpu.iter().map(|cpu| format!("-Ctarget-cpu={cpu}"));
+        tool::output(self.rustc("cfg").args(cpu)).map(Cfg)
+    }
+
+    /// The command that asks rustc about the target.
+    pub(crate) fn rustc(&self, question: &str) -> Command {
+        let mut rustc = Command::new("rustc");
+        rustc.args(["--print", question]).args(self.triple.iter().map(|triple| format!("--target={triple}")));
+        rustc
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let check = |name: &str, list: &mut Command| {
+            if tool::output(list)?.lines().any(|line| line.split_whitespace().next() == Some(name)) {
+                return Ok(());
+            }
+            let words: Vec<_> = list.get_args().map(|word| word.to_string_lossy()).collect();
+            Err(Error::Argument(format!("Rust does not know {name:?}; see `rustc {}`", words.join(" "))))
+        };
+        let targets = || Self { triple: None, ..self.clone() }.rustc("target-list");
+        self.triple.iter().try_for_each(|triple| check(triple, &mut targets()))?;
+        self.cpu.iter().try_for_each(|cpu| check(cpu, &mut self.rustc("target-cpus")))
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.triple.as_deref().unwrap_or("this machine"))?;
+        self.cpu.iter().try_for_each(|cpu| write!(f, " ({cpu})"))?;
+        write!(f, ", with the {} kernels", self.kernels)
+    }
+}
+
+/// The best kernels that the processor can run, or the wanted ones if they are of its architecture.
+fn choose_kernels(cfg: &Cfg, wanted: Option<Target>) -> Result<Target> {
+    let suits = |kernels: &Target| {
+        let (arch, features) = match kernels {
+            Target::Portable => return true,
+            Target::Avx2 => ("x86_64", "avx2 fma f16c"),
+            Target::Avx512 => ("x86_64", "avx512f avx512bw avx512dq avx512vl avx512vnni"),
+        };
+        let present = wanted.is_some() || features.split(' ').all(|feature| cfg.has("feature", feature));
+        present && cfg.has("arch", arch)
+    };
+    let mut choices =
+        Target::ALL.into_iter().filter(|&kernels| wanted.is_none_or(|wanted| wanted == kernels));
+    choices.find(suits).ok_or_else(|| Error::Argument("that instruction set is not this target's".into()))
+}
+
+/// What `rustc --print cfg` says.
+pub(crate) struct Cfg(String);
+
+impl Cfg {
+    /// Whether `target_KEY` has this value.
+    pub(crate) fn has(&self, key: &str, value: &str) -> bool {
+        let wanted = format!("target_{key}={value:?}");
+        self.0.lines().any(|line| line == wanted)
+    }
+
+    pub(crate) fn is_bare_metal(&self) -> bool {
+        self.has("os", "none")
+    }
+
+    pub(crate) fn is_elf(&self) -> bool {
+        let others = [("vendor", "apple"), ("family", "windows"), ("family", "wasm"), ("os", "uefi")];
+        !others.iter().any(|(key, value)| self.has(key, value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernels_follow_the_processor() {
+        let x86 = Some("x86_64-unknown-linux-gnu");
+        let kernels =
+            |triple, cpu, wanted| Platform::new(triple, cpu, wanted).map(|found| found.kernels).ok();
+        assert_eq!(kernels(x86, None, None), Some(Target::Portable));
+        assert_eq!(kernels(x86, None, Some(Target::Avx512)), Some(Target::Avx512));
+        assert_eq!(kernels(x86, Some("haswell"), None), Some(Target::Avx2));
+        assert_eq!(kernels(x86, Some("skylake-avx512"), None), Some(Target::Avx2));
+        assert_eq!(kernels(x86, Some("znver4"), None), Some(Target::Avx512));
+        assert_eq!(kernels(Some("thumbv6m-none-eabi"), Some("cortex-m0"), None), Some(Target::Portable));
+        assert_eq!(kernels(Some("thumbv6m-none-eabi"), None, Some(Target::Avx2)), None);
+        assert_eq!(kernels(x86, Some("cortex-m0"), None), None);
+        assert_eq!(kernels(Some("abacus"), None, None), None);
+    }
+}

@@ -1,0 +1,29 @@
+//! Constant bytes, in one block of read-only memory.
+
+use std::ops::Range;
+
+use enco_passes::GlobalData;
+use neurun_cpu::Target;
+use nncc_core::{ALIGN, Blob, BlobKey};
+
+use crate::Result;
+
+pub(super) struct Data(GlobalData<BlobKey>);
+
+impl Data {
+    pub(super) fn new<'a>(blobs: impl Iterator<Item = &'a Blob>, kernels: Target) -> Result<Self> {
+        // Portable kernels read single elements, and on their devices flash is too scarce for more padding.
+        let align = if kernels == Target::Portable { size_of::<u64>() } else { ALIGN };
+        Ok(Self(GlobalData::lay_out(blobs.map(|blob| (blob.key(), blob.clone())), align)?))
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.0.blob
+    }
+
+    /// Where one of the blobs lies.
+    pub(super) fn range(&self, blob: &Blob) -> Range<usize> {
+        let start = self.0.offsets[&blob.key()];
+        start..start + blob.len()
+    }
+}

@@ -1,0 +1,36 @@
+//! The copy of the kernels that a generated crate carries, and the manifests of the two.
+
+use include_dir::Dir;
+use neurun_cpu::Target;
+
+use crate::Files;
+use crate::library::NOTICE;
+
+/// The manifest of the crate `name`.
+pub(crate) fn manifest(name: &str) -> String {
+    // The copy is named after its model, or Cargo would refuse two models in one program.
+    let kernels = format!(r#"neurun-kernels = {{ package = "{name}-kernels", path = "kernels" }}"#);
+    format!("{}\n[dependencies]\n{kernels}\n", package(name))
+}
+
+/// Adds the folder `kernels`, with only one instruction set enabled beside the portable one.
+pub(crate) fn copy(name: &str, kernels: Target, files: &mut Files) {
+    let features = format!("[features]\ndefault = [\"{kernels}\"]\n{kernels} = []\n");
+    let rest = include_str!("../../templates/kernels.toml");
+    files.add("kernels/Cargo.toml", format!("{}\n{features}\n{rest}", package(&format!("{name}-kernels"))));
+    add_sources(&neurun_kernels::SOURCES, files);
+}
+
+fn add_sources(folder: &Dir<'_>, files: &mut Files) {
+    for file in folder.files().filter(|file| file.path().extension().is_some_and(|end| end == "rs")) {
+        files.add(format!("kernels/src/{}", file.path().display()), file.contents());
+    }
+    folder.dirs().for_each(|inner| add_sources(inner, files));
+}
+
+fn package(name: &str) -> String {
+    let mut text = format!("# {NOTICE}\n\n[package]\nname = \"{name}\"\n");
+    put!(text, "version = \"{}\"\nedition = \"2024\"", env!("CARGO_PKG_VERSION"));
+    put!(text, "rust-version = \"{}\"", env!("CARGO_PKG_RUST_VERSION"));
+    text
+}

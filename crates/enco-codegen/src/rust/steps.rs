@@ -1,0 +1,147 @@
+//! The program as functions: one that resets the state, one for the control flow, and one for each kernel call.
+
+use std::any::Any;
+
+use neurun_core::{Action, Location, Stage, Step};
+use neurun_cpu::Call;
+use nncc_core::Blob;
+
+use super::literal::{bracketed, literal};
+use super::{Data, indent};
+use crate::{Error, Library, Result};
+
+/// Every constant that the printed code reads.
+pub(super) fn weights(library: &Library) -> Result<Data> {
+    let mut locations = Vec::new();
+    reads(library.program.stages(), &mut locations);
+    let constants = locations.into_iter().filter_map(|location| match location {
+        Location::Constant(bytes) => Some(bytes),
+        _ => None,
+    });
+    let first_values = library.program.state().iter().map(|(_, value)| value.bytes());
+    Data::new(constants.chain(first_values.filter(|bytes| filler(bytes).is_none())), library.kernels)
+}
+
+fn reads<'a>(stages: &'a [Stage], found: &mut Vec<&'a Location>) {
+    for stage in stages {
+        match stage {
+            Stage::Steps(steps) => found.extend(steps.iter().flat_map(|step| &step.inputs)),
+            Stage::If { condition, then, otherwise } => {
+                found.push(condition);
+                [then, otherwise].into_iter().for_each(|side| reads(side, found));
+            }
+            Stage::Loop { limit, condition, body, .. } => {
+                found.extend([limit, condition]);
+                reads(body, found);
+            }
+            Stage::Stack { counter, row, .. } => found.extend([counter, row]),
+        }
+    }
+}
+
+/// The byte that `bytes` repeats, if it has only one.
+fn filler(bytes: &Blob) -> Option<u8> {
+    let first = bytes.first().copied().unwrap_or(0);
+    bytes.iter().all(|&byte| byte == first).then_some(first)
+}
+
+pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
+    let program = &library.program;
+    let mut printer = Printer { library, weights, functions: String::new(), nodes: Vec::new() };
+    let (body, mut text) = (printer.stages(program.stages())?, String::new());
+    put!(text, "const KERNELS: k::Target = k::Target::{:?};", library.kernels);
+    put!(text, "const INPUTS: usize = {};", program.inputs().len());
+    put!(text, "const OUTPUTS: usize = {};\n", program.outputs().len());
+
+    put!(text, "pub(super) const unsafe fn reset(state: *mut u8) {{");
+    for (range, value) in program.state() {
+        let (start, bytes) = (range.start, range.len());
+        match filler(value.bytes()) {
+            Some(byte) => put!(text, "    state.add({start}).write_bytes({byte}, {bytes});"),
+            None => {
+                put!(text, "    copy(weights({:?}), part(state, {range:?}));", weights.range(value.bytes()))
+            }
+        }
+    }
+    put!(
+        text,
+        "}}\n\nunsafe fn program(m: &Memory) -> Result<(), Error> {{\n{}    Ok(())\n}}",
+        indent(&body)
+    );
+    let start = format!("pub(super) static NODES: [&str; {}] = [", printer.nodes.len());
+    put!(text, "{}\n{}", printer.functions, bracketed(&start, &printer.nodes, "];"));
+    Ok(text)
+}
+
+struct Printer<'a> {
+    library: &'a Library,
+    weights: &'a Data,
+    functions: String,
+    /// The name of each call's node, as a literal.
+    nodes: Vec<String>,
+}
+
+impl Printer<'_> {
+    fn stages(&mut self, stages: &[Stage]) -> Result<String> {
+        let mut text = String::new();
+        for stage in stages {
+            match stage {
+                Stage::Steps(steps) => {
+                    for step in steps {
+                        put!(text, "{} // {:?}", self.step(step)?, step.name);
+                    }
+                }
+                Stage::If { condition, then, otherwise } => {
+                    let (then, otherwise) = (indent(&self.stages(then)?), indent(&self.stages(otherwise)?));
+                    put!(text, "if holds({}) {{\n{then}}} else {{\n{otherwise}}}", self.place(condition));
+                }
+                Stage::Loop { counter, limit, condition, body } => {
+                    put!(text, "for round in 0..integer({}) {{", self.place(limit));
+                    put!(text, "    if !holds({}) {{\n        break;\n    }}", self.place(condition));
+                    put!(text, "    {}.cast::<i64>().write(round);", self.place(counter));
+                    put!(text, "{}}}", indent(&self.stages(body)?));
+                }
+                Stage::Stack { counter, row, rows } => {
+                    let [counter, row, rows] = [counter, row, rows].map(|location| self.place(location));
+                    put!(text, "stack(integer({counter}), {row}, {rows})?;");
+                }
+            }
+        }
+        Ok(text)
+    }
+
+    /// The statement for `step`. Each call has a function of its own, which keeps the stack small and the
+    /// compiler's time in proportion to the model.
+    fn step(&mut self, step: &Step) -> Result<String> {
+        let [inputs, outputs] = [&step.inputs, &step.outputs]
+            .map(|locations| locations.iter().map(|location| self.place(location)).collect::<Vec<_>>());
+        let kernel: &dyn Any = match &step.action {
+            Action::Copy => return Ok(format!("copy({}, {});", inputs[0], outputs[0])),
+            Action::Kernel(kernel) => &**kernel,
+        };
+        let refuse = |cause: String| Error::Node { name: step.name.clone(), cause };
+        let call: &Call =
+            kernel.downcast_ref().ok_or_else(|| refuse("it is not on the CPU backend".into()))?;
+        let parameters = literal(call.parameters()).map_err(|cause| refuse(cause.to_string()))?;
+
+        let number = self.nodes.len();
+        let [inputs, outputs] = [inputs, outputs].map(|places| bracketed("&[", &places, "]"));
+        let call = bracketed("m.call(", &[number.to_string(), "kernel".into(), inputs, outputs], ")");
+        let body = indent(&format!("let kernel = &const {{\n{}}};\n{call}", indent(&parameters)));
+        put!(self.functions, "\n// {:?}\n#[inline(never)]", step.name);
+        put!(self.functions, "unsafe fn step_{number}(m: &Memory) -> Result<(), Error> {{\n{body}}}");
+        self.nodes.push(format!("{:?}", step.name));
+        Ok(format!("step_{number}(m)?;"))
+    }
+
+    fn place(&self, location: &Location) -> String {
+        let program = &self.library.program;
+        match *location {
+            Location::Arena(ref range) => format!("m.scratch({range:?})"),
+            Location::State(ref range) => format!("m.state({range:?})"),
+            Location::Input(n) => format!("m.input({n}, {})", program.inputs()[n].bytes()),
+            Location::Output(n) => format!("m.output({n}, {})", program.outputs()[n].bytes()),
+            Location::Constant(ref bytes) => format!("weights({:?})", self.weights.range(bytes)),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+use core::ops::Range;
+use core::ptr;
+
+use neurun_kernels as k;
+
+use super::{ALIGN, Error, SCRATCH_BYTES};
+
+const _: () = assert!(cfg!(target_endian = "little"), "the weights are little-endian");
+
+#[repr(C, align(64))]
+struct Aligned<const N: usize>([u8; N]);
+
+/// The caller's buffers, for one run.
+struct Memory {
+    isa: k::Isa,
+    state: *mut u8,
+    scratch: *mut u8,
+    inputs: [*const u8; INPUTS],
+    outputs: [*mut u8; OUTPUTS],
+}
+
+impl Memory {
+    fn state(&self, range: Range<usize>) -> *mut [u8] {
+        part(self.state, range)
+    }
+
+    fn scratch(&self, range: Range<usize>) -> *mut [u8] {
+        part(self.scratch, range)
+    }
+
+    fn input(&self, n: usize, bytes: usize) -> *const [u8] {
+        part(self.inputs[n].cast_mut(), 0..bytes)
+    }
+
+    fn output(&self, n: usize, bytes: usize) -> *mut [u8] {
+        part(self.outputs[n], 0..bytes)
+    }
+
+    #[inline(never)]
+    unsafe fn call(
+        &self,
+        step: usize,
+        kernel: &impl k::Kernel,
+        inputs: &[*const [u8]],
+        outputs: &[*mut [u8]],
+    ) -> Result<(), Error> {
+        kernel.run_all(&k::Args::new(self.isa, inputs, outputs)).map_err(|fault| Error::Step(step, fault))
+    }
+}
+
+pub(super) fn isa() -> Result<k::Isa, Error> {
+    k::Isa::detect(KERNELS).ok_or(Error::Cpu)
+}
+
+/// The first place in `bytes` that can be the scratch.
+pub(super) fn aligned(bytes: &mut [u8]) -> Result<*mut u8, Error> {
+    let start = bytes.as_ptr().addr().wrapping_neg() % ALIGN;
+    bytes.get_mut(start..start + SCRATCH_BYTES).map(<[u8]>::as_mut_ptr).ok_or(Error::Memory)
+}
+
+/// Each buffer must have its size and alignment, and none that is written may overlap another.
+pub(super) unsafe fn invoke(
+    scratch: *mut u8,
+    state: *mut u8,
+    inputs: [*const u8; INPUTS],
+    outputs: [*mut u8; OUTPUTS],
+) -> Result<(), Error> {
+    program(&Memory { isa: isa()?, state, scratch, inputs, outputs })
+}
+
+const fn part(start: *mut u8, range: Range<usize>) -> *mut [u8] {
+    ptr::slice_from_raw_parts_mut(start.wrapping_add(range.start), range.end - range.start)
+}
+
+const fn weights(range: Range<usize>) -> *const [u8] {
+    part(WEIGHTS.0.as_ptr().cast_mut(), range)
+}
+
+const unsafe fn copy(from: *const [u8], into: *mut [u8]) {
+    ptr::copy(from.cast::<u8>(), into.cast(), from.len());
+}
+
+unsafe fn holds(condition: *const [u8]) -> bool {
+    condition.cast::<u8>().read() != 0
+}
+
+unsafe fn integer(value: *const [u8]) -> i64 {
+    value.cast::<i64>().read()
+}
+
+unsafe fn stack(number: i64, row: *const [u8], rows: *mut [u8]) -> Result<(), Error> {
+    let end = usize::try_from(number + 1).ok().and_then(|count| count.checked_mul(row.len()));
+    let end = end.filter(|&end| end <= rows.len()).ok_or(Error::Loop)?;
+    Ok(copy(row, part(rows.cast(), end - row.len()..end)))
+}

@@ -1,0 +1,119 @@
+//! Compiling a model into a library.
+
+use enco_codegen::{Generated, Library, Name, Optimize, Platform, Ram, SelfTest};
+use neurun_cpu::{Cpu, Isa};
+use nncc_core::Blob;
+
+use crate::session::arrange;
+use crate::{Input, Model, Port, Result, Shape, Target};
+
+/// The form of a library.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Emit {
+    /// A `no_std` crate with its own copy of the kernels.
+    Rust,
+    /// `NAME.rs`, for `include!` in a crate that depends on `neurun-kernels`. This suits a build script.
+    Module,
+    /// `NAME.h`, `libNAME.a` and `NAME.cmake`. This needs Cargo.
+    C,
+}
+
+/// What [`Model::compile`] is to make. Unless told otherwise, it is for this machine and its processor.
+///
+/// ```
+/// use enco::{Compile, Emit, Model};
+///
+/// let model = Model::load("../../tests/models/shapes.tflite")?;
+/// let library = model.compile(&Compile::new(Emit::Module, "shapes").target("thumbv7em-none-eabihf"))?;
+/// assert_eq!(library.ram.inputs, 32 * 32 * 3);
+/// assert!(library.files.get("shapes.rs").is_some());
+/// # Ok::<(), enco::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+#[non_exhaustive]
+pub struct Compile<'a> {
+    /// The form.
+    pub emit: Emit,
+    /// An identifier for the crate, the files and the C symbols.
+    pub name: &'a str,
+    /// A Rust target triple.
+    pub target: Option<&'a str>,
+    /// A processor, as rustc names it. With a target, the default is that one's baseline.
+    pub cpu: Option<&'a str>,
+    /// The kernels to use in place of the best for the processor.
+    pub isa: Option<Target>,
+    /// What a C library is built for. The default is size on bare metal, and else speed.
+    pub optimize: Option<Optimize>,
+    /// The shape of each input, if not the model's default.
+    pub shapes: Option<&'a [Shape]>,
+    /// The most that [`Ram::total`] may be.
+    pub max_ram: Option<usize>,
+    /// Inputs to build in with this machine's answer, for the device to check. They decide the shapes.
+    pub self_test: Option<&'a [Input<'a>]>,
+    /// Is told what the library is for, and then what takes time.
+    pub progress: fn(&str),
+}
+
+impl<'a> Compile<'a> {
+    /// The defaults for a library of this form and name.
+    pub fn new(emit: Emit, name: &'a str) -> Self {
+        let (target, cpu, isa, optimize, shapes, max_ram, self_test) = Default::default();
+        Self { emit, name, target, cpu, isa, optimize, shapes, max_ram, self_test, progress: |_| () }
+    }
+
+    /// The same for another target.
+    pub fn target(self, triple: &'a str) -> Self {
+        Self { target: Some(triple), ..self }
+    }
+}
+
+impl Model {
+    /// Makes a library that computes what a session does. No shape may depend on a value.
+    pub fn compile(&self, request: &Compile<'_>) -> Result<Generated> {
+        let name: Name = request.name.parse()?;
+        let platform = Platform::new(request.target, request.cpu, request.isa)?;
+        let kernels = platform.kernels();
+        let inputs = request.self_test.map(|inputs| self.in_order(inputs)).transpose()?;
+        let shapes = match (&inputs, request.shapes) {
+            (Some(inputs), _) => inputs.iter().map(|x| Ok(Shape::new(x.dims)?)).collect::<Result<_>>()?,
+            (None, Some(shapes)) => shapes.to_vec(),
+            (None, None) => self.inputs().iter().map(Port::default_shape).collect::<Result<_>>()?,
+        };
+
+        let (compiler, mut code) =
+            (self.0.options.compiler(Cpu::for_target(kernels).into()), self.code().clone());
+        enco_passes::specialize(&mut code, &shapes, compiler.evaluator())?;
+        let program = enco_lower::lower(&code, compiler.backends())?;
+        request.max_ram.map_or(Ok(()), |limit| Ram::limit(&program, limit))?;
+
+        let self_test = inputs.map(|inputs| self.record(&inputs, kernels)).transpose()?;
+        let [inputs, outputs] =
+            [self.inputs(), self.outputs()].map(|ports| ports.iter().map(|port| port.name.clone()).collect());
+        let library = Library { name, program, kernels, inputs, outputs, self_test };
+        let mut progress = request.progress;
+        progress(&format!("compiling for {platform}"));
+        Ok(match request.emit {
+            Emit::Rust => enco_codegen::rust::package(&library),
+            Emit::Module => enco_codegen::rust::module(&library),
+            Emit::C => enco_codegen::c::archive(&library, &platform, request.optimize, &mut progress),
+        }?)
+    }
+
+    fn in_order<'a>(&self, inputs: &[Input<'a>]) -> Result<Vec<Input<'a>>> {
+        let mut order = Vec::new();
+        arrange(self.inputs(), inputs, &mut order)?;
+        Ok(order.into_iter().map(|n| inputs[n]).collect())
+    }
+
+    /// A first run, on the device's own kernels if this machine can run them: then even floats agree exactly.
+    fn record(&self, inputs: &[Input<'_>], kernels: Target) -> Result<SelfTest> {
+        let isa = Isa::detect(kernels).map_or(self.isa(), Isa::target);
+        let mut session = self.with_options(&self.0.options.clone().isa(isa))?.session();
+        let outputs =
+            session.run(inputs)?.iter().map(|y| Blob::copy_of(y.bytes())).collect::<Result<_, _>>()?;
+        let inputs = inputs.iter().map(|x| Blob::copy_of(x.bytes)).collect::<Result<_, _>>()?;
+        Ok(SelfTest { inputs, outputs })
+    }
+}

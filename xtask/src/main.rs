@@ -1,0 +1,94 @@
+//! `cargo xtask compile` compiles the sample, runs the generated crate and checks it against the runtime. With
+//! arguments it is `enco compile`.
+//!
+//! `cargo xtask verify MODEL INPUT.npy` makes the same check for any model with one int8 input and output.
+
+#![forbid(unsafe_code)]
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+const RUNNER_MANIFEST: &str = r#"
+[package]
+name = "runner"
+edition = "2024"
+
+[dependencies]
+net = { path = "net" }
+
+[workspace]
+"#;
+
+fn main() -> Result<ExitCode> {
+    let arguments: Vec<OsString> = env::args_os().skip(1).collect();
+    match &arguments[..] {
+        [task] if task == "compile" => sample()?,
+        [task, ..] if task == "compile" => {
+            return Ok(ExitCode::from(enco().args(&arguments).status()?.code().unwrap_or(1) as u8));
+        }
+        [task, model, input] if task == "verify" => drop(verify(model.as_ref(), input.as_ref())?),
+        _ => {
+            eprintln!("usage: cargo xtask compile [ARGUMENTS OF enco compile]");
+            eprintln!("       cargo xtask verify MODEL INPUT.npy");
+            return Ok(ExitCode::from(2));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn sample() -> Result<()> {
+    let models = root().join("tests/models");
+    let scores = verify(&models.join("shapes.tflite"), &models.join("shapes_input.npy"))?;
+    let labels = fs::read_to_string(models.join("shapes_labels.txt"))?;
+    let (_, label) = scores.iter().zip(labels.lines()).max().context("the sample has no labels")?;
+    println!("The image shows a {label}.");
+    Ok(())
+}
+
+/// The generated crate's answer, if it is the runtime's too.
+fn verify(model: &Path, input: &Path) -> Result<Vec<i8>> {
+    let folder = root().join("target/xtask");
+    run(enco()
+        .arg("compile")
+        .arg(model)
+        .args(["--emit", "rust", "--name", "net", "-o"])
+        .arg(folder.join("net")))?;
+    run(enco().arg("run").arg(model).arg("-i").arg(input).arg("-o").arg(&folder))?;
+    fs::create_dir_all(folder.join("src"))?;
+    fs::write(folder.join("src/main.rs"), include_str!("../runner/main.rs"))?;
+    fs::write(folder.join("Cargo.toml"), RUNNER_MANIFEST)?;
+    run(cargo_run(&folder, "runner").arg(input).arg(folder.join("answer")))?;
+
+    let signed = |bytes: &[u8]| bytes.iter().map(|byte| byte.cast_signed()).collect::<Vec<_>>();
+    let (generated, npy) =
+        (signed(&fs::read(folder.join("answer"))?), fs::read(folder.join("output_0.npy"))?);
+    let runtime = signed(&npy[10 + usize::from(u16::from_le_bytes([npy[8], npy[9]]))..]);
+    println!("\nThe crate in {} answers {generated:?}.", folder.join("net").display());
+    ensure!(generated == runtime, "the runtime answers {runtime:?}");
+    println!("The runtime gives the same bytes.");
+    Ok(generated)
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(1).expect("xtask is in the workspace").to_owned()
+}
+
+fn enco() -> Command {
+    cargo_run(&root(), "enco-cli")
+}
+
+fn cargo_run(workspace: &Path, package: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["run", "--release", "--package", package, "--manifest-path"]);
+    cargo.arg(workspace.join("Cargo.toml")).arg("--");
+    cargo
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    ensure!(command.status()?.success(), "this failed: {command:?}");
+    Ok(())
+}
