@@ -26,12 +26,16 @@ pub(super) fn seal(platform: &Platform, library: &Path, exports: &[String]) -> R
     let folder = tempfile::tempdir().map_err(at(&std::env::temp_dir()))?;
     let (script, path) = (folder.path().join("script"), folder.path().join("model.o"));
     fs::write(&script, SCRIPT).map_err(at(&script))?;
-    let tools = PathBuf::from(tool::output(&mut platform.rustc("sysroot"))?)
-        .join("lib/rustlib")
-        .join(tool::output(&mut platform.rustc("host-tuple"))?)
-        .join("bin");
+    let libraries = PathBuf::from(tool::output(&mut platform.rustc("sysroot"))?).join("lib");
+    let tools = libraries.join("rustlib").join(tool::output(&mut platform.rustc("host-tuple"))?).join("bin");
+    let bundled = |name: &str| {
+        // They expect to be started by rustc, which has its LLVM on the path.
+        let mut command = Command::new(tools.join(name));
+        command.env("LD_LIBRARY_PATH", &libraries).env("DYLD_LIBRARY_PATH", &libraries);
+        command
+    };
 
-    let mut link = Command::new(tools.join("rust-lld"));
+    let mut link = bundled("rust-lld");
     link.args([
         "-flavor",
         "gnu",
@@ -42,7 +46,7 @@ pub(super) fn seal(platform: &Platform, library: &Path, exports: &[String]) -> R
     ]);
     link.args(exports.iter().map(|symbol| format!("--undefined={symbol}")));
     tool::output(link.arg("--script").arg(&script).arg(library).arg("-o").arg(&path))?;
-    let mut hide = Command::new(tools.join("rust-objcopy"));
+    let mut hide = bundled("rust-objcopy");
     tool::output(
         hide.args(exports.iter().map(|symbol| format!("--keep-global-symbol={symbol}"))).arg(&path),
     )?;
