@@ -21,6 +21,7 @@ pub struct Staged {
 }
 
 struct Repeat {
+    name: String,
     body: Function,
     carried: usize,
     arguments: Vec<usize>,
@@ -29,7 +30,8 @@ struct Repeat {
 
 impl Staged {
     pub(crate) fn new(Stage { head, repeat, tail, arguments }: Stage, backends: &Backends) -> Result<Self> {
-        let repeat = repeat.map(|HostLoop { body, carried, arguments, scans }| Repeat {
+        let repeat = repeat.map(|HostLoop { name, body, carried, arguments, scans }| Repeat {
+            name,
             body: Function::new(body),
             carried,
             arguments,
@@ -98,10 +100,10 @@ impl Compiler {
             let routine = self.routine(&repeat.body, shapes(&values))?;
             let mut results = self.run(routine, workspace, values.clone(), watch)?;
             for ((shape, bytes), row) in stacks.iter_mut().zip(results.split_off(1 + repeat.carried)) {
-                if shape.get_or_insert_with(|| row.shape().clone()) != row.shape() {
-                    return Err(
-                        nncc_core::Error::Invalid("a loop stacks rows of different shapes".into()).into()
-                    );
+                let (shape, found) = (shape.get_or_insert_with(|| row.shape().clone()), row.shape());
+                if shape != found {
+                    let cause = format!("{}: it stacks rows of the shapes {shape} and {found}", repeat.name);
+                    return Err(nncc_core::Error::Invalid(cause).into());
                 }
                 Shape::new([trips as usize + 1, row.shape().count()])?;
                 bytes

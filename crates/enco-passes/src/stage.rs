@@ -43,6 +43,8 @@ pub struct Stage {
 
 /// An [`InstrKind::Loop`] that is taken out of its code.
 pub struct HostLoop {
+    /// How errors name it.
+    pub name: String,
     /// The body, as a model of its own.
     pub body: Code,
     /// How many values each iteration hands to the next.
@@ -173,5 +175,5 @@ fn host_loop(code: &Code, instr: InstrId, arguments: Vec<usize>) -> Result<HostL
         let row = &module[port.object];
         (row.element(), [0].iter().chain(row.shape().into_iter().flat_map(Shape::dims)).copied().collect())
     });
-    Ok(HostLoop { body, carried, arguments, scans: scans.collect() })
+    Ok(HostLoop { name: module.describe(instr), body, carried, arguments, scans: scans.collect() })
 }
