@@ -1,0 +1,63 @@
+//! `enco run`, `enco bench` and `enco inspect`.
+
+use serde_json::{Value, json};
+
+use crate::{Desk, IMAGE, MODEL};
+
+/// The sample's input with some text of its header replaced by other text of that length.
+fn image_with(old: &str, new: &str) -> Vec<u8> {
+    let at = IMAGE.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
+    [&IMAGE[..at], new.as_bytes(), &IMAGE[at + old.len()..]].concat()
+}
+
+#[test]
+fn run_writes_or_prints_the_reference_answer() {
+    let desk = Desk::new();
+    assert_eq!(desk.succeeds("run shapes.tflite -i image.npy -o out --repeat 2"), "");
+    let expected = include_bytes!("../models/shapes_output.npy");
+    assert_eq!(desk.read("out/output_0.npy").last_chunk::<4>(), expected.last_chunk());
+    assert!(desk.succeeds("run shapes.tflite -i image=image.npy").ends_with("= [-124, -124, 113, -121]\n"));
+}
+
+#[test]
+fn a_bad_model_is_refused() {
+    let desk = Desk::new();
+    desk.write("cut.tflite", &MODEL[..MODEL.len() / 2]);
+    desk.write("empty.tflite", b"");
+    desk.refuses(
+        "run cut.tflite -i image.npy -o out",
+        "cut.tflite: the file is truncated or damaged: expected",
+    );
+    desk.refuses("run empty.tflite -i image.npy -o out", "empty.tflite: the file is empty; expected ");
+    desk.refuses("run image.npy -i image.npy -o out", "image.npy: this is no model; expected ");
+    desk.refuses("run absent.tflite -i image.npy -o out", "absent.tflite: ");
+    assert!(!desk.has("out"));
+}
+
+#[test]
+fn a_bad_input_is_refused() {
+    let desk = Desk::new();
+    desk.write("type.npy", &image_with("|i1", "|u1"));
+    desk.write("shape.npy", &image_with("(1, 32, 32, 3)", "(1, 3, 32, 32)"));
+    desk.write("cut.npy", &IMAGE[..IMAGE.len() - 1]);
+    for (inputs, reason) in [
+        ("", r#"expected 1 inputs, found 0; the model takes "image": int8[1, 32, 32, 3]"#),
+        ("-i image.npy -i image.npy", "expected 1 inputs, found 2"),
+        ("-i photo=image.npy", r#"there is no input "photo""#),
+        ("-i type.npy", r#"input "image": expected int8 elements"#),
+        ("-i shape.npy", "expected the shape [1, 32, 32, 3], found [1, 3, 32, 32]"),
+        ("-i cut.npy", "cut.npy: expected 3072 bytes for int8[1, 32, 32, 3], found 3071"),
+        ("-i shapes.tflite", "expected a .npy file"),
+    ] {
+        desk.refuses(&format!("run shapes.tflite -o out {inputs}"), reason);
+    }
+    assert!(!desk.has("out"));
+}
+
+#[test]
+fn json_is_one_object() {
+    let desk = Desk::new();
+    let json = |line| serde_json::from_str::<Value>(&desk.succeeds(line)).unwrap();
+    assert_eq!(json("inspect shapes.tflite --json")["inputs"][0]["shape"], json!([1, 32, 32, 3]));
+    assert!(json("bench shapes.tflite --seconds 0 --json")["median_ms"].is_f64());
+}
