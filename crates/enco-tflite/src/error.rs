@@ -8,8 +8,8 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The file lacks TFLite's identifier.
-    #[error("not a TFLite model: expected the identifier \"TFL3\" at byte 4")]
+    /// The file lacks both formats' identifiers.
+    #[error("not a TFLite or circle model: expected the identifier \"TFL3\" or \"CIR0\" at byte 4")]
     NotAModel,
     /// This part of the file reaches past its end or is malformed.
     #[error("the file is truncated or damaged: expected {0}")]

@@ -21,6 +21,7 @@ const BASE_ALLOWANCE: usize = 16 << 20;
 pub(crate) struct File<'a> {
     pub(crate) model: ModelRef<'a>,
     pub(crate) bytes: &'a Blob,
+    pub(crate) is_circle: bool,
     buffers: Vec<BufferRef<'a>>,
     spent: Cell<usize>,
 }
@@ -31,11 +32,12 @@ impl<'a> File<'a> {
             return Err(Error::NotAModel);
         }
         let model = ModelRef::read_as_root(bytes)?;
-        let version = model.version()?;
-        if version != 3 {
+        let (version, is_circle) = (model.version()?, bytes[4..].starts_with(b"CIR"));
+        // Circle's converters write 0, or keep the version of the TFLite file that they started from.
+        if version != 3 && !is_circle {
             unsupported!("files of schema version {version}, rather than 3,");
         }
-        let mut file = Self { model, bytes, buffers: Vec::new(), spent: Cell::new(0) };
+        let mut file = Self { model, bytes, is_circle, buffers: Vec::new(), spent: Cell::new(0) };
         file.buffers = file.tables(model.buffers()?)?;
         Ok(file)
     }

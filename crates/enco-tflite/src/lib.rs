@@ -1,4 +1,4 @@
-//! Imports TensorFlow Lite (LiteRT) models as [`coco_ir::Code`].
+//! Imports TensorFlow Lite (LiteRT) and circle models as [`coco_ir::Code`].
 //!
 //! ```
 //! use nncc_core::Blob;
@@ -14,43 +14,43 @@
 
 #![deny(unsafe_code)]
 
+mod compose;
 mod error;
 mod file;
+mod flexbuffer;
+mod importer;
+mod integer;
 mod node;
 mod operators;
 mod options;
+mod ports;
 // Generated. Planus declares its vector readers `unsafe`, though their bodies are safe code.
 #[allow(dead_code, unreachable_pub, unsafe_code, clippy::enum_variant_names)]
 mod schema;
+mod sparse;
 mod subgraph;
 mod tensor;
 
-use coco_ir::{Builder, Code};
+use coco_ir::Code;
 use nncc_core::Blob;
 
 pub use crate::error::Error;
 use crate::error::Result;
 use crate::file::File;
-use crate::operators::Operators;
+use crate::importer::Importer;
+pub use crate::operators::operators;
 
-/// Translates a `.tflite` file into verified code, whose weights share the file's bytes.
+/// Translates a `.tflite` or `.circle` file into verified code, whose weights share the file's bytes.
 ///
 /// The shapes of computed tensors are inferred, never read. Time and memory are linear in the file's size,
 /// whatever it holds.
 pub fn import(file: &Blob) -> Result<Code> {
-    let file = File::open(file)?;
-    let subgraphs = file.tables(file.model.subgraphs()?)?;
-    let operators = Operators::resolve(&file, &subgraphs)?;
-    let main = *subgraphs.first().ok_or_else(|| Error::invalid("the model has no subgraph"))?;
-    let mut builder = Builder::new(&file.text(main.name()?)?);
-    for (key, value) in file.metadata()? {
-        builder.metadata(&key, &value);
-    }
-    subgraph::convert(&file, main, &operators, &mut builder)?;
-    Ok(builder.finish()?)
+    let importer = Importer::new(File::open(file)?)?;
+    ports::convert_main(&importer)?;
+    Ok(importer.builder.into_inner().finish()?)
 }
 
-/// Whether a file that starts with these bytes claims to be a TFLite model.
+/// Whether a file that starts with these bytes claims to be a TFLite or circle model.
 pub fn recognises(file: &[u8]) -> bool {
-    file.get(4..8) == Some(b"TFL3")
+    matches!(file.get(4..8), Some(b"TFL3" | b"CIR0"))
 }

@@ -1,6 +1,8 @@
 //! The union of an operator's option tables, and the enumerations that several of them hold.
 
 use nncc_core::op::{Clamp, Padding, Unary, Window};
+use planus::errors::ErrorKind;
+use planus::table_reader::Table;
 use planus::{SliceWithStartOffset, TableRead};
 
 use crate::Error;
@@ -12,14 +14,16 @@ pub(crate) trait Options<'a>: TableRead<'a> {
     /// Its tags in the union; several where the format has tables that are laid out alike.
     const TAGS: &'static [u8];
 
+    /// The field of the operator that holds the tag. The table follows it.
+    const TAG_FIELD: usize = 3;
+
     /// The options of `operator`. As in LiteRT, a missing table or one of another kind gives the defaults.
     fn of(operator: OperatorRef<'a>) -> Result<Self> {
-        const OPTIONS_FIELD: usize = 4;
         // The offset of the table, a field list with no entries, and the table's offset back to that.
         const EMPTY: &[u8] = &[8, 0, 0, 0, 4, 0, 4, 0, 4, 0, 0, 0];
 
-        if Self::TAGS.contains(&operator.options_tag()?)
-            && let Some(options) = operator.0.access(OPTIONS_FIELD, "Operator", "options")?
+        if Self::TAGS.contains(&operator.0.access(Self::TAG_FIELD, "Operator", "options_tag")?.unwrap_or(0))
+            && let Some(options) = operator.0.access(Self::TAG_FIELD + 1, "Operator", "options")?
         {
             return Ok(options);
         }
@@ -72,6 +76,48 @@ tags! {
     InstanceNormOptionsRef: [254],
 }
 
+/// Declares a table of scalars in place, which spares regenerating the schema. Each field has its position.
+macro_rules! scalar_tables {
+    ($($table:ident: $tags:literal at $tag_field:literal { $($position:literal $field:ident: $ty:ty = $default:expr),* })*) => {$(
+        pub(crate) struct $table<'a>(Table<'a>);
+
+        impl $table<'_> {
+            $(pub(crate) fn $field(&self) -> Result<$ty> {
+                Ok(self.0.access($position, stringify!($table), stringify!($field))?.unwrap_or($default))
+            })*
+        }
+
+        impl<'a> TableRead<'a> for $table<'a> {
+            fn from_buffer(buffer: SliceWithStartOffset<'a>, offset: usize) -> Result<Self, ErrorKind> {
+                Table::from_buffer(buffer, offset).map(Self)
+            }
+        }
+
+        impl<'a> Options<'a> for $table<'a> {
+            const TAGS: &'static [u8] = &[$tags];
+            const TAG_FIELD: usize = $tag_field;
+        }
+    )*};
+}
+
+scalar_tables! {
+    RnnOptions: 7 at 3 { 0 activation: i8 = 0, 1 asymmetric_inputs: bool = false }
+    SequenceRnnOptions: 31 at 3 {
+        0 time_major: bool = false, 1 activation: i8 = 0, 2 asymmetric_inputs: bool = false
+    }
+    FakeQuantOptions: 58 at 3 { 0 min: f32 = 0.0, 1 max: f32 = 0.0, 2 bits: i32 = 0, 3 narrow_range: bool = false }
+    BidirectionalLstmOptions: 69 at 3 {
+        0 activation: i8 = 0, 1 cell_clip: f32 = 0.0, 2 projection_clip: f32 = 0.0, 3 merge_outputs: bool = false,
+        4 time_major: bool = true, 5 asymmetric_inputs: bool = false
+    }
+    ReverseSequenceOptions: 87 at 3 { 0 sequence_axis: i32 = 0, 1 batch_axis: i32 = 0 }
+    Conv3dOptions: 106 at 3 {
+        0 padding: i8 = 0, 1 stride_depth: i32 = 0, 2 stride_width: i32 = 0, 3 stride_height: i32 = 0,
+        4 activation: i8 = 0, 5 dilation_depth: i32 = 1, 6 dilation_width: i32 = 1, 7 dilation_height: i32 = 1
+    }
+    CompositeOptions: 21 at 11 { 1 decomposition: i32 = 0 }
+}
+
 /// What RELU_N1_TO_1 does, whether it is fused or an operator.
 pub(crate) const RELU_N1_TO_1: Clamp = Clamp { min: -1.0, max: 1.0 };
 
@@ -87,8 +133,8 @@ pub(crate) fn activation(code: i8) -> Result<Option<Unary>> {
     }))
 }
 
-/// A window from a padding code, and strides and dilations as `[height, width]`.
-pub(crate) fn window(padding: i8, strides: [i32; 2], dilations: [i32; 2]) -> Result<Window> {
+/// A window from a padding code, and strides and dilations in the order of the axes.
+pub(crate) fn window<const N: usize>(padding: i8, strides: [i32; N], dilations: [i32; N]) -> Result<Window> {
     let padding = match padding {
         0 => Padding::SameUpper,
         1 => Padding::Valid,
@@ -102,7 +148,7 @@ pub(crate) fn window(padding: i8, strides: [i32; 2], dilations: [i32; 2]) -> Res
 }
 
 /// Lengths that must be at least 1.
-pub(crate) fn positive(what: &str, lengths: [i32; 2]) -> Result<Vec<usize>> {
+pub(crate) fn positive<const N: usize>(what: &str, lengths: [i32; N]) -> Result<Vec<usize>> {
     let checked = lengths.iter().map(|&length| usize::try_from(length).ok().filter(|&length| length > 0));
     let invalid = || Error::invalid(format!("expected positive {what}, found {lengths:?}"));
     checked.collect::<Option<_>>().ok_or_else(invalid)

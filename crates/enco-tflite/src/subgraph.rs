@@ -1,63 +1,54 @@
-//! Walking a subgraph, and keeping track of the object that each of its tensors has become.
+//! Walking a subgraph, and keeping track of what each of its tensors has become.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 
-use coco_ir::{Builder, ObjectId};
-use nncc_core::{Dim, ElementType};
+use coco_ir::{MAX_NESTING, ObjectId};
+use nncc_core::{Buffer, DType, ElementType, Tensor};
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, unsupported};
 use crate::file::{File, pick};
+use crate::importer::Importer;
 use crate::node::Node;
-use crate::operators::Operators;
-use crate::schema::{SubgraphRef, TensorRef};
+use crate::schema::{OperatorRef, TensorRef};
 use crate::tensor;
 
-/// Appends the inputs, operators and outputs of `subgraph` to the builder's current region.
-pub(crate) fn convert<'a>(
-    file: &File<'a>,
-    subgraph: SubgraphRef<'a>,
-    operators: &Operators,
-    builder: &mut Builder,
-) -> Result<()> {
-    let (inputs, outputs) = (file.list(subgraph.inputs()?)?, file.list(subgraph.outputs()?)?);
-    ensure!(!outputs.is_empty(), "the model has no outputs");
-    let mut tensors = Tensors::new(file, subgraph, &[&inputs[..], &outputs].concat())?;
-    for index in inputs {
-        tensors.add_input(index, builder)?;
-    }
-    for (position, table) in file.tables(subgraph.operators()?)?.into_iter().enumerate() {
-        let (kind, conversion) = operators.of(table)?;
-        let (inputs, outputs) = (file.list(table.inputs()?)?, file.list(table.outputs()?)?);
-        let mut node = Node { builder, tensors: &mut tensors, table, inputs, outputs };
-        conversion(&mut node).map_err(|error| match node.name() {
-            Ok(name) => error.at(format!("operator {position} ({kind} {name:?})")),
-            Err(_) => error.at(format!("operator {position} ({kind})")),
-        })?;
-    }
-    outputs.into_iter().try_for_each(|index| tensors.add_output(index, builder))
+/// One use of a subgraph. Its tensors go by the indices that the file uses.
+pub(crate) struct Subgraph<'a, 'i> {
+    pub(crate) importer: &'i Importer<'a>,
+    pub(crate) inputs: Vec<i32>,
+    pub(crate) outputs: Vec<i32>,
+    pub(crate) operators: Vec<OperatorRef<'a>>,
+    /// How many subgraphs call it in turn.
+    pub(crate) depth: usize,
+    entries: Vec<Entry<'a>>,
 }
 
-/// The tensors of one subgraph, by the indices that the file uses.
-pub(crate) struct Tensors<'a, 'f> {
-    pub(crate) file: &'f File<'a>,
-    entries: Vec<Entry<'a>>,
+/// What a tensor stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Binding {
+    Object(ObjectId),
+    /// The handle of the variable with this number.
+    Variable(usize),
 }
 
 struct Entry<'a> {
     table: TensorRef<'a>,
     name: String,
-    /// Set once it is an input, has been written, or has been read as a constant.
-    object: Option<ObjectId>,
+    /// Set once it is an input, has been written, or has been read as a constant or as state.
+    binding: Cell<Option<Binding>>,
 }
 
-impl<'a, 'f> Tensors<'a, 'f> {
-    /// Callers ask for tensors by name, so each gets one of its own. The `ports` have first choice.
-    fn new(file: &'f File<'a>, subgraph: SubgraphRef<'a>, ports: &[i32]) -> Result<Self> {
-        let tables = file.tables(subgraph.tensors()?)?;
-        let mut entries: Vec<_> =
-            tables.into_iter().map(|table| Entry { table, name: String::new(), object: None }).collect();
+impl<'a, 'i> Subgraph<'a, 'i> {
+    pub(crate) fn new(importer: &'i Importer<'a>, index: i32, depth: usize) -> Result<Self> {
+        ensure!(depth <= MAX_NESTING, "subgraphs are nested over the limit of {MAX_NESTING} levels");
+        let (file, table) = (&importer.file, pick(&importer.subgraphs, index.into(), "subgraph")?);
+        let (inputs, outputs) = (file.list(table.inputs()?)?, file.list(table.outputs()?)?);
+        let entry = |table| Entry { table, name: String::new(), binding: Cell::new(None) };
+        let mut entries: Vec<_> = file.tables(table.tensors()?)?.into_iter().map(entry).collect();
+        // Callers ask for tensors by name, so each gets one of its own. The ports have first choice.
         let mut taken = HashSet::new();
-        for index in ports.iter().map(|&index| index as usize).chain(0..entries.len()) {
+        for index in inputs.iter().chain(&outputs).map(|&index| index as usize).chain(0..entries.len()) {
             let Some(entry) = entries.get_mut(index).filter(|entry| entry.name.is_empty()) else { continue };
             entry.name = file.text(entry.table.name()?)?;
             if entry.name.is_empty() {
@@ -67,62 +58,92 @@ impl<'a, 'f> Tensors<'a, 'f> {
                 entry.name += &format!("_{index}");
             }
         }
-        Ok(Self { file, entries })
+        Ok(Self { importer, inputs, outputs, operators: file.tables(table.operators()?)?, depth, entries })
+    }
+
+    /// Appends the operators to the builder's current region. The inputs have been bound.
+    pub(crate) fn convert(&self) -> Result<()> {
+        let file = &self.importer.file;
+        for (position, &table) in self.operators.iter().enumerate() {
+            let (kind, conversion) = self.importer.operators.of(table)?;
+            let (inputs, outputs) = (file.list(table.inputs()?)?, file.list(table.outputs()?)?);
+            let node = Node { subgraph: self, table, inputs, outputs };
+            conversion(&node).map_err(|error| match node.name() {
+                Ok(name) if !name.is_empty() => error.at(format!("operator {position} ({kind} {name:?})")),
+                _ => error.at(format!("operator {position} ({kind})")),
+            })?;
+        }
+        Ok(())
     }
 
     /// A copy of the tensor's name.
     pub(crate) fn name(&self, index: i32) -> Result<String> {
-        self.file.text(Some(self.entry(index)?.name.as_bytes()))
+        self.importer.file.text(Some(self.entry(index)?.name.as_bytes()))
     }
 
     /// The element type that the file declares.
     pub(crate) fn element(&self, index: i32) -> Result<ElementType> {
-        self.parse(index, |table| tensor::element(self.file, table))
+        self.parse(index, tensor::element)
     }
 
-    /// The object that holds the tensor's value. One that nothing has written must be a constant.
-    pub(crate) fn read(&mut self, index: i32, builder: &mut Builder) -> Result<ObjectId> {
-        if let Some(object) = self.entry(index)?.object {
-            return Ok(object);
+    /// What the tensor stands for. One that nothing has written must be a constant or state.
+    pub(crate) fn binding(&self, index: i32) -> Result<Binding> {
+        if let Some(binding) = self.entry(index)?.binding.get() {
+            return Ok(binding);
         }
-        let value = self.parse(index, |table| tensor::constant(self.file, table))?;
-        let object = builder.constant(&self.name(index)?, value);
-        self.write(index, object).map(|()| object)
-    }
-
-    /// Records that `object` holds the tensor's value.
-    pub(crate) fn write(&mut self, index: i32, object: ObjectId) -> Result<()> {
-        let entry = self.entry(index)?;
-        ensure!(entry.object.is_none(), "the tensor {:?} has a value already", entry.name);
-        self.entries[index as usize].object = Some(object);
-        Ok(())
-    }
-
-    fn add_input(&mut self, index: i32, builder: &mut Builder) -> Result<()> {
         let name = self.name(index)?;
-        let object = self.parse(index, |table| {
-            let (element, dims) = (tensor::element(self.file, table)?, tensor::dims(self.file, table)?);
-            Ok(builder.input(&name, element, Some(dims))?)
-        })?;
-        self.write(index, object)
+        let binding = Binding::Object(self.parse(index, |file, table| match table.is_variable()? {
+            true => self.state(&name, table),
+            false => Ok(self.importer.builder.borrow_mut().constant(&name, tensor::constant(file, table)?)),
+        })?);
+        self.bind(index, binding).map(|()| binding)
     }
 
-    fn add_output(&mut self, index: i32, builder: &mut Builder) -> Result<()> {
-        let object = self.read(index, builder)?;
-        let dims = match builder.shape(object) {
-            Some(shape) => Some(shape.iter().copied().map(Dim::Fixed).collect()),
-            // A declaration without an open axis cannot be right for a shape that is not known yet.
-            None => Some(self.parse(index, |table| tensor::dims(self.file, table))?)
-                .filter(|dims| dims.iter().any(|dim| matches!(dim, Dim::Open { .. }))),
-        };
-        builder.output(&self.name(index)?, object, dims);
+    /// The object that holds the tensor's value.
+    pub(crate) fn object(&self, index: i32) -> Result<ObjectId> {
+        let Binding::Object(object) = self.binding(index)? else { unsupported!("resources as operands") };
+        Ok(object)
+    }
+
+    pub(crate) fn bind(&self, index: i32, binding: Binding) -> Result<()> {
+        let entry = self.entry(index)?;
+        ensure!(
+            entry.binding.replace(Some(binding)).is_none(),
+            "the tensor {:?} has a value already",
+            entry.name
+        );
         Ok(())
+    }
+
+    /// Binds the tensor to the stored values of `value`, under its own name and quantisation.
+    pub(crate) fn adopt(&self, index: i32, value: Binding) -> Result<()> {
+        let Binding::Object(object) = value else { return self.bind(index, value) };
+        let (name, element) = (self.name(index)?, self.element(index)?);
+        self.bind(index, Binding::Object(self.importer.builder.borrow_mut().relabel(object, &name, element)?))
     }
 
     /// Calls `parser` on the tensor's table, and names the tensor in an error.
-    fn parse<T>(&self, index: i32, parser: impl FnOnce(TensorRef<'a>) -> Result<T>) -> Result<T> {
+    pub(crate) fn parse<T>(
+        &self,
+        index: i32,
+        parser: impl FnOnce(&File<'a>, TensorRef<'a>) -> Result<T>,
+    ) -> Result<T> {
         let entry = self.entry(index)?;
-        parser(entry.table).map_err(|error| error.at(format!("tensor {:?}", entry.name)))
+        parser(&self.importer.file, entry.table).map_err(|error| error.at(format!("tensor {:?}", entry.name)))
+    }
+
+    /// As in LiteRT, int8 state starts at its zero point and any other at bytes of zero.
+    fn state(&self, name: &str, table: TensorRef<'a>) -> Result<ObjectId> {
+        let file = &self.importer.file;
+        let ty = tensor::element(file, table)?.shaped(tensor::shape(file, table)?);
+        let mut initial = None;
+        if let (DType::I8, Some(quant)) = (ty.dtype, &ty.quant) {
+            file.spend(ty.bytes())?;
+            let mut bytes = Buffer::zeroed(ty.bytes())?;
+            bytes.fill(quant.channel(0).1 as u8);
+            initial = Some(Tensor::new(ty.clone(), bytes.into())?);
+        }
+        Ok(self.importer.builder.borrow_mut().state(name, ty, initial)?)
     }
 
     fn entry(&self, index: i32) -> Result<&Entry<'a>> {

@@ -1,21 +1,18 @@
 //! A tensor's table: its type, its declared axes and its value.
 
-use nncc_core::{DType, Dim, ElementType, MAX_RANK, Quant, Shape, Tensor};
+use nncc_core::{Blob, Buffer, DType, Dim, ElementType, MAX_RANK, Quant, Shape, Tensor, TensorType};
 
-use crate::Error;
 use crate::error::{Result, ensure, unsupported};
 use crate::file::File;
 use crate::schema::TensorRef;
+use crate::{Error, sparse};
 
 /// What the tensor's elements mean.
 pub(crate) fn element<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<ElementType> {
-    if tensor.is_variable()? {
-        unsupported!("variable tensors");
-    }
-    if tensor.sparsity()?.is_some() {
-        unsupported!("sparse tensors");
-    }
-    let dtype = dtype(tensor.element_type()?)?;
+    element_as(file, tensor, dtype(tensor.element_type()?)?)
+}
+
+fn element_as<'a>(file: &File<'a>, tensor: TensorRef<'a>, dtype: DType) -> Result<ElementType> {
     // Training with fake quantisation leaves parameters on float tensors, where they mean nothing.
     let quant = if dtype.is_integer() { quant(file, tensor)? } else { None };
     Ok(ElementType { dtype, quant })
@@ -88,15 +85,43 @@ pub(crate) fn dims<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Vec<Dim
     Ok(dims.collect())
 }
 
-/// The value of a constant, as a slice of the file.
+/// The lengths that the file stores.
+pub(crate) fn shape<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Shape> {
+    Ok(Shape::from_signed(&file.list(tensor.shape()?)?.into_iter().map(i64::from).collect::<Vec<_>>())?)
+}
+
+/// The value of a constant: a slice of the file, unless it is sparse or has several elements in a byte.
 pub(crate) fn constant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Tensor> {
     if tensor.external_buffer()? != 0 {
         unsupported!("weights in a separate file");
     }
-    let lengths: Vec<i64> = file.list(tensor.shape()?)?.into_iter().map(i64::from).collect();
-    let ty = element(file, tensor)?.shaped(Shape::from_signed(&lengths)?);
-    let bytes = file.buffer(tensor.buffer()?)?;
-    ensure!(!bytes.is_empty() || ty.bytes() == 0, "it has no data, and no earlier operator writes it");
+    let (dtype, bits) = match tensor.element_type()? {
+        17 => (DType::I8, 4),
+        19 => (DType::I8, 2),
+        20 => (DType::U8, 4),
+        code => (dtype(code)?, 8),
+    };
+    let (ty, sparsity) = (element_as(file, tensor, dtype)?.shaped(shape(file, tensor)?), tensor.sparsity()?);
+    let mut bytes = file.bytes.share(file.buffer(tensor.buffer()?)?)?;
+    let is_given = !bytes.is_empty() || ty.bytes() == 0 || sparsity.is_some();
+    ensure!(is_given, "it has no data, and no earlier operator writes it");
     ensure!(ty.dtype != DType::Bool || bytes.iter().all(|&byte| byte <= 1), "a boolean is neither 0 nor 1");
-    Ok(Tensor::new(ty, file.bytes.share(bytes)?)?)
+    if bits < 8 {
+        bytes = unpack(&bytes, bits, &ty)?;
+    }
+    if let Some(sparsity) = sparsity {
+        bytes = sparse::expand(file, sparsity, &ty, &bytes)?;
+    }
+    Ok(Tensor::new(ty, bytes)?)
+}
+
+/// A byte for each element of `bits`. The lowest bits come first.
+fn unpack(packed: &[u8], bits: usize, ty: &TensorType) -> Result<Blob> {
+    let (per_byte, spare) = (8 / bits, 8 - bits);
+    let mut bytes = Buffer::zeroed(ty.bytes().min(packed.len().saturating_mul(per_byte)))?;
+    for (n, byte) in bytes.iter_mut().enumerate() {
+        let top = packed[n / per_byte] << (spare - n % per_byte * bits);
+        *byte = if ty.dtype == DType::I8 { (top as i8 >> spare) as u8 } else { top >> spare };
+    }
+    Ok(bytes.into())
 }

@@ -1,29 +1,105 @@
 //! Arithmetic, activations and changes of type.
 
-use nncc_core::op::{BinaryKind, Rounding, Unary};
+use nncc_core::op::{BinaryKind, Clamp, Rounding, Unary};
 use nncc_core::{DType, Op};
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, unsupported};
+use crate::integer::Int;
 use crate::node::{Node, describe};
-use crate::schema::ActivationOptionsRef;
+use crate::options::FakeQuantOptions;
+use crate::schema::{ActivationOptionsRef, GeluOptionsRef, LeakyReluOptionsRef};
 
-pub(super) fn binary(node: &mut Node, kind: BinaryKind) -> Result<()> {
+pub(super) fn binary(node: &Node, kind: BinaryKind) -> Result<()> {
     let activation = node.options::<ActivationOptionsRef>()?.activation()?;
     let inputs = [node.input_like_output(0)?, node.input_like_output(1)?];
     node.finish_fused(Op::Binary(kind.into()), &inputs, activation)
 }
 
-pub(super) fn unary(node: &mut Node, function: Unary) -> Result<()> {
+/// MAXIMUM and MINIMUM, which compare stored values.
+pub(super) fn extreme(node: &Node, kind: BinaryKind) -> Result<()> {
+    node.finish(Op::Binary(kind.into()), &[node.input_as_output(0)?, node.input_as_output(1)?])
+}
+
+/// Compares the inputs in this order.
+pub(super) fn compare(node: &Node, kind: BinaryKind, order: [usize; 2]) -> Result<()> {
+    let inputs = [node.input(order[0])?, node.input(order[1])?];
+    let [a, b] = inputs.map(|input| describe(&node.element(input)));
+    let output = describe(&node.output_element()?);
+    ensure!(a == b && output == "bool", "cannot compare {a} with {b} and give {output}");
+    node.finish(Op::Binary(kind.into()), &inputs)
+}
+
+pub(super) fn add_all(node: &Node) -> Result<()> {
+    let add = |sum, n| node.binary(sum, BinaryKind::Add, node.input_like_output(n)?);
+    let first = node.input_like_output(0)?;
+    if node.element(first).quant.is_some() {
+        unsupported!("sums of many quantised tensors");
+    }
+    node.give(0, (1..node.inputs.len()).try_fold(first, add)?)
+}
+
+/// With `by_rows`, a condition that is a vector picks along the first axis and not the last.
+pub(super) fn select(node: &Node, by_rows: bool) -> Result<()> {
+    let (mut condition, a, b) = (node.input(0)?, node.input_as_output(1)?, node.input_as_output(2)?);
+    let dtype = node.element(condition).dtype;
+    ensure!(dtype == DType::Bool, "expected a condition of bool, found {dtype}");
+    if by_rows && node.rank(0)? == 1 && node.rank(1)? > 1 {
+        let mut lengths = node.lengths(a, node.rank(1)?)?;
+        lengths[1..].fill(Int::Known(1));
+        condition = node.reshape(condition, &lengths)?;
+    }
+    node.finish(Op::Select, &[condition, a, b])
+}
+
+pub(super) fn leaky_relu(node: &Node) -> Result<()> {
+    unary(node, Unary::LeakyRelu { slope: node.options::<LeakyReluOptionsRef>()?.alpha()? })
+}
+
+pub(super) fn gelu(node: &Node) -> Result<()> {
+    unary(node, if node.options::<GeluOptionsRef>()?.approximate()? { Unary::GeluTanh } else { Unary::Gelu })
+}
+
+pub(super) fn unary(node: &Node, function: Unary) -> Result<()> {
     let x = node.input_like_output(0)?;
     node.finish(Op::Unary(function), &[x])
 }
 
-pub(super) fn cast(node: &mut Node) -> Result<()> {
+pub(super) fn cast(node: &Node) -> Result<()> {
     let x = node.input(0)?;
     node.finish(Op::Cast, &[x])
 }
 
-pub(super) fn quantize(node: &mut Node) -> Result<()> {
+pub(super) fn bitcast(node: &Node) -> Result<()> {
+    let x = node.input(0)?;
+    if node.element(x).dtype.size() != node.output_element()?.dtype.size() {
+        unsupported!("bit casts between types of different sizes");
+    }
+    node.finish(Op::Bitcast, &[x])
+}
+
+/// Rounds floats to the levels of a quantisation, whose range is moved so that zero is one of them.
+pub(super) fn fake_quantize(node: &Node) -> Result<()> {
+    let options: FakeQuantOptions = node.options()?;
+    let (low, high, bits) = (options.min()?, options.max()?, options.bits()?);
+    ensure!((2..=16).contains(&bits) && low < high, "cannot quantise {low} to {high} in {bits} bits");
+    let steps = ((1 << bits) - 1 - i32::from(options.narrow_range()?)) as f32;
+    let scale = (high - low) / steps;
+    let zero = (-low / scale).max(0.0).min(steps).round();
+    let (min, max) = (-zero * scale, (steps - zero) * scale);
+    let x = node.unary(Unary::Clamp(Clamp { min, max }), node.input_like_output(0)?)?;
+    let x = node.binary(
+        node.binary(x, BinaryKind::Sub, node.constant(min)?)?,
+        BinaryKind::Mul,
+        node.constant(1.0 / scale)?,
+    )?;
+    let level = node.unary(Unary::Floor, node.binary(x, BinaryKind::Add, node.constant(0.5f32)?)?)?;
+    node.finish(
+        Op::Binary(BinaryKind::Add.into()),
+        &[node.binary(level, BinaryKind::Mul, node.constant(scale)?)?, node.constant(min)?],
+    )
+}
+
+pub(super) fn quantize(node: &Node) -> Result<()> {
     let x = node.input(0)?;
     let (from, to) = (node.element(x), node.output_element()?);
     let is_real = from.dtype == DType::F32 || from.quant.is_some();
@@ -32,7 +108,7 @@ pub(super) fn quantize(node: &mut Node) -> Result<()> {
 }
 
 /// Besides quantised tensors, this widens the weights of float16 models.
-pub(super) fn dequantize(node: &mut Node) -> Result<()> {
+pub(super) fn dequantize(node: &Node) -> Result<()> {
     let x = node.input(0)?;
     let (from, to) = (node.element(x), node.output_element()?);
     let is_half = from.dtype == DType::F16;

@@ -1,14 +1,25 @@
 //! Finding the conversion of each operator. [`table`] lists them; the other modules hold them by family.
 
+mod blocks;
+mod control;
+mod create;
+mod detection;
 mod elementwise;
+mod hybrid;
+mod index;
 mod linear;
 mod movement;
+mod normalize;
+mod recurrent;
 mod reduce;
+mod slice;
 mod spatial;
 mod table;
+mod variables;
 
 use std::collections::BTreeMap;
 
+pub(crate) use self::variables::Variables;
 use crate::Error;
 use crate::error::Result;
 use crate::file::{File, pick};
@@ -16,10 +27,19 @@ use crate::node::Node;
 use crate::schema::{OperatorCodeRef, OperatorRef, SubgraphRef};
 
 /// Appends the instructions that do what an operator does.
-type Conversion = fn(&mut Node<'_, '_, '_>) -> Result<()>;
+type Conversion = fn(&Node<'_, '_>) -> Result<()>;
 
 /// The builtin code of every custom operator.
 const CUSTOM: i32 = 32;
+
+/// The names of all operators that can be imported, in alphabetical order.
+pub fn operators() -> Vec<&'static str> {
+    let builtins = table::BUILTINS.iter().chain(table::CIRCLE).filter(|builtin| builtin.2.is_some());
+    let mut names: Vec<_> =
+        builtins.map(|builtin| builtin.1).chain(table::CUSTOM.iter().map(|custom| custom.0)).collect();
+    names.sort_unstable();
+    names
+}
 
 /// The name and conversion of each operator code that a file lists.
 pub(crate) struct Operators(Vec<(String, Option<Conversion>)>);
@@ -55,10 +75,16 @@ impl Operators {
 }
 
 fn look_up(file: &File<'_>, entry: OperatorCodeRef<'_>) -> Result<(String, Option<Conversion>)> {
-    // Old files have only the short code, and new ones cap it at 127.
-    let code = entry.code()?.max(entry.short_code()?.into());
-    Ok(match table::BUILTINS.iter().find(|builtin| builtin.0 == code) {
-        _ if code == CUSTOM => (format!("custom {:?}", file.text(entry.custom_name()?)?), None),
+    // Old files have only the short code, and new ones cap it at 127. Circle's own codes are negative.
+    let codes = [entry.code()?, entry.short_code()?.into()];
+    let code = codes.into_iter().find(|&code| code < 0).unwrap_or(codes[0].max(codes[1]));
+    if code == CUSTOM {
+        let name = file.text(entry.custom_name()?)?;
+        let conversion = table::CUSTOM.iter().find(|custom| custom.0 == name).map(|custom| custom.1);
+        return Ok((if conversion.is_some() { name } else { format!("custom {name:?}") }, conversion));
+    }
+    let builtins = if code < 0 && file.is_circle { table::CIRCLE } else { table::BUILTINS };
+    Ok(match builtins.iter().find(|builtin| builtin.0 == code) {
         Some(&(_, name, conversion)) => (name.to_owned(), conversion),
         None => (format!("builtin code {code}"), None),
     })

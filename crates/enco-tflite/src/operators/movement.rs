@@ -6,10 +6,12 @@ use nncc_core::{DType, Op};
 
 use crate::error::{Result, ensure, unsupported};
 use crate::node::Node;
-use crate::schema::{ConcatenationOptionsRef, ReshapeOptionsRef, SqueezeOptionsRef};
+use crate::schema::{
+    ConcatenationOptionsRef, MirrorPadOptionsRef, PackOptionsRef, ReshapeOptionsRef, SqueezeOptionsRef,
+};
 
 /// PAD and PADV2, which differ only in the optional value.
-pub(super) fn pad(node: &mut Node) -> Result<()> {
+pub(super) fn pad(node: &Node) -> Result<()> {
     let mut inputs = vec![node.input_as_output(0)?, node.input(1)?];
     if node.optional_input(2)?.is_some() {
         inputs.push(node.input_as_output(2)?);
@@ -17,16 +19,49 @@ pub(super) fn pad(node: &mut Node) -> Result<()> {
     node.finish(Op::Pad(PadMode::Constant), &inputs)
 }
 
-pub(super) fn concatenation(node: &mut Node) -> Result<()> {
+pub(super) fn mirror_pad(node: &Node) -> Result<()> {
+    match node.options::<MirrorPadOptionsRef>()?.mode()? {
+        0 => rearrange(node, Op::Pad(PadMode::Reflect)),
+        1 => rearrange(node, Op::Pad(PadMode::Symmetric)),
+        mode => unsupported!("mirror paddings of mode {mode}"),
+    }
+}
+
+pub(super) fn pack(node: &Node) -> Result<()> {
+    let axis = node.options::<PackOptionsRef>()?.axis()?.into();
+    let parts = (0..node.inputs.len().max(1)).map(|n| node.unsqueeze(node.input_as_output(n)?, &[axis]));
+    match parts.collect::<Result<Vec<_>>>()?[..] {
+        [only] => node.give(0, only),
+        ref parts => node.finish(Op::Concat(axis), parts),
+    }
+}
+
+pub(super) fn unpack(node: &Node) -> Result<()> {
+    let (axis, count) = (node.options::<PackOptionsRef>()?.axis()?.into(), node.outputs.len());
+    let x = node.input_as_output(0)?;
+    (0..count).try_for_each(|index| {
+        node.give(index, node.squeeze(node.apply(Op::Part { axis, index, count }, &[x])?, &[axis])?)
+    })
+}
+
+/// Sparse constants are expanded when they are read.
+pub(super) fn densify(node: &Node) -> Result<()> {
+    node.give(0, node.input(0)?)
+}
+
+pub(super) fn concatenation(node: &Node) -> Result<()> {
     let options: ConcatenationOptionsRef = node.options()?;
     let output = node.output_element()?;
     let parts = (0..node.inputs.len()).map(|n| {
         // LiteRT rescales uint8 parts here and refuses others, so their stored values cannot just be joined.
-        let part = node.input(n)?;
-        if matches!(output.dtype, DType::U8 | DType::I8 | DType::I16)
-            && node.element(part).quant != output.quant
-        {
-            unsupported!("parts that are quantised differently from the output");
+        if node.element(node.input(n)?).quant != output.quant {
+            match output.dtype {
+                DType::U8 => return node.input_like_output(n),
+                DType::I8 | DType::I16 => {
+                    unsupported!("parts that are quantised differently from the output")
+                }
+                _ => {}
+            }
         }
         node.input_as_output(n)
     });
@@ -35,64 +70,56 @@ pub(super) fn concatenation(node: &mut Node) -> Result<()> {
 }
 
 /// The new shape is the second input if that is a vector, and otherwise the option.
-pub(super) fn reshape(node: &mut Node) -> Result<()> {
+pub(super) fn reshape(node: &Node) -> Result<()> {
     let (x, given) = (node.input_as_output(0)?, node.optional_input(1)?);
     let option = node.options::<ReshapeOptionsRef>()?.new_shape()?;
     let shape = match given {
-        Some(shape) if option.is_none() || node.builder.shape(shape).is_none_or(|dims| dims.rank() == 1) => {
-            shape
-        }
+        Some(shape) if option.is_none() || node.shape(shape).is_none_or(|dims| dims.rank() == 1) => shape,
         _ => {
             let lengths = node.list(option)?;
             // The first converters could not write an empty list, and gave a scalar's shape as [0].
-            node.integers("shape", if lengths == [0] { &[] } else { &lengths })?
+            node.parameter("shape", if lengths == [0] { &[] } else { &lengths })?
         }
     };
     node.finish(Op::Reshape(Reshape::To), &[x, shape])
 }
 
-pub(super) fn squeeze(node: &mut Node) -> Result<()> {
+pub(super) fn squeeze(node: &Node) -> Result<()> {
     let axes = node.list(node.options::<SqueezeOptionsRef>()?.axes()?)?;
     let mut inputs = vec![node.input_as_output(0)?];
     if !axes.is_empty() {
-        inputs.push(node.integers("axes", &axes)?);
+        inputs.push(node.parameter("axes", &axes)?);
     }
     node.finish(Op::Reshape(Reshape::Squeeze), &inputs)
 }
 
 /// An operator whose second input says how the first is rearranged.
-pub(super) fn rearrange(node: &mut Node, op: Op) -> Result<()> {
+pub(super) fn rearrange(node: &Node, op: Op) -> Result<()> {
     let inputs = [node.input_as_output(0)?, node.input(1)?];
     node.finish(op, &inputs)
 }
 
-pub(super) fn split(node: &mut Node) -> Result<()> {
+pub(super) fn split(node: &Node) -> Result<()> {
     let (axis, x, count) = (node.constant_integer(0, "axis")?, node.input_as_output(1)?, node.outputs.len());
-    if let Some(shape) = node.builder.shape(x) {
+    if let Some(shape) = node.shape(x) {
         let length = shape[shape.axis(axis)?];
         ensure!(length.is_multiple_of(count), "cannot cut a length of {length} into {count} equal parts");
     }
     parts(node, axis, &[x])
 }
 
-pub(super) fn split_by_sizes(node: &mut Node) -> Result<()> {
+pub(super) fn split_by_sizes(node: &Node) -> Result<()> {
     let (inputs, axis) = ([node.input_as_output(0)?, node.input(1)?], node.constant_integer(2, "axis")?);
     parts(node, axis, &inputs)
 }
 
-fn parts(node: &mut Node, axis: i64, inputs: &[ObjectId]) -> Result<()> {
+fn parts(node: &Node, axis: i64, inputs: &[ObjectId]) -> Result<()> {
     let (count, element) = (node.outputs.len(), node.output_element()?);
     for index in 0..count {
-        if node.tensors.element(node.outputs[index])? != element {
+        if node.subgraph.element(node.outputs[index])? != element {
             unsupported!("parts that differ in type or quantisation");
         }
         node.finish_output(index, Op::Part { axis, index, count }, inputs)?;
     }
     Ok(())
-}
-
-pub(super) fn shape(node: &mut Node) -> Result<()> {
-    let (x, dtype) = (node.input(0)?, node.output_element()?.dtype);
-    ensure!(matches!(dtype, DType::I32 | DType::I64), "expected an int32 or int64 output, found {dtype}");
-    node.finish(Op::Shape, &[x])
 }

@@ -15,7 +15,7 @@ fn other_files_are_not_taken_for_models() {
         assert!(!enco_tflite::recognises(file));
         assert_eq!(import(file).unwrap_err(), Error::NotAModel);
     }
-    assert_snapshot!(Error::NotAModel, @r#"not a TFLite model: expected the identifier "TFL3" at byte 4"#);
+    assert_snapshot!(Error::NotAModel, @r#"not a TFLite or circle model: expected the identifier "TFL3" or "CIR0" at byte 4"#);
     assert_snapshot!(
         import(&flatbuffer::write(&vec![])).unwrap_err(),
         @"files of schema version 0, rather than 3, are not supported"

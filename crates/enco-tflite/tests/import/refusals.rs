@@ -32,15 +32,9 @@ fn layer(options: &[i64], edit: impl FnOnce(&mut Model, [i32; 2]) -> i32) -> Str
 
 #[test]
 fn features_that_are_lacking() {
-    let hybrid = |model: &mut Model, [_, weights]: [i32; 2]| {
-        model.buffers[0] = vec![(0, Field::bytes([0; 4]))];
-        model.retype(weights, INT8, 0.5, 0)
-    };
     let refusals = [
-        layer(&[], hybrid),
-        layer(&[], |model, [_, weights]| model.set(weights, 6, Field::Table(vec![]))),
-        layer(&[], |model, [_, weights]| model.set(weights, 1, Field::Number(17))),
-        layer(&[], |model, [_, weights]| model.set(weights, 5, Field::Number(1))),
+        layer(&[], |model, [_, weights]| model.set(weights, 1, Field::Number(18))),
+        layer(&[], |model, [x, _]| model.set(x, 1, Field::Number(17))),
         layer(&[], |model, [_, weights]| model.set(weights, 10, Field::Number(1))),
         layer(&[], |model, [x, _]| model.set(x, 1, Field::Number(5))),
         layer(&[0, 1], |_, [x, _]| x),
@@ -93,11 +87,11 @@ fn operators_that_make_no_sense() {
 fn parts_that_would_need_rescaling() {
     let mut model = Model::default();
     let parts = [0.5, 0.25].map(|scale| {
-        let part = model.input(UINT8, &[2]);
-        model.retype(part, UINT8, scale, 0)
+        let part = model.input(INT8, &[2]);
+        model.retype(part, INT8, scale, 0)
     });
     let joined = model.apply(CONCATENATION, &parts, &[]);
-    model.retype(joined, UINT8, 0.5, 0);
+    model.retype(joined, INT8, 0.5, 0);
     assert_snapshot!(
         model.refusal(&[joined]),
         @r#"operator 0 (CONCATENATION "t2"): parts that are quantised differently from the output are not supported"#

@@ -10,6 +10,7 @@ mod custom;
 mod elementwise;
 mod index;
 mod linear;
+mod lstm;
 mod movement;
 mod operand;
 mod quantize;
@@ -24,6 +25,7 @@ pub use custom::{Attribute, Custom};
 pub use elementwise::{Binary, BinaryKind, Clamp, Rounding, Unary};
 pub use index::{Indexing, Scatter};
 pub use linear::{Conv, MatMul};
+pub use lstm::{LstmCell, LstmGate};
 pub use movement::{PadMode, Reshape};
 pub use operand::Operand;
 pub use quantize::DynamicQuantize;
@@ -76,6 +78,8 @@ pub enum Op {
     Cumulate(Cumulate),
     /// `(x, [scale], [bias])`
     Normalize(Normalize),
+    /// `(input sums, recurrent sums, cell, [peepholes], [norm weights], [norm biases]) -> (hidden, cell)`
+    LstmCell(LstmCell),
     /// `(x, k) -> (values, indices)`
     TopK(TopK),
     /// `(boxes, scores, limit, overlap, threshold)`
@@ -90,7 +94,7 @@ pub enum Op {
     Broadcast,
     /// `(x, repeats)`: `x` repeated along each axis.
     Tile,
-    /// `(parts...)`, joined along this axis.
+    /// `(parts...)`, joined along this axis. uint8 parts are brought to the output's quantisation.
     Concat(i64),
     /// `(x, amounts, [value])`: `amounts` holds a pair, before and after, for each axis; a negative amount
     /// crops. The value is a real zero unless given.
@@ -133,6 +137,7 @@ impl Op {
             Self::DynamicQuantize(rule) => return rule.infer(inputs),
             Self::Cumulate(_) => inputs.shape(0).axis(inputs.integer(1)?).map(|_| inputs.shape(0).clone())?,
             Self::Normalize(normalize) => normalize.infer(inputs)?,
+            Self::LstmCell(cell) => return cell.infer(inputs),
             Self::TopK(top) => return top.infer(inputs),
             Self::Suppress(suppress) => suppress.infer(inputs)?,
             Self::Gather(indexing) => indexing.picked(inputs.shape(0), inputs.shape(1))?,
@@ -210,6 +215,7 @@ impl Op {
             Self::Pad(_) | Self::Resize(_) => (2, 3),
             Self::Conv(_) | Self::ConvTranspose(_) | Self::MatMul(_) => (2, 4),
             Self::Affine(_) | Self::Select | Self::Scatter(_) | Self::Range => (3, 3),
+            Self::LstmCell(_) => (3, 6),
             Self::Suppress(_) => (5, 5),
             Self::Slice => (3, 5),
             Self::Reshape(reshape) => reshape.arity(),

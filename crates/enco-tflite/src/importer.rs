@@ -1,0 +1,33 @@
+//! What the subgraphs of one file share while they are converted.
+
+use std::cell::RefCell;
+
+use coco_ir::Builder;
+
+use crate::Error;
+use crate::error::Result;
+use crate::file::File;
+use crate::operators::{Operators, Variables};
+use crate::schema::SubgraphRef;
+
+/// Conversions get it by shared reference, so that they can nest their calls as the formulas do.
+pub(crate) struct Importer<'a> {
+    pub(crate) file: File<'a>,
+    pub(crate) subgraphs: Vec<SubgraphRef<'a>>,
+    pub(crate) operators: Operators,
+    pub(crate) builder: RefCell<Builder>,
+    pub(crate) variables: RefCell<Variables>,
+}
+
+impl<'a> Importer<'a> {
+    pub(crate) fn new(file: File<'a>) -> Result<Self> {
+        let subgraphs = file.tables(file.model.subgraphs()?)?;
+        let operators = Operators::resolve(&file, &subgraphs)?;
+        let main = subgraphs.first().ok_or_else(|| Error::invalid("the model has no subgraph"))?;
+        let mut builder = Builder::new(&file.text(main.name()?)?);
+        for (key, value) in file.metadata()? {
+            builder.metadata(&key, &value);
+        }
+        Ok(Self { file, subgraphs, operators, builder: builder.into(), variables: RefCell::default() })
+    }
+}
