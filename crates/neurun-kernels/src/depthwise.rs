@@ -44,9 +44,10 @@ impl FloatDepthwise {
     }
 }
 
-/// `(x, filter, bias, scales) -> y`, with at most [`MAX_DEPTHWISE_TAPS`].
+/// `(x, filter, bias, scales, [zero points]) -> y`, with at most [`MAX_DEPTHWISE_TAPS`].
 ///
-/// The filter is `[rows, columns, channels]` of `f32`, less its zero points. The int32 bias may be empty.
+/// The filter is `[rows, columns, channels]` of `f32`, less its zero points. The rest is as for
+/// [`IntegerConv`](crate::IntegerConv).
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -75,7 +76,7 @@ impl IntegerDepthwise {
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
         let Window { images, rows, columns, channels } = self.window;
         let (pitch, ring, row_mask) = (columns.input * channels, args.scratch::<f32>(), self.ring_rows() - 1);
-        let (input, mut converted) = (self.input, 0);
+        let mut converted = 0;
         for line in share(images * rows.output, 1, self.tasks, task) {
             let (image, row) = (line / rows.output, line % rows.output);
             let start = (row * rows.stride).saturating_sub(rows.before);
@@ -83,12 +84,14 @@ impl IntegerDepthwise {
             let ending = IntegerEnding {
                 bias: args.optional(2),
                 scales: args.input(3),
-                y: args.output::<u8>(0).wrapping_add(line * columns.output * channels),
+                y: args.output(0),
+                start: line * columns.output * channels,
                 channels,
                 requantize: self.requantize,
             };
             // SAFETY: the buffers have the sizes that the window implies, and the ring those of `scratch_bytes`.
             unsafe {
+                let input = self.input.for_image(args.bytes(4), image);
                 for source in if row == 0 { start } else { start.max(converted) }..end {
                     let from = args.input::<u8>(0).add((image * rows.input + source) * pitch);
                     let into = ring.add((source & row_mask) * pitch);
@@ -162,6 +165,7 @@ struct IntegerEnding {
     bias: Option<*const i32>,
     scales: *const u8,
     y: *mut u8,
+    start: usize,
     channels: usize,
     requantize: Requantize,
 }
@@ -190,13 +194,14 @@ impl Ending for IntegerEnding {
             for t in 0..T {
                 whole[t] = whole[t] + sums[t].truncate();
             }
-            let (whole, into) = (black_box(whole), self.y.add(block.column * self.channels));
+            let (whole, start) = (black_box(whole), self.start + block.column * self.channels);
             let Block { pixels, .. } = block;
             let column = Column {
                 sums: whole.as_ptr(),
                 sum_stride: 1,
                 pixels,
-                into,
+                y: self.y,
+                start,
                 channel,
                 channels: self.channels,
                 count,
@@ -290,7 +295,7 @@ impl Line<'_> {
                         if first.wrapping_add(n * step) < columns.input {
                             let input = s.load(from, count);
                             for k in 0..K {
-                                if n >= k && (n - k) % stride == 0 && (n - k) / stride < T {
+                                if n >= k && (n - k).is_multiple_of(stride) && (n - k) / stride < T {
                                     sums[(n - k) / stride] = input.mul_add(weights[k], sums[(n - k) / stride]);
                                 }
                             }

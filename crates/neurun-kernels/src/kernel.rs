@@ -58,12 +58,15 @@ impl<K: Plain> Kernel for K {
 pub enum Fault {
     /// An index lies outside its axis.
     Index,
+    /// An integer is divided by zero.
+    Division,
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Index => "an index is out of range",
+            Self::Division => "an integer is divided by zero",
         })
     }
 }
@@ -100,6 +103,13 @@ impl<'a> Args<'a> {
     #[inline(always)]
     pub(crate) fn optional<T>(&self, n: usize) -> Option<*const T> {
         self.inputs.get(n).filter(|buffer| !buffer.is_empty()).map(|buffer| buffer.cast())
+    }
+
+    /// The bytes of an input, or none if it is left out.
+    #[inline(always)]
+    pub(crate) unsafe fn bytes(&self, n: usize) -> &'a [u8] {
+        // SAFETY: the caller vouches that nothing writes them.
+        self.inputs.get(n).map_or(&[], |&buffer| unsafe { &*buffer })
     }
 
     #[inline(always)]

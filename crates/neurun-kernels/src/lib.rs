@@ -24,6 +24,7 @@ mod cast;
 mod conv;
 mod copy;
 mod depthwise;
+mod dynamic;
 mod elementwise;
 pub mod fixed;
 mod gather;
@@ -32,13 +33,16 @@ mod kernel;
 mod list;
 mod math;
 mod nest;
+mod normalize;
 mod pool;
 mod quantize;
 mod reduce;
 mod requantize;
 mod resize;
+mod scalar;
 mod simd;
 mod softmax;
+mod suppress;
 mod window;
 
 // Generated code names every kernel and parameter type from here.
@@ -46,6 +50,7 @@ pub use cast::*;
 pub use conv::*;
 pub use copy::*;
 pub use depthwise::*;
+pub use dynamic::*;
 pub use elementwise::*;
 pub use fixed::Multiplier;
 pub use gather::*;
@@ -53,12 +58,15 @@ pub use isa::*;
 pub use kernel::*;
 pub use list::*;
 pub use nest::*;
+pub use normalize::*;
 pub use pool::*;
 pub use quantize::*;
 pub use reduce::*;
 pub use requantize::*;
 pub use resize::*;
+pub use scalar::*;
 pub use softmax::*;
+pub use suppress::*;
 pub use window::*;
 
 /// This crate's `src` folder.

@@ -59,9 +59,84 @@ pub(crate) fn sigmoid<S: Simd>(s: S, x: S::F) -> S::F {
 
 #[inline(always)]
 pub(crate) fn tanh<S: Simd>(s: S, x: S::F) -> S::F {
-    // From `exp(-2|x|) - 1`, which keeps its precision near zero.
-    let (n, q) = reduce(s, (abs(s, x) * s.float(-2.0)).at_least(s.float(-40.0)));
-    let scale = power_of_two(s, n);
-    let less_one = q.mul_add(scale, scale - s.float(1.0));
+    let less_one = expm1_of_negative(s, abs(s, x) * s.float(-2.0));
     with_sign_of(s, abs(s, less_one / (less_one + s.float(2.0))), x)
+}
+
+#[inline(always)]
+pub(crate) fn negate<S: Simd>(s: S, x: S::F) -> S::F {
+    (x.as_ints() ^ s.int(i32::MIN)).as_floats()
+}
+
+/// To the nearest integer, ties to even.
+#[inline(always)]
+pub(crate) fn round<S: Simd>(s: S, x: S::F) -> S::F {
+    // From here on every float is whole.
+    let (whole, magnitude) = (s.float((1 << 23) as f32), abs(s, x));
+    magnitude.if_less(whole, with_sign_of(s, magnitude + whole - whole, x), x)
+}
+
+#[inline(always)]
+pub(crate) fn floor<S: Simd>(s: S, x: S::F) -> S::F {
+    let nearest = round(s, x);
+    x.if_less(nearest, nearest - s.float(1.0), nearest)
+}
+
+#[inline(always)]
+pub(crate) fn exp<S: Simd>(s: S, x: S::F) -> S::F {
+    let (n, q) = reduce(s, x.clamp(s.float(-104.0), s.float(89.0)));
+    // In two halves, since the whole power may not be a float.
+    let half = n >> s.int(1);
+    let scale = power_of_two(s, half);
+    q.mul_add(scale, scale) * power_of_two(s, n - half)
+}
+
+/// `exp(x) - 1` for `x <= 0`, which keeps its precision near zero.
+#[inline(always)]
+pub(crate) fn expm1_of_negative<S: Simd>(s: S, x: S::F) -> S::F {
+    let (n, q) = reduce(s, x.at_least(s.float(-40.0)));
+    let scale = power_of_two(s, n);
+    q.mul_add(scale, scale - s.float(1.0))
+}
+
+/// `log(1 + x)` for `x` in `-0.3..=1`, by the series of `2 * atanh(x / (x + 2))`.
+#[inline(always)]
+pub(crate) fn log1p_of_fraction<S: Simd>(s: S, x: S::F) -> S::F {
+    let t = x / (x + s.float(2.0));
+    t * polynomial(s, t * t, [2.0 / 13.0, 2.0 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0])
+}
+
+#[inline(always)]
+pub(crate) fn log<S: Simd>(s: S, x: S::F) -> S::F {
+    let (zero, normal) = (s.float(0.0), s.float(f32::MIN_POSITIVE));
+    let bits = x.if_less(normal, x * s.float((1 << 23) as f32), x).as_ints();
+    // The exponent that leaves a mantissa within a factor of sqrt(2) of 1.
+    let exponent = (bits - s.float(core::f32::consts::FRAC_1_SQRT_2).as_ints()) >> s.int(23);
+    let fraction = (bits - (exponent << s.int(23))).as_floats() - s.float(1.0);
+    let exponent = exponent.to_floats() - x.if_less(normal, s.float(23.0), zero);
+    let finite = exponent.mul_add(s.float(core::f32::consts::LN_2), log1p_of_fraction(s, fraction));
+    let not_positive = x.if_less(zero, s.float(f32::NAN), s.float(f32::NEG_INFINITY));
+    x.if_less(s.float(f32::INFINITY), zero.if_less(x, finite, not_positive), x)
+}
+
+/// `1 - erf(x)` for `x >= 0`, to within 3e-7: formula 7.1.26 of Abramowitz and Stegun.
+#[inline(always)]
+fn erfc<S: Simd>(s: S, x: S::F) -> S::F {
+    let t = s.float(1.0) / x.mul_add(s.float(0.327_591_1), s.float(1.0));
+    let series = polynomial(s, t, [1.061_405_4, -1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6]);
+    series * t * exp_of_negative(s, negate(s, x * x))
+}
+
+#[inline(always)]
+pub(crate) fn erf<S: Simd>(s: S, x: S::F) -> S::F {
+    // Near zero the subtraction would lose all precision, and Taylor's series is short.
+    let series = polynomial(s, x * x, [-1.0 / 1320.0, 1.0 / 216.0, -1.0 / 42.0, 0.1, -1.0 / 3.0, 1.0]);
+    let near = x * s.float(core::f32::consts::FRAC_2_SQRT_PI) * series;
+    abs(s, x).if_less(s.float(0.5), near, with_sign_of(s, s.float(1.0) - erfc(s, abs(s, x)), x))
+}
+
+#[inline(always)]
+pub(crate) fn gelu<S: Simd>(s: S, x: S::F) -> S::F {
+    let tail = erfc(s, abs(s, x) * s.float(core::f32::consts::FRAC_1_SQRT_2)) * s.float(0.5);
+    x * x.if_less(s.float(0.0), tail, s.float(1.0) - tail)
 }

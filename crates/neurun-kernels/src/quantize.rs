@@ -38,12 +38,18 @@ impl Quantize {
                 let steps = low.if_less(steps, steps, low).at_most(s.float(1024.0));
                 let whole = match ties_to_even {
                     true => steps.round(),
-                    false => (steps + with_sign_of(s, s.float(0.5f32.next_down()), steps)).truncate(),
+                    false => round_away(s, steps),
                 };
                 output.store(s, y.add(at), whole, count);
             },
         );
     }
+}
+
+/// To the nearest integer, ties away from zero.
+#[inline(always)]
+pub(crate) fn round_away<S: Simd>(s: S, x: S::F) -> S::I {
+    (x + with_sign_of(s, s.float(0.5f32.next_down()), x)).truncate()
 }
 
 /// `(x) -> y`, to f32.

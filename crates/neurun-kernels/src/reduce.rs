@@ -1,31 +1,55 @@
-//! Sums along the middle axis of `[outer, len, inner]`.
+//! Reductions along the middle axis of `[outer, len, inner]`.
 
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::requantize::VectorMultiplier;
-use crate::simd::Simd;
+use crate::simd::{Floats, Simd};
+use crate::softmax::or_else;
 use crate::{Args, ByteInput, ByteOutput, Multiplier};
 
 /// Long sums are made of blocks of this many terms, which keeps their rounding error small.
 const BLOCK: usize = 256;
 
-/// `(x) -> y`: each sum, over `divisor`.
+/// How [`FloatReduce`] combines elements. NaN passes through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub enum Reduction {
+    Sum,
+    Max,
+    Min,
+}
+
+/// `(x) -> y`: each total, over `divisor`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
-pub struct FloatSum {
+pub struct FloatReduce {
     pub outer: usize,
     pub len: usize,
     pub inner: usize,
     pub tasks: usize,
+    pub reduction: Reduction,
     pub divisor: f32,
 }
 
-vectorised_kernel!(FloatSum);
+vectorised_kernel!(FloatReduce);
 
-impl FloatSum {
+impl FloatReduce {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            match self.reduction {
+                Reduction::Sum => self.by(s, Reduction::Sum, args, task),
+                Reduction::Max => self.by(s, Reduction::Max, args, task),
+                Reduction::Min => self.by(s, Reduction::Min, args, task),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn by<S: Simd>(&self, s: S, reduction: Reduction, args: &Args<'_>, task: usize) {
         let Self { outer, len, inner, divisor, .. } = *self;
         for n in share(outer, 1, self.tasks, task) {
             let (x, y) = (
@@ -35,47 +59,89 @@ impl FloatSum {
             // SAFETY: the buffers have the stated shape.
             unsafe {
                 if inner == 1 {
-                    let (vectors, rest) = (len / S::LANES, len % S::LANES);
-                    let sums = sum_rows(s, x, vectors, S::LANES, S::LANES)
-                        + s.load(x.wrapping_add(len - rest), rest);
-                    *y = s.fold(sums, |a, b| a + b) / divisor;
-                } else {
-                    s.for_vectors(
-                        inner,
-                        #[inline(always)]
-                        |at, count| {
-                            s.store(
-                                y.add(at),
-                                sum_rows(s, x.wrapping_add(at), len, inner, count) / s.float(divisor),
-                                count,
-                            );
-                        },
-                    );
+                    *y = reduce_row(s, reduction, x, len) / divisor;
+                    continue;
                 }
+                s.for_vectors(
+                    inner,
+                    #[inline(always)]
+                    |at, count| {
+                        let totals = reduce_vectors(s, reduction, x.wrapping_add(at), len, inner, count);
+                        s.store(y.add(at), totals / s.float(divisor), count);
+                    },
+                );
             }
         }
     }
 }
 
-/// The sum of `rows` vectors of `count` lanes, `stride` elements apart.
+impl Reduction {
+    #[inline(always)]
+    fn identity(self) -> f32 {
+        match self {
+            Self::Sum => 0.0,
+            Self::Max => f32::NEG_INFINITY,
+            Self::Min => f32::INFINITY,
+        }
+    }
+
+    #[inline(always)]
+    fn combine<F: Floats>(self, a: F, b: F) -> F {
+        match self {
+            Self::Sum => a + b,
+            Self::Max => a.maximum(b),
+            Self::Min => a.minimum(b),
+        }
+    }
+}
+
+/// The total of `len` consecutive floats.
 #[inline(always)]
-unsafe fn sum_rows<S: Simd>(s: S, x: *const f32, rows: usize, stride: usize, count: usize) -> S::F {
-    let mut total = s.float(0.0);
+pub(crate) unsafe fn reduce_row<S: Simd>(s: S, reduction: Reduction, x: *const f32, len: usize) -> f32 {
+    let (vectors, rest) = (len / S::LANES, len % S::LANES);
+    // SAFETY: the caller vouches for the floats.
+    let (whole, last) = unsafe {
+        (
+            reduce_vectors(s, reduction, x, vectors, S::LANES, S::LANES),
+            s.load(x.wrapping_add(len - rest), rest),
+        )
+    };
+    s.fold(reduction.combine(whole, or_else(s, last, rest, reduction.identity())), |a, b| match reduction {
+        Reduction::Sum => a + b,
+        Reduction::Max if a > b || a.is_nan() => a,
+        Reduction::Min if a < b || a.is_nan() => a,
+        _ => b,
+    })
+}
+
+/// The total of `rows` vectors of `count` lanes, `stride` elements apart.
+#[inline(always)]
+unsafe fn reduce_vectors<S: Simd>(
+    s: S,
+    reduction: Reduction,
+    x: *const f32,
+    rows: usize,
+    stride: usize,
+    count: usize,
+) -> S::F {
+    let identity = s.float(reduction.identity());
+    let mut total = identity;
     for start in (0..rows).step_by(BLOCK) {
-        let (mut sums, end, mut row) = ([s.float(0.0); 4], (start + BLOCK).min(rows), start);
+        let (mut parts, end, mut row) = ([identity; 4], (start + BLOCK).min(rows), start);
         // SAFETY: the caller vouches for the rows.
         unsafe {
             while row + 4 <= end {
                 for n in 0..4 {
-                    sums[n] = sums[n] + s.load(x.add((row + n) * stride), count);
+                    parts[n] = reduction.combine(parts[n], s.load(x.add((row + n) * stride), count));
                 }
                 row += 4;
             }
             for row in row..end {
-                sums[0] = sums[0] + s.load(x.add(row * stride), count);
+                parts[0] = reduction.combine(parts[0], s.load(x.add(row * stride), count));
             }
         }
-        total = total + ((sums[0] + sums[1]) + (sums[2] + sums[3]));
+        let pairs = [reduction.combine(parts[0], parts[1]), reduction.combine(parts[2], parts[3])];
+        total = reduction.combine(total, reduction.combine(pairs[0], pairs[1]));
     }
     total
 }

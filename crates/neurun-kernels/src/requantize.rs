@@ -14,6 +14,12 @@ pub struct ByteInput {
 }
 
 impl ByteInput {
+    /// With the zero point of `image`, if `points` is not empty: it has one byte, or one for each image.
+    #[inline(always)]
+    pub(crate) fn for_image(self, points: &[u8], image: usize) -> Self {
+        points.get(image).or(points.first()).map_or(self, |&byte| Self { zero_point: byte.into(), ..self })
+    }
+
     /// What makes a byte unsigned, by exclusive or, and keeps its order.
     #[inline(always)]
     pub(crate) fn flip(self) -> u8 {
@@ -86,6 +92,8 @@ pub enum Rescale {
     HalfAway,
     /// By an `f32`, rounding half to even.
     HalfEven,
+    /// Not at all: the output is the `i32` sums, and the table is empty.
+    Sums,
 }
 
 /// The last stage of a kernel with 8-bit output.
@@ -104,8 +112,9 @@ pub(crate) struct Column<I> {
     pub(crate) sums: *const I,
     pub(crate) sum_stride: usize,
     pub(crate) pixels: usize,
-    /// The first pixel's first channel; pixels are `channels` apart.
-    pub(crate) into: *mut u8,
+    /// The whole output, and the first pixel's position in it. Pixels are `channels` apart.
+    pub(crate) y: *mut u8,
+    pub(crate) start: usize,
     pub(crate) channel: usize,
     pub(crate) channels: usize,
     pub(crate) count: usize,
@@ -120,6 +129,12 @@ impl Requantize {
         unsafe {
             let field = |n: usize| scales.cast::<i32>().add(n * channels + channel);
             match self.rescale {
+                Rescale::Sums => {
+                    for pixel in 0..column.pixels {
+                        let into = column.y.cast::<i32>().add(column.start + pixel * channels + channel);
+                        s.store_ints(into, *column.sums.add(pixel * column.sum_stride), count);
+                    }
+                }
                 Rescale::FixedPoint => {
                     let scale =
                         VectorMultiplier::new(s, s.load_ints(field(0), count), s.load_ints(field(1), count));
@@ -172,7 +187,8 @@ impl Requantize {
 
     #[inline(always)]
     unsafe fn store<S: Simd>(self, s: S, column: Column<S::I>, rescale: impl Fn(S::I) -> S::I) {
-        let Column { sums, sum_stride, pixels, into, channel, channels, count } = column;
+        let Column { sums, sum_stride, pixels, y, start, channel, channels, count } = column;
+        let into = y.wrapping_add(start);
         // SAFETY: the column describes valid memory.
         unsafe {
             let mut pixel = 0;

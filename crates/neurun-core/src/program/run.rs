@@ -173,8 +173,8 @@ impl Machine<'_> {
         }
         let Tables { reads, writes, .. } = &*self.tables;
         match &step.action {
-            // SAFETY: these are the kernel's own buffers, and the checker has proved them apart.
             Action::Kernel(kernel) => {
+                // SAFETY: these are the kernel's own buffers, and the checker has proved them apart.
                 unsafe { kernel.run(reads, writes) }.map_err(|cause| Error::at(&step.name, cause))
             }
             Action::Copy => {

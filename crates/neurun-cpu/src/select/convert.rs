@@ -1,8 +1,8 @@
 //! Changes of element type and of quantisation.
 
-use neurun_kernels::{Cast, Dequantize, Number, Quantize};
-use nncc_core::op::{BinaryKind, Clamp, Rounding};
-use nncc_core::{DType, Op};
+use neurun_kernels::{Calibration, Cast, Dequantize, DynamicQuantize, Number, Quantize};
+use nncc_core::op::{self, BinaryKind, Clamp, Rounding, Unary};
+use nncc_core::{DType, Op, Quant, TensorType};
 
 use super::value::no_kernel;
 use super::{Result, Selector, Value, lookup};
@@ -24,7 +24,75 @@ pub(super) fn number(dtype: DType) -> Number {
     }
 }
 
+/// The type in which scalar kernels work on `dtype`.
+pub(super) fn widened(dtype: DType) -> DType {
+    match dtype {
+        DType::I8 | DType::I16 | DType::U16 => DType::I32,
+        DType::U32 => DType::I64,
+        DType::F16 => DType::F32,
+        wide => wide,
+    }
+}
+
 impl Selector<'_> {
+    /// Computes `op` on the stored values of `inputs` as `dtype`, and converts the result.
+    pub(super) fn through(&mut self, dtype: DType, op: &Op, inputs: &[Value], y: &Value) -> Result {
+        let convert = |(n, x): (usize, &Value)| {
+            if op.is_parameter(n) { Ok(x.clone()) } else { self.converted(x, dtype) }
+        };
+        let inputs = inputs.iter().enumerate().map(convert).collect::<Result<Vec<_>>>()?;
+        self.written_as(dtype, y, |selector, y| selector.select(op, &inputs, std::slice::from_ref(y)))
+    }
+
+    /// Lets `write` compute the stored values of `y` as `dtype`.
+    pub(super) fn written_as(
+        &mut self,
+        dtype: DType,
+        y: &Value,
+        write: impl FnOnce(&mut Self, &Value) -> Result,
+    ) -> Result {
+        if y.dtype() == dtype {
+            return write(self, &y.stored()?);
+        }
+        let wide = self.temporary(TensorType::new(dtype, y.shape().clone()));
+        write(self, &wide)?;
+        self.cast(&wide, y)
+    }
+
+    pub(super) fn bitcast(&mut self, x: &Value, y: &Value) -> Result {
+        if x.dtype().size() != y.dtype().size() {
+            return no_kernel(&[x, y]);
+        }
+        // A boolean must be 0 or 1.
+        if y.dtype() == DType::Bool { self.cast(x, y) } else { self.fill(&x.retyped(y.ty.clone())?, y) }
+    }
+
+    pub(super) fn dynamic_quantize(
+        &mut self,
+        rule: op::DynamicQuantize,
+        x: &Value,
+        outputs: &[Value],
+    ) -> Result {
+        let (calibration, bytes) = match rule {
+            op::DynamicQuantize::Whole => (Calibration::Unsigned, DType::U8),
+            op::DynamicQuantize::SymmetricRows => (Calibration::Symmetric, DType::I8),
+            op::DynamicQuantize::AsymmetricRows => (Calibration::Asymmetric, DType::I8),
+        };
+        let all = [x, &outputs[0], &outputs[1], &outputs[2]];
+        if all.map(Value::dtype) != [DType::F32, bytes, DType::F32, bytes] {
+            return no_kernel(&all);
+        }
+        let rows = outputs[1].count();
+        let kernel = DynamicQuantize {
+            rows,
+            len: x.count() / rows,
+            tasks: self.vector_tasks(x.count(), 6).min(rows),
+            calibration,
+        };
+        self.push(kernel, &[x], &all[1..])?;
+        Ok(())
+    }
+
     pub(super) fn cast(&mut self, x: &Value, y: &Value) -> Result {
         self.push(Cast { from: number(x.dtype()), into: number(y.dtype()) }, &[x], &[y])?;
         Ok(())
@@ -40,28 +108,56 @@ impl Selector<'_> {
 
     pub(super) fn requantize(&mut self, rounding: Rounding, x: &Value, y: &Value) -> Result {
         let (count, tasks) = (x.count(), self.vector_tasks(x.count(), 3));
-        let per_axis = x.ty.quant.as_ref().and_then(|quant| Some((quant, quant.axis()?)));
-        if x.is_bytes() && y.is_bytes() {
-            return self.look_up(&lookup::requantize(rounding, x, y)?, x, y);
-        } else if x.dtype() == DType::F32 && y.is_bytes() {
-            let (scale, output) = (y.quant()?.0, y.byte_output(Clamp::NONE)?);
-            let ties_to_even = rounding == Rounding::HalfEven;
-            self.push(Quantize { count, tasks, scale, ties_to_even, output }, &[x], &[y])?;
-        } else if let (Some((quant, axis)), DType::F32) = (per_axis, y.dtype()) {
-            let along = |values: Vec<f32>| {
-                Value::table(&values)?
-                    .reshaped([vec![values.len()], vec![1; x.shape().rank() - axis - 1]].concat())
-            };
-            let zero_points = along(quant.zero_points().iter().map(|&zero| zero as f32).collect())?;
-            let stored = self.converted(x, DType::F32)?;
-            let centred =
-                self.apply(&Op::Binary(BinaryKind::Sub.into()), &[stored, zero_points], DType::F32)?;
-            self.binary(BinaryKind::Mul.into(), &centred, &along(quant.scales().to_vec())?, y)?;
-        } else if x.is_bytes() && y.dtype() == DType::F32 {
-            self.push(Dequantize { count, tasks, input: x.byte_input()?, scale: x.quant()?.0 }, &[x], &[y])?;
-        } else {
-            return no_kernel(&[x, y]);
+        let uniform = |x: &Value| x.is_bytes() && x.quant().is_ok();
+        match (&x.ty.quant, &y.ty.quant) {
+            _ if uniform(x) && uniform(y) => self.look_up(&lookup::requantize(rounding, x, y)?, x, y)?,
+            (None, _) if x.dtype() == DType::F32 && uniform(y) => {
+                let (scale, output) = (y.quant()?.0, y.byte_output(Clamp::NONE)?);
+                let ties_to_even = rounding == Rounding::HalfEven;
+                self.push(Quantize { count, tasks, scale, ties_to_even, output }, &[x], &[y])?;
+            }
+            (_, None) if uniform(x) && y.dtype() == DType::F32 => {
+                self.push(
+                    Dequantize { count, tasks, input: x.byte_input()?, scale: x.quant()?.0 },
+                    &[x],
+                    &[y],
+                )?;
+            }
+            (Some(quant), None) if y.dtype() == DType::F32 => {
+                let ([scales, zero_points], stored) = (parameters(quant, x)?, self.converted(x, DType::F32)?);
+                let centred = self.combined(BinaryKind::Sub, &stored, &zero_points)?;
+                self.binary(BinaryKind::Mul.into(), &centred, &scales, y)?;
+            }
+            (None, Some(quant))
+                if x.dtype() == DType::F32 && rounding == Rounding::HalfEven && y.dtype().size() <= 2 =>
+            {
+                let ([scales, zero_points], range) =
+                    (parameters(quant, y)?, y.dtype().quantised_range().ok_or("expected integers")?);
+                let steps = self.combined(BinaryKind::Div, x, &scales)?;
+                let whole = self.apply(&Op::Unary(Unary::Round), &[steps], DType::F32)?;
+                let clamp = Clamp { min: *range.start() as f32, max: *range.end() as f32 };
+                let stored = self.apply(
+                    &Op::Binary(op::Binary { kind: BinaryKind::Add, clamp }),
+                    &[whole, zero_points],
+                    DType::F32,
+                )?;
+                self.cast(&stored, y)?;
+            }
+            (Some(_), Some(_)) if rounding == Rounding::HalfEven => {
+                let real = self.apply(&Op::Requantize(rounding), std::slice::from_ref(x), DType::F32)?;
+                self.requantize(rounding, &real, y)?;
+            }
+            _ => return no_kernel(&[x, y]),
         }
         Ok(())
     }
+}
+
+/// The scales and the zero points of `x`, as floats that broadcast against it.
+fn parameters(quant: &Quant, x: &Value) -> Result<[Value; 2]> {
+    let dims = quant
+        .axis()
+        .map_or(Vec::new(), |axis| [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat());
+    let zero_points: Vec<_> = quant.zero_points().iter().map(|&zero| zero as f32).collect();
+    Ok([Value::table(quant.scales())?.reshaped(dims.clone())?, Value::table(&zero_points)?.reshaped(dims)?])
 }

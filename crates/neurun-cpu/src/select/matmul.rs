@@ -34,7 +34,12 @@ impl Selector<'_> {
         let ((a_batch, [rows, depth]), (b_batch, b_matrix)) = (split(&a)?, split(&b)?);
         let batch = a_batch.broadcast(&b_batch)?;
         let channel_axis = b.shape().rank() - if by_columns { 1 } else { 2 };
-        let (images, rows, x, filters) = if b_batch.count() == 1 {
+        let (images, rows, x, filters) = if inputs.get(3).is_some_and(|zero| zero.count() > 1) {
+            if b_batch.count() > 1 {
+                decline!("a zero point for each row allows only one matrix on the right");
+            }
+            (batch.count() * rows, 1, a, b)
+        } else if b_batch.count() == 1 {
             (1, batch.count() * rows, a, b)
         } else {
             (batch.count(), rows, self.batched(&a, &batch)?, self.batched(&b, &batch)?)
@@ -52,7 +57,8 @@ impl Selector<'_> {
             groups: 1,
             channels: b_matrix[usize::from(by_columns)],
             channel_axis,
-            bias: inputs.get(2).cloned(),
+            bias: inputs.get(2).filter(|bias| !bias.is_empty()).cloned(),
+            zero_points: inputs.get(3).cloned(),
             epilogue,
             rounding: product.rounding,
             single_product: true,

@@ -3,21 +3,27 @@
 //! A rule may be written in terms of other operators, through [`Selector::apply`]. Whatever it does to weights
 //! goes inside [`Selector::ahead`], which does the work once if they are constant.
 
+mod binary;
 mod conv;
 mod convert;
-mod elementwise;
+mod index;
+mod litert;
 mod lookup;
 mod matmul;
 mod movement;
 mod nest;
+mod normalize;
 mod pool;
 mod positions;
 mod quant;
+mod rank;
 mod reduce;
 mod resize;
+mod restate;
 mod selector;
 mod softmax;
 mod tiling;
+mod unary;
 mod value;
 
 use neurun_core::Cause;
@@ -35,36 +41,43 @@ impl Selector<'_> {
         if let Op::Custom(_) = op {
             decline!("the CPU has no kernel for a custom operator");
         }
-        if outputs.iter().all(Value::is_empty) {
+        let quantised = inputs.iter().chain(outputs).any(|value| value.ty.quant.is_some());
+        if outputs.iter().all(Value::is_empty) || quantised && self.litert(op, inputs, outputs)? {
             return Ok(());
         }
         let (x, y) = (&inputs[0], &outputs[0]);
         match op {
             Op::Conv(conv) => self.linear(op, inputs, y, Epilogue::clamp(conv.clamp)),
+            Op::ConvTranspose(transpose) => self.conv_transpose(transpose, inputs, y),
             Op::MatMul(product) => self.linear(op, inputs, y, Epilogue::clamp(product.clamp)),
             Op::Pool(pool) => self.pool(pool, x, y),
             Op::Resize(resize) => self.resize(resize, inputs, y),
             Op::Unary(function) => self.unary(*function, x, y),
             Op::Binary(binary) => self.binary(*binary, x, &inputs[1], y),
+            Op::Affine(axis) => self.affine(*axis, inputs, y),
+            Op::Select => self.choose(inputs, y),
+            Op::Bitcast => self.bitcast(x, y),
             Op::Cast => self.cast(x, y),
+            Op::DynamicQuantize(rule) => self.dynamic_quantize(*rule, x, outputs),
             Op::Requantize(rounding) => self.requantize(*rounding, x, y),
-            Op::Reduce(reduce)
-                if matches!(
-                    reduce.kind,
-                    nncc_core::op::ReduceKind::Sum | nncc_core::op::ReduceKind::Mean
-                ) =>
-            {
-                self.reduce(reduce, inputs, y)
-            }
+            Op::Reduce(reduce) => self.reduce(reduce, inputs, y),
             Op::Softmax(softmax) => self.softmax(softmax, x, y),
+            Op::Cumulate(cumulate) => self.cumulate(*cumulate, inputs, y),
+            Op::Normalize(normalize) => self.normalize(normalize, inputs, y),
+            Op::TopK(top) => self.top(*top, x, y, &outputs[1]),
+            Op::Suppress(suppress) => self.suppress(*suppress, inputs, y),
+            Op::Gather(indexing) => self.gather(*indexing, x, &inputs[1], y),
+            Op::Scatter(scatter) => self.scatter(*scatter, inputs, y),
+            Op::Range => self.range(inputs, y),
+            Op::Tile => self.repeat(x, y),
             Op::Concat(axis) => self.concat(*axis, inputs, y),
-            Op::Pad(nncc_core::op::PadMode::Constant) => self.pad(inputs, y),
-            Op::Reshape(_) | Op::Transpose | Op::Slice | Op::Part { .. } | Op::View(_) => {
+            Op::Pad(mode) => self.pad(*mode, inputs, y),
+            Op::Reshape(_) | Op::Transpose | Op::Slice | Op::Part { .. } | Op::Broadcast | Op::View(_) => {
                 let view = op.view(&Value::operands(inputs))?.expect("these operators are views");
                 self.copy_view(x, &view, y)
             }
             Op::Shape => self.shape(x, y),
-            _ => decline!("there is no kernel for it"),
+            Op::Custom(_) => unreachable!("declined above"),
         }
     }
 }

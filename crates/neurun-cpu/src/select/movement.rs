@@ -1,6 +1,7 @@
 //! Operators that move elements without computing.
 
 use neurun_kernels::StridedCopy;
+use nncc_core::op::{Indexing, PadMode};
 use nncc_core::{Op, Shape, View};
 
 use super::nest::nest;
@@ -65,10 +66,14 @@ impl Selector<'_> {
     }
 
     /// Fills the borders axis by axis, and copies into what is left.
-    pub(super) fn pad(&mut self, inputs: &[Value], y: &Value) -> Result {
-        let (x, amounts) =
-            (&inputs[0], inputs[1].constant.as_ref().ok_or("expected constant amounts")?.integers()?);
-        let filler = inputs.get(2).map_or_else(|| y.zero(), |value| value.reshaped([]))?;
+    pub(super) fn pad(&mut self, mode: PadMode, inputs: &[Value], y: &Value) -> Result {
+        let (x, amounts) = (&inputs[0], inputs[1].integers()?);
+        if mode != PadMode::Constant {
+            return self.pad_from_itself(mode, x, &amounts, y);
+        }
+        let filler = inputs
+            .get(2)
+            .map_or_else(|| Value::number(y.dtype(), y.zero_point()?.into()), |value| value.reshaped([]))?;
         let (mut from, mut into) = (View::dense(x.shape()), View::dense(y.shape()));
         for (axis, &[before, _]) in amounts.as_chunks().0.iter().enumerate() {
             let (length, stride) = (y.shape()[axis] as i64, into.strides[axis] as usize);
@@ -85,6 +90,34 @@ impl Selector<'_> {
             into.offset += start * stride;
         }
         self.copy((x, &from), (y, &into))
+    }
+
+    fn pad_from_itself(&mut self, mode: PadMode, x: &Value, amounts: &[i64], y: &Value) -> Result {
+        let mut padded = x.clone();
+        let axes: Vec<_> =
+            amounts.as_chunks().0.iter().enumerate().filter(|(_, pair)| **pair != [0, 0]).collect();
+        for (n, &(axis, &[before, _])) in axes.iter().enumerate() {
+            let len = x.shape()[axis] as i64;
+            let source = |at: i64| match mode {
+                PadMode::Constant | PadMode::Edge => at.clamp(0, len - 1),
+                PadMode::Reflect => len - 1 - (at.rem_euclid((2 * len - 2).max(1)) - (len - 1)).abs(),
+                PadMode::Symmetric => at.rem_euclid(2 * len).min((-1 - at).rem_euclid(2 * len)),
+                PadMode::Wrap => at.rem_euclid(len),
+            };
+            let sources = Value::tabulate(y.shape()[axis], |at| source(at as i64 - before))?;
+            if n + 1 == axes.len() {
+                return self.gather(Indexing::Slices { axis: axis as i64, batch: 0 }, &padded, &sources, y);
+            }
+            padded = self.taken(&padded, axis, sources)?;
+        }
+        self.fill(x, y)
+    }
+
+    pub(super) fn repeat(&mut self, x: &Value, y: &Value) -> Result {
+        let axes = x.shape().iter().zip(x.shape().strides()).zip(y.shape().iter());
+        let (dims, strides) =
+            axes.flat_map(|((&len, stride), &total)| [(total / len, 0), (len, stride)]).unzip();
+        self.copy_view(x, &View { offset: 0, dims, strides }.simplified(), y)
     }
 
     pub(super) fn shape(&mut self, x: &Value, y: &Value) -> Result {

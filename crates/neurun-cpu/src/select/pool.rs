@@ -1,8 +1,8 @@
 //! Pooling.
 
 use neurun_kernels::{Axis, FloatPool, IntegerPool, MAX_AVERAGE_TAPS, Pooling, Window};
-use nncc_core::DType;
-use nncc_core::op::{FeatureLayout, Pool, PoolKind};
+use nncc_core::op::{self, Clamp, FeatureLayout, Padding, Pool, PoolKind, WindowAxis};
+use nncc_core::{DType, Op};
 
 use super::conv::axis;
 use super::value::no_kernel;
@@ -18,7 +18,7 @@ impl Selector<'_> {
         let (rows, columns) = match &axes[..] {
             [line] => (axis(line), Axis::pointwise(1)),
             [rows, columns] => (axis(rows), axis(columns)),
-            _ => decline!("it has {} spatial axes", axes.len()),
+            _ => return self.deep_pool(pool, &axes, x, y),
         };
         let window = Window { images: x.shape()[0], rows, columns, channels: x.shape()[axes.len() + 1] };
         let taps = rows.kernel.min(rows.input) * columns.kernel.min(columns.input);
@@ -34,7 +34,13 @@ impl Selector<'_> {
                 &[x],
                 &[y],
             )?;
-        } else if x.is_bytes() && x.ty.element() == y.ty.element() && pool.kind != PoolKind::PaddedAverage {
+        } else if x.ty.element() != y.ty.element() {
+            return no_kernel(&[x, y]);
+        } else if x.dtype().is_float()
+            || x.dtype().size() == 2 && pool.kind == PoolKind::Max && x.ty.quant.is_none()
+        {
+            self.through(DType::F32, &Op::Pool(pool.clone()), std::slice::from_ref(x), y)?;
+        } else if matches!(x.dtype(), DType::I8 | DType::U8) && pool.kind != PoolKind::PaddedAverage {
             let (average, [min, max]) = (pool.kind == PoolKind::Average, quant::bounds(y, pool.clamp)?);
             if average && taps > MAX_AVERAGE_TAPS {
                 decline!("its window is over the limit of {MAX_AVERAGE_TAPS} taps");
@@ -45,5 +51,24 @@ impl Selector<'_> {
             return no_kernel(&[x, y]);
         }
         Ok(())
+    }
+
+    /// Pools the first spatial axis by itself, and then the rest.
+    fn deep_pool(&mut self, pool: &Pool, axes: &[WindowAxis], x: &Value, y: &Value) -> Result {
+        if pool.kind != PoolKind::Max && !x.dtype().is_float() {
+            decline!("a mean of integers allows only two spatial axes");
+        }
+        let over = |axes: &[WindowAxis], clamp| {
+            let window = op::Window {
+                strides: axes.iter().map(|axis| axis.stride).collect(),
+                dilations: axes.iter().map(|axis| axis.dilation).collect(),
+                padding: Padding::Explicit(axes.iter().map(|axis| [axis.before, axis.after]).collect()),
+            };
+            Pool { size: axes.iter().map(|axis| axis.kernel).collect(), window, clamp, ..pool.clone() }
+        };
+        let lines = x.reshaped(x.shape().around(1))?;
+        let lines = self.apply(&Op::Pool(over(&axes[..1], Clamp::NONE)), &[lines], x.ty.element())?;
+        let merged = |x: &Value| [&[y.shape()[0] * y.shape()[1]], &x.shape()[2..]].concat();
+        self.pool(&over(&axes[1..], pool.clamp), &lines.reshaped(merged(x))?, &y.reshaped(merged(y))?)
     }
 }

@@ -11,7 +11,7 @@ pub(super) fn multiplier(real: f64) -> Result<Multiplier> {
 
 /// The stored values of `y` between which a clamp keeps it.
 pub(super) fn bounds(y: &Value, clamp: Clamp) -> Result<[i32; 2]> {
-    let (scale, zero_point) = y.quant()?;
+    let (scale, zero_point) = if y.ty.quant.is_some() { y.quant()? } else { (1.0, 0) };
     let Some(range) = y.dtype().quantised_range() else { decline!("{} cannot be quantised", y.dtype()) };
     let stored = |real: f32| {
         ((real / scale).round() as i32).saturating_add(zero_point).clamp(*range.start(), *range.end())

@@ -57,7 +57,7 @@ impl Selector<'_> {
         let ([outer, input, inner], output) = (x.shape().around(line.axis.axis), line.axis.output);
         if line.resize.interpolation.is_nearest() {
             let sources: Vec<_> = (0..output).map(|n| line.nearest(n) as i64).collect();
-            let kernel = Gather { len: input, inner_bytes: inner * x.dtype().size() };
+            let kernel = Gather { batches: 1, len: input, inner_bytes: inner * x.dtype().size() };
             self.push(kernel, &[x, &Value::table(&sources)?], &[y])?;
         } else {
             let (sources, weights): (Vec<u32>, Vec<f32>) = (0..output).flat_map(|n| line.weights(n)).unzip();

@@ -35,6 +35,8 @@ impl Selector<'_> {
             }
             let powers = Value::table(&powers(f64::from(beta) * f64::from(x.quant()?.0))?)?;
             self.push(IntegerSoftmax { len, signed }, &[x, &powers], &[y])?;
+        } else if x.dtype().is_float() && y.dtype().is_float() {
+            self.through(DType::F32, &Op::Softmax(*softmax), std::slice::from_ref(x), y)?;
         } else {
             return no_kernel(&[x, y]);
         }

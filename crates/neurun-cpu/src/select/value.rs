@@ -3,7 +3,7 @@
 use neurun_core::{Graph, OperandId, Slot};
 use neurun_kernels::{ByteInput, ByteOutput};
 use nncc_core::op::Clamp;
-use nncc_core::{Buffer, DType, Element, Operand, Shape, Tensor, TensorType};
+use nncc_core::{Buffer, DType, Element, Operand, Shape, Tensor, TensorType, f16};
 
 use super::{Result, quant};
 
@@ -28,18 +28,48 @@ impl Value {
         Ok(Tensor::vector(values)?.into())
     }
 
+    /// A constant vector whose length comes from a model, and so may be more than there is memory for.
+    pub(super) fn tabulate<T: Element>(len: usize, entry: impl Fn(usize) -> T) -> Result<Self> {
+        let ty = TensorType::new(T::DTYPE, Shape::new([len])?);
+        let mut bytes = Buffer::zeroed(ty.bytes())?;
+        bytemuck::cast_slice_mut(&mut bytes).iter_mut().enumerate().for_each(|(n, slot)| *slot = entry(n));
+        Ok(Tensor::new(ty, bytes.into())?.into())
+    }
+
     /// Stands for an optional input that is left out.
     pub(super) fn absent() -> Result<Self> {
         Self::table::<u8>(&[])
     }
 
-    /// One element of this value's type that means zero.
-    pub(super) fn zero(&self) -> Result<Self> {
-        let zero_point = if self.ty.quant.is_some() { self.quant()?.1 } else { 0 };
-        let mut bytes = Buffer::zeroed(self.dtype().size())?;
-        let stored = i64::from(zero_point).to_le_bytes();
-        bytes.copy_from_slice(&stored[..self.dtype().size()]);
-        Ok(Tensor::new(self.ty.element().shaped(Shape::default()), bytes.into())?.into())
+    /// The scalar of this type that is nearest to `value`.
+    pub(super) fn number(dtype: DType, value: f64) -> Result<Self> {
+        let scalar = match dtype {
+            DType::Bool => {
+                Tensor::scalar(u8::from(value > 0.0))?.with_type(TensorType::new(dtype, Shape::default()))
+            }
+            DType::I8 => Tensor::scalar(value as i8),
+            DType::U8 => Tensor::scalar(value as u8),
+            DType::I16 => Tensor::scalar(value as i16),
+            DType::U16 => Tensor::scalar(value as u16),
+            DType::I32 => Tensor::scalar(value as i32),
+            DType::U32 => Tensor::scalar(value as u32),
+            DType::I64 => Tensor::scalar(value as i64),
+            DType::U64 => Tensor::scalar(value as u64),
+            DType::F16 => Tensor::scalar(f16::from_f64(value)),
+            DType::F32 => Tensor::scalar(value as f32),
+            DType::F64 => Tensor::scalar(value),
+        };
+        Ok(scalar?.into())
+    }
+
+    /// The stored value that means zero.
+    pub(super) fn zero_point(&self) -> Result<i32> {
+        Ok(if self.ty.quant.is_some() { self.quant()?.1 } else { 0 })
+    }
+
+    /// The stored values of a constant.
+    pub(super) fn integers(&self) -> Result<Vec<i64>> {
+        Ok(self.constant.as_ref().ok_or("expected a constant")?.integers()?)
     }
 
     pub(super) fn operands(values: &[Self]) -> Vec<Operand<'_>> {
@@ -93,7 +123,7 @@ impl Value {
     }
 
     pub(super) fn byte_input(&self) -> Result<ByteInput> {
-        Ok(ByteInput { signed: self.dtype() == DType::I8, zero_point: self.quant()?.1 })
+        Ok(ByteInput { signed: self.dtype() == DType::I8, zero_point: self.zero_point()? })
     }
 
     pub(super) fn byte_output(&self, clamp: Clamp) -> Result<ByteOutput> {

@@ -13,7 +13,9 @@ use crate::requantize::Column;
 use crate::simd::{Ints, Simd};
 use crate::{Args, ByteInput, Requantize};
 
-/// `(x, packed filters, bias, scales) -> y`. The int32 bias may be empty.
+/// `(x, packed filters, bias, scales, [zero points]) -> y`. The int32 bias may be empty.
+///
+/// The zero points, one byte for all images or for each, take the place of the input's own.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -51,7 +53,8 @@ impl IntegerConv {
     unsafe fn staged_as<S: Simd, T: Staged, const HALVES: bool>(&self, s: S, args: &Args<'_>, task: usize) {
         let (task, flip) = (self.shape.task(task), self.input.flip());
         let product = IntegerProduct::<T, HALVES> {
-            zero: self.input.unsigned_zero().into(),
+            // SAFETY: no output overlaps an input.
+            zero: self.input.for_image(unsafe { args.bytes(4) }, task.image).unsigned_zero().into(),
             offset_filters: self.shape.filters.packing == Packing::OffsetBytes,
             bias: args.optional(2),
             scales: args.input(3),
@@ -194,7 +197,7 @@ impl<S: Simd, T: Staged, const HALVES: bool> Product<S> for IntegerProduct<T, HA
             }
             // A copy is indexed, or the sums would have to live in memory throughout.
             let sums = core::hint::black_box(sums);
-            let (into, pixels) = (self.y.add(tile.pixel * self.channels), tile.pixels);
+            let (start, pixels) = (tile.pixel * self.channels, tile.pixels);
             s.for_vectors(
                 panel.filters,
                 #[inline(always)]
@@ -204,7 +207,8 @@ impl<S: Simd, T: Staged, const HALVES: bool> Product<S> for IntegerProduct<T, HA
                         sums,
                         sum_stride: V,
                         pixels,
-                        into,
+                        y: self.y,
+                        start,
                         channel: panel.filter + lane,
                         channels: self.channels,
                         count,

@@ -8,19 +8,9 @@ use crate::kernel::share;
 use crate::nest::for_runs;
 use crate::requantize::VectorMultiplier;
 use crate::simd::{Floats, Simd};
-use crate::{Args, ByteInput, ByteOutput, List, Loop, Multiplier};
+use crate::{Args, Arithmetic, ByteInput, ByteOutput, List, Loop, Multiplier};
 
-/// The functions of [`FloatBinary`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[allow(missing_docs)]
-pub enum Arithmetic {
-    Add,
-    Sub,
-    Mul,
-}
-
-/// `(a, b) -> y` in f32.
+/// `(a, b) -> y` in f32, for the arithmetic that [`FloatBinary::has`].
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -35,33 +25,38 @@ pub struct FloatBinary {
 vectorised_kernel!(FloatBinary);
 
 impl FloatBinary {
+    /// Whether it has this arithmetic.
+    pub fn has(arithmetic: Arithmetic) -> bool {
+        use Arithmetic::*;
+        matches!(arithmetic, Add | Sub | Mul | Div | Min | Max | SquaredDifference | Prelu)
+    }
+
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
-        // SAFETY: the caller's promise is passed on.
-        unsafe {
-            match self.arithmetic {
-                Arithmetic::Add => self.map(
-                    s,
-                    args,
-                    task,
-                    #[inline(always)]
-                    |a, b| a + b,
-                ),
-                Arithmetic::Sub => self.map(
-                    s,
-                    args,
-                    task,
-                    #[inline(always)]
-                    |a, b| a - b,
-                ),
-                Arithmetic::Mul => self.map(
-                    s,
-                    args,
-                    task,
-                    #[inline(always)]
-                    |a, b| a * b,
-                ),
-            }
+        macro_rules! map {
+            (|$a:ident, $b:ident| $y:expr) => {
+                // SAFETY: the caller's promise is passed on.
+                unsafe {
+                    self.map(
+                        s,
+                        args,
+                        task,
+                        #[inline(always)]
+                        |$a, $b| $y,
+                    )
+                }
+            };
+        }
+        match self.arithmetic {
+            Arithmetic::Add => map!(|a, b| a + b),
+            Arithmetic::Sub => map!(|a, b| a - b),
+            Arithmetic::Mul => map!(|a, b| a * b),
+            Arithmetic::Div => map!(|a, b| a / b),
+            Arithmetic::Min => map!(|a, b| a.minimum(b)),
+            Arithmetic::Max => map!(|a, b| a.maximum(b)),
+            Arithmetic::SquaredDifference => map!(|a, b| (a - b) * (a - b)),
+            Arithmetic::Prelu => map!(|a, b| a.if_less(s.float(0.0), a * b, a)),
+            _ => unreachable!(),
         }
     }
 

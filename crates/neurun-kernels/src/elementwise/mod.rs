@@ -1,9 +1,11 @@
 //! Functions of one or two elements. Each kernel here may write its output over an input of the same size.
 
 mod binary;
+mod function;
 mod unary;
 
 pub use binary::*;
+pub use function::*;
 pub use unary::*;
 
 /// Tasks start at multiples of this many elements, so that no two write one cache line.

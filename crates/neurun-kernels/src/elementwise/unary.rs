@@ -3,19 +3,8 @@
 use super::GRAIN;
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
-use crate::simd::{Floats, Simd};
-use crate::{Args, Fault, Kernel, math};
-
-/// The functions of [`FloatUnary`].
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[allow(missing_docs)]
-pub enum Function {
-    Clamp { min: f32, max: f32 },
-    HardSwish,
-    Sigmoid,
-    Tanh,
-}
+use crate::simd::Simd;
+use crate::{Args, Fault, Function, Kernel};
 
 /// `(x) -> y` in f32.
 #[derive(Clone, Copy, Debug)]
@@ -35,27 +24,8 @@ impl FloatUnary {
         let part = share(self.count, GRAIN, self.tasks, task);
         let (from, into) =
             (args.input::<f32>(0).wrapping_add(part.start), args.output::<f32>(0).wrapping_add(part.start));
-        macro_rules! map {
-            (|$x:ident| $y:expr) => {
-                // SAFETY: both buffers hold `count` elements.
-                s.for_vectors(
-                    part.len(),
-                    #[inline(always)]
-                    |at, count| unsafe {
-                        let $x = s.load(from.add(at), count);
-                        s.store(into.add(at), $y, count);
-                    },
-                )
-            };
-        }
-        match self.function {
-            Function::Clamp { min, max } => map!(|x| x.clamp(s.float(min), s.float(max))),
-            Function::HardSwish => {
-                map!(|x| x * x.mul_add(s.float(1.0 / 6.0), s.float(0.5)).clamp(s.float(0.0), s.float(1.0)))
-            }
-            Function::Sigmoid => map!(|x| math::sigmoid(s, x)),
-            Function::Tanh => map!(|x| math::tanh(s, x)),
-        }
+        // SAFETY: both buffers hold `count` elements.
+        unsafe { self.function.map(s, from, into, [1, part.len(), 0]) };
     }
 }
 

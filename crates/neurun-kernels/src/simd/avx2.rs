@@ -173,6 +173,7 @@ impl Floats for F {
         at_most(self, bound: F) -> F = F(_mm256_min_ps(bound.0, self.0));
         if_less(self, other: F, then: F, otherwise: F) -> F =
             F(_mm256_blendv_ps(otherwise.0, then.0, _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0)));
+        sqrt(self) -> F = F(_mm256_sqrt_ps(self.0));
         round(self) -> I = I(_mm256_cvtps_epi32(self.0));
         truncate(self) -> I = I(_mm256_cvttps_epi32(self.0));
         as_ints(self) -> I = I(_mm256_castps_si256(self.0));

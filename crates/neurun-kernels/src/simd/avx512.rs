@@ -121,6 +121,7 @@ impl Floats for F {
         at_most(self, bound: F) -> F = F(_mm512_min_ps(bound.0, self.0));
         if_less(self, other: F, then: F, otherwise: F) -> F =
             F(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0), otherwise.0, then.0));
+        sqrt(self) -> F = F(_mm512_sqrt_ps(self.0));
         round(self) -> I = I(_mm512_cvtps_epi32(self.0));
         truncate(self) -> I = I(_mm512_cvttps_epi32(self.0));
         as_ints(self) -> I = I(_mm512_castps_si512(self.0));

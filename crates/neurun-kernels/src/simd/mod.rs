@@ -129,11 +129,18 @@ pub(crate) trait Floats:
     fn round(self) -> Self::Ints;
     /// Toward zero, for magnitudes below 2^31. Other lanes are arbitrary.
     fn truncate(self) -> Self::Ints;
+    fn sqrt(self) -> Self;
     fn as_ints(self) -> Self::Ints;
 
     #[inline(always)]
     fn clamp(self, min: Self, max: Self) -> Self {
         self.at_least(min).at_most(max)
+    }
+
+    /// NaN if either is.
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        (self.at_most(other).as_ints() | other.at_most(self).as_ints()).as_floats()
     }
 
     /// NaN if either is.

@@ -1,0 +1,140 @@
+//! Functions of two or three elements, with broadcasting.
+
+use neurun_kernels::{
+    Arithmetic, Compare, CopyWhere, FloatBinary, IntegerArithmetic, IntegerBinary, List, Loop, ScalarBinary,
+};
+use nncc_core::op::{Binary, BinaryKind, Clamp, Unary};
+use nncc_core::{DType, Op, View};
+
+use super::convert::{number, widened};
+use super::nest::nest;
+use super::quant::multiplier;
+use super::value::no_kernel;
+use super::{Result, Selector, Value};
+
+/// The kernels' name for a function whose result has its operands' type, if it is defined for that.
+pub(super) fn arithmetic(kind: BinaryKind, dtype: DType) -> Result<Arithmetic> {
+    macro_rules! alike {
+        ($($($name:ident)*: $defined:expr;)*) => {
+            match kind {
+                $($(BinaryKind::$name if $defined => Arithmetic::$name,)*)*
+                _ => decline!("{kind:?} is not defined for {dtype}"),
+            }
+        };
+    }
+    Ok(alike! {
+        Mul Min Max: true;
+        Add Sub Div FloorDiv Rem FloorMod Pow SquaredDifference Prelu: dtype != DType::Bool;
+        Atan2 LogAddExp: dtype.is_float();
+        And Or Xor: !dtype.is_float();
+        ShiftLeft ShiftRight: dtype.is_integer();
+    })
+}
+
+impl Selector<'_> {
+    pub(super) fn binary(&mut self, binary: Binary, a: &Value, b: &Value, y: &Value) -> Result {
+        let Binary { kind, clamp } = binary;
+        let (nest, dtype, wide) = (broadcast(a, b, y)?, a.dtype(), widened(a.dtype()));
+        let alike = a.ty.element() == b.ty.element();
+        if kind.is_comparison() && alike && y.dtype() == DType::Bool {
+            let less = kind != BinaryKind::Equal;
+            let equal = matches!(kind, BinaryKind::Equal | BinaryKind::LessEqual);
+            let kernel =
+                Compare { nest, number: number(wide), less, equal, otherwise: kind == BinaryKind::NotEqual };
+            let (a, b) = (self.converted(a, wide)?, self.converted(b, wide)?);
+            self.push(kernel, &[&a, &b], &[y])?;
+        } else if [a, b, y].iter().all(|x| x.is_bytes())
+            && matches!(kind, BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul)
+        {
+            self.byte_binary(binary, a, b, y)?;
+        } else if !alike || a.ty.element() != y.ty.element() {
+            return no_kernel(&[a, b, y]);
+        } else if a.ty.quant.is_some() {
+            if !matches!(kind, BinaryKind::Min | BinaryKind::Max) || clamp != Clamp::NONE {
+                return no_kernel(&[a, b, y]);
+            }
+            self.binary(binary, &a.stored()?, &b.stored()?, &y.stored()?)?;
+        } else if dtype == DType::F32 && FloatBinary::has(arithmetic(kind, dtype)?) {
+            let (tasks, arithmetic) = (self.vector_tasks(y.count(), 3), arithmetic(kind, dtype)?);
+            let kernel = FloatBinary { nest, tasks, arithmetic, min: clamp.min, max: clamp.max };
+            self.push(kernel, &[a, b], &[y])?.in_place(whole(a, b, y));
+        } else if clamp != Clamp::NONE {
+            let unclamped = self.combined(kind, a, b)?;
+            self.unary(Unary::Clamp(clamp), &unclamped, y)?;
+        } else if wide != dtype {
+            self.through(wide, &Op::Binary(binary), &[a.clone(), b.clone()], y)?;
+        } else {
+            self.push(
+                ScalarBinary { nest, number: number(dtype), arithmetic: arithmetic(kind, dtype)? },
+                &[a, b],
+                &[y],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// A function of two values, as a temporary of their type.
+    pub(super) fn combined(&mut self, kind: BinaryKind, a: &Value, b: &Value) -> Result<Value> {
+        self.apply(&Op::Binary(kind.into()), &[a.clone(), b.clone()], a.ty.element())
+    }
+
+    fn byte_binary(&mut self, Binary { kind, clamp }: Binary, a: &Value, b: &Value, y: &Value) -> Result {
+        let (left, right, result) = (a.quant()?.0, b.quant()?.0, y.quant()?.0);
+        let (arithmetic, factor) = if kind == BinaryKind::Mul {
+            (IntegerArithmetic::Product, f64::from(left * right / result))
+        } else {
+            let common = 2.0 * f64::from(left.max(right));
+            let (a, b) = (multiplier(f64::from(left) / common)?, multiplier(f64::from(right) / common)?);
+            let factor = common / (f64::from(1 << IntegerBinary::SUM_SHIFT) * f64::from(result));
+            (IntegerArithmetic::Sum { a, b, subtract: kind == BinaryKind::Sub }, factor)
+        };
+        let kernel = IntegerBinary {
+            nest: broadcast(a, b, y)?,
+            tasks: self.vector_tasks(y.count(), 16),
+            a: a.byte_input()?,
+            b: b.byte_input()?,
+            arithmetic,
+            multiplier: multiplier(factor)?,
+            output: y.byte_output(clamp)?,
+        };
+        self.push(kernel, &[a, b], &[y])?.in_place(whole(a, b, y));
+        Ok(())
+    }
+
+    pub(super) fn affine(&mut self, axis: i64, inputs: &[Value], y: &Value) -> Result {
+        let (x, axis) = (&inputs[0], y.shape().axis(axis)?);
+        let along = [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat();
+        let scaled = self.combined(BinaryKind::Mul, x, &inputs[1].reshaped(along.clone())?)?;
+        self.binary(BinaryKind::Add.into(), &scaled, &inputs[2].reshaped(along)?, y)
+    }
+
+    pub(super) fn choose(&mut self, inputs: &[Value], y: &Value) -> Result {
+        let (condition, a, b) = (&inputs[0], &inputs[1], &inputs[2]);
+        if condition.dtype() != DType::Bool || [a, b].iter().any(|x| x.ty.element() != y.ty.element()) {
+            return no_kernel(&[condition, a, b, y]);
+        }
+        // One of the kernel's inputs has to move along the innermost axis.
+        let mut a = a.clone();
+        if broadcast(condition, &a, y)?.last().is_some_and(|inner| (inner.a, inner.b) == (0, 0)) {
+            a = self.viewed(&a, View::broadcast(a.shape(), y.shape())?)?;
+        }
+        self.fill(b, y)?;
+        self.push(
+            CopyWhere { nest: broadcast(condition, &a, y)?, element_bytes: y.dtype().size() },
+            &[condition, &a],
+            &[y],
+        )?;
+        Ok(())
+    }
+}
+
+/// The nest that runs over `y` and both its inputs.
+pub(super) fn broadcast(a: &Value, b: &Value, y: &Value) -> Result<List<Loop>> {
+    let (a, b) = (View::broadcast(a.shape(), y.shape())?, View::broadcast(b.shape(), y.shape())?);
+    Ok(nest(y.shape(), &a.strides, &b.strides))
+}
+
+/// The positions of the inputs that are not broadcast.
+fn whole(a: &Value, b: &Value, y: &Value) -> Vec<usize> {
+    (0..2).filter(|&n| [a, b][n].count() == y.count()).collect()
+}

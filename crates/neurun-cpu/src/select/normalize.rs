@@ -1,0 +1,58 @@
+//! Normalisation.
+
+use neurun_kernels::NormalizeRows;
+use nncc_core::op::{BinaryKind, Normalize, Reduce, ReduceKind, Unary};
+use nncc_core::{DType, Op};
+
+use super::value::no_kernel;
+use super::{Result, Selector, Value};
+
+impl Selector<'_> {
+    pub(super) fn normalize(&mut self, normalize: &Normalize, inputs: &[Value], y: &Value) -> Result {
+        let (x, dtype, Normalize { axes, epsilon, rms }) = (&inputs[0], y.dtype(), *normalize);
+        if !dtype.is_float() || inputs.iter().any(|x| x.dtype() != dtype) {
+            return no_kernel(&inputs.iter().collect::<Vec<_>>());
+        }
+        let axes = x.shape().axis(axes[0])?..x.shape().axis(axes[1])? + 1;
+        let len: usize = x.shape()[axes.clone()].iter().product();
+        let (rows, inner) = (x.count() / len, x.shape()[axes.end..].iter().product::<usize>());
+        let is_row = |factor: &Value| {
+            let before = factor.shape().rank().saturating_sub(x.shape().rank() - axes.start);
+            factor.count() == len && factor.shape()[..before].iter().all(|&dim| dim == 1)
+        };
+        if dtype == DType::F32 && inner == 1 && inputs[1..].iter().all(is_row) {
+            let kernel =
+                NormalizeRows { rows, len, tasks: self.vector_tasks(x.count(), 4).min(rows), epsilon, rms };
+            self.push(kernel, &inputs.iter().collect::<Vec<_>>(), &[y])?.in_place([0]);
+            return Ok(());
+        }
+        let bare = Op::Normalize(*normalize);
+        let (kind, a, b) = match inputs {
+            [_, scale, bias] => {
+                (BinaryKind::Add, self.apply(&bare, &[x.clone(), scale.clone()], dtype)?, bias.clone())
+            }
+            [_, scale] => (BinaryKind::Mul, self.apply(&bare, &inputs[..1], dtype)?, scale.clone()),
+            _ => {
+                let axes = Value::table(&axes.map(|axis| axis as i64).collect::<Vec<_>>())?;
+                let mean = |selector: &mut Self, x: &Value| {
+                    selector.apply(
+                        &Op::Reduce(Reduce { kind: ReduceKind::Mean, keep_dims: true }),
+                        &[x.clone(), axes.clone()],
+                        dtype,
+                    )
+                };
+                let mut centred = x.clone();
+                if !rms {
+                    let mean = mean(self, x)?;
+                    centred = self.combined(BinaryKind::Sub, x, &mean)?;
+                }
+                let squares = self.combined(BinaryKind::Mul, &centred, &centred)?;
+                let variance = mean(self, &squares)?;
+                let padded =
+                    self.combined(BinaryKind::Add, &variance, &Value::number(dtype, epsilon.into())?)?;
+                (BinaryKind::Mul, centred, self.apply(&Op::Unary(Unary::Rsqrt), &[padded], dtype)?)
+            }
+        };
+        self.binary(kind.into(), &a, &b, y)
+    }
+}

@@ -1,0 +1,45 @@
+//! Operators that rank values and keep the best.
+
+use neurun_kernels::{Rank, Suppress};
+use nncc_core::op::{self, Indexing, TopK};
+use nncc_core::{DType, Shape, TensorType};
+
+use super::convert::{number, widened};
+use super::value::no_kernel;
+use super::{Result, Selector, Value};
+
+impl Selector<'_> {
+    pub(super) fn top(&mut self, top: TopK, x: &Value, values: &Value, indices: &Value) -> Result {
+        let (axis, wide) = (x.shape().axis(top.axis)?, widened(x.dtype()));
+        let ([outer, len, inner], count) = (x.shape().around(axis), values.shape()[axis]);
+        let rows = self.converted(x, wide)?.reshaped([outer, len, inner])?;
+        let rows = self.permuted(&rows, &[0, 2, 1])?;
+        let best = self.temporary(TensorType::new(DType::I64, Shape::new([outer, inner, count])?));
+        let work = self.opaque(len * size_of::<u32>())?;
+        self.push(
+            Rank { len, count, number: number(wide), greatest: top.greatest },
+            &[&rows],
+            &[&best, &work],
+        )?;
+        let best = self.permuted(&best, &[0, 2, 1])?.reshaped(values.shape().dims())?;
+        self.gather(Indexing::Elements(top.axis), x, &best, values)?;
+        self.cast(&best, indices)
+    }
+
+    pub(super) fn suppress(&mut self, suppress: op::Suppress, inputs: &[Value], y: &Value) -> Result {
+        let floats = [0, 1, 3, 4].map(|n| &inputs[n]);
+        if floats.iter().any(|x| x.dtype() != DType::F32) {
+            return no_kernel(&floats);
+        }
+        let (classes, boxes, limit) = (y.shape()[1], inputs[1].shape()[2], y.shape()[2]);
+        let kernel = Suppress {
+            classes,
+            boxes,
+            limit,
+            candidates: suppress.candidates.map_or(boxes, |most| most.min(boxes)),
+            inclusive: suppress.inclusive,
+        };
+        let work = self.opaque(boxes * size_of::<u32>())?;
+        self.written_as(DType::I64, y, |selector, y| selector.push(kernel, &floats, &[y, &work]).map(drop))
+    }
+}

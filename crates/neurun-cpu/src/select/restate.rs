@@ -1,0 +1,183 @@
+//! Convolutions that are restated as ordinary ones over at most two axes.
+
+use nncc_core::op::{Conv, ConvTranspose, FeatureLayout, PadMode, Padding, Window, WindowAxis};
+use nncc_core::{Op, Quant, Shape, Tensor, TensorType, View};
+
+use super::{Epilogue, Result, Selector, Value};
+
+impl Selector<'_> {
+    /// Moves the taps along the first spatial axis into the channels, and that axis into the batch.
+    pub(super) fn deep_conv(
+        &mut self,
+        conv: &Conv,
+        inputs: &[Value],
+        y: &Value,
+        epilogue: Epilogue,
+    ) -> Result {
+        let (x, filters) = (&inputs[0], &inputs[1]);
+        if inputs.len() > 3 {
+            decline!("a zero point at run time allows only two spatial axes");
+        }
+        let (axes, last) = (conv.axes(x.shape(), filters.shape())?, x.shape().rank() - 1);
+        let WindowAxis { input, output, kernel, stride, dilation, before, after } = axes[0];
+        let (images, channels, depth) = (x.shape()[0], x.shape()[last], filters.shape()[last]);
+        let plane = x.count() / (images * input);
+        let amounts = Value::table(&[0, 0, before as i64, after as i64, 0, 0])?;
+        let padded = self.apply(
+            &Op::Pad(PadMode::Constant),
+            &[x.reshaped([images, input, plane])?, amounts],
+            x.ty.element(),
+        )?;
+        let (dims, strides) = [
+            (images, padded.count() / images),
+            (output, stride * plane),
+            (plane / depth, depth),
+            (kernel, dilation * plane),
+            (depth, 1),
+        ]
+        .map(|(len, stride)| (len, if len > 1 { stride as isize } else { 0 }))
+        .into_iter()
+        .unzip();
+        let stacked = self.viewed(&padded, View { offset: 0, dims, strides })?;
+        let merged =
+            |x: &Value, first: usize, channels: usize| [&[first], &x.shape()[2..last], &[channels]].concat();
+
+        let count = filters.shape()[0];
+        let reordered = self.ahead("deep", &[filters], |selector| {
+            let taps = filters.count() / (count * kernel * depth);
+            selector.permuted(&filters.stored()?.reshaped([count, kernel, taps, depth])?, &[0, 2, 1, 3])
+        })?;
+        let reordered = reordered.retyped(filters.ty.element().shaped(Shape::new(merged(
+            filters,
+            count,
+            kernel * depth,
+        ))?))?;
+        let window = Window {
+            strides: axes[1..].iter().map(|axis| axis.stride).collect(),
+            dilations: axes[1..].iter().map(|axis| axis.dilation).collect(),
+            padding: Padding::Explicit(axes[1..].iter().map(|axis| [axis.before, axis.after]).collect()),
+        };
+        let inputs =
+            [&[stacked.reshaped(merged(x, images * output, kernel * channels))?, reordered], &inputs[2..]]
+                .concat();
+        let y = y.reshaped(merged(y, images * output, count))?;
+        let addend = epilogue.addend.map(|addend| addend.retyped(y.ty.clone())).transpose()?;
+        self.linear(&Op::Conv(Conv { window, ..conv.clone() }), &inputs, &y, Epilogue { addend, ..epilogue })
+    }
+
+    /// Outputs whose positions differ by whole strides use the same taps. So there is an ordinary convolution with
+    /// a filter for each such phase and channel, whose results are then interleaved.
+    pub(super) fn conv_transpose(
+        &mut self,
+        transpose: &ConvTranspose,
+        inputs: &[Value],
+        y: &Value,
+    ) -> Result {
+        if transpose.conv.layout != FeatureLayout::ChannelsLast {
+            decline!("the channels must come last");
+        }
+        let (x, filters, last) = (&inputs[0], &inputs[1], y.shape().rank() - 1);
+        let axes = transpose.axes(x.shape(), filters.shape(), Some(&y.shape()[1..last]))?;
+        let (depth, spatial) = (filters.shape()[last], axes.len());
+        let groups = x.shape()[last] / depth;
+        let each = filters.shape()[0] / groups;
+        let taps: Vec<_> =
+            axes.iter().map(|axis| ((axis.kernel - 1) * axis.dilation + 1).div_ceil(axis.stride)).collect();
+        let strides = Shape::new(axes.iter().map(|axis| axis.stride).collect::<Vec<_>>())?;
+        let phases = strides.count();
+        let shape = Shape::new([&[phases.saturating_mul(groups * each)], &taps[..], &[depth]].concat())?;
+
+        // Channel `n` of the convolution is this one of the output.
+        let channels = || (0..shape[0]).map(|n| n / (phases * each) * each + n % each);
+        let (mut quant, mut zero_point) = (None, 0);
+        if let Some(old) = &filters.ty.quant {
+            zero_point = old.zero_points()[0];
+            if old.axis().is_some_and(|axis| axis != 0)
+                || old.zero_points().iter().any(|&other| other != zero_point)
+            {
+                decline!(
+                    "the weights must share a zero point, and have their scales along the output's channels"
+                );
+            }
+            quant = Some(Quant::per_axis(
+                0,
+                &channels().map(|n| old.channel(n).0).collect::<Vec<_>>(),
+                &vec![zero_point; shape[0]],
+            )?);
+        }
+        let recipe = (&transpose.conv.window, groups);
+        let phased = self.ahead(recipe, &[filters], |selector| {
+            let amounts: Vec<i64> =
+                (0..=last).flat_map(|axis| [0, i64::from(axis != 0 && axis != last)]).collect();
+            let with_zeros = [
+                filters.stored()?,
+                Value::table(&amounts)?,
+                Value::number(filters.dtype(), zero_point.into())?,
+            ];
+            let mut phased = selector.apply(&Op::Pad(PadMode::Constant), &with_zeros, filters.dtype())?;
+            for (n, (axis, &taps)) in axes.iter().zip(&taps).enumerate().rev() {
+                let sources = (0..axis.stride * taps).map(|at| {
+                    match (taps - 1 - at % taps) * axis.stride + at / taps {
+                        reach if reach.is_multiple_of(axis.dilation) => {
+                            (reach / axis.dilation).min(axis.kernel) as i64
+                        }
+                        _ => axis.kernel as i64,
+                    }
+                });
+                phased = selector.taken(
+                    &phased,
+                    n + 1,
+                    Tensor::from_slice([axis.stride, taps], &sources.collect::<Vec<_>>())?.into(),
+                )?;
+            }
+            let grouped = phased.reshaped([&[groups, each], &phased.shape()[1..]].concat())?;
+            let pairs = |part: usize| (0..spatial).map(move |n| 2 + 2 * n + part);
+            selector.permuted(
+                &grouped,
+                &[0].into_iter()
+                    .chain(pairs(0))
+                    .chain([1])
+                    .chain(pairs(1))
+                    .chain([2 + 2 * spatial])
+                    .collect::<Vec<_>>(),
+            )
+        })?;
+        let mut operands = vec![
+            x.clone(),
+            phased.retyped(TensorType { dtype: filters.dtype(), quant, shape: shape.clone() })?,
+        ];
+        if let Some(bias) = inputs.get(2).filter(|bias| !bias.is_empty()) {
+            let sources = Value::table(&channels().map(|n| n as i64).collect::<Vec<_>>())?;
+            operands.push(self.ahead((groups, phases), &[bias], |selector| {
+                selector.taken(&bias.stored()?.reshaped([bias.count()])?, 0, sources)
+            })?);
+        }
+
+        // Whole strides of cropping are not computed at all.
+        let skipped: Vec<_> =
+            axes.iter().zip(&taps).map(|(axis, taps)| (axis.before / axis.stride).min(taps - 1)).collect();
+        let padding = (0..spatial).map(|n| {
+            let needed = (axes[n].before + axes[n].output).div_ceil(axes[n].stride);
+            [taps[n] - 1 - skipped[n], needed.saturating_sub(axes[n].input)]
+        });
+        let window = Window { padding: Padding::Explicit(padding.collect()), ..Window::default() };
+        let sums =
+            self.apply(&Op::Conv(Conv { window, ..transpose.conv.clone() }), &operands, y.ty.element())?;
+
+        let blocks = Shape::new([&sums.shape()[..last], &[groups], &strides[..], &[each]].concat())?;
+        let order = (0..spatial).flat_map(|n| [1 + n, spatial + 2 + n]);
+        let order: Vec<_> = [0].into_iter().chain(order).chain([spatial + 1, 2 * spatial + 2]).collect();
+        let interleaved = View::dense(&blocks).permuted(&order);
+        if sums.count() == y.count() {
+            return self.copy_view(&sums, &interleaved, y);
+        }
+        let mut dims = y.shape().to_vec();
+        (0..spatial).for_each(|n| dims[n + 1] = sums.shape()[n + 1] * strides[n]);
+        let mut crop = View { dims: y.shape().to_vec(), ..View::dense(&Shape::new(dims)?) };
+        crop.offset = (0..spatial)
+            .map(|n| (axes[n].before - skipped[n] * strides[n]) * crop.strides[n + 1] as usize)
+            .sum();
+        let full = self.viewed(&sums, interleaved)?;
+        self.copy_view(&full, &crop, y)
+    }
+}

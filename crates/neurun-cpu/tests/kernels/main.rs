@@ -1,0 +1,26 @@
+//! Each operator against a naive version, on every instruction set, with one thread and with several.
+
+#![allow(missing_docs)]
+
+/// Seeded property tests, with this many cases each.
+macro_rules! properties {
+    ($cases:literal; $($test:tt)*) => {
+        proptest::proptest! {
+            #![proptest_config(proptest::prelude::ProptestConfig {
+                cases: $cases,
+                rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+                failure_persistence: None,
+                max_shrink_iters: 200,
+                ..Default::default()
+            })]
+            $($test)*
+        }
+    };
+}
+
+mod elementwise;
+mod harness;
+mod linear;
+mod movement;
+mod reduce;
+mod spatial;

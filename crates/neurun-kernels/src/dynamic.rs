@@ -1,0 +1,108 @@
+//! Quantisation over the range that the values turn out to have.
+
+use crate::isa::vectorised_kernel;
+use crate::kernel::share;
+use crate::quantize::round_away;
+use crate::simd::{Floats, Simd};
+use crate::{Args, ByteOutput};
+
+/// How a range becomes a scale and a zero point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum Calibration {
+    /// ONNX's rule, to `u8`.
+    Unsigned,
+    /// LiteRT's rule with a zero point of 0, to `i8`.
+    Symmetric,
+    /// LiteRT's rule with any zero point, to `i8`.
+    Asymmetric,
+}
+
+/// `(x) -> (y, scales, zero points)`, with an `f32` scale and a one-byte zero point for each row.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct DynamicQuantize {
+    pub rows: usize,
+    pub len: usize,
+    pub tasks: usize,
+    pub calibration: Calibration,
+}
+
+vectorised_kernel!(DynamicQuantize);
+
+impl DynamicQuantize {
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        let Self { rows, len, calibration, .. } = *self;
+        for row in share(rows, 1, self.tasks, task) {
+            // SAFETY: each row lies in the buffers.
+            unsafe {
+                let (x, y) = (args.input::<f32>(0).add(row * len), args.output::<u8>(0).add(row * len));
+                let (mut least, mut most) = ([s.float(0.0); 2], [s.float(0.0); 2]);
+                s.for_vectors(
+                    len,
+                    #[inline(always)]
+                    |at, count| {
+                        let value = s.load(x.add(at), count);
+                        (least, most) =
+                            ([least[1], least[0].at_most(value)], [most[1], most[0].at_least(value)]);
+                    },
+                );
+                let least = s.fold(least[0].at_most(least[1]), f32::min);
+                let most = s.fold(most[0].at_least(most[1]), f32::max);
+                let (scale, zero_point) = calibration.of(least, most);
+                *args.output::<f32>(1).add(row) = scale;
+                *args.output::<u8>(2).add(row) = zero_point as u8;
+                if calibration == Calibration::Unsigned {
+                    let output = ByteOutput { zero_point, min: 0, max: 255 };
+                    s.for_vectors(
+                        len,
+                        #[inline(always)]
+                        |at, count| {
+                            output.store(
+                                s,
+                                y.add(at),
+                                (s.load(x.add(at), count) / s.float(scale)).round(),
+                                count,
+                            );
+                        },
+                    );
+                    continue;
+                }
+                let symmetric = calibration == Calibration::Symmetric && least != most;
+                let inverse = s.float(if symmetric { 127.0 / most.max(-least) } else { 1.0 / scale });
+                let output = ByteOutput { zero_point: 0, min: if symmetric { -127 } else { -128 }, max: 127 };
+                s.for_vectors(
+                    len,
+                    #[inline(always)]
+                    |at, count| {
+                        let steps = s.load(x.add(at), count) * inverse + s.float(zero_point as f32);
+                        output.store(s, y.add(at), round_away(s, steps), count);
+                    },
+                );
+            }
+        }
+    }
+}
+
+impl Calibration {
+    /// The scale and zero point for a range that includes zero.
+    fn of(self, least: f32, most: f32) -> (f32, i32) {
+        match self {
+            _ if least == most => (1.0, 0),
+            Self::Unsigned => {
+                let scale = (most - least) / 255.0;
+                (scale, libm::rintf((-least / scale).min(255.0)) as i32)
+            }
+            Self::Symmetric => (most.max(-least) / 127.0, 0),
+            Self::Asymmetric => {
+                let scale = (f64::from(most) - f64::from(least)) / 255.0;
+                let (below, above) = (-f64::from(least) / scale, f64::from(most) / scale);
+                // From whichever end has the smaller rounding error.
+                let zero_point = if 128.0 + below < 127.0 + above { below - 128.0 } else { 127.0 - above };
+                (scale as f32, (libm::round(zero_point) as i32).clamp(-128, 127))
+            }
+        }
+    }
+}

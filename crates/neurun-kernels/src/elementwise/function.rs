@@ -1,0 +1,181 @@
+//! Functions of one real number.
+
+use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+
+use crate::math;
+use crate::simd::{Floats, Simd};
+
+/// A function of one real number. NaN gives NaN.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub enum Function {
+    Clamp { min: f32, max: f32 },
+    HardSigmoid { slope: f32, offset: f32 },
+    LeakyRelu { slope: f32 },
+    Elu { alpha: f32 },
+    HardSwish,
+    Sigmoid,
+    Swish,
+    Softplus,
+    Gelu,
+    GeluTanh,
+    Round,
+    Floor,
+    Ceil,
+    Abs,
+    Neg,
+    Sign,
+    Square,
+    Sqrt,
+    Rsqrt,
+    Reciprocal,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Erf,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+}
+
+/// The factor on the cube in GELU's approximation.
+const GELU_CUBE: f64 = 0.044715;
+
+impl Function {
+    /// The definition.
+    pub fn of(self, x: f64) -> f64 {
+        let clamp = |x: f64, min: f64, max: f64| {
+            let x = if x < min { min } else { x };
+            if x > max { max } else { x }
+        };
+        let sigmoid = |x: f64| 1.0 / (1.0 + libm::exp(-x));
+        match self {
+            Self::Clamp { min, max } => clamp(x, min.into(), max.into()),
+            Self::HardSigmoid { slope, offset } => clamp(f64::from(slope) * x + f64::from(offset), 0.0, 1.0),
+            Self::LeakyRelu { slope } if x < 0.0 => f64::from(slope) * x,
+            Self::Elu { alpha } if x < 0.0 => f64::from(alpha) * libm::expm1(x),
+            Self::LeakyRelu { .. } | Self::Elu { .. } => x,
+            Self::HardSwish => x * clamp(x / 6.0 + 0.5, 0.0, 1.0),
+            Self::Sigmoid => sigmoid(x),
+            Self::Swish => x * sigmoid(x),
+            Self::Softplus => clamp(x, 0.0, f64::INFINITY) + libm::log1p(libm::exp(-x.abs())),
+            Self::Gelu => x * libm::erfc(-x * FRAC_1_SQRT_2) / 2.0,
+            Self::GeluTanh => x * sigmoid(2.0 * libm::sqrt(FRAC_2_PI) * (x + GELU_CUBE * x * x * x)),
+            Self::Round => libm::rint(x),
+            Self::Floor => libm::floor(x),
+            Self::Ceil => libm::ceil(x),
+            Self::Abs => x.abs(),
+            Self::Neg => -x,
+            Self::Sign if x == 0.0 => 0.0,
+            Self::Sign => x.signum(),
+            Self::Square => x * x,
+            Self::Sqrt => libm::sqrt(x),
+            Self::Rsqrt => 1.0 / libm::sqrt(x),
+            Self::Reciprocal => 1.0 / x,
+            Self::Exp => libm::exp(x),
+            Self::Expm1 => libm::expm1(x),
+            Self::Log => libm::log(x),
+            Self::Log1p => libm::log1p(x),
+            Self::Erf => libm::erf(x),
+            Self::Sin => libm::sin(x),
+            Self::Cos => libm::cos(x),
+            Self::Tan => libm::tan(x),
+            Self::Asin => libm::asin(x),
+            Self::Acos => libm::acos(x),
+            Self::Atan => libm::atan(x),
+            Self::Sinh => libm::sinh(x),
+            Self::Cosh => libm::cosh(x),
+            Self::Tanh => libm::tanh(x),
+            Self::Asinh => libm::asinh(x),
+            Self::Acosh => libm::acosh(x),
+            Self::Atanh => libm::atanh(x),
+        }
+    }
+
+    /// Maps `rows` runs of `len` floats, which start `pitch` apart. The two places may be one.
+    #[inline(always)]
+    pub(crate) unsafe fn map<S: Simd>(
+        self,
+        s: S,
+        from: *const f32,
+        into: *mut f32,
+        [rows, len, pitch]: [usize; 3],
+    ) {
+        macro_rules! map {
+            (|$x:ident| $y:expr) => {
+                for start in (0..rows).map(|row| row * pitch) {
+                    let mut at = 0;
+                    while at < len {
+                        // SAFETY: the caller vouches for the runs.
+                        unsafe {
+                            let $x = s.load(from.add(start + at), len - at);
+                            s.store(into.add(start + at), $y, len - at);
+                        }
+                        at += S::LANES;
+                    }
+                }
+            };
+        }
+        s.enable(
+            #[inline(always)]
+            || {
+                let (zero, one) = (s.float(0.0), s.float(1.0));
+                match self {
+                    Self::Clamp { min, max } => map!(|x| x.clamp(s.float(min), s.float(max))),
+                    Self::HardSigmoid { slope, offset } => {
+                        map!(|x| x.mul_add(s.float(slope), s.float(offset)).clamp(zero, one))
+                    }
+                    Self::LeakyRelu { slope } => map!(|x| x.if_less(zero, x * s.float(slope), x)),
+                    Self::Elu { alpha } => map!(|x| x.if_less(
+                        zero,
+                        math::expm1_of_negative(s, x.at_most(zero)) * s.float(alpha),
+                        x
+                    )),
+                    Self::HardSwish => {
+                        map!(|x| x * x.mul_add(s.float(1.0 / 6.0), s.float(0.5)).clamp(zero, one))
+                    }
+                    Self::Sigmoid => map!(|x| math::sigmoid(s, x)),
+                    Self::Swish => map!(|x| x * math::sigmoid(s, x)),
+                    Self::Softplus => map!(|x| x.at_least(zero)
+                        + math::log1p_of_fraction(s, math::exp_of_negative(s, zero - math::abs(s, x)))),
+                    Self::Gelu => map!(|x| math::gelu(s, x)),
+                    Self::GeluTanh => {
+                        let gain = 2.0 * libm::sqrt(FRAC_2_PI);
+                        let (linear, cubic) = (s.float(gain as f32), s.float((gain * GELU_CUBE) as f32));
+                        map!(|x| x * math::sigmoid(s, x * (x * x).mul_add(cubic, linear)));
+                    }
+                    Self::Round => map!(|x| math::round(s, x)),
+                    Self::Floor => map!(|x| math::floor(s, x)),
+                    Self::Ceil => map!(|x| math::negate(s, math::floor(s, math::negate(s, x)))),
+                    Self::Abs => map!(|x| math::abs(s, x)),
+                    Self::Neg => map!(|x| math::negate(s, x)),
+                    Self::Square => map!(|x| x * x),
+                    Self::Sqrt => map!(|x| x.sqrt()),
+                    Self::Rsqrt => map!(|x| one / x.sqrt()),
+                    Self::Reciprocal => map!(|x| one / x),
+                    Self::Exp => map!(|x| math::exp(s, x)),
+                    Self::Log => map!(|x| math::log(s, x)),
+                    Self::Erf => map!(|x| math::erf(s, x)),
+                    Self::Tanh => map!(|x| math::tanh(s, x)),
+                    _ => {
+                        for at in (0..rows).flat_map(|row| row * pitch..row * pitch + len) {
+                            // SAFETY: the caller vouches for the runs.
+                            unsafe { *into.add(at) = self.of((*from.add(at)).into()) as f32 };
+                        }
+                    }
+                }
+            },
+        );
+    }
+}
