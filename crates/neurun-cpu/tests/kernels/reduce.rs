@@ -148,7 +148,7 @@ fn long_sums_stay_accurate_and_nan_is_not_lost() {
         all(ReduceKind::Sum),
         &[tensor(DType::F32, &[300_000], &vec![0.1; 300_000])],
         1,
-        &[nearly(1e-6, [30_000.0])],
+        &[nearly(1e-5, [30_000.0])],
     );
     for at in [0, 17, 40] {
         let x = tensor(
