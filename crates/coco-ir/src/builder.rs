@@ -86,6 +86,11 @@ impl Builder {
         Ok(self.code.module.add_object(bag, new))
     }
 
+    /// Changes the name of `object`, for an importer that learns late which tensor of the model it is.
+    pub fn rename(&mut self, object: ObjectId, name: &str) {
+        self.code.module.rename(object, name);
+    }
+
     /// Applies `op` for the model's node `node`, with the name and element type of each output.
     pub fn eval(
         &mut self,

@@ -14,7 +14,7 @@ use crate::{BagId, KernelLayout};
 #[derive(Clone, Debug)]
 pub struct Object {
     pub(crate) bag: BagId,
-    name: Arc<str>,
+    pub(crate) name: Arc<str>,
     // One `TensorType`, so that shape rules can borrow it. Its shape means nothing unless `shaped`.
     ty: TensorType,
     shaped: bool,

@@ -17,12 +17,18 @@ pub(crate) fn read(path: &Path) -> Result<Buffer> {
     Ok(bytes)
 }
 
-/// Goes by the contents, not the name.
-pub(crate) fn import(bytes: Buffer) -> Result<Code> {
+/// Goes by the contents, not the name. A model that comes from a `path` may have further files beside it.
+#[cfg_attr(not(feature = "onnx"), allow(unused_variables))]
+pub(crate) fn import(bytes: Buffer, path: Option<&Path>) -> Result<Code> {
     #[cfg(feature = "tflite")]
     if enco_tflite::recognises(&bytes) {
         return enco_tflite::import(&bytes.into()).map_err(|error| Error::Import(error.into()));
     }
+    #[cfg(feature = "onnx")]
+    if enco_onnx::recognises(&bytes) {
+        let folder = path.and_then(Path::parent);
+        return enco_onnx::import(bytes, folder).map_err(|error| Error::Import(error.into()));
+    }
     let found = if bytes.is_empty() { "the file is empty" } else { "this is no model" };
-    Err(Error::Import(format!("{found}; expected a TFLite file").into()))
+    Err(Error::Import(format!("{found}; expected a TFLite or ONNX file").into()))
 }

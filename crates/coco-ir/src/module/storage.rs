@@ -36,6 +36,11 @@ impl Module {
         self.bags[bag].kind = kind;
     }
 
+    /// Changes the name of one object.
+    pub fn rename(&mut self, object: ObjectId, name: &str) {
+        self.objects[object].name = name.into();
+    }
+
     /// Gives a shape to all objects of a bag that has none yet, or with `None` takes that back.
     pub fn set_shape(&mut self, bag: BagId, shape: Option<Shape>) {
         for &alias in &self.bags[bag].aliases {

@@ -1,0 +1,143 @@
+//! The model as a whole: its interface, its functions and its stored tensors.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use coco_ir::{Builder, Code};
+use nncc_core::{Blob, DType, Tensor};
+
+use crate::error::{Error, Result, ensure, invalid, unsupported};
+use crate::expr::{Graph, Slot, Value};
+use crate::external::External;
+use crate::scope::Scope;
+use crate::tensor::{self, Store};
+use crate::{operators, order, proto};
+
+/// The versions of the standard operators whose meaning is known.
+const OPSETS: RangeInclusive<i64> = 7..=29;
+
+/// What all scopes share.
+pub(crate) struct Model<'a> {
+    pub(crate) graph: &'a Graph,
+    functions: HashMap<[&'a str; 3], &'a proto::Function>,
+    store: RefCell<Store>,
+    /// By the address of the message, so that each is read once however often a function is called.
+    constants: RefCell<HashMap<usize, Slot>>,
+}
+
+pub(crate) fn convert(file: &proto::Model, bytes: Blob, folder: Option<&Path>) -> Result<Code> {
+    let main = file.graph.as_ref().ok_or_else(|| invalid!("the model has no graph"))?;
+    ensure!(!main.outputs.is_empty(), "the model has no outputs");
+    let graph = Graph::new(builder(file, main), bytes.len());
+    let functions = file.functions.iter().map(|f| ([&*f.domain, &f.name, &f.overload], f)).collect();
+    let store = RefCell::new(Store { file: bytes, external: External::new(folder) });
+    let model = Model { graph: &graph, functions, store, constants: RefCell::default() };
+    model.refuse_unknown_operators(main)?;
+
+    let mut scope = Scope::new(&model, opset(&file.opsets)?.unwrap_or(*OPSETS.end()));
+    ensure!(!file.opsets.is_empty(), "the model does not say which opset it uses");
+    for port in scope.define_initializers(main) {
+        let value = input(&graph, port).map_err(|error| error.at("input", &port.name))?;
+        scope.define(&port.name, value.into())?;
+    }
+    scope.convert(&main.nodes)?;
+    for port in &main.outputs {
+        output(&scope, port).map_err(|error| error.at("output", &port.name))?;
+    }
+    graph.finish()
+}
+
+/// The version of the standard operators, if the list has one.
+pub(crate) fn opset(opsets: &[proto::Opset]) -> Result<Option<i64>> {
+    let standard = opsets.iter().filter(|opset| operators::is_standard(&opset.domain));
+    match standard.map(|opset| opset.version).max() {
+        Some(version) if !OPSETS.contains(&version) => {
+            unsupported!("models of opset {version}, outside {} to {},", OPSETS.start(), OPSETS.end())
+        }
+        version => Ok(version),
+    }
+}
+
+fn builder(file: &proto::Model, main: &proto::Graph) -> Builder {
+    let mut builder = Builder::new(&String::from_utf8_lossy(&main.name));
+    let entries = file.metadata.iter().map(|entry| (&entry.key[..], &entry.value));
+    let fields = [(&b"producer"[..], &file.producer), (b"description", &file.description)];
+    for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_empty()).chain(entries) {
+        builder.metadata(&String::from_utf8_lossy(key), &String::from_utf8_lossy(value));
+    }
+    builder
+}
+
+fn input<'g>(graph: &'g Graph, port: &proto::Port) -> Result<Value<'g>> {
+    let Some(ty) = tensor::declared(port) else { unsupported!("inputs that are not tensors") };
+    let name = String::from_utf8_lossy(&port.name);
+    graph.begin_node(&name);
+    let value = graph.input(&name, tensor::dtype(ty.data_type.into())?, tensor::dims(port)).widened();
+    graph.check().map(|()| value)
+}
+
+fn output(scope: &Scope<'_>, port: &proto::Port) -> Result<()> {
+    let (graph, name) = (scope.model.graph, String::from_utf8_lossy(&port.name));
+    graph.begin_node(&name);
+    let value = scope.tensor(&port.name)?;
+    let dtype = match tensor::declared(port).map_or(0, |ty| ty.data_type) {
+        0 => value.declared(),
+        code => tensor::dtype(code.into())?,
+    };
+    let is_half = (value.dtype(), dtype) == (DType::F32, DType::F16);
+    ensure!(is_half || value.dtype() == dtype, "it is declared as {dtype}, but is {}", value.declared());
+    graph.output(&name, value.stored_as(dtype), tensor::dims(port));
+    graph.check()
+}
+
+impl<'a> Model<'a> {
+    /// The function of the model that `node` calls.
+    pub(crate) fn function(&self, node: &'a proto::Node) -> Option<&'a proto::Function> {
+        self.functions.get(&[&*node.domain, &node.operator, &node.overload]).copied()
+    }
+
+    pub(crate) fn constant(&self, tensor: &proto::Tensor) -> Result<Value<'a>> {
+        self.cached(tensor, |store| store.read(tensor))
+    }
+
+    pub(crate) fn sparse_constant(&self, tensor: &proto::SparseTensor) -> Result<Value<'a>> {
+        self.cached(&tensor.values, |store| store.read_sparse(tensor, |bytes| self.graph.spend(bytes)))
+    }
+
+    fn cached(
+        &self,
+        tensor: &proto::Tensor,
+        read: impl FnOnce(&mut Store) -> Result<(Tensor, bool)>,
+    ) -> Result<Value<'a>> {
+        let address = std::ptr::from_ref(tensor).addr();
+        if let Some(&slot) = self.constants.borrow().get(&address) {
+            return Ok(self.graph.value(slot));
+        }
+        let (value, narrow) = read(&mut self.store.borrow_mut()).map_err(|e| e.at("tensor", &tensor.name))?;
+        let value = self.graph.constant(Ok(value)).narrow(narrow);
+        value.name(&String::from_utf8_lossy(&tensor.name));
+        self.constants.borrow_mut().insert(address, value.slot());
+        Ok(value)
+    }
+
+    /// Refuses at once all operators without a conversion that `main` or a function that it reaches uses.
+    fn refuse_unknown_operators(&self, main: &'a proto::Graph) -> Result<()> {
+        let (mut missing, mut entered) = (BTreeMap::new(), HashSet::new());
+        let mut pending: Vec<_> = main.nodes.iter().collect();
+        while let Some(node) = pending.pop() {
+            pending.extend(order::subgraphs(node).flat_map(|graph| &graph.nodes));
+            match self.function(node) {
+                Some(function) if entered.insert(std::ptr::from_ref(function)) => {
+                    pending.extend(&function.nodes)
+                }
+                None if operators::find(node).is_none() => {
+                    *missing.entry(operators::name(node).into_owned()).or_default() += 1
+                }
+                _ => {}
+            }
+        }
+        if missing.is_empty() { Ok(()) } else { Err(Error::UnsupportedOperators(missing)) }
+    }
+}

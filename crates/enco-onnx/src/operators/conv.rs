@@ -1,0 +1,83 @@
+//! Convolutions.
+
+use nncc_core::Op;
+use nncc_core::op::{BinaryKind, Conv, ConvTranspose, FeatureLayout, Padding, ReduceKind, Unary, Window};
+
+use super::window::{Taps, lengths, positions, window};
+use crate::error::{Result, ensure, invalid};
+use crate::expr::{END, Value};
+use crate::node::Node;
+
+pub(super) fn channels_first(window: Window) -> Conv {
+    Conv { window, layout: FeatureLayout::ChannelsFirst, ..Conv::default() }
+}
+
+/// The rank of the filter `w`, which is also that of the input.
+fn rank(node: &Node<'_>, w: Value<'_>) -> Result<i64> {
+    let rank = match lengths(node, "kernel_shape")?.len() {
+        spatial @ 1.. if w.rank().is_none() => spatial as i64 + 2,
+        _ => w.known_rank()?,
+    };
+    ensure!(rank > 2, "a filter cannot have rank {rank}");
+    Ok(rank)
+}
+
+/// `w` as [`Op::Conv`] reads it. `label` may give it a quantisation along its first axis.
+pub(super) fn filter<'a>(
+    node: &Node<'a>,
+    w: Value<'a>,
+    label: impl FnOnce(Value<'a>) -> Value<'a>,
+) -> Result<Value<'a>> {
+    Ok(match rank(node, w)? {
+        4 => label(w).nchw(),
+        rank => label(w.transpose((0, (2..rank).collect::<Vec<_>>(), 1))),
+    })
+}
+
+pub(super) fn conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let [x, w] = node.first()?;
+    let inputs: Vec<_> = [filter(node, w, |w| w)?].into_iter().chain(node.optional(2)).collect();
+    Ok(x.combine(Op::Conv(channels_first(window(node)?)), &inputs, x.dtype()))
+}
+
+pub(super) fn conv_transpose<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let ([x, w], groups) = (node.first()?, node.count("group", Some(1))?);
+    let (rank, mut window) = (rank(node, w)?, window(node)?);
+    let grouped = w.reshape((groups, -1, w.dims(1, END))).transpose((0, (2..=rank).collect::<Vec<_>>(), 1));
+    let mut inputs = vec![grouped.reshape((-1, grouped.dims(2, END)))];
+    inputs.extend(node.optional(2));
+    if let sizes @ [_, ..] = node.get_or::<&[i64]>("output_shape", &[])? {
+        // The sizes overrule any padding. Some exporters put the batch and the channels before them.
+        if window.padding != Padding::SameUpper {
+            window.padding = Padding::SameLower;
+        }
+        inputs.resize(2, x.filled(0.0, [0]));
+        inputs.push(node.graph.list(&sizes[sizes.len().saturating_sub(rank as usize - 2)..]));
+    }
+    let extra = lengths(node, "output_padding")?;
+    Ok(x.apply(Op::ConvTranspose(ConvTranspose { conv: channels_first(window), extra }), &inputs))
+}
+
+pub(super) fn causal_conv<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+    let ([x, w], dilation) = (node.first()?, node.count("dilation", Some(1))?);
+    let past = node.optional(3).unwrap_or_else(|| x.filled(0.0, (x.dims(0, 2), (w.dim(2) - 1) * dilation)));
+    let samples = past.concat(2, &[x]);
+    let conv = channels_first(Window { dilations: vec![dilation as usize], ..Window::default() });
+    let inputs: Vec<_> = [w.transpose([0, 2, 1])].into_iter().chain(node.optional(2)).collect();
+    // One sample more lets the window fit even if the input is empty.
+    let y = samples
+        .fitted(2, samples.dim(2) + 1, 0.0)
+        .combine(Op::Conv(conv), &inputs, x.dtype())
+        .slice(2, 0, -1);
+    let swish = node.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
+    Ok(vec![if swish { y.unary(Unary::Swish) } else { y }, samples.slice(2, x.dim(2), END)])
+}
+
+pub(super) fn col2im<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let ([columns, image, block], window) = (node.first()?, window(node)?);
+    let rank = image.fixed_count().ok_or_else(|| invalid!("the rank of the image is not known"))?;
+    let taps = Taps::new(&window, rank, [block, image, positions(&window, block, image)])?;
+    let parts = columns.regroup((0, -1, taps.places.shape())).only_if(taps.inside, 0);
+    let blank = columns.filled(0.0, (parts.dims(0, 2), image.total(ReduceKind::Product)));
+    Ok(blank.scatter(2, taps.places, parts, Some(BinaryKind::Add)).regroup((0, 0, image)))
+}

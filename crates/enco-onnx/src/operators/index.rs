@@ -1,0 +1,48 @@
+//! Operators that read and write by index.
+
+use nncc_core::op::{BinaryKind, Indexing, Scatter};
+use nncc_core::{DType, MAX_RANK, Op};
+
+use crate::error::{Result, ensure};
+use crate::expr::Value;
+use crate::node::Node;
+
+pub(super) fn gather_nd<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let ([x, indices], batch) = (node.first()?, node.get_or("batch_dims", 0)?);
+    ensure!((0..=MAX_RANK as i64).contains(&batch), "there cannot be {batch} batch axes");
+    Ok(x.apply(Op::Gather(Indexing::Coordinates { batch: batch as usize }), &[indices]))
+}
+
+pub(super) fn scatter<'a>(node: &Node<'a>, indexing: Indexing) -> Result<Value<'a>> {
+    use BinaryKind::{Add, Max, Min, Mul};
+    let kinds =
+        [("none", None), ("add", Some(Add)), ("mul", Some(Mul)), ("max", Some(Max)), ("min", Some(Min))];
+    let ([x, indices, updates], combine) = (node.first()?, node.choice("reduction", &kinds)?);
+    Ok(x.apply(Op::Scatter(Scatter { indexing, combine }), &[indices, updates]))
+}
+
+pub(super) fn scatter_elements<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    scatter(node, Indexing::Elements(node.axis(0)?))
+}
+
+pub(super) fn tensor_scatter<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let ([cache, update], axis) = (node.first()?, node.axis(-2)?);
+    let mut places = update.positions(axis).plus(node.optional(2).map(|starts| update.along(0, starts)));
+    if node.choice("mode", &[("linear", false), ("circular", true)])? {
+        places = places % cache.dim(axis);
+    }
+    let scatter = Scatter { indexing: Indexing::Elements(axis), combine: None };
+    Ok(cache.apply(Op::Scatter(scatter), &[places.broadcast(update.shape()), update]))
+}
+
+pub(super) fn reverse_sequence<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let [x, lengths] = node.first()?;
+    Ok(reversed(x, lengths, node.get_or("time_axis", 0)?, node.get_or("batch_axis", 1)?))
+}
+
+/// `x` with the first `lengths` steps of each member of the batch in reverse order.
+pub(super) fn reversed<'a>(x: Value<'a>, lengths: Value<'a>, time_axis: i64, batch_axis: i64) -> Value<'a> {
+    let (steps, lengths) = (x.positions(time_axis), x.along(batch_axis, lengths.cast(DType::I64)));
+    let sources = (lengths - 1 - steps).only_if(steps.less(lengths), steps);
+    x.gather_elements(time_axis, sources.broadcast(x.shape()))
+}

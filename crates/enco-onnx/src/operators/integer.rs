@@ -1,0 +1,146 @@
+//! Convolutions and matrix products of 8-bit integers.
+
+use nncc_core::op::{Conv, MatMul, Rounding};
+use nncc_core::{DType, ElementType, Op, Quant};
+
+use super::conv::{channels_first, filter};
+use super::quantize::Scaling;
+use super::window::window;
+use crate::error::{Result, ensure};
+use crate::expr::Value;
+use crate::node::Node;
+
+/// A convolution or a matrix product, as far as they are alike.
+pub(super) struct Product<'n, 'a> {
+    node: &'n Node<'a>,
+    op: Op,
+    pub(super) x: Value<'a>,
+    pub(super) w: Value<'a>,
+}
+
+impl<'n, 'a> Product<'n, 'a> {
+    fn conv(node: &'n Node<'a>, x: Value<'a>, w: Value<'a>) -> Result<Self> {
+        let op = Op::Conv(Conv { rounding: Rounding::HalfEven, ..channels_first(window(node)?) });
+        Ok(Self { node, op, x, w })
+    }
+
+    pub(super) fn matmul(node: &'n Node<'a>, x: Value<'a>, w: Value<'a>, product: MatMul) -> Self {
+        Self { node, op: Op::MatMul(MatMul { rounding: Rounding::HalfEven, ..product }), x, w }
+    }
+
+    /// The exact sums of products, in `int32`.
+    pub(super) fn sums(&self, x_zero: Option<Value<'a>>, w_zero: Option<Value<'a>>) -> Result<Value<'a>> {
+        let (graph, x) = (self.node.graph, self.x);
+        ensure!(
+            [x, self.w].iter().all(|x| x.dtype().is_integer() && x.dtype().size() == 1),
+            "expected 8-bit integers"
+        );
+        let sums = |w: Value<'a>, quant: Quant| {
+            let mut inputs = vec![self.weights(w, quant)?];
+            inputs.extend(
+                x_zero
+                    .into_iter()
+                    .flat_map(|zero| [graph.constant(nncc_core::Tensor::vector::<i32>(&[])), zero]),
+            );
+            Ok::<_, crate::Error>(x.apply_as(self.op.clone(), &inputs, DType::I32))
+        };
+        let ones = vec![1f32; w_zero.and_then(Value::literal).map_or(1, |zero| zero.shape().count())];
+        let unscaled = Scaling { scale: graph.constant(nncc_core::Tensor::vector(&ones)), zero: w_zero };
+        match (unscaled.quant(self.weight_axis()), w_zero) {
+            (Some(quant), _) => sums(self.w, quant),
+            // What the zero point takes from a sum is itself times the sum of the inputs.
+            (None, zero) => {
+                let plain = |w| sums(w, Quant::per_tensor(1.0, 0)?);
+                let (whole, inputs) = (plain(self.w)?, plain(self.w.filled(1.0, self.w.shape()))?);
+                Ok(zero.map_or(whole, |zero| whole - inputs * self.by_channel(whole, zero.cast(DType::I32))))
+            }
+        }
+    }
+
+    /// `(sums + bias) * (x.scale * w.scale)`, and what else is to multiply that.
+    pub(super) fn real(
+        &self,
+        x: Scaling<'a>,
+        w: Scaling<'a>,
+        bias: Option<Value<'a>>,
+    ) -> Result<[Value<'a>; 2]> {
+        let sums = self.sums(x.zero, w.zero)?;
+        let biased = sums.plus(bias.map(|bias| self.by_channel(sums, bias)));
+        Ok([biased.cast(DType::F32), by_row(x.scale) * self.by_channel(sums, w.scale)])
+    }
+
+    /// The result, quantised by the last of the `scalings`.
+    pub(super) fn requantized(
+        &self,
+        scalings: [Scaling<'a>; 3],
+        bias: Option<Value<'a>>,
+    ) -> Result<Value<'a>> {
+        let [x, w, y] = scalings;
+        let dtype = y.zero.map_or(self.x.dtype(), Value::dtype);
+        if let (Some(x), Some(w), Some(y)) = (x.quant(None), w.quant(self.weight_axis()), y.quant(None)) {
+            let inputs: Vec<_> = [self.weights(self.w, w)?].into_iter().chain(bias).collect();
+            return Ok(self.x.quantised(x).apply_as(
+                self.op.clone(),
+                &inputs,
+                ElementType { dtype, quant: Some(y) },
+            ));
+        }
+        let ([sums, scale], y) = (self.real(x, w, bias)?, y.map(by_row));
+        Ok(y.saturate(sums * (scale / y.scale), dtype))
+    }
+
+    fn weights(&self, w: Value<'a>, quant: Quant) -> Result<Value<'a>> {
+        match self.op {
+            Op::Conv(_) => filter(self.node, w, |w| w.quantised(quant)),
+            _ => Ok(w.quantised(quant)),
+        }
+    }
+
+    /// The axis of the weights that runs over output channels.
+    fn weight_axis(&self) -> Option<usize> {
+        match &self.op {
+            Op::MatMul(product) => self.w.rank()?.checked_sub(1 + usize::from(product.transpose_b)),
+            _ => Some(0),
+        }
+    }
+
+    /// A parameter for each output channel, in a shape that broadcasts to `y`.
+    fn by_channel(&self, y: Value<'a>, parameter: Value<'a>) -> Value<'a> {
+        match self.op {
+            _ if parameter.fixed_count() == Some(1) => parameter.scalar(),
+            Op::Conv(_) => y.along(1, parameter),
+            _ => parameter,
+        }
+    }
+}
+
+/// A parameter for the whole input or each of its rows, in a shape that broadcasts to the product.
+fn by_row(parameter: Value<'_>) -> Value<'_> {
+    match (parameter.fixed_count(), parameter.rank()) {
+        (Some(1), _) => parameter.scalar(),
+        (_, Some(1)) => parameter.unsqueeze(1),
+        _ => parameter,
+    }
+}
+
+fn scalings<'a>(node: &Node<'a>) -> Result<[Scaling<'a>; 3]> {
+    Ok([Scaling::at(node, 1)?, Scaling::at(node, 4)?, Scaling::at(node, 6)?])
+}
+
+pub(super) fn conv_integer<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    Product::conv(node, node.input(0)?, node.input(1)?)?.sums(node.optional(2), node.optional(3))
+}
+
+pub(super) fn matmul_integer<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    Product::matmul(node, node.input(0)?, node.input(1)?, MatMul::default())
+        .sums(node.optional(2), node.optional(3))
+}
+
+pub(super) fn qlinear_conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    Product::conv(node, node.input(0)?, node.input(3)?)?.requantized(scalings(node)?, node.optional(8))
+}
+
+pub(super) fn qlinear_matmul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    Product::matmul(node, node.input(0)?, node.input(3)?, MatMul::default())
+        .requantized(scalings(node)?, None)
+}

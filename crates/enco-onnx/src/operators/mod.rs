@@ -1,0 +1,77 @@
+//! Finding the conversion of each operator. [`table`] lists them; the other modules hold them by family.
+
+mod activation;
+mod constant;
+mod control;
+mod conv;
+mod elementwise;
+mod index;
+mod integer;
+mod linear;
+mod movement;
+mod normalize;
+mod pool;
+mod qlinear;
+mod quantize;
+mod recurrent;
+mod reduce;
+mod resize;
+mod sequence;
+mod signal;
+mod table;
+mod window;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+pub(crate) use self::sequence::Sequence;
+use crate::error::Result;
+use crate::expr::Value;
+use crate::node::Node;
+use crate::proto;
+use crate::scope::Item;
+
+/// Gives what a node computes.
+#[derive(Clone, Copy)]
+pub(crate) enum Conversion {
+    /// One tensor.
+    One(for<'a> fn(&Node<'a>) -> Result<Value<'a>>),
+    /// Tensors, of which the last may be left out if the node does not want them.
+    Many(for<'a> fn(&Node<'a>) -> Result<Vec<Value<'a>>>),
+    /// One result that need not be a tensor.
+    Any(fn(&Node<'_>) -> Result<Item>),
+}
+
+/// The operators that can be imported, in alphabetical order. The name of one that is not standard starts with
+/// its domain, and those come last.
+pub fn operators() -> Vec<&'static str> {
+    table::OPERATORS.iter().map(|&(name, _)| name).collect()
+}
+
+pub(crate) fn is_standard(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx")
+}
+
+/// The node's operator as the table spells it.
+pub(crate) fn name(node: &proto::Node) -> Cow<'_, str> {
+    if is_standard(&node.domain) {
+        Cow::Borrowed(&node.operator)
+    } else {
+        Cow::Owned(format!("{}.{}", node.domain, node.operator))
+    }
+}
+
+pub(crate) fn find(node: &proto::Node) -> Option<Conversion> {
+    static BY_NAME: LazyLock<HashMap<&str, Conversion>> =
+        LazyLock::new(|| table::OPERATORS.iter().copied().collect());
+    BY_NAME.get(&*name(node)).copied()
+}
+
+pub(crate) fn convert(node: &Node<'_>) -> Result<Vec<Item>> {
+    Ok(match find(node.proto).expect("operators without a conversion were refused") {
+        Conversion::One(convert) => vec![convert(node)?.into()],
+        Conversion::Many(convert) => convert(node)?.into_iter().map(Item::from).collect(),
+        Conversion::Any(convert) => vec![convert(node)?],
+    })
+}

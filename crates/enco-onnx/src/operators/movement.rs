@@ -1,0 +1,108 @@
+//! Operators that move elements without computing.
+
+use nncc_core::Op;
+use nncc_core::op::{PadMode, Reshape};
+
+use crate::error::{Result, ensure, invalid};
+use crate::expr::{END, Value};
+use crate::node::Node;
+
+fn required<'a>(node: &Node<'a>, n: usize, name: &str) -> Result<Value<'a>> {
+    node.parameter(n, name)?.ok_or_else(|| invalid!("the {name} are missing"))
+}
+
+/// An empty list means the same as none.
+fn listed<'a>(node: &Node<'a>, n: usize, name: &str) -> Result<Option<Value<'a>>> {
+    Ok(node.parameter(n, name)?.filter(|list| list.fixed_count() != Some(0)))
+}
+
+pub(super) fn reshape<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let [x, lengths] = node.first()?;
+    Ok(if node.get_or("allowzero", false)? { x.reshape(lengths) } else { x.regroup(lengths) })
+}
+
+pub(super) fn squeeze<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    Ok(node.input(0)?.apply(Op::Reshape(Reshape::Squeeze), listed(node, 1, "axes")?.as_slice()))
+}
+
+pub(super) fn unsqueeze<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    Ok(node.input(0)?.unsqueeze(required(node, 1, "axes")?))
+}
+
+pub(super) fn transpose<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    Ok(node.input(0)?.apply(Op::Transpose, listed(node, 1, "perm")?.as_slice()))
+}
+
+pub(super) fn split<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+    let (x, sizes, axis) = (node.input(0)?, listed(node, 1, "split")?, node.axis(0)?);
+    let count = node.proto.outputs.len();
+    let stated = node.get_or("num_outputs", count as i64)?;
+    ensure!(stated == count as i64, "expected {stated} outputs, found {count}");
+    Ok((0..count).map(|index| x.apply(Op::Part { axis, index, count }, sizes.as_slice())).collect())
+}
+
+pub(super) fn slice<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let (starts, axes) = (required(node, 1, "starts")?, node.parameter(3, "axes")?);
+    let ones = || axes.map(|_| node.graph.list(1).broadcast(starts.shape()));
+    let mut inputs = vec![starts, required(node, 2, "ends")?];
+    inputs.extend(node.optional(4).or_else(ones).into_iter().chain(axes));
+    Ok(node.input(0)?.apply(Op::Slice, &inputs))
+}
+
+pub(super) fn pad<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    use PadMode::{Constant, Edge, Reflect, Wrap};
+    let mode =
+        node.choice("mode", &[("constant", Constant), ("reflect", Reflect), ("edge", Edge), ("wrap", Wrap)])?;
+    let x = node.input(0)?;
+    let fill = node.get::<f32>("value")?.map(|value| x.peer(value)).or(node.optional(2));
+    let fill =
+        fill.filter(|fill| mode == Constant && fill.number() != Some(0.0) && fill.fixed_count() != Some(0));
+    Ok(x.pad(mode, node.optional(3), required(node, 1, "pads")?, fill.map(|fill| fill.like(x))))
+}
+
+pub(super) fn center_crop_pad<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let [x, lengths] = node.first()?;
+    let axes = node.parameter(2, "axes")?.unwrap_or_else(|| x.axes());
+    let growth = lengths.like(axes) - x.shape().gather(0, axes);
+    Ok(x.pad(PadMode::Constant, Some(axes), (growth / 2, growth - growth / 2), None))
+}
+
+/// An operator of the first opsets: `border` is left, top, right and bottom, and `scale` the size to keep.
+pub(super) fn crop<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let &[left, top, right, bottom] = node.need::<&[i64]>("border")? else {
+        return Err(invalid!("expected a border of 4 numbers"));
+    };
+    let (x, starts) = (node.input(0)?, node.graph.list([top, left]));
+    let ends =
+        node.parameter(1, "scale")?.map_or_else(|| x.dims(2, END) - [bottom, right], |size| starts + size);
+    Ok(x.apply(Op::Slice, &[starts, ends, node.graph.list([1, 1]), node.graph.list([2, 3])]))
+}
+
+/// The side of a block, and whether the channel counts slower than the place in the block.
+fn blocks(node: &Node<'_>) -> Result<(i64, bool)> {
+    Ok((node.count("blocksize", None)?, node.choice("mode", &[("DCR", false), ("CRD", true)])?))
+}
+
+pub(super) fn depth_to_space<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let (x, (side, channel_first)) = (node.input(0)?, blocks(node)?);
+    let (channels, map) = (x.dim(1) / (side * side), x.dims(2, END));
+    let blocks = if channel_first {
+        x.reshape((x.dim(0), channels, side, side, map)).transpose([0, 1, 4, 2, 5, 3])
+    } else {
+        x.reshape((x.dim(0), side, side, channels, map)).transpose([0, 3, 4, 1, 5, 2])
+    };
+    Ok(blocks.reshape((x.dim(0), channels, map * side)))
+}
+
+pub(super) fn space_to_depth<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let (x, (side, channel_first)) = (node.input(0)?, blocks(node)?);
+    let blocks = x.reshape((x.dims(0, 2), x.dim(2) / side, side, x.dim(3) / side, side));
+    let moved = blocks.transpose(if channel_first { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] });
+    Ok(moved.reshape((x.dim(0), x.dim(1) * (side * side), x.dims(2, END) / side)))
+}
+
+pub(super) fn trilu<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let (x, k) = (node.input(0)?, node.optional(1).map_or(node.graph.list(0), Value::scalar));
+    let diagonals = x.positions(-1) - x.positions(-2);
+    Ok(x.only_if(if node.get_or("upper", true)? { diagonals.at_least(k) } else { diagonals.at_most(k) }, 0))
+}

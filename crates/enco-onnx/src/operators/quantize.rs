@@ -1,0 +1,132 @@
+//! Conversions between real numbers and quantised ones.
+//!
+//! With parameters that the file holds, a tensor is labelled with its [`Quant`], and passes can fuse the
+//! conversions into integer operators. Otherwise they are spelt out.
+
+use nncc_core::op::{DynamicQuantize, Rounding};
+use nncc_core::{DType, ElementType, Op, Quant};
+
+use crate::error::{Result, ensure};
+use crate::expr::Value;
+use crate::node::Node;
+use crate::tensor::{INT4, UINT4};
+
+/// A scale and a zero point, for a whole tensor or along one axis of it.
+#[derive(Clone, Copy)]
+pub(super) struct Scaling<'a> {
+    pub(super) scale: Value<'a>,
+    pub(super) zero: Option<Value<'a>>,
+}
+
+impl<'a> Scaling<'a> {
+    /// From inputs `n` and `n + 1`.
+    pub(super) fn at(node: &Node<'a>, n: usize) -> Result<Self> {
+        Ok(Self { scale: node.input(n)?, zero: node.optional(n + 1) })
+    }
+
+    /// If the parameters are literals that a [`Quant`] can hold. Several lie along `axis`.
+    pub(super) fn quant(self, axis: Option<usize>) -> Option<Quant> {
+        let scales = self.scale.literal().filter(|scales| scales.shape().rank() <= 1)?;
+        let scales = scales.values::<f32>().ok()?;
+        self.scale.graph.spend(scales.len()).ok()?;
+        let mut zeros = self.zero.map_or(Some(vec![0]), |zero| zero.literal()?.integers().ok())?;
+        if let [zero] = zeros[..] {
+            zeros.resize(scales.len(), zero);
+        }
+        let zeros = zeros.into_iter().map(|zero| zero.try_into().ok()).collect::<Option<Vec<_>>>()?;
+        Quant::per_axis(axis.or((scales.len() == 1).then_some(0))?, scales, &zeros).ok()
+    }
+
+    /// The type of what it quantises to, unless the node says otherwise.
+    pub(super) fn dtype(self) -> DType {
+        self.zero.map_or(DType::U8, Value::dtype)
+    }
+
+    pub(super) fn map(self, function: impl Fn(Value<'a>) -> Value<'a>) -> Self {
+        Self { scale: function(self.scale), zero: self.zero.map(function) }
+    }
+
+    /// For parameters of one element each, or that broadcast to `x`.
+    pub(super) fn dequantize(self, x: Value<'a>) -> Value<'a> {
+        self.dequantize_as(x, self.quant(None))
+    }
+
+    /// Likewise.
+    pub(super) fn quantize(self, x: Value<'a>, dtype: DType) -> Value<'a> {
+        match self.quant(None).filter(|_| x.dtype() == DType::F32 && dtype.size() == 1) {
+            Some(quant) => requantize(x, ElementType { dtype, quant: Some(quant) }),
+            None => self.saturate(x.like(self.scale) / self.scale, dtype),
+        }
+    }
+
+    /// Rounds `steps`, adds the zero point, and limits the sum to the range of `dtype`.
+    pub(super) fn saturate(self, steps: Value<'a>, dtype: DType) -> Value<'a> {
+        let range = dtype.quantised_range().unwrap_or(0..=0);
+        let sum = steps.round().plus(self.zero.map(|zero| zero.like(steps)));
+        sum.clamp(i64::from(*range.start()), i64::from(*range.end())).cast(dtype)
+    }
+
+    fn dequantize_as(self, x: Value<'a>, quant: Option<Quant>) -> Value<'a> {
+        match quant {
+            Some(quant) => requantize(x.quantised(quant), DType::F32.into()).narrow(self.scale.is_narrow()),
+            None => self.centred(x).like(self.scale) * self.scale,
+        }
+    }
+
+    fn centred(self, x: Value<'a>) -> Value<'a> {
+        self.zero.map_or(x, |zero| x.cast(DType::I32) - zero.cast(DType::I32))
+    }
+
+    /// In a shape that broadcasts to `x`, by the node's axis and block size.
+    fn spread(self, node: &Node<'a>, x: Value<'a>) -> Result<Self> {
+        let (axis, block) = (node.axis(1)?, node.get_or::<i64>("block_size", 0)?);
+        ensure!(block >= 0, "a block cannot have the size {block}");
+        Ok(match self.scale.fixed_count() {
+            Some(1) => self.map(Value::scalar),
+            _ if block > 0 => self.map(|blocks| blocks.gather(axis, node.graph.range(x.dim(axis)) / block)),
+            _ => self.map(|vector| x.along(axis, vector)),
+        })
+    }
+}
+
+fn requantize(x: Value<'_>, element: ElementType) -> Value<'_> {
+    x.apply_as(Op::Requantize(Rounding::HalfEven), &[], element)
+}
+
+pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let (x, scaling) = (node.input(0)?, Scaling::at(node, 1)?);
+    let (dtype, narrow) = match node.get_or::<i64>("output_dtype", 0)?.try_into() {
+        Ok(INT4) => (DType::I8, true),
+        Ok(UINT4) => (DType::U8, true),
+        _ => (
+            node.dtype("output_dtype")?.unwrap_or(scaling.dtype()),
+            scaling.zero.is_some_and(Value::is_narrow),
+        ),
+    };
+    ensure!(dtype.is_integer() && dtype.size() <= 2, "cannot quantise to {dtype}");
+    let scaling = if scaling.quant(None).is_some() { scaling } else { scaling.spread(node, x)? };
+    let y = scaling.quantize(x, dtype);
+    Ok(match (narrow, dtype) {
+        (true, DType::I8) => y.plain().clamp(-8, 7).narrow(true),
+        (true, _) => y.plain().min(15).narrow(true),
+        (false, _) => y,
+    })
+}
+
+pub(super) fn dequantize_linear<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let (x, scaling) = (node.input(0)?, Scaling::at(node, 1)?);
+    ensure!(x.dtype().quantised_range().is_some(), "{} cannot be quantised", x.dtype());
+    let is_blocked = node.get_or::<i64>("block_size", 0)? != 0;
+    let axis = x.known_axis(node.axis(1)?).ok().filter(|_| !is_blocked).map(|axis| axis as usize);
+    let y = match scaling.quant(axis) {
+        Some(quant) => scaling.dequantize_as(x, Some(quant)),
+        None => scaling.spread(node, x)?.dequantize_as(x, None),
+    };
+    Ok(node.dtype("output_dtype")?.map_or(y, |dtype| y.cast(dtype)))
+}
+
+/// The integers, the scale and the zero point.
+pub(super) fn dynamic(x: Value<'_>) -> [Value<'_>; 3] {
+    let elements = [DType::U8, DType::F32, DType::U8].map(ElementType::from);
+    x.graph.eval(Op::DynamicQuantize(DynamicQuantize::Whole), &[x], elements)
+}
