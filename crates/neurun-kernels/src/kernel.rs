@@ -5,6 +5,8 @@ use core::ops::Range;
 use core::slice;
 
 use crate::Isa;
+use crate::isa::Vectorised;
+use crate::simd::Simd;
 
 /// A computation whose parameters are all known. Each implementation lists its buffers as `(inputs) -> outputs`.
 pub trait Kernel: Sync {
@@ -137,6 +139,23 @@ impl<'a> Io<'a> {
         assert!(start.is_aligned());
         // SAFETY: `Kernel::run` was promised valid memory that nothing writes, and any bytes are a `T`.
         unsafe { slice::from_raw_parts(start, self.args.inputs[n].len() / size_of::<T>()) }
+    }
+
+    /// Runs `work` with the instruction set's vectors at the compiler's disposal. That covers only what is inlined
+    /// into it, so the closure should be `#[inline(always)]`.
+    #[inline(always)]
+    pub(crate) fn vectorised<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        struct Work<'i, I, W>(&'i mut I, W);
+        impl<I, R, W: FnOnce(&mut I) -> R> Vectorised for Work<'_, I, W> {
+            type Output = R;
+
+            #[inline(always)]
+            unsafe fn run<S: Simd>(self, _: S) -> R {
+                self.1(self.0)
+            }
+        }
+        // SAFETY: `Work` asks nothing of its caller.
+        unsafe { self.args.isa.dispatch(Work(self, work)) }
     }
 
     /// Output `n`, which can be had once.

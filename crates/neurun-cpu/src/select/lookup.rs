@@ -1,26 +1,60 @@
 //! Functions of a quantised byte, as tables. Each follows LiteRT's reference kernel step by step.
 
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
 use neurun_kernels::fixed::shift_right;
+use neurun_kernels::{Multiplier, inverse_root};
 use nncc_core::op::{Clamp, Rounding, Unary};
 
 use super::quant::multiplier;
+use super::unary::function;
 use super::{Result, Value};
 
 pub(super) fn unary(unary: Unary, x: &Value, y: &Value) -> Result<[u8; 256]> {
     let (from, into) = (x.quant()?.0, y.quant()?.0);
-    let real = |function: fn(f32) -> f32| {
-        table(x, y, Clamp::NONE, |steps| (function(from * steps as f32) * (1.0 / into)).round() as i32)
-    };
-    match unary {
-        Unary::Clamp(clamp) => {
-            let multiplier = multiplier((from / into).into())?;
-            table(x, y, clamp, |steps| multiplier.apply(steps))
-        }
-        Unary::HardSwish => table(x, y, Clamp::NONE, hard_swish(from, into)?),
-        Unary::Sigmoid => real(|x| 1.0 / (1.0 + libm::expf(-x))),
-        Unary::Tanh => real(libm::tanhf),
-        _ => super::value::no_kernel(&[x, y]),
+    if let Some(([above, below], clamp)) = slopes(unary, from, into)? {
+        return table(x, y, clamp, |steps| if steps < 0 { below } else { above }.apply(steps));
     }
+    match unary {
+        Unary::HardSwish => table(x, y, Clamp::NONE, hard_swish(from, into)?),
+        Unary::Rsqrt => table(x, y, Clamp::NONE, rsqrt(from, into)?),
+        Unary::Sqrt => table(x, y, Clamp::NONE, |steps| ((from * steps as f32).sqrt() / into).round() as i32),
+        _ => {
+            let function = real(unary)?;
+            table(x, y, Clamp::NONE, |steps| (function(from * steps as f32) * (1.0 / into)).round() as i32)
+        }
+    }
+}
+
+/// For a function that is two straight lines: the factors on the steps above and below zero, and its clamp.
+pub(super) fn slopes(unary: Unary, from: f32, into: f32) -> Result<Option<([Multiplier; 2], Clamp)>> {
+    let (slopes, clamp) = match unary {
+        Unary::Clamp(clamp) => ([1.0, 1.0], clamp),
+        Unary::Abs => ([1.0, -1.0], Clamp::NONE),
+        Unary::Neg => ([-1.0, -1.0], Clamp::NONE),
+        Unary::LeakyRelu { slope } => ([1.0, slope], Clamp::NONE),
+        _ => return Ok(None),
+    };
+    let [above, below] = slopes.map(|slope: f32| {
+        let Multiplier { mantissa, exponent } = multiplier((from * slope.abs() / into).into())?;
+        Result::<_>::Ok(Multiplier { mantissa: if slope < 0.0 { -mantissa } else { mantissa }, exponent })
+    });
+    Ok(Some(([above?, below?], clamp)))
+}
+
+/// The function in f32, by LiteRT's formula where it has one. Outside its domain it gives its limit.
+pub(super) fn real(unary: Unary) -> Result<impl Fn(f32) -> f32> {
+    let Some(function) = function(unary) else { decline!("{unary:?} is not defined for quantised values") };
+    Ok(move |x: f32| match unary {
+        Unary::Sigmoid => 1.0 / (1.0 + libm::expf(-x)),
+        Unary::Tanh => libm::tanhf(x),
+        Unary::Gelu => 0.5 * x * libm::erfcf(x * -FRAC_1_SQRT_2),
+        Unary::GeluTanh => {
+            0.5 * x * (1.0 + libm::tanhf(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x)))
+        }
+        Unary::Log | Unary::Rsqrt => function.of(x.max(0.0).into()) as f32,
+        _ => function.of(x.into()) as f32,
+    })
 }
 
 pub(super) fn requantize(rounding: Rounding, x: &Value, y: &Value) -> Result<[u8; 256]> {
@@ -61,5 +95,15 @@ fn hard_swish(from: f32, into: f32) -> Result<impl Fn(i32) -> i32> {
         };
         let product = ((opening + (1 << 15)) >> 1) * times(x, value.mantissa) / (1 << 15);
         shift_right(product as i32, -value.exponent as u32)
+    })
+}
+
+/// The inverse root of the steps has 20 fractional bits.
+fn rsqrt(from: f32, into: f32) -> Result<impl Fn(i32) -> i32> {
+    let scale = multiplier(1.0 / f64::from(from.sqrt() * into))?;
+    Ok(move |steps: i32| {
+        let (root, shifted) =
+            (inverse_root(steps), |m: Multiplier, bits| Multiplier { exponent: m.exponent + bits, ..m });
+        if steps > 0 { shifted(scale, -20).apply(shifted(root, 20).apply(1)) } else { i32::MAX }
     })
 }

@@ -77,6 +77,7 @@ impl Selector<'_> {
                 self.copy_view(x, &view, y)
             }
             Op::Shape => self.shape(x, y),
+            Op::LstmCell(_) => decline!("its cell and output must be quantised"),
             Op::Custom(_) => unreachable!("declined above"),
         }
     }

@@ -105,7 +105,7 @@ impl Selector<'_> {
 }
 
 /// Folds `1 / count` into a multiplier, as LiteRT does.
-fn divided(Multiplier { mantissa, exponent }: Multiplier, count: usize) -> Multiplier {
+pub(super) fn divided(Multiplier { mantissa, exponent }: Multiplier, count: usize) -> Multiplier {
     let shift = (count.ilog2() as i32).min(31 + exponent);
     Multiplier {
         mantissa: ((i64::from(mantissa) << shift) / count as i64) as i32,

@@ -45,12 +45,14 @@ impl Selector<'_> {
 }
 
 /// `exp(-step * n)` for each `n`, in LiteRT's fixed point.
-fn powers(step: f64) -> Result<[i32; 256]> {
+pub(super) fn powers(step: f64) -> Result<[i32; 256]> {
+    Ok(logits(step)?.map(|logit| logit.map_or(0, |logit| fixed::exp_of_negative(logit, DIFFERENCE_BITS))))
+}
+
+/// `-step * n` for each `n`, as far as it fits.
+pub(super) fn logits(step: f64) -> Result<[Option<i32>; 256]> {
     let one = 1 << (31 - DIFFERENCE_BITS);
     let scale = multiplier((step * f64::from(one)).min(f64::from((1 << 30) - 1)))?;
     let radius = (((1 << DIFFERENCE_BITS) - 1) * one) >> scale.exponent.max(0);
-    Ok(std::array::from_fn(|n| match n as i32 {
-        n if n > radius => 0,
-        n => fixed::exp_of_negative(scale.apply(-n), DIFFERENCE_BITS),
-    }))
+    Ok(std::array::from_fn(|n| (n as i32 <= radius).then(|| scale.apply(-(n as i32)))))
 }

@@ -1,0 +1,100 @@
+//! Convolutions and matrix products with a 16-bit output.
+//!
+//! A 16-bit operand is 256 times its high byte plus its low byte, so the products run on the 8-bit kernels.
+
+use neurun_kernels::{JoinSums, MapSteps, Multiplier, StepFunction, StepOutput, WideRescale};
+use nncc_core::op::{Clamp, Rounding};
+use nncc_core::{DType, Op, Quant, TensorType};
+
+use crate::select::quant::{Scales, multiplier};
+use crate::select::{Result, Selector, Value};
+
+impl Selector<'_> {
+    pub(super) fn wide_linear(&mut self, op: &Op, inputs: &[Value], y: &Value) -> Result {
+        let (x, weights, mut bare) = (&inputs[0], &inputs[1], op.clone());
+        let clamp = bare.clamp_mut().map_or(Clamp::NONE, std::mem::take);
+        let rank = weights.shape().rank();
+        let (rounding, channel_axis) = match op {
+            Op::Conv(conv) => (conv.rounding, 0),
+            Op::MatMul(product) if rank > 1 => {
+                (product.rounding, rank - 1 - usize::from(product.transpose_b))
+            }
+            _ => decline!("the weights are not a matrix"),
+        };
+        let channels = weights.shape()[channel_axis];
+        let fits = |quant: &&Quant| quant.axis().is_none_or(|axis| axis == channel_axis);
+        let (Some(quant), true) = (weights.ty.quant.as_ref().filter(fits), inputs.len() <= 3) else {
+            decline!("expected quantised weights, with any scales along the output's channels")
+        };
+        let depth =
+            if let Op::Conv(_) = op { weights.count() } else { weights.shape()[rank - 2..].iter().product() }
+                / channels;
+        let most = i32::MAX as usize / (255 * if weights.dtype() == DType::I8 { 128 } else { 255 });
+        if depth > most {
+            decline!("its sums have over the limit of {most} terms");
+        }
+
+        let bias = inputs.get(2).filter(|bias| !bias.is_empty());
+        let scales = Scales {
+            input: x.quant()?.0,
+            weights: (0..channels).map(|channel| quant.channel(channel).0).collect(),
+            rounding,
+            single_product: matches!(op, Op::MatMul(_)),
+        };
+        let factors: Vec<_> = scales.factors(y.quant()?.0).collect();
+        let (rescale, table) = match rounding {
+            Rounding::HalfAway => (WideRescale::HalfAway, Value::table(&factors)?),
+            Rounding::HalfEven => decline!("16-bit results are not rounded half to even"),
+            Rounding::FixedPoint => {
+                let multipliers = factors.into_iter().map(short_multiplier).collect::<Result<Vec<_>>>()?;
+                let table =
+                    multipliers.iter().map(|m| m.mantissa).chain(multipliers.iter().map(|m| m.exponent));
+                // The bias tells how wide LiteRT's sums are.
+                let narrow = x.is_bytes() || bias.is_some_and(|bias| bias.dtype() == DType::I32);
+                (
+                    if narrow { WideRescale::FixedPoint } else { WideRescale::Short },
+                    Value::table(&table.collect::<Vec<_>>())?,
+                )
+            }
+        };
+        let bias = match bias {
+            Some(bias) => self.converted(bias, DType::I64)?,
+            None => Value::tabulate(channels, |_| 0i64)?,
+        };
+
+        let (mut operands, left, right) = (vec![bias, table], self.bytes_of(x)?, self.bytes_of(weights)?);
+        for (a, b) in right.iter().flat_map(|b| left.iter().map(move |a| (a, b))) {
+            operands.push(self.apply(&bare, &[a.clone(), b.clone()], DType::I32)?);
+        }
+        let kernel = JoinSums { channels, parts: operands.len() - 2, rescale, output: y.step_output(clamp)? };
+        self.push(kernel, &operands.iter().collect::<Vec<_>>(), &[y]).map(drop)
+    }
+
+    /// An 8-bit operand itself, or else its unsigned low byte and its signed high one.
+    fn bytes_of(&mut self, x: &Value) -> Result<Vec<Value>> {
+        if x.is_bytes() {
+            return Ok(vec![x.clone()]);
+        } else if !x.is_wide()
+            || x.ty.quant.iter().any(|quant| quant.zero_points().iter().any(|&zero| zero != 0))
+        {
+            decline!("expected 8 bits, or int16 with a zero point of 0, found {}", x.ty);
+        }
+        let high = self.ahead("high bytes", &[x], |selector| {
+            let high = selector.temporary(TensorType::new(DType::I8, x.shape().clone()));
+            let output = StepOutput { element_bytes: 1, zero_point: 0, min: -128, max: 127 };
+            let kernel =
+                MapSteps { input: x.stored()?.step_input()?, function: StepFunction::HighByte, output };
+            selector.push(kernel, &[x], &[&high])?;
+            Ok(high)
+        })?;
+        Ok(vec![self.converted(x, DType::U8)?, high])
+    }
+}
+
+/// A multiplier that may be cut to 16 bits.
+pub(super) fn short_multiplier(factor: f64) -> Result<Multiplier> {
+    match multiplier(factor)? {
+        short @ Multiplier { exponent: ..15, .. } => Ok(short),
+        _ => decline!("the ratio of scales, {factor}, is out of range"),
+    }
+}
