@@ -2,7 +2,7 @@
 
 use std::ops;
 
-use nncc_core::op::{BinaryKind, Cumulate, MatMul, Reduce, ReduceKind, Softmax, TopK, Unary};
+use nncc_core::op::{BinaryKind, Cumulate, MatMul, Normalize, Reduce, ReduceKind, Softmax, TopK, Unary};
 use nncc_core::{DType, Op};
 
 use super::{Term, Value};
@@ -97,6 +97,12 @@ impl<'g> Value<'g> {
 
     pub(crate) fn softmax(self, axis: i64, log: bool) -> Self {
         self.apply(Op::Softmax(Softmax { axis, log, beta: 1.0 }), &[])
+    }
+
+    /// Normalises over the axes from `first` on, then applies a scale and a bias if `factors` has them.
+    pub(crate) fn normalize(self, first: i64, epsilon: f32, rms: bool, factors: &[Self]) -> Self {
+        let factors: Vec<_> = factors.iter().map(|factor| factor.like(self)).collect();
+        self.apply(Op::Normalize(Normalize { axes: [first, -1], epsilon, rms }), &factors)
     }
 
     /// The values and their indices.

@@ -183,6 +183,14 @@ impl<'g> Value<'g> {
         self.apply(Op::Scatter(Scatter { indexing, combine }), &[indices, updates])
     }
 
+    /// The same, with the elements that [`gather_elements`](Self::gather_elements) would pick replaced.
+    pub(crate) fn scatter_elements(self, axis: i64, indices: Self, updates: Self) -> Self {
+        self.apply(
+            Op::Scatter(Scatter { indexing: Indexing::Elements(axis), combine: None }),
+            &[indices, updates],
+        )
+    }
+
     fn with_list(self, op: Op, list: impl Term<'g>) -> Self {
         self.apply(op, &[self.graph.list(list)])
     }

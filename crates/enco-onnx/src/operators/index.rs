@@ -31,8 +31,7 @@ pub(super) fn tensor_scatter<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     if node.choice("mode", &[("linear", false), ("circular", true)])? {
         places = places % cache.dim(axis);
     }
-    let scatter = Scatter { indexing: Indexing::Elements(axis), combine: None };
-    Ok(cache.apply(Op::Scatter(scatter), &[places.broadcast(update.shape()), update]))
+    Ok(cache.scatter_elements(axis, places.broadcast(update.shape()), update))
 }
 
 pub(super) fn reverse_sequence<'a>(node: &Node<'a>) -> Result<Value<'a>> {

@@ -1,10 +1,11 @@
 //! Convolutions and matrix products of 8-bit integers.
 
 use nncc_core::op::{Conv, MatMul, Rounding};
-use nncc_core::{DType, ElementType, Op, Quant};
+use nncc_core::{DType, ElementType, Op, Quant, Tensor};
 
 use super::conv::{channels_first, filter};
-use super::quantize::Scaling;
+use super::linear::{is_bias, transposed};
+use super::quantize::{Scaling, dynamic};
 use super::window::window;
 use crate::error::{Result, ensure};
 use crate::expr::Value;
@@ -14,8 +15,8 @@ use crate::node::Node;
 pub(super) struct Product<'n, 'a> {
     node: &'n Node<'a>,
     op: Op,
-    pub(super) x: Value<'a>,
-    pub(super) w: Value<'a>,
+    x: Value<'a>,
+    w: Value<'a>,
 }
 
 impl<'n, 'a> Product<'n, 'a> {
@@ -38,14 +39,12 @@ impl<'n, 'a> Product<'n, 'a> {
         let sums = |w: Value<'a>, quant: Quant| {
             let mut inputs = vec![self.weights(w, quant)?];
             inputs.extend(
-                x_zero
-                    .into_iter()
-                    .flat_map(|zero| [graph.constant(nncc_core::Tensor::vector::<i32>(&[])), zero]),
+                x_zero.into_iter().flat_map(|zero| [graph.constant(Tensor::vector::<i32>(&[])), zero]),
             );
             Ok::<_, crate::Error>(x.apply_as(self.op.clone(), &inputs, DType::I32))
         };
         let ones = vec![1f32; w_zero.and_then(Value::literal).map_or(1, |zero| zero.shape().count())];
-        let unscaled = Scaling { scale: graph.constant(nncc_core::Tensor::vector(&ones)), zero: w_zero };
+        let unscaled = Scaling { scale: graph.constant(Tensor::vector(&ones)), zero: w_zero };
         match (unscaled.quant(self.weight_axis()), w_zero) {
             (Some(quant), _) => sums(self.w, quant),
             // What the zero point takes from a sum is itself times the sum of the inputs.
@@ -143,4 +142,46 @@ pub(super) fn qlinear_conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 pub(super) fn qlinear_matmul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     Product::matmul(node, node.input(0)?, node.input(3)?, MatMul::default())
         .requantized(scalings(node)?, None)
+}
+
+pub(super) fn qgemm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let (mut a, b, mut product) = (node.input(0)?, node.input(3)?, transposed(node)?);
+    if std::mem::take(&mut product.transpose_a) {
+        a = a.transpose([1, 0]);
+    }
+    let (mut a_scaling, b_scaling, c) = (Scaling::at(node, 1)?, Scaling::at(node, 4)?, node.optional(6));
+    a_scaling.scale = a_scaling.scale.scaled(node.get_or("alpha", 1.0)?);
+    let (is_plain, product) =
+        (c.is_none_or(|c| is_bias(c, b, &product)), Product::matmul(node, a, b, product));
+    let y = Scaling::at(node, 7).ok();
+    if let Some(y) = y.filter(|_| is_plain) {
+        return product.requantized([a_scaling, b_scaling, y], c.map(Value::flat));
+    }
+    let [sums, scale] = product.real(a_scaling, b_scaling, c)?;
+    Ok(y.map_or(sums * scale, |y| y.saturate(sums * (scale / y.scale), y.dtype())))
+}
+
+pub(super) fn matmul_integer_to_float<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let [a, b, a_scale, b_scale] = node.first()?;
+    let [a_scaling, b_scaling] =
+        [(a_scale, 4), (b_scale, 5)].map(|(scale, n)| Scaling { scale, zero: node.optional(n) });
+    let [sums, scale] = Product::matmul(node, a, b, MatMul::default()).real(a_scaling, b_scaling, None)?;
+    Ok((sums * scale).plus(node.optional(6)))
+}
+
+pub(super) fn dynamic_quantize_matmul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    Ok(dynamic_product(node, node.input(0)?, node.input(1)?, Scaling::at(node, 2)?)?.plus(node.optional(4)))
+}
+
+/// The product of floats, which are quantised over their own range, and quantised weights.
+pub(super) fn dynamic_product<'a>(
+    node: &Node<'a>,
+    x: Value<'a>,
+    w: Value<'a>,
+    scaling: Scaling<'a>,
+) -> Result<Value<'a>> {
+    let [x, scale, zero] = dynamic(x);
+    let product = Product::matmul(node, x, w, MatMul::default());
+    let [sums, scale] = product.real(Scaling { scale, zero: Some(zero) }, scaling, None)?;
+    Ok(sums * scale)
 }

@@ -1,11 +1,11 @@
 //! Matrix products.
 
 use nncc_core::Op;
-use nncc_core::op::MatMul;
+use nncc_core::op::{MatMul, ReduceKind};
 
 use super::elementwise::as_float;
 use crate::error::{Result, ensure};
-use crate::expr::Value;
+use crate::expr::{END, Value};
 use crate::node::Node;
 
 /// A product with the transpositions that the node asks for.
@@ -40,4 +40,25 @@ pub(super) fn grouped_matmul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let product = Op::MatMul(transposed(node)?);
     let y = x.unsqueeze([1, 2]).combine(product, &[weights.gather(0, groups)], x.dtype()).squeeze(2);
     Ok(y.plus(node.optional(3).map(|bias| bias.gather(0, groups))))
+}
+
+/// Gaussian elimination with the greatest pivot of each column.
+pub(super) fn det<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let x = node.input(0)?;
+    let matrices = x.reshape((x.dims(0, -2).total(ReduceKind::Product), x.dims(-2, END)));
+    let (rows, ones) = (matrices.positions(1), x.filled(1.0, (matrices.dim(0), 1, 1)));
+    let results = node.graph.repeat(x.dim(-1), &[ones, matrices], |k, last| {
+        let best = last[1].gather(2, k.flat()).abs().only_if(rows.at_least(k), -1).reduce(
+            ReduceKind::ArgMax,
+            1,
+            true,
+        );
+        let order = best.only_if(rows.equals(k), k.only_if(rows.equals(best), rows));
+        let swapped = last[1].gather_elements(1, order.broadcast(matrices.shape()));
+        let row = swapped.gather(1, k.flat());
+        let pivot = row.gather(2, k.flat());
+        let factors = (swapped.gather(2, k.flat()) / pivot).only_if(rows.greater(k) & pivot.differs(0), 0);
+        Ok(vec![last[0] * pivot.only_if(best.equals(k), -pivot), swapped - factors * row])
+    })?;
+    Ok(results[0].reshape(x.dims(0, -2)))
 }

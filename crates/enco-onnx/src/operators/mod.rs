@@ -1,13 +1,18 @@
 //! Finding the conversion of each operator. [`table`] lists them; the other modules hold them by family.
 
 mod activation;
+mod attention;
 mod constant;
 mod control;
 mod conv;
+mod einsum;
 mod elementwise;
+mod fused;
+mod heads;
 mod index;
 mod integer;
 mod linear;
+mod loss;
 mod movement;
 mod normalize;
 mod pool;
@@ -16,9 +21,12 @@ mod quantize;
 mod recurrent;
 mod reduce;
 mod resize;
+mod sample;
+mod search;
 mod sequence;
 mod signal;
 mod table;
+mod transformer;
 mod window;
 
 use std::borrow::Cow;

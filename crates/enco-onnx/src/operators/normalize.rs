@@ -1,6 +1,6 @@
 //! Normalisations.
 
-use nncc_core::op::{Normalize, Padding, Pool, PoolKind, ReduceKind, Window};
+use nncc_core::op::{Padding, Pool, PoolKind, ReduceKind, Window};
 use nncc_core::{Op, Tensor};
 
 use crate::error::{Result, ensure, unsupported};
@@ -14,18 +14,6 @@ fn epsilon(node: &Node<'_>) -> Result<f32> {
 /// `x * scale + shift`, for each channel.
 fn affine<'a>(x: Value<'a>, scale: Value<'a>, shift: Value<'a>) -> Value<'a> {
     x.apply(Op::Affine(1), &[scale.like(x), shift.like(x)])
-}
-
-/// Normalises over the axes from `first` on, then applies a scale and a bias if `factors` has them.
-pub(super) fn normalize<'a>(
-    x: Value<'a>,
-    first: i64,
-    epsilon: f32,
-    rms: bool,
-    factors: &[Value<'a>],
-) -> Value<'a> {
-    let factors: Vec<_> = factors.iter().map(|factor| factor.like(x)).collect();
-    x.apply(Op::Normalize(Normalize { axes: [first, -1], epsilon, rms }), &factors)
 }
 
 pub(super) fn batch_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
@@ -43,12 +31,12 @@ pub(super) fn batch_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 
 pub(super) fn instance_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let [x, scale, bias] = node.first()?;
-    Ok(affine(normalize(x, 2, epsilon(node)?, false, &[]), scale, bias))
+    Ok(affine(x.normalize(2, epsilon(node)?, false, &[]), scale, bias))
 }
 
 pub(super) fn group_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let ([x, scale, bias], groups) = (node.first()?, node.count("num_groups", None)?);
-    let y = normalize(x.regroup([0, groups, -1]), 2, epsilon(node)?, false, &[]);
+    let y = x.regroup([0, groups, -1]).normalize(2, epsilon(node)?, false, &[]);
     // The factors were for each group at first.
     Ok(match node.opset() {
         ..21 => affine(y, scale, bias).reshape(x.shape()),
@@ -60,7 +48,7 @@ pub(super) fn group_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 pub(super) fn layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Value<'a>>> {
     let ([x, scale], axis, epsilon) = (node.first()?, node.axis(-1)?, epsilon(node)?);
     let factors: Vec<_> = [scale].into_iter().chain(node.optional(2)).collect();
-    let mut outputs = vec![normalize(x, axis, epsilon, rms, &factors)];
+    let mut outputs = vec![x.normalize(axis, epsilon, rms, &factors)];
     if node.wants(1) || node.wants(2) {
         let mean_of = |of: Value<'a>| of.reduce(ReduceKind::Mean, x.axes().slice(0, axis, END), true);
         let mean = (!rms).then(|| mean_of(x));

@@ -1,10 +1,14 @@
 //! The quantised operators of ONNX Runtime, with the order of operations that decides their last bit.
 
-use nncc_core::DType;
+use nncc_core::op::{FeatureLayout, Pool, ReduceKind};
+use nncc_core::{DType, Op};
 
+use super::activation::Activation;
+use super::pool::average;
 use super::quantize::Scaling;
+use super::reduce::normalised;
 use crate::error::Result;
-use crate::expr::Value;
+use crate::expr::{END, Value};
 use crate::node::Node;
 
 /// The scale and the zero point at inputs `n` and `n + 1`, as float32 scalars.
@@ -25,4 +29,76 @@ pub(super) fn qlinear_add<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let (a_ratio, b_ratio) = (a_scale / scale, b_scale / scale);
     let offset = zero - fused(a_zero, a_ratio, b_ratio * b_zero);
     Ok(Scaling { scale, zero: None }.saturate(fused(a, a_ratio, fused(b, b_ratio, offset)), a.dtype()))
+}
+
+pub(super) fn qlinear_mul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let ([a_scale, a_zero], [b_scale, b_zero], [scale, zero]) =
+        (numbers(node, 1)?, numbers(node, 4)?, numbers(node, 6)?);
+    let (a, b) = (node.input(0)?, node.input(3)?);
+    let product = (a.like(scale) - a_zero) * (b.like(scale) - b_zero);
+    Ok(Scaling { scale, zero: None }.saturate(product * (a_scale * b_scale / scale) + zero, a.dtype()))
+}
+
+/// Input `n`, which its scale and zero point follow, as real numbers.
+fn real<'a>(node: &Node<'a>, n: usize) -> Result<Value<'a>> {
+    Ok(Scaling::at(node, n + 1)?.dequantize(node.input(n)?))
+}
+
+pub(super) fn qlinear_activation<'a>(node: &Node<'a>, name: &str) -> Result<Value<'a>> {
+    let alpha = node.get("alpha")?;
+    let y = Activation::new(name, |_| alpha)?.apply(real(node, 0)?);
+    Ok(Scaling::at(node, 3)?.quantize(y, node.input(0)?.dtype()))
+}
+
+pub(super) fn qlinear_softmax<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let (y, output) = (
+        normalised(node, node.need("opset")?, real(node, 0)?, |x, axis| x.softmax(axis, false))?,
+        Scaling::at(node, 3)?,
+    );
+    Ok(output.saturate(y * (y.peer(1) / output.scale).floor(), node.input(0)?.dtype()))
+}
+
+/// Input `n` in the quantisation `output`.
+fn rescaled<'a>(node: &Node<'a>, n: usize, output: Scaling<'a>) -> Result<Value<'a>> {
+    let (x, quant) = (node.input(n)?, Scaling::at(node, n + 1)?.quant(None));
+    Ok(if quant.is_some() && quant == output.quant(None) {
+        x
+    } else {
+        output.quantize(real(node, n)?, x.dtype()).plain()
+    })
+}
+
+pub(super) fn qlinear_concat<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let output = Scaling::at(node, 0)?;
+    let others =
+        (5..node.inputs.len()).step_by(3).map(|n| rescaled(node, n, output)).collect::<Result<Vec<_>>>()?;
+    Ok(rescaled(node, 2, output)?.concat(node.need("axis")?, &others))
+}
+
+pub(super) fn qlinear_where<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let output = Scaling::at(node, 7)?;
+    Ok(rescaled(node, 1, output)?.only_if(node.input(0)?, rescaled(node, 4, output)?))
+}
+
+fn layout(node: &Node<'_>) -> Result<FeatureLayout> {
+    Ok(if node.get_or("channels_last", false)? {
+        FeatureLayout::ChannelsLast
+    } else {
+        FeatureLayout::ChannelsFirst
+    })
+}
+
+pub(super) fn qlinear_average_pool<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let means = real(node, 0)?.apply(Op::Pool(Pool { layout: layout(node)?, ..average(node)? }), &[]);
+    let [scale, zero] = numbers(node, 3)?;
+    Ok(Scaling { scale, zero: None }.saturate(means / scale + zero, node.input(0)?.dtype()))
+}
+
+pub(super) fn qlinear_global_average_pool<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let (x, [scale, zero], output) = (node.input(0)?, numbers(node, 1)?, Scaling::at(node, 3)?);
+    let (start, end) = if layout(node)? == FeatureLayout::ChannelsLast { (1, -1) } else { (2, END) };
+    let count = x.dims(start, end).total(ReduceKind::Product).cast(DType::I32);
+    let sums =
+        x.like(count).reduce(ReduceKind::Sum, x.axes().slice(0, start, end), true) - count * zero.like(count);
+    Ok(output.saturate(sums.like(scale) * (scale / (output.scale * count.like(scale))), x.dtype()))
 }

@@ -5,13 +5,17 @@ use nncc_core::op::{BinaryKind, Indexing, PoolKind, ReduceKind, Unary};
 
 use super::Conversion::{self, Any, Many, One};
 use super::activation::*;
+use super::attention::*;
 use super::constant::*;
 use super::control::*;
 use super::conv::*;
+use super::einsum::*;
 use super::elementwise::*;
+use super::fused::*;
 use super::index::*;
 use super::integer::*;
 use super::linear::*;
+use super::loss::*;
 use super::movement::*;
 use super::normalize::*;
 use super::pool::*;
@@ -20,8 +24,11 @@ use super::quantize::*;
 use super::recurrent::*;
 use super::reduce::*;
 use super::resize::*;
+use super::sample::*;
+use super::search::*;
 use super::sequence::*;
 use super::signal::*;
+use super::transformer::*;
 use crate::expr::Value;
 
 pub(super) const OPERATORS: &[(&str, Conversion)] = &[
@@ -30,6 +37,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Acosh", One(|node| unary(node, Unary::Acosh))),
     ("Add", One(|node| binary(node, BinaryKind::Add))),
     ("Affine", One(activation)),
+    ("AffineGrid", One(affine_grid)),
     ("And", One(|node| binary(node, BinaryKind::And))),
     ("ArgMax", One(|node| arg_best(node, ReduceKind::ArgMax))),
     ("ArgMin", One(|node| arg_best(node, ReduceKind::ArgMin))),
@@ -37,6 +45,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Asinh", One(|node| unary(node, Unary::Asinh))),
     ("Atan", One(|node| unary(node, Unary::Atan))),
     ("Atanh", One(|node| unary(node, Unary::Atanh))),
+    ("Attention", Many(attention)),
     ("AveragePool", One(|node| pool(node, average(node)?))),
     ("BatchNormalization", One(batch_norm)),
     ("BitCast", One(bit_cast)),
@@ -54,6 +63,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("CenterCropPad", One(center_crop_pad)),
     ("Clip", One(clip)),
     ("Col2Im", One(col2im)),
+    ("Compress", One(compress)),
     ("Concat", One(|node| Ok(node.input(0)?.concat(node.need("axis")?, &node.rest(1)?)))),
     ("ConcatFromSequence", One(concat_from_sequence)),
     ("Constant", One(constant)),
@@ -67,11 +77,14 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("CumProd", One(|node| cumulate(node, BinaryKind::Mul))),
     ("CumSum", One(|node| cumulate(node, BinaryKind::Add))),
     ("DFT", One(dft)),
+    ("DeformConv", One(deform_conv)),
     ("DepthToSpace", One(depth_to_space)),
     ("DequantizeLinear", One(dequantize_linear)),
+    ("Det", One(det)),
     ("Div", One(|node| binary(node, BinaryKind::Div))),
     ("Dropout", Many(dropout)),
     ("DynamicQuantizeLinear", Many(|node| Ok(dynamic(node.input(0)?).into()))),
+    ("Einsum", One(einsum)),
     ("Elu", One(activation)),
     ("Equal", One(|node| binary(node, BinaryKind::Equal))),
     ("Erf", One(|node| unary(node, Unary::Erf))),
@@ -93,6 +106,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("GlobalMaxPool", One(|node| pool(node, whole(PoolKind::Max)))),
     ("Greater", One(|node| node.first().map(|[a, b]| a.greater(b)))),
     ("GreaterOrEqual", One(|node| node.first().map(|[a, b]| a.at_least(b)))),
+    ("GridSample", One(grid_sample)),
     ("GroupNormalization", One(group_norm)),
     ("GroupedMatMul", One(grouped_matmul)),
     ("HammingWindow", One(hamming_window)),
@@ -112,6 +126,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("LeakyRelu", One(activation)),
     ("Less", One(|node| binary(node, BinaryKind::Less))),
     ("LessOrEqual", One(|node| binary(node, BinaryKind::LessEqual))),
+    ("LinearAttention", Many(linear_attention)),
     ("Log", One(|node| unary(node, Unary::Log))),
     ("Log1p", One(|node| unary(node, Unary::Log1p))),
     ("LogCumSumExp", One(|node| cumulate(node, BinaryKind::LogAddExp))),
@@ -132,6 +147,9 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Mod", One(modulo)),
     ("Mul", One(|node| binary(node, BinaryKind::Mul))),
     ("Neg", One(|node| unary(node, Unary::Neg))),
+    ("NegativeLogLikelihoodLoss", One(|node| negative_log_likelihood(node, node.input(0)?))),
+    ("NonMaxSuppression", One(non_max_suppression)),
+    ("NonZero", One(non_zero)),
     ("Not", One(|node| unary(node, Unary::Not))),
     ("OneHot", One(one_hot)),
     ("Optional", Any(identity)),
@@ -163,6 +181,8 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Reshape", One(reshape)),
     ("Resize", One(resize)),
     ("ReverseSequence", One(reverse_sequence)),
+    ("RoiAlign", One(roi_align)),
+    ("RotaryEmbedding", One(rotary_embedding)),
     ("Round", One(|node| unary(node, Unary::Round))),
     ("STFT", One(stft)),
     ("Scale", One(|node| Ok(node.input(0)?.scaled(node.get_or("scale", 1.0)?)))),
@@ -191,6 +211,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Size", One(|node| node.input(0).map(Value::count))),
     ("Slice", One(slice)),
     ("Softmax", One(|node| softmax(node, false))),
+    ("SoftmaxCrossEntropyLoss", Many(softmax_cross_entropy)),
     ("Softplus", One(activation)),
     ("Softsign", One(activation)),
     ("SpaceToDepth", One(space_to_depth)),
@@ -210,9 +231,40 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("TopK", Many(top_k)),
     ("Transpose", One(transpose)),
     ("Trilu", One(trilu)),
+    ("Unique", Many(unique)),
     ("Unsqueeze", One(unsqueeze)),
     ("Upsample", One(upsample)),
     ("Where", One(|node| node.first().map(|[condition, a, b]| a.only_if(condition, b)))),
     ("Xor", One(|node| binary(node, BinaryKind::Xor))),
+    ("com.microsoft.Attention", Many(fused_attention)),
+    ("com.microsoft.BiasGelu", One(|node| biased(node, Unary::Gelu))),
+    ("com.microsoft.DequantizeLinear", One(dequantize_linear)),
+    ("com.microsoft.DynamicQuantizeMatMul", One(dynamic_quantize_matmul)),
+    ("com.microsoft.EmbedLayerNormalization", Many(embed_layer_norm)),
+    ("com.microsoft.FastGelu", One(|node| biased(node, Unary::GeluTanh))),
+    ("com.microsoft.FusedConv", One(fused_conv)),
+    ("com.microsoft.FusedGemm", One(fused_gemm)),
+    ("com.microsoft.FusedMatMul", One(fused_matmul)),
+    ("com.microsoft.Gelu", One(gelu)),
+    ("com.microsoft.GridSample", One(grid_sample)),
+    ("com.microsoft.GroupQueryAttention", Many(group_query_attention)),
+    ("com.microsoft.MatMulIntegerToFloat", One(matmul_integer_to_float)),
+    ("com.microsoft.MatMulNBits", One(matmul_n_bits)),
+    ("com.microsoft.MultiHeadAttention", Many(multi_head_attention)),
+    ("com.microsoft.QAttention", Many(quantised_attention)),
+    ("com.microsoft.QGemm", One(qgemm)),
     ("com.microsoft.QLinearAdd", One(qlinear_add)),
+    ("com.microsoft.QLinearAveragePool", One(qlinear_average_pool)),
+    ("com.microsoft.QLinearConcat", One(qlinear_concat)),
+    ("com.microsoft.QLinearGlobalAveragePool", One(qlinear_global_average_pool)),
+    ("com.microsoft.QLinearLeakyRelu", One(|node| qlinear_activation(node, "LeakyRelu"))),
+    ("com.microsoft.QLinearMul", One(qlinear_mul)),
+    ("com.microsoft.QLinearSigmoid", One(|node| qlinear_activation(node, "Sigmoid"))),
+    ("com.microsoft.QLinearSoftmax", One(qlinear_softmax)),
+    ("com.microsoft.QLinearWhere", One(qlinear_where)),
+    ("com.microsoft.QuantizeLinear", One(quantize_linear)),
+    ("com.microsoft.QuickGelu", One(|node| swish(node, 1.702))),
+    ("com.microsoft.RotaryEmbedding", One(fused_rotary_embedding)),
+    ("com.microsoft.SkipLayerNormalization", Many(|node| skip_layer_norm(node, false))),
+    ("com.microsoft.SkipSimplifiedLayerNormalization", Many(|node| skip_layer_norm(node, true))),
 ];

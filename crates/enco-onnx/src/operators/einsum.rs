@@ -1,0 +1,119 @@
+//! Einstein summation, as one matrix product for each further operand.
+
+use nncc_core::MAX_RANK;
+use nncc_core::op::ReduceKind;
+
+use crate::error::{Result, ensure};
+use crate::expr::Value;
+use crate::node::Node;
+
+/// The label of the last axis that an ellipsis stands for. Earlier ones count down, and letters lie above.
+const ELLIPSIS: u8 = b'A' - 1;
+/// Finding the labels that later operands need takes time quadratic in their number.
+const MAX_OPERANDS: usize = 64;
+
+/// A tensor with a label for each axis.
+struct Operand<'a> {
+    value: Value<'a>,
+    labels: Vec<u8>,
+}
+
+pub(super) fn einsum<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    let equation = node.need::<&str>("equation")?.replace(' ', "");
+    let (left, right) =
+        equation.split_once("->").map_or((&*equation, None), |(left, right)| (left, Some(right)));
+    let inputs = node.rest(0)?;
+    ensure!(left.split(',').count() == inputs.len(), "{equation:?} does not have {} operands", inputs.len());
+    ensure!(inputs.len() <= MAX_OPERANDS, "there are over {MAX_OPERANDS} operands");
+    let mut operands = Vec::new();
+    for (term, value) in left.split(',').zip(inputs) {
+        let open = if term.contains("...") {
+            (value.known_rank()? as usize + 3).saturating_sub(term.len())
+        } else {
+            0
+        };
+        let labels = labels(term, open)?;
+        ensure!(value.rank().is_none_or(|rank| rank == labels.len()), "{term:?} does not suit its operand");
+        operands.push(Operand { value, labels });
+    }
+
+    let uses = |label: u8| operands.iter().flat_map(|x| &x.labels).filter(|&&used| used == label).count();
+    let output = match right {
+        Some(term) => labels(term, (0..=ELLIPSIS).filter(|&label| uses(label) > 0).count())?,
+        None => {
+            (0..=b'z').filter(|&label| uses(label) == 1 || label <= ELLIPSIS && uses(label) > 0).collect()
+        }
+    };
+    ensure!(output.iter().all(|&label| uses(label) > 0), "the output of {equation:?} has a label of its own");
+
+    let mut total = operands.remove(0);
+    while !operands.is_empty() {
+        let next = operands.remove(0);
+        let needed: Vec<_> = operands.iter().flat_map(|x| &x.labels).chain(&output).copied().collect();
+        total = total.times(next, &needed);
+    }
+    Ok(total.keeping(&output).arranged(&output))
+}
+
+/// Those of one term, whose ellipsis stands for `open` axes.
+fn labels(term: &str, open: usize) -> Result<Vec<u8>> {
+    let (before, after, open) =
+        term.split_once("...").map_or((term, "", 0), |(before, after)| (before, after, open));
+    let is_sane = before.len() + open + after.len() <= MAX_RANK;
+    ensure!(
+        is_sane && [before, after].concat().bytes().all(|c| c.is_ascii_alphabetic()),
+        "{term:?} is no term"
+    );
+    Ok(before.bytes().chain((0..open as u8).rev().map(|n| ELLIPSIS - n)).chain(after.bytes()).collect())
+}
+
+impl<'a> Operand<'a> {
+    /// Takes the diagonal of axes that share a label, and sums over those whose label is not `needed`.
+    fn keeping(mut self, needed: &[u8]) -> Self {
+        for axis in (0..self.labels.len()).rev() {
+            let (label, x) = (self.labels[axis], self.value);
+            self.value = match self.labels[..axis].iter().position(|&other| other == label) {
+                Some(twin) => x.only_if(x.positions(axis as i64).equals(x.positions(twin as i64)), 0),
+                None if needed.contains(&label) => continue,
+                None => x,
+            }
+            .sum(axis as i64);
+            self.labels.remove(axis);
+        }
+        self
+    }
+
+    fn axes(&self, labels: &[u8]) -> Vec<i64> {
+        let axis = |label| self.labels.iter().position(|own| own == label);
+        labels.iter().filter_map(axis).map(|axis| axis as i64).collect()
+    }
+
+    fn arranged(&self, labels: &[u8]) -> Value<'a> {
+        if self.labels == labels { self.value } else { self.value.transpose(self.axes(labels)) }
+    }
+
+    fn lengths(&self, labels: &[u8]) -> Value<'a> {
+        self.value.shape().gather(0, self.axes(labels))
+    }
+
+    fn matrices(&self, [batch, rows, columns]: [&[u8]; 3]) -> Value<'a> {
+        let count = |labels| self.lengths(labels).total(ReduceKind::Product);
+        self.arranged(&[batch, rows, columns].concat()).reshape((
+            self.lengths(batch),
+            count(rows),
+            count(columns),
+        ))
+    }
+
+    /// The product, summed over all labels that are not `needed`.
+    fn times(self, other: Self, needed: &[u8]) -> Self {
+        let a = self.keeping(&[needed, &other.labels].concat());
+        let b = other.keeping(&[needed, &a.labels].concat());
+        let (both, rows): (Vec<u8>, Vec<u8>) = a.labels.iter().partition(|label| b.labels.contains(label));
+        let (batch, inner): (Vec<u8>, Vec<u8>) = both.iter().partition(|label| needed.contains(label));
+        let columns: Vec<u8> = b.labels.iter().copied().filter(|label| !both.contains(label)).collect();
+        let product = a.matrices([&batch, &rows, &inner]).matmul(b.matrices([&batch, &inner, &columns]));
+        let value = product.reshape((product.dims(0, -2), a.lengths(&rows), b.lengths(&columns)));
+        Self { value, labels: [batch, rows, columns].concat() }
+    }
+}
