@@ -5,6 +5,8 @@ use nncc_core::op::{Clamp, Unary};
 
 use super::activation::Activation;
 use super::index::reversed;
+use super::integer::dynamic_product;
+use super::quantize::Scaling;
 use crate::error::{Result, ensure};
 use crate::expr::{END, Value};
 use crate::node::Node;
@@ -14,6 +16,8 @@ pub(super) enum Cell {
     Rnn,
     Gru,
     Lstm,
+    /// ONNX Runtime's form with 8-bit weights, which are transposed. It quantises what it multiplies them by.
+    QuantisedLstm,
 }
 
 /// One direction of a node.
@@ -26,7 +30,7 @@ struct Layer<'n, 'a> {
 }
 
 /// Gives the next states from one step's projected input and the last states.
-type Step<'n, 'a> = Box<dyn Fn(Value<'a>, &[Value<'a>]) -> Vec<Value<'a>> + 'n>;
+type Step<'n, 'a> = Box<dyn Fn(Value<'a>, &[Value<'a>]) -> Result<Vec<Value<'a>>> + 'n>;
 
 pub(super) fn recurrent<'a>(node: &Node<'a>, cell: Cell) -> Result<Vec<Value<'a>>> {
     let directions = [("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])];
@@ -43,9 +47,11 @@ pub(super) fn recurrent<'a>(node: &Node<'a>, cell: Cell) -> Result<Vec<Value<'a>
             Some(lengths) => reversed(x, lengths, 0, 1),
             None => x.flip(0),
         };
-        let blank = x.filled(0.0, (x.dim(1), node.input(2)?.dim(2)));
+        let blank =
+            x.filled(0.0, (x.dim(1), node.input(2)?.dim(if cell == Cell::QuantisedLstm { 1 } else { 2 })));
         let initial = |n| node.optional(n).map_or(blank, |state| time_first(state).gather(0, index));
-        let states: Vec<_> = (5..if cell == Cell::Lstm { 7 } else { 6 }).map(initial).collect();
+        let states: Vec<_> =
+            (5..if matches!(cell, Cell::Rnn | Cell::Gru) { 6 } else { 7 }).map(initial).collect();
         let mut outputs = Layer { node, cell, index, activations, clip }.run(turn(x), &states, lengths)?;
         outputs.rotate_right(1);
         outputs[0] = turn(outputs[0]);
@@ -67,7 +73,7 @@ fn activations(node: &Node<'_>, cell: Cell, directions: usize) -> Result<Vec<Vec
     let defaults: &[&str] = match cell {
         Cell::Rnn => &["Tanh"],
         Cell::Gru => &["Sigmoid", "Tanh"],
-        Cell::Lstm => &["Sigmoid", "Tanh", "Tanh"],
+        Cell::Lstm | Cell::QuantisedLstm => &["Sigmoid", "Tanh", "Tanh"],
     };
     let (names, count) =
         (node.get_or("activations", defaults.repeat(directions))?, defaults.len() * directions);
@@ -83,14 +89,24 @@ impl<'a> Layer<'_, 'a> {
     fn run(&self, x: Value<'a>, states: &[Value<'a>], lengths: Option<Value<'a>>) -> Result<Vec<Value<'a>>> {
         let [w, r] = [self.node.input(1)?, self.node.input(2)?].map(|weights| weights.gather(0, self.index));
         let biases = self.own(3).map(|biases| biases.parts::<2>(0));
-        let (bias, step) = match self.cell {
-            Cell::Rnn => (biases.map(|[w, r]| w + r), self.rnn(r)),
-            Cell::Lstm => (biases.map(|[w, r]| w + r), self.lstm(r)?),
-            Cell::Gru => (biases.map(|[w, _]| w), self.gru(r, biases.map(|[_, r]| r))?),
+        let both = biases.map(|[w, r]| w + r);
+        let (projected, step) = match self.cell {
+            Cell::Rnn => (x.project(w, both), self.rnn(r)),
+            Cell::Gru => (x.project(w, biases.map(|[w, _]| w)), self.gru(r, biases.map(|[_, r]| r))?),
+            Cell::Lstm => (x.project(w, both), self.lstm(r.dim(1), move |h| Ok(h.project(r, None)))?),
+            Cell::QuantisedLstm => {
+                let scaling =
+                    |n| Scaling::at(self.node, n).map(|all| all.map(|each| each.gather(0, self.index)));
+                let (projected, scaling) = (dynamic_product(self.node, x, w, scaling(8)?)?, scaling(10)?);
+                (
+                    projected.plus(both),
+                    self.lstm(r.dim(0), move |h| dynamic_product(self.node, h, r, scaling))?,
+                )
+            }
         };
-        let (projected, lengths) = (x.project(w, bias), lengths.map(|n| n.cast(DType::I64).unsqueeze(1)));
+        let lengths = lengths.map(|lengths| lengths.cast(DType::I64).unsqueeze(1));
         self.node.graph.repeat(x.dim(0), states, |t, last| {
-            let next = step(projected.gather(0, t), last);
+            let next = step(projected.gather(0, t), last)?;
             let Some(running) = lengths.map(|lengths| t.less(lengths)) else {
                 return Ok([&next[..], &next[..1]].concat());
             };
@@ -109,7 +125,7 @@ impl<'a> Layer<'_, 'a> {
     }
 
     fn rnn(&self, r: Value<'a>) -> Step<'_, 'a> {
-        Box::new(move |x, last| vec![self.activate(0, x + last[0].project(r, None))])
+        Box::new(move |x, last| Ok(vec![self.activate(0, x + last[0].project(r, None))]))
     }
 
     /// The rows of the weights are for the update gate, the reset gate and the candidate.
@@ -125,16 +141,20 @@ impl<'a> Layer<'_, 'a> {
                 self.activate(0, x_gates + projected.map_or_else(|| part(0, h), |h| h[0])).parts(1);
             let new =
                 self.activate(1, x_new + projected.map_or_else(|| part(1, reset * h), |h| reset * h[1]));
-            vec![new + update * (h - new)]
+            Ok(vec![new + update * (h - new)])
         }))
     }
 
     /// The rows of the weights are for the input, output and forget gates, and the candidate.
-    fn lstm(&self, r: Value<'a>) -> Result<Step<'_, 'a>> {
+    fn lstm<'s>(
+        &'s self,
+        units: Value<'a>,
+        project: impl Fn(Value<'a>) -> Result<Value<'a>> + 's,
+    ) -> Result<Step<'s, 'a>> {
         let coupled = self.node.get_or("input_forget", false)?;
-        let (peepholes, split) = (self.own(7).map(|peepholes| peepholes.parts::<3>(0)), r.dim(1) * 3);
+        let (peepholes, split) = (self.own(7).map(|peepholes| peepholes.parts::<3>(0)), units * 3);
         Ok(Box::new(move |x, last| {
-            let (sums, c) = (x + last[0].project(r, None), last[1]);
+            let (sums, c) = (x + project(last[0])?, last[1]);
             let (gates, new) = (sums.slice(1, 0, split), self.activate(1, sums.slice(1, split, END)));
             // Without peepholes one instruction activates all gates.
             let gates = if peepholes.is_some() { gates } else { self.activate(0, gates) }.parts::<3>(1);
@@ -143,7 +163,7 @@ impl<'a> Layer<'_, 'a> {
             };
             let input = gate(0, c);
             let c = if coupled { input.peer(1) - input } else { gate(2, c) } * c + input * new;
-            vec![gate(1, c) * self.activations[2].apply(c), c]
+            Ok(vec![gate(1, c) * self.activations[2].apply(c), c])
         }))
     }
 }

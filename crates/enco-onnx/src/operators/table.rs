@@ -239,6 +239,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("com.microsoft.Attention", Many(fused_attention)),
     ("com.microsoft.BiasGelu", One(|node| biased(node, Unary::Gelu))),
     ("com.microsoft.DequantizeLinear", One(dequantize_linear)),
+    ("com.microsoft.DynamicQuantizeLSTM", Many(|node| recurrent(node, Cell::QuantisedLstm))),
     ("com.microsoft.DynamicQuantizeMatMul", One(dynamic_quantize_matmul)),
     ("com.microsoft.EmbedLayerNormalization", Many(embed_layer_norm)),
     ("com.microsoft.FastGelu", One(|node| biased(node, Unary::GeluTanh))),
