@@ -152,7 +152,7 @@ impl<'g> Value<'g> {
     ) -> Self {
         let mut pairs = self.graph.list(amounts).reshape([2, -1]).transpose([1, 0]);
         if let Some(axes) = axes {
-            pairs = pairs.filled(0.0, (self.shape().dim(0), 2)).scatter(0, axes.flat(), pairs, None);
+            pairs = pairs.filled(0.0, (self.shape().dim(0), 2)).scatter(axes.flat(), pairs, None);
         }
         self.apply(Op::Pad(mode), &[pairs].into_iter().chain(fill).collect::<Vec<_>>())
     }
@@ -171,16 +171,10 @@ impl<'g> Value<'g> {
         self.apply(Op::Gather(Indexing::Elements(axis)), &[indices])
     }
 
-    /// The same, with the slices that [`gather`](Self::gather) would pick updated.
-    pub(crate) fn scatter(
-        self,
-        axis: i64,
-        indices: Self,
-        updates: Self,
-        combine: Option<BinaryKind>,
-    ) -> Self {
-        let indexing = Indexing::Slices { axis, batch: 0 };
-        self.apply(Op::Scatter(Scatter { indexing, combine }), &[indices, updates])
+    /// The same, with the slices at these indices of its first axis updated.
+    pub(crate) fn scatter(self, indices: Self, updates: Self, combine: Option<BinaryKind>) -> Self {
+        let indexing = Indexing::Coordinates { batch: 0 };
+        self.apply(Op::Scatter(Scatter { indexing, combine }), &[indices.unsqueeze(-1), updates])
     }
 
     /// The same, with the elements that [`gather_elements`](Self::gather_elements) would pick replaced.

@@ -3,7 +3,7 @@
 use nncc_core::Op;
 use nncc_core::op::{BinaryKind, Conv, ConvTranspose, FeatureLayout, Padding, ReduceKind, Unary, Window};
 
-use super::window::{Taps, lengths, positions, window};
+use super::window::{Taps, lengths, per_axis, positions, window};
 use crate::error::{Result, ensure, invalid};
 use crate::expr::{END, Value};
 use crate::node::Node;
@@ -46,15 +46,27 @@ pub(super) fn conv_transpose<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let grouped = w.reshape((groups, -1, w.dims(1, END))).transpose((0, (2..=rank).collect::<Vec<_>>(), 1));
     let mut inputs = vec![grouped.reshape((-1, grouped.dims(2, END)))];
     inputs.extend(node.optional(2));
-    if let sizes @ [_, ..] = node.get_or::<&[i64]>("output_shape", &[])? {
-        // The sizes overrule any padding. Some exporters put the batch and the channels before them.
-        if window.padding != Padding::SameUpper {
-            window.padding = Padding::SameLower;
-        }
-        inputs.resize(2, x.filled(0.0, [0]));
-        inputs.push(node.graph.list(&sizes[sizes.len().saturating_sub(rank as usize - 2)..]));
-    }
     let extra = lengths(node, "output_padding")?;
+    let sizes = match node.get_or::<&[i64]>("output_shape", &[])? {
+        [] if matches!(window.padding, Padding::SameUpper | Padding::SameLower) => {
+            // Padding only crops, so a kernel that is shorter than its stride gives less than the same length.
+            let (map, strides) = (x.dims(2, END), per_axis(x, &window.strides, 1));
+            let reach = (w.dims(2, END) - 1) * per_axis(x, &window.dilations, 1) + 1 + per_axis(x, &extra, 0);
+            Some((map - 1) * strides + reach.min(strides))
+        }
+        [] => None,
+        sizes => {
+            // The sizes overrule any padding. Some exporters put the batch and the channels before them.
+            if window.padding != Padding::SameUpper {
+                window.padding = Padding::SameLower;
+            }
+            Some(node.graph.list(&sizes[sizes.len().saturating_sub(rank as usize - 2)..]))
+        }
+    };
+    if let Some(sizes) = sizes {
+        inputs.resize(2, x.filled(0.0, [0]));
+        inputs.push(sizes);
+    }
     Ok(x.apply(Op::ConvTranspose(ConvTranspose { conv: channels_first(window), extra }), &inputs))
 }
 
@@ -78,6 +90,7 @@ pub(super) fn col2im<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let rank = image.fixed_count().ok_or_else(|| invalid!("the rank of the image is not known"))?;
     let taps = Taps::new(&window, rank, [block, image, positions(&window, block, image)])?;
     let parts = columns.regroup((0, -1, taps.places.shape())).only_if(taps.inside, 0);
-    let blank = columns.filled(0.0, (parts.dims(0, 2), image.total(ReduceKind::Product)));
-    Ok(blank.scatter(2, taps.places, parts, Some(BinaryKind::Add)).regroup((0, 0, image)))
+    let blank = columns.filled(0.0, (image.total(ReduceKind::Product), parts.dims(0, 2)));
+    let sums = blank.scatter(taps.places, parts.transpose([2, 3, 0, 1]), Some(BinaryKind::Add));
+    Ok(sums.transpose([1, 2, 0]).regroup((0, 0, image)))
 }

@@ -57,7 +57,7 @@ pub(super) fn max_unpool<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let (kernel, pads) = (node.graph.list(node.need::<&[i64]>("kernel_shape")?), list("pads", &[0, 0])?);
     let map = (x.dims(2, END) - 1) * list("strides", &[1])? + kernel - pads.reshape([2, -1]).sum(0);
     let shape = node.optional(2).unwrap_or_else(|| node.graph.list((x.dims(0, 2), map)));
-    Ok(x.filled(0.0, shape).flat().scatter(0, indices, x, None).reshape(shape))
+    Ok(x.filled(0.0, shape).flat().scatter(indices, x, None).reshape(shape))
 }
 
 pub(super) fn lp_pool<'a>(node: &Node<'a>) -> Result<Value<'a>> {

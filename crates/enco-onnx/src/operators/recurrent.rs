@@ -105,7 +105,10 @@ impl<'a> Layer<'_, 'a> {
             }
         };
         let lengths = lengths.map(|lengths| lengths.cast(DType::I64).unsqueeze(1));
-        self.node.graph.repeat(x.dim(0), states, |t, last| {
+        // An empty sequence ends in zeros, whatever it starts from.
+        let start =
+            |state: &Value<'a>| lengths.map_or(*state, |lengths| state.only_if(lengths.greater(0), 0));
+        self.node.graph.repeat(x.dim(0), &states.iter().map(start).collect::<Vec<_>>(), |t, last| {
             let next = step(projected.gather(0, t), last)?;
             let Some(running) = lengths.map(|lengths| t.less(lengths)) else {
                 return Ok([&next[..], &next[..1]].concat());

@@ -14,7 +14,7 @@ fn found(holds: Value<'_>) -> Value<'_> {
     let (ones, all) = (holds.cast(DType::I64), holds.graph.range(holds.dim(0)));
     // The others all go to the last place, which the slice drops if there are any.
     let places = ones.cumulate(0, true).only_if(holds, -1);
-    all.scatter(0, places, all, None).slice(0, 0, ones.total(ReduceKind::Sum))
+    all.scatter(places, all, None).slice(0, 0, ones.total(ReduceKind::Sum))
 }
 
 /// The coordinates in `x`, as `[axes, count]`, of these indices into its elements.
@@ -71,7 +71,7 @@ pub(super) fn unique<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
     let starts = found(is_first);
     let (mut firsts, mut counts) =
         (order.gather(0, starts), starts.concat(0, &[all.dim(0)]).slice(0, 1, END) - starts);
-    let mut groups = all.scatter(0, order, is_first.cast(DType::I64).cumulate(0, false) - 1, None);
+    let mut groups = all.scatter(order, is_first.cast(DType::I64).cumulate(0, false) - 1, None);
     if !node.get_or("sorted", true)? {
         let order = ranking(firsts);
         (firsts, counts, groups) =

@@ -56,7 +56,7 @@ pub(super) fn dft<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     // Swapping the axis with the last but one is its own inverse.
     let (axes, axis) = (x.axes(), node.optional(2).unwrap_or(node.graph.list(default)));
     let places = node.graph.list((axis, -2));
-    let order = axes.scatter(0, places, axes.gather(0, places.flip(0)), None);
+    let order = axes.scatter(places, axes.gather(0, places.flip(0)), None);
     let x = x.transpose(order);
 
     let given = node.optional(1).map(|length| length.cast(DType::I64).flat());

@@ -80,17 +80,18 @@ impl<'a> Taps<'a> {
     }
 }
 
+/// `lengths` in the graph of `x`, or `default` for every axis if there are none.
+pub(super) fn per_axis<'a>(x: Value<'a>, lengths: &[usize], default: i64) -> Value<'a> {
+    match lengths {
+        [] => x.graph.list(default),
+        _ => x.graph.list(lengths.iter().map(|&length| length as i64).collect::<Vec<_>>()),
+    }
+}
+
 /// The number of positions of a window with explicit padding, along each axis.
 pub(super) fn positions<'a>(window: &Window, kernel: Value<'a>, input: Value<'a>) -> Value<'a> {
-    let list = |lengths: &[usize]| match lengths {
-        [] => input.peer(1),
-        _ => input.peer(lengths.iter().map(|&length| length as i64).collect::<Vec<_>>()),
-    };
-    let padded = match &window.padding {
-        Padding::Explicit(pairs) => {
-            input + list(&pairs.iter().map(|pair| pair[0] + pair[1]).collect::<Vec<_>>())
-        }
-        _ => input,
-    };
-    (padded - (kernel - 1) * list(&window.dilations) - 1) / list(&window.strides) + 1
+    let pairs = if let Padding::Explicit(pairs) = &window.padding { &pairs[..] } else { &[] };
+    let padded = input + per_axis(input, &pairs.iter().map(|pair| pair[0] + pair[1]).collect::<Vec<_>>(), 0);
+    (padded - (kernel - 1) * per_axis(input, &window.dilations, 1) - 1) / per_axis(input, &window.strides, 1)
+        + 1
 }
