@@ -169,7 +169,7 @@ impl Selector<'_> {
             zero_points: inputs.get(3).cloned(),
             epilogue,
             rounding: conv.rounding,
-            single_product: x.dtype() == DType::U8,
+            single_product: false,
         };
         if depthwise { self.depthwise(&linear, y) } else { self.dense(&linear, y) }
     }

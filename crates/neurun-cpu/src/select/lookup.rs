@@ -18,7 +18,8 @@ pub(super) fn unary(unary: Unary, x: &Value, y: &Value) -> Result<[u8; 256]> {
     match unary {
         Unary::HardSwish => table(x, y, Clamp::NONE, hard_swish(from, into)?),
         Unary::Rsqrt => table(x, y, Clamp::NONE, rsqrt(from, into)?),
-        Unary::Sqrt => table(x, y, Clamp::NONE, |steps| ((from * steps as f32).sqrt() / into).round() as i32),
+        // This one alone is rounded down.
+        Unary::Sqrt => table(x, y, Clamp::NONE, |steps| ((from * steps as f32).sqrt() / into) as i32),
         _ => {
             let function = real(unary)?;
             table(x, y, Clamp::NONE, |steps| (function(from * steps as f32) * (1.0 / into)).round() as i32)
