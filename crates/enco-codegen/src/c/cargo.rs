@@ -32,9 +32,7 @@ impl<'a> Build<'a> {
             platform.triple.clone().map_or_else(|| tool::output(&mut platform.rustc("host-tuple")), Ok)?;
         let cfg = platform.cfg()?;
         let optimize = optimize.unwrap_or(if cfg.is_bare_metal() { Optimize::Size } else { Optimize::Speed });
-        // Under an operating system only the kernels go beyond the baseline, so `init` can check for all they use.
-        let cpu = platform.cpu.iter().filter(|_| cfg.is_bare_metal() || cfg.has("family", "wasm"));
-        let flags: Vec<_> = cpu.map(|cpu| format!("-Ctarget-cpu={cpu}")).collect();
+        let flags = flags(platform, &cfg);
 
         let mut fixed = Files::new("build");
         fixed.add("Cargo.toml", manifest(&cfg, optimize));
@@ -106,10 +104,22 @@ fn cache() -> Result<PathBuf> {
     folder.ok_or_else(|| Error::Argument("set ENCO_CACHE to a folder in which to build".into()))
 }
 
+fn flags(platform: &Platform, cfg: &Cfg) -> Vec<String> {
+    // Under an operating system only the kernels go beyond the baseline, so that `init` can check for all they use.
+    let cpu = platform.cpu.as_ref().filter(|_| cfg.is_bare_metal() || cfg.has("family", "wasm"));
+    let Some(cpu) = cpu else { return Vec::new() };
+    let mut flags = vec![format!("-Ctarget-cpu={cpu}")];
+    if cfg.has("arch", "arm") && !cfg.has("abi", "eabihf") {
+        // LLVM takes a core's name to mean that it has its optional FPU, even on a soft-float target.
+        flags.push("-Ctarget-feature=-fpregs".into());
+    }
+    flags
+}
+
 fn manifest(cfg: &Cfg, optimize: Optimize) -> String {
-    // Link-time optimisation compiles the kernels again for each model. It saves flash but no time, and it is the
-    // only way to hide symbols where the archive cannot be sealed.
-    let lto = optimize == Optimize::Size || cfg.is_bare_metal() || !cfg.is_elf();
+    // Link-time optimisation compiles the kernels again for each model, which takes seconds. It is for where flash
+    // is scarce, and for hiding symbols where the archive cannot be sealed.
+    let lto = cfg.is_bare_metal() || !cfg.is_elf();
     let mut text = kernels::manifest(PACKAGE);
     put!(text, "\n[workspace]\n\n[lib]\ncrate-type = [\"staticlib\"]\n\n[lints.rust]\nwarnings = \"allow\"");
     put!(text, "\n[profile.release]\npanic = \"abort\"\nlto = {lto}");

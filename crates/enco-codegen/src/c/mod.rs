@@ -25,7 +25,7 @@ pub fn archive(
         if !build.cfg.is_elf() {
             return std::fs::read(archive).map_err(crate::error::at(archive));
         }
-        let sealed = seal::seal(platform, archive, &exports::symbols(library))?;
+        let sealed = seal::seal(platform, &build.cfg, archive, &exports::symbols(library))?;
         flash.code = Some(sealed.loaded_bytes.saturating_sub(flash.weights + flash.self_test));
         Ok(sealed.archive)
     })?;

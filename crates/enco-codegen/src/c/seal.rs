@@ -10,6 +10,7 @@ use std::process::Command;
 use object::{Object, ObjectSection, SectionFlags};
 
 use crate::error::at;
+use crate::platform::Cfg;
 use crate::{Error, Platform, Result, tool};
 
 /// Nothing unwinds, and these tables would keep all code alive and ask for a personality routine.
@@ -22,7 +23,7 @@ pub(super) struct Sealed {
     pub(super) loaded_bytes: usize,
 }
 
-pub(super) fn seal(platform: &Platform, library: &Path, exports: &[String]) -> Result<Sealed> {
+pub(super) fn seal(platform: &Platform, cfg: &Cfg, library: &Path, exports: &[String]) -> Result<Sealed> {
     let folder = tempfile::tempdir().map_err(at(&std::env::temp_dir()))?;
     let (script, path) = (folder.path().join("script"), folder.path().join("model.o"));
     fs::write(&script, SCRIPT).map_err(at(&script))?;
@@ -47,6 +48,10 @@ pub(super) fn seal(platform: &Platform, library: &Path, exports: &[String]) -> R
     link.args(exports.iter().map(|symbol| format!("--undefined={symbol}")));
     tool::output(link.arg("--script").arg(&script).arg(library).arg("-o").arg(&path))?;
     let mut hide = bundled("rust-objcopy");
+    if cfg.is_bare_metal() {
+        // GNU ld would warn that the firmware's own objects lack it.
+        hide.arg("--remove-section=.note.GNU-stack");
+    }
     tool::output(
         hide.args(exports.iter().map(|symbol| format!("--keep-global-symbol={symbol}"))).arg(&path),
     )?;
