@@ -1,0 +1,47 @@
+/* Cortex-M4 firmware with two models, which take turns with one block of memory. */
+#include <stdio.h>
+
+#include "other.h"
+#include "shapes.h"
+
+enum { PAINT = 0xA5, PAINTED_BYTES = 32768 };
+
+static const char *const labels[] = {"circle", "square", "triangle", "cross"};
+
+SHAPES_ALIGNED static union {
+  unsigned char shapes[SHAPES_ARENA_BYTES], other[OTHER_ARENA_BYTES];
+} shared;
+static int8_t image[SHAPES_INPUT_0_ELEMENTS], scores[SHAPES_OUTPUT_0_ELEMENTS];
+OTHER_ALIGNED static unsigned char other_output[OTHER_OUTPUT_0_BYTES];
+
+/* Runs a self-test, and finds how much stack it took from the paint that it wore off. */
+static int passes(const char *name, int (*self_test)(void *, void *const[]), void *output) {
+  void *outputs[] = {output};
+  volatile unsigned char *top;
+  __asm__ volatile("mov %0, sp" : "=r"(top));
+  for (int n = 1; n <= PAINTED_BYTES; n++) top[-n] = PAINT;
+  int status = self_test(&shared, outputs), depth = PAINTED_BYTES;
+  while (top[-depth] == PAINT) depth--;
+  printf("%s: self-test %s, with %d bytes of stack\n", name, status == 0 ? "passed" : "FAILED", depth);
+  return status == 0;
+}
+
+int main(void) {
+  if (!passes("shapes", shapes_self_test, scores) || !passes("other", other_self_test, other_output)) return 1;
+
+  const shapes_tensor *in = &shapes_inputs[0], *out = &shapes_outputs[0];
+  for (int n = 0; n < SHAPES_INPUT_0_ELEMENTS; n++) {
+    int x = n / 3 % 32 - 16, y = n / 3 / 32 - 16;
+    image[n] = (int8_t)((int)((x * x + y * y < 80 ? 0.7f : 0.2f) / in->scale + 0.5f) + in->zero_point);
+  }
+
+  /* This model has no state, so it does not matter that the other has used the memory. */
+  const void *inputs[] = {image};
+  void *outputs[] = {scores};
+  if (shapes_init_state(NULL) != 0 || shapes_invoke_with(NULL, &shared, inputs, outputs) != 0) return 1;
+
+  int best = 0;
+  for (int n = 0; n < SHAPES_OUTPUT_0_ELEMENTS; n++) best = scores[n] > scores[best] ? n : best;
+  printf("%s, with probability %.2f\n", labels[best], (scores[best] - out->zero_point) * out->scale);
+  return 0;
+}
