@@ -4,8 +4,10 @@ use coco_ir::Code;
 use nncc_core::Shape;
 
 use crate::{
-    ActivationFolding, ConstantFolding, CopyElimination, DeadCodeElimination, Error, Evaluator,
-    KernelLayoutConversion, PaddingFolding, Result, Specialization, Split, ViewLowering, can_plan,
+    ActivationFolding, AlgebraicSimplification, ConstantFolding, CopyElimination, DeadCodeElimination,
+    EarlyFolding, Error, Evaluator, GateRecognition, KernelLayoutConversion, LayerQuantization,
+    MovementQuantization, NormalizationRecognition, PaddingFolding, Result, ScaleFolding, Specialization,
+    Split, SubexpressionElimination, TranspositionFolding, ViewLowering, can_plan,
 };
 
 /// A rewrite that takes valid code to valid code with the same results.
@@ -37,10 +39,20 @@ impl<'a> Pipeline<'a> {
     /// What runs once per model, when shapes may still be unknown.
     pub fn prepare(evaluator: &'a dyn Evaluator) -> Self {
         Self::default()
+            .then(EarlyFolding(evaluator))
+            .then(DeadCodeElimination)
+            .then(CopyElimination)
+            .then(SubexpressionElimination)
+            .then(AlgebraicSimplification)
+            .then(ActivationFolding)
+            .then(MovementQuantization)
+            .then(LayerQuantization)
             .then(ConstantFolding(evaluator))
             .then(KernelLayoutConversion)
+            .then(GateRecognition)
+            .then(NormalizationRecognition)
+            .then(ScaleFolding)
             .then(PaddingFolding)
-            .then(ActivationFolding)
             .then(DeadCodeElimination)
     }
 
@@ -50,8 +62,12 @@ impl<'a> Pipeline<'a> {
             .then(Specialization { shapes, evaluator })
             .then(ViewLowering)
             .then(CopyElimination)
-            .then(PaddingFolding)
+            .then(AlgebraicSimplification)
             .then(ActivationFolding)
+            .then(GateRecognition)
+            .then(NormalizationRecognition)
+            .then(TranspositionFolding)
+            .then(PaddingFolding)
             .then(DeadCodeElimination)
             .then(Split(can_plan))
     }

@@ -7,7 +7,7 @@ use nncc_core::{MAX_RANK, View};
 ///
 /// A position in the copy is a number whose digits are the indices along the axes of `first`. As long as no
 /// step of `second` carries from one digit to the next, each step moves a fixed distance in the original too.
-pub(super) fn compose(first: &View, second: &View) -> Option<View> {
+pub(crate) fn compose(first: &View, second: &View) -> Option<View> {
     if first.count() == 0 || second.count() == 0 {
         return None;
     }

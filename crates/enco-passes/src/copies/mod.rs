@@ -6,7 +6,7 @@ use std::mem::take;
 
 use coco_ir::{BagKind, Code, InstrId, InstrKind, Module, Object};
 
-use self::compose::compose;
+pub(crate) use self::compose::compose;
 use crate::access::updates_state;
 use crate::edit::{bypass, is_state, shapeless_element, strided};
 use crate::{Error, Pass, Result};

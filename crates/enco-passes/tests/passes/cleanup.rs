@@ -143,6 +143,7 @@ fn dead_code_goes_but_updates_of_state_stay() {
     input %c: bool[]
     const %step: float32[2] = 2.0
     state %s: float32[2] = 3.0
+    state %forgotten: float32[2] = 4.0
     if %c {
       %next: float32[2] = Binary(kind: Add) %s, %step
       %s = copy %next

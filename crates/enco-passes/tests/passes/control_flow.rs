@@ -104,13 +104,14 @@ fn freezing_a_condition_inlines_its_branch() {
     let specialized = |length| after_all(Pipeline::specialize(&[shape(&[length])], &Tiny), &code.to_string());
     assert_snapshot!(specialized(6), @r"
     input %x: float32[6] dims any
-    const %count: int64[1] = 6
+    const %rows: int64[1] = 6
     subnet {
       view %folded: float32[2, 3] = %x
       %tanh: float32[2, 3] = Unary(Tanh) %folded
     }
     view %y: float32[2, 3] = %tanh
     output %y
+    view %count: int64[1] = %rows
     output %count
     ");
     assert_snapshot!(specialized(5), @r#"error: Reshape "fold": cannot reshape [5] to [2, -1]"#);

@@ -5,8 +5,12 @@ mod control_flow;
 mod folding;
 mod fusing;
 mod interpreter;
+mod patterns;
+mod quantized;
 mod random;
 mod scale;
+mod scaling;
+mod simplifying;
 mod split;
 mod weights;
 

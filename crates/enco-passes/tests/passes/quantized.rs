@@ -1,0 +1,110 @@
+//! Float operators between dequantising and quantising ones.
+
+use enco_passes::{LayerQuantization, MovementQuantization, Pipeline};
+use insta::assert_snapshot;
+
+use crate::interpreter::Tiny;
+use crate::{after, after_all, assert_unchanged};
+
+const CONV: &str = "
+    input %x: uint8(0.5, 3)
+    const %w: int8(axis 0, [0.5, 0.25], [0, 0])[2, 2, 1, 2] = [1, 2, 3, 4, 5, 6, 7, 8]
+    const %b: int32(axis 0, [0.25, 0.125], [0, 0])[2] = [100, -100]
+    %xf: float32 = Requantize(HalfEven) %x
+    %wf: float32[2, 2, 1, 2] layout nchw = Requantize(HalfEven) %w
+    %bf: float32[2] = Requantize(HalfEven) %b
+    %sums = Conv(layout: ChannelsFirst) %xf, %wf, %bf @conv
+    %clipped = Unary(Clamp(min: 0.0, max: 5.0)) %sums @clip
+    %y: uint8(2.0, 0) = Requantize(HalfEven) %clipped @quantize
+    output %y
+";
+
+#[test]
+fn a_convolution_keeps_its_integer_weights() {
+    assert_snapshot!(after_all(Pipeline::prepare(&Tiny), CONV), @r"
+    input %x: uint8(0.5, 3)
+    const %0: int32(axis 0, [0.25, 0.125], [0, 0])[2] = [100, -100]
+    const %w: int8(axis 0, [0.5, 0.25], [0, 0])[2, 1, 2, 2] = [1, 3, 2, 4, 5, 7, 6, 8]
+    %y: uint8(2.0, 0) = Conv(layout: ChannelsFirst, clamp: (min: 0.0, max: 4.0), rounding: HalfEven) %x, %w, %0 @conv @clip @quantize
+    output %y
+    ");
+}
+
+#[test]
+fn scales_follow_a_transposition_and_a_float_bias_is_rounded() {
+    let text = "
+        input %x: int8(0.5, 0)
+        const %w: int8(axis 0, [0.5, 0.25], [0, 0])[2, 3] = [1, 2, 3, 4, 5, 6]
+        const %b: float32[2] = [0.625, 1]
+        %xf: float32 = Requantize(HalfEven) %x
+        %wf: float32[2, 3] = Requantize(HalfEven) %w
+        %turned = Transpose %wf
+        %product = MatMul() %xf, %turned @product
+        %sums = Binary(kind: Add) %product, %b @add
+        %y: int8(2.0, 0) = Requantize(HalfEven) %sums
+        output %y
+    ";
+    assert_snapshot!(after_all(Pipeline::prepare(&Tiny), text), @r"
+    input %x: int8(0.5, 0)
+    const %0: int8(axis 1, [0.5, 0.25], [0, 0])[3, 2] = [1, 4, 2, 5, 3, 6]
+    const %1: int32(axis 0, [0.25, 0.125], [0, 0])[2] = [2, 8]
+    %y: int8(2.0, 0) = MatMul(rounding: HalfEven) %x, %0, %1 @product @add
+    output %y
+    ");
+}
+
+#[test]
+fn other_layers_stay_in_floats() {
+    let plain = CONV
+        .replace("Requantize(HalfEven) %clipped", "Requantize(HalfEven) %sums")
+        .replace("%clipped =", "// ");
+    assert_ne!(after(LayerQuantization, &plain), after_all(Pipeline::default(), &plain));
+    for text in [
+        plain.replace("0.125", "0.126"),
+        plain.replace("int8(axis 0", "int8(axis 1"),
+        plain.replace("Requantize(HalfEven) %sums", "Requantize(FixedPoint) %sums"),
+        plain.clone() + "output %sums",
+    ] {
+        assert_unchanged(LayerQuantization, &text);
+    }
+}
+
+const SHUFFLE: &str = "
+    input %a: uint8(0.5, 0)
+    input %b: uint8(0.25, 0)
+    %af: float32 = Requantize(HalfEven) %a
+    %bf: float32 = Requantize(HalfEven) %b
+    %joined = Concat(1) %af, %bf @concat
+    %turned = Transpose %joined @transpose
+    %pooled = Pool(kind: Max) %turned @pool
+    %q: uint8(0.5, 0) = Requantize(HalfEven) %pooled
+    %again: float32 = Requantize(HalfEven) %q
+    %y: uint8(0.5, 0) = Requantize(HalfEven) %again
+    output %y
+";
+
+#[test]
+fn bytes_are_moved_without_becoming_floats() {
+    assert_snapshot!(after(MovementQuantization, SHUFFLE), @r"
+    input %a: uint8(0.5, 0)
+    input %b: uint8(0.25, 0)
+    %0: uint8(0.5, 0) = Requantize(HalfEven) %b @concat
+    %1: uint8(0.5, 0) = Concat(1) %a, %0 @concat
+    %2: uint8(0.5, 0) = Transpose %1 @transpose
+    %3: uint8(0.5, 0) = Pool(kind: Max, size: []) %2 @pool
+    view %y: uint8(0.5, 0) = %3
+    output %y
+    ");
+}
+
+#[test]
+fn floats_that_are_computed_or_seen_stay() {
+    let once = SHUFFLE.replace("%y: uint8(0.5, 0) = Requantize(HalfEven)", "%y = Unary(Exp)");
+    for text in [
+        once.replace("kind: Max", "kind: Average"),
+        once.replace("Transpose", "Unary(Abs)"),
+        once + "output %joined",
+    ] {
+        assert_unchanged(MovementQuantization, &text);
+    }
+}
