@@ -61,3 +61,17 @@ fn json_is_one_object() {
     assert_eq!(json("inspect shapes.tflite --json")["inputs"][0]["shape"], json!([1, 32, 32, 3]));
     assert!(json("bench shapes.tflite --seconds 0 --json")["median_ms"].is_f64());
 }
+
+#[test]
+fn an_input_that_is_set_takes_no_file() {
+    let desk = Desk::new();
+    assert!(
+        desk.succeeds("run shapes.tflite --set image=image.npy").ends_with("= [-124, -124, 113, -121]\n")
+    );
+    desk.refuses("run shapes.tflite --set 0=image.npy -i image.npy", "expected 0 inputs, found 1");
+    desk.refuses("run shapes.tflite --set photo=1", r#"--set: there is no input "photo""#);
+    desk.refuses(
+        "run shapes.tflite --set image=1,2",
+        "expected the shape [1, 32, 32, 3], found [1, 1, 1, 2]",
+    );
+}

@@ -3,9 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use enco::{Model, Options, Shape, Target};
+
+use crate::set;
 
 #[derive(clap::Args)]
 pub(crate) struct Load {
@@ -14,6 +16,9 @@ pub(crate) struct Load {
     /// The shape of an input, by position or name, as in 0=1x3x224x224
     #[arg(long, value_name = "INPUT=SHAPE", value_parser = parse_shape)]
     shape: Vec<(String, Shape)>,
+    /// Fixes an input to a number, a list such as 1,2,3 or a .npy file. It then takes no -i
+    #[arg(long, value_name = "INPUT=VALUE", value_parser = parse_setting)]
+    set: Vec<String>,
     /// The most threads to use [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -34,7 +39,20 @@ impl Load {
         if let Some(isa) = self.isa {
             options = options.isa(isa);
         }
-        Ok(Model::load_with(&self.model, &options)?)
+        let model = Model::load_with(&self.model, &options)?;
+        if self.set.is_empty() {
+            return Ok(model);
+        }
+        for setting in &self.set {
+            // Both a name and a path may have `=` in them.
+            let cuts = || setting.match_indices('=').map(|(at, _)| (&setting[..at], &setting[at + 1..]));
+            let known = cuts().find(|(input, _)| position(&model, input).is_ok());
+            let (input, text) = known.or_else(|| cuts().next()).expect("the parser has found a `=`");
+            let port = &model.inputs()[position(&model, input).context("--set")?];
+            options =
+                options.set(&port.name, set::value(text, port).with_context(|| format!("--set {input}"))?);
+        }
+        self.blame(model.with_options(&options))
     }
 
     /// Names the model's file in an error.
@@ -84,6 +102,11 @@ fn parse_shape(text: &str) -> Result<(String, Shape)> {
     let lengths: Vec<usize> =
         lengths.collect::<Result<_, _>>().context("expected lengths, as in 1x3x224x224")?;
     Ok((input.to_owned(), Shape::new(lengths)?))
+}
+
+fn parse_setting(text: &str) -> Result<String> {
+    ensure!(text.contains('='), "expected INPUT=VALUE, as in sr=16000");
+    Ok(text.to_owned())
 }
 
 fn isa_parser() -> impl TypedValueParser<Value = Option<Target>> {

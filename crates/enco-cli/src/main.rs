@@ -10,6 +10,7 @@ mod load;
 mod npy;
 mod profile;
 mod run;
+mod set;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
