@@ -75,3 +75,17 @@ fn an_input_that_is_set_takes_no_file() {
         "expected the shape [1, 32, 32, 3], found [1, 1, 1, 2]",
     );
 }
+
+#[test]
+fn a_caffe_model_is_found_by_either_of_its_files() {
+    let desk = Desk::new();
+    desk.write("net.caffemodel", b"");
+    desk.refuses("inspect net.caffemodel", "a Caffe model also needs the file net.prototxt");
+    desk.write(
+        "net.prototxt",
+        b"input: 'x' input_shape { dim: 2 } layer { type: 'ReLU' bottom: 'x' top: 'x' }",
+    );
+    for file in ["net.caffemodel", "net.prototxt"] {
+        assert!(desk.succeeds(&format!("run {file} --set x=-1,3")).ends_with("= [0, 3]\n"));
+    }
+}

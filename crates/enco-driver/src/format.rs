@@ -17,9 +17,14 @@ pub(crate) fn read(path: &Path) -> Result<Buffer> {
     Ok(bytes)
 }
 
-/// Goes by the contents, not the name. A model that comes from a `path` may have further files beside it.
-#[cfg_attr(not(feature = "onnx"), allow(unused_variables))]
+/// Goes by the contents, and only for Caffe by the name. A model that comes from a `path` may have further
+/// files beside it.
+#[cfg_attr(not(any(feature = "caffe", feature = "onnx")), allow(unused_variables))]
 pub(crate) fn import(bytes: Buffer, path: Option<&Path>) -> Result<Code> {
+    #[cfg(feature = "caffe")]
+    if let Some(outcome) = path.and_then(|path| crate::caffe::import(&bytes, path)) {
+        return outcome;
+    }
     #[cfg(feature = "tflite")]
     if enco_tflite::recognises(&bytes) {
         return enco_tflite::import(&bytes.into()).map_err(|error| Error::Import(error.into()));
@@ -30,5 +35,5 @@ pub(crate) fn import(bytes: Buffer, path: Option<&Path>) -> Result<Code> {
         return enco_onnx::import(bytes, folder).map_err(|error| Error::Import(error.into()));
     }
     let found = if bytes.is_empty() { "the file is empty" } else { "this is no model" };
-    Err(Error::Import(format!("{found}; expected a TFLite or ONNX file").into()))
+    Err(Error::Import(format!("{found}; expected a TFLite or ONNX file, or one named *.caffemodel").into()))
 }

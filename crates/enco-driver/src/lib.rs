@@ -18,6 +18,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "caffe")]
+mod caffe;
 #[cfg(feature = "compile")]
 mod compile;
 mod error;
