@@ -53,6 +53,7 @@ impl<'a> Pipeline<'a> {
             .then(NormalizationRecognition)
             .then(ScaleFolding)
             .then(PaddingFolding)
+            .then(ActivationFolding)
             .then(DeadCodeElimination)
     }
 

@@ -9,7 +9,7 @@ use crate::node::{Blob, Node};
 use crate::text::Message;
 
 /// `[1, 1, images * keep_top_k, 7]`. Each row has the image, the class, the score and the box. They are sorted by
-/// image, then class and then score, and rows of zeros follow.
+/// image and then by score, as in OpenCV, and rows of zeros follow.
 pub(super) fn output(node: &Node<'_>) -> Result<Vec<Blob>> {
     let ([offsets, scores, priors], options) = (node.take()?, node.options);
     let classes = options.required::<usize>("num_classes")? as i64;
@@ -90,7 +90,7 @@ fn suppress(node: &Node<'_>, boxes: Blob, scores: Blob, kept: Option<i64>) -> Re
     Ok(node.apply(op, &inputs, 3, [DType::I64])?[0])
 }
 
-/// The best of each image's rows, in their old order. A row that stands for nothing has a score of minus infinity.
+/// The best of each image's rows. A row that stands for nothing has a score of minus infinity.
 fn keep_best(node: &Node<'_>, rows: Blob, scores: Blob, kept: Option<i64>) -> Result<Blob> {
     // The padding makes sure that there are enough to choose from, and that the last row is one of zeros.
     let (spare, nothing) = (kept.unwrap_or(0).max(1), node.scalar(f32::NEG_INFINITY)?);
@@ -106,13 +106,15 @@ fn keep_best(node: &Node<'_>, rows: Blob, scores: Blob, kept: Option<i64>) -> Re
     let images = node.extended(node.count_to(node.lengths(scores, 0..1)?)?, 2)?;
     let places = node.binary(Add, places, node.binary(Mul, images, node.lengths(scores, 1..2)?)?)?;
     let last = node.binary(Sub, node.lengths(rows, 0..1)?, node.scalar(1i64)?)?;
-    let places = node.reshape(select(node, node.binary(Less, nothing, best)?, places, last)?, &[-1])?;
-    let sort = Op::TopK(TopK { axis: 0, greatest: false });
-    let [sorted, _] = node.apply(sort, &[places, node.lengths(places, 0..1)?], 1, [DType::I64; 2])?;
-    node.reshape(
-        node.eval(Op::Gather(Indexing::Slices { axis: 0, batch: 0 }), &[rows, sorted])?,
-        &[1, 1, -1, 7],
-    )
+    let found = node.binary(Less, nothing, best)?;
+    let places = node.reshape(select(node, found, places, last)?, &[-1])?;
+    // Ties keep their order, so this only moves the rows of zeros to the end.
+    let flags = [node.reshape(node.float(found)?, &[-1])?, node.lengths(places, 0..1)?];
+    let [_, order] =
+        node.apply(Op::TopK(TopK { axis: 0, greatest: true }), &flags, 1, [DType::F32, DType::I64])?;
+    let pick =
+        |x: Blob, indices: Blob| node.eval(Op::Gather(Indexing::Slices { axis: 0, batch: 0 }), &[x, indices]);
+    node.reshape(pick(rows, pick(places, order)?)?, &[1, 1, -1, 7])
 }
 
 fn select(node: &Node<'_>, condition: Blob, a: Blob, b: Blob) -> Result<Blob> {
