@@ -2,8 +2,12 @@
 //! arguments it is `enco compile`.
 //!
 //! `cargo xtask verify MODEL INPUT.npy` makes the same check for any model with one int8 input and output.
+//!
+//! `cargo xtask operators` writes docs/operators.md.
 
 #![forbid(unsafe_code)]
+
+mod operators;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -31,9 +35,11 @@ fn main() -> Result<ExitCode> {
             return Ok(ExitCode::from(enco().args(&arguments).status()?.code().unwrap_or(1) as u8));
         }
         [task, model, input] if task == "verify" => drop(verify(model.as_ref(), input.as_ref())?),
+        [task] if task == "operators" => fs::write(operators::path(), operators::page())?,
         _ => {
             eprintln!("usage: cargo xtask compile [ARGUMENTS OF enco compile]");
             eprintln!("       cargo xtask verify MODEL INPUT.npy");
+            eprintln!("       cargo xtask operators");
             return Ok(ExitCode::from(2));
         }
     }
