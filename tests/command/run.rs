@@ -86,6 +86,6 @@ fn a_caffe_model_is_found_by_either_of_its_files() {
         b"input: 'x' input_shape { dim: 2 } layer { type: 'ReLU' bottom: 'x' top: 'x' }",
     );
     for file in ["net.caffemodel", "net.prototxt"] {
-        assert!(desk.succeeds(&format!("run {file} --set x=-1,3")).ends_with("= [0, 3]\n"));
+        assert!(desk.succeeds(&format!("run {file} --set x=-1,3")).ends_with("= [0.0, 3.0]\n"));
     }
 }

@@ -4,11 +4,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use enco::{Error, Flash, Generated, Name, Optimize, Options};
+use enco::{Error, Flash, Generated, Name, Optimize};
 
 use crate::inputs::{InputFiles, Inputs};
 use crate::load::Load;
-use crate::npy;
 
 #[derive(clap::Args)]
 #[command(mut_arg("inputs", |inputs| inputs.requires("self_test")))]
@@ -33,9 +32,6 @@ pub(crate) struct Compile {
     /// What to build a C library for [default: size on bare metal, else speed]
     #[arg(long, value_name = "GOAL")]
     optimize: Option<Goal>,
-    /// Turns an input into a constant from a .npy file
-    #[arg(long, value_name = "NAME=FILE", value_parser = parse_constant)]
-    set: Vec<(String, PathBuf)>,
     /// Fails if scratch, state, inputs and outputs take more, as in 65536, 64k or 1M
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
     max_ram: Option<usize>,
@@ -64,15 +60,7 @@ impl Compile {
     pub(crate) fn execute(mut self, out: &mut dyn Write) -> Result<()> {
         // This machine need not have the device's instruction set.
         let isa = self.load.isa.take();
-        let mut model = self.load.load()?;
-        if !self.set.is_empty() {
-            let options = self.set.iter().try_fold(Options::default(), |options, (name, path)| {
-                npy::read(path)
-                    .map(|value| options.set(name, value))
-                    .with_context(|| path.display().to_string())
-            })?;
-            model = self.load.blame(model.with_options(&options))?;
-        }
+        let model = self.load.load()?;
         let shapes = self.inputs.is_empty().then(|| self.load.shapes(&model)).transpose()?;
         let inputs = self.self_test.then(|| match &shapes {
             Some(shapes) => Inputs::made_up(&model, shapes.clone()),
@@ -99,7 +87,7 @@ impl Compile {
 
         let library = match model.compile(&request) {
             Err(error @ Error::Dynamic(_)) => bail!(
-                "{}: {error}; if they come from an input, make that a constant with --set NAME=FILE.npy",
+                "{}: {error}; if they come from an input, make that a constant with --set NAME=VALUE",
                 self.load.model.display()
             ),
             outcome => self.load.blame(outcome)?,
@@ -119,11 +107,6 @@ fn report(library: &Generated, out: &mut dyn Write) -> io::Result<()> {
         Some(code) => writeln!(out, "code       {code} bytes"),
         None => writeln!(out, "code       not linked yet; --emit c measures it for ELF targets"),
     }
-}
-
-fn parse_constant(text: &str) -> Result<(String, PathBuf)> {
-    let (name, path) = text.split_once('=').context("expected NAME=FILE")?;
-    Ok((name.to_owned(), path.into()))
 }
 
 fn parse_bytes(text: &str) -> Result<usize> {
