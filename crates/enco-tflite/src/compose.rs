@@ -73,6 +73,10 @@ impl Node<'_, '_> {
         self.apply(Op::Reshape(Reshape::Squeeze), &[x, self.constants(axes)?])
     }
 
+    pub(crate) fn reshape_like(&self, x: ObjectId, model: ObjectId) -> Result<ObjectId> {
+        self.apply(Op::Reshape(Reshape::To), &[x, self.shape_of(model)?])
+    }
+
     /// The lengths of `x`, as a tensor.
     pub(crate) fn shape_of(&self, x: ObjectId) -> Result<ObjectId> {
         match self.shape(x) {

@@ -78,7 +78,7 @@ tags! {
 
 /// Declares a table of scalars in place, which spares regenerating the schema. Each field has its position.
 macro_rules! scalar_tables {
-    ($($table:ident: $tags:literal at $tag_field:literal { $($position:literal $field:ident: $ty:ty = $default:expr),* })*) => {$(
+    ($($table:ident: $tags:tt at $tag_field:literal { $($position:literal $field:ident: $ty:ty = $default:expr),* })*) => {$(
         pub(crate) struct $table<'a>(Table<'a>);
 
         impl $table<'_> {
@@ -94,28 +94,29 @@ macro_rules! scalar_tables {
         }
 
         impl<'a> Options<'a> for $table<'a> {
-            const TAGS: &'static [u8] = &[$tags];
+            const TAGS: &'static [u8] = &$tags;
             const TAG_FIELD: usize = $tag_field;
         }
     )*};
 }
 
 scalar_tables! {
-    RnnOptions: 7 at 3 { 0 activation: i8 = 0, 1 asymmetric_inputs: bool = false }
-    SequenceRnnOptions: 31 at 3 {
+    SumOptions: [11, 28] at 3 { 1 powers_of_two: bool = true }
+    RnnOptions: [7] at 3 { 0 activation: i8 = 0, 1 asymmetric_inputs: bool = false }
+    SequenceRnnOptions: [31] at 3 {
         0 time_major: bool = false, 1 activation: i8 = 0, 2 asymmetric_inputs: bool = false
     }
-    FakeQuantOptions: 58 at 3 { 0 min: f32 = 0.0, 1 max: f32 = 0.0, 2 bits: i32 = 0, 3 narrow_range: bool = false }
-    BidirectionalLstmOptions: 69 at 3 {
+    FakeQuantOptions: [58] at 3 { 0 min: f32 = 0.0, 1 max: f32 = 0.0, 2 bits: i32 = 0, 3 narrow_range: bool = false }
+    BidirectionalLstmOptions: [69] at 3 {
         0 activation: i8 = 0, 1 cell_clip: f32 = 0.0, 2 projection_clip: f32 = 0.0, 3 merge_outputs: bool = false,
         4 time_major: bool = true, 5 asymmetric_inputs: bool = false
     }
-    ReverseSequenceOptions: 87 at 3 { 0 sequence_axis: i32 = 0, 1 batch_axis: i32 = 0 }
-    Conv3dOptions: 106 at 3 {
+    ReverseSequenceOptions: [87] at 3 { 0 sequence_axis: i32 = 0, 1 batch_axis: i32 = 0 }
+    Conv3dOptions: [106] at 3 {
         0 padding: i8 = 0, 1 stride_depth: i32 = 0, 2 stride_width: i32 = 0, 3 stride_height: i32 = 0,
         4 activation: i8 = 0, 5 dilation_depth: i32 = 1, 6 dilation_width: i32 = 1, 7 dilation_height: i32 = 1
     }
-    CompositeOptions: 21 at 11 { 1 decomposition: i32 = 0 }
+    CompositeOptions: [21] at 11 { 1 decomposition: i32 = 0 }
 }
 
 /// What RELU_N1_TO_1 does, whether it is fused or an operator.

@@ -1,18 +1,50 @@
 //! Arithmetic, activations and changes of type.
 
+use coco_ir::ObjectId;
 use nncc_core::op::{BinaryKind, Clamp, Rounding, Unary};
-use nncc_core::{DType, Op};
+use nncc_core::{DType, ElementType, Op};
 
 use crate::error::{Result, ensure, unsupported};
 use crate::integer::Int;
 use crate::node::{Node, describe};
-use crate::options::FakeQuantOptions;
+use crate::options::{FakeQuantOptions, SumOptions};
 use crate::schema::{ActivationOptionsRef, GeluOptionsRef, LeakyReluOptionsRef};
 
 pub(super) fn binary(node: &Node, kind: BinaryKind) -> Result<()> {
     let activation = node.options::<ActivationOptionsRef>()?.activation()?;
-    let inputs = [node.input_like_output(0)?, node.input_like_output(1)?];
+    let mut inputs = [node.input_like_output(0)?, node.input_like_output(1)?];
+    if matches!(kind, BinaryKind::Add | BinaryKind::Sub) && node.options::<SumOptions>()?.powers_of_two()? {
+        inputs = shifted(node, inputs)?;
+    }
     node.finish_fused(Op::Binary(kind.into()), &inputs, activation)
+}
+
+/// Where all three int16 scales are powers of two, an input with a finer one is rounded to the output's before it
+/// is added, half away from zero.
+fn shifted(node: &Node, mut inputs: [ObjectId; 2]) -> Result<[ObjectId; 2]> {
+    let output = node.output_element()?;
+    let power = |element: &ElementType| {
+        let log = element.quant.as_ref().filter(|_| element.dtype == DType::I16)?.channel(0).0.log2();
+        ((log - log.round()).abs() < 1e-3).then_some(log.round() as i32)
+    };
+    let [Some(a), Some(b)] = inputs.map(|x| Some(power(&output)? - power(&node.element(x))?)) else {
+        return Ok(inputs);
+    };
+    for (input, bits) in inputs.iter_mut().zip([a, b]).filter(|(_, bits)| (1..31).contains(bits)) {
+        let x = node.cast(*input, DType::I32)?;
+        let sign = node.binary(x, BinaryKind::ShiftRight, node.constant(31i32)?)?;
+        let x = node.binary(
+            node.binary(x, BinaryKind::Add, sign)?,
+            BinaryKind::Add,
+            node.constant(1i32 << (bits - 1))?,
+        )?;
+        *input = node.apply_as(
+            Op::Cast,
+            &[node.binary(x, BinaryKind::ShiftRight, node.constant(bits)?)?],
+            output.clone(),
+        )?;
+    }
+    Ok(inputs)
 }
 
 /// MAXIMUM and MINIMUM, which compare stored values.

@@ -1,7 +1,7 @@
 //! Float inputs with 8-bit weights. LiteRT quantises each image or row over its own range, and sums integers.
 
 use coco_ir::ObjectId;
-use nncc_core::op::{BinaryKind, DynamicQuantize, MatMul, Reshape};
+use nncc_core::op::{BinaryKind, DynamicQuantize, MatMul};
 use nncc_core::{DType, Op, Quant};
 
 use crate::error::{Result, ensure, unsupported};
@@ -75,9 +75,8 @@ impl Weights {
         let rows = if is_rows { x } else { node.reshape(x, &[Int::Known(-1), node.length(x, -1)?])? };
         let [mut integers, mut scale, zero_points] = quantize(node, rows, asymmetric)?;
         if !is_rows {
-            let reshape = |x, lengths| node.apply(Op::Reshape(Reshape::To), &[x, lengths]);
-            integers = reshape(integers, node.shape_of(x)?)?;
-            scale = reshape(scale, node.shape_of(node.slice(x, -1, 0, 1)?)?)?;
+            integers = node.reshape_like(integers, x)?;
+            scale = node.reshape_like(scale, node.slice(x, -1, 0, 1)?)?;
         }
         let mut inputs = vec![integers, self.stored];
         if asymmetric {

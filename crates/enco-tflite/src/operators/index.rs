@@ -98,7 +98,10 @@ fn segments(node: &Node, kind: BinaryKind, count: Int, numbers: ObjectId) -> Res
     let lengths = node.lengths(x, node.rank(0)?)?;
     let lengths = [&[count], lengths.get(node.rank(1)?..).unwrap_or_default()].concat();
     let start = node.apply(Op::Broadcast, &[start, node.vector(&lengths)?])?;
-    node.apply(Op::Scatter(Scatter { indexing: ROWS, combine: Some(kind) }), &[start, numbers, x])
+    node.apply(
+        Op::Scatter(Scatter { indexing: COORDINATES, combine: Some(kind) }),
+        &[start, node.unsqueeze(numbers, &[-1])?, x],
+    )
 }
 
 /// Where the elements that are not zero lie. Ranking keeps their order.

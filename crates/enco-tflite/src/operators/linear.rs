@@ -148,6 +148,12 @@ pub(super) fn batch_matmul(node: &Node) -> Result<()> {
         let rank = node.rank(0)? as i64;
         inputs[0] = node.transpose(inputs[0], &(0..rank - 2).chain([-1, -2]).collect::<Vec<_>>())?;
     }
+    if options.asymmetric_inputs()? && node.rank(1)? > 2 {
+        let rows =
+            hybrid::rounded(node, node.reshape(inputs[0], &[Int::Known(-1), node.length(inputs[0], -1)?])?)?;
+        return node
+            .finish(Op::MatMul(product), &[node.reshape_like(rows, inputs[0])?, node.real(inputs[1])?]);
+    }
     let weights = Weights::of(node, inputs[1])?;
     node.give(0, weights.apply(node, Op::MatMul(product), inputs[0], options.asymmetric_inputs()?)?)
 }

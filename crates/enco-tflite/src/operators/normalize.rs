@@ -2,7 +2,7 @@
 
 use coco_ir::ObjectId;
 use nncc_core::op::BinaryKind::{Add, Div, Max, Mul, Pow};
-use nncc_core::op::{Normalize, Padding, Pool, PoolKind, ReduceKind, Reshape, Rounding, Unary, Window};
+use nncc_core::op::{Normalize, Padding, Pool, PoolKind, ReduceKind, Rounding, Unary, Window};
 use nncc_core::{Dim, ElementType, Op, Quant};
 
 use crate::error::{Result, ensure, unsupported};
@@ -50,7 +50,7 @@ pub(super) fn local_response(node: &Node) -> Result<()> {
         node.transpose(node.reshape(x, &[Int::Known(1), Int::Known(-1), node.length(x, -1)?])?, &[0, 2, 1])?;
     let mean =
         node.transpose(node.apply(Op::Pool(pool), &[node.unary(Unary::Square, rows)?])?, &[0, 2, 1])?;
-    let mean = node.apply(Op::Reshape(Reshape::To), &[mean, node.shape_of(x)?])?;
+    let mean = node.reshape_like(mean, x)?;
     let energy = node.binary(mean, Mul, node.constant(options.alpha()? * size as f32)?)?;
     let base = node.binary(energy, Add, node.constant(options.bias()?)?)?;
     node.finish(Op::Binary(Mul.into()), &[x, node.binary(base, Pow, node.constant(-options.beta()?)?)?])

@@ -114,6 +114,9 @@ pub(super) fn update_slice(node: &Node) -> Result<()> {
         rows = node.binary(node.binary(rows, Mul, node.vector(&[lengths[axis]])?)?, Add, positions)?;
     }
     let flat = node.reshape(x, &[&[node.product(&lengths[..partial])?], &lengths[partial..]].concat())?;
-    let scatter = Scatter { indexing: Indexing::Slices { axis: 0, batch: 0 }, combine: None };
+    let (scatter, rows) = (
+        Scatter { indexing: Indexing::Coordinates { batch: 0 }, combine: None },
+        node.unsqueeze(rows, &[-1])?,
+    );
     node.give(0, node.reshape(node.apply(Op::Scatter(scatter), &[flat, rows, update])?, &lengths)?)
 }

@@ -82,7 +82,10 @@ impl Selector<'_> {
         let (left, right, result) = (a.quant()?.0, b.quant()?.0, y.quant()?.0);
         let (arithmetic, factor) = if kind == BinaryKind::Mul {
             // Any larger factor would saturate too, or overflow. Models have such scales on tensors that died in training.
-            (IntegerArithmetic::Product, f64::from(left * right / result).min(16384.0))
+            (
+                IntegerArithmetic::Product,
+                (f64::from(left) * f64::from(right) / f64::from(result)).min(16384.0),
+            )
         } else {
             let common = 2.0 * f64::from(left.max(right));
             let (a, b) = (multiplier(f64::from(left) / common)?, multiplier(f64::from(right) / common)?);

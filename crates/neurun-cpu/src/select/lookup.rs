@@ -37,7 +37,8 @@ pub(super) fn slopes(unary: Unary, from: f32, into: f32) -> Result<Option<([Mult
         _ => return Ok(None),
     };
     let [above, below] = slopes.map(|slope: f32| {
-        let Multiplier { mantissa, exponent } = multiplier((from * slope.abs() / into).into())?;
+        let Multiplier { mantissa, exponent } =
+            multiplier(f64::from(from) * f64::from(slope.abs()) / f64::from(into))?;
         Result::<_>::Ok(Multiplier { mantissa: if slope < 0.0 { -mantissa } else { mantissa }, exponent })
     });
     Ok(Some(([above?, below?], clamp)))
@@ -53,7 +54,8 @@ pub(super) fn real(unary: Unary) -> Result<impl Fn(f32) -> f32> {
         Unary::GeluTanh => {
             0.5 * x * (1.0 + libm::tanhf(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x)))
         }
-        Unary::Log | Unary::Rsqrt => function.of(x.max(0.0).into()) as f32,
+        Unary::Log => function.of(x.max(0.0).into()) as f32,
+        Unary::Rsqrt => 1.0 / x.max(0.0).sqrt(),
         _ => function.of(x.into()) as f32,
     })
 }

@@ -67,9 +67,10 @@ impl Lstm {
             let Some(weights) = self.projection else {
                 return Ok([node.relabel(y, output.clone())?, memory]);
             };
+            // LiteRT rounds this factor to f32. The output's scale is divided out again.
             let factor = scale(weights, DType::I8)? * scale(y, DType::I8)? / output_scale;
             let projected = sums(node, y, capture(weights)?, self.projection_bias.map(capture).transpose()?)?;
-            let mut y = rescale(node, projected, factor, output.clone())?;
+            let mut y = rescale(node, projected, [factor, output_scale], output.clone())?;
             // LiteRT clips the stored values, so around a stored zero.
             if let limit @ 1.. = (self.settings.projection_clip / output_scale) as i8 {
                 y = node.binary(node.relabel(y, DType::I8)?, BinaryKind::Min, node.constant(limit)?)?;

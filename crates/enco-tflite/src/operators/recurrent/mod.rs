@@ -8,7 +8,7 @@ mod sequence;
 mod svdf;
 
 use coco_ir::ObjectId;
-use nncc_core::op::{MatMul, Rounding};
+use nncc_core::op::{BinaryKind, MatMul};
 use nncc_core::{DType, ElementType, Op, Quant};
 
 pub(super) use self::lstm::{bidirectional_lstm, lstm, sequence_lstm};
@@ -40,15 +40,12 @@ fn sums(node: &Node, x: ObjectId, weights: ObjectId, bias: Option<ObjectId>) -> 
     node.apply_as(Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() }), &inputs, DType::I32)
 }
 
-/// Multiplies int32 sums by `factor`, and stores them in `output`. The layers work their factors out in f32, so
-/// the whole factor is the scale on one side.
-fn rescale(node: &Node, sums: ObjectId, factor: f32, output: ElementType) -> Result<ObjectId> {
-    let scaled = |dtype, scale, zero_point| {
-        Quant::per_tensor(scale, zero_point).map(|quant| ElementType { dtype, quant: Some(quant) })
+/// Stores int32 sums, whose scale is the product of `scales`, in `output`. That product may not be rounded to
+/// f32, so the second scale comes in through a multiplication by one step.
+fn rescale(node: &Node, sums: ObjectId, scales: [f32; 2], output: ElementType) -> Result<ObjectId> {
+    let scaled = |x, scale| {
+        node.relabel(x, ElementType { dtype: DType::I32, quant: Some(Quant::per_tensor(scale, 0)?) })
     };
-    let zero_point = output.quant.as_ref().map_or(0, |quant| quant.channel(0).1);
-    let sums = node.relabel(sums, scaled(DType::I32, factor, 0)?)?;
-    let y =
-        node.apply_as(Op::Requantize(Rounding::FixedPoint), &[sums], scaled(output.dtype, 1.0, zero_point)?)?;
-    node.relabel(y, output)
+    let inputs = [scaled(sums, scales[0])?, scaled(node.constant(1i32)?, scales[1])?];
+    node.apply_as(Op::Binary(BinaryKind::Mul.into()), &inputs, output)
 }

@@ -23,8 +23,8 @@ pub(crate) fn svdf(node: &Node) -> Result<()> {
     let newest = if is_float {
         Weights::of(node, weights)?.multiply(node, x, None, options.asymmetric_inputs()?)?
     } else {
-        let factor = scale(x, DType::I8)? * scale(weights, DType::I8)? / scale(state, DType::I16)?;
-        rescale(node, sums(node, x, weights, None)?, factor, node.element(state))?
+        let scales = [scale(x, DType::I8)?, scale(weights, DType::I8)?];
+        rescale(node, sums(node, x, weights, None)?, scales, node.element(state))?
     };
     let (rows, &[filters, memory]) = (node.length(x, 0)?, &node.lengths(by_age, 2)?[..]) else {
         unreachable!("it has two axes")
@@ -42,7 +42,7 @@ pub(crate) fn svdf(node: &Node) -> Result<()> {
     if is_float {
         return node.give(0, activate(node, options.activation()?, y)?);
     }
-    let output = node.output_element()?;
-    let factor = scale(state, DType::I16)? * scale(by_age, DType::I16)? / quant(output.clone(), DType::I8)?.0;
-    node.give(0, rescale(node, y, factor, output)?)
+    // The history and its weights have 16 bits, or in TensorFlow Lite Micro's models 8.
+    let dtype = node.element(state).dtype;
+    node.give(0, rescale(node, y, [scale(state, dtype)?, scale(by_age, dtype)?], node.output_element()?)?)
 }

@@ -23,17 +23,21 @@ impl Selector<'_> {
         if !(compares || y.is_narrow()) {
             return Ok(false);
         }
-        let (left, right, result) = (a.quant()?.0, b.quant()?.0, if compares { 1.0 } else { y.quant()?.0 });
+        let [left, right, result] =
+            [a.quant()?.0, b.quant()?.0, if compares { 1.0 } else { y.quant()?.0 }].map(f64::from);
         // Both inputs go to steps of `unit / 2^shift`.
         let common = |unit: f64, shift: u32| -> Result<_> {
-            let (a, b) = (multiplier(f64::from(left) / unit)?, multiplier(f64::from(right) / unit)?);
+            let (a, b) = (multiplier(left / unit)?, multiplier(right / unit)?);
             Ok((CommonScale { shift, a, b }, unit / f64::from(1 << shift)))
         };
-        let (twice, wide) = (2.0 * f64::from(left.max(right)), a.is_wide() || b.is_wide());
+        let (twice, wide) = (2.0 * left.max(right), a.is_wide() || b.is_wide());
         let (function, factor) = match kind {
             _ if compares => {
-                // The unit is 1, unless the scales are too large for that.
-                let (common, _) = common((twice / 16.0).max(1.0), 8)?;
+                // LiteRT's unit is 1, unless the scales are too large for that. It orders int16 by the stored values, which
+                // is right only if the scales are equal, and this agrees with it there.
+                let orders = matches!(kind, BinaryKind::Less | BinaryKind::LessEqual);
+                let (common, _) =
+                    if wide && orders { common(twice, 15)? } else { common((twice / 16.0).max(1.0), 8)? };
                 let [less, equal, greater] = match kind {
                     BinaryKind::Equal => [false, true, false],
                     BinaryKind::NotEqual => [true, false, true],
@@ -43,17 +47,15 @@ impl Selector<'_> {
             }
             BinaryKind::Add | BinaryKind::Sub => {
                 let (common, step) = common(twice, if wide { 15 } else { 20 })?;
-                (PairFunction::Sum { common, subtract: kind == BinaryKind::Sub }, step / f64::from(result))
+                (PairFunction::Sum { common, subtract: kind == BinaryKind::Sub }, step / result)
             }
             BinaryKind::SquaredDifference => {
                 let (common, step) = common(twice, if wide { 0 } else { 7 })?;
-                (PairFunction::SquaredDifference(common), step * step / f64::from(result))
+                (PairFunction::SquaredDifference(common), step * step / result)
             }
-            BinaryKind::Mul => (PairFunction::Product, f64::from(left * right / result)),
-            BinaryKind::Prelu => {
-                (PairFunction::Prelu(multiplier((left / result).into())?), f64::from(left * right / result))
-            }
-            BinaryKind::Div => (PairFunction::Quotient, f64::from(left / (right * result))),
+            BinaryKind::Mul => (PairFunction::Product, left * right / result),
+            BinaryKind::Prelu => (PairFunction::Prelu(multiplier(left / result)?), left * right / result),
+            BinaryKind::Div => (PairFunction::Quotient, left / (right * result)),
             _ => return Ok(false),
         };
         let kernel = ZipSteps {

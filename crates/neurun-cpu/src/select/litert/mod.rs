@@ -30,10 +30,15 @@ impl Selector<'_> {
             Op::Requantize(Rounding::FixedPoint)
                 if x.dtype() == DType::F32 && y.is_stepped() && !y.is_bytes() =>
             {
-                self.wide_quantize(x, y)?
+                self.wide_quantize(x, y, false)?
             }
             Op::Concat(axis) if y.dtype() == DType::U8 && inputs.iter().any(|x| x.ty.quant != y.ty.quant) => {
                 self.rescaled_concat(*axis, inputs, y)?
+            }
+            Op::Binary(binary)
+                if binary.kind == BinaryKind::Mul && x.is_stepped() && inputs[1].is_stepped() && !bytes =>
+            {
+                return self.zip_steps(*binary, x, &inputs[1], y);
             }
             Op::Binary(binary) if x.is_narrow() && inputs[1].is_narrow() => {
                 let is_tuned =

@@ -1,5 +1,7 @@
 //! Operators that work along whole axes.
 
+use std::convert::identity;
+
 use neurun_kernels::{FineSoftmax, StepInput, StepProduct, UnitRows, WideSoftmax};
 use nncc_core::op::{Clamp, Normalize, Reduce, ReduceKind, Softmax};
 use nncc_core::{DType, Op};
@@ -58,8 +60,8 @@ impl Selector<'_> {
         if multiplier.exponent > 15 {
             decline!("the input's scale is too coarse");
         }
-        let powers = samples(|half| libm::exp(10.0 * (half as f64 / 1024.0 - 1.0)) * 32768.0);
-        let reciprocals = samples(|half| 32768.0 / (1.0 + half as f64 / 1024.0));
+        let powers = samples(|half| libm::exp(10.0 * (half as f64 / 1024.0 - 1.0)) * 32768.0, identity);
+        let reciprocals = samples(|half| 32768.0 / (1.0 + half as f64 / 1024.0), identity);
         let kernel = WideSoftmax { len: x.shape()[x.shape().axis(softmax.axis)?], multiplier };
         self.push(kernel, &[x, &Value::table(&powers)?, &Value::table(&reciprocals)?], &[y]).map(drop)
     }

@@ -29,14 +29,15 @@ impl Selector<'_> {
                 let [first, last] = ends(x.symmetric_scale()?);
                 let (step, gain) = ((last - first) / 512.0, 65536.0 / (high - low));
                 let at = |half: usize| first + (half / 2) as f32 * step + (half % 2) as f32 * (step / 2.0);
-                let table = samples(|half| f64::from(finite(function(at(half))) * gain));
+                let table =
+                    samples(|half| f64::from(finite(function(at(half))) * gain), |sum| f64::from(sum as f32));
                 (StepFunction::Sampled, Value::table(&table)?, Clamp::NONE)
             }
             _ => {
                 let real =
                     self.apply(&Op::Requantize(Rounding::FixedPoint), std::slice::from_ref(x), DType::F32)?;
                 let result = self.apply(&Op::Unary(unary), &[real], DType::F32)?;
-                return self.wide_quantize(&result, y);
+                return self.wide_quantize(&result, y, unary == Unary::Sqrt);
             }
         };
         self.push(
@@ -52,8 +53,13 @@ impl Selector<'_> {
         self.scale_steps(x.step_input()?, ratio, x, y)
     }
 
-    pub(super) fn wide_quantize(&mut self, x: &Value, y: &Value) -> Result {
-        let steps = self.combined(BinaryKind::Div, x, &Value::number(DType::F32, y.quant()?.0.into())?)?;
+    /// Rounds half away from zero, or else `down` as LiteRT's square root does.
+    pub(super) fn wide_quantize(&mut self, x: &Value, y: &Value, down: bool) -> Result {
+        let mut steps =
+            self.combined(BinaryKind::Div, x, &Value::number(DType::F32, y.quant()?.0.into())?)?;
+        if down {
+            steps = self.apply(&Op::Unary(Unary::Floor), &[steps], DType::F32)?;
+        }
         self.scale_steps(steps.step_input()?, ONE, &steps, y)
     }
 
@@ -89,14 +95,14 @@ fn ends(scale: f32) -> [f32; 2] {
 }
 
 /// A table to interpolate in, from the steps of a function at each half of 512 intervals. Each sample is moved by
-/// half the error that a straight line would have in the middle.
-pub(super) fn samples(steps: impl Fn(usize) -> f64) -> [i16; 513] {
+/// half the error that a straight line would have in the middle. `precision` rounds a sum to the type in use.
+pub(super) fn samples(steps: impl Fn(usize) -> f64, precision: fn(f64) -> f64) -> [i16; 513] {
     std::array::from_fn(|n| {
         let here = steps(2 * n).round();
         if n == 512 {
             return here as i16;
         }
-        let error = ((here + steps(2 * n + 2)) / 2.0).round() - steps(2 * n + 1).round();
+        let error = (precision(here + steps(2 * n + 2)) / 2.0).round() - steps(2 * n + 1).round();
         (here - (error / 2.0).round()) as i16
     })
 }
