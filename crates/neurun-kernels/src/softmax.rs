@@ -36,20 +36,31 @@ impl FloatSoftmax {
                         most = most.at_least(or_else(s, s.load(x.add(at), count), count, f32::NEG_INFINITY));
                     },
                 );
-                let (most, mut sums) =
-                    (s.float(s.fold(most, |a, b| if a < b { b } else { a })), s.float(0.0));
+                let (most, zero) = (s.float(s.fold(most, |a, b| if a < b { b } else { a })), s.float(0.0));
+                // For a logarithm the greatest powers, which are 1, are kept apart: they would swallow the rest.
+                let (mut sums, mut peaks) = (zero, zero);
                 s.for_vectors(
                     len,
                     #[inline(always)]
                     |at, count| {
                         let shifted = (s.load(x.add(at), count) - most) * s.float(beta);
                         let power = math::exp_of_negative(s, shifted);
-                        sums = sums + or_else(s, power, count, 0.0);
+                        let counted = or_else(s, power, count, 0.0);
+                        if log {
+                            sums = sums + shifted.if_less(zero, counted, zero);
+                            peaks = peaks + shifted.if_less(zero, zero, counted);
+                        } else {
+                            sums = sums + counted;
+                        }
                         s.store(y.add(at), if log { shifted } else { power }, count);
                     },
                 );
                 let sum = s.fold(sums, |a, b| a + b);
-                let (factor, offset) = if log { (1.0, -libm::logf(sum)) } else { (1.0 / sum, 0.0) };
+                let (factor, offset) = if log {
+                    (1.0, -libm::log1pf(s.fold(peaks, |a, b| a + b) - 1.0 + sum))
+                } else {
+                    (1.0 / sum, 0.0)
+                };
                 s.for_vectors(
                     len,
                     #[inline(always)]

@@ -67,7 +67,9 @@ properties! { 100;
         let amounts = &amounts[..2 * x.shape().rank()];
         let dims: Vec<_> = x.shape().iter().zip(amounts.chunks(2)).map(|(&len, pair)| len as i64 + pair[0] + pair[1]).collect();
         prop_assume!(dims.iter().all(|&len| len >= 0));
-        let source = |(axis, at): (usize, usize)| padding_source(mode, at as i64 - amounts[2 * axis], x.shape()[axis] as i64);
+        let kept = |axis: usize| x.shape()[axis] as i64 + amounts[2 * axis].min(0) + amounts[2 * axis + 1].min(0);
+        prop_assume!(mode == PadMode::Constant || (0..dims.len()).all(|axis| kept(axis) > 0));
+        let source = |(axis, at): (usize, usize)| Some(padding_source(mode, at as i64 - amounts[2 * axis].max(0), kept(axis))? + (-amounts[2 * axis].min(0)) as usize);
         let expected = picked(&x, &dims.iter().map(|&len| len as usize).collect::<Vec<_>>(), |index| index.into_iter().enumerate().map(source).collect());
         check(Op::Pad(mode), &[x, integers(amounts)], 1, &expected);
     }

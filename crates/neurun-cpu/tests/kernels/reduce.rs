@@ -177,3 +177,16 @@ fn suppression_keeps_the_best_of_boxes_that_overlap() {
         check(Op::Suppress(Suppress { inclusive, candidates }), &inputs, 2, &[exactly(DType::I64, kept)]);
     }
 }
+
+#[test]
+fn a_log_probability_near_zero_keeps_its_digits() {
+    let x = tensor(DType::F32, &[3], &[-18.0, 0.0, -18.0]);
+    let graph = graph(
+        Op::Softmax(Softmax { log: true, ..Softmax::default() }),
+        std::slice::from_ref(&x),
+        1,
+        [DType::F32.into()],
+    );
+    let y = run(&program(&graph, Default::default()), &[x]).unwrap();
+    assert!((y[0].numbers()[1] / (-2.0 * (-18f64).exp()) - 1.0).abs() < 1e-5);
+}

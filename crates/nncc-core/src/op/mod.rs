@@ -97,7 +97,7 @@ pub enum Op {
     /// `(parts...)`, joined along this axis. uint8 parts are brought to the output's quantisation.
     Concat(i64),
     /// `(x, amounts, [value])`: `amounts` holds a pair, before and after, for each axis; a negative amount
-    /// crops. The value is a real zero unless given.
+    /// crops first. The value is a real zero unless given.
     Pad(PadMode),
     /// `(x, ...)`: the same elements under another shape.
     Reshape(Reshape),

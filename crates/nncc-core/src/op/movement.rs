@@ -102,7 +102,9 @@ impl PadMode {
             inputs.get(2).is_none_or(|value| value.ty.shape.count() == 1),
             "expected one value to pad with"
         );
-        let hollow = x.iter().zip(amounts.chunks(2)).any(|(&dim, pair)| dim == 0 && pair[0] + pair[1] > 0);
+        let hollow = x.iter().zip(amounts.chunks(2)).any(|(&dim, pair)| {
+            dim as i64 + pair[0].min(0) + pair[1].min(0) <= 0 && dim as i64 + pair[0] + pair[1] > 0
+        });
         ensure!(self == Self::Constant || !hollow, "the shape {x} has no elements to pad with");
         let dims = x.iter().zip(amounts.chunks(2)).map(|(&dim, pair)| dim as i64 + pair[0] + pair[1]);
         Shape::from_signed(&dims.collect::<Vec<_>>())
