@@ -110,6 +110,10 @@ impl<'g> Value<'g> {
         if dtype == self.dtype() { self } else { self.apply_as(Op::Cast, &[], dtype) }
     }
 
+    pub(crate) fn bits_as(self, dtype: DType) -> Self {
+        if dtype == self.dtype() { self } else { self.apply_as(Op::Bitcast, &[], dtype) }
+    }
+
     /// The same numbers in a type that we compute in.
     pub(crate) fn widened(self) -> Self {
         if self.dtype() == DType::F16 { self.stored_as(DType::F32).narrow(true) } else { self }

@@ -1,7 +1,7 @@
 //! Arithmetic, logic and casts.
 
+use nncc_core::DType;
 use nncc_core::op::{BinaryKind, Clamp, Unary};
-use nncc_core::{DType, Op};
 
 use crate::error::{Result, invalid, unsupported};
 use crate::expr::Value;
@@ -88,7 +88,7 @@ pub(super) fn bit_cast<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     if x.declared().size() != dtype.size() {
         return Err(invalid!("{} and {dtype} differ in size", x.declared()));
     }
-    Ok(x.stored_as(x.declared()).apply_as(Op::Bitcast, &[], dtype).widened())
+    Ok(x.stored_as(x.declared()).bits_as(dtype).widened())
 }
 
 /// In inference it changes nothing.

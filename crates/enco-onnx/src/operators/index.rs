@@ -14,11 +14,20 @@ pub(super) fn gather_nd<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 }
 
 pub(super) fn scatter<'a>(node: &Node<'a>, indexing: Indexing) -> Result<Value<'a>> {
-    use BinaryKind::{Add, Max, Min, Mul};
+    use BinaryKind::{Add, FloorDiv, Max, Min, Mul};
+    let [x, indices, updates] = node.first()?;
+    let scatter = |x: Value<'a>, updates, combine| {
+        x.apply(Op::Scatter(Scatter { indexing, combine }), &[indices, updates])
+    };
+    if node.get("reduction")? == Some("mean") {
+        let wide = x.stored_as(if x.dtype().is_float() { DType::F64 } else { DType::I64 });
+        let counts = scatter(wide.filled(1.0, x.shape()), wide.filled(1.0, updates.shape()), Some(Add));
+        let sums = scatter(wide, updates.like(wide), Some(Add));
+        return Ok(if x.dtype().is_float() { sums / counts } else { sums.binary(FloorDiv, counts) }.like(x));
+    }
     let kinds =
         [("none", None), ("add", Some(Add)), ("mul", Some(Mul)), ("max", Some(Max)), ("min", Some(Min))];
-    let ([x, indices, updates], combine) = (node.first()?, node.choice("reduction", &kinds)?);
-    Ok(x.apply(Op::Scatter(Scatter { indexing, combine }), &[indices, updates]))
+    Ok(scatter(x, updates, node.choice("reduction", &kinds)?))
 }
 
 pub(super) fn scatter_elements<'a>(node: &Node<'a>) -> Result<Value<'a>> {

@@ -22,7 +22,7 @@ pub(super) fn is_bias(addend: Value<'_>, b: Value<'_>, product: &MatMul) -> bool
 
 pub(super) fn gemm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let ([a, b], product) = (node.first()?, transposed(node)?);
-    ensure!([a, b].iter().all(|x| x.rank().is_none_or(|rank| rank == 2)), "expected two matrices");
+    ensure!(b.rank().is_none_or(|rank| rank == 2), "the second factor is no matrix");
     let (alpha, beta) = (node.get_or("alpha", 1f32)?, node.get_or("beta", 1f32)?);
     let widen = |x| if alpha.fract() == 0.0 && beta.fract() == 0.0 { x } else { as_float(x) };
     let c = node.optional(2).filter(|_| beta != 0.0).map(|c| widen(c).scaled(beta));

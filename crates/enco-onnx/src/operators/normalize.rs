@@ -63,11 +63,7 @@ pub(super) fn layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Value<'a>
 pub(super) fn mean_variance_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let x = node.input(0)?;
     let axes = match node.get_or::<&[i64]>("axes", &[0, 2, 3])? {
-        // Before opset 9 each image had statistics of its own.
-        _ if node.opset() < 9 => {
-            x.axes().slice(0, if node.get_or("across_channels", false)? { 1 } else { 2 }, END)
-        }
-        [] => x.axes(),
+        axes if axes.is_empty() || node.get_or("across_channels", false)? => x.axes(),
         axes => node.graph.list(axes),
     };
     let centred = x - x.reduce(ReduceKind::Mean, axes, true);

@@ -4,7 +4,7 @@ use nncc_core::Op;
 use nncc_core::op::{FeatureLayout, Pool, PoolKind, ReduceKind};
 
 use super::window::{Taps, lengths, window};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, unsupported};
 use crate::expr::{END, Value};
 use crate::node::Node;
 
@@ -20,7 +20,15 @@ fn sliding(node: &Node<'_>, kind: PoolKind) -> Result<Pool> {
 
 pub(super) fn average(node: &Node<'_>) -> Result<Pool> {
     let padded = node.get_or("count_include_pad", false)?;
-    sliding(node, if padded { PoolKind::PaddedAverage } else { PoolKind::Average })
+    let pool = sliding(node, if padded { PoolKind::PaddedAverage } else { PoolKind::Average })?;
+    // Taps that overhang the padding count in ONNX's reference, but not in ONNX Runtime. Without dilation PyTorch
+    // settles it, since it is where such nodes come from. With dilation nothing does.
+    if padded && pool.ceil && pool.window.dilations.iter().any(|&dilation| dilation > 1) {
+        unsupported!(
+            "dilated averages with both ceil_mode and count_include_pad, on which engines disagree,"
+        );
+    }
+    Ok(pool)
 }
 
 pub(super) fn pool<'a>(node: &Node<'a>, pool: Pool) -> Result<Value<'a>> {

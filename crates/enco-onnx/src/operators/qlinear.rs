@@ -7,7 +7,7 @@ use super::activation::Activation;
 use super::pool::average;
 use super::quantize::Scaling;
 use super::reduce::normalised;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::expr::{END, Value};
 use crate::node::Node;
 
@@ -17,18 +17,35 @@ fn numbers<'a>(node: &Node<'a>, n: usize) -> Result<[Value<'a>; 2]> {
     Ok([scaling.scale, scaling.zero.unwrap_or(scaling.scale.peer(0))])
 }
 
+/// For steps that include the zero point already.
+fn rounded(steps: Value<'_>, dtype: DType) -> Value<'_> {
+    Scaling { scale: steps.peer(1), zero: None }.saturate(steps, dtype)
+}
+
 /// `a * b + c` with one rounding. Each `a` here has 8 bits, so float64 holds the product.
 fn fused<'a>(a: Value<'a>, b: Value<'a>, c: Value<'a>) -> Value<'a> {
     (a.cast(DType::F64) * b.cast(DType::F64) + c.cast(DType::F64)).cast(DType::F32)
 }
 
+/// The sums of all pairs of bytes are worked out ahead, since fused multiplies are slow to imitate.
 pub(super) fn qlinear_add<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let (a, b) = (node.input(0)?, node.input(3)?);
+    ensure!(a.dtype().size() == 1 && a.dtype() == b.dtype(), "expected 8-bit integers of one type");
     let ([a_scale, a_zero], [b_scale, b_zero], [scale, zero]) =
         (numbers(node, 1)?, numbers(node, 4)?, numbers(node, 6)?);
-    let (a_ratio, b_ratio) = (a_scale / scale, b_scale / scale);
-    let offset = zero - fused(a_zero, a_ratio, b_ratio * b_zero);
-    Ok(Scaling { scale, zero: None }.saturate(fused(a, a_ratio, fused(b, b_ratio, offset)), a.dtype()))
+    let bytes = node.graph.range(256).cast(DType::U8).bits_as(a.dtype());
+    let terms = [[bytes.unsqueeze(1), a_scale / scale, a_zero], [bytes, b_scale / scale, b_zero]];
+    let table = |[[x, x_ratio, x_zero], [y, y_ratio, y_zero]]: [[Value<'a>; 3]; 2]| {
+        let offset = zero - fused(x_zero, x_ratio, y_ratio * y_zero);
+        rounded(fused(x, x_ratio, fused(y, y_ratio, offset)), a.dtype()).flat()
+    };
+    let pairs = a.bits_as(DType::U8).cast(DType::I32) * 256 + b.bits_as(DType::U8).cast(DType::I32);
+
+    // The term that is added first is `b`'s, unless `a` repeats along the last axis that is longer than 1.
+    let lengths = node.graph.list((1, pairs.shape()));
+    let last = lengths.positions(0).only_if(lengths.greater(1), 0).total(ReduceKind::Max);
+    let repeats = a.broadcast(lengths * 0 + 1).shape().gather(0, last).equals(1);
+    Ok(table([terms[1], terms[0]]).only_if(repeats, table(terms)).gather(0, pairs))
 }
 
 pub(super) fn qlinear_mul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
@@ -36,7 +53,7 @@ pub(super) fn qlinear_mul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
         (numbers(node, 1)?, numbers(node, 4)?, numbers(node, 6)?);
     let (a, b) = (node.input(0)?, node.input(3)?);
     let product = (a.like(scale) - a_zero) * (b.like(scale) - b_zero);
-    Ok(Scaling { scale, zero: None }.saturate(product * (a_scale * b_scale / scale) + zero, a.dtype()))
+    Ok(rounded(product * (a_scale * b_scale / scale) + zero, a.dtype()))
 }
 
 /// Input `n`, which its scale and zero point follow, as real numbers.
@@ -91,7 +108,7 @@ fn layout(node: &Node<'_>) -> Result<FeatureLayout> {
 pub(super) fn qlinear_average_pool<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let means = real(node, 0)?.apply(Op::Pool(Pool { layout: layout(node)?, ..average(node)? }), &[]);
     let [scale, zero] = numbers(node, 3)?;
-    Ok(Scaling { scale, zero: None }.saturate(means / scale + zero, node.input(0)?.dtype()))
+    Ok(rounded(means / scale + zero, node.input(0)?.dtype()))
 }
 
 pub(super) fn qlinear_global_average_pool<'a>(node: &Node<'a>) -> Result<Value<'a>> {

@@ -39,10 +39,10 @@ fn attend<'a>(
             scores + penalty(scores, allowed(mask, scores)?, node.get_or("mask_filter_value", -10000.0)?);
     }
     if node.get_or("unidirectional", false)? {
-        // A single query is taken to follow all keys.
-        let offset =
-            cached.map_or(node.graph.list(0), |past| past.dim(2)).only_if(q.dim(2).greater(1), k.dim(2));
-        scores = scores + penalty(scores, lead(scores, offset).at_most(0), f32::NEG_INFINITY);
+        // The last query sees all keys, however many there are.
+        let earlier = lead(scores, cached.map_or(node.graph.list(0), |past| past.dim(2))).at_most(0);
+        scores =
+            scores + penalty(scores, earlier | scores.positions(2).equals(q.dim(2) - 1), f32::NEG_INFINITY);
     }
     Ok(join_heads(scores.softmax(-1, false).matmul(v)))
 }

@@ -1,0 +1,14 @@
+//! Imports and runs small models that the tests write.
+
+mod control;
+mod damage;
+mod files;
+mod net;
+mod operators;
+#[path = "../../src/proto.rs"]
+mod proto;
+mod quantised;
+mod refusals;
+mod signal;
+mod transformer;
+mod translation;
