@@ -16,9 +16,7 @@ pub(super) fn boxes(node: &Node<'_>) -> Result<Vec<Blob>> {
     ensure!(map.rank == 4 && image.rank == 4, "expected a feature map and an image, both of rank 4");
     let offset = node.scalar(options.or("offset", 0.5f32)?)?;
     let side = |axis: usize, suffix: &str, mask: [f32; 4]| -> Result<[Blob; 2]> {
-        let given = |stem: &str, both: &str| {
-            Ok::<f32, crate::Error>(options.or(&format!("{stem}_{suffix}"), options.or(both, 0.0)?)?)
-        };
+        let given = |stem: &str, both: &str| options.or(&format!("{stem}_{suffix}"), options.or(both, 0f32)?);
         let cells = node.lengths(map, axis..axis + 1)?;
         let pixels = match given("img", "img_size")? {
             0.0 => node.float(node.lengths(image, axis..axis + 1)?)?,

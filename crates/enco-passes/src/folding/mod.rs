@@ -6,6 +6,7 @@
 //! region.
 
 mod evaluate;
+mod memo;
 mod trail;
 
 use std::collections::HashSet;
@@ -14,6 +15,7 @@ use coco_ir::{Code, InstrId, InstrKind, ObjectId, RegionId};
 use nncc_core::{Shape, Tensor};
 
 pub use self::evaluate::{Evaluator, FOLD_GROWTH, FOLD_LIMIT, NoEvaluator};
+use self::memo::Memo;
 use self::trail::{Finding, Trail};
 use crate::edit::is_state;
 use crate::{Error, Pass, Result};
@@ -32,7 +34,8 @@ impl Pass for ConstantFolding<'_> {
 
     fn run(&self, code: &mut Code) -> Result<()> {
         let instrs: Vec<_> = code.module.region_instrs(code.module.main()).collect();
-        let mut walk = Walk { code, evaluator: self.0, trail: Trail::default(), varying: HashSet::new() };
+        let evaluator = &Memo::new(self.0);
+        let mut walk = Walk { code, evaluator, trail: Trail::default(), varying: HashSet::new() };
         for instr in instrs {
             walk.instr(instr)?;
             walk.trail.commit(walk.code);

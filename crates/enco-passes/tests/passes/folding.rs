@@ -1,5 +1,7 @@
 //! Constant folding and specialisation of straight code.
 
+use std::cell::Cell;
+
 use coco_ir::Code;
 use enco_passes::{ConstantFolding, Evaluator, NoEvaluator, Pipeline, Specialization, prepare};
 use insta::assert_snapshot;
@@ -128,4 +130,31 @@ fn shapes_that_depend_on_values_stay_unknown_on_the_host() {
     }
     output %y
     ");
+}
+
+#[test]
+fn equal_small_calls_are_evaluated_once() {
+    struct Counting(Cell<usize>);
+    impl Evaluator for Counting {
+        fn evaluate(
+            &self,
+            op: &Op,
+            inputs: &[Tensor],
+            outputs: &[TensorType],
+        ) -> Result<Option<Vec<Tensor>>, String> {
+            self.0.set(self.0.get() + 1);
+            Tiny.evaluate(op, inputs, outputs)
+        }
+    }
+    let text = "
+        const %a: int64[1] = 3
+        const %b: int64[1] = 3
+        %first = Binary(kind: Add) %a, %a
+        %second = Binary(kind: Add) %b, %b
+        %y = Binary(kind: Add) %first, %second
+        output %y
+    ";
+    let counting = Counting(Cell::new(0));
+    assert!(after(ConstantFolding(&counting), text).contains("const %y: int64[1] = 12"));
+    assert_eq!(counting.0.get(), 2);
 }

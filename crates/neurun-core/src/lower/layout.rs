@@ -31,11 +31,17 @@ impl Layout {
     }
 
     fn extension(self, rank: usize) -> usize {
-        self.order(rank).len() - rank
+        match self {
+            Self::Plain => 0,
+            Self::ChannelsLast(extended) => extended - rank,
+        }
     }
 
     /// The type of a tensor as it lies in this layout.
     pub(super) fn stored(self, ty: &TensorType) -> Result<TensorType> {
+        if self == Self::Plain {
+            return Ok(ty.clone());
+        }
         let shape = Shape::new(Self::Plain.view(&ty.shape, self)?.dims)?;
         let moved = |axis: usize| self.position(axis + self.extension(ty.shape.rank()));
         let quant = ty.quant.as_ref().map(|quant| quant.along(quant.axis().map_or(0, moved)));

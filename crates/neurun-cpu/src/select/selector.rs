@@ -161,8 +161,12 @@ impl<'a> Selector<'a> {
         let mut nested = Selector { mode: Mode::Ahead, ..Selector::new(self.cpu) };
         let result = build(&mut nested)?;
         let Slot::Temporary(index) = result.slot else { return Ok(result) };
-        let types =
-            constants.iter().map(|x| (x.dtype(), x.shape(), x.ty().quant.as_ref().map(|q| q.zero_points())));
+        // Every plan spells the key out, and most layers have hundreds of equal zero points.
+        let runs =
+            |points: &[i32]| points.chunk_by(i32::eq).map(|run| (run[0], run.len())).collect::<Vec<_>>();
+        let types = constants
+            .iter()
+            .map(|x| (x.dtype(), x.shape(), x.ty().quant.as_ref().map(|q| runs(q.zero_points()))));
         let recipe = format!("{recipe:?} of {:?}", types.collect::<Vec<_>>());
         let key = Key { recipe, sources: constants.iter().map(|source| source.bytes().key()).collect() };
         let bytes = self.cpu.cache.get(key, || nested.run(index))?;
