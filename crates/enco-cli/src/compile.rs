@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use enco::{Error, Flash, Generated, Name, Optimize};
 
 use crate::inputs::{InputFiles, Inputs};
