@@ -1,40 +1,149 @@
-//! Operations that run as one step.
+//! Operations that run as one step: a convolution or a matrix product, and what its [`Epilogue`] can do.
 
 use neurun_core::{Cause, Graph, OperandId, OperationId};
-use nncc_core::op::{Binary, BinaryKind, Clamp};
+use nncc_core::op::{Binary, BinaryKind, Clamp, FeatureLayout, PadMode, Unary};
 use nncc_core::{DType, Op};
 
-use crate::select::{Epilogue, Selector, Value};
+use crate::select::{Epilogue, Real, Selector, Value};
 
-/// A float convolution or product takes in the addition that follows it.
-pub(crate) fn claim(
-    graph: &Graph,
-    first: OperationId,
-    free: &dyn Fn(OperationId) -> bool,
-) -> Vec<OperationId> {
-    let operation = &graph[first];
-    let unclamped = match &operation.op {
-        Op::Conv(conv) => conv.clamp == Clamp::NONE,
-        Op::MatMul(product) => product.clamp == Clamp::NONE,
-        _ => false,
+type Free<'a> = &'a dyn Fn(OperationId) -> bool;
+
+pub(crate) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Vec<OperationId> {
+    // The padding of an addend may be offered before the convolution that it goes with.
+    let partner = || {
+        let add = graph.sole_use(graph[first].outputs[0])?;
+        graph[add].inputs.iter().filter_map(|&x| graph.definition(x)).find(|&id| id != first && free(id))
     };
-    let sum = operation.outputs.first().filter(|&&y| unclamped && graph[y].ty.dtype == DType::F32);
-    let adds = |&next: &OperationId| {
-        let is_add = matches!(graph[next].op, Op::Binary(Binary { kind: BinaryKind::Add, .. }));
-        let alike = graph[next].inputs.iter().all(|&x| graph[x].ty == graph[operation.outputs[0]].ty);
-        is_add && alike && free(next)
-    };
-    sum.and_then(|&y| graph.sole_use(y)).filter(adds).into_iter().collect()
+    let head = if matches!(graph[first].op, Op::Pad(_)) { partner() } else { Some(first) };
+    let chain = head.and_then(|head| Chain::from(graph, head, &|id| id == first || free(id)));
+    let mut members =
+        chain.map(|chain| chain.members).filter(|members| members.contains(&first)).unwrap_or_default();
+    members.retain(|&id| id != first);
+    members
 }
 
 /// Selects the kernels for a group that [`claim`] has made.
 pub(crate) fn select(selector: &mut Selector<'_>, graph: &Graph, group: &[OperationId]) -> Result<(), Cause> {
     let values = |operands: &[OperandId]| operands.iter().map(|&x| Value::of(graph, x)).collect::<Vec<_>>();
-    let (first, inputs) = (&graph[group[0]], values(&graph[group[0]].inputs));
-    let Some(add) = group.get(1).map(|&id| &graph[id]) else {
-        return selector.select(&first.op, &inputs, &values(&first.outputs));
+    if let &[only] = group {
+        return selector.select(&graph[only].op, &values(&graph[only].inputs), &values(&graph[only].outputs));
+    }
+    let chain = group.iter().find_map(|&head| Chain::from(graph, head, &|id| group.contains(&id)));
+    let Chain { members, end, epilogue, .. } = chain.expect("a group is a chain");
+    let head = &graph[members[0]];
+    selector.linear(&head.op, &values(&head.inputs), &Value::of(graph, end), epilogue)
+}
+
+struct Chain<'a> {
+    graph: &'a Graph,
+    members: Vec<OperationId>,
+    /// What the last of them gives.
+    end: OperandId,
+    epilogue: Epilogue,
+}
+
+impl<'a> Chain<'a> {
+    /// The longest chain that starts at `head`, if that is an operation with an epilogue.
+    fn from(graph: &'a Graph, head: OperationId, free: Free<'_>) -> Option<Self> {
+        let operation = &graph[head];
+        let clamp = match &operation.op {
+            Op::Conv(conv) if conv.layout == FeatureLayout::ChannelsLast => conv.clamp,
+            Op::MatMul(product) if graph[operation.inputs[1]].ty.shape.rank() > 1 => product.clamp,
+            _ => return None,
+        };
+        let mut chain =
+            Self { graph, members: vec![head], end: operation.outputs[0], epilogue: Epilogue::clamp(clamp) };
+        let quantised =
+            [operation.inputs[0], chain.end].map(|x| (graph[x].ty.dtype.size(), graph[x].ty.dtype));
+        if matches!(quantised, [(1, _), (_, DType::I32)]) {
+            chain.take_scaling(free)?;
+        } else if quantised != [(4, DType::F32); 2] {
+            return None;
+        }
+        chain.take_addend(free);
+        chain.take_function(free);
+        Some(chain)
+    }
+
+    fn next(&self, x: OperandId, free: Free<'_>) -> Option<OperationId> {
+        self.graph.sole_use(x).filter(|&id| free(id))
+    }
+
+    /// The operation of this kind that alone reads `x` and keeps its type, with its other operand and its clamp.
+    fn binary(
+        &self,
+        x: OperandId,
+        kind: BinaryKind,
+        free: Free<'_>,
+    ) -> Option<(OperationId, OperandId, Clamp)> {
+        let (graph, id) = (self.graph, self.next(x, free)?);
+        let Op::Binary(Binary { kind: found, clamp }) = graph[id].op else { return None };
+        let other = *graph[id].inputs.iter().find(|&&other| other != x)?;
+        (found == kind && graph[graph[id].outputs[0]].ty == graph[x].ty).then_some((id, other, clamp))
+    }
+
+    fn join(&mut self, id: OperationId) {
+        self.members.push(id);
+        self.end = self.graph[id].outputs[0];
+    }
+
+    /// Integer sums that are cast, scaled, and perhaps shifted.
+    fn take_scaling(&mut self, free: Free<'_>) -> Option<()> {
+        let (graph, cast) = (self.graph, self.next(self.end, free)?);
+        let (real, channels) = (*graph[cast].outputs.first()?, *graph[self.end].ty.shape.last()?);
+        let by_channel = |x: OperandId| {
+            graph[x].ty.shape.last() == Some(&channels) && graph[x].ty.shape.count() == channels
+        };
+        let (multiply, factor, clamp) = self.binary(real, BinaryKind::Mul, free)?;
+        let is_cast = graph[cast].op == Op::Cast && graph[real].ty.dtype == DType::F32;
+        (is_cast && clamp == Clamp::NONE && (graph[factor].ty.shape.count() == 1 || by_channel(factor)))
+            .then_some(())?;
+        [cast, multiply].into_iter().for_each(|id| self.join(id));
+        let shift = self.binary(self.end, BinaryKind::Add, free).filter(|&(_, shift, _)| by_channel(shift));
+        if let Some((add, _, clamp)) = shift {
+            self.join(add);
+            self.epilogue.clamp = clamp;
+        }
+        self.epilogue.real = Some(Real {
+            factor: Value::of(graph, factor),
+            shift: shift.map(|(_, x, _)| Value::of(graph, x)),
+        });
+        Some(())
+    }
+
+    fn take_addend(&mut self, free: Free<'_>) -> Option<()> {
+        let (graph, (add, mut addend, clamp)) = (self.graph, self.binary(self.end, BinaryKind::Add, free)?);
+        (self.epilogue.clamp == Clamp::NONE && graph[addend].ty == graph[self.end].ty).then_some(())?;
+        let pad = graph.definition(addend).filter(|&id| free(id) && graph.sole_use(addend).is_some());
+        if let Some(pad) = pad.filter(|&id| self.epilogue.real.is_none() && appends_channels(graph, id)) {
+            self.members.push(pad);
+            addend = graph[pad].inputs[0];
+        }
+        self.join(add);
+        (self.epilogue.addend, self.epilogue.clamp) = (Some(Value::of(graph, addend)), clamp);
+        Some(())
+    }
+
+    fn take_function(&mut self, free: Free<'_>) -> Option<()> {
+        let id = self.next(self.end, free)?;
+        let Op::Unary(function) = self.graph[id].op else { return None };
+        match function {
+            Unary::Clamp(clamp) => self.epilogue.clamp = self.epilogue.clamp.then(clamp),
+            _ => self.epilogue.then = Some(function),
+        }
+        self.join(id);
+        Some(())
+    }
+}
+
+/// Whether the operation only adds zeros at the end of the last axis.
+fn appends_channels(graph: &Graph, id: OperationId) -> bool {
+    let (Op::Pad(PadMode::Constant), &[x, amounts]) = (&graph[id].op, &graph[id].inputs[..]) else {
+        return false;
     };
-    let Op::Binary(Binary { clamp, .. }) = add.op else { unreachable!("only an addition is claimed") };
-    let addend = add.inputs.iter().find(|&&x| x != first.outputs[0]).map(|&x| Value::of(graph, x));
-    selector.linear(&first.op, &inputs, &Value::of(graph, add.outputs[0]), Epilogue { addend, clamp })
+    let amounts =
+        graph[amounts].value.as_ref().and_then(|amounts| amounts.integers().ok()).unwrap_or_default();
+    let appends =
+        amounts.split_last().is_some_and(|(&last, rest)| last >= 0 && rest.iter().all(|&amount| amount == 0));
+    appends && graph[x].ty.shape.count() > 0
 }

@@ -38,7 +38,7 @@ impl Target {
         }
     }
 
-    /// The vectors across a full tile of a matrix product: six rows of them nearly fill the registers.
+    /// The most vectors across a tile of a matrix product: six rows of them nearly fill the registers.
     pub const fn tile_vectors(self) -> usize {
         match self {
             Self::Portable | Self::Avx2 => 2,

@@ -20,6 +20,7 @@
 // Tiles are indexed by constants, so that their loops unroll into registers.
 #![allow(clippy::needless_range_loop)]
 
+mod bytes;
 mod cast;
 mod conv;
 mod copy;
@@ -47,6 +48,7 @@ mod suppress;
 mod window;
 
 // Generated code names every kernel and parameter type from here.
+pub use bytes::*;
 pub use cast::*;
 pub use conv::*;
 pub use copy::*;

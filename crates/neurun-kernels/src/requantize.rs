@@ -1,84 +1,9 @@
-//! The way from 8-bit values to 32-bit sums and back, on vectors.
+//! The way from 32-bit sums to a convolution's output.
 
-use crate::Multiplier;
-use crate::simd::{Floats, Ints, MAX_LANES, Simd};
+use core::mem::MaybeUninit;
 
-/// How 8-bit elements are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct ByteInput {
-    /// `i8` if set, else `u8`.
-    pub signed: bool,
-    /// The stored value that means zero.
-    pub zero_point: i32,
-}
-
-impl ByteInput {
-    /// With the zero point of `image`, if `points` is not empty: it has one byte, or one for each image.
-    #[inline(always)]
-    pub(crate) fn for_image(self, points: &[u8], image: usize) -> Self {
-        points.get(image).or(points.first()).map_or(self, |&byte| Self { zero_point: byte.into(), ..self })
-    }
-
-    /// What makes a byte unsigned, by exclusive or, and keeps its order.
-    #[inline(always)]
-    pub(crate) fn flip(self) -> u8 {
-        if self.signed { 0x80 } else { 0 }
-    }
-
-    /// The zero point among flipped bytes.
-    #[inline(always)]
-    pub(crate) fn unsigned_zero(self) -> u8 {
-        self.zero_point as u8 ^ self.flip()
-    }
-
-    /// An element, less the zero point.
-    #[inline(always)]
-    pub fn centre(self, byte: u8) -> i32 {
-        i32::from(byte ^ self.flip()) - i32::from(self.unsigned_zero())
-    }
-
-    /// Loads elements, less the zero point.
-    #[inline(always)]
-    pub(crate) unsafe fn load<S: Simd>(self, s: S, from: *const u8, count: usize) -> S::I {
-        // SAFETY: the caller vouches for `count` bytes.
-        (unsafe { s.load_bytes(from, count) } ^ s.int(self.flip().into()))
-            - s.int(self.unsigned_zero().into())
-    }
-}
-
-/// How 8-bit elements are written. The bounds are stored values, so they tell the signedness too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[allow(missing_docs)]
-pub struct ByteOutput {
-    pub zero_point: i32,
-    pub min: i32,
-    pub max: i32,
-}
-
-impl ByteOutput {
-    /// Adds the zero point to two vectors, clamps and stores them. The second wins if the places are one.
-    #[inline(always)]
-    pub(crate) unsafe fn store_pair<S: Simd>(
-        self,
-        s: S,
-        into: [*mut u8; 2],
-        values: [S::I; 2],
-        count: usize,
-    ) {
-        let Self { zero_point, min, max } = self;
-        // SAFETY: the caller vouches for `count` bytes at each place.
-        unsafe { s.store_clamped(into, values, [min - zero_point, max - zero_point, zero_point], count) }
-    }
-
-    #[inline(always)]
-    pub(crate) unsafe fn store<S: Simd>(self, s: S, into: *mut u8, value: S::I, count: usize) {
-        let clamped = value.max(s.int(self.min - self.zero_point)).min(s.int(self.max - self.zero_point));
-        // SAFETY: the caller vouches for `count` bytes.
-        unsafe { s.store_bytes(into, clamped + s.int(self.zero_point), count) }
-    }
-}
+use crate::simd::{self, Floats, Ints, MAX_LANES, Simd};
+use crate::{Args, ByteOutput, Multiplier};
 
 /// How each channel's sum is brought to the output's scale, and what the table of scales then holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,17 +11,19 @@ impl ByteOutput {
 pub enum Rescale {
     /// By a [`Multiplier`]. The table holds all mantissas, then all exponents.
     FixedPoint,
-    /// The same in fewer steps, when the clamp drops all negative results and no exponent is above -2.
-    Rectified,
     /// By an `f64`, rounding half away from zero.
     HalfAway,
     /// By an `f32`, rounding half to even.
     HalfEven,
     /// Not at all: the output is the `i32` sums, and the table is empty.
     Sums,
+    /// The output is `f32`: the sum times the table's one factor or its channel's, plus that channel's shift, plus
+    /// an addend of the output's shape. It may be written over the addend.
+    #[allow(missing_docs)]
+    Real { per_channel: bool },
 }
 
-/// The last stage of a kernel with 8-bit output.
+/// The last stage of a convolution of 8-bit values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -105,105 +32,218 @@ pub struct Requantize {
     pub output: ByteOutput,
 }
 
-/// Sums for one vector of channels at several pixels, and where their bytes go.
+/// That stage with its buffers.
 #[derive(Clone, Copy)]
-pub(crate) struct Column<I> {
-    /// `pixels` vectors, `sum_stride` vectors apart.
-    pub(crate) sums: *const I,
-    pub(crate) sum_stride: usize,
-    pub(crate) pixels: usize,
-    /// The whole output, and the first pixel's position in it. Pixels are `channels` apart.
-    pub(crate) y: *mut u8,
-    pub(crate) start: usize,
-    pub(crate) channel: usize,
+pub(crate) struct Ending {
+    requantize: Requantize,
+    scales: *const i32,
+    shifts: Option<*const f32>,
+    addend: Option<*const f32>,
+    y: *mut u8,
     pub(crate) channels: usize,
-    pub(crate) count: usize,
 }
 
-impl Requantize {
-    /// Rescales and stores a column. `scales` is the table for all its `channels`.
+/// The multipliers of one vector of channels.
+#[derive(Clone, Copy)]
+pub(crate) struct Scale<S: Simd> {
+    /// Whether they are fixed-point factors below a quarter, as nearly all are.
+    is_usual: bool,
+    /// Whether they also suit [`Simd::rescale`]. Those of a channel that training has switched off may not.
+    is_quick: bool,
+    prepared: [S::I; 4],
+}
+
+impl Ending {
     #[inline(always)]
-    pub(crate) unsafe fn finish<S: Simd>(self, s: S, scales: *const u8, column: Column<S::I>) {
-        let Column { channel, channels, count, .. } = column;
+    pub(crate) fn new(args: &Args<'_>, requantize: &Requantize, channels: usize) -> Self {
+        let (scales, shifts, addend) = (args.input(3), args.optional(5), args.optional(6));
+        Self { requantize: *requantize, scales, shifts, addend, y: args.output(0), channels }
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn scale<S: Simd>(&self, s: S, channel: usize, count: usize) -> Scale<S> {
+        if self.requantize.rescale != Rescale::FixedPoint {
+            return Scale { is_usual: false, is_quick: false, prepared: [s.int(0); 4] };
+        }
         // SAFETY: the table has an entry for each of the `count` channels from `channel` on.
-        unsafe {
-            let field = |n: usize| scales.cast::<i32>().add(n * channels + channel);
-            match self.rescale {
-                Rescale::Sums => {
-                    for pixel in 0..column.pixels {
-                        let into = column.y.cast::<i32>().add(column.start + pixel * channels + channel);
-                        s.store_ints(into, *column.sums.add(pixel * column.sum_stride), count);
+        let (mantissa, exponent) = unsafe {
+            (
+                s.load_ints(self.scales.add(channel), count),
+                s.load_ints(self.scales.add(self.channels + channel), count),
+            )
+        };
+        // A mantissa of zero, as in a lane past the last channel, may have any shift.
+        let shift = (((mantissa - s.int(1)) >> s.int(31)) & s.int(2)) - exponent;
+        let is_quick = S::MAX_QUICK_SHIFT == 31 || !(s.int(S::MAX_QUICK_SHIFT) - shift).any_negative();
+        let prepared = if is_quick {
+            s.prepare_rescale(mantissa, shift)
+        } else {
+            simd::prepare_rescale(s, mantissa, shift)
+        };
+        Scale { is_usual: !(shift - s.int(2)).any_negative(), is_quick, prepared }
+    }
+
+    /// Writes a tile of sums. Each range is its first pixel or channel in the whole output, and a count.
+    #[inline(always)]
+    pub(crate) unsafe fn finish<S: Simd, const R: usize, const V: usize>(
+        &self,
+        s: S,
+        mut sums: [[S::I; V]; R],
+        scales: [&Scale<S>; V],
+        pixels: [usize; 2],
+        channels: [usize; 2],
+    ) {
+        let (output, mut usual) = (self.requantize.output, true);
+        for v in 0..V {
+            usual &= scales[v].is_usual;
+        }
+        if !usual {
+            // Copies are passed, or the originals would have to live in memory throughout.
+            let (ending, mut copy) = (*self, MaybeUninit::<[[S::I; V]; R]>::uninit());
+            let copy = copy.as_mut_ptr().cast::<S::I>();
+            // SAFETY: the copy is written before it is read, and the caller's promise is passed on.
+            unsafe {
+                for r in 0..R {
+                    for v in 0..V {
+                        copy.add(r * V + v).write(sums[r][v]);
                     }
                 }
-                Rescale::FixedPoint => {
-                    let scale =
-                        VectorMultiplier::new(s, s.load_ints(field(0), count), s.load_ints(field(1), count));
-                    self.store(
-                        s,
-                        column,
-                        #[inline(always)]
-                        |sum| scale.apply(sum),
-                    );
-                }
-                Rescale::Rectified => {
-                    let mantissa = s.load_ints(field(0), count);
-                    let shift = s.int(-1) - s.load_ints(field(1), count);
-                    let half = (s.int(1) << shift) >> s.int(1);
-                    self.store(
-                        s,
-                        column,
-                        #[inline(always)]
-                        |sum| (sum.mul_q32(mantissa) + half) >> shift,
-                    );
-                }
-                Rescale::HalfAway => {
-                    let mut factors = [0.0; MAX_LANES];
-                    for half in 0..2 {
-                        let (start, lanes) =
-                            (half * S::LANES / 2, (2 * count).saturating_sub(half * S::LANES));
-                        let bits =
-                            s.load_ints(scales.cast::<f64>().wrapping_add(channel + start).cast(), lanes);
-                        s.store_ints(factors.as_mut_ptr().add(start).cast(), bits, S::LANES);
+                return ending.finish_any(s, copy, V, pixels, channels);
+            }
+        }
+        for v in 0..V {
+            macro_rules! rescale {
+                (|$x:ident| $y:expr) => {
+                    for r in 0..R {
+                        let $x = sums[r][v];
+                        sums[r][v] = $y;
                     }
-                    self.store(
-                        s,
-                        column,
-                        #[inline(always)]
-                        |sum| scale_half_away(s, sum, &factors),
-                    );
-                }
-                Rescale::HalfEven => {
-                    let (factor, bound) = (s.load(field(0).cast(), count), 1024.0);
-                    self.store(
-                        s,
-                        column,
-                        #[inline(always)]
-                        |sum| (sum.to_floats() * factor).clamp(s.float(-bound), s.float(bound)).round(),
-                    );
+                };
+            }
+            let Scale { is_quick, prepared, .. } = scales[v];
+            if S::MAX_QUICK_SHIFT < 31 && !is_quick {
+                rescale!(|x| simd::rescale::<S, true>(s, x, prepared));
+            } else if output.min < output.zero_point {
+                rescale!(|x| s.rescale::<true>(x, prepared));
+            } else {
+                rescale!(|x| s.rescale::<false>(x, prepared));
+            }
+        }
+
+        // Four vectors make one of bytes, so a narrow tile has several pixels in it.
+        let (each, y) =
+            (if V == 3 { 4 } else { V }, self.y.wrapping_add(pixels[0] * self.channels + channels[0]));
+        for group in 0..R.div_ceil(4 / each) {
+            let (first, mut values) = (group * (4 / each), [sums[0][0]; 4]);
+            for n in 0..4 {
+                values[n] = sums[(first + n / each).min(R - 1)][(n % each).min(V - 1)];
+            }
+            let bytes = s.narrow(values, output);
+            for part in 0..4 / each {
+                if first + part < pixels[1].min(R) {
+                    let into = y.wrapping_add((first + part) * self.channels);
+                    // SAFETY: the tile lies in the output.
+                    unsafe {
+                        match each {
+                            1 => s.store_packed::<4>(into, bytes, part, channels[1]),
+                            2 => s.store_packed::<2>(into, bytes, part, channels[1]),
+                            _ => s.store_packed::<1>(into, bytes, part, channels[1]),
+                        }
+                    }
                 }
             }
         }
     }
 
+    /// The same for every rescaling, from sums in memory that have `vectors` for each pixel.
     #[inline(always)]
-    unsafe fn store<S: Simd>(self, s: S, column: Column<S::I>, rescale: impl Fn(S::I) -> S::I) {
-        let Column { sums, sum_stride, pixels, y, start, channel, channels, count } = column;
-        let into = y.wrapping_add(start);
-        // SAFETY: the column describes valid memory.
-        unsafe {
-            let mut pixel = 0;
-            while pixel + 2 <= pixels {
-                let values =
-                    [rescale(*sums.add(pixel * sum_stride)), rescale(*sums.add((pixel + 1) * sum_stride))];
-                let first = into.add(pixel * channels + channel);
-                self.output.store_pair(s, [first, first.add(channels)], values, count);
-                pixel += 2;
-            }
-            if pixel < pixels {
-                let value = rescale(*sums.add(pixel * sum_stride));
-                self.output.store(s, into.add(pixel * channels + channel), value, count);
-            }
-        }
+    unsafe fn finish_any<S: Simd>(
+        &self,
+        s: S,
+        sums: *const S::I,
+        vectors: usize,
+        [pixel, pixels]: [usize; 2],
+        [first, filters]: [usize; 2],
+    ) {
+        // SAFETY: the tables have an entry for each channel, and the tile lies in the output.
+        s.enable(
+            #[inline(always)]
+            move || unsafe {
+                let Self { requantize: Requantize { rescale, output }, scales, shifts, addend, y, channels } =
+                    *self;
+                for v in 0..vectors {
+                    let (channel, count) = (first + v * S::LANES, (filters - v * S::LANES).min(S::LANES));
+                    macro_rules! each {
+                        (|$at:ident, $sums:ident| $write:expr) => {
+                            for r in 0..pixels {
+                                let ($at, $sums) =
+                                    ((pixel + r) * channels + channel, *sums.add(r * vectors + v));
+                                $write;
+                            }
+                        };
+                    }
+                    match rescale {
+                        Rescale::Sums => each!(|at, sums| s.store_ints(y.cast::<i32>().add(at), sums, count)),
+                        Rescale::FixedPoint => {
+                            let (mantissa, exponent) = (
+                                s.load_ints(scales.add(channel), count),
+                                s.load_ints(scales.add(channels + channel), count),
+                            );
+                            let scale = VectorMultiplier::new(s, mantissa, exponent);
+                            each!(|at, sums| output.store(s, y.add(at), scale.apply(sums), count));
+                        }
+                        Rescale::HalfAway => {
+                            let mut factors = [0.0; MAX_LANES];
+                            for start in [0, S::LANES / 2] {
+                                let bits = s.load_ints(
+                                    scales.wrapping_add(2 * (channel + start)),
+                                    2 * count.saturating_sub(start),
+                                );
+                                s.store_ints(factors.as_mut_ptr().add(start).cast(), bits, S::LANES);
+                            }
+                            each!(|at, sums| output.store(
+                                s,
+                                y.add(at),
+                                scale_half_away(s, sums, &factors),
+                                count
+                            ));
+                        }
+                        Rescale::HalfEven => {
+                            let (factor, low, high) = (
+                                s.load(scales.add(channel).cast(), count),
+                                s.float(-1024.0),
+                                s.float(1024.0),
+                            );
+                            each!(|at, sums| output.store(
+                                s,
+                                y.add(at),
+                                (sums.to_floats() * factor).clamp(low, high).round(),
+                                count
+                            ));
+                        }
+                        Rescale::Real { per_channel } => {
+                            let factor = if per_channel {
+                                s.load_ints(scales.add(channel), count)
+                            } else {
+                                s.int(*scales)
+                            }
+                            .as_floats();
+                            let mut shift = s.float(-0.0);
+                            if let Some(shifts) = shifts {
+                                shift = s.load(shifts.add(channel), count);
+                            }
+                            each!(|at, sums| {
+                                let mut real = sums.to_floats() * factor + shift;
+                                if let Some(addend) = addend {
+                                    real = real + s.load(addend.add(at), count);
+                                }
+                                s.store(y.cast::<f32>().add(at), real, count);
+                            });
+                        }
+                    }
+                }
+            },
+        );
     }
 }
 

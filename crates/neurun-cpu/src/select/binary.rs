@@ -10,7 +10,7 @@ use super::convert::{number, widened};
 use super::nest::nest;
 use super::quant::multiplier;
 use super::value::no_kernel;
-use super::{Result, Selector, Value};
+use super::{Result, Selector, Value, sum};
 
 /// The kernels' name for a function whose result has its operands' type, if it is defined for that.
 pub(super) fn arithmetic(kind: BinaryKind, dtype: DType) -> Result<Arithmetic> {
@@ -92,15 +92,19 @@ impl Selector<'_> {
             let factor = common / (f64::from(1 << IntegerBinary::SUM_SHIFT) * f64::from(result));
             (IntegerArithmetic::Sum { a, b, subtract: kind == BinaryKind::Sub }, factor)
         };
-        let kernel = IntegerBinary {
+        let mut kernel = IntegerBinary {
             nest: broadcast(a, b, y)?,
-            tasks: self.vector_tasks(y.count(), 16),
+            tasks: self.vector_tasks(y.count(), 4),
             a: a.byte_input()?,
             b: b.byte_input()?,
             arithmetic,
             multiplier: multiplier(factor)?,
             output: y.byte_output(clamp)?,
         };
+        // The search takes as long as adding a few million pairs.
+        if y.count() >= 1024 && !self.is_trial() {
+            kernel.arithmetic = sum::linear(&kernel).unwrap_or(arithmetic);
+        }
         self.push(kernel, &[a, b], &[y])?.in_place(whole(a, b, y));
         Ok(())
     }

@@ -4,12 +4,11 @@
 //! goes inside [`Selector::ahead`], which does the work once if they are constant.
 
 mod binary;
-mod conv;
 mod convert;
 mod index;
+mod linear;
 mod litert;
 mod lookup;
-mod matmul;
 mod movement;
 mod nest;
 mod normalize;
@@ -19,17 +18,16 @@ mod quant;
 mod rank;
 mod reduce;
 mod resize;
-mod restate;
 mod selector;
 mod softmax;
-mod tiling;
+mod sum;
 mod unary;
 mod value;
 
 use neurun_core::Cause;
 use nncc_core::Op;
 
-pub(crate) use self::conv::Epilogue;
+pub(crate) use self::linear::{Epilogue, Real};
 pub(crate) use self::selector::Selector;
 pub(crate) use self::value::Value;
 

@@ -1,12 +1,15 @@
 //! Operators that move elements without computing.
 
-use neurun_kernels::StridedCopy;
+use neurun_kernels::{List, Loop, StridedCopy};
 use nncc_core::op::{Indexing, PadMode};
 use nncc_core::{Op, Shape, View};
 
 use super::nest::nest;
 use super::value::no_kernel;
 use super::{Result, Selector, Value};
+
+/// A loop over fewer elements than this spends its time on starting.
+const SHORT_ROW: usize = 16;
 
 impl Selector<'_> {
     /// Copies what one view picks to where another points. They have the same lengths.
@@ -17,11 +20,23 @@ impl Selector<'_> {
         if from.count() == 0 {
             return Ok(());
         }
-        let (nest, element_bytes) = (nest(&from.dims, &from.strides, &into.strides), y.dtype().size());
-        let in_runs = nest.last().is_some_and(|inner| inner.a.abs() <= 1 && inner.b == 1);
+        let (mut levels, element_bytes) =
+            (nest(&from.dims, &from.strides, &into.strides).to_vec(), y.dtype().size());
+        let mut row = levels.pop().expect("a nest has a level");
+        let in_runs = (row.a, row.b) == (1, 1) || (row.a, row.b) == (0, 1) && row.len >= SHORT_ROW;
+        // In a transposition the two innermost loops are those along which either side is contiguous.
+        if let Some(near) = (0..levels.len()).rev().min_by_key(|&n| levels[n].a.abs()).filter(|_| !in_runs) {
+            let mut other = levels.remove(near);
+            if row.len < SHORT_ROW && other.len > row.len {
+                std::mem::swap(&mut row, &mut other);
+            }
+            levels.push(other);
+        }
+        let nest = List::of(if levels.is_empty() { &[Loop { len: 1, a: 0, b: 0 }] } else { &levels });
         let tasks = self.tasks(if in_runs { from.count() * element_bytes / 32 } else { from.count() });
+        let tasks = tasks.min(if in_runs { nest.count() } else { nest.count().div_ceil(SHORT_ROW) });
         self.push(
-            StridedCopy { nest, tasks, element_bytes, from: from.offset, into: into.offset },
+            StridedCopy { nest, row, tasks, element_bytes, from: from.offset, into: into.offset },
             &[x],
             &[y],
         )?;

@@ -4,7 +4,7 @@ use neurun_kernels::{Axis, FloatPool, IntegerPool, MAX_AVERAGE_TAPS, Pooling, Wi
 use nncc_core::op::{self, Clamp, FeatureLayout, Padding, Pool, PoolKind, WindowAxis};
 use nncc_core::{DType, Op};
 
-use super::conv::axis;
+use super::linear::axis;
 use super::value::no_kernel;
 use super::{Result, Selector, Value, quant};
 

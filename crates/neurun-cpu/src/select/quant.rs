@@ -46,12 +46,9 @@ impl Scales {
         let multipliers = factors.iter().map(|&factor| multiplier(factor)).collect::<Result<Vec<_>>>()?;
         let (rescale, table) = match self.rounding {
             Rounding::FixedPoint => {
-                let rectified =
-                    output.min >= output.zero_point && multipliers.iter().all(|m| m.exponent <= -2);
                 let table =
                     multipliers.iter().map(|m| m.mantissa).chain(multipliers.iter().map(|m| m.exponent));
-                let rescale = if rectified { Rescale::Rectified } else { Rescale::FixedPoint };
-                (rescale, Value::table(&table.collect::<Vec<_>>())?)
+                (Rescale::FixedPoint, Value::table(&table.collect::<Vec<_>>())?)
             }
             Rounding::HalfAway => (Rescale::HalfAway, Value::table(&factors)?),
             Rounding::HalfEven => (

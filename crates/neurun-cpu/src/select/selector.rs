@@ -53,10 +53,9 @@ impl Draft {
         self.reusable.extend(inputs);
     }
 
-    /// Says that each element of `y` is a sum of `terms` products.
-    pub(super) fn sums(&mut self, y: &Value, terms: usize) -> &mut Self {
-        self.call.work =
-            Some(Work { macs: y.count() as u64 * terms as u64, integer: y.dtype() != DType::F32 });
+    /// Records its arithmetic, for profiles.
+    pub(super) fn does(&mut self, work: Work) -> &mut Self {
+        self.call.work = Some(work);
         self
     }
 }
@@ -99,6 +98,16 @@ impl<'a> Selector<'a> {
             few if few < threads => few,
             many => many - many % threads,
         }
+    }
+
+    /// How many threads work of about this many cycles keeps busy.
+    pub(super) fn threads_for(&self, cycles: usize) -> usize {
+        self.tasks(cycles).min(self.cpu.threads)
+    }
+
+    /// Whether the calls will be dropped, so that it is not worth searching for better ones.
+    pub(super) fn is_trial(&self) -> bool {
+        self.mode == Mode::Trial
     }
 
     /// As [`tasks`](Self::tasks), for work that takes `cycles` for each vector of `count` elements.

@@ -41,6 +41,10 @@ impl Value {
         Self::table::<u8>(&[])
     }
 
+    pub(super) fn optional(value: &Option<Self>) -> Result<Self> {
+        value.clone().map_or_else(Self::absent, Ok)
+    }
+
     /// The scalar of this type that is nearest to `value`.
     pub(super) fn number(dtype: DType, value: f64) -> Result<Self> {
         let scalar = match dtype {

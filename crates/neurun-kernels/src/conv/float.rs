@@ -1,14 +1,24 @@
 //! Convolution in f32.
 
-use super::tile::{Panel, Product, Tile};
+use super::tile::{Panel, Product};
 use super::{Band, ConvShape};
 use crate::isa::vectorised_kernel;
 use crate::simd::{Floats, Simd};
-use crate::{Args, Window};
+use crate::{Args, Function, Window};
 
-/// `(x, packed filters, [bias], [addend]) -> y`, where `y = clamp(conv(x) + bias + addend)`.
-///
-/// The addend has the output's shape, and `y` may be written over it.
+/// What becomes of a float convolution's sums: `then(clamp(sum + bias + addend))`.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct FloatEnding {
+    /// The channels of the addend, which counts as zero in the rest of the output's.
+    pub addend_channels: usize,
+    pub min: f32,
+    pub max: f32,
+    pub then: Option<Function>,
+}
+
+/// `(x, packed filters, [bias], [addend]) -> y`, which may be written over an addend of its size.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -16,8 +26,7 @@ pub struct FloatConv {
     pub shape: ConvShape,
     /// As [`ConvShape::tasks`] gives it.
     pub tasks: usize,
-    pub min: f32,
-    pub max: f32,
+    pub ending: FloatEnding,
 }
 
 vectorised_kernel!(
@@ -37,19 +46,25 @@ impl FloatConv {
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
         let (task, x) = (self.shape.task(task), args.input::<f32>(0));
         let Window { rows, columns, channels, .. } = self.shape.window;
-        let product = FloatProduct {
-            bias: args.optional(2),
-            addend: args.optional(3),
-            y: args.output(0),
-            channels: self.shape.filters.groups * self.shape.filters.filters,
-            bounds: [self.min, self.max],
-        };
+        let whole =
+            FloatProduct::new(args, &self.ending, self.shape.filters.groups * self.shape.filters.filters);
         // SAFETY: the buffers have the sizes that the shape implies.
         unsafe {
             let band = if self.is_staged() {
-                self.shape.stage(&task, (x, args.scratch()), 0.0, |from, into: *mut f32, len| {
-                    into.copy_from_nonoverlapping(from, len);
-                })
+                self.shape.stage(
+                    s,
+                    &task,
+                    (x, args.scratch()),
+                    s.int(0),
+                    #[inline(always)]
+                    |from, into: *mut f32, len| {
+                        s.for_vectors(
+                            len,
+                            #[inline(always)]
+                            |at, count| s.store(into.add(at), s.load(from.add(at), count), count),
+                        );
+                    },
+                )
             } else {
                 let pitch = columns.input * channels;
                 Band {
@@ -57,38 +72,96 @@ impl FloatConv {
                     pitch,
                 }
             };
-            self.shape.multiply(s, &product, &task, band, args.input(1));
+            self.shape.for_blocks(
+                &task,
+                band,
+                args.input(1),
+                #[inline(always)]
+                |block, pixel, panel, _| {
+                    let product = whole.at(pixel);
+                    let next = block.multiply(s, &product, panel);
+                    if let Some(function) = self.ending.then {
+                        let y = product.y.add(panel.filter);
+                        function.map(s, y, y, [block.pixels, panel.filters, product.channels]);
+                    }
+                    next
+                },
+            );
         }
     }
 }
 
-struct FloatProduct {
-    bias: Option<*const f32>,
-    addend: Option<*const f32>,
-    y: *mut f32,
-    channels: usize,
-    bounds: [f32; 2],
+/// The pointers are for a block's first pixel.
+#[derive(Clone, Copy)]
+pub(super) struct FloatProduct {
+    pub(super) bias: Option<*const f32>,
+    pub(super) addend: *const f32,
+    pub(super) addend_channels: usize,
+    pub(super) y: *mut f32,
+    pub(super) channels: usize,
+    pub(super) bounds: [f32; 2],
+}
+
+impl FloatProduct {
+    #[inline(always)]
+    pub(super) fn new(args: &Args<'_>, ending: &FloatEnding, channels: usize) -> Self {
+        let FloatEnding { addend_channels, min, max, .. } = *ending;
+        let addend = args.optional(3).unwrap_or_default();
+        Self {
+            bias: args.optional(2),
+            addend,
+            addend_channels,
+            y: args.output(0),
+            channels,
+            bounds: [min, max],
+        }
+    }
+
+    /// The same from a later pixel on.
+    #[inline(always)]
+    pub(super) fn at(self, pixel: usize) -> Self {
+        Self {
+            addend: self.addend.wrapping_add(pixel * self.addend_channels),
+            y: self.y.wrapping_add(pixel * self.channels),
+            ..self
+        }
+    }
+
+    /// Adds the addend to the sums of `count` channels of the first pixel, clamps and stores them.
+    #[inline(always)]
+    pub(super) unsafe fn store<S: Simd>(&self, s: S, mut sums: S::F, channel: usize, count: usize) {
+        // SAFETY: the caller vouches for the channels, and the addend is read only as far as it goes.
+        unsafe {
+            if channel < self.addend_channels {
+                sums = sums + s.load(self.addend.add(channel), count.min(self.addend_channels - channel));
+            }
+            s.store(self.y.add(channel), sums.clamp(s.float(self.bounds[0]), s.float(self.bounds[1])), count);
+        }
+    }
 }
 
 impl<S: Simd> Product<S> for FloatProduct {
     type Input = f32;
     type Vector = S::F;
-    type Rows = ();
+    /// The bias.
+    type Filters = S::F;
 
     const DEPTH: usize = 1;
     const STEP_BYTES: usize = S::LANES * size_of::<f32>();
     const HEADER_BYTES: usize = 0;
 
     #[inline(always)]
-    unsafe fn rows(&self, _: S, _: &Tile<f32>) {}
-
-    #[inline(always)]
-    unsafe fn start(&self, s: S, _: *const u8, filter: usize, count: usize) -> S::F {
+    unsafe fn prepare(&self, s: S, _: *const u8, filter: usize, count: usize) -> S::F {
         match self.bias {
             // SAFETY: there is a bias for each filter.
             Some(bias) => unsafe { s.load(bias.add(filter), count) },
             None => s.float(0.0),
         }
+    }
+
+    #[inline(always)]
+    fn start(bias: &S::F) -> S::F {
+        *bias
     }
 
     #[inline(always)]
@@ -112,47 +185,33 @@ impl<S: Simd> Product<S> for FloatProduct {
     unsafe fn finish<const R: usize, const V: usize>(
         &self,
         s: S,
-        sums: [[S::F; V]; R],
-        tile: &Tile<f32>,
-        _: &(),
+        mut sums: [[S::F; V]; R],
+        _: &[S::F; V],
         panel: Panel,
+        pixel: usize,
+        pixels: usize,
     ) {
-        let start = tile.pixel * self.channels + panel.filter;
+        let Self { addend, addend_channels, y, channels, bounds: [min, max], .. } = self.at(pixel);
         // SAFETY: only the tile's own pixels and the panel's own filters are touched.
         unsafe {
-            if tile.pixels == R && panel.filters == V * S::LANES {
-                for r in 0..R {
-                    for v in 0..V {
-                        self.store(s, sums[r][v], start + r * self.channels + v * S::LANES, S::LANES);
-                    }
-                }
-            } else {
-                // A copy is indexed, or the sums would have to live in memory throughout.
-                let sums = core::hint::black_box(sums);
-                for r in 0..tile.pixels.min(R) {
-                    for v in 0..V {
-                        self.store(
-                            s,
-                            sums[r][v],
-                            start + r * self.channels + v * S::LANES,
-                            panel.lanes::<S, V>(v),
-                        );
+            for v in 0..V {
+                let channel = panel.filter + v * S::LANES;
+                if channel < addend_channels {
+                    let count = panel.lanes::<S, V>(v).min(addend_channels - channel);
+                    for r in 0..R {
+                        sums[r][v] = sums[r][v]
+                            + s.load(addend.add(r.min(pixels - 1) * addend_channels + channel), count);
                     }
                 }
             }
-        }
-    }
-}
-
-impl FloatProduct {
-    #[inline(always)]
-    unsafe fn store<S: Simd>(&self, s: S, mut sum: S::F, at: usize, count: usize) {
-        // SAFETY: the caller vouches for `count` elements at this position of the output.
-        unsafe {
-            if let Some(addend) = self.addend {
-                sum = sum + s.load(addend.add(at), count);
+            for r in 0..R {
+                if r < pixels {
+                    for v in 0..V {
+                        let into = y.add(r * channels + panel.filter + v * S::LANES);
+                        s.store(into, sums[r][v].clamp(s.float(min), s.float(max)), panel.lanes::<S, V>(v));
+                    }
+                }
             }
-            s.store(self.y.add(at), sum.clamp(s.float(self.bounds[0]), s.float(self.bounds[1])), count);
         }
     }
 }

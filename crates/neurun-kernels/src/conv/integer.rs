@@ -4,18 +4,20 @@
 //! `sum((u - z) * (w - v)) = sum(u * w) - v * sum(u) - z * sum(w - v)`. Packing works out the last sum, and the
 //! middle one is needed only where some `v` is not zero.
 
+use core::marker::PhantomData;
 use core::slice;
 
-use super::tile::{Panel, Product, TILE_ROWS, Tile};
+use super::tile::{Block, Panel, Product};
 use super::{ConvShape, Packing};
 use crate::isa::vectorised_kernel;
-use crate::requantize::Column;
+use crate::requantize::{Ending, Scale};
 use crate::simd::{Ints, Simd};
-use crate::{Args, ByteInput, Requantize};
+use crate::{Args, ByteInput, Function, Requantize};
 
-/// `(x, packed filters, bias, scales, [zero points]) -> y`. The int32 bias may be empty.
+/// `(x, packed filters, bias, scales, [zero points], [shifts], [addend]) -> y`. The int32 bias may be empty.
 ///
-/// The zero points, one byte for all images or for each, take the place of the input's own.
+/// The zero points, one byte for all images or for each, take the place of the input's own. The last two inputs
+/// and `then` are for [`Rescale::Real`](crate::Rescale::Real).
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -25,16 +27,25 @@ pub struct IntegerConv {
     pub tasks: usize,
     pub input: ByteInput,
     pub requantize: Requantize,
+    pub then: Option<Function>,
 }
 
 vectorised_kernel!(
     IntegerConv,
     fn scratch_bytes(&self) -> usize {
-        self.shape.staged_elements().saturating_mul(4 / self.shape.filters.target.dot_depth())
+        let band = self.shape.staged_elements().saturating_mul(4 / self.shape.filters.target.dot_depth());
+        band.saturating_add(self.totals_bytes())
     }
 );
 
 impl IntegerConv {
+    /// The scratch starts with `sum(u)` for each pixel of a block, where that is needed.
+    #[inline(always)]
+    fn totals_bytes(&self) -> usize {
+        let offset = self.shape.filters.packing == Packing::OffsetBytes;
+        if offset { (self.shape.block_pixels * size_of::<i32>()).next_multiple_of(64) } else { 0 }
+    }
+
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
         // SAFETY: the caller's promise is passed on.
@@ -50,112 +61,143 @@ impl IntegerConv {
     }
 
     #[inline(always)]
-    unsafe fn staged_as<S: Simd, T: Staged, const HALVES: bool>(&self, s: S, args: &Args<'_>, task: usize) {
-        let (task, flip) = (self.shape.task(task), self.input.flip());
-        let product = IntegerProduct::<T, HALVES> {
-            // SAFETY: no output overlaps an input.
-            zero: self.input.for_image(unsafe { args.bytes(4) }, task.image).unsigned_zero().into(),
-            offset_filters: self.shape.filters.packing == Packing::OffsetBytes,
-            bias: args.optional(2),
-            scales: args.input(3),
-            y: args.output(0),
-            channels: self.shape.filters.groups * self.shape.filters.filters,
-            requantize: self.requantize,
-        };
+    unsafe fn staged_as<S: Simd, T: Copy + From<u8>, const HALVES: bool>(
+        &self,
+        s: S,
+        args: &Args<'_>,
+        task: usize,
+    ) {
+        let (task, flip, filters) = (self.shape.task(task), self.input.flip(), self.shape.filters);
         // SAFETY: the buffers have the sizes that the shape implies.
         unsafe {
+            let zero = self.input.for_image(args.bytes(4), task.image).unsigned_zero().into();
+            let totals = (size_of::<T>() == 1 && filters.packing == Packing::OffsetBytes)
+                .then(|| args.scratch::<i32>());
+            let ending = Ending::new(args, &self.requantize, filters.groups * filters.filters);
+            let into = args.scratch::<T>().byte_add(self.totals_bytes());
             let band = self.shape.stage(
+                s,
                 &task,
-                (args.input(0), args.scratch()),
-                product.zero,
+                (args.input(0), into),
+                s.parts(zero),
                 #[inline(always)]
-                |from, into, len| {
-                    widen(slice::from_raw_parts(from, len), slice::from_raw_parts_mut(into, len), flip);
+                |from: *const u8, into, len| {
+                    if size_of::<T>() == 1 {
+                        s.for_packed(
+                            len,
+                            #[inline(always)]
+                            |at, count| {
+                                s.store_packed::<1>(
+                                    into.add(at).cast(),
+                                    s.load_packed(from.add(at), count) ^ s.parts(flip.into()),
+                                    0,
+                                    count,
+                                );
+                            },
+                        );
+                    } else {
+                        for (staged, &byte) in slice::from_raw_parts_mut(into, len)
+                            .iter_mut()
+                            .zip(slice::from_raw_parts(from, len))
+                        {
+                            *staged = (byte ^ flip).into();
+                        }
+                    }
                 },
             );
-            self.shape.multiply(s, &product, &task, band, args.input(1));
+            self.shape.for_blocks(
+                &task,
+                band,
+                args.input(1),
+                #[inline(always)]
+                |block, pixel, panel, is_new| {
+                    if let Some(totals) = totals.filter(|_| is_new) {
+                        sum_pixels(s, *block, totals);
+                    }
+                    let product = IntegerProduct::<T, HALVES> {
+                        zero,
+                        totals,
+                        bias: args.optional(2),
+                        ending: &ending,
+                        pixel,
+                        staged: PhantomData,
+                    };
+                    let next = block.multiply(s, &product, panel);
+                    if let Some(function) = self.then {
+                        let y = args.output::<f32>(0).add(pixel * ending.channels + panel.filter);
+                        function.map(s, y, y, [block.pixels, panel.filters, ending.channels]);
+                    }
+                    next
+                },
+            );
         }
     }
 }
 
-/// An element of the band: four or two of them fill a lane.
-trait Staged: Copy + From<u8> + Into<i32> {}
-impl Staged for u8 {}
-impl Staged for i16 {}
-
+/// Writes the sum of each pixel's bytes.
 #[inline(always)]
-fn widen<T: Staged>(from: &[u8], into: &mut [T], flip: u8) {
-    for (staged, &byte) in into.iter_mut().zip(from) {
-        *staged = (byte ^ flip).into();
+unsafe fn sum_pixels<S: Simd, T: Copy>(s: S, mut block: Block<T>, totals: *mut i32) {
+    for pixel in 0..block.pixels {
+        let (first, mut sums) = (block.advance().cast::<u8>(), s.int(0));
+        // SAFETY: the band holds every segment of every pixel, and there is a total for each.
+        unsafe {
+            for row in 0..block.segments[0] {
+                for column in 0..block.segments[1] {
+                    let segment = first.add(row * block.segment_steps[0] + column * block.segment_steps[1]);
+                    s.for_packed(
+                        block.segment_len,
+                        #[inline(always)]
+                        |at, count| sums = sums.dot(s.load_packed(segment.add(at), count), s.parts(1)),
+                    );
+                }
+            }
+            *totals.add(pixel) = sums.total();
+        }
     }
 }
 
-struct IntegerProduct<T, const HALVES: bool> {
-    zero: T,
-    offset_filters: bool,
+/// For a band of `T`, of which four or two fill a lane.
+#[derive(Clone, Copy)]
+struct IntegerProduct<'a, T, const HALVES: bool> {
+    zero: i32,
+    totals: Option<*mut i32>,
     bias: Option<*const i32>,
-    scales: *const u8,
-    y: *mut u8,
-    channels: usize,
-    requantize: Requantize,
+    ending: &'a Ending,
+    /// The block's first pixel.
+    pixel: usize,
+    staged: PhantomData<T>,
 }
 
-impl<S: Simd, T: Staged, const HALVES: bool> Product<S> for IntegerProduct<T, HALVES> {
+#[derive(Clone, Copy)]
+struct Filters<S: Simd> {
+    start: S::I,
+    scale: Scale<S>,
+}
+
+impl<S: Simd, T: Copy, const HALVES: bool> Product<S> for IntegerProduct<'_, T, HALVES> {
     type Input = T;
     type Vector = S::I;
-    /// The sum of each pixel's activations, where filters have zero points.
-    type Rows = [i32; TILE_ROWS];
+    type Filters = Filters<S>;
 
     const DEPTH: usize = S::TARGET.dot_depth();
     const STEP_BYTES: usize = S::LANES * if HALVES { 4 } else { S::TARGET.dot_depth() };
     const HEADER_BYTES: usize = 2 * S::LANES * size_of::<i32>();
 
     #[inline(always)]
-    unsafe fn rows(&self, s: S, tile: &Tile<T>) -> [i32; TILE_ROWS] {
-        let mut totals = [0i32; TILE_ROWS];
-        if HALVES || !self.offset_filters {
-            return totals;
-        }
-        let depth = S::TARGET.dot_depth();
-        let (ones, lanes) =
-            (s.int(if depth == 4 { 0x0101_0101 } else { 0x0001_0001 }), tile.segment_len / depth);
-        for r in 0..tile.pixels {
-            let mut sum = s.int(0);
-            for row in 0..tile.segments[0] {
-                for column in 0..tile.segments[1] {
-                    // SAFETY: the band holds every segment of every pixel.
-                    unsafe {
-                        let segment = tile.inputs[r].add(row * tile.row_step + column * tile.column_step);
-                        s.for_vectors(
-                            lanes,
-                            #[inline(always)]
-                            |lane, count| {
-                                sum = sum.dot(s.load_ints(segment.cast::<i32>().add(lane), count), ones);
-                            },
-                        );
-                        for n in lanes * depth..tile.segment_len {
-                            totals[r] = totals[r].wrapping_add((*segment.add(n)).into());
-                        }
-                    }
-                }
+    unsafe fn prepare(&self, s: S, header: *const u8, filter: usize, count: usize) -> Filters<S> {
+        // SAFETY: a header starts with the filters' sums, and there is a bias and a scale for each filter.
+        unsafe {
+            let mut start = s.load_ints(header.cast(), S::LANES) * s.int(-self.zero);
+            if let Some(bias) = self.bias {
+                start = start + s.load_ints(bias.add(filter), count);
             }
-            for lane in &s.spill(sum.as_floats())[..S::LANES] {
-                totals[r] = totals[r].wrapping_add(lane.to_bits() as i32);
-            }
+            Filters { start, scale: self.ending.scale(s, filter, count) }
         }
-        totals
     }
 
     #[inline(always)]
-    unsafe fn start(&self, s: S, header: *const u8, filter: usize, count: usize) -> S::I {
-        // SAFETY: a header starts with the filters' sums, and there is a bias for each filter.
-        unsafe {
-            let correction = s.load_ints(header.cast(), S::LANES) * s.int(-self.zero.into());
-            match self.bias {
-                Some(bias) => correction + s.load_ints(bias.add(filter), count),
-                None => correction,
-            }
-        }
+    fn start(filters: &Filters<S>) -> S::I {
+        filters.start
     }
 
     #[inline(always)]
@@ -180,42 +222,27 @@ impl<S: Simd, T: Staged, const HALVES: bool> Product<S> for IntegerProduct<T, HA
         &self,
         s: S,
         mut sums: [[S::I; V]; R],
-        tile: &Tile<T>,
-        totals: &[i32; TILE_ROWS],
+        filters: &[Filters<S>; V],
         panel: Panel,
+        pixel: usize,
+        pixels: usize,
     ) {
-        // SAFETY: a header ends with the filters' zero points, and each column lies in the output.
+        // SAFETY: a header ends with the filters' zero points, and the tile lies in the output.
         unsafe {
-            if !HALVES && self.offset_filters {
+            if let (Some(totals), 1) = (self.totals, size_of::<T>()) {
                 for v in 0..V {
                     let zero_points =
                         s.load_ints(panel.packed.cast::<i32>().add((2 * v + 1) * S::LANES), S::LANES);
                     for r in 0..R {
-                        sums[r][v] = sums[r][v] - zero_points * s.int(totals[r]);
+                        sums[r][v] = sums[r][v] - zero_points * s.int(*totals.add(pixel + r.min(pixels - 1)));
                     }
                 }
             }
-            // A copy is indexed, or the sums would have to live in memory throughout.
-            let sums = core::hint::black_box(sums);
-            let (start, pixels) = (tile.pixel * self.channels, tile.pixels);
-            s.for_vectors(
-                panel.filters,
-                #[inline(always)]
-                |lane, count| {
-                    let sums = sums.as_ptr().cast::<S::I>().add(lane / S::LANES);
-                    let column = Column {
-                        sums,
-                        sum_stride: V,
-                        pixels,
-                        y: self.y,
-                        start,
-                        channel: panel.filter + lane,
-                        channels: self.channels,
-                        count,
-                    };
-                    self.requantize.finish(s, self.scales, column);
-                },
-            );
+            let mut scales = [&filters[0].scale; V];
+            for v in 1..V {
+                scales[v] = &filters[v].scale;
+            }
+            self.ending.finish(s, sums, scales, [self.pixel + pixel, pixels], [panel.filter, panel.filters]);
         }
     }
 }

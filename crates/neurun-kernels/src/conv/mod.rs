@@ -8,14 +8,16 @@ mod float;
 mod integer;
 mod pack;
 mod tile;
+mod winograd;
 
 use core::ops::Range;
 
-pub use float::FloatConv;
+pub use float::{FloatConv, FloatEnding};
 pub use integer::IntegerConv;
 pub use pack::{FilterLayout, PackFilters, Packing};
+pub use winograd::{WinogradConv, WinogradFilters};
 
-use self::tile::{Product, TILE_ROWS, Tile};
+use self::tile::{Block, Panel};
 use crate::simd::Simd;
 use crate::{Target, Window};
 
@@ -33,8 +35,8 @@ pub struct ConvShape {
     pub band_rows: usize,
     /// The panels of one task.
     pub task_panels: usize,
-    /// The panels that are kept in cache together while the band goes by.
-    pub block_panels: usize,
+    /// The pixels that are kept in cache together while the panels go by.
+    pub block_pixels: usize,
 }
 
 /// What one task computes.
@@ -53,8 +55,8 @@ struct Band<T> {
 }
 
 impl ConvShape {
-    /// The rows of a full tile. Bands whose pixels are a multiple of it waste nothing.
-    pub const TILE_ROWS: usize = TILE_ROWS;
+    /// Blocks whose pixels are a multiple of this fill every tile.
+    pub const WHOLE_TILES: usize = 24;
 
     /// The number of tasks.
     pub fn tasks(&self) -> usize {
@@ -88,91 +90,100 @@ impl ConvShape {
 
     /// Copies the task's input rows to `into` through `convert(from, into, len)`, with `padding` around them.
     #[inline(always)]
-    unsafe fn stage<X, T: Copy>(
+    unsafe fn stage<S: Simd, X, T: Copy>(
         &self,
+        s: S,
         task: &Task,
         (x, into): (*const X, *mut T),
-        padding: T,
+        padding: S::I,
         convert: impl Fn(*const X, *mut T, usize),
     ) -> Band<T> {
         let Window { rows, columns, channels, .. } = self.window;
         let (width, height) = (columns.span(columns.output), rows.span(task.rows.len()));
         let (pitch, source_pitch) = (width * channels, columns.input * channels);
-        let left = columns.before.min(width) * channels;
-        let inside = (pitch - left).min(source_pitch);
-        let first = rows.source(task.rows.start, 0);
-        // SAFETY: only rows of the input are read, and `into` has room for `height` rows.
-        unsafe {
-            let source = |row: usize| x.add((task.image * rows.input + row) * source_pitch);
-            if !rows.is_padded() && left == 0 && pitch == source_pitch {
-                convert(source(first), into, height * pitch);
-                return Band { start: into, pitch };
-            }
-            for n in 0..height {
-                let (row, line) =
-                    (first.wrapping_add(n), core::slice::from_raw_parts_mut(into.add(n * pitch), pitch));
-                if row < rows.input {
-                    line[..left].fill(padding);
-                    convert(source(row), line.as_mut_ptr().add(left), inside);
-                    line[left + inside..].fill(padding);
-                } else {
-                    line.fill(padding);
+        let (left, first) = (columns.before.min(width) * channels, rows.source(task.rows.start, 0));
+        // Rows with no padding between them are one run, and those that no tap reads are skipped.
+        let step = if rows.kernel == 1 { rows.stride } else { 1 };
+        let joined = !rows.is_padded() && left == 0 && pitch == source_pitch && step == 1;
+        let (runs, len) = if joined { (1, height * pitch) } else { (height, pitch) };
+        for n in (0..runs).step_by(step) {
+            let row = first.wrapping_add(n);
+            let inside = if joined {
+                len
+            } else if row < rows.input {
+                (pitch - left).min(source_pitch)
+            } else {
+                0
+            };
+            // SAFETY: only rows of the input are read, and `into` has room for `height` rows.
+            unsafe {
+                let line = into.add(n * pitch);
+                for (start, len) in [(0, left), (left + inside, len - left - inside)] {
+                    s.for_packed(
+                        len * size_of::<T>(),
+                        #[inline(always)]
+                        |at, count| {
+                            s.store_packed::<1>(line.add(start).byte_add(at).cast(), padding, 0, count)
+                        },
+                    );
+                }
+                if inside > 0 {
+                    convert(x.add((task.image * rows.input + row) * source_pitch), line.add(left), inside);
                 }
             }
         }
         Band { start: into, pitch }
     }
 
-    /// Runs `product` over every tile of the task.
+    /// Calls `multiply` with each block of the task and each panel, the block's first pixel in the whole output, and
+    /// whether the block has changed. It returns the block that follows.
     #[inline(always)]
-    unsafe fn multiply<S: Simd, P: Product<S>>(
+    fn for_blocks<T: Copy>(
         &self,
-        s: S,
-        product: &P,
         task: &Task,
-        band: Band<P::Input>,
+        band: Band<T>,
         packed: *const u8,
+        mut multiply: impl FnMut(&Block<T>, usize, Panel, bool) -> Block<T>,
     ) {
         let (Window { rows, columns, channels, .. }, filters) = (self.window, self.filters);
         let packed =
             packed.wrapping_add(if self.filters_per_image { task.image * filters.bytes() } else { 0 });
-        let pixels = task.rows.len() * columns.output;
-        let first_pixel = (task.image * rows.output + task.rows.start) * columns.output;
-        let (group_panels, group_channels) = (filters.group_panels(), channels / filters.groups);
-        let mut tile = Tile {
-            inputs: [band.start; TILE_ROWS],
-            row_step: rows.dilation * band.pitch,
-            column_step: columns.dilation * channels,
+        let (line_step, pixel_step) = (rows.stride * band.pitch, columns.stride * channels);
+        let mut origin = Block {
             segments: [rows.kernel, filters.segments / rows.kernel],
+            segment_steps: [rows.dilation * band.pitch, columns.dilation * channels],
             segment_len: filters.segment_len,
-            pixel: 0,
-            pixels: 0,
+            ..Block::matrix(band.start, 0, line_step)
         };
-        let mut panel = task.panels.start;
-        while panel < task.panels.end {
-            let (group, first) = (panel / group_panels, panel % group_panels);
-            let block = self.block_panels.min(task.panels.end - panel).min(group_panels - first);
-            let mut line = band.start.wrapping_add(group * group_channels);
-            let (mut done, mut column) = (0, 0);
-            while done < pixels {
-                (tile.pixel, tile.pixels) = (first_pixel + done, tile::rows_for(pixels - done));
-                for row in 0..TILE_ROWS {
-                    if row >= tile.pixels {
-                        // Spare rows repeat the first, so that the inner loop needs no case for them.
-                        tile.inputs[row] = tile.inputs[0];
-                        continue;
-                    }
-                    tile.inputs[row] = line.wrapping_add(column * columns.stride * channels);
-                    column += 1;
-                    if column == columns.output {
-                        (line, column) = (line.wrapping_add(rows.stride * band.pitch), 0);
-                    }
+        if columns.output > 1 {
+            let line_gap = line_step as isize - (columns.output * pixel_step) as isize;
+            origin = Block { width: columns.output, pixel_step, line_gap, ..origin };
+        }
+        let first_pixel = (task.image * rows.output + task.rows.start) * columns.output;
+        let (end, group_panels) = (first_pixel + task.rows.len() * columns.output, filters.group_panels());
+        let mut start = task.panels.start;
+        while start < task.panels.end {
+            let (group, first) = (start / group_panels, start % group_panels);
+            let panels = (task.panels.end - start).min(group_panels - first);
+            let packed = packed.wrapping_add(
+                group * filters.filters.div_ceil(filters.target.lanes()) * filters.vector_bytes(),
+            );
+            let mut next =
+                Block { next: origin.next.wrapping_add(group * (channels / filters.groups)), ..origin };
+            let mut pixel = first_pixel;
+            while pixel < end {
+                let block = Block { pixels: self.block_pixels.min(end - pixel), ..next };
+                for n in first..first + panels {
+                    let panel = Panel {
+                        packed: packed.wrapping_add(n * filters.panel_vectors * filters.vector_bytes()),
+                        filter: group * filters.filters + n * filters.panel_filters(),
+                        filters: (filters.filters - n * filters.panel_filters()).min(filters.panel_filters()),
+                    };
+                    next = multiply(&block, pixel, panel, n == first);
                 }
-                // SAFETY: the tile lies in the band, and the panels in the packed filters.
-                unsafe { tile.multiply(s, product, &filters, packed, group, first..first + block) };
-                done += tile.pixels;
+                pixel += block.pixels;
             }
-            panel += block;
+            start += panels;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Lays filters out in the order in which the inner loop reads them.
 //!
-//! Each group's filters are cut into vectors, padded with zeros, and those into panels of a tile's width. A panel
+//! Each group's filters are cut into vectors, padded with zeros, and those into panels. A panel
 //! holds each vector's header, then for each step of each segment each vector's weights.
 
 use crate::{Fault, Io, Plain, Scalar, Target};
@@ -13,7 +13,7 @@ pub enum Packing {
     Floats,
     /// `i8` whose zero points are zero. Integer headers hold each filter's sum, then each one's zero point.
     Bytes,
-    /// `i8` with any zero points.
+    /// `i8` with any zero points, for targets that multiply bytes.
     OffsetBytes,
     /// `i16`, less the zero points: twice the memory and a shorter loop, for targets that multiply 16-bit pairs.
     Halves,
@@ -27,6 +27,8 @@ pub struct FilterLayout {
     pub target: Target,
     /// Their element type.
     pub packing: Packing,
+    /// The vectors of filters in a full panel, which are at most [`Target::tile_vectors`].
+    pub panel_vectors: usize,
     /// The number of groups.
     pub groups: usize,
     /// The filters in one group.
@@ -52,7 +54,7 @@ impl FilterLayout {
     /// The filters in a full panel.
     #[inline(always)]
     pub fn panel_filters(&self) -> usize {
-        self.target.lanes() * self.target.tile_vectors()
+        self.target.lanes() * self.panel_vectors
     }
 
     #[inline(always)]

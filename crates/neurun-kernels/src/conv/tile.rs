@@ -1,19 +1,14 @@
-//! The inner loop: a few pixels by one panel of filters, summed in registers.
+//! The inner loops: a block of pixels by one panel of filters, a few pixels at a time, summed in registers.
 
-use core::ops::Range;
-
-use super::FilterLayout;
 use crate::simd::Simd;
 
-pub(super) const TILE_ROWS: usize = 6;
-
 /// The arithmetic of one kind of convolution.
-pub(super) trait Product<S: Simd> {
+pub(super) trait Product<S: Simd>: Copy {
     /// An element of the band.
     type Input: Copy;
     type Vector: Copy;
-    /// What is worked out once for a tile's pixels, and used with every panel.
-    type Rows;
+    /// What is worked out once for a vector of filters, and used with every pixel.
+    type Filters: Copy;
 
     /// The elements of a segment that one step consumes.
     const DEPTH: usize;
@@ -22,35 +17,40 @@ pub(super) trait Product<S: Simd> {
     /// The packed bytes of one vector of filters before its first step.
     const HEADER_BYTES: usize;
 
-    unsafe fn rows(&self, s: S, tile: &Tile<Self::Input>) -> Self::Rows;
-    /// The sums before the first step, for `count` filters from `filter` on.
-    unsafe fn start(&self, s: S, header: *const u8, filter: usize, count: usize) -> Self::Vector;
+    /// For `count` filters from `filter` on.
+    unsafe fn prepare(&self, s: S, header: *const u8, filter: usize, count: usize) -> Self::Filters;
+    /// The sums before the first step.
+    fn start(filters: &Self::Filters) -> Self::Vector;
     unsafe fn weights(s: S, from: *const u8) -> Self::Vector;
     unsafe fn broadcast(s: S, from: *const Self::Input) -> Self::Vector;
     fn step(sum: Self::Vector, input: Self::Vector, weights: Self::Vector) -> Self::Vector;
+    /// Writes the first `pixels` rows of sums, of which the first is for this pixel of the block.
     unsafe fn finish<const R: usize, const V: usize>(
         &self,
         s: S,
         sums: [[Self::Vector; V]; R],
-        tile: &Tile<Self::Input>,
-        rows: &Self::Rows,
+        filters: &[Self::Filters; V],
         panel: Panel,
+        pixel: usize,
+        pixels: usize,
     );
 }
 
-/// Up to [`TILE_ROWS`] consecutive output pixels.
-pub(super) struct Tile<T> {
-    /// Each pixel's first tap.
-    pub(super) inputs: [*const T; TILE_ROWS],
-    /// The distances between segments, down and across.
-    pub(super) row_step: usize,
-    pub(super) column_step: usize,
-    /// The number of segments, down and across.
-    pub(super) segments: [usize; 2],
-    pub(super) segment_len: usize,
-    /// The first pixel's position in the whole output.
-    pub(super) pixel: usize,
+/// Consecutive output pixels, and where their taps are. Distances are in elements.
+#[derive(Clone, Copy)]
+pub(super) struct Block<T> {
+    /// The first tap of the next pixel, and that pixel's place in its line.
+    pub(super) next: *const T,
+    pub(super) column: usize,
     pub(super) pixels: usize,
+    /// The pixels in a line, the distance between them, and what more lies between the last and the next line.
+    pub(super) width: usize,
+    pub(super) pixel_step: usize,
+    pub(super) line_gap: isize,
+    /// The number of segments down and across, and the distances between them.
+    pub(super) segments: [usize; 2],
+    pub(super) segment_steps: [usize; 2],
+    pub(super) segment_len: usize,
 }
 
 /// Consecutive filters that are packed together.
@@ -70,114 +70,165 @@ impl Panel {
     }
 }
 
-/// The pixels for the next tile, when this many are left. Tiles exist with 6 rows, 4, and 1.
-#[inline(always)]
-pub(super) fn rows_for(left: usize) -> usize {
-    if left == 8 { 4 } else { left.min(TILE_ROWS) }
+/// Fetches the next panel into the cache while this one is in use, so that its first tile need not wait.
+struct Lookahead {
+    next: *const u8,
+    bytes_per_step: usize,
 }
 
-impl<T: Copy> Tile<T> {
+impl<T: Copy> Block<T> {
+    /// The rows of a matrix.
+    #[inline(always)]
+    pub(super) fn matrix(start: *const T, rows: usize, len: usize) -> Self {
+        let (segments, segment_steps) = ([1; 2], [0; 2]);
+        Self {
+            next: start,
+            column: 0,
+            pixels: rows,
+            width: usize::MAX,
+            pixel_step: len,
+            line_gap: 0,
+            segments,
+            segment_steps,
+            segment_len: len,
+        }
+    }
+
+    /// The first tap of the next pixel, which it then moves past.
+    #[inline(always)]
+    pub(super) fn advance(&mut self) -> *const T {
+        let first = self.next;
+        (self.next, self.column) = (first.wrapping_add(self.pixel_step), self.column + 1);
+        if self.column == self.width {
+            (self.next, self.column) = (self.next.wrapping_offset(self.line_gap), 0);
+        }
+        first
+    }
+
+    /// Multiplies all its pixels by a panel. Returns the block that starts where this one ends.
     #[inline(always)]
     pub(super) unsafe fn multiply<S: Simd, P: Product<S, Input = T>>(
         &self,
         s: S,
         product: &P,
-        layout: &FilterLayout,
-        packed: *const u8,
-        group: usize,
-        panels: Range<usize>,
-    ) {
-        let (widest, vector_bytes) = (S::TARGET.tile_vectors(), layout.vector_bytes());
-        // SAFETY: the caller vouches for the tile and the panels.
+        panel: Panel,
+    ) -> Self {
+        // SAFETY: the caller vouches for the pixels and the panel.
         unsafe {
-            let rows = product.rows(s, self);
-            let packed = packed.add(group * layout.filters.div_ceil(S::LANES) * vector_bytes);
-            for panel in panels {
-                let first = panel * widest * S::LANES;
-                let panel = Panel {
-                    packed: packed.add(panel * widest * vector_bytes),
-                    filter: group * layout.filters + first,
-                    filters: (layout.filters - first).min(widest * S::LANES),
-                };
-                match panel.filters.div_ceil(S::LANES) {
-                    1 => self.of_width::<S, P, 1>(s, product, &rows, panel),
-                    3 if const { S::TARGET.tile_vectors() > 2 } => {
-                        self.of_width::<S, P, 3>(s, product, &rows, panel)
-                    }
-                    4 if const { S::TARGET.tile_vectors() > 2 } => {
-                        self.of_width::<S, P, 4>(s, product, &rows, panel)
-                    }
-                    _ => self.of_width::<S, P, 2>(s, product, &rows, panel),
-                }
+            match panel.filters.div_ceil(S::LANES) {
+                1 => self.tiles::<S, P, 8, 1>(s, product, panel),
+                _ if const { S::TARGET.tile_vectors() == 2 } => self.tiles::<S, P, 6, 2>(s, product, panel),
+                2 => self.tiles::<S, P, 8, 2>(s, product, panel),
+                3 => self.tiles::<S, P, 8, 3>(s, product, panel),
+                _ => self.tiles::<S, P, 6, 4>(s, product, panel),
             }
         }
     }
 
+    /// Each width is a function of its own, so that its sums have all the registers to themselves.
     #[inline(always)]
-    unsafe fn of_width<S: Simd, P: Product<S, Input = T>, const V: usize>(
+    unsafe fn tiles<S: Simd, P: Product<S, Input = T>, const R: usize, const V: usize>(
         &self,
         s: S,
         product: &P,
-        rows: &P::Rows,
         panel: Panel,
-    ) {
-        // Each shape is a function of its own, so that its sums have all the registers to themselves.
+    ) -> Self {
         // SAFETY: the caller's promise is passed on.
-        unsafe {
-            match self.pixels {
-                1 => s.enable(
-                    #[inline(always)]
-                    || self.sum::<S, P, 1, V>(s, product, rows, panel),
-                ),
-                2..=4 => s.enable(
-                    #[inline(always)]
-                    || self.sum::<S, P, 4, V>(s, product, rows, panel),
-                ),
-                _ => s.enable(
-                    #[inline(always)]
-                    || self.sum::<S, P, TILE_ROWS, V>(s, product, rows, panel),
-                ),
-            }
-        }
+        s.enable(
+            #[inline(always)]
+            move || unsafe {
+                let (mut block, product, mut pixel) = (*self, *product, 0);
+                let mut filters = [product.prepare(s, panel.packed, panel.filter, panel.lanes::<S, V>(0)); V];
+                for v in 1..V {
+                    let header = panel.packed.add(v * P::HEADER_BYTES);
+                    filters[v] =
+                        product.prepare(s, header, panel.filter + v * S::LANES, panel.lanes::<S, V>(v));
+                }
+                let steps = block.segments[0] * block.segments[1] * block.segment_len.div_ceil(P::DEPTH);
+                let mut ahead = Lookahead {
+                    next: panel.packed.wrapping_add(V * (P::HEADER_BYTES + steps * P::STEP_BYTES)),
+                    bytes_per_step: ((V * P::STEP_BYTES) >> (block.pixels / R).max(1).ilog2()).clamp(1, 64),
+                };
+                while pixel < block.pixels {
+                    macro_rules! tile {
+                        ($rows:expr) => {{
+                            let pixels = (block.pixels - pixel).min($rows);
+                            let sums = block.sum::<S, P, $rows, V>(s, &filters, panel, pixels, &mut ahead);
+                            product.finish(s, sums, &filters, panel, pixel, pixels);
+                            pixel += pixels;
+                        }};
+                    }
+                    // A single pixel waits for its sums or its weights, so a second costs nothing.
+                    match block.pixels - pixel {
+                        ..=2 => tile!(2),
+                        3 | 4 => tile!(4),
+                        _ => tile!(R),
+                    }
+                }
+                block
+            },
+        )
     }
 
     #[inline(always)]
     unsafe fn sum<S: Simd, P: Product<S, Input = T>, const R: usize, const V: usize>(
-        &self,
+        &mut self,
         s: S,
-        product: &P,
-        rows: &P::Rows,
+        filters: &[P::Filters; V],
         panel: Panel,
-    ) {
-        // SAFETY: the band holds every segment of every pixel, and the panel one step for each.
-        unsafe {
-            let mut first = [product.start(s, panel.packed, panel.filter, panel.lanes::<S, V>(0)); V];
-            for v in 1..V {
-                let header = panel.packed.add(v * P::HEADER_BYTES);
-                first[v] = product.start(s, header, panel.filter + v * S::LANES, panel.lanes::<S, V>(v));
+        pixels: usize,
+        ahead: &mut Lookahead,
+    ) -> [[P::Vector; V]; R] {
+        // Spare rows repeat the first, so that the inner loop needs no case for them.
+        let mut inputs = [self.next; R];
+        if pixels == R && self.column + R < self.width {
+            for r in 1..R {
+                inputs[r] = inputs[r - 1].wrapping_add(self.pixel_step);
             }
-            let mut sums = [first; R];
+            (self.next, self.column) = (inputs[R - 1].wrapping_add(self.pixel_step), self.column + R);
+        } else {
+            for r in 0..R {
+                if r < pixels {
+                    inputs[r] = self.advance();
+                }
+            }
+        }
+        let mut first = [P::start(&filters[0]); V];
+        for v in 1..V {
+            first[v] = P::start(&filters[v]);
+        }
+        let mut sums = [first; R];
+        // SAFETY: the band holds every segment of every pixel, and the panel one step for each. No length is zero.
+        unsafe {
+            core::hint::assert_unchecked(self.segments[0] > 0 && self.segments[1] > 0);
             let mut packed = panel.packed.add(V * P::HEADER_BYTES);
             for row in 0..self.segments[0] {
                 for column in 0..self.segments[1] {
-                    let mut offset = row * self.row_step + column * self.column_step;
+                    let mut offset = row * self.segment_steps[0] + column * self.segment_steps[1];
                     let end = offset + self.segment_len;
-                    while offset < end {
+                    loop {
                         let mut weights = first;
                         for v in 0..V {
                             weights[v] = P::weights(s, packed.add(v * P::STEP_BYTES));
                         }
+                        if V > 1 {
+                            s.prefetch(ahead.next);
+                            ahead.next = ahead.next.wrapping_add(ahead.bytes_per_step);
+                        }
                         for r in 0..R {
-                            let input = P::broadcast(s, self.inputs[r].add(offset));
+                            let input = P::broadcast(s, inputs[r].add(offset));
                             for v in 0..V {
                                 sums[r][v] = P::step(sums[r][v], input, weights[v]);
                             }
                         }
                         (packed, offset) = (packed.add(V * P::STEP_BYTES), offset + P::DEPTH);
+                        if offset >= end {
+                            break;
+                        }
                     }
                 }
             }
-            product.finish(s, sums, self, rows, panel);
         }
+        sums
     }
 }

@@ -3,7 +3,7 @@
 use core::arch::x86_64::*;
 
 use super::{Floats, Ints, Simd, methods, operators};
-use crate::Target;
+use crate::{ByteOutput, Target};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx2(());
@@ -45,6 +45,15 @@ impl Simd for Avx2 {
 
     methods! {
         int(self, value: i32) -> I = I(_mm256_set1_epi32(value));
+        prefetch(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        narrow(self, values: [I; 4], output: ByteOutput) -> I = {
+            let (zero, [min, max, flip]) = output.unsigned();
+            let low = _mm256_adds_epi16(_mm256_packs_epi32(values[0].0, values[1].0), _mm256_set1_epi16(zero));
+            let high = _mm256_adds_epi16(_mm256_packs_epi32(values[2].0, values[3].0), _mm256_set1_epi16(zero));
+            let bytes = _mm256_max_epu8(_mm256_packus_epi16(low, high), _mm256_set1_epi8(min));
+            let bytes = _mm256_xor_si256(_mm256_min_epu8(bytes, _mm256_set1_epi8(max)), _mm256_set1_epi8(flip));
+            I(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)))
+        };
     }
 
     #[inline(always)]
@@ -104,24 +113,55 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn store_clamped(
-        self,
-        into: [*mut u8; 2],
-        values: [I; 2],
-        [min, max, zero]: [i32; 3],
-        count: usize,
-    ) {
-        // SAFETY: the caller vouches for `count` bytes at each place.
-        unsafe {
-            let halves =
-                _mm256_max_epi16(_mm256_packs_epi32(values[0].0, values[1].0), _mm256_set1_epi16(min as i16));
-            let halves = _mm256_min_epi16(halves, _mm256_set1_epi16(max as i16));
-            let halves = _mm256_add_epi16(halves, _mm256_set1_epi16(zero as i16));
-            let bytes =
-                interleave_halves(_mm256_shuffle_epi8(halves, _mm256_set1_epi64x(0x0e0c_0a08_0604_0200)));
-            write_up_to_8(into[0], _mm_cvtsi128_si64(bytes) as u64, count);
-            write_up_to_8(into[1], _mm_extract_epi64::<1>(bytes) as u64, count);
+    unsafe fn load_packed(self, from: *const u8, count: usize) -> I {
+        if count >= 32 {
+            // SAFETY: the caller vouches for `count` bytes.
+            return unsafe { self.load_ints(from.cast(), 8) };
         }
+        let mut words = [0; 4];
+        // SAFETY: the caller vouches for `count` bytes.
+        unsafe {
+            for n in 0..4 {
+                words[n] = read_up_to_8(from.wrapping_add(8 * n), count.saturating_sub(8 * n));
+            }
+            self.load_ints(words.as_ptr().cast(), 8)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_packed<const PARTS: usize>(self, into: *mut u8, I(bytes): I, part: usize, count: usize) {
+        // SAFETY: the caller vouches for `count` bytes.
+        unsafe {
+            let (low, high) = (_mm256_castsi256_si128(bytes), _mm256_extracti128_si256::<1>(bytes));
+            let half = if 2 * part < PARTS { low } else { high };
+            match PARTS {
+                1 if count >= 32 => into.cast::<__m256i>().write_unaligned(bytes),
+                2 if count >= 16 => into.cast::<__m128i>().write_unaligned(half),
+                4 if count >= 8 => {
+                    let word = if part.is_multiple_of(2) {
+                        _mm_cvtsi128_si64(half)
+                    } else {
+                        _mm_extract_epi64::<1>(half)
+                    };
+                    into.cast::<i64>().write_unaligned(word);
+                }
+                _ => write_some(
+                    into,
+                    &core::mem::transmute::<__m256i, [u64; 4]>(bytes),
+                    part * 4 / PARTS,
+                    count,
+                ),
+            }
+        }
+    }
+}
+
+/// Writes `count` bytes from word `first` on. It is rare, so it stays out of the loops that call it.
+#[inline(never)]
+unsafe fn write_some(into: *mut u8, words: &[u64; 4], first: usize, count: usize) {
+    for n in 0..count.div_ceil(8) {
+        // SAFETY: the caller vouches for `count` bytes.
+        unsafe { write_up_to_8(into.add(8 * n), words[first + n], count - 8 * n) };
     }
 }
 
@@ -211,6 +251,8 @@ impl Ints for I {
         };
         dot(self, activations: I, weights: I) -> I =
             I(_mm256_add_epi32(self.0, _mm256_madd_epi16(activations.0, weights.0)));
+        total(self) -> i32 = core::mem::transmute::<__m256i, [i32; 8]>(self.0).into_iter().fold(0, i32::wrapping_add);
+        any_negative(self) -> bool = _mm256_movemask_ps(self.as_floats().0) != 0;
         to_floats(self) -> F = F(_mm256_cvtepi32_ps(self.0));
         as_floats(self) -> F = F(_mm256_castsi256_ps(self.0));
     }

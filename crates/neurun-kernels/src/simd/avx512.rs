@@ -3,7 +3,7 @@
 use core::arch::x86_64::*;
 
 use super::{Floats, Ints, Simd, methods, operators};
-use crate::Target;
+use crate::{ByteOutput, Target};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx512(());
@@ -20,6 +20,7 @@ impl Avx512 {
         cpufeatures::new!(
             features,
             "avx2",
+            "bmi2",
             "fma",
             "f16c",
             "avx512f",
@@ -32,21 +33,34 @@ impl Avx512 {
     }
 }
 
-/// The first `count` lanes, of fewer than 16.
+/// The first `count` lanes or bytes, or all 64.
 #[inline(always)]
-fn first(count: usize) -> __mmask16 {
-    ((1u32 << count) - 1) as __mmask16
+fn first(count: usize) -> u64 {
+    // SAFETY: only code that has the processor's instructions calls this.
+    unsafe { _bzhi_u64(u64::MAX, count.min(64) as u32) }
+}
+
+/// Rounds toward minus infinity, whatever the thread's mode.
+const DOWN: i32 = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+
+impl Avx512 {
+    methods! {
+        // The lanes as a square of four by four, transposed.
+        across(self, value: __m512i) -> __m512i =
+            _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), value);
+    }
 }
 
 impl Simd for Avx512 {
     const TARGET: Target = Target::Avx512;
+    const MAX_QUICK_SHIFT: i32 = 14;
     type F = F;
     type I = I;
 
     #[inline(always)]
     fn enable<R>(self, work: impl FnOnce() -> R) -> R {
         #[inline(never)]
-        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,bmi2")]
         fn enabled<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
@@ -56,49 +70,108 @@ impl Simd for Avx512 {
 
     methods! {
         int(self, value: i32) -> I = I(_mm512_set1_epi32(value));
+        prefetch(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        narrow(self, values: [I; 4], output: ByteOutput) -> I = {
+            let (zero, [min, max, flip]) = output.unsigned();
+            let low = _mm512_adds_epi16(_mm512_packs_epi32(values[0].0, values[1].0), _mm512_set1_epi16(zero));
+            let high = _mm512_adds_epi16(_mm512_packs_epi32(values[2].0, values[3].0), _mm512_set1_epi16(zero));
+            let bytes = _mm512_max_epu8(_mm512_packus_epi16(low, high), _mm512_set1_epi8(min));
+            I(self.across(_mm512_xor_si512(_mm512_min_epu8(bytes, _mm512_set1_epi8(max)), _mm512_set1_epi8(flip))))
+        };
+        interleave(self, rows: [I; 4]) -> [I; 4] = {
+            let [a, b, c, d] = [self.across(rows[0].0), self.across(rows[1].0), self.across(rows[2].0), self.across(rows[3].0)];
+            let low = (_mm512_unpacklo_epi8(a, b), _mm512_unpacklo_epi8(c, d));
+            let high = (_mm512_unpackhi_epi8(a, b), _mm512_unpackhi_epi8(c, d));
+            [
+                I(_mm512_unpacklo_epi16(low.0, low.1)),
+                I(_mm512_unpackhi_epi16(low.0, low.1)),
+                I(_mm512_unpacklo_epi16(high.0, high.1)),
+                I(_mm512_unpackhi_epi16(high.0, high.1)),
+            ]
+        };
+    }
+
+    /// LiteRT's two roundings come to `floor(x * m + 1/2 + d)`, where `d` is `2^-(shift + 1)` with the sign of `x`.
+    /// The factor is cut at 2^-24 into two floats. The product with the upper one is a multiple of that unit, so
+    /// rounding the rest of the sum down to a finer one leaves the floor as it is.
+    #[inline(always)]
+    fn prepare_rescale(self, mantissa: I, shift: I) -> [I; 4] {
+        let power = |exponent: I| ((self.int(127) - exponent) << self.int(23)).as_floats();
+        let (cut, half) = (shift + self.int(7), self.float(0.5));
+        let upper = mantissa >> cut;
+        let lower = (mantissa - (upper << cut)).to_floats() * power(shift + self.int(31));
+        let nudge = power(shift + self.int(1));
+        [
+            (upper.to_floats() * power(self.int(24))).as_ints(),
+            lower.as_ints(),
+            (half + nudge).as_ints(),
+            (half - nudge).as_ints(),
+        ]
     }
 
     #[inline(always)]
+    fn rescale<const SIGNED: bool>(self, x: I, &[upper, lower, above, below]: &[I; 4]) -> I {
+        // SAFETY: `self` exists, so the processor has the instructions.
+        unsafe {
+            let offset = if SIGNED {
+                I(_mm512_mask_blend_epi32(_mm512_movepi32_mask(x.0), above.0, below.0))
+            } else {
+                above
+            };
+            let rest =
+                _mm512_fmadd_round_ps::<DOWN>(x.to_floats().0, lower.as_floats().0, offset.as_floats().0);
+            I(_mm512_cvt_roundps_epi32::<DOWN>(_mm512_fmadd_round_ps::<DOWN>(
+                x.to_floats().0,
+                upper.as_floats().0,
+                rest,
+            )))
+        }
+    }
+
+    // A mask costs nothing here, and the compiler drops one that is known to be full.
+    #[inline(always)]
     unsafe fn load_ints(self, from: *const i32, count: usize) -> I {
         // SAFETY: the caller vouches for `count` lanes, and the mask keeps to them.
-        I(unsafe {
-            if count >= 16 {
-                from.cast::<__m512i>().read_unaligned()
-            } else {
-                _mm512_maskz_loadu_epi32(first(count), from)
-            }
-        })
+        I(unsafe { _mm512_maskz_loadu_epi32(first(count) as u16, from) })
     }
 
     #[inline(always)]
     unsafe fn store_ints(self, into: *mut i32, value: I, count: usize) {
         // SAFETY: as for loading.
-        unsafe {
-            match count {
-                16.. => into.cast::<__m512i>().write_unaligned(value.0),
-                _ => _mm512_mask_storeu_epi32(into, first(count), value.0),
-            }
-        }
+        unsafe { _mm512_mask_storeu_epi32(into, first(count) as u16, value.0) }
     }
 
     #[inline(always)]
     unsafe fn load_bytes(self, from: *const u8, count: usize) -> I {
         // SAFETY: the caller vouches for `count` bytes, and the mask keeps to them.
-        I(unsafe {
-            _mm512_cvtepu8_epi32(match count {
-                16.. => from.cast::<__m128i>().read_unaligned(),
-                _ => _mm_maskz_loadu_epi8(first(count), from.cast()),
-            })
-        })
+        I(unsafe { _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first(count) as u16, from.cast())) })
     }
 
     #[inline(always)]
     unsafe fn store_bytes(self, into: *mut u8, value: I, count: usize) {
         // SAFETY: as for loading.
+        unsafe { _mm_mask_storeu_epi8(into.cast(), first(count) as u16, _mm512_cvtepi32_epi8(value.0)) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_packed(self, from: *const u8, count: usize) -> I {
+        // SAFETY: the caller vouches for `count` bytes, and the mask keeps to them.
+        I(unsafe { _mm512_maskz_loadu_epi8(first(count), from.cast()) })
+    }
+
+    #[inline(always)]
+    unsafe fn store_packed<const PARTS: usize>(self, into: *mut u8, I(bytes): I, part: usize, count: usize) {
+        let (into, mask) = (into.cast(), first(count));
+        // SAFETY: as for loading.
         unsafe {
-            match count {
-                16.. => into.cast::<__m128i>().write_unaligned(_mm512_cvtepi32_epi8(value.0)),
-                _ => _mm512_mask_cvtepi32_storeu_epi8(into.cast(), first(count), value.0),
+            match (PARTS, part) {
+                (1, _) => _mm512_mask_storeu_epi8(into, mask, bytes),
+                (2, 0) => _mm256_mask_storeu_epi8(into, mask as u32, _mm512_castsi512_si256(bytes)),
+                (2, _) => _mm256_mask_storeu_epi8(into, mask as u32, _mm512_extracti64x4_epi64::<1>(bytes)),
+                (_, 0) => _mm_mask_storeu_epi8(into, mask as u16, _mm512_castsi512_si128(bytes)),
+                (_, 1) => _mm_mask_storeu_epi8(into, mask as u16, _mm512_extracti32x4_epi32::<1>(bytes)),
+                (_, 2) => _mm_mask_storeu_epi8(into, mask as u16, _mm512_extracti32x4_epi32::<2>(bytes)),
+                _ => _mm_mask_storeu_epi8(into, mask as u16, _mm512_extracti32x4_epi32::<3>(bytes)),
             }
         }
     }
@@ -158,6 +231,8 @@ impl Ints for I {
             I(_mm512_mask_shuffle_epi32::<0xf5>(odd, 0x5555, even))
         };
         dot(self, activations: I, weights: I) -> I = I(_mm512_dpbusd_epi32(self.0, activations.0, weights.0));
+        total(self) -> i32 = _mm512_reduce_add_epi32(self.0);
+        any_negative(self) -> bool = _mm512_movepi32_mask(self.0) != 0;
         to_floats(self) -> F = F(_mm512_cvtepi32_ps(self.0));
         as_floats(self) -> F = F(_mm512_castsi512_ps(self.0));
     }

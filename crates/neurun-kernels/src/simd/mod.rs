@@ -18,7 +18,7 @@ pub(crate) use avx2::Avx2;
 pub(crate) use avx512::Avx512;
 pub(crate) use portable::Portable;
 
-use crate::Target;
+use crate::{ByteOutput, Target};
 
 /// The lanes of the widest vector.
 pub(crate) const MAX_LANES: usize = 16;
@@ -27,6 +27,7 @@ pub(crate) trait Simd: Copy {
     const TARGET: Target;
     const LANES: usize = Self::TARGET.lanes();
 
+    const MAX_QUICK_SHIFT: i32 = 31;
     type F: Floats<Ints = Self::I>;
     type I: Ints<Floats = Self::F>;
 
@@ -43,19 +44,71 @@ pub(crate) trait Simd: Copy {
     /// The signed weights of one [`Ints::dot`]: `dot_depth` bytes for each lane.
     unsafe fn load_weights(self, from: *const i8) -> Self::I;
 
-    /// Clamps two vectors to `min..=max`, adds `zero`, and stores their low bytes. All three fit 16 bits.
-    #[inline(always)]
-    unsafe fn store_clamped(
+    /// Up to four bytes for each lane, as they lie.
+    unsafe fn load_packed(self, from: *const u8, count: usize) -> Self::I;
+    /// Stores the first `count` bytes of one of the `PARTS` equal parts of a vector. `PARTS` is 1, 2 or 4.
+    unsafe fn store_packed<const PARTS: usize>(
         self,
-        into: [*mut u8; 2],
-        values: [Self::I; 2],
-        [min, max, zero]: [i32; 3],
+        into: *mut u8,
+        bytes: Self::I,
+        part: usize,
         count: usize,
-    ) {
-        for n in 0..2 {
-            let value = values[n].max(self.int(min)).min(self.int(max)) + self.int(zero);
-            // SAFETY: the caller vouches for `count` bytes at each place.
-            unsafe { self.store_bytes(into[n], value, count) };
+    );
+    /// The lanes of four vectors in order, as bytes: each plus the zero point, and clamped.
+    fn narrow(self, values: [Self::I; 4], output: ByteOutput) -> Self::I;
+
+    /// Byte `n` of each of four vectors, in lane `n` of four vectors.
+    #[inline(always)]
+    fn interleave(self, rows: [Self::I; 4]) -> [Self::I; 4] {
+        let (mut bytes, mut lanes) = ([0; 4 * MAX_LANES], [self.int(0); 4]);
+        for row in 0..4 {
+            // SAFETY: the array holds any vector.
+            unsafe {
+                self.store_packed::<1>(bytes.as_mut_ptr(), rows[row], 0, 4 * Self::LANES);
+                for n in 0..4 {
+                    lanes[n] = lanes[n]
+                        | self.load_bytes(bytes.as_ptr().add(n * Self::LANES), Self::LANES)
+                            << self.int(8 * row as i32);
+                }
+            }
+        }
+        lanes
+    }
+
+    /// What [`rescale`](Self::rescale) needs of multipliers whose exponents are from -2 down to minus
+    /// [`MAX_QUICK_SHIFT`](Self::MAX_QUICK_SHIFT).
+    #[inline(always)]
+    fn prepare_rescale(self, mantissa: Self::I, shift: Self::I) -> [Self::I; 4] {
+        prepare_rescale(self, mantissa, shift)
+    }
+
+    /// As [`Multiplier::apply`](crate::Multiplier::apply) for results up to 255 from zero; others may be larger
+    /// or smaller, but stay past that. Unless `SIGNED`, a negative result may be any that is not positive.
+    #[inline(always)]
+    fn rescale<const SIGNED: bool>(self, x: Self::I, prepared: &[Self::I; 4]) -> Self::I {
+        rescale::<Self, SIGNED>(self, x, prepared)
+    }
+
+    /// Asks for a cache line that will be read soon. Any address will do.
+    #[inline(always)]
+    fn prefetch(self, _: *const u8) {}
+
+    /// `value`, which fits a byte, in each part of each lane that [`Ints::dot`] multiplies.
+    #[inline(always)]
+    fn parts(self, value: i32) -> Self::I {
+        self.int(value.wrapping_mul(if Self::TARGET.dot_depth() == 4 { 0x0101_0101 } else { 0x0001_0001 }))
+    }
+
+    /// As [`for_vectors`](Self::for_vectors), over bytes that are four to a lane.
+    #[inline(always)]
+    fn for_packed(self, len: usize, mut visit: impl FnMut(usize, usize)) {
+        let mut start = 0;
+        while start + 4 * Self::LANES <= len {
+            visit(start, 4 * Self::LANES);
+            start += 4 * Self::LANES;
+        }
+        if start < len {
+            visit(start, len - start);
         }
     }
 
@@ -110,6 +163,25 @@ pub(crate) trait Simd: Copy {
             visit(start, len - start);
         }
     }
+}
+
+/// [`Simd::prepare_rescale`] for any shift from 2 on.
+#[inline(always)]
+pub(crate) fn prepare_rescale<S: Simd>(s: S, mantissa: S::I, shift: S::I) -> [S::I; 4] {
+    [mantissa, shift - s.int(1), s.int(1) << (shift - s.int(2)), s.int(0)]
+}
+
+/// [`Simd::rescale`] to go with that.
+#[inline(always)]
+pub(crate) fn rescale<S: Simd, const SIGNED: bool>(
+    s: S,
+    x: S::I,
+    &[mantissa, shift, half, _]: &[S::I; 4],
+) -> S::I {
+    // One bit is shifted out first, so that adding the half cannot overflow.
+    let high =
+        if SIGNED { (x.mul_q31(mantissa) + (x >> s.int(31))) >> s.int(1) } else { x.mul_q32(mantissa) };
+    (high + half) >> shift
 }
 
 pub(crate) trait Floats:
@@ -175,6 +247,9 @@ pub(crate) trait Ints:
     /// Adds to each lane the products of its parts: unsigned by signed bytes, or signed 16-bit halves, as
     /// [`Target::dot_depth`] says. Nothing saturates.
     fn dot(self, activations: Self, weights: Self) -> Self;
+    /// The sum of the lanes.
+    fn total(self) -> i32;
+    fn any_negative(self) -> bool;
     fn to_floats(self) -> Self::Floats;
     fn as_floats(self) -> Self::Floats;
 }

@@ -3,7 +3,7 @@
 use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 
 use super::{Floats, Ints, Simd};
-use crate::Target;
+use crate::{ByteOutput, Target};
 
 /// With 16 lanes it stands in for AVX-512.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +68,49 @@ impl<const N: usize> Simd for Portable<N> {
                 unsafe { *into.add(n) = value.0[n] as u8 };
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn load_packed(self, from: *const u8, count: usize) -> Self::I {
+        if count >= 4 * N {
+            // SAFETY: the caller vouches for `count` bytes.
+            return unsafe { self.load_ints(from.cast(), N) };
+        }
+        let mut lanes = [0; N];
+        // SAFETY: the caller vouches for `count` bytes.
+        unsafe { from.copy_to_nonoverlapping(lanes.as_mut_ptr().cast(), count) };
+        Lanes(lanes)
+    }
+
+    #[inline(always)]
+    unsafe fn store_packed<const PARTS: usize>(
+        self,
+        into: *mut u8,
+        bytes: Self::I,
+        part: usize,
+        count: usize,
+    ) {
+        // SAFETY: the caller vouches for `count` bytes.
+        unsafe {
+            let (from, whole) = (bytes.0.as_ptr().cast::<u8>().add(part * 4 * N / PARTS), 4 * N / PARTS);
+            // A constant length needs no call.
+            if count >= whole {
+                from.copy_to_nonoverlapping(into, whole)
+            } else {
+                from.copy_to_nonoverlapping(into, count)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn narrow(self, values: [Self::I; 4], output: ByteOutput) -> Self::I {
+        let mut bytes = [[0; N]; 4];
+        for n in 0..4 {
+            // SAFETY: the array has a byte for each lane.
+            unsafe { output.store(self, bytes[n].as_mut_ptr(), values[n], N) };
+        }
+        // SAFETY: it has four bytes for each lane.
+        unsafe { self.load_packed(bytes.as_ptr().cast(), 4 * N) }
     }
 
     #[inline(always)]
@@ -139,6 +182,16 @@ impl<const N: usize> Floats for Lanes<f32, N> {
 
 impl<const N: usize> Ints for Lanes<i32, N> {
     type Floats = Lanes<f32, N>;
+
+    #[inline(always)]
+    fn total(self) -> i32 {
+        self.0.into_iter().fold(0, i32::wrapping_add)
+    }
+
+    #[inline(always)]
+    fn any_negative(self) -> bool {
+        self.0.into_iter().any(|lane| lane < 0)
+    }
 
     methods! {
         min(self, other) -> Self = |n| self.0[n].min(other.0[n]);

@@ -3,7 +3,7 @@
 use neurun_kernels::{MAX_WIDE_TAPS, WideBilinear, WidePool, Window};
 use nncc_core::op::{FeatureLayout, Interpolation, Pool, PoolKind, Resize, ResizeAxis, Sizing};
 
-use crate::select::conv::axis;
+use crate::select::linear::axis;
 use crate::select::positions::Line;
 use crate::select::{Result, Selector, Value, quant};
 

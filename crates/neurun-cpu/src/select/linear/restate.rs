@@ -1,9 +1,10 @@
 //! Convolutions that are restated as ordinary ones over at most two axes.
 
-use nncc_core::op::{Conv, ConvTranspose, FeatureLayout, PadMode, Padding, Window, WindowAxis};
+use nncc_core::op::{Clamp, Conv, ConvTranspose, FeatureLayout, PadMode, Padding, Window, WindowAxis};
 use nncc_core::{Op, Quant, Shape, Tensor, TensorType, View};
 
-use super::{Epilogue, Result, Selector, Value};
+use super::Epilogue;
+use crate::select::{Result, Selector, Value};
 
 impl Selector<'_> {
     /// Moves the taps along the first spatial axis into the channels, and that axis into the batch.
@@ -17,6 +18,11 @@ impl Selector<'_> {
         let (x, filters) = (&inputs[0], &inputs[1]);
         if inputs.len() > 3 {
             decline!("a zero point at run time allows only two spatial axes");
+        }
+        if epilogue.addend.is_some() {
+            return self.with_epilogue(&epilogue, y, |selector, sums| {
+                selector.deep_conv(conv, inputs, sums, Epilogue::clamp(Clamp::NONE))
+            });
         }
         let (axes, last) = (conv.axes(x.shape(), filters.shape())?, x.shape().rank() - 1);
         let WindowAxis { input, output, kernel, stride, dilation, before, after } = axes[0];
@@ -61,13 +67,12 @@ impl Selector<'_> {
             [&[stacked.reshaped(merged(x, images * output, kernel * channels))?, reordered], &inputs[2..]]
                 .concat();
         let y = y.reshaped(merged(y, images * output, count))?;
-        let addend = epilogue.addend.map(|addend| addend.retyped(y.ty.clone())).transpose()?;
-        self.linear(&Op::Conv(Conv { window, ..conv.clone() }), &inputs, &y, Epilogue { addend, ..epilogue })
+        self.linear(&Op::Conv(Conv { window, ..conv.clone() }), &inputs, &y, epilogue)
     }
 
     /// Outputs whose positions differ by whole strides use the same taps. So there is an ordinary convolution with
     /// a filter for each such phase and channel, whose results are then interleaved.
-    pub(super) fn conv_transpose(
+    pub(crate) fn conv_transpose(
         &mut self,
         transpose: &ConvTranspose,
         inputs: &[Value],

@@ -4,8 +4,8 @@ use neurun_kernels::{Axis, Window};
 use nncc_core::op::MatMul;
 use nncc_core::{Shape, View};
 
-use super::conv::Linear;
-use super::{Epilogue, Result, Selector, Value};
+use super::{Epilogue, Linear};
+use crate::select::{Result, Selector, Value};
 
 impl Selector<'_> {
     pub(super) fn matmul(

@@ -1,0 +1,54 @@
+//! Convolutions.
+
+use neurun_kernels::{Axis, Window};
+use nncc_core::op::{Conv, FeatureLayout, WindowAxis};
+
+use super::{Epilogue, Linear};
+use crate::select::{Result, Selector, Value};
+
+pub(crate) fn axis(axis: &WindowAxis) -> Axis {
+    let WindowAxis { input, output, kernel, stride, dilation, before, .. } = *axis;
+    let (stride, dilation) = (if output == 1 { 1 } else { stride }, if kernel == 1 { 1 } else { dilation });
+    Axis { input, output, kernel, stride, dilation, before }
+}
+
+impl Selector<'_> {
+    pub(super) fn conv(&mut self, conv: &Conv, inputs: &[Value], y: &Value, epilogue: Epilogue) -> Result {
+        if conv.layout != FeatureLayout::ChannelsLast {
+            decline!("the channels must come last");
+        }
+        let (x, filters) = (&inputs[0], &inputs[1]);
+        let last = x.shape().rank() - 1;
+        let (images, channels, depth) = (x.shape()[0], x.shape()[last], filters.shape()[last]);
+        let axes: Vec<_> = conv.axes(x.shape(), filters.shape())?.iter().map(axis).collect();
+        let depthwise = Self::is_depthwise(x, filters);
+        let one = Axis::pointwise(1);
+        let (images, rows, columns) = match axes[..] {
+            _ if !depthwise
+                && inputs.get(3).is_none_or(|zero| zero.count() == 1)
+                && axes.iter().all(|axis| *axis == Axis::pointwise(axis.input)) =>
+            {
+                (1, Axis::pointwise(x.count() / channels), one)
+            }
+            [line] if depthwise => (images, one, line),
+            [line] => (images, line, one),
+            [rows, columns] => (images, rows, columns),
+            _ => return self.deep_conv(conv, inputs, y, epilogue),
+        };
+        let linear = Linear {
+            window: Window { images, rows, columns, channels },
+            x: x.clone(),
+            filters: filters.clone(),
+            by_columns: false,
+            groups: channels / depth,
+            channels: filters.shape()[0],
+            channel_axis: 0,
+            bias: inputs.get(2).filter(|bias| !bias.is_empty()).cloned(),
+            zero_points: inputs.get(3).cloned(),
+            epilogue,
+            rounding: conv.rounding,
+            single_product: false,
+        };
+        if depthwise { self.depthwise(&linear, y) } else { self.dense(&linear, y) }
+    }
+}

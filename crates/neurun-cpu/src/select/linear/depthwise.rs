@@ -1,0 +1,139 @@
+//! Convolutions in which each filter reads one channel of its own.
+
+use neurun_kernels::{ConvShape, FloatDepthwise, IntegerDepthwise, Window};
+use nncc_core::{DType, Shape};
+
+use super::Linear;
+use super::tiling::NEAR_BYTES;
+use crate::select::{Result, Selector, Value};
+
+impl Selector<'_> {
+    /// Whether a kernel here takes a convolution with these operands.
+    pub(super) fn is_depthwise(x: &Value, filters: &Value) -> bool {
+        let (channels, shape) = (x.shape()[x.shape().rank() - 1], filters.shape());
+        let packable = x.dtype() == DType::F32 || x.dtype().size() == 1 && filters.constant.is_some();
+        packable && channels > 1 && shape[0] == channels && shape[shape.rank() - 1] == 1
+    }
+
+    pub(super) fn depthwise(&mut self, linear: &Linear, y: &Value) -> Result {
+        let Linear { window, ref x, ref filters, ref epilogue, channels, .. } = *linear;
+        if epilogue.addend.is_some() || epilogue.real.is_some() {
+            return self
+                .with_epilogue(epilogue, y, |selector, sums| selector.depthwise(&linear.bare(), sums));
+        }
+        let tasks =
+            self.vector_tasks(y.count(), linear.terms() / 2 + 2).min(window.images * window.rows.output);
+        if linear.is_integer() {
+            return self.integer_depthwise(linear, tasks, y);
+        }
+        let by_taps = self.ahead("depthwise", &[filters], |selector| {
+            selector.permuted(&filters.reshaped([channels, linear.terms()])?, &[1, 0])
+        })?;
+        let kernel = FloatDepthwise {
+            window,
+            tasks,
+            min: epilogue.clamp.min,
+            max: epilogue.clamp.max,
+            then: epilogue.function(),
+        };
+        self.push(kernel, &[x, &by_taps, &Value::optional(&linear.bias)?], &[y])?.does(linear.work(y));
+        Ok(())
+    }
+
+    fn integer_depthwise(&mut self, linear: &Linear, tasks: usize, y: &Value) -> Result {
+        let (window @ Window { rows, columns, channels, .. }, target) = (linear.window, self.target());
+        let mut fold = 1;
+        while columns.stride == 1
+            && !(fold * channels).is_multiple_of(target.lanes())
+            && columns.output.is_multiple_of(2 * fold)
+            && fold * channels < 4 * target.lanes()
+        {
+            fold *= 2;
+        }
+        let (requantize, scales) = linear.requantize(y, fold)?;
+        let mut kernel = IntegerDepthwise {
+            window,
+            target,
+            terms: 0,
+            fold,
+            band_rows: 1,
+            tasks,
+            input: linear.x.byte_input()?,
+            requantize,
+        };
+        let row_lanes = Shape::new([kernel.planes(), columns.span(columns.output), channels])?.count();
+        // Each band reads all filters and scales anew, which a few pixels do not pay for.
+        let enough = ConvShape::WHOLE_TILES.div_ceil(columns.output / fold);
+        kernel.band_rows = (NEAR_BYTES / (row_lanes * size_of::<i32>())).max(enough).min(rows.output);
+        Shape::new([kernel.band_rows, row_lanes])?;
+
+        let (filter, mut offsets) = pack(linear, &kernel)?;
+        kernel.terms = offsets.len();
+        let width = columns.output / fold;
+        let pixels = (0..kernel.band_rows * width)
+            .map(|n| n / width * row_lanes + n % width * fold * columns.stride * channels);
+        offsets.extend(pixels.map(|offset| offset as u32).chain([0; 3]));
+        let mut bias = Value::optional(&linear.bias)?;
+        if fold > 1 && !bias.is_empty() {
+            let (row, rows) = (bias.stored()?.reshaped([channels])?, Shape::new([fold, channels])?);
+            bias = self.ahead(fold, &[&bias], |selector| {
+                selector.viewed(&row, nncc_core::View::broadcast(row.shape(), &rows)?)
+            })?;
+        }
+        let tables = [
+            Value::table(&filter)?,
+            bias,
+            scales,
+            Value::optional(&linear.zero_points)?,
+            Value::table(&offsets)?,
+        ];
+        self.push(kernel, &[&linear.x].into_iter().chain(&tables).collect::<Vec<_>>(), &[y])?
+            .does(linear.work(y));
+        Ok(())
+    }
+}
+
+/// The filter as [`IntegerDepthwise`] reads it, and the offset of each term.
+///
+/// A weight less its zero point may not fit a byte. It is then the sum of up to three, each in a term of its own.
+fn pack(linear: &Linear, kernel: &IntegerDepthwise) -> Result<(Vec<i32>, Vec<u32>)> {
+    let (Window { rows, columns, channels, .. }, taps) = (linear.window, linear.terms());
+    let (zero_points, lanes, depth) =
+        (linear.weight_zero_points()?, kernel.target.lanes(), kernel.target.dot_depth());
+    let mut weights = linear.filters.integers()?;
+    for (weights, &zero_point) in weights.chunks_mut(taps).zip(zero_points.iter().cycle()) {
+        weights.iter_mut().for_each(|weight| *weight -= i64::from(zero_point));
+    }
+    let mut terms =
+        vec![weights.chunks(taps).map(|weights| weights.iter().sum::<i64>() as i32).collect::<Vec<_>>()];
+    let (bits, mut offsets) = (32 / depth, Vec::new());
+    for (plane, column) in
+        (0..kernel.planes()).flat_map(|plane| (0..columns.kernel).map(move |column| (plane, column)))
+    {
+        let places =
+            (plane * depth..rows.kernel.min((plane + 1) * depth)).map(|row| row * columns.kernel + column);
+        while offsets.is_empty()
+            || weights.chunks(taps).any(|weights| places.clone().any(|place| weights[place] != 0))
+        {
+            let lane = |weights: &mut [i64]| {
+                let parts = places.clone().enumerate().map(|(n, place)| {
+                    let part = weights[place].clamp(-1 << (bits - 1), (1 << (bits - 1)) - 1);
+                    weights[place] -= part;
+                    (part & ((1 << bits) - 1)) << (n * bits)
+                });
+                parts.sum::<i64>() as i32
+            };
+            terms.push(weights.chunks_mut(taps).map(lane).collect());
+            offsets.push((plane * kernel.plane_lanes() + column * columns.dilation * channels) as u32);
+        }
+    }
+    let (mut filter, mut first, all) = (Vec::new(), 0, kernel.fold * channels);
+    while first < all {
+        let width = lanes << ((all - first) / lanes).clamp(1, 4).ilog2();
+        filter.extend(
+            terms.iter().flat_map(|term| (first..first + width).map(|channel| term[channel % channels])),
+        );
+        first += width;
+    }
+    Ok((filter, offsets))
+}

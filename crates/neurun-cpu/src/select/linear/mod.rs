@@ -1,0 +1,139 @@
+//! Convolutions and matrix products. Each is first put in one form, [`Linear`], from which a kernel is chosen.
+
+mod conv;
+mod dense;
+mod depthwise;
+mod epilogue;
+mod matmul;
+mod restate;
+mod tiling;
+mod winograd;
+
+use neurun_core::Work;
+use neurun_kernels::{ByteOutput, Requantize, Rescale, Window};
+use nncc_core::op::{Clamp, Rounding};
+use nncc_core::{DType, Op};
+
+pub(super) use self::conv::axis;
+pub(crate) use self::epilogue::{Epilogue, Real};
+use super::quant::Scales;
+use super::value::no_kernel;
+use super::{Result, Selector, Value};
+
+/// A convolution over two axes, which a matrix product is too.
+#[derive(Clone)]
+struct Linear {
+    window: Window,
+    x: Value,
+    /// A row for each filter, unless `by_columns`. There may be one such matrix for each image.
+    filters: Value,
+    by_columns: bool,
+    groups: usize,
+    /// The number of filters in all groups.
+    channels: usize,
+    /// The axis of `filters` along which their scales may vary.
+    channel_axis: usize,
+    bias: Option<Value>,
+    /// Those of `x`, if they come at run time: one, or one for each image.
+    zero_points: Option<Value>,
+    epilogue: Epilogue,
+    rounding: Rounding,
+    /// See [`Scales`].
+    single_product: bool,
+}
+
+impl Selector<'_> {
+    /// A convolution or a matrix product, with `epilogue` in the place of its own clamp.
+    pub(crate) fn linear(&mut self, op: &Op, inputs: &[Value], y: &Value, epilogue: Epilogue) -> Result {
+        if y.is_empty() {
+            return Ok(());
+        }
+        let (x, filters, sums) = (&inputs[0], &inputs[1], epilogue.sums(y));
+        let bias = inputs.get(2).filter(|bias| !bias.is_empty());
+        let is_byte = |value: &Value| matches!(value.dtype(), DType::I8 | DType::U8);
+        let fits = match sums.quant {
+            Some(_) => [x, filters, y].iter().all(|value| value.is_bytes()) && inputs.len() <= 3,
+            None if sums.dtype == DType::I32 && is_byte(x) => {
+                let unclamped = epilogue.clamp == Clamp::NONE || epilogue.real.is_some();
+                is_byte(filters) && unclamped && inputs.get(3).is_none_or(|zero| zero.dtype() == x.dtype())
+            }
+            None => {
+                inputs.len() <= 3
+                    && !is_byte(y)
+                    && [x, filters].iter().all(|value| value.ty.element() == sums.element())
+            }
+        };
+        if !fits
+            || sums.dtype == DType::Bool
+            || bias.is_some_and(|bias| bias.dtype() != if is_byte(x) { DType::I32 } else { y.dtype() })
+        {
+            return no_kernel(&inputs.iter().chain([y]).collect::<Vec<_>>());
+        }
+        match op {
+            _ if x.is_empty() && sums.quant.is_some() => {
+                decline!("its input is empty, but its output is not")
+            }
+            _ if x.is_empty() => self.with_epilogue(&epilogue, y, |selector, sums| {
+                selector.fill(
+                    &bias.map_or_else(
+                        || Value::number(sums.dtype(), 0.0),
+                        |bias| bias.reshaped([bias.count()]),
+                    )?,
+                    sums,
+                )
+            }),
+            Op::Conv(conv) => self.conv(conv, inputs, y, epilogue),
+            Op::MatMul(product) => self.matmul(product, inputs, y, epilogue),
+            _ => unreachable!("{} is not linear", op.name()),
+        }
+    }
+}
+
+impl Linear {
+    fn is_integer(&self) -> bool {
+        self.x.dtype().size() == 1
+    }
+
+    /// The products in one sum.
+    fn terms(&self) -> usize {
+        self.window.rows.kernel * self.window.columns.kernel * self.window.channels / self.groups
+    }
+
+    fn work(&self, y: &Value) -> Work {
+        Work { macs: y.count() as u64 * self.terms() as u64, integer: self.is_integer() }
+    }
+
+    /// The same without its epilogue.
+    fn bare(&self) -> Self {
+        Self { epilogue: Epilogue::clamp(Clamp::NONE), ..self.clone() }
+    }
+
+    /// One, or one for each filter.
+    fn weight_zero_points(&self) -> Result<Vec<i32>> {
+        let Some(quant) = &self.filters.ty.quant else { return Ok(vec![0]) };
+        if quant.axis().is_some_and(|axis| axis != self.channel_axis) {
+            decline!("the weights' scales are not along the output's channels");
+        }
+        Ok(quant.zero_points().to_vec())
+    }
+
+    /// The last stage of an integer kernel, and the table that it reads, which has each channel `repeats` times.
+    fn requantize(&self, y: &Value, repeats: usize) -> Result<(Requantize, Value)> {
+        let (Some(quant), true) = (&self.filters.ty.quant, y.is_bytes()) else {
+            let (rescale, table) = match &self.epilogue.real {
+                Some(Real { factor, .. }) => {
+                    (Rescale::Real { per_channel: factor.count() > 1 }, factor.clone())
+                }
+                None => (Rescale::Sums, Value::absent()?),
+            };
+            return Ok((Requantize { rescale, output: ByteOutput { zero_point: 0, min: 0, max: 0 } }, table));
+        };
+        let scales = Scales {
+            input: self.x.quant()?.0,
+            weights: (0..self.channels * repeats).map(|n| quant.channel(n % self.channels).0).collect(),
+            rounding: self.rounding,
+            single_product: self.single_product,
+        };
+        scales.requantize(y, self.epilogue.clamp)
+    }
+}

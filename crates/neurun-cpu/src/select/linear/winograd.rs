@@ -1,0 +1,72 @@
+//! When Winograd's method pays, and how its work is cut up.
+
+use neurun_kernels::{Axis, FilterLayout, Target, WinogradConv, WinogradFilters};
+
+use super::Linear;
+use super::tiling::{CACHED_BYTES, STREAM_BYTES_PER_CYCLE};
+use crate::select::{Result, Selector, Value};
+
+impl Selector<'_> {
+    /// The side of the tiles with which the convolution is fastest, if any beats the plain way.
+    pub(super) fn winograd_tile(&self, linear: &Linear) -> Option<usize> {
+        let (window, lanes) = (linear.window, self.target().lanes());
+        let fits = |axis: Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
+        // Devices without wide vectors are short of memory too, and the filters grow up to four times.
+        let suits =
+            !linear.is_integer() && linear.filters.constant.is_some() && self.target() != Target::Portable;
+        if !(suits && linear.groups == 1 && fits(window.rows) && fits(window.columns)) {
+            return None;
+        }
+        let (depth, vectors) = (window.channels as u64, linear.channels.div_ceil(lanes) as u64);
+        let cycles = |side: usize| {
+            let tiles = (window.images
+                * window.rows.output.div_ceil(side)
+                * window.columns.output.div_ceil(side)) as u64;
+            let positions = (side as u64 + 2).pow(2);
+            let bytes = positions * depth * vectors * 4 * lanes as u64;
+            let streaming =
+                if bytes > CACHED_BYTES as u64 { bytes / STREAM_BYTES_PER_CYCLE as u64 } else { 0 };
+            let transforms =
+                if side == 1 { 0 } else { 4 * positions * (depth.div_ceil(lanes as u64) + vectors) };
+            (tiles.max(2) * positions).saturating_mul(depth * vectors).div_ceil(2).max(streaming)
+                + tiles * transforms
+        };
+        [1, 2, 4].into_iter().min_by_key(|&side| cycles(side)).filter(|&side| side > 1)
+    }
+
+    pub(super) fn winograd(
+        &mut self,
+        linear: &Linear,
+        layout: FilterLayout,
+        tile: usize,
+        y: &Value,
+    ) -> Result {
+        let (window, positions, panels) = (linear.window, (tile + 2).pow(2), layout.panels());
+        let (transform, bytes) =
+            (WinogradFilters { layout, tile, tasks: panels }, layout.bytes() / 9 * positions);
+        let filters = self.ahead(transform, &[&linear.filters], |selector| {
+            let (packed, transformed) = (selector.packed(linear, layout)?, selector.opaque(bytes)?);
+            selector.push(transform, &[&packed], &[&transformed])?;
+            Ok(transformed)
+        })?;
+        let tiles = window.images * window.rows.output.div_ceil(tile) * window.columns.output.div_ceil(tile);
+        let threads = self.threads_for(tiles.saturating_mul(bytes / (8 * layout.target.lanes())));
+        // A task's patches stay in cache while all filters go by, which it pays for with enough tiles.
+        let tile_bytes = positions * (window.channels + layout.panel_filters()) * size_of::<f32>();
+        let most = (CACHED_BYTES / 2 / tile_bytes).max(if bytes > CACHED_BYTES { 28 } else { 12 });
+        let (mut blocks, mut shares) = (tiles.div_ceil(most), 1);
+        if tiles < 12 * threads && panels >= threads {
+            shares = threads;
+        } else {
+            blocks = blocks.next_multiple_of(threads);
+        }
+        let (task_tiles, task_panels) =
+            (tiles.div_ceil(blocks).next_multiple_of(2).min(tiles), panels.div_ceil(shares));
+        let (tasks, ending) =
+            (tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels), linear.epilogue.float_ending());
+        let kernel = WinogradConv { window, filters: layout, tile, task_tiles, task_panels, tasks, ending };
+        let [bias, addend] = [&linear.bias, &linear.epilogue.addend].map(Value::optional);
+        self.push(kernel, &[&linear.x, &filters, &bias?, &addend?], &[y])?.does(linear.work(y)).in_place([3]);
+        Ok(())
+    }
+}

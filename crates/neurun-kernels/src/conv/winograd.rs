@@ -1,0 +1,334 @@
+//! 3x3 convolution at stride 1 with fewer multiplications, by Winograd's minimal filtering.
+//!
+//! The output is cut into square tiles, each of which reads a patch two pixels wider. Patches and filters are
+//! taken to a domain in which they are multiplied position by position, which over all channels is a matrix
+//! product for each position. A value that is not finite spoils the whole tiles that read it.
+
+use super::float::FloatProduct;
+use super::tile::{Block, Panel};
+use super::{FilterLayout, FloatEnding};
+use crate::isa::vectorised_kernel;
+use crate::simd::{Floats, Simd};
+use crate::{Args, Window};
+
+/// `(x, transformed filters, [bias], [addend]) -> y`, which may be written over an addend of its size.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct WinogradConv {
+    pub window: Window,
+    /// Of the filters before [`WinogradFilters`].
+    pub filters: FilterLayout,
+    /// The side of a tile: 2 or 4.
+    pub tile: usize,
+    /// The tiles and the panels of one task.
+    pub task_tiles: usize,
+    pub task_panels: usize,
+    pub tasks: usize,
+    pub ending: FloatEnding,
+}
+
+vectorised_kernel!(
+    WinogradConv,
+    fn scratch_bytes(&self) -> usize {
+        (self.tile + 2).pow(2) * self.planes().iter().sum::<usize>() * size_of::<f32>()
+    }
+);
+
+impl WinogradConv {
+    /// The floats for each position: of the patches, and of their products with one panel. An odd number of cache
+    /// lines keeps the positions out of each other's sets.
+    #[inline(always)]
+    fn planes(&self) -> [usize; 2] {
+        [self.window.channels, self.filters.panel_filters()]
+            .map(|len| (self.task_tiles * len).next_multiple_of(32) + 16)
+    }
+
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            if self.tile == 2 {
+                self.of_side::<S, 4>(s, args, task)
+            } else {
+                self.of_side::<S, 6>(s, args, task)
+            }
+        }
+    }
+
+    /// With patches of `N` by `N`.
+    #[inline(always)]
+    unsafe fn of_side<S: Simd, const N: usize>(&self, s: S, args: &Args<'_>, task: usize) {
+        let (Window { images, rows, columns, channels }, filters) = (self.window, self.filters);
+        let (down, across) = (rows.output.div_ceil(N - 2), columns.output.div_ceil(N - 2));
+        let shares = filters.panels().div_ceil(self.task_panels);
+        let (first, first_panel) = (task / shares * self.task_tiles, task % shares * self.task_panels);
+        let tiles = self.task_tiles.min(images * down * across - first);
+        let corner = |tile: usize| {
+            let (line, column) = ((first + tile) / across, (first + tile) % across);
+            [line / down, line % down * (N - 2), column * (N - 2)]
+        };
+        let ([patch_plane, sum_plane], patches) = (self.planes(), args.scratch::<f32>());
+        let (sums, output) = (
+            patches.wrapping_add(N * N * patch_plane),
+            FloatProduct::new(args, &self.ending, filters.filters),
+        );
+        // SAFETY: the buffers have the sizes that the window implies, and the scratch that of `scratch_bytes`.
+        unsafe {
+            for tile in 0..tiles {
+                s.enable(
+                    #[inline(always)]
+                    || {
+                        self.patch::<S, N>(
+                            s,
+                            args.input(0),
+                            corner(tile),
+                            patches.add(tile * channels),
+                            patch_plane,
+                        )
+                    },
+                );
+            }
+            for panel in first_panel..filters.panels().min(first_panel + self.task_panels) {
+                let filter = panel * filters.panel_filters();
+                let width =
+                    (filters.filters - filter).min(filters.panel_filters()).next_multiple_of(S::LANES);
+                let weights = args.input::<f32>(1).add(filter * N * N * channels);
+                for position in 0..N * N {
+                    let bounds = [f32::NEG_INFINITY, f32::INFINITY];
+                    let product = FloatProduct {
+                        bias: None,
+                        addend_channels: 0,
+                        y: sums.add(position * sum_plane),
+                        channels: width,
+                        bounds,
+                        ..output
+                    };
+                    let panel = Panel {
+                        packed: weights.add(position * channels * width).cast(),
+                        filter: 0,
+                        filters: width,
+                    };
+                    Block::matrix(patches.add(position * patch_plane), tiles, channels)
+                        .multiply(s, &product, panel);
+                }
+                let range = [filter, (filters.filters - filter).min(width)];
+                for tile in 0..tiles {
+                    s.enable(
+                        #[inline(always)]
+                        || {
+                            self.tile::<S, N>(
+                                s,
+                                sums.add(tile * width),
+                                sum_plane,
+                                corner(tile),
+                                range,
+                                output,
+                            )
+                        },
+                    );
+                }
+            }
+        }
+    }
+
+    /// Transforms the patch of the tile that has this image, row and column.
+    #[inline(always)]
+    unsafe fn patch<S: Simd, const N: usize>(
+        &self,
+        s: S,
+        x: *const f32,
+        [image, row, column]: [usize; 3],
+        into: *mut f32,
+        plane: usize,
+    ) {
+        let Window { rows, columns, channels, .. } = self.window;
+        let (top, left) = (rows.source(row, 0), columns.source(column, 0));
+        let mut at = 0;
+        while at < channels {
+            let mut half = [[s.float(0.0); N]; N];
+            // SAFETY: only pixels inside the image are read.
+            unsafe {
+                for r in 0..N {
+                    if top.wrapping_add(r) < rows.input {
+                        let line =
+                            x.add((image * rows.input + top.wrapping_add(r)) * columns.input * channels + at);
+                        for c in 0..N {
+                            if left.wrapping_add(c) < columns.input {
+                                half[r][c] = s.load(line.add(left.wrapping_add(c) * channels), channels - at);
+                            }
+                        }
+                        half[r] = spread(s, half[r]);
+                    }
+                }
+                for c in 0..N {
+                    let whole = spread(s, column_of(&half, c));
+                    for r in 0..N {
+                        s.store(into.add((r * N + c) * plane + at), whole[r], channels - at);
+                    }
+                }
+            }
+            at += S::LANES;
+        }
+    }
+
+    /// Takes one tile's products back, for `count` filters from `first` on.
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const N: usize>(
+        &self,
+        s: S,
+        sums: *const f32,
+        plane: usize,
+        [image, row, column]: [usize; 3],
+        [first, count]: [usize; 2],
+        output: FloatProduct,
+    ) {
+        let Window { rows, columns, .. } = self.window;
+        let (height, width) = ((rows.output - row).min(N - 2), (columns.output - column).min(N - 2));
+        let output = output.at((image * rows.output + row) * columns.output + column);
+        // SAFETY: the products are whole vectors, and only pixels inside the output are written.
+        unsafe {
+            for at in (0..count).step_by(S::LANES) {
+                let (mut half, lanes) = ([[s.float(0.0); N]; N], (count - at).min(S::LANES));
+                for c in 0..N {
+                    for r in 0..N {
+                        half[c][r] = s.load(sums.add((r * N + c) * plane + at), S::LANES);
+                    }
+                    half[c] = collect(s, half[c]);
+                }
+                let bias = match output.bias {
+                    Some(bias) => s.load(bias.add(first + at), lanes),
+                    None => s.float(0.0),
+                };
+                for r in 0..N - 2 {
+                    if r < height {
+                        let line = collect(s, column_of(&half, r));
+                        for c in 0..N - 2 {
+                            if c < width {
+                                output.at(r * columns.output + c).store(s, line[c] + bias, first + at, lanes);
+                            }
+                        }
+                    }
+                }
+            }
+            if let Some(function) = self.ending.then {
+                for y in (0..height).map(|r| output.at(r * columns.output).y.add(first)) {
+                    function.map(s, y, y, [width, count, output.channels]);
+                }
+            }
+        }
+    }
+}
+
+/// `(packed filters) -> y`: for each panel and position, a matrix that is packed like a 1x1 filter.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct WinogradFilters {
+    pub layout: FilterLayout,
+    /// As for [`WinogradConv`].
+    pub tile: usize,
+    /// One for each panel.
+    pub tasks: usize,
+}
+
+vectorised_kernel!(WinogradFilters);
+
+impl WinogradFilters {
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            if self.tile == 2 {
+                self.of_side::<S, 4>(s, args, task)
+            } else {
+                self.of_side::<S, 6>(s, args, task)
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn of_side<S: Simd, const N: usize>(&self, s: S, args: &Args<'_>, panel: usize) {
+        let (channels, filter) = (self.layout.segment_len / 3, panel * self.layout.panel_filters());
+        let plane = channels
+            * (self.layout.filters - filter).min(self.layout.panel_filters()).next_multiple_of(S::LANES);
+        // SAFETY: a panel has a plane for each tap before, and for each position after.
+        unsafe {
+            let (from, into) = (
+                args.input::<f32>(0).add(filter * 9 * channels),
+                args.output::<f32>(0).add(filter * N * N * channels),
+            );
+            for at in (0..plane).step_by(S::LANES) {
+                let mut half = [[s.float(0.0); N]; N];
+                for r in 0..3 {
+                    for c in 0..3 {
+                        half[r][c] = s.load(from.add((3 * r + c) * plane + at), S::LANES);
+                    }
+                    half[r] = evaluate(s, half[r]);
+                }
+                for c in 0..N {
+                    let whole = evaluate(s, column_of(&half, c));
+                    for r in 0..N {
+                        s.store(into.add((r * N + c) * plane + at), whole[r], S::LANES);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn column_of<T: Copy, const N: usize>(square: &[[T; N]; N], c: usize) -> [T; N] {
+    let mut column = square[0];
+    for r in 0..N {
+        column[r] = square[r][c];
+    }
+    column
+}
+
+// The three transforms along one axis, for the points 0, 1, -1 and infinity, and with `N = 6` also 2 and -2.
+
+/// Of a filter's first three taps. Nothing is fused, so that every instruction set gives the same bits.
+#[inline(always)]
+fn evaluate<S: Simd, const N: usize>(s: S, mut g: [S::F; N]) -> [S::F; N] {
+    let (first, middle, last) = (g[0], g[1], g[2]);
+    let near = s.float(if N == 4 { 0.5 } else { -1.0 / 6.0 });
+    (g[1], g[2], g[N - 1]) = ((first + last + middle) * near, (first + last - middle) * near, last);
+    if N == 6 {
+        let (even, odd) =
+            (first * s.float(1.0 / 24.0) + last * s.float(1.0 / 6.0), middle * s.float(1.0 / 12.0));
+        (g[0], g[N - 3], g[N - 2]) = (first * s.float(0.25), even + odd, even - odd);
+    }
+    g
+}
+
+/// Of a patch.
+#[inline(always)]
+fn spread<S: Simd, const N: usize>(s: S, d: [S::F; N]) -> [S::F; N] {
+    let mut t = d;
+    if N == 4 {
+        (t[0], t[1], t[2], t[3]) = (d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]);
+        return t;
+    }
+    let (even, odd) = (d[2].mul_add(s.float(-4.0), d[N - 2]), d[1].mul_add(s.float(-4.0), d[3]));
+    let (far_even, far_odd) = (d[N - 2] - d[2], d[3] - d[1]);
+    (t[0], t[1], t[2]) = ((d[0] - d[2]).mul_add(s.float(4.0), far_even), even + odd, even - odd);
+    (t[3], t[N - 2]) = (far_odd.mul_add(s.float(2.0), far_even), far_odd.mul_add(s.float(-2.0), far_even));
+    t[N - 1] = far_odd.mul_add(s.float(-4.0), d[N - 1] - d[3]);
+    t
+}
+
+/// Of the products, back to the first `N - 2` outputs.
+#[inline(always)]
+fn collect<S: Simd, const N: usize>(s: S, m: [S::F; N]) -> [S::F; N] {
+    let (mut y, sum, difference) = (m, m[1] + m[2], m[1] - m[2]);
+    if N == 4 {
+        (y[0], y[1]) = (m[0] + sum, difference + m[3]);
+        return y;
+    }
+    let (far_sum, far_difference) = (m[3] + m[N - 2], m[3] - m[N - 2]);
+    (y[0], y[1]) = (m[0] + sum + far_sum, far_difference.mul_add(s.float(2.0), difference));
+    (y[2], y[3]) =
+        (far_sum.mul_add(s.float(4.0), sum), far_difference.mul_add(s.float(8.0), difference + m[N - 1]));
+    y
+}

@@ -1,0 +1,7 @@
+//! Depthwise convolution.
+
+mod float;
+mod integer;
+
+pub use float::FloatDepthwise;
+pub use integer::IntegerDepthwise;
