@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use neurun_core::Cause;
-use nncc_core::{Blob, BlobKey};
+use nncc_core::{Blob, BlobKey, Buffer, Shelf};
 
 /// What was made, and from which bytes.
 #[derive(PartialEq, Eq, Hash)]
@@ -21,6 +21,7 @@ struct Entries {
     made: HashMap<Key, Arc<OnceLock<Result<Blob, String>>>>,
     /// How many entries the last sweep left.
     swept: usize,
+    shelf: Shelf,
 }
 
 impl Cache {
@@ -40,6 +41,11 @@ impl Cache {
             self.lock().made.retain(|_, other| !Arc::ptr_eq(other, &entry));
         }
         Ok(made?)
+    }
+
+    /// Room for something that is about to be made, and is kept for long.
+    pub(crate) fn room(&self, bytes: usize) -> nncc_core::Result<Buffer> {
+        self.lock().shelf.zeroed(bytes)
     }
 
     fn lock(&self) -> MutexGuard<'_, Entries> {

@@ -68,6 +68,32 @@ impl ByteOutput {
         )
     }
 
+    /// Writes `len` elements, whose steps above the zero point are `steps(at, count)` for each vector.
+    #[inline(always)]
+    pub(crate) unsafe fn write<S: Simd>(
+        self,
+        s: S,
+        into: *mut u8,
+        len: usize,
+        steps: impl Fn(usize, usize) -> S::I,
+    ) {
+        let mut done = 0;
+        // SAFETY: the caller vouches for `len` bytes.
+        unsafe {
+            while done + 4 * S::LANES <= len {
+                let mut values = [s.int(0); 4];
+                for n in 0..4 {
+                    values[n] = steps(done + n * S::LANES, S::LANES);
+                }
+                s.store_packed::<1>(into.add(done), s.narrow(values, self), 0, 4 * S::LANES);
+                done += 4 * S::LANES;
+            }
+            for at in (done..len).step_by(S::LANES) {
+                self.store(s, into.add(at), steps(at, len - at), len - at);
+            }
+        }
+    }
+
     #[inline(always)]
     pub(crate) unsafe fn store<S: Simd>(self, s: S, into: *mut u8, value: S::I, count: usize) {
         let clamped = value.max(s.int(self.min - self.zero_point)).min(s.int(self.max - self.zero_point));

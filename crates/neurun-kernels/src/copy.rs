@@ -55,6 +55,15 @@ impl StridedCopy {
                             );
                         }
                     }
+                    (1, 2, 4) if step.b == 1 && run.len == 2 => {
+                        interleave::<u32, 2>(x, y, step.a, self.row.len)
+                    }
+                    (1, 3, 4) if step.b == 1 && run.len == 3 => {
+                        interleave::<u32, 3>(x, y, step.a, self.row.len)
+                    }
+                    (1, 3, 1) if step.b == 1 && run.len == 3 => {
+                        interleave::<u8, 3>(x, y, step.a, self.row.len)
+                    }
                     (.., 1) => elements(x, y, Loop { len: run.len, ..step }, self.row),
                     (.., 2) => elements(x.cast::<u16>(), y.cast(), Loop { len: run.len, ..step }, self.row),
                     (.., 4) => elements(x.cast::<u32>(), y.cast(), Loop { len: run.len, ..step }, self.row),
@@ -62,6 +71,19 @@ impl StridedCopy {
                 }
             },
         );
+    }
+}
+
+/// Turns `N` planes, `pitch` elements apart, into pixels. With a constant count the compiler finds the shuffles.
+#[inline(always)]
+unsafe fn interleave<T: Copy, const N: usize>(x: *const u8, y: *mut u8, pitch: isize, len: usize) {
+    // SAFETY: the caller vouches for the planes and the pixels.
+    unsafe {
+        for (at, pixel) in core::slice::from_raw_parts_mut(y.cast::<[T; N]>(), len).iter_mut().enumerate() {
+            for n in 0..N {
+                pixel[n] = *x.cast::<T>().offset(n as isize * pitch).add(at);
+            }
+        }
     }
 }
 

@@ -49,36 +49,40 @@ impl DynamicQuantize {
                             ([least[1], least[0].at_most(value)], [most[1], most[0].at_least(value)]);
                     },
                 );
-                let least = s.fold(least[0].at_most(least[1]), f32::min);
-                let most = s.fold(most[0].at_least(most[1]), f32::max);
+                let least = s.first_lane(s.fold(
+                    least[0].at_most(least[1]),
+                    #[inline(always)]
+                    |a, b| a.at_most(b),
+                ));
+                let most = s.first_lane(s.fold(
+                    most[0].at_least(most[1]),
+                    #[inline(always)]
+                    |a, b| a.at_least(b),
+                ));
                 let (scale, zero_point) = calibration.of(least, most);
                 *args.output::<f32>(1).add(row) = scale;
                 *args.output::<u8>(2).add(row) = zero_point as u8;
                 if calibration == Calibration::Unsigned {
                     let output = ByteOutput { zero_point, min: 0, max: 255 };
-                    s.for_vectors(
+                    output.write(
+                        s,
+                        y,
                         len,
                         #[inline(always)]
-                        |at, count| {
-                            output.store(
-                                s,
-                                y.add(at),
-                                (s.load(x.add(at), count) / s.float(scale)).round(),
-                                count,
-                            );
-                        },
+                        |at, count| (s.load(x.add(at), count) / s.float(scale)).round(),
                     );
                     continue;
                 }
                 let symmetric = calibration == Calibration::Symmetric && least != most;
                 let inverse = s.float(if symmetric { 127.0 / most.max(-least) } else { 1.0 / scale });
                 let output = ByteOutput { zero_point: 0, min: if symmetric { -127 } else { -128 }, max: 127 };
-                s.for_vectors(
+                output.write(
+                    s,
+                    y,
                     len,
                     #[inline(always)]
                     |at, count| {
-                        let steps = s.load(x.add(at), count) * inverse + s.float(zero_point as f32);
-                        output.store(s, y.add(at), round_away(s, steps), count);
+                        round_away(s, s.load(x.add(at), count) * inverse + s.float(zero_point as f32))
                     },
                 );
             }

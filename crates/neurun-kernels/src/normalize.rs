@@ -31,8 +31,11 @@ impl NormalizeRows {
             // SAFETY: each row lies in both buffers, and the scale and the bias are as long as one.
             unsafe {
                 let (x, y) = (args.input::<f32>(0).add(row * len), args.output::<f32>(0).add(row * len));
-                let mean =
-                    s.float(if rms { 0.0 } else { reduce_row(s, Reduction::Sum, x, len) / len as f32 });
+                let mean = if rms {
+                    s.float(0.0)
+                } else {
+                    reduce_row(s, Reduction::Sum, x, len) / s.float(len as f32)
+                };
                 let mut squares = [s.float(0.0); 2];
                 s.for_vectors(
                     len,
@@ -43,8 +46,12 @@ impl NormalizeRows {
                         squares = [squares[1], centred.mul_add(centred, squares[0])];
                     },
                 );
-                let variance = s.fold(squares[0] + squares[1], |a, b| a + b) / len as f32;
-                let factor = s.float(1.0) / s.float(variance + epsilon).sqrt();
+                let variance = s.fold(
+                    squares[0] + squares[1],
+                    #[inline(always)]
+                    |a, b| a + b,
+                ) / s.float(len as f32);
+                let factor = s.float(1.0) / (variance + s.float(epsilon)).sqrt();
                 s.for_vectors(
                     len,
                     #[inline(always)]

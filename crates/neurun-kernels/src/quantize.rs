@@ -30,19 +30,22 @@ impl Quantize {
         let (x, y) =
             (args.input::<f32>(0).wrapping_add(part.start), args.output::<u8>(0).wrapping_add(part.start));
         // SAFETY: both buffers hold `count` elements.
-        s.for_vectors(
-            part.len(),
-            #[inline(always)]
-            |at, count| unsafe {
-                let (steps, low) = (s.load(x.add(at), count) / s.float(scale), s.float(-1024.0));
-                let steps = low.if_less(steps, steps, low).at_most(s.float(1024.0));
-                let whole = match ties_to_even {
-                    true => steps.round(),
-                    false => round_away(s, steps),
-                };
-                output.store(s, y.add(at), whole, count);
-            },
-        );
+        unsafe {
+            output.write(
+                s,
+                y,
+                part.len(),
+                #[inline(always)]
+                |at, count| {
+                    let (steps, low) = (s.load(x.add(at), count) / s.float(scale), s.float(-1024.0));
+                    let steps = low.if_less(steps, steps, low).at_most(s.float(1024.0));
+                    match ties_to_even {
+                        true => steps.round(),
+                        false => round_away(s, steps),
+                    }
+                },
+            );
+        }
     }
 }
 

@@ -59,7 +59,7 @@ impl FloatReduce {
             // SAFETY: the buffers have the stated shape.
             unsafe {
                 if inner == 1 {
-                    *y = reduce_row(s, reduction, x, len) / divisor;
+                    s.store(y, reduce_row(s, reduction, x, len) / s.float(divisor), 1);
                     continue;
                 }
                 s.for_vectors(
@@ -95,9 +95,9 @@ impl Reduction {
     }
 }
 
-/// The total of `len` consecutive floats.
+/// The total of `len` consecutive floats, in every lane.
 #[inline(always)]
-pub(crate) unsafe fn reduce_row<S: Simd>(s: S, reduction: Reduction, x: *const f32, len: usize) -> f32 {
+pub(crate) unsafe fn reduce_row<S: Simd>(s: S, reduction: Reduction, x: *const f32, len: usize) -> S::F {
     let (vectors, rest) = (len / S::LANES, len % S::LANES);
     // SAFETY: the caller vouches for the floats.
     let (whole, last) = unsafe {
@@ -106,12 +106,11 @@ pub(crate) unsafe fn reduce_row<S: Simd>(s: S, reduction: Reduction, x: *const f
             s.load(x.wrapping_add(len - rest), rest),
         )
     };
-    s.fold(reduction.combine(whole, or_else(s, last, rest, reduction.identity())), |a, b| match reduction {
-        Reduction::Sum => a + b,
-        Reduction::Max if a > b || a.is_nan() => a,
-        Reduction::Min if a < b || a.is_nan() => a,
-        _ => b,
-    })
+    s.fold(
+        reduction.combine(whole, or_else(s, last, rest, reduction.identity())),
+        #[inline(always)]
+        |a, b| reduction.combine(a, b),
+    )
 }
 
 /// The total of `rows` vectors of `count` lanes, `stride` elements apart.

@@ -2,18 +2,19 @@
 
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
+use crate::nest::for_runs;
 use crate::simd::{Floats, Ints, MAX_LANES, Simd};
-use crate::{Args, Fault, Io, Plain, fixed, math};
+use crate::{Args, Fault, Io, List, Loop, Plain, fixed, math};
 
-/// `(x) -> y`, which may be written over `x`.
+/// `(x, [addend]) -> y`, which may be written over `x`: the softmax of `beta * x + addend`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct FloatSoftmax {
-    pub rows: usize,
+    /// Runs over the rows. Its `a` strides are the addend's.
+    pub rows: List<Loop>,
     pub len: usize,
     pub tasks: usize,
-    /// Not negative.
     pub beta: f32,
     pub log: bool,
 }
@@ -23,57 +24,98 @@ vectorised_kernel!(FloatSoftmax);
 impl FloatSoftmax {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
-        let Self { rows, len, beta, log, .. } = *self;
-        // SAFETY: each row lies in both buffers.
-        unsafe {
-            for row in share(rows, 1, self.tasks, task) {
-                let (x, y) = (args.input::<f32>(0).add(row * len), args.output::<f32>(0).add(row * len));
-                let mut most = s.float(f32::NEG_INFINITY);
-                s.for_vectors(
-                    len,
-                    #[inline(always)]
-                    |at, count| {
-                        most = most.at_least(or_else(s, s.load(x.add(at), count), count, f32::NEG_INFINITY));
-                    },
-                );
-                let (most, zero) = (s.float(s.fold(most, |a, b| if a < b { b } else { a })), s.float(0.0));
-                // For a logarithm the greatest powers, which are 1, are kept apart: they would swallow the rest.
-                let (mut sums, mut peaks) = (zero, zero);
-                s.for_vectors(
-                    len,
-                    #[inline(always)]
-                    |at, count| {
-                        let shifted = (s.load(x.add(at), count) - most) * s.float(beta);
-                        let power = math::exp_of_negative(s, shifted);
-                        let counted = or_else(s, power, count, 0.0);
-                        if log {
-                            sums = sums + shifted.if_less(zero, counted, zero);
-                            peaks = peaks + shifted.if_less(zero, zero, counted);
-                        } else {
-                            sums = sums + counted;
-                        }
-                        s.store(y.add(at), if log { shifted } else { power }, count);
-                    },
-                );
-                let sum = s.fold(sums, |a, b| a + b);
-                let (factor, offset) = if log {
-                    (1.0, -libm::log1pf(s.fold(peaks, |a, b| a + b) - 1.0 + sum))
-                } else {
-                    (1.0 / sum, 0.0)
-                };
-                s.for_vectors(
-                    len,
-                    #[inline(always)]
-                    |at, count| {
-                        s.store(
-                            y.add(at),
-                            s.load(y.add(at), count).mul_add(s.float(factor), s.float(offset)),
-                            count,
+        /// Rows go through each stage together, so that none waits for the total of its last.
+        const TOGETHER: usize = 4;
+        let (Self { len, beta, log, .. }, addend, step) =
+            (*self, args.optional::<f32>(1), self.rows.innermost().a);
+        // SAFETY: each row lies in the buffers.
+        for_runs(
+            &self.rows,
+            share(self.rows.count(), TOGETHER, self.tasks, task),
+            #[inline(always)]
+            |run| unsafe {
+                for first in (0..run.len).step_by(TOGETHER) {
+                    let (rows, start) = ((run.len - first).min(TOGETHER), (run.index + first) * len);
+                    let (x, y, mut totals) = (
+                        args.input::<f32>(0).add(start),
+                        args.output::<f32>(0).add(start),
+                        [s.float(0.0); TOGETHER],
+                    );
+                    for row in 0..rows {
+                        let mut most = s.float(f32::NEG_INFINITY);
+                        s.for_vectors(
+                            len,
+                            #[inline(always)]
+                            |at, count| {
+                                let mut logits = s.load(x.add(row * len + at), count) * s.float(beta);
+                                if let Some(addend) = addend {
+                                    logits = logits
+                                        + s.load(
+                                            addend.offset(run.a + (first + row) as isize * step).add(at),
+                                            count,
+                                        );
+                                }
+                                s.store(y.add(row * len + at), logits, count);
+                                most = most.at_least(or_else(s, logits, count, f32::NEG_INFINITY));
+                            },
                         );
-                    },
-                );
-            }
-        }
+                        totals[row] = s.fold(
+                            most,
+                            #[inline(always)]
+                            |a, b| a.at_least(b),
+                        );
+                    }
+                    for row in 0..rows {
+                        // For a logarithm the greatest powers, which are 1, are kept apart: they would swallow the rest.
+                        let (y, most, zero) = (y.add(row * len), totals[row], s.float(0.0));
+                        let (mut sums, mut peaks) = (zero, zero);
+                        s.for_vectors(
+                            len,
+                            #[inline(always)]
+                            |at, count| {
+                                let shifted = s.load(y.add(at), count) - most;
+                                let power = math::exp_of_negative(s, shifted);
+                                let counted = or_else(s, power, count, 0.0);
+                                if log {
+                                    (sums, peaks) = (
+                                        sums + shifted.if_less(zero, counted, zero),
+                                        peaks + shifted.if_less(zero, zero, counted),
+                                    );
+                                } else {
+                                    sums = sums + counted;
+                                }
+                                s.store(y.add(at), if log { shifted } else { power }, count);
+                            },
+                        );
+                        totals[row] = s.fold(
+                            sums,
+                            #[inline(always)]
+                            |a, b| a + b,
+                        );
+                        if log {
+                            let peaks = s.first_lane(s.fold(
+                                peaks,
+                                #[inline(always)]
+                                |a, b| a + b,
+                            ));
+                            totals[row] = s.float(-libm::log1pf(peaks - 1.0 + s.first_lane(totals[row])));
+                        }
+                    }
+                    for row in 0..rows {
+                        let (y, one) = (y.add(row * len), s.float(1.0));
+                        let (factor, offset) =
+                            if log { (one, totals[row]) } else { (one / totals[row], s.float(0.0)) };
+                        s.for_vectors(
+                            len,
+                            #[inline(always)]
+                            |at, count| {
+                                s.store(y.add(at), s.load(y.add(at), count).mul_add(factor, offset), count)
+                            },
+                        );
+                    }
+                }
+            },
+        );
     }
 }
 

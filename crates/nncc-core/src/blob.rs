@@ -1,59 +1,11 @@
-//! Aligned bytes: a [`Buffer`] while they are written, a [`Blob`] once they are shared.
+//! Bytes that are shared.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, Range};
 use std::sync::{Arc, Weak};
 
-use crate::{Error, Result};
-
-/// The alignment of every [`Buffer`]: a cache line, and the widest vector.
-pub const ALIGN: usize = 64;
-
-/// Owned bytes that start on an [`ALIGN`] boundary.
-#[derive(Default)]
-pub struct Buffer {
-    // Over-allocated, because zeroed memory at the allocator's own alignment costs nothing until touched.
-    store: Vec<u8>,
-    range: Range<usize>,
-}
-
-impl Buffer {
-    /// `len` zeros, or an error if the allocator refuses.
-    pub fn zeroed(len: usize) -> Result<Self> {
-        let store: Vec<u8> =
-            bytemuck::try_zeroed_vec(len.saturating_add(ALIGN)).map_err(|()| Error::OutOfMemory(len))?;
-        let start = store.as_ptr().addr().wrapping_neg() % ALIGN;
-        Ok(Self { store, range: start..start + len })
-    }
-
-    /// An aligned copy of `bytes`.
-    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
-        let mut buffer = Self::zeroed(bytes.len())?;
-        buffer.copy_from_slice(bytes);
-        Ok(buffer)
-    }
-}
-
-impl Deref for Buffer {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.store[self.range.clone()]
-    }
-}
-
-impl DerefMut for Buffer {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.store[self.range.clone()]
-    }
-}
-
-impl fmt::Debug for Buffer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Buffer({} bytes)", self.len())
-    }
-}
+use crate::{Buffer, Result};
 
 /// An immutable slice of a shared [`Buffer`]. Cloning and slicing copy no bytes; equality is by content.
 #[derive(Clone)]
@@ -96,6 +48,7 @@ impl From<Buffer> for Blob {
 impl Deref for Blob {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         &self.buffer[self.range.clone()]
     }
@@ -159,6 +112,7 @@ impl Hash for BlobKey {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ALIGN;
 
     #[test]
     fn borrowed_parts_are_shared_and_others_copied() {
@@ -176,10 +130,5 @@ mod tests {
         assert!(key.is_alive());
         drop(blob);
         assert!(!key.is_alive());
-    }
-
-    #[test]
-    fn an_absurd_size_is_an_error() {
-        assert_eq!(Buffer::zeroed(usize::MAX).unwrap_err(), Error::OutOfMemory(usize::MAX));
     }
 }

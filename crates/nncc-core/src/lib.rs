@@ -12,9 +12,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod blob;
+mod buffer;
 mod dtype;
 mod error;
 pub mod op;
@@ -23,7 +24,8 @@ mod shape;
 mod tensor;
 mod view;
 
-pub use blob::{ALIGN, Blob, BlobKey, Buffer};
+pub use blob::{Blob, BlobKey};
+pub use buffer::{ALIGN, Buffer, Shelf};
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
 pub use half::f16;

@@ -22,6 +22,9 @@ const TASKS_PER_THREAD: usize = 4;
 /// The most bytes that a kernel may take beside its operands.
 const MAX_WORKING_BYTES: usize = 1 << 33;
 
+/// Smaller constants may be made anew for each input shape, and so must be freed one by one.
+const LASTING_BYTES: usize = 16 << 10;
+
 pub(crate) struct Selector<'a> {
     cpu: &'a Cpu,
     mode: Mode,
@@ -184,7 +187,13 @@ impl<'a> Selector<'a> {
 
     /// Runs the calls, whose inputs are constants and temporaries, and returns one temporary.
     fn run(self, result: usize) -> Result<Blob> {
-        let buffers = self.temporaries.iter().map(|&bytes| Buffer::zeroed(bytes));
+        let buffers = self.temporaries.iter().enumerate().map(|(n, &bytes)| {
+            if n == result && bytes >= LASTING_BYTES {
+                self.cpu.cache.room(bytes)
+            } else {
+                Buffer::zeroed(bytes)
+            }
+        });
         let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
         let places: Vec<*mut [u8]> = buffers.iter_mut().map(|buffer| ptr::from_mut(&mut **buffer)).collect();
         for Draft { call, inputs, outputs, .. } in &self.drafts {

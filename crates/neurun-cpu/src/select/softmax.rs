@@ -1,9 +1,10 @@
 //! Softmax.
 
 use neurun_kernels::{FloatSoftmax, IntegerSoftmax, fixed};
-use nncc_core::op::{BinaryKind, Softmax};
+use nncc_core::op::{BinaryKind, Reduce, ReduceKind, Softmax, Unary};
 use nncc_core::{DType, Op, View};
 
+use super::nest::nest;
 use super::quant::multiplier;
 use super::value::no_kernel;
 use super::{Result, Selector, Value};
@@ -14,6 +15,18 @@ const DIFFERENCE_BITS: u32 = 5;
 impl Selector<'_> {
     pub(super) fn softmax(&mut self, softmax: &Softmax, x: &Value, y: &Value) -> Result {
         let [outer, len, inner] = x.shape().around(x.shape().axis(softmax.axis)?);
+        if [x.dtype(), y.dtype()] == [DType::F32; 2] && !softmax.log && softmax.beta == 1.0 {
+            // Vectors run across the rows if those are strided or short.
+            if inner >= self.target().lanes() {
+                return self
+                    .softmax_across(&x.reshaped([outer, len, inner])?, &y.reshaped([outer, len, inner])?);
+            } else if inner == 1 && 2 * len <= self.target().lanes() && outer >= 4 * self.target().lanes() {
+                let columns = self.permuted(&x.reshaped([1, outer, len])?, &[0, 2, 1])?;
+                let results = self.temporary(columns.ty.clone());
+                self.softmax_across(&columns, &results)?;
+                return self.copy_view(&results, &View::dense(results.shape()).permuted(&[0, 2, 1]), y);
+            }
+        }
         if inner > 1 {
             let rows = self.permuted(&x.reshaped([outer, len, inner])?, &[0, 2, 1])?;
             let rows = self.apply(&Op::Softmax(Softmax { axis: -1, ..*softmax }), &[rows], y.ty.element())?;
@@ -21,13 +34,7 @@ impl Selector<'_> {
         }
         let Softmax { beta, log, .. } = *softmax;
         if [x.dtype(), y.dtype()] == [DType::F32; 2] {
-            if beta < 0.0 {
-                let scaled = [x.clone(), Value::table(&[beta])?];
-                let scaled = self.apply(&Op::Binary(BinaryKind::Mul.into()), &scaled, DType::F32)?;
-                return self.softmax(&Softmax { beta: 1.0, ..*softmax }, &scaled, y);
-            }
-            let tasks = self.vector_tasks(x.count(), 12).min(outer);
-            self.push(FloatSoftmax { rows: outer, len, tasks, beta, log }, &[x], &[y])?.in_place([0]);
+            self.softmax_of_sum(softmax, x, None, &y.reshaped([outer, len])?)?;
         } else if x.is_bytes() && y.is_bytes() && x.dtype() == y.dtype() && !log {
             let (signed, (scale, zero_point)) = (x.dtype() == DType::I8, y.quant()?);
             if (scale * 256.0 - 1.0).abs() > 0.001 || zero_point != if signed { -128 } else { 0 } {
@@ -41,6 +48,42 @@ impl Selector<'_> {
             return no_kernel(&[x, y]);
         }
         Ok(())
+    }
+
+    /// The softmax of `beta * x + addend` along the last axis, in f32. The addend has whole rows.
+    pub(crate) fn softmax_of_sum(
+        &mut self,
+        &Softmax { beta, log, .. }: &Softmax,
+        x: &Value,
+        addend: Option<&Value>,
+        y: &Value,
+    ) -> Result {
+        if y.is_empty() {
+            return Ok(());
+        }
+        let (&len, rows) = y.shape().split_last().ok_or("a scalar has no rows")?;
+        let strides = View::broadcast(addend.unwrap_or(y).shape(), y.shape())?.strides;
+        let rows = nest(rows, &strides, &strides);
+        let kernel =
+            FloatSoftmax { rows, len, tasks: self.vector_tasks(y.count(), 12).min(rows.count()), beta, log };
+        self.push(kernel, &[x].into_iter().chain(addend).collect::<Vec<_>>(), &[y])?.in_place([0]);
+        Ok(())
+    }
+
+    /// Along the middle one of three axes.
+    fn softmax_across(&mut self, x: &Value, y: &Value) -> Result {
+        let total = |selector: &mut Self, kind, x: &Value| {
+            selector.apply(
+                &Op::Reduce(Reduce { kind, keep_dims: true }),
+                &[x.clone(), Value::table(&[1i64])?],
+                DType::F32,
+            )
+        };
+        let most = total(self, ReduceKind::Max, x)?;
+        let shifted = self.combined(BinaryKind::Sub, x, &most)?;
+        let powers = self.apply(&Op::Unary(Unary::Exp), &[shifted], DType::F32)?;
+        let sums = total(self, ReduceKind::Sum, &powers)?;
+        self.binary(BinaryKind::Div.into(), &powers, &sums, y)
     }
 }
 

@@ -16,6 +16,8 @@ pub struct FloatEnding {
     pub min: f32,
     pub max: f32,
     pub then: Option<Function>,
+    /// Whether the output is too large to be in a near cache.
+    pub is_far: bool,
 }
 
 /// `(x, packed filters, [bias], [addend]) -> y`, which may be written over an addend of its size.
@@ -100,12 +102,13 @@ pub(super) struct FloatProduct {
     pub(super) y: *mut f32,
     pub(super) channels: usize,
     pub(super) bounds: [f32; 2],
+    pub(super) is_far: bool,
 }
 
 impl FloatProduct {
     #[inline(always)]
     pub(super) fn new(args: &Args<'_>, ending: &FloatEnding, channels: usize) -> Self {
-        let FloatEnding { addend_channels, min, max, .. } = *ending;
+        let FloatEnding { addend_channels, min, max, is_far, .. } = *ending;
         let addend = args.optional(3).unwrap_or_default();
         Self {
             bias: args.optional(2),
@@ -114,6 +117,7 @@ impl FloatProduct {
             y: args.output(0),
             channels,
             bounds: [min, max],
+            is_far,
         }
     }
 
@@ -179,6 +183,23 @@ impl<S: Simd> Product<S> for FloatProduct {
     #[inline(always)]
     fn step(sum: S::F, input: S::F, weights: S::F) -> S::F {
         input.mul_add(weights, sum)
+    }
+
+    /// Stores that miss the cache would fill their queue and hold up the next tile.
+    #[inline(always)]
+    fn expect<const R: usize, const V: usize>(&self, s: S, panel: Panel, pixel: usize) {
+        let Self { addend, addend_channels, y, channels, .. } = self.at(pixel + R);
+        if !self.is_far {
+            return;
+        }
+        for r in 0..R {
+            for v in 0..V {
+                s.prefetch(y.wrapping_add(r * channels + panel.filter + v * S::LANES).cast());
+                if addend_channels > 0 {
+                    s.prefetch(addend.wrapping_add(r * addend_channels + panel.filter + v * S::LANES).cast());
+                }
+            }
+        }
     }
 
     #[inline(always)]

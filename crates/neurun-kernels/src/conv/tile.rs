@@ -24,6 +24,9 @@ pub(super) trait Product<S: Simd>: Copy {
     unsafe fn weights(s: S, from: *const u8) -> Self::Vector;
     unsafe fn broadcast(s: S, from: *const Self::Input) -> Self::Vector;
     fn step(sum: Self::Vector, input: Self::Vector, weights: Self::Vector) -> Self::Vector;
+    /// Is told of a tile before it is summed, and may fetch what it will need.
+    #[inline(always)]
+    fn expect<const R: usize, const V: usize>(&self, _: S, _: Panel, _pixel: usize) {}
     /// Writes the first `pixels` rows of sums, of which the first is for this pixel of the block.
     unsafe fn finish<const R: usize, const V: usize>(
         &self,
@@ -153,15 +156,15 @@ impl<T: Copy> Block<T> {
                     macro_rules! tile {
                         ($rows:expr) => {{
                             let pixels = (block.pixels - pixel).min($rows);
+                            product.expect::<$rows, V>(s, panel, pixel);
                             let sums = block.sum::<S, P, $rows, V>(s, &filters, panel, pixels, &mut ahead);
                             product.finish(s, sums, &filters, panel, pixel, pixels);
                             pixel += pixels;
                         }};
                     }
-                    // A single pixel waits for its sums or its weights, so a second costs nothing.
                     match block.pixels - pixel {
-                        ..=2 => tile!(2),
-                        3 | 4 => tile!(4),
+                        1 => tile!(1),
+                        2..=4 => tile!(4),
                         _ => tile!(R),
                     }
                 }
@@ -211,7 +214,7 @@ impl<T: Copy> Block<T> {
                         for v in 0..V {
                             weights[v] = P::weights(s, packed.add(v * P::STEP_BYTES));
                         }
-                        if V > 1 {
+                        if V > 1 && R > 1 {
                             s.prefetch(ahead.next);
                             ahead.next = ahead.next.wrapping_add(ahead.bytes_per_step);
                         }

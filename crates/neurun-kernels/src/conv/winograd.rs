@@ -102,6 +102,7 @@ impl WinogradConv {
                         y: sums.add(position * sum_plane),
                         channels: width,
                         bounds,
+                        is_far: false,
                         ..output
                     };
                     let panel = Panel {

@@ -62,6 +62,7 @@ impl FloatDepthwise {
         line: Line,
     ) {
         static ZEROS: [f32; MAX_LANES] = [0.0; MAX_LANES];
+        let pitch = self.window.columns.input * self.window.channels;
         let Self { window: Window { rows, columns, channels, .. }, min, max, .. } = *self;
         s.enable(
             #[inline(always)]
@@ -91,6 +92,10 @@ impl FloatDepthwise {
                         for position in 0..columns.output + OPEN - 1 {
                             for phase in 0..STRIDE {
                                 if column < columns.input {
+                                    // The row that the next line adds is fetched meanwhile.
+                                    for n in 0..STRIDE {
+                                        s.prefetch(from[K - 1].wrapping_add((n + 1) * pitch).cast());
+                                    }
                                     for r in 0..K {
                                         let input = s.load(from[r], count);
                                         from[r] = from[r].wrapping_add(steps[r]);
@@ -106,6 +111,7 @@ impl FloatDepthwise {
                             }
                             if position >= OPEN - 1 {
                                 s.store(into, sums[OPEN - 1].clamp(s.float(min), s.float(max)), count);
+                                s.prefetch(into.wrapping_add(columns.output * channels).cast());
                                 into = into.wrapping_add(channels);
                             }
                             // A loop here would become a move in memory, and take the sums out of their registers.

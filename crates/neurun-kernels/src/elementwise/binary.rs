@@ -177,22 +177,16 @@ impl IntegerBinary {
             |run| unsafe {
                 let (a, b, y) = (a.offset(run.a), b.offset(run.b), y.add(run.index));
                 let (first_a, first_b) = (s.int(left.centre(*a)), s.int(right.centre(*b)));
-                let mut done = 0;
-                while inner.a != 0 && inner.b != 0 && done + 4 * S::LANES <= run.len {
-                    let mut values = [first_a; 4];
-                    for n in 0..4 {
-                        let at = done + n * S::LANES;
-                        values[n] =
-                            function(left.load(s, a.add(at), S::LANES), right.load(s, b.add(at), S::LANES));
-                    }
-                    s.store_packed::<1>(y.add(done), s.narrow(values, output), 0, 4 * S::LANES);
-                    done += 4 * S::LANES;
-                }
-                for at in (done..run.len).step_by(S::LANES) {
-                    let a = if inner.a == 0 { first_a } else { left.load(s, a.add(at), run.len - at) };
-                    let b = if inner.b == 0 { first_b } else { right.load(s, b.add(at), run.len - at) };
-                    output.store(s, y.add(at), function(a, b), run.len - at);
-                }
+                output.write(
+                    s,
+                    y,
+                    run.len,
+                    #[inline(always)]
+                    |at, count| {
+                        let a = if inner.a == 0 { first_a } else { left.load(s, a.add(at), count) };
+                        function(a, if inner.b == 0 { first_b } else { right.load(s, b.add(at), count) })
+                    },
+                );
             },
         );
     }

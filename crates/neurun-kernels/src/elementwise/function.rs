@@ -112,6 +112,7 @@ impl Function {
         into: *mut f32,
         [rows, len, pitch]: [usize; 3],
     ) {
+        let (rows, len) = if len == pitch { (1, rows * len) } else { (rows, len) };
         macro_rules! map {
             (|$x:ident| $y:expr) => {
                 for start in (0..rows).map(|row| row * pitch) {

@@ -70,6 +70,10 @@ impl Simd for Avx512 {
 
     methods! {
         int(self, value: i32) -> I = I(_mm512_set1_epi32(value));
+        exchange(self, value: I, distance: usize) -> I = {
+            let lanes = I(_mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+            I(_mm512_permutexvar_epi32((lanes ^ self.int(distance as i32)).0, value.0))
+        };
         prefetch(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(address.cast());
         narrow(self, values: [I; 4], output: ByteOutput) -> I = {
             let (zero, [min, max, flip]) = output.unsigned();

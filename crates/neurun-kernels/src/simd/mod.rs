@@ -44,6 +44,8 @@ pub(crate) trait Simd: Copy {
     /// The signed weights of one [`Ints::dot`]: `dot_depth` bytes for each lane.
     unsafe fn load_weights(self, from: *const i8) -> Self::I;
 
+    /// Swaps each lane with the one `distance` away, which is a power of two.
+    fn exchange(self, value: Self::I, distance: usize) -> Self::I;
     /// Up to four bytes for each lane, as they lie.
     unsafe fn load_packed(self, from: *const u8, count: usize) -> Self::I;
     /// Stores the first `count` bytes of one of the `PARTS` equal parts of a vector. `PARTS` is 1, 2 or 4.
@@ -129,26 +131,21 @@ pub(crate) trait Simd: Copy {
         unsafe { self.store_ints(into.cast(), value.as_ints(), count) }
     }
 
-    /// The lanes, and zeros after them.
     #[inline(always)]
-    fn spill(self, value: Self::F) -> [f32; MAX_LANES] {
-        let mut lanes = [0.0; MAX_LANES];
-        // SAFETY: the array holds any vector.
-        unsafe { self.store(lanes.as_mut_ptr(), value, Self::LANES) };
-        lanes
+    fn first_lane(self, value: Self::F) -> f32 {
+        let mut lane = 0.0;
+        // SAFETY: one lane is stored.
+        unsafe { self.store(&raw mut lane, value, 1) };
+        lane
     }
 
-    /// Combines the lanes as a tree.
+    /// Combines the lanes as a tree. Every lane of the result has the total.
     #[inline(always)]
-    fn fold(self, value: Self::F, combine: impl Fn(f32, f32) -> f32) -> f32 {
-        let (mut lanes, mut width) = (self.spill(value), Self::LANES / 2);
-        while width > 0 {
-            for n in 0..width {
-                lanes[n] = combine(lanes[n], lanes[n + width]);
-            }
-            width /= 2;
+    fn fold(self, mut value: Self::F, combine: impl Fn(Self::F, Self::F) -> Self::F) -> Self::F {
+        for step in 0..Self::LANES.ilog2() {
+            value = combine(value, self.exchange(value.as_ints(), 1 << step).as_floats());
         }
-        lanes[0]
+        value
     }
 
     /// Calls `visit(start, count)` over `0..len`. Whole vectors get a copy of it in which `count` is a constant.

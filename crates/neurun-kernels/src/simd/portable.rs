@@ -71,6 +71,11 @@ impl<const N: usize> Simd for Portable<N> {
     }
 
     #[inline(always)]
+    fn exchange(self, value: Self::I, distance: usize) -> Self::I {
+        lanes!(|n| value.0[(n ^ distance) % N])
+    }
+
+    #[inline(always)]
     unsafe fn load_packed(self, from: *const u8, count: usize) -> Self::I {
         if count >= 4 * N {
             // SAFETY: the caller vouches for `count` bytes.

@@ -47,7 +47,7 @@ impl Selector<'_> {
             let given = inputs.iter().rposition(|input| !input.is_empty()).unwrap_or(0).max(3);
             self.push(kernel, &inputs[..=given], &[y])?.does(linear.work(y)).in_place([6]);
         } else {
-            let kernel = FloatConv { shape, tasks: shape.tasks(), ending: epilogue.float_ending() };
+            let kernel = FloatConv { shape, tasks: shape.tasks(), ending: epilogue.float_ending(y) };
             self.push(kernel, &[x, &packed, &bias?, &addend?], &[y])?.does(linear.work(y)).in_place([3]);
         }
         Ok(())

@@ -4,6 +4,7 @@ use neurun_kernels::{FloatEnding, Function};
 use nncc_core::op::{BinaryKind, Clamp, PadMode, Unary};
 use nncc_core::{DType, Op, TensorType};
 
+use super::tiling::CACHED_BYTES;
 use crate::select::{Result, Selector, Value, unary};
 
 /// Its parts apply in order.
@@ -39,10 +40,16 @@ impl Epilogue {
         self.then.and_then(unary::function)
     }
 
-    pub(super) fn float_ending(&self) -> FloatEnding {
+    pub(super) fn float_ending(&self, y: &Value) -> FloatEnding {
         let addend_channels =
             self.addend.as_ref().and_then(|addend| addend.shape().last().copied()).unwrap_or(0);
-        FloatEnding { addend_channels, min: self.clamp.min, max: self.clamp.max, then: self.function() }
+        FloatEnding {
+            addend_channels,
+            min: self.clamp.min,
+            max: self.clamp.max,
+            then: self.function(),
+            is_far: y.ty.bytes() > CACHED_BYTES,
+        }
     }
 }
 

@@ -27,9 +27,10 @@ impl Selector<'_> {
             let streaming =
                 if bytes > CACHED_BYTES as u64 { bytes / STREAM_BYTES_PER_CYCLE as u64 } else { 0 };
             let transforms =
-                if side == 1 { 0 } else { 4 * positions * (depth.div_ceil(lanes as u64) + vectors) };
+                if side == 1 { 0 } else { 8 * positions * (depth.div_ceil(lanes as u64) + vectors) };
             (tiles.max(2) * positions).saturating_mul(depth * vectors).div_ceil(2).max(streaming)
                 + tiles * transforms
+                + if side == 1 { 0 } else { 100 * positions * vectors.div_ceil(4) }
         };
         [1, 2, 4].into_iter().min_by_key(|&side| cycles(side)).filter(|&side| side > 1)
     }
@@ -63,7 +64,7 @@ impl Selector<'_> {
         let (task_tiles, task_panels) =
             (tiles.div_ceil(blocks).next_multiple_of(2).min(tiles), panels.div_ceil(shares));
         let (tasks, ending) =
-            (tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels), linear.epilogue.float_ending());
+            (tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels), linear.epilogue.float_ending(y));
         let kernel = WinogradConv { window, filters: layout, tile, task_tiles, task_panels, tasks, ending };
         let [bias, addend] = [&linear.bias, &linear.epilogue.addend].map(Value::optional);
         self.push(kernel, &[&linear.x, &filters, &bias?, &addend?], &[y])?.does(linear.work(y)).in_place([3]);

@@ -1,37 +1,32 @@
-//! Operations that run as one step: a convolution or a matrix product, and what its [`Epilogue`] can do.
+//! A convolution or a matrix product, and what its [`Epilogue`] can do.
 
 use neurun_core::{Cause, Graph, OperandId, OperationId};
-use nncc_core::op::{Binary, BinaryKind, Clamp, FeatureLayout, PadMode, Unary};
+use nncc_core::op::{BinaryKind, Clamp, FeatureLayout, PadMode, Unary};
 use nncc_core::{DType, Op};
 
+use super::{Free, binary, next, values};
 use crate::select::{Epilogue, Real, Selector, Value};
 
-type Free<'a> = &'a dyn Fn(OperationId) -> bool;
-
-pub(crate) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Vec<OperationId> {
+/// The operations of the chain that `first` is part of.
+pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option<Vec<OperationId>> {
     // The padding of an addend may be offered before the convolution that it goes with.
     let partner = || {
         let add = graph.sole_use(graph[first].outputs[0])?;
         graph[add].inputs.iter().filter_map(|&x| graph.definition(x)).find(|&id| id != first && free(id))
     };
-    let head = if matches!(graph[first].op, Op::Pad(_)) { partner() } else { Some(first) };
-    let chain = head.and_then(|head| Chain::from(graph, head, &|id| id == first || free(id)));
-    let mut members =
-        chain.map(|chain| chain.members).filter(|members| members.contains(&first)).unwrap_or_default();
-    members.retain(|&id| id != first);
-    members
+    let head = if matches!(graph[first].op, Op::Pad(_)) { partner()? } else { first };
+    Some(Chain::from(graph, head, free)?.members).filter(|members| members.contains(&first))
 }
 
-/// Selects the kernels for a group that [`claim`] has made.
-pub(crate) fn select(selector: &mut Selector<'_>, graph: &Graph, group: &[OperationId]) -> Result<(), Cause> {
-    let values = |operands: &[OperandId]| operands.iter().map(|&x| Value::of(graph, x)).collect::<Vec<_>>();
-    if let &[only] = group {
-        return selector.select(&graph[only].op, &values(&graph[only].inputs), &values(&graph[only].outputs));
-    }
-    let chain = group.iter().find_map(|&head| Chain::from(graph, head, &|id| group.contains(&id)));
-    let Chain { members, end, epilogue, .. } = chain.expect("a group is a chain");
+pub(super) fn select(
+    selector: &mut Selector<'_>,
+    graph: &Graph,
+    group: &[OperationId],
+) -> Option<Result<(), Cause>> {
+    let Chain { members, end, epilogue, .. } =
+        group.iter().find_map(|&head| Chain::from(graph, head, &|id| group.contains(&id)))?;
     let head = &graph[members[0]];
-    selector.linear(&head.op, &values(&head.inputs), &Value::of(graph, end), epilogue)
+    Some(selector.linear(&head.op, &values(graph, &head.inputs), &Value::of(graph, end), epilogue))
 }
 
 struct Chain<'a> {
@@ -65,23 +60,6 @@ impl<'a> Chain<'a> {
         Some(chain)
     }
 
-    fn next(&self, x: OperandId, free: Free<'_>) -> Option<OperationId> {
-        self.graph.sole_use(x).filter(|&id| free(id))
-    }
-
-    /// The operation of this kind that alone reads `x` and keeps its type, with its other operand and its clamp.
-    fn binary(
-        &self,
-        x: OperandId,
-        kind: BinaryKind,
-        free: Free<'_>,
-    ) -> Option<(OperationId, OperandId, Clamp)> {
-        let (graph, id) = (self.graph, self.next(x, free)?);
-        let Op::Binary(Binary { kind: found, clamp }) = graph[id].op else { return None };
-        let other = *graph[id].inputs.iter().find(|&&other| other != x)?;
-        (found == kind && graph[graph[id].outputs[0]].ty == graph[x].ty).then_some((id, other, clamp))
-    }
-
     fn join(&mut self, id: OperationId) {
         self.members.push(id);
         self.end = self.graph[id].outputs[0];
@@ -89,17 +67,18 @@ impl<'a> Chain<'a> {
 
     /// Integer sums that are cast, scaled, and perhaps shifted.
     fn take_scaling(&mut self, free: Free<'_>) -> Option<()> {
-        let (graph, cast) = (self.graph, self.next(self.end, free)?);
+        let (graph, cast) = (self.graph, next(self.graph, self.end, free)?);
         let (real, channels) = (*graph[cast].outputs.first()?, *graph[self.end].ty.shape.last()?);
         let by_channel = |x: OperandId| {
             graph[x].ty.shape.last() == Some(&channels) && graph[x].ty.shape.count() == channels
         };
-        let (multiply, factor, clamp) = self.binary(real, BinaryKind::Mul, free)?;
+        let (multiply, factor, clamp) = binary(self.graph, real, BinaryKind::Mul, free)?;
         let is_cast = graph[cast].op == Op::Cast && graph[real].ty.dtype == DType::F32;
         (is_cast && clamp == Clamp::NONE && (graph[factor].ty.shape.count() == 1 || by_channel(factor)))
             .then_some(())?;
         [cast, multiply].into_iter().for_each(|id| self.join(id));
-        let shift = self.binary(self.end, BinaryKind::Add, free).filter(|&(_, shift, _)| by_channel(shift));
+        let shift =
+            binary(self.graph, self.end, BinaryKind::Add, free).filter(|&(_, shift, _)| by_channel(shift));
         if let Some((add, _, clamp)) = shift {
             self.join(add);
             self.epilogue.clamp = clamp;
@@ -112,7 +91,8 @@ impl<'a> Chain<'a> {
     }
 
     fn take_addend(&mut self, free: Free<'_>) -> Option<()> {
-        let (graph, (add, mut addend, clamp)) = (self.graph, self.binary(self.end, BinaryKind::Add, free)?);
+        let (graph, (add, mut addend, clamp)) =
+            (self.graph, binary(self.graph, self.end, BinaryKind::Add, free)?);
         (self.epilogue.clamp == Clamp::NONE && graph[addend].ty == graph[self.end].ty).then_some(())?;
         let pad = graph.definition(addend).filter(|&id| free(id) && graph.sole_use(addend).is_some());
         if let Some(pad) = pad.filter(|&id| self.epilogue.real.is_none() && appends_channels(graph, id)) {
@@ -125,7 +105,7 @@ impl<'a> Chain<'a> {
     }
 
     fn take_function(&mut self, free: Free<'_>) -> Option<()> {
-        let id = self.next(self.end, free)?;
+        let id = next(self.graph, self.end, free)?;
         let Op::Unary(function) = self.graph[id].op else { return None };
         match function {
             Unary::Clamp(clamp) => self.epilogue.clamp = self.epilogue.clamp.then(clamp),

@@ -1,0 +1,54 @@
+//! Operations that run as one step. Each kind of group is recognised twice: to be claimed, and to be selected for.
+
+mod linear;
+mod logits;
+
+use neurun_core::{Cause, Graph, OperandId, OperationId};
+use nncc_core::Op;
+use nncc_core::op::{Binary, BinaryKind, Clamp};
+
+use crate::select::{Selector, Value};
+
+/// Tells which operations a group may take.
+type Free<'a> = &'a dyn Fn(OperationId) -> bool;
+
+pub(crate) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Vec<OperationId> {
+    let free = &|id| id == first || free(id);
+    let members = linear::claim(graph, first, free).or_else(|| logits::claim(graph, first, free));
+    members.into_iter().flatten().filter(|&id| id != first).collect()
+}
+
+/// Selects the kernels for a group that [`claim`] has made.
+pub(crate) fn select(selector: &mut Selector<'_>, graph: &Graph, group: &[OperationId]) -> Result<(), Cause> {
+    if let &[only] = group {
+        return selector.select(
+            &graph[only].op,
+            &values(graph, &graph[only].inputs),
+            &values(graph, &graph[only].outputs),
+        );
+    }
+    let selected = linear::select(selector, graph, group).or_else(|| logits::select(selector, graph, group));
+    selected.expect("a group is of one of these kinds")
+}
+
+fn values(graph: &Graph, operands: &[OperandId]) -> Vec<Value> {
+    operands.iter().map(|&x| Value::of(graph, x)).collect()
+}
+
+/// The operation that alone reads `x`.
+fn next(graph: &Graph, x: OperandId, free: Free<'_>) -> Option<OperationId> {
+    graph.sole_use(x).filter(|&id| free(id))
+}
+
+/// The same if it is of this kind and keeps the type of `x`, with its other operand and its clamp.
+fn binary(
+    graph: &Graph,
+    x: OperandId,
+    kind: BinaryKind,
+    free: Free<'_>,
+) -> Option<(OperationId, OperandId, Clamp)> {
+    let id = next(graph, x, free)?;
+    let Op::Binary(Binary { kind: found, clamp }) = graph[id].op else { return None };
+    let other = *graph[id].inputs.iter().find(|&&other| other != x)?;
+    (found == kind && graph[graph[id].outputs[0]].ty == graph[x].ty).then_some((id, other, clamp))
+}

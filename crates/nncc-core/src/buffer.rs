@@ -1,0 +1,150 @@
+//! Aligned bytes that are still being written.
+//!
+//! Large buffers ask for huge pages. A model streams through all its weights in each run, which with small pages
+//! costs a tenth of the time in address translation, and loading it costs a fault for each page.
+
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
+use std::{fmt, slice};
+
+use memmap2::{MmapMut, MmapRaw};
+
+use crate::{Error, Result};
+
+/// The alignment of every [`Buffer`]: a cache line, and the widest vector.
+pub const ALIGN: usize = 64;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Owned bytes that start on an [`ALIGN`] boundary.
+pub struct Buffer {
+    store: Store,
+    range: Range<usize>,
+}
+
+enum Store {
+    // Over-allocated, because zeroed memory at the allocator's own alignment costs nothing until touched.
+    Heap(Vec<u8>),
+    /// No other buffer has any of this one's range.
+    Pages(Arc<MmapRaw>),
+}
+
+impl Buffer {
+    /// `len` zeros, or an error if the allocator refuses.
+    pub fn zeroed(len: usize) -> Result<Self> {
+        if len >= HUGE_PAGE
+            && let Some((pages, start)) = map(len)
+        {
+            return Ok(Self { store: Store::Pages(pages), range: start..start + len });
+        }
+        let store: Vec<u8> =
+            bytemuck::try_zeroed_vec(len.saturating_add(ALIGN)).map_err(|()| Error::OutOfMemory(len))?;
+        let start = store.as_ptr().addr().wrapping_neg() % ALIGN;
+        Ok(Self { store: Store::Heap(store), range: start..start + len })
+    }
+
+    /// An aligned copy of `bytes`.
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let mut buffer = Self::zeroed(bytes.len())?;
+        buffer.copy_from_slice(bytes);
+        Ok(buffer)
+    }
+}
+
+/// Hands out buffers side by side, so that small ones share huge pages. Memory is returned only when all its
+/// neighbours are gone, so it suits buffers that live equally long.
+#[derive(Default)]
+pub struct Shelf {
+    /// What is left of the last mapping.
+    rest: Option<(Arc<MmapRaw>, Range<usize>)>,
+    taken: usize,
+}
+
+impl Shelf {
+    /// As [`Buffer::zeroed`].
+    pub fn zeroed(&mut self, len: usize) -> Result<Buffer> {
+        self.taken = self.taken.saturating_add(len);
+        // A small model does not earn a whole page.
+        if self.taken >= HUGE_PAGE / 4 && self.rest.as_ref().is_none_or(|(_, rest)| rest.len() < len) {
+            let room = len.max(16 * HUGE_PAGE);
+            self.rest = map(room).map(|(pages, start)| (pages, start..start + room));
+        }
+        let Some((pages, rest)) = self.rest.as_mut() else { return Buffer::zeroed(len) };
+        let range = rest.start..rest.start + len;
+        rest.start = range.end.next_multiple_of(ALIGN).min(rest.end);
+        Ok(Buffer { store: Store::Pages(pages.clone()), range })
+    }
+}
+
+/// Zeroed pages, and the offset of a huge page with `len` bytes after it. Pages cost nothing until touched.
+fn map(len: usize) -> Option<(Arc<MmapRaw>, usize)> {
+    let pages = MmapRaw::from(MmapMut::map_anon(len.checked_add(HUGE_PAGE)?).ok()?);
+    let start = pages.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    // It is only advice, so a refusal changes nothing.
+    #[cfg(target_os = "linux")]
+    let _ = pages.advise_range(memmap2::Advice::HugePage, start, len);
+    Some((Arc::new(pages), start))
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Self { store: Store::Heap(Vec::new()), range: 0..0 }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.store {
+            Store::Heap(bytes) => &bytes[self.range.clone()],
+            // SAFETY: the range lies in the mapping, which is private, and only this buffer refers to it.
+            Store::Pages(pages) => unsafe {
+                slice::from_raw_parts(pages.as_ptr().add(self.range.start), self.range.len())
+            },
+        }
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match &mut self.store {
+            Store::Heap(bytes) => &mut bytes[self.range.clone()],
+            // SAFETY: as for reading.
+            Store::Pages(pages) => unsafe {
+                slice::from_raw_parts_mut(pages.as_mut_ptr().add(self.range.start), self.range.len())
+            },
+        }
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes)", self.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_absurd_size_is_an_error() {
+        assert_eq!(Buffer::zeroed(usize::MAX).unwrap_err(), Error::OutOfMemory(usize::MAX));
+        assert_eq!(Shelf::default().zeroed(usize::MAX).unwrap_err(), Error::OutOfMemory(usize::MAX));
+    }
+
+    #[test]
+    fn buffers_from_a_shelf_are_zeroed_aligned_and_apart() {
+        let mut shelf = Shelf::default();
+        let mut buffers = [7, HUGE_PAGE + 1, 0, 100, 15 * HUGE_PAGE, 3].map(|len| shelf.zeroed(len).unwrap());
+        for (buffer, mark) in buffers.iter_mut().zip(1..) {
+            assert!(buffer.as_ptr().addr().is_multiple_of(ALIGN) && **buffer == vec![0; buffer.len()]);
+            buffer.fill(mark);
+        }
+        assert!(buffers.iter().zip(1..).all(|(buffer, mark)| **buffer == vec![mark; buffer.len()]));
+    }
+}
