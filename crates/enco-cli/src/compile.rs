@@ -87,7 +87,7 @@ impl Compile {
 
         let library = match model.compile(&request) {
             Err(error @ Error::Dynamic(_)) => bail!(
-                "{}: {error}; if they come from an input, make that a constant with --set NAME=VALUE",
+                "{}: {error}; if they come from an input, make that a constant with --set INPUT=VALUE",
                 self.load.model.display()
             ),
             outcome => self.load.blame(outcome)?,
