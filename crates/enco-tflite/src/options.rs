@@ -78,7 +78,9 @@ tags! {
 
 /// Declares a table of scalars in place, which spares regenerating the schema. Each field has its position.
 macro_rules! scalar_tables {
-    ($($table:ident: $tags:tt at $tag_field:literal { $($position:literal $field:ident: $ty:ty = $default:expr),* })*) => {$(
+    ($($table:ident: $tags:tt at $tag_field:literal {
+        $($position:literal $field:ident: $ty:ty = $default:expr),*
+    })*) => {$(
         pub(crate) struct $table<'a>(Table<'a>);
 
         impl $table<'_> {

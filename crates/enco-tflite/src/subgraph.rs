@@ -132,6 +132,14 @@ impl<'a, 'i> Subgraph<'a, 'i> {
         parser(&self.importer.file, entry.table).map_err(|error| error.at(format!("tensor {:?}", entry.name)))
     }
 
+    /// State with the type of a variable tensor, which is left unbound.
+    pub(crate) fn private_state(&self, index: i32) -> Result<ObjectId> {
+        self.parse(index, |_, table| {
+            ensure!(table.is_variable()?, "it is not a variable");
+            self.state("", table)
+        })
+    }
+
     /// As in LiteRT, int8 state starts at its zero point and any other at bytes of zero.
     fn state(&self, name: &str, table: TensorRef<'a>) -> Result<ObjectId> {
         let file = &self.importer.file;

@@ -6,6 +6,8 @@ mod flatbuffer;
 mod model;
 mod operators;
 mod refusals;
+mod stateful;
+mod values;
 
 use coco_ir::Code;
 use enco_tflite::Error;

@@ -1,5 +1,7 @@
 //! Writes small TFLite models.
 
+use nncc_core::Dim;
+
 use crate::flatbuffer::{self, Field, Table, numbers};
 
 pub(crate) const FLOAT32: i64 = 0;
@@ -23,14 +25,16 @@ pub(crate) const RELU: Builtin = Builtin(19, 0);
 pub(crate) const RESHAPE: Builtin = Builtin(22, 17);
 pub(crate) const SPLIT: Builtin = Builtin(49, 35);
 
-/// A model of one subgraph. Tensors are named by their indices, and only inputs and constants have a shape.
+/// A model, and the subgraph that is being written. Tensors are named by their indices, and only inputs and constants have a shape.
 #[derive(Default)]
 pub(crate) struct Model {
     pub(crate) codes: Vec<Table>,
     pub(crate) tensors: Vec<Table>,
     pub(crate) buffers: Vec<Table>,
     pub(crate) operators: Vec<Table>,
+    pub(crate) signatures: Vec<Table>,
     inputs: Vec<i32>,
+    called: Vec<Table>,
 }
 
 impl Model {
@@ -101,19 +105,38 @@ impl Model {
         self.quantise(tensor, &[scale], &[zero_point], 0)
     }
 
-    pub(crate) fn write(&self, outputs: &[i32]) -> Vec<u8> {
-        let subgraph = vec![
+    /// Sets the subgraph aside, to follow the main one, and starts another.
+    pub(crate) fn end_subgraph(&mut self, outputs: &[i32]) {
+        self.called.push(self.subgraph(outputs));
+        (self.tensors, self.operators, self.inputs) = Default::default();
+    }
+
+    fn subgraph(&self, outputs: &[i32]) -> Table {
+        vec![
             (0, Field::Tables(self.tensors.clone())),
             (1, Field::vector(&self.inputs)),
             (2, Field::vector(outputs)),
             (3, Field::Tables(self.operators.clone())),
-        ];
+        ]
+    }
+
+    pub(crate) fn write(&self, outputs: &[i32]) -> Vec<u8> {
         flatbuffer::write(&vec![
             (0, Field::Number(3)),
             (1, Field::Tables(self.codes.clone())),
-            (2, Field::Tables(vec![subgraph])),
+            (2, Field::Tables([&[self.subgraph(outputs)], &self.called[..]].concat())),
             (4, Field::Tables([&[Table::new()], &self.buffers[..]].concat())),
+            (7, Field::Tables(self.signatures.clone())),
         ])
+    }
+
+    /// The shape and values of each output, for each of several runs in one session. There is one float input.
+    pub(crate) fn runs(&self, outputs: &[i32], x: &[f32], runs: usize) -> String {
+        run(&self.write(outputs), x, runs)
+    }
+
+    pub(crate) fn floats(&mut self, shape: &[i32], values: &[f32]) -> i32 {
+        self.constant(FLOAT32, shape, values)
     }
 
     /// The imported model in the IR's text form.
@@ -125,4 +148,28 @@ impl Model {
     pub(crate) fn refusal(&self, outputs: &[i32]) -> String {
         crate::import(&self.write(outputs)).expect_err("the model is refused").to_string()
     }
+}
+
+/// See [`Model::runs`].
+pub(crate) fn run(file: &[u8], x: &[f32], runs: usize) -> String {
+    let model =
+        enco::Model::from_bytes(file, &enco::Options::default()).unwrap_or_else(|error| panic!("{error}"));
+    let stored = |dim: &Dim| {
+        if let Dim::Fixed(length) | Dim::Open { default: Some(length), .. } = dim { *length } else { 1 }
+    };
+    let dims: Vec<_> =
+        crate::import(file).unwrap().module.inputs()[0].dims.iter().flatten().map(stored).collect();
+    let (mut session, mut lines) = (model.session(), Vec::new());
+    for _ in 0..runs {
+        for output in session.run(&[enco::Input::new(&dims, x)]).unwrap_or_else(|error| panic!("{error}")) {
+            let values =
+                output.to_tensor().unwrap().numbers().into_iter().map(|x| (x * 1e3).round() / 1e3 + 0.0);
+            lines.push(format!(
+                "{} {}",
+                output.shape(),
+                values.map(|x| x.to_string()).collect::<Vec<_>>().join(" ")
+            ));
+        }
+    }
+    lines.join("; ")
 }

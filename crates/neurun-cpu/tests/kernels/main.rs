@@ -21,6 +21,7 @@ macro_rules! properties {
 mod elementwise;
 mod harness;
 mod linear;
+mod litert;
 mod movement;
 mod reduce;
 mod spatial;

@@ -67,10 +67,10 @@ impl IntegerLstm {
         {
             let (forget, admit, news) = (&mut *a, &mut *b, &mut *c);
             self.gate(io, row, last - 2, old, forget);
-            update(forget, units, sigmoid);
+            sigmoids(forget, units);
             if last == 3 {
                 self.gate(io, row, 0, old, admit);
-                update(admit, units, sigmoid);
+                sigmoids(admit, units);
             } else {
                 combine(admit, forget, units, |_, forget| ONE - forget);
             }
@@ -118,6 +118,17 @@ impl IntegerLstm {
             normalize(gate, &io.input(4)[own.clone()], &io.input(5)[own], scales);
         }
     }
+}
+
+#[inline(always)]
+#[allow(clippy::redundant_closure, reason = "a function that is passed by name is not inlined")]
+fn sigmoids(gate: &mut [i32], units: usize) {
+    update(
+        gate,
+        units,
+        #[inline(always)]
+        |x| sigmoid(x),
+    );
 }
 
 /// The mean and the normalised values have ten fractional bits.

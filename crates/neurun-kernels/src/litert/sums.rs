@@ -1,6 +1,7 @@
 //! The end of a convolution or a matrix product that has a 16-bit operand or output.
 
 use super::functions::scale_wide;
+use super::steps::LANES;
 use crate::{Fault, Io, Multiplier, Plain, StepOutput};
 
 /// How a channel's sum is brought to the output's scale, and what the table of scales then holds.
@@ -83,4 +84,48 @@ impl JoinSums {
             }
         }
     }
+}
+
+/// `(x, weights) -> y`: the sums down the columns of each `i16` matrix in `x`, with a weight for each element.
+/// They are `i32`, and wrap.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct ColumnSums {
+    pub columns: usize,
+}
+
+impl Plain for ColumnSums {
+    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
+        let (columns, x, weights) = (self.columns, io.input::<i16>(0), io.input::<i16>(1));
+        io.vectorised(
+            #[inline(always)]
+            |io| {
+                for (y, x) in io.output::<i32>(0).chunks_exact_mut(columns).zip(x.chunks_exact(weights.len()))
+                {
+                    let (vectors, rest) = y.as_chunks_mut::<LANES>();
+                    for (n, y) in vectors.iter_mut().enumerate() {
+                        *y = column_sums(&x[n * LANES..], &weights[n * LANES..], columns);
+                    }
+                    for (y, n) in rest.iter_mut().zip(vectors.len() * LANES..) {
+                        [*y] = column_sums(&x[n..], &weights[n..], columns);
+                    }
+                }
+            },
+        );
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn column_sums<const N: usize>(x: &[i16], weights: &[i16], stride: usize) -> [i32; N] {
+    let (mut sums, mut row) = ([0i32; N], 0);
+    while row < x.len() {
+        let (x, weights) = (&x[row..][..N], &weights[row..][..N]);
+        for n in 0..N {
+            sums[n] = sums[n].wrapping_add(i32::from(x[n]) * i32::from(weights[n]));
+        }
+        row += stride;
+    }
+    sums
 }

@@ -1,13 +1,13 @@
 //! LSTMs with 8-bit inputs and weights, and a 16-bit cell.
 
 use coco_ir::ObjectId;
-use nncc_core::op::{BinaryKind, LstmCell, LstmGate};
-use nncc_core::{DType, Op};
+use nncc_core::op::{BinaryKind, LstmCell, LstmGate, MatMul, Rounding};
+use nncc_core::{DType, ElementType, Op, Quant};
 
 use super::lstm::{Gate, Lstm};
-use super::{quant, rescale, sums};
+
 use crate::error::{Result, unsupported};
-use crate::node::Node;
+use crate::node::{Node, describe};
 
 /// The scale of a gate that is not normalised.
 const GATE_SCALE: f32 = 1.0 / 4096.0;
@@ -67,10 +67,9 @@ impl Lstm {
             let Some(weights) = self.projection else {
                 return Ok([node.relabel(y, output.clone())?, memory]);
             };
-            // LiteRT rounds this factor to f32. The output's scale is divided out again.
             let factor = scale(weights, DType::I8)? * scale(y, DType::I8)? / output_scale;
             let projected = sums(node, y, capture(weights)?, self.projection_bias.map(capture).transpose()?)?;
-            let mut y = rescale(node, projected, [factor, output_scale], output.clone())?;
+            let mut y = rescale(node, projected, factor, quant(output.clone(), DType::I8)?.1)?;
             // LiteRT clips the stored values, so around a stored zero.
             if let limit @ 1.. = (self.settings.projection_clip / output_scale) as i8 {
                 y = node.binary(node.relabel(y, DType::I8)?, BinaryKind::Min, node.constant(limit)?)?;
@@ -79,4 +78,28 @@ impl Lstm {
             Ok([node.relabel(y, output.clone())?, memory])
         })
     }
+}
+
+/// The scale and zero point of an operand of an integer layer, which must be of this type.
+fn quant(element: ElementType, dtype: DType) -> Result<(f32, i32)> {
+    match element.quant.as_ref().and_then(Quant::uniform) {
+        Some(parameters) if element.dtype == dtype => Ok(parameters),
+        _ => unsupported!(
+            "integer layers that have {} in the place of {dtype} with one scale",
+            describe(&element)
+        ),
+    }
+}
+
+/// The int32 sums of products of each row of `x` with each row of `weights`.
+fn sums(node: &Node, x: ObjectId, weights: ObjectId, bias: Option<ObjectId>) -> Result<ObjectId> {
+    let inputs: Vec<_> = [x, weights].into_iter().chain(bias).collect();
+    node.apply_as(Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() }), &inputs, DType::I32)
+}
+
+/// Multiplies int32 sums by `factor`, for int8. LiteRT rounds the factor to f32, so it is the scale on one side.
+fn rescale(node: &Node, sums: ObjectId, factor: f32, zero_point: i32) -> Result<ObjectId> {
+    let from = ElementType { dtype: DType::I32, quant: Some(Quant::per_tensor(factor, 0)?) };
+    let into = ElementType { dtype: DType::I8, quant: Some(Quant::per_tensor(1.0, zero_point)?) };
+    node.apply_as(Op::Requantize(Rounding::FixedPoint), &[node.relabel(sums, from)?], into)
 }

@@ -33,8 +33,8 @@ impl Selector<'_> {
         let (twice, wide) = (2.0 * left.max(right), a.is_wide() || b.is_wide());
         let (function, factor) = match kind {
             _ if compares => {
-                // LiteRT's unit is 1, unless the scales are too large for that. It orders int16 by the stored values, which
-                // is right only if the scales are equal, and this agrees with it there.
+                // LiteRT's unit is 1, unless the scales are too large for that. It orders int16 by stored values,
+                // which is right only if the scales are equal, and this agrees with it there.
                 let orders = matches!(kind, BinaryKind::Less | BinaryKind::LessEqual);
                 let (common, _) =
                     if wide && orders { common(twice, 15)? } else { common((twice / 16.0).max(1.0), 8)? };

@@ -1,9 +1,9 @@
-//! Convolutions and matrix products with a 16-bit output.
+//! Convolutions and matrix products with a 16-bit input or output.
 //!
 //! A 16-bit operand is 256 times its high byte plus its low byte, so the products run on the 8-bit kernels.
 
-use neurun_kernels::{JoinSums, MapSteps, Multiplier, StepFunction, StepOutput, WideRescale};
-use nncc_core::op::{Clamp, Rounding};
+use neurun_kernels::{ColumnSums, JoinSums, MapSteps, Multiplier, StepFunction, StepOutput, WideRescale};
+use nncc_core::op::{Clamp, Conv, Rounding};
 use nncc_core::{DType, Op, Quant, TensorType};
 
 use crate::select::quant::{Scales, multiplier};
@@ -62,9 +62,19 @@ impl Selector<'_> {
             None => Value::tabulate(channels, |_| 0i64)?,
         };
 
-        let (mut operands, left, right) = (vec![bias, table], self.bytes_of(x)?, self.bytes_of(weights)?);
-        for (a, b) in right.iter().flat_map(|b| left.iter().map(move |a| (a, b))) {
-            operands.push(self.apply(&bare, &[a.clone(), b.clone()], DType::I32)?);
+        let mut operands = vec![bias, table];
+        if rescale == WideRescale::FixedPoint && weighs_columns(op, x, weights) {
+            let (stored, sums) =
+                (weights.stored()?, self.temporary(TensorType::new(DType::I32, y.shape().clone())));
+            let by_taps =
+                self.ahead("columns", &[weights], |selector| selector.permuted(&stored, &[1, 2, 0]))?;
+            self.push(ColumnSums { columns: channels }, &[x, &by_taps], &[&sums])?.sums(y, depth);
+            operands.push(sums);
+        } else {
+            let (left, right) = (self.bytes_of(x)?, self.bytes_of(weights)?);
+            for (a, b) in right.iter().flat_map(|b| left.iter().map(move |a| (a, b))) {
+                operands.push(self.apply(&bare, &[a.clone(), b.clone()], DType::I32)?);
+            }
         }
         let kernel = JoinSums { channels, parts: operands.len() - 2, rescale, output: y.step_output(clamp)? };
         self.push(kernel, &operands.iter().collect::<Vec<_>>(), &[y]).map(drop)
@@ -74,9 +84,7 @@ impl Selector<'_> {
     fn bytes_of(&mut self, x: &Value) -> Result<Vec<Value>> {
         if x.is_bytes() {
             return Ok(vec![x.clone()]);
-        } else if !x.is_wide()
-            || x.ty.quant.iter().any(|quant| quant.zero_points().iter().any(|&zero| zero != 0))
-        {
+        } else if !x.is_symmetric() {
             decline!("expected 8 bits, or int16 with a zero point of 0, found {}", x.ty);
         }
         let high = self.ahead("high bytes", &[x], |selector| {
@@ -89,6 +97,14 @@ impl Selector<'_> {
         })?;
         Ok(vec![self.converted(x, DType::U8)?, high])
     }
+}
+
+/// Whether it is a depthwise convolution of int16 by int16 whose filter spans the whole input, as in SVDF.
+fn weighs_columns(op: &Op, x: &Value, weights: &Value) -> bool {
+    let (Op::Conv(conv), &[_, taps, channels]) = (op, x.shape().dims()) else { return false };
+    let is_plain = *conv == Conv { clamp: conv.clamp, ..Conv::default() }
+        && weights.shape().dims() == [channels, taps, 1];
+    is_plain && x.is_symmetric() && weights.is_symmetric()
 }
 
 /// A multiplier that may be cut to 16 bits.

@@ -35,17 +35,14 @@ impl Selector<'_> {
             Op::Concat(axis) if y.dtype() == DType::U8 && inputs.iter().any(|x| x.ty.quant != y.ty.quant) => {
                 self.rescaled_concat(*axis, inputs, y)?
             }
-            Op::Binary(binary)
-                if binary.kind == BinaryKind::Mul && x.is_stepped() && inputs[1].is_stepped() && !bytes =>
-            {
-                return self.zip_steps(*binary, x, &inputs[1], y);
-            }
             Op::Binary(binary) if x.is_narrow() && inputs[1].is_narrow() => {
                 let is_tuned =
                     bytes && matches!(binary.kind, BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul);
                 return Ok(!is_tuned && self.zip_steps(*binary, x, &inputs[1], y)?);
             }
-            Op::Conv(_) | Op::MatMul(_) if y.is_wide() && x.is_narrow() => self.wide_linear(op, inputs, y)?,
+            Op::Conv(_) | Op::MatMul(_) if x.is_narrow() && y.is_narrow() && !bytes => {
+                self.wide_linear(op, inputs, y)?
+            }
             Op::Pool(pool) if wide => self.wide_pool(pool, x, y)?,
             Op::Resize(resize) if wide && !resize.interpolation.is_nearest() => {
                 self.wide_resize(resize, x, y)?
@@ -76,6 +73,11 @@ impl Value {
     /// Whether it is quantised int16.
     fn is_wide(&self) -> bool {
         self.ty.quant.is_some() && self.dtype() == DType::I16
+    }
+
+    /// Whether it is quantised int16 whose zero points are all 0.
+    fn is_symmetric(&self) -> bool {
+        self.is_wide() && self.ty.quant.iter().all(|quant| quant.zero_points().iter().all(|&zero| zero == 0))
     }
 
     /// Whether it is quantised to 8 bits or to int16.
