@@ -68,7 +68,7 @@ impl Selector<'_> {
                 (weights.stored()?, self.temporary(TensorType::new(DType::I32, y.shape().clone())));
             let by_taps =
                 self.ahead("columns", &[weights], |selector| selector.permuted(&stored, &[1, 2, 0]))?;
-            self.push(ColumnSums { columns: channels }, &[x, &by_taps], &[&sums])?.sums(y, depth);
+            self.push(ColumnSums { columns: channels }, &[x, &by_taps], &[&sums])?;
             operands.push(sums);
         } else {
             let (left, right) = (self.bytes_of(x)?, self.bytes_of(weights)?);
