@@ -1,10 +1,13 @@
 //! `enco bench`
 
+use std::fs;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Context, Result, ensure};
+use cpu_time::ProcessTime;
+use serde_json::{Value, json};
 
 use crate::inputs::{InputFiles, Inputs};
 use crate::load::Load;
@@ -25,6 +28,9 @@ pub(crate) struct Bench {
     /// Also lists each step with its time and speed
     #[arg(long)]
     profile: bool,
+    /// Writes the steps as a trace for Chrome or Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Prints one JSON object
     #[arg(long)]
     json: bool,
@@ -46,32 +52,50 @@ impl Bench {
         };
         let first_ms = milliseconds(run()?);
         repeat(self.seconds / 10, &mut run)?;
+        let clock = ProcessTime::try_now()?;
         let mut times = repeat(self.seconds, &mut run)?;
+        let cpu_ms = milliseconds(clock.try_elapsed()?) / times.len() as f64;
         times.sort_unstable();
         let [min_ms, median_ms, p90_ms] =
             [0, 50, 90].map(|percent| milliseconds(times[times.len() * percent / 100]));
-        let profile =
-            self.profile.then(|| Profile::measure(&mut session, &inputs, self.seconds)).transpose()?;
+        let profiled = self.profile || self.trace.is_some();
+        let profile = profiled.then(|| Profile::measure(&mut session, &inputs, self.seconds)).transpose()?;
+        if let Some((path, profile)) = self.trace.as_ref().zip(profile.as_ref()) {
+            save_trace(path, profile).with_context(|| path.display().to_string())?;
+        }
+        let profile = profile.filter(|_| self.profile);
 
         let (runs, threads, isa) = (times.len(), model.threads(), model.isa().name());
         if self.json {
             let mut report = json!({
-                "median_ms": median_ms, "min_ms": min_ms, "p90_ms": p90_ms, "runs": runs,
+                "median_ms": median_ms, "min_ms": min_ms, "p90_ms": p90_ms, "cpu_ms": cpu_ms, "runs": runs,
                 "load_ms": load_ms, "first_run_ms": first_ms, "threads": threads, "isa": isa,
             });
             if let Some(profile) = profile {
-                report["steps"] = profile.json();
+                profile.describe(&mut report);
             }
             return Ok(writeln!(out, "{report}")?);
         }
         profile.map_or(Ok(()), |profile| profile.print(out))?;
-        writeln!(out, "median {median_ms:.4} ms, least {min_ms:.4} ms, 90th percentile {p90_ms:.4} ms")?;
+        writeln!(
+            out,
+            "median {median_ms:.4} ms, least {min_ms:.4} ms, 90th percentile {p90_ms:.4} ms; {cpu_ms:.4} ms of CPU time"
+        )?;
         writeln!(
             out,
             "{runs} runs on {threads} thread(s) with {isa}; load {load_ms:.1} ms, first run {first_ms:.1} ms"
         )?;
         Ok(())
     }
+}
+
+fn save_trace(path: &Path, profile: &Profile) -> Result<()> {
+    if let Ok(old) = fs::read(path) {
+        let ours =
+            serde_json::from_slice::<Value>(&old).is_ok_and(|old| old["otherData"]["generator"] == "enco");
+        ensure!(ours || old.is_empty(), "the file exists and is no trace of enco's; choose another name");
+    }
+    Ok(fs::write(path, profile.trace().to_string())?)
 }
 
 /// The results of calling `run` for about this long.

@@ -3,15 +3,20 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use enco::{Input, Session};
 use neurun_core::{Action, Location, Step, Work};
+use neurun_cpu::{Isa, Peak};
 use serde_json::{Value, json};
 
 use crate::bench::{milliseconds, repeat};
 
 /// The steps of one run, in order.
-pub(crate) struct Profile(Vec<Row>);
+pub(crate) struct Profile {
+    rows: Vec<Row>,
+    /// Of all the threads together.
+    peak: Peak,
+}
 
 struct Row {
     name: String,
@@ -25,8 +30,9 @@ struct Row {
 
 impl Profile {
     pub(crate) fn measure(session: &mut Session, inputs: &[Input<'_>], period: Duration) -> Result<Self> {
+        let output_bytes: Vec<_> = session.run(inputs)?.iter().map(|output| output.bytes().len()).collect();
         let mut rows = Vec::new();
-        session.run_observed(inputs, |step| rows.push(Row::of(step)))?;
+        session.run_observed(inputs, |step| rows.push(Row::of(step, inputs, &output_bytes)))?;
         let mut runs = repeat(period, || {
             let mut starts = Vec::with_capacity(rows.len() + 1);
             session.run_observed(inputs, |_| starts.push(Instant::now()))?;
@@ -40,43 +46,101 @@ impl Profile {
             times.sort_unstable();
             row.time = times.get(times.len() / 2).copied().unwrap_or_default();
         }
-        Ok(Self(rows))
+        let (model, threads) = (session.model(), session.model().threads() as f64);
+        let Peak { float_macs, integer_macs, bytes } =
+            Peak::measure(Isa::detect(model.isa()).context("the instruction set is gone")?);
+        Ok(Self {
+            rows,
+            peak: Peak {
+                float_macs: threads * float_macs,
+                integer_macs: threads * integer_macs,
+                bytes: threads * bytes,
+            },
+        })
+    }
+
+    /// The time that a step would take at the peak.
+    fn ideal_seconds(&self, row: &Row) -> f64 {
+        match row.work {
+            Some(Work { macs, integer: true }) => macs as f64 / self.peak.integer_macs,
+            Some(Work { macs, integer: false }) => macs as f64 / self.peak.float_macs,
+            None => row.bytes as f64 / self.peak.bytes,
+        }
+    }
+
+    /// The share of the run that its multiply-accumulates would take at the peak.
+    fn share_of_peak(&self) -> f64 {
+        let ideal: f64 =
+            self.rows.iter().filter(|row| row.work.is_some()).map(|row| self.ideal_seconds(row)).sum();
+        ideal / self.total().as_secs_f64()
+    }
+
+    fn total(&self) -> Duration {
+        self.rows.iter().map(|row| row.time).sum()
     }
 
     pub(crate) fn print(&self, out: &mut dyn Write) -> Result<()> {
-        let total: Duration = self.0.iter().map(|row| row.time).sum();
-        writeln!(out, "{:<20} {:>10} {:>6} {:>16}  node", "kernel", "µs", "share", "speed")?;
-        for Row { name, kernel, work, bytes, time } in &self.0 {
+        let total = self.total();
+        writeln!(
+            out,
+            "{:<18} {:>10} {:>6} {:>16} {:>7}  node",
+            "kernel", "µs", "of run", "speed", "of peak"
+        )?;
+        for row @ Row { name, kernel, work, bytes, time } in &self.rows {
             let (amount, unit) = match work {
                 Some(Work { macs, integer: true }) => (*macs as f64, "GMAC/s"),
                 Some(Work { macs, integer: false }) => (2.0 * *macs as f64, "GFLOP/s"),
                 None => (*bytes as f64, "GB/s"),
             };
             let (micros, share) = (1e3 * milliseconds(*time), 100.0 * time.div_duration_f64(total));
+            let (speed, of_peak) =
+                (amount / micros / 1e3, 100.0 * self.ideal_seconds(row) / time.as_secs_f64());
             writeln!(
                 out,
-                "{kernel:<20} {micros:>10.2} {share:>5.1}% {:>8.1} {unit:<7}  {name:?}",
-                amount / micros / 1e3
+                "{kernel:<18} {micros:>10.2} {share:>5.1}% {speed:>8.1} {unit:<7} {of_peak:>6.0}%  {name:?}"
             )?;
         }
-        Ok(())
+        let [floats, integers, bytes] =
+            [2.0 * self.peak.float_macs, self.peak.integer_macs, self.peak.bytes].map(|rate| rate / 1e9);
+        let share = 100.0 * self.share_of_peak();
+        Ok(writeln!(
+            out,
+            "{share:.0}% of the peak, which is {floats:.0} GFLOP/s, {integers:.0} 8-bit GMAC/s and {bytes:.0} GB/s in cache"
+        )?)
     }
 
-    pub(crate) fn json(&self) -> Value {
+    /// Adds its fields to a report.
+    pub(crate) fn describe(&self, report: &mut Value) {
         let step = |row: &Row| {
-            let macs = row.work.map(|work| work.macs);
-            json!({"name": row.name, "kernel": row.kernel, "ms": milliseconds(row.time), "macs": macs, "bytes": row.bytes})
+            json!({
+                "name": row.name, "kernel": row.kernel, "ms": milliseconds(row.time), "macs": row.work.map(|work| work.macs),
+                "bytes": row.bytes, "share_of_peak": self.ideal_seconds(row) / row.time.as_secs_f64(),
+            })
         };
-        self.0.iter().map(step).collect()
+        report["steps"] = self.rows.iter().map(step).collect();
+        report["share_of_peak"] = self.share_of_peak().into();
+        report["peak"] = json!({"float_macs": self.peak.float_macs, "integer_macs": self.peak.integer_macs, "bytes": self.peak.bytes});
+    }
+
+    /// The steps end to end, in the trace format of Chrome and Perfetto.
+    pub(crate) fn trace(&self) -> Value {
+        let events = self.rows.iter().scan(0.0, |clock, row| {
+            let micros = 1e3 * milliseconds(row.time);
+            let args = json!({"macs": row.work.map(|work| work.macs), "bytes": row.bytes});
+            let start = std::mem::replace(clock, *clock + micros);
+            Some(json!({"name": row.name, "cat": row.kernel, "ph": "X", "ts": start, "dur": micros, "pid": 0, "tid": 0, "args": args}))
+        });
+        json!({"traceEvents": events.collect::<Value>(), "otherData": {"generator": "enco"}})
     }
 }
 
 impl Row {
-    fn of(step: &Step) -> Self {
+    fn of(step: &Step, inputs: &[Input<'_>], output_bytes: &[usize]) -> Self {
         let bytes = step.buffers().map(|location| match location {
             Location::Arena(range) | Location::State(range) => range.len(),
             Location::Constant(bytes) => bytes.len(),
-            Location::Input(_) | Location::Output(_) => 0,
+            Location::Input(n) => inputs.get(*n).map_or(0, |input| input.bytes().len()),
+            Location::Output(n) => output_bytes.get(*n).copied().unwrap_or(0),
         });
         let work = if let Action::Kernel(kernel) = &step.action { kernel.work() } else { None };
         Self {

@@ -29,6 +29,11 @@ impl<'a> Input<'a> {
         Self { name: None, dtype, dims, bytes }
     }
 
+    /// Its elements as bytes.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
     /// Says which input it is for. Those without a name fill the remaining inputs in order.
     #[must_use]
     pub fn named(self, name: &'a str) -> Self {

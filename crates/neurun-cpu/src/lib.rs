@@ -32,6 +32,7 @@ macro_rules! decline {
 mod cache;
 mod call;
 mod fuse;
+mod peak;
 mod pool;
 mod select;
 
@@ -41,6 +42,7 @@ pub use call::Call;
 use neurun_core::{Backend, Cause, Graph, OperationId, Steps};
 pub use neurun_kernels::{Isa, Target};
 use nncc_core::{Op, Operand, TensorType};
+pub use peak::Peak;
 
 use crate::cache::Cache;
 use crate::select::Selector;

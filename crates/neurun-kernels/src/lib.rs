@@ -20,6 +20,18 @@
 // Tiles are indexed by constants, so that their loops unroll into registers.
 #![allow(clippy::needless_range_loop)]
 
+/// A loop over the up to four vectors of a tile, written out. The compiler would keep one with a long body rolled,
+/// and the sums that it indexes in memory.
+macro_rules! unrolled {
+    ($v:ident in 0..$end:expr, $body:block) => {
+        unrolled!(@ $v, $end, $body, 0 1 2 3)
+    };
+    (@ $v:ident, $end:expr, $body:block, $($round:literal)*) => {
+        $(let $v: usize = $round;
+        if $v < $end $body)*
+    };
+}
+
 mod bytes;
 mod cast;
 mod conv;
@@ -36,6 +48,7 @@ mod litert;
 mod math;
 mod nest;
 mod normalize;
+mod peak;
 mod pool;
 mod quantize;
 mod reduce;
@@ -63,6 +76,7 @@ pub use list::*;
 pub use litert::*;
 pub use nest::*;
 pub use normalize::*;
+pub use peak::*;
 pub use pool::*;
 pub use quantize::*;
 pub use reduce::*;

@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use crate::simd::{self, Floats, Ints, MAX_LANES, Simd};
+use crate::simd::{self, Floats, Ints, Simd};
 use crate::{Args, ByteOutput, Multiplier};
 
 /// How each channel's sum is brought to the output's scale, and what the table of scales then holds.
@@ -89,7 +89,7 @@ impl Ending {
         &self,
         s: S,
         mut sums: [[S::I; V]; R],
-        scales: [&Scale<S>; V],
+        scales: &[Scale<S>; V],
         pixels: [usize; 2],
         channels: [usize; 2],
     ) {
@@ -111,24 +111,24 @@ impl Ending {
                 return ending.finish_any(s, copy, V, pixels, channels);
             }
         }
-        for v in 0..V {
-            macro_rules! rescale {
-                (|$x:ident| $y:expr) => {
-                    for r in 0..R {
-                        let $x = sums[r][v];
-                        sums[r][v] = $y;
-                    }
-                };
-            }
-            let Scale { is_quick, prepared, .. } = scales[v];
-            if S::MAX_QUICK_SHIFT < 31 && !is_quick {
-                rescale!(|x| simd::rescale::<S, true>(s, x, prepared));
-            } else if output.min < output.zero_point {
-                rescale!(|x| s.rescale::<true>(x, prepared));
-            } else {
-                rescale!(|x| s.rescale::<false>(x, prepared));
-            }
+        macro_rules! rescale {
+            ($v:ident, |$x:ident| $y:expr) => {
+                for r in 0..R {
+                    let $x = sums[r][$v];
+                    sums[r][$v] = $y;
+                }
+            };
         }
+        unrolled!(v in 0..V, {
+            let Scale { is_quick, prepared, .. } = &scales[v];
+            if S::MAX_QUICK_SHIFT < 31 && !is_quick {
+                rescale!(v, |x| simd::rescale::<S, true>(s, x, prepared));
+            } else if output.min < output.zero_point {
+                rescale!(v, |x| s.rescale::<true>(x, prepared));
+            } else {
+                rescale!(v, |x| s.rescale::<false>(x, prepared));
+            }
+        });
 
         // Four vectors make one of bytes, so a narrow tile has several pixels in it.
         let (each, y) =
@@ -157,7 +157,7 @@ impl Ending {
 
     /// The same for every rescaling, from sums in memory that have `vectors` for each pixel.
     #[inline(always)]
-    unsafe fn finish_any<S: Simd>(
+    pub(crate) unsafe fn finish_any<S: Simd>(
         &self,
         s: S,
         sums: *const S::I,
@@ -171,6 +171,16 @@ impl Ending {
             move || unsafe {
                 let Self { requantize: Requantize { rescale, output }, scales, shifts, addend, y, channels } =
                     *self;
+                if (rescale, pixels) == (Rescale::HalfAway, 1) {
+                    let factors = scales.cast::<f64>().add(first);
+                    return output.write(
+                        s,
+                        y.add(pixel * channels + first),
+                        filters,
+                        #[inline(always)]
+                        |at, count| s.scale_half_away(*sums.add(at / S::LANES), factors.add(at), count),
+                    );
+                }
                 for v in 0..vectors {
                     let (channel, count) = (first + v * S::LANES, (filters - v * S::LANES).min(S::LANES));
                     macro_rules! each {
@@ -193,18 +203,11 @@ impl Ending {
                             each!(|at, sums| output.store(s, y.add(at), scale.apply(sums), count));
                         }
                         Rescale::HalfAway => {
-                            let mut factors = [0.0; MAX_LANES];
-                            for start in [0, S::LANES / 2] {
-                                let bits = s.load_ints(
-                                    scales.wrapping_add(2 * (channel + start)),
-                                    2 * count.saturating_sub(start),
-                                );
-                                s.store_ints(factors.as_mut_ptr().add(start).cast(), bits, S::LANES);
-                            }
+                            let factors = scales.cast::<f64>().add(channel);
                             each!(|at, sums| output.store(
                                 s,
                                 y.add(at),
-                                scale_half_away(s, sums, &factors),
+                                s.scale_half_away(sums, factors, count),
                                 count
                             ));
                         }
@@ -244,21 +247,6 @@ impl Ending {
                 }
             },
         );
-    }
-}
-
-#[inline(always)]
-fn scale_half_away<S: Simd>(s: S, sums: S::I, factors: &[f64; MAX_LANES]) -> S::I {
-    let mut lanes = [0; MAX_LANES];
-    // SAFETY: the array holds any vector. The factors are finite and the bounds small, so the result fits.
-    unsafe {
-        s.store_ints(lanes.as_mut_ptr(), sums, S::LANES);
-        for n in 0..S::LANES {
-            let real = f64::from(lanes[n]) * factors[n];
-            let magnitude = if real.abs() < 1024.0 { real.abs() } else { 1024.0 };
-            lanes[n] = (magnitude + 0.5f64.next_down()).copysign(real).to_int_unchecked();
-        }
-        s.load_ints(lanes.as_ptr(), S::LANES)
     }
 }
 

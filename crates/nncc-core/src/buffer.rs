@@ -1,7 +1,4 @@
 //! Aligned bytes that are still being written.
-//!
-//! Large buffers ask for huge pages. A model streams through all its weights in each run, which with small pages
-//! costs a tenth of the time in address translation, and loading it costs a fault for each page.
 
 #![allow(unsafe_code)]
 
@@ -34,11 +31,6 @@ enum Store {
 impl Buffer {
     /// `len` zeros, or an error if the allocator refuses.
     pub fn zeroed(len: usize) -> Result<Self> {
-        if len >= HUGE_PAGE
-            && let Some((pages, start)) = map(len)
-        {
-            return Ok(Self { store: Store::Pages(pages), range: start..start + len });
-        }
         let store: Vec<u8> =
             bytemuck::try_zeroed_vec(len.saturating_add(ALIGN)).map_err(|()| Error::OutOfMemory(len))?;
         let start = store.as_ptr().addr().wrapping_neg() % ALIGN;
@@ -53,34 +45,39 @@ impl Buffer {
     }
 }
 
-/// Hands out buffers side by side, so that small ones share huge pages. Memory is returned only when all its
-/// neighbours are gone, so it suits buffers that live equally long.
+/// Hands out buffers side by side on huge pages, for memory that every run streams through: with small pages up to a
+/// tenth of the time goes to address translation. Nothing is returned until all its buffers are gone.
+///
+/// In a virtual machine a fresh huge page can take milliseconds to clear, so there are only so many.
 #[derive(Default)]
 pub struct Shelf {
-    /// What is left of the last mapping.
+    /// The pages, and what is left of them.
     rest: Option<(Arc<MmapRaw>, Range<usize>)>,
-    taken: usize,
+    asked: usize,
 }
 
 impl Shelf {
+    const BYTES: usize = 24 * HUGE_PAGE;
+
     /// As [`Buffer::zeroed`].
     pub fn zeroed(&mut self, len: usize) -> Result<Buffer> {
-        self.taken = self.taken.saturating_add(len);
+        self.asked = self.asked.saturating_add(len);
         // A small model does not earn a whole page.
-        if self.taken >= HUGE_PAGE / 4 && self.rest.as_ref().is_none_or(|(_, rest)| rest.len() < len) {
-            let room = len.max(16 * HUGE_PAGE);
-            self.rest = map(room).map(|(pages, start)| (pages, start..start + room));
+        if self.rest.is_none() && self.asked >= HUGE_PAGE / 2 {
+            self.rest = map(Self::BYTES).map(|(pages, start)| (pages, start..start + Self::BYTES));
         }
-        let Some((pages, rest)) = self.rest.as_mut() else { return Buffer::zeroed(len) };
+        let Some((pages, rest)) = self.rest.as_mut().filter(|(_, rest)| rest.len() >= len) else {
+            return Buffer::zeroed(len);
+        };
         let range = rest.start..rest.start + len;
-        rest.start = range.end.next_multiple_of(ALIGN).min(rest.end);
+        rest.start = range.end.next_multiple_of(ALIGN);
         Ok(Buffer { store: Store::Pages(pages.clone()), range })
     }
 }
 
 /// Zeroed pages, and the offset of a huge page with `len` bytes after it. Pages cost nothing until touched.
 fn map(len: usize) -> Option<(Arc<MmapRaw>, usize)> {
-    let pages = MmapRaw::from(MmapMut::map_anon(len.checked_add(HUGE_PAGE)?).ok()?);
+    let pages = MmapRaw::from(MmapMut::map_anon(len + HUGE_PAGE).ok()?);
     let start = pages.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     // It is only advice, so a refusal changes nothing.
     #[cfg(target_os = "linux")]
@@ -140,7 +137,7 @@ mod tests {
     #[test]
     fn buffers_from_a_shelf_are_zeroed_aligned_and_apart() {
         let mut shelf = Shelf::default();
-        let mut buffers = [7, HUGE_PAGE + 1, 0, 100, 15 * HUGE_PAGE, 3].map(|len| shelf.zeroed(len).unwrap());
+        let mut buffers = [7, HUGE_PAGE + 1, 0, 100, 23 * HUGE_PAGE, 3].map(|len| shelf.zeroed(len).unwrap());
         for (buffer, mark) in buffers.iter_mut().zip(1..) {
             assert!(buffer.as_ptr().addr().is_multiple_of(ALIGN) && **buffer == vec![0; buffer.len()]);
             buffer.fill(mark);

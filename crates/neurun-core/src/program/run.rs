@@ -5,7 +5,7 @@
 use std::ops::ControlFlow;
 use std::ptr;
 
-use nncc_core::{Buffer, TensorType};
+use nncc_core::{Buffer, Shelf, TensorType};
 
 use super::{Program, Stage};
 use crate::{Action, Error, Location, Result, Step};
@@ -45,7 +45,7 @@ impl Workspace {
         if self.arena.len() < program.arena_bytes {
             // The old one goes first, so that the two are never held together.
             self.arena = Buffer::default();
-            self.arena = Buffer::zeroed(program.arena_bytes)?;
+            self.arena = Shelf::default().zeroed(program.arena_bytes)?;
         }
         if self.state.len() != program.state_bytes() {
             self.state = Buffer::zeroed(program.state_bytes())?;

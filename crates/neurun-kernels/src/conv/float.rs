@@ -215,16 +215,16 @@ impl<S: Simd> Product<S> for FloatProduct {
         let Self { addend, addend_channels, y, channels, bounds: [min, max], .. } = self.at(pixel);
         // SAFETY: only the tile's own pixels and the panel's own filters are touched.
         unsafe {
-            for v in 0..V {
+            unrolled!(v in 0..V, {
                 let channel = panel.filter + v * S::LANES;
                 if channel < addend_channels {
                     let count = panel.lanes::<S, V>(v).min(addend_channels - channel);
                     for r in 0..R {
-                        sums[r][v] = sums[r][v]
-                            + s.load(addend.add(r.min(pixels - 1) * addend_channels + channel), count);
+                        let from = addend.add(r.min(pixels - 1) * addend_channels + channel);
+                        sums[r][v] = sums[r][v] + s.load(from, count);
                     }
                 }
-            }
+            });
             for r in 0..R {
                 if r < pixels {
                     for v in 0..V {

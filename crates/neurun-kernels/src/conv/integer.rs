@@ -230,19 +230,16 @@ impl<S: Simd, T: Copy, const HALVES: bool> Product<S> for IntegerProduct<'_, T, 
         // SAFETY: a header ends with the filters' zero points, and the tile lies in the output.
         unsafe {
             if let (Some(totals), 1) = (self.totals, size_of::<T>()) {
-                for v in 0..V {
-                    let zero_points =
-                        s.load_ints(panel.packed.cast::<i32>().add((2 * v + 1) * S::LANES), S::LANES);
+                unrolled!(v in 0..V, {
+                    let zero_points = s.load_ints(panel.packed.cast::<i32>().add((2 * v + 1) * S::LANES), S::LANES);
                     for r in 0..R {
                         sums[r][v] = sums[r][v] - zero_points * s.int(*totals.add(pixel + r.min(pixels - 1)));
                     }
-                }
+                });
             }
-            let mut scales = [&filters[0].scale; V];
-            for v in 1..V {
-                scales[v] = &filters[v].scale;
-            }
-            self.ending.finish(s, sums, scales, [self.pixel + pixel, pixels], [panel.filter, panel.filters]);
+            let mut scales = [filters[0].scale; V];
+            unrolled!(v in 0..V, { scales[v] = filters[v].scale; });
+            self.ending.finish(s, sums, &scales, [self.pixel + pixel, pixels], [panel.filter, panel.filters]);
         }
     }
 }

@@ -8,6 +8,7 @@ mod float;
 mod integer;
 mod pack;
 mod tile;
+mod vector;
 mod winograd;
 
 use core::ops::Range;
@@ -15,6 +16,7 @@ use core::ops::Range;
 pub use float::{FloatConv, FloatEnding};
 pub use integer::IntegerConv;
 pub use pack::{FilterLayout, PackFilters, Packing};
+pub use vector::VectorProduct;
 pub use winograd::{WinogradConv, WinogradFilters};
 
 use self::tile::{Block, Panel};

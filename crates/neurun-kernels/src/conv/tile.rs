@@ -203,32 +203,37 @@ impl<T: Copy> Block<T> {
         let mut sums = [first; R];
         // SAFETY: the band holds every segment of every pixel, and the panel one step for each. No length is zero.
         unsafe {
-            core::hint::assert_unchecked(self.segments[0] > 0 && self.segments[1] > 0);
             let mut packed = panel.packed.add(V * P::HEADER_BYTES);
-            for row in 0..self.segments[0] {
-                for column in 0..self.segments[1] {
-                    let mut offset = row * self.segment_steps[0] + column * self.segment_steps[1];
-                    let end = offset + self.segment_len;
-                    loop {
-                        let mut weights = first;
+            let (mut left, mut line, mut start) = (self.segments, 0, 0);
+            loop {
+                let (mut offset, end) = (start, start + self.segment_len);
+                loop {
+                    let mut weights = first;
+                    for v in 0..V {
+                        weights[v] = P::weights(s, packed.add(v * P::STEP_BYTES));
+                    }
+                    if V > 1 && R > 1 {
+                        s.prefetch(ahead.next);
+                        ahead.next = ahead.next.wrapping_add(ahead.bytes_per_step);
+                    }
+                    for r in 0..R {
+                        let input = P::broadcast(s, inputs[r].add(offset));
                         for v in 0..V {
-                            weights[v] = P::weights(s, packed.add(v * P::STEP_BYTES));
-                        }
-                        if V > 1 && R > 1 {
-                            s.prefetch(ahead.next);
-                            ahead.next = ahead.next.wrapping_add(ahead.bytes_per_step);
-                        }
-                        for r in 0..R {
-                            let input = P::broadcast(s, inputs[r].add(offset));
-                            for v in 0..V {
-                                sums[r][v] = P::step(sums[r][v], input, weights[v]);
-                            }
-                        }
-                        (packed, offset) = (packed.add(V * P::STEP_BYTES), offset + P::DEPTH);
-                        if offset >= end {
-                            break;
+                            sums[r][v] = P::step(sums[r][v], input, weights[v]);
                         }
                     }
+                    (packed, offset) = (packed.add(V * P::STEP_BYTES), offset + P::DEPTH);
+                    if offset >= end {
+                        break;
+                    }
+                }
+                if left[1] > 1 {
+                    (left[1], start) = (left[1] - 1, start + self.segment_steps[1]);
+                } else if left[0] > 1 {
+                    line += self.segment_steps[0];
+                    (left, start) = ([left[0] - 1, self.segments[1]], line);
+                } else {
+                    break;
                 }
             }
         }

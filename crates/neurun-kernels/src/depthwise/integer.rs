@@ -214,7 +214,7 @@ impl IntegerDepthwise {
                         ending.finish(
                             s,
                             sums,
-                            scales.each_ref(),
+                            &scales,
                             [first + pixel, (pixels - pixel).min(R)],
                             [channel, V * lanes],
                         );

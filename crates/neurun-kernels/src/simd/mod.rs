@@ -91,6 +91,27 @@ pub(crate) trait Simd: Copy {
         rescale::<Self, SIGNED>(self, x, prepared)
     }
 
+    /// Each of `count` lanes times its finite factor, rounded half away from zero and kept within 1024 of it.
+    #[inline(always)]
+    unsafe fn scale_half_away(self, x: Self::I, factors: *const f64, count: usize) -> Self::I {
+        let (mut lanes, mut whole) = ([0; MAX_LANES], [0.0; MAX_LANES]);
+        // SAFETY: the caller vouches for the factors, the arrays hold any vector, and the results fit.
+        unsafe {
+            for start in [0, Self::LANES / 2] {
+                let bits =
+                    self.load_ints(factors.wrapping_add(start).cast(), 2 * count.saturating_sub(start));
+                self.store_ints(whole.as_mut_ptr().add(start).cast(), bits, Self::LANES);
+            }
+            self.store_ints(lanes.as_mut_ptr(), x, Self::LANES);
+            for n in 0..Self::LANES {
+                let real: f64 = f64::from(lanes[n]) * whole[n];
+                let magnitude = if real.abs() < 1024.0 { real.abs() } else { 1024.0 };
+                lanes[n] = (magnitude + 0.5f64.next_down()).copysign(real).to_int_unchecked();
+            }
+            self.load_ints(lanes.as_ptr(), Self::LANES)
+        }
+    }
+
     /// Asks for a cache line that will be read soon. Any address will do.
     #[inline(always)]
     fn prefetch(self, _: *const u8) {}

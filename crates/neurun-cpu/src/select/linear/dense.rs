@@ -1,6 +1,8 @@
 //! Convolutions in which each filter reads many channels.
 
-use neurun_kernels::{FilterLayout, FloatConv, IntegerConv, PackFilters, Packing, ScalarConv};
+use neurun_kernels::{
+    Axis, FilterLayout, FloatConv, IntegerConv, PackFilters, Packing, ScalarConv, VectorProduct,
+};
 use nncc_core::DType;
 use nncc_core::op::{BinaryKind, Clamp, Unary};
 
@@ -45,7 +47,16 @@ impl Selector<'_> {
             let (zero_points, shift) = (Value::optional(&linear.zero_points)?, Value::optional(&shift)?);
             let inputs = [x, &packed, &bias?, &scales, &zero_points, &shift, &addend?];
             let given = inputs.iter().rposition(|input| !input.is_empty()).unwrap_or(0).max(3);
-            self.push(kernel, &inputs[..=given], &[y])?.does(linear.work(y)).in_place([6]);
+            let is_vector = (window.images, window.rows, window.columns, layout.groups)
+                == (1, Axis::pointwise(1), Axis::pointwise(1), 1);
+            let call = if is_vector && layout.packing == Packing::Bytes && kernel.then.is_none() {
+                let product =
+                    VectorProduct { filters: layout, tasks: kernel.tasks, input: kernel.input, requantize };
+                self.push(product, &inputs[..=given], &[y])?
+            } else {
+                self.push(kernel, &inputs[..=given], &[y])?
+            };
+            call.does(linear.work(y)).in_place([6]);
         } else {
             let kernel = FloatConv { shape, tasks: shape.tasks(), ending: epilogue.float_ending(y) };
             self.push(kernel, &[x, &packed, &bias?, &addend?], &[y])?.does(linear.work(y)).in_place([3]);
