@@ -1,11 +1,12 @@
 //! Imports ONNX models as [`coco_ir::Code`].
 //!
-//! ```no_run
-//! use std::path::Path;
-//!
-//! let file = nncc_core::Buffer::copy_of(&std::fs::read("models/resnet.onnx")?)?;
-//! let code = enco_onnx::import(file, Some(Path::new("models")))?;
-//! println!("{code}");
+//! ```
+//! // A model of opset 13 that applies `Relu` to the floats `x`.
+//! let file = b"\x08\x07\x3a\x1e\x0a\x0c\x0a\x01x\x12\x01y\x22\x04Relu\
+//!     \x5a\x09\x0a\x01x\x12\x04\x0a\x02\x08\x01\x62\x03\x0a\x01y\x42\x02\x10\x0d";
+//! assert!(enco_onnx::recognises(file));
+//! let code = enco_onnx::import(nncc_core::Buffer::copy_of(file)?, None)?;
+//! assert!(code.to_string().contains("%y: float32 = Unary(Clamp(min: 0.0, max: inf)) %x"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!

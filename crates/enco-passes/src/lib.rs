@@ -66,7 +66,7 @@ pub use kernel_layout::KernelLayoutConversion;
 pub use normalization::NormalizationRecognition;
 pub use padding::PaddingFolding;
 pub use pipeline::{Pass, Pipeline, prepare, specialize};
-pub use quantized::{EarlyFolding, LayerQuantization, MovementQuantization};
+pub use quantized::{EarlyFolding, LayerQuantization, MovementQuantization, SumQuantization};
 pub use scaling::ScaleFolding;
 pub use split::{Split, can_plan};
 pub use stage::{HostLoop, Stage, is_static};

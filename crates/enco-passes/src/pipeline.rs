@@ -7,7 +7,7 @@ use crate::{
     ActivationFolding, AlgebraicSimplification, ConstantFolding, CopyElimination, DeadCodeElimination,
     EarlyFolding, Error, Evaluator, GateRecognition, KernelLayoutConversion, LayerQuantization,
     MovementQuantization, NormalizationRecognition, PaddingFolding, Result, ScaleFolding, Specialization,
-    Split, SubexpressionElimination, TranspositionFolding, ViewLowering, can_plan,
+    Split, SubexpressionElimination, SumQuantization, TranspositionFolding, ViewLowering, can_plan,
 };
 
 /// A rewrite that takes valid code to valid code with the same results.
@@ -47,6 +47,7 @@ impl<'a> Pipeline<'a> {
             .then(ActivationFolding)
             .then(MovementQuantization)
             .then(LayerQuantization)
+            .then(SumQuantization)
             .then(ConstantFolding(evaluator))
             .then(KernelLayoutConversion)
             .then(GateRecognition)

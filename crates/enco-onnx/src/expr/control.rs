@@ -97,7 +97,7 @@ impl Graph {
         // It gets no shape yet, because a region that cannot work on it is no fault unless it runs.
         let mut builder = self.builder.borrow_mut();
         let outer = builder.object(slot.object).clone();
-        self.spend(outer.name().len())?;
+        self.spend(size_of_val(&outer) + outer.name().len())?;
         let input = builder.input(outer.name(), outer.element(), None)?;
         region.arguments.push(slot);
         region.inputs.insert(slot.object, input);

@@ -111,6 +111,7 @@ impl Graph {
             // Shape rules go through parameters anew for each instruction that has them.
             let parameters = inputs.iter().enumerate().filter(|&(n, _)| op.is_parameter(n));
             self.spend(parameters.filter_map(|(_, x)| x.literal()).map(|x| x.shape().count()).sum())?;
+            self.spend(self.node.borrow().len())?;
             let narrow = |dtype| inputs.iter().any(|x| x.slot.narrow && x.dtype() == dtype);
             let narrow = elements.each_ref().map(|element| narrow(element.dtype));
             let outputs = elements.map(|element| ("", element));

@@ -13,7 +13,7 @@ pub(super) fn branch<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
     for name in order::subgraphs(node.proto).flat_map(order::captures) {
         match node.scope.item(name)? {
             Item::Tensor(slot) => used.push(slot),
-            Item::Sequence(sequence) => used.extend(sequence.slots()),
+            Item::Sequence(sequence) => used.extend(sequence.slots(node.graph)?),
             Item::Absent => {}
         }
     }

@@ -1,13 +1,13 @@
 //! The quantised operators of ONNX Runtime, with the order of operations that decides their last bit.
 
-use nncc_core::op::{FeatureLayout, Pool, ReduceKind};
-use nncc_core::{DType, Op};
+use nncc_core::op::{BinaryKind, FeatureLayout, Pool, ReduceKind};
+use nncc_core::{DType, ElementType, Op};
 
 use super::activation::Activation;
 use super::pool::average;
 use super::quantize::Scaling;
 use super::reduce::normalised;
-use crate::error::{Result, ensure};
+use crate::error::{Result, unsupported};
 use crate::expr::{END, Value};
 use crate::node::Node;
 
@@ -22,30 +22,13 @@ fn rounded(steps: Value<'_>, dtype: DType) -> Value<'_> {
     Scaling { scale: steps.peer(1), zero: None }.saturate(steps, dtype)
 }
 
-/// `a * b + c` with one rounding. Each `a` here has 8 bits, so float64 holds the product.
-fn fused<'a>(a: Value<'a>, b: Value<'a>, c: Value<'a>) -> Value<'a> {
-    (a.cast(DType::F64) * b.cast(DType::F64) + c.cast(DType::F64)).cast(DType::F32)
-}
-
-/// The sums of all pairs of bytes are worked out ahead, since fused multiplies are slow to imitate.
 pub(super) fn qlinear_add<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (a, b) = (node.input(0)?, node.input(3)?);
-    ensure!(a.dtype().size() == 1 && a.dtype() == b.dtype(), "expected 8-bit integers of one type");
-    let ([a_scale, a_zero], [b_scale, b_zero], [scale, zero]) =
-        (numbers(node, 1)?, numbers(node, 4)?, numbers(node, 6)?);
-    let bytes = node.graph.range(256).cast(DType::U8).bits_as(a.dtype());
-    let terms = [[bytes.unsqueeze(1), a_scale / scale, a_zero], [bytes, b_scale / scale, b_zero]];
-    let table = |[[x, x_ratio, x_zero], [y, y_ratio, y_zero]]: [[Value<'a>; 3]; 2]| {
-        let offset = zero - fused(x_zero, x_ratio, y_ratio * y_zero);
-        rounded(fused(x, x_ratio, fused(y, y_ratio, offset)), a.dtype()).flat()
+    let (a, b, quant) = (node.input(0)?, node.input(3)?, |n| Scaling::at(node, n).map(|at| at.quant(None)));
+    let (Some(a_quant), Some(b_quant), quant @ Some(_)) = (quant(1)?, quant(4)?, quant(6)?) else {
+        unsupported!("such nodes without constant, positive scales")
     };
-    let pairs = a.bits_as(DType::U8).cast(DType::I32) * 256 + b.bits_as(DType::U8).cast(DType::I32);
-
-    // The term that is added first is `b`'s, unless `a` repeats along the last axis that is longer than 1.
-    let lengths = node.graph.list((1, pairs.shape()));
-    let last = lengths.positions(0).only_if(lengths.greater(1), 0).total(ReduceKind::Max);
-    let repeats = a.broadcast(lengths * 0 + 1).shape().gather(0, last).equals(1);
-    Ok(table([terms[1], terms[0]]).only_if(repeats, table(terms)).gather(0, pairs))
+    let (sum, element) = (Op::Binary(BinaryKind::FusedAdd.into()), ElementType { dtype: a.dtype(), quant });
+    Ok(a.quantised(a_quant).apply_as(sum, &[b.quantised(b_quant)], element))
 }
 
 pub(super) fn qlinear_mul<'a>(node: &Node<'a>) -> Result<Value<'a>> {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use nncc_core::DType;
 
 use crate::error::{Result, invalid, unsupported};
-use crate::expr::{Slot, Value};
+use crate::expr::{Graph, Slot, Value};
 use crate::node::Node;
 use crate::scope::Item;
 
@@ -24,10 +24,10 @@ pub(crate) enum Sequence {
 
 impl Sequence {
     /// All tensors that it refers to.
-    pub(super) fn slots(&self) -> Vec<Slot> {
+    pub(super) fn slots(&self, graph: &Graph) -> Result<Vec<Slot>> {
         match *self {
-            Self::Listed(ref slots) => slots.clone(),
-            Self::Split { whole, starts, ends, .. } => vec![whole, starts, ends],
+            Self::Listed(ref slots) => graph.spend(size_of_val(&slots[..])).map(|()| slots.clone()),
+            Self::Split { whole, starts, ends, .. } => Ok(vec![whole, starts, ends]),
         }
     }
 }
@@ -46,8 +46,10 @@ fn sequence<'n>(node: &'n Node<'_>) -> Result<&'n Sequence> {
 }
 
 fn listed(node: &Node<'_>) -> Result<Vec<Slot>> {
-    let Sequence::Listed(slots) = sequence(node)? else { unsupported!("such nodes on a split tensor") };
-    node.graph.spend(size_of_val(&slots[..])).map(|()| slots.clone())
+    match sequence(node)? {
+        Sequence::Split { .. } => unsupported!("such nodes on a split tensor"),
+        listed => listed.slots(node.graph),
+    }
 }
 
 /// The place that input `n` names among `count` elements, or else `default`. It must be below `limit`.

@@ -2,6 +2,7 @@
 
 mod layers;
 mod movement;
+mod sums;
 
 use coco_ir::Code;
 use nncc_core::op::Rounding;
@@ -9,6 +10,7 @@ use nncc_core::{DType, Op, Tensor, TensorType};
 
 pub use self::layers::LayerQuantization;
 pub use self::movement::MovementQuantization;
+pub use self::sums::SumQuantization;
 use crate::pattern::{Call, Term};
 use crate::{ConstantFolding, Evaluator, Pass, Result};
 

@@ -1,6 +1,6 @@
 //! Float operators between dequantising and quantising ones.
 
-use enco_passes::{LayerQuantization, MovementQuantization, Pipeline};
+use enco_passes::{LayerQuantization, MovementQuantization, Pipeline, SumQuantization};
 use insta::assert_snapshot;
 
 use crate::interpreter::Tiny;
@@ -107,4 +107,25 @@ fn floats_that_are_computed_or_seen_stay() {
     ] {
         assert_unchanged(MovementQuantization, &text);
     }
+}
+
+#[test]
+fn a_sum_of_bytes_of_one_type_stays_in_bytes() {
+    let text = "
+        input %a: uint8(0.5, 3)
+        input %b: uint8(0.25, 7)
+        %af: float32 = Requantize(HalfEven) %a
+        %bf: float32 = Requantize(HalfEven) %b
+        %sum = Binary(kind: Add, clamp: (min: 0.0, max: 5.0)) %af, %bf @add
+        %y: uint8(2.0, 0) = Requantize(HalfEven) %sum
+        output %y
+    ";
+    assert_snapshot!(after(SumQuantization, text), @r"
+    input %a: uint8(0.5, 3)
+    input %b: uint8(0.25, 7)
+    %y: uint8(2.0, 0) = Binary(kind: FusedAdd, clamp: (min: 0.0, max: 4.0)) %a, %b @add
+    output %y
+    ");
+    assert_unchanged(SumQuantization, &text.replace("%b: uint8", "%b: int8"));
+    assert_unchanged(SumQuantization, &text.replace("kind: Add", "kind: Sub"));
 }

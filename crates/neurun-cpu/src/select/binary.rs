@@ -36,7 +36,9 @@ impl Selector<'_> {
         let Binary { kind, clamp } = binary;
         let (nest, dtype, wide) = (broadcast(a, b, y)?, a.dtype(), widened(a.dtype()));
         let alike = a.ty.element() == b.ty.element();
-        if kind.is_comparison() && alike && y.dtype() == DType::Bool {
+        if kind == BinaryKind::FusedAdd {
+            self.fused_sum(clamp, a, b, y)?;
+        } else if kind.is_comparison() && alike && y.dtype() == DType::Bool {
             let less = kind != BinaryKind::Equal;
             let equal = matches!(kind, BinaryKind::Equal | BinaryKind::LessEqual);
             let kernel =
@@ -143,6 +145,6 @@ pub(super) fn broadcast(a: &Value, b: &Value, y: &Value) -> Result<List<Loop>> {
 }
 
 /// The positions of the inputs that are not broadcast.
-fn whole(a: &Value, b: &Value, y: &Value) -> Vec<usize> {
+pub(super) fn whole(a: &Value, b: &Value, y: &Value) -> Vec<usize> {
     (0..2).filter(|&n| [a, b][n].count() == y.count()).collect()
 }

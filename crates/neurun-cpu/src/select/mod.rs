@@ -5,6 +5,7 @@
 
 mod binary;
 mod convert;
+mod fused_sum;
 mod index;
 mod linear;
 mod litert;

@@ -300,3 +300,24 @@ fn every_pair_of_bytes_adds_exactly() {
         );
     }
 }
+
+properties! { 20;
+    #[test]
+    fn fused_sums_of_all_pairs_of_bytes(signed: bool, repeats: bool, seed: u64) {
+        let (dtype, least) = if signed { (DType::I8, -128) } else { (DType::U8, 0) };
+        let mut noise = Noise(seed);
+        let [a, b, y] = [0.05, 0.05, 0.1].map(|scale| noise.byte_type(dtype, scale));
+        let bytes: Vec<_> = (least..least + 256).map(f64::from).collect();
+        let rows: Vec<_> = bytes.iter().flat_map(|&byte| [byte; 256]).collect();
+        let sums = rows.iter().zip(bytes.iter().cycle()).map(|(&row, &column)| {
+            let mut terms = [(row, quant(&a)), (column, quant(&b))].map(|(x, (scale, zero))| [x as f32, scale / quant(&y).0, zero as f32]);
+            terms.rotate_left(repeats.into());
+            let [[x, x_ratio, x_zero], [z, z_ratio, z_zero]] = terms;
+            let offset = quant(&y).1 as f32 - x_ratio.mul_add(x_zero, z_ratio * z_zero);
+            f64::from(x.mul_add(x_ratio, z.mul_add(z_ratio, offset)).round_ties_even()).clamp(bytes[0], bytes[255])
+        });
+        let expected = exactly(y.clone(), sums);
+        let first = if repeats { tensor(a, &[256, 1], &bytes) } else { tensor(a, &[256, 256], &rows) };
+        check(Op::Binary(BinaryKind::FusedAdd.into()), &[first, tensor(b, &[256], &bytes)], 2, &[expected]);
+    }
+}

@@ -29,6 +29,7 @@ impl Avx2 {
 
 impl Simd for Avx2 {
     const TARGET: Target = Target::Avx2;
+    const FUSES: bool = true;
     type F = F;
     type I = I;
 

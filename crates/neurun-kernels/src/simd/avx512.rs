@@ -54,6 +54,7 @@ impl Avx512 {
 impl Simd for Avx512 {
     const TARGET: Target = Target::Avx512;
     const MAX_QUICK_SHIFT: i32 = 14;
+    const FUSES: bool = true;
     type F = F;
     type I = I;
 

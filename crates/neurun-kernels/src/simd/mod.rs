@@ -26,6 +26,8 @@ pub(crate) const MAX_LANES: usize = 16;
 pub(crate) trait Simd: Copy {
     const TARGET: Target;
     const LANES: usize = Self::TARGET.lanes();
+    /// Whether [`Floats::mul_add`] is sure to round only once.
+    const FUSES: bool = false;
 
     const MAX_QUICK_SHIFT: i32 = 31;
     type F: Floats<Ints = Self::I>;

@@ -90,6 +90,9 @@ impl From<BinaryKind> for Binary {
 #[allow(missing_docs)]
 pub enum BinaryKind {
     Add,
+    /// ONNX Runtime's sum of quantised bytes of one type: two fused multiply-adds in f32, rounded half to even.
+    /// `b` is added first, unless `a` repeats along the innermost axis.
+    FusedAdd,
     Sub,
     Mul,
     /// Integers are rounded toward zero.

@@ -35,6 +35,7 @@ impl Selector<'_> {
             Op::Concat(axis) if y.dtype() == DType::U8 && inputs.iter().any(|x| x.ty.quant != y.ty.quant) => {
                 self.rescaled_concat(*axis, inputs, y)?
             }
+            Op::Binary(binary) if binary.kind == BinaryKind::FusedAdd => return Ok(false),
             Op::Binary(binary) if x.is_narrow() && inputs[1].is_narrow() => {
                 let is_tuned =
                     bytes && matches!(binary.kind, BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul);

@@ -1,0 +1,33 @@
+//! The sum of quantised bytes, as ONNX Runtime rounds it.
+
+use neurun_kernels::{ByteOutput, FusedSum};
+use nncc_core::op::Clamp;
+
+use super::binary::{broadcast, whole};
+use super::value::no_kernel;
+use super::{Result, Selector, Value};
+
+impl Selector<'_> {
+    pub(super) fn fused_sum(&mut self, clamp: Clamp, a: &Value, b: &Value, y: &Value) -> Result {
+        if [a, b, y].iter().any(|x| !x.is_bytes() || x.dtype() != y.dtype()) {
+            return no_kernel(&[a, b, y]);
+        }
+        let (a, b) =
+            if broadcast(a, b, y)?.last().is_some_and(|inner| inner.a == 0) { (b, a) } else { (a, b) };
+        let ((a_scale, a_zero), (b_scale, b_zero), (scale, zero)) = (a.quant()?, b.quant()?, y.quant()?);
+        let ratios = [a_scale / scale, b_scale / scale];
+        if !ratios.iter().all(|ratio| (ratio * 1024.0).is_finite()) {
+            decline!("its scales are too far apart");
+        }
+        let kernel = FusedSum {
+            nest: broadcast(a, b, y)?,
+            tasks: self.vector_tasks(y.count(), 8),
+            signed: a.byte_input()?.signed,
+            ratios,
+            offset: zero as f32 - ratios[0].mul_add(a_zero as f32, ratios[1] * b_zero as f32),
+            output: ByteOutput { zero_point: 0, ..y.byte_output(clamp)? },
+        };
+        self.push(kernel, &[a, b], &[y])?.in_place(whole(a, b, y));
+        Ok(())
+    }
+}
