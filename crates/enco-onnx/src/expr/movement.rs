@@ -53,7 +53,8 @@ impl<'g> Value<'g> {
 
     /// `vector` in a shape that broadcasts along this `axis` of it.
     pub(crate) fn along(self, axis: i64, vector: Self) -> Self {
-        vector.reshape((-1, self.dims(axis, END).slice(0, 1, END) * 0 + 1))
+        let later = self.dims(axis, END).slice(0, 1, END);
+        vector.reshape((-1, later.filled(1.0, later.shape())))
     }
 
     /// Each element's index along `axis`, in a shape that broadcasts to its own.

@@ -175,6 +175,6 @@ pub(super) fn embed_layer_norm<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
     let segments = node.optional(4).zip(node.optional(1)).map(|(table, ids)| table.gather(0, ids));
     let sum = (node.input(2)?.gather(0, tokens) + node.input(3)?.gather(0, places)).plus(segments);
     let y = sum.normalize(-1, node.get_or("epsilon", 1e-12)?, false, &[node.input(5)?, node.input(6)?]);
-    let counted = node.optional(7).map_or_else(|| tokens * 0, |mask| mask.equals(1));
+    let counted = node.optional(7).map_or_else(|| tokens.filled(0.0, tokens.shape()), |mask| mask.equals(1));
     Ok(vec![y, counted.cast(DType::I32).reduce(ReduceKind::Sum, 1, false), sum])
 }
