@@ -4,9 +4,12 @@
 //! `cargo xtask verify MODEL INPUT.npy` makes the same check for any model with one int8 input and output.
 //!
 //! `cargo xtask operators` writes docs/operators.md.
+//!
+//! `cargo xtask bench` times enco beside other engines on public models.
 
 #![forbid(unsafe_code)]
 
+mod bench;
 mod operators;
 
 use std::ffi::OsString;
@@ -36,10 +39,14 @@ fn main() -> Result<ExitCode> {
         }
         [task, model, input] if task == "verify" => drop(verify(model.as_ref(), input.as_ref())?),
         [task] if task == "operators" => fs::write(operators::path(), operators::page())?,
+        [task, options @ ..] if task == "bench" => {
+            return Ok(ExitCode::from(bench::compare(options)?.code().unwrap_or(1) as u8));
+        }
         _ => {
             eprintln!("usage: cargo xtask compile [ARGUMENTS OF enco compile]");
             eprintln!("       cargo xtask verify MODEL INPUT.npy");
             eprintln!("       cargo xtask operators");
+            eprintln!("       cargo xtask bench [--help | OPTIONS] [MODEL...]");
             return Ok(ExitCode::from(2));
         }
     }

@@ -1,0 +1,95 @@
+"""Times enco beside LiteRT, ONNX Runtime and OpenVINO, and prints a Markdown table.
+
+Engines take short turns on the same cores, each in a process of its own, so keep the machine otherwise idle.
+Times and speed-ups are medians over the rounds. A model that enco answers wrongly is not timed. The public
+models, with their sources and licences, are in xtask/bench/models.toml. Needs Linux and Python 3.11 or later.
+"""
+
+import argparse
+import os
+import platform
+import re
+import statistics
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from catalogue import public_models
+from peers import PEERS
+from race import NotTimed, Race, Result
+
+BUILT = Path(__file__).resolve().parents[2] / "target/release/enco"
+COLUMNS = ["enco", *(peer.name for peer in PEERS), "Speed-up", "Share of peak"]
+
+
+def main() -> int:
+    cores = sorted(os.sched_getaffinity(0))
+    args = arguments(len(cores))
+    chosen = [model for model in public_models() if args.only.search(model.name)]
+    entrants = [(model.name, model.fetch(), model.inputs) for model in chosen]
+    entrants += [(str(path), path, []) for path in args.models]
+    if not entrants:
+        raise SystemExit("--only matches none of " + ", ".join(model.name for model in public_models()))
+    os.sched_setaffinity(0, cores[: args.threads])
+
+    print_row(["Model", *COLUMNS])
+    print_row(["---", *["---:"] * len(COLUMNS)])
+    speedups, failures = [], []
+    for name, path, hints in entrants:
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                result = Race(args.enco, path, args.threads, Path(scratch)).run(hints, args.rounds)
+        except NotTimed as failure:
+            failures.append(f"{name} was not timed: {failure}")
+            continue
+        speedups.append(result.speedup())
+        print_row([name, *cells(result)])
+    if speedups:
+        mean = statistics.geometric_mean(speedups)
+        print_row(["Geometric mean", *[""] * (len(COLUMNS) - 2), f"{mean:.2f}x", ""])
+    versions = ", ".join(f"{peer.name} {version(peer.package)}" for peer in PEERS)
+    print(f"\nMilliseconds over {args.rounds} round(s) on {args.threads} thread(s) of {processor()}.")
+    print(f"The speed-up is over the fastest of {versions}.")
+    for line in failures:
+        print(f"\n{line}")
+    return int(bool(failures))
+
+
+def arguments(cores: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("cargo xtask bench", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("models", type=Path, nargs="*", metavar="MODEL", help="further files; open axes get length 1")
+    add("--enco", type=Path, default=BUILT, metavar="PATH", help="time this binary instead of building one")
+    add("--threads", type=int, default=1, metavar="N", help="for every engine (default: 1)")
+    add("--rounds", type=int, default=11, metavar="N", help="turns for every engine (default: 11)")
+    add("--only", type=re.compile, default="", metavar="REGEX", help="of the public models; '^$' for none")
+    args = parser.parse_args()
+    if not 1 <= args.threads <= cores:
+        parser.error(f"--threads must be between 1 and {cores}, the number of cores")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    for path in (args.enco, *args.models):
+        if not path.is_file():
+            parser.error(f"{path} is not a file")
+    args.enco = args.enco.resolve()
+    return args
+
+
+def cells(result: Result) -> list[str]:
+    times = [result.ours, *(result.theirs.get(peer) for peer in PEERS)]
+    medians = [f"{statistics.median(rounds):.4g}" if rounds else "" for rounds in times]
+    return [*medians, f"{result.speedup():.2f}x", f"{result.share_of_peak:.0%}"]
+
+
+def print_row(row: list[str]) -> None:
+    print("|", " | ".join(row), "|", flush=True)
+
+
+def processor() -> str:
+    name = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return name[1] if name else platform.machine()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,29 @@
+//! Prepares what xtask/bench/compare.py needs, and runs it.
+
+use std::ffi::OsString;
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result};
+
+use crate::{root, run};
+
+pub(crate) fn compare(arguments: &[OsString]) -> Result<ExitStatus> {
+    let (scripts, target) = (root().join("xtask/bench"), root().join("target"));
+    let peers = target.join("bench/peers");
+    let python = || Command::new(peers.join("bin/python"));
+    if !peers.join("bin/pip").exists() {
+        run(Command::new("python3").args(["-m", "venv"]).arg(&peers))
+            .context("the peers need python3 and its venv module")?;
+    }
+    let install = ["-m", "pip", "install", "--quiet", "--no-deps", "--requirement"];
+    run(python().args(install).arg(scripts.join("requirements.txt")))?;
+
+    let needs_no_build = |argument: &OsString| {
+        matches!(argument.to_string_lossy().split('=').next(), Some("--enco" | "--help" | "-h"))
+    };
+    if !arguments.iter().any(needs_no_build) {
+        let build = ["build", "--release", "--package", "enco-cli", "--target-dir"];
+        run(Command::new(env!("CARGO")).current_dir(root()).args(build).arg(target))?;
+    }
+    Ok(python().arg(scripts.join("compare.py")).args(arguments).status()?)
+}
