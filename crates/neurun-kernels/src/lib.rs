@@ -20,7 +20,7 @@
 // Tiles are indexed by constants, so that their loops unroll into registers.
 #![allow(clippy::needless_range_loop)]
 
-/// A loop over the up to four vectors of a tile, written out. The compiler would keep one with a long body rolled,
+/// A loop of up to four rounds, written out. The compiler would keep one with a long body rolled,
 /// and the sums that it indexes in memory.
 macro_rules! unrolled {
     ($v:ident in 0..$end:expr, $body:block) => {

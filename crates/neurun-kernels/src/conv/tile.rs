@@ -207,25 +207,34 @@ impl<T: Copy> Block<T> {
             let (mut left, mut line, mut start) = (self.segments, 0, 0);
             loop {
                 let (mut offset, end) = (start, start + self.segment_len);
-                loop {
-                    let mut weights = first;
-                    for v in 0..V {
-                        weights[v] = P::weights(s, packed.add(v * P::STEP_BYTES));
-                    }
-                    if V > 1 && R > 1 {
-                        s.prefetch(ahead.next);
-                        ahead.next = ahead.next.wrapping_add(ahead.bytes_per_step);
-                    }
-                    for r in 0..R {
-                        let input = P::broadcast(s, inputs[r].add(offset));
-                        for v in 0..V {
-                            sums[r][v] = P::step(sums[r][v], input, weights[v]);
+                core::hint::assert_unchecked(offset < end);
+                macro_rules! steps {
+                    ($count:literal) => {
+                        if V > 1 && R > 1 {
+                            s.prefetch(ahead.next);
+                            ahead.next = ahead.next.wrapping_add(ahead.bytes_per_step.min(64 / $count) * $count);
                         }
-                    }
-                    (packed, offset) = (packed.add(V * P::STEP_BYTES), offset + P::DEPTH);
-                    if offset >= end {
-                        break;
-                    }
+                        unrolled!(step in 0..$count, {
+                            let mut weights = first;
+                            for v in 0..V {
+                                weights[v] = P::weights(s, packed.add((step * V + v) * P::STEP_BYTES));
+                            }
+                            for r in 0..R {
+                                let input = P::broadcast(s, inputs[r].add(offset + step * P::DEPTH));
+                                for v in 0..V {
+                                    sums[r][v] = P::step(sums[r][v], input, weights[v]);
+                                }
+                            }
+                        });
+                        (packed, offset) = (packed.add($count * V * P::STEP_BYTES), offset + $count * P::DEPTH);
+                    };
+                }
+                // A narrow tile does so little in a step that counting the steps would slow it down.
+                while const { V <= 2 && R > 4 && S::LANES > 4 } && offset + 3 * P::DEPTH < end {
+                    steps!(4);
+                }
+                while offset < end {
+                    steps!(1);
                 }
                 if left[1] > 1 {
                     (left[1], start) = (left[1] - 1, start + self.segment_steps[1]);

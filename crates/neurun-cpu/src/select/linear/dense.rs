@@ -1,7 +1,7 @@
 //! Convolutions in which each filter reads many channels.
 
 use neurun_kernels::{
-    Axis, FilterLayout, FloatConv, IntegerConv, PackFilters, Packing, ScalarConv, VectorProduct,
+    Axis, FilterLayout, FloatConv, IntegerConv, PackFilters, Packing, ScalarConv, Target, VectorProduct,
 };
 use nncc_core::DType;
 use nncc_core::op::{BinaryKind, Clamp, Unary};
@@ -64,7 +64,7 @@ impl Selector<'_> {
         Ok(())
     }
 
-    /// It does not depend on the input's size, so that all sizes share one packing.
+    /// It hardly depends on the input's size, so that sizes share their packings.
     fn layout(&self, linear: &Linear) -> Result<FilterLayout> {
         let (&Linear { window, groups, .. }, target) = (linear, self.target());
         let depth = window.channels / groups;
@@ -77,6 +77,12 @@ impl Selector<'_> {
         let packing = match (linear.is_integer(), target.dot_depth(), offset) {
             (false, ..) => Packing::Floats,
             (true, 2, true) => Packing::Halves,
+            // Widening costs a tenth of the loop, which is worth more than memory where weights are used often.
+            (true, 2, false)
+                if target == Target::Avx2 && window.rows.output * window.columns.output >= 32 =>
+            {
+                Packing::Halves
+            }
             (true, _, true) => Packing::OffsetBytes,
             (true, _, false) => Packing::Bytes,
         };
