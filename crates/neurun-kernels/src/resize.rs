@@ -2,8 +2,8 @@
 
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
-use crate::simd::{Floats, Simd};
-use crate::{Args, Fault, Io, Plain};
+use crate::simd::{Floats, Ints, Simd};
+use crate::{Args, ByteInput};
 
 /// `(x, sources, weights) -> y`, along the middle axis of `[outer, input, inner]`.
 ///
@@ -63,58 +63,66 @@ impl Interpolate {
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct IntegerBilinear {
-    /// Of the input.
-    pub rows: usize,
-    pub columns: usize,
+    pub images: usize,
+    /// The lengths of the input and of the output.
+    pub rows: [usize; 2],
+    pub columns: [usize; 2],
     pub channels: usize,
     pub signed: bool,
+    pub tasks: usize,
 }
 
-impl Plain for IntegerBilinear {
-    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
-        let (rows, columns) = (io.input::<i32>(1).as_chunks().0, io.input::<i32>(2).as_chunks().0);
-        let mut pixels = io.output::<u8>(0).chunks_exact_mut(self.channels);
-        for image in io.input::<u8>(0).chunks_exact(self.rows * self.columns * self.channels) {
-            let pixel = |row: i32, column: i32| {
-                &image[(row as usize * self.columns + column as usize) * self.channels..][..self.channels]
-            };
-            for &[top, bottom, down] in rows {
-                for (&[left, right, across], y) in columns.iter().zip(&mut pixels) {
-                    let corners =
-                        [pixel(top, left), pixel(bottom, left), pixel(top, right), pixel(bottom, right)];
-                    if self.signed {
-                        blend_signed(corners, down, across, y);
-                    } else {
-                        blend_unsigned(
-                            corners,
-                            f32::from_bits(down as u32),
-                            f32::from_bits(across as u32),
-                            y,
-                        );
+vectorised_kernel!(IntegerBilinear);
+
+impl IntegerBilinear {
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        let Self { images, rows, columns, channels, signed, .. } = *self;
+        let input = ByteInput { signed, zero_point: 0 };
+        for line in share(images * rows[1], 1, self.tasks, task) {
+            // SAFETY: the tables have an entry for each output, whose sources lie in the input.
+            unsafe {
+                let [top, bottom, down] = *args.input::<[i32; 3]>(1).add(line % rows[1]);
+                let image = args.input::<u8>(0).add(line / rows[1] * rows[0] * columns[0] * channels);
+                for column in 0..columns[1] {
+                    let [left, right, across] = *args.input::<[i32; 3]>(2).add(column);
+                    let corners = [(top, left), (bottom, left), (top, right), (bottom, right)];
+                    let y = args.output::<u8>(0).add((line * columns[1] + column) * channels);
+                    for at in (0..channels).step_by(S::LANES) {
+                        let mut values = [s.int(0); 4];
+                        for n in 0..4 {
+                            let pixel = corners[n].0 as usize * columns[0] + corners[n].1 as usize;
+                            values[n] = input.load(s, image.add(pixel * channels + at), channels - at);
+                        }
+                        let blend = if signed {
+                            blend_signed(s, values, down, across)
+                        } else {
+                            blend_unsigned(s, values, down, across)
+                        };
+                        s.store_bytes(y.add(at), blend, channels - at);
                     }
                 }
             }
         }
-        Ok(())
     }
 }
 
-fn blend_signed([a, b, c, d]: [&[u8]; 4], down: i32, across: i32, y: &mut [u8]) {
+#[inline(always)]
+fn blend_signed<S: Simd>(s: S, [a, b, c, d]: [S::I; 4], down: i32, across: i32) -> S::I {
     let (up, back) = (1024 - down, 1024 - across);
-    for (n, y) in y.iter_mut().enumerate() {
-        let term = |corner: &[u8], weight: i32| i32::from(corner[n] as i8).wrapping_mul(weight);
-        let terms = [term(a, up * back), term(b, down * back), term(c, up * across), term(d, down * across)];
-        let sum = terms.into_iter().fold(0, i32::wrapping_add);
-        *y = ((sum + if sum > 0 { 1 << 19 } else { -(1 << 19) }) / (1 << 20)) as u8;
-    }
+    let sum =
+        a * s.int(up * back) + b * s.int(down * back) + c * s.int(up * across) + d * s.int(down * across);
+    // Half away from zero.
+    (sum + s.int(1 << 19) + (sum >> s.int(31))) >> s.int(20)
 }
 
-fn blend_unsigned([a, b, c, d]: [&[u8]; 4], down: f32, across: f32, y: &mut [u8]) {
-    let (up, back) = (1.0 - down, 1.0 - across);
-    for (n, y) in y.iter_mut().enumerate() {
-        let term =
-            |corner: &[u8], vertical: f32, horizontal: f32| f32::from(corner[n]) * vertical * horizontal;
-        *y = (term(a, up, back) + term(b, down, back) + term(c, up, across) + term(d, down, across) + 0.5)
-            as u8;
-    }
+#[inline(always)]
+fn blend_unsigned<S: Simd>(s: S, [a, b, c, d]: [S::I; 4], down: i32, across: i32) -> S::I {
+    let (down, across) = (s.int(down).as_floats(), s.int(across).as_floats());
+    let (up, back) = (s.float(1.0) - down, s.float(1.0) - across);
+    let sum = a.to_floats() * up * back
+        + b.to_floats() * down * back
+        + c.to_floats() * up * across
+        + d.to_floats() * down * across;
+    (sum + s.float(0.5)).truncate().max(s.int(0)).min(s.int(255))
 }

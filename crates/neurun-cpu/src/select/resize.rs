@@ -90,7 +90,13 @@ impl Selector<'_> {
                 ResizeAxis { axis, input, output, scale: output as f32 / input as f32, region: [0.0, 1.0] };
             Value::table(&Line { resize, axis }.byte_table(signed))
         };
-        self.push(IntegerBilinear { rows, columns, channels, signed }, &[x, &table(1)?, &table(2)?], &[y])?;
+        let (rows, columns, images) = ([rows, y.shape()[1]], [columns, y.shape()[2]], y.shape()[0]);
+        let tasks = self.vector_tasks(y.count(), 16).min(images * rows[1]);
+        self.push(
+            IntegerBilinear { images, rows, columns, channels, signed, tasks },
+            &[x, &table(1)?, &table(2)?],
+            &[y],
+        )?;
         Ok(())
     }
 

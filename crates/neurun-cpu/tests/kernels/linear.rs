@@ -145,7 +145,12 @@ pub(crate) fn byte_operands(
     let weights = match dtype {
         DType::U8 => noise.byte_type(dtype, 0.01),
         _ => {
-            let scales: Vec<_> = (0..filter[0]).map(|_| (0.002 + 0.02 * noise.unit()) as f32).collect();
+            // Training leaves some channels with next to no weights.
+            let mut scale = || {
+                (0.002 + 0.02 * noise.unit())
+                    / if noise.below(24) == 0 { (20.0 * noise.unit()).exp2() } else { 1.0 }
+            };
+            let scales: Vec<_> = (0..filter[0]).map(|_| scale() as f32).collect();
             ElementType { dtype, quant: Some(Quant::per_axis(0, &scales, &vec![0; filter[0]]).unwrap()) }
         }
     };
@@ -317,6 +322,8 @@ fn layers_that_are_cut_up_for_caches_and_threads() {
         square(3, 1, 1, (1, 2100, 130)),
         square(47, 3, 1, (72, 1, 1)),
         square(41, 5, 2, (40, 1, 1)),
+        square(24, 9, 1, (1, 5, 3)),
+        square(32, 3, 2, (1, 3, 1)),
     ];
     for (geometry, seed) in layers.into_iter().zip(0..) {
         float_conv(geometry.clone(), Clamp::RELU, 1, seed);

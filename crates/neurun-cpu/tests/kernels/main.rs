@@ -19,6 +19,7 @@ macro_rules! properties {
 }
 
 mod elementwise;
+mod fusion;
 mod harness;
 mod linear;
 mod litert;

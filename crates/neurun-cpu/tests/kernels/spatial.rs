@@ -1,6 +1,6 @@
-//! Pooling.
+//! Pooling and resizing.
 
-use nncc_core::op::{Padding, Pool, PoolKind, Window};
+use nncc_core::op::{Coordinates, Interpolation, Padding, Pool, PoolKind, Resize, Window};
 use nncc_core::{DType, Op, Tensor};
 use proptest::prelude::*;
 
@@ -60,6 +60,21 @@ properties! { 60;
             let expected = nearly(1e-6, pooled(&x, &pool));
             check(Op::Pool(pool), std::slice::from_ref(&x), 1, &[expected]);
         }
+    }
+
+    #[test]
+    fn doubling_bilinearly(rows in 1..6usize, columns in 1..6usize, channels in 1..40usize, dtype in byte_types(), seed: u64) {
+        let mut noise = Noise(seed);
+        let element = noise.byte_type(dtype, 0.1);
+        let x = noise.bytes(element.clone(), &[2, rows, columns, channels]);
+        let values = x.numbers();
+        let means: Vec<_> = indices(&[2, 2 * rows, 2 * columns, channels]).map(|y| {
+            let corner = |down: usize, across: usize| [y[0], ((y[1] + down) / 2).min(rows - 1), ((y[2] + across) / 2).min(columns - 1), y[3]];
+            indices(&[2, 2]).map(|step| values[position(x.shape(), &corner(step[0], step[1]))]).sum::<f64>() / 4.0
+        }).collect();
+        let (resize, sizes) = (Op::Resize(Resize::new(vec![1, 2], Interpolation::Linear, Coordinates::Asymmetric)), integers(&[2 * rows as i64, 2 * columns as i64]));
+        check(resize.clone(), &[tensor(DType::F32, x.shape(), &values), sizes.clone()], 1, &[nearly(1e-6, means.clone())]);
+        check(resize, &[x, sizes], 1, &[exactly(element, means.into_iter().map(f64::round))]);
     }
 
     #[test]

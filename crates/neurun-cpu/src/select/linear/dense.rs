@@ -27,6 +27,9 @@ impl Selector<'_> {
                 }
             };
         }
+        if let Some(fold) = self.thin_fold(linear) {
+            return self.thin(linear, fold, y);
+        }
         let layout = self.layout(linear)?;
         if let Some(tile) = self.winograd_tile(linear) {
             return self.winograd(linear, layout, tile, y);

@@ -75,10 +75,7 @@ impl Selector<'_> {
         offsets.extend(pixels.map(|offset| offset as u32).chain([0; 3]));
         let mut bias = Value::optional(&linear.bias)?;
         if fold > 1 && !bias.is_empty() {
-            let (row, rows) = (bias.stored()?.reshaped([channels])?, Shape::new([fold, channels])?);
-            bias = self.ahead(fold, &[&bias], |selector| {
-                selector.viewed(&row, nncc_core::View::broadcast(row.shape(), &rows)?)
-            })?;
+            bias = self.repeated(&bias, fold)?;
         }
         let tables = [
             Value::table(&filter)?,

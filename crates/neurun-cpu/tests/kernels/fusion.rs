@@ -1,0 +1,127 @@
+//! Groups of operations that run as one step, against the same operations one by one.
+
+use std::num::NonZeroUsize;
+
+use neurun_core::{GraphBuilder, OperandId};
+use neurun_cpu::{Cpu, Isa};
+use nncc_core::op::{Binary, BinaryKind, Conv, MatMul, PadMode, Softmax, Unary};
+use nncc_core::{DType, ElementType, Op, Tensor};
+use proptest::prelude::*;
+
+use crate::harness::*;
+use crate::linear::{clamps, square};
+
+#[derive(Default)]
+struct Chain {
+    builder: GraphBuilder,
+    inputs: Vec<Tensor>,
+    results: Vec<OperandId>,
+}
+
+impl Chain {
+    fn input(&mut self, value: Tensor) -> OperandId {
+        self.inputs.push(value.clone());
+        self.builder.input("x", value.ty().clone())
+    }
+
+    fn constant(&mut self, value: Tensor) -> OperandId {
+        self.builder.constant("c", value)
+    }
+
+    fn apply(&mut self, op: Op, inputs: &[OperandId], element: impl Into<ElementType>) -> OperandId {
+        *self.results.push_mut(self.builder.apply("y", op, inputs, element.into()).unwrap())
+    }
+
+    fn binary(&mut self, binary: impl Into<Binary>, a: OperandId, b: OperandId) -> OperandId {
+        self.apply(Op::Binary(binary.into()), &[a, b], DType::F32)
+    }
+
+    /// Nothing can be fused if every result is an output. Returns the steps of the fused graph.
+    fn check(mut self) -> usize {
+        let (mut apart, cpu) = (self.builder.clone(), || Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN));
+        self.results.iter().rev().for_each(|&result| apart.output(result));
+        let expected = run(&program(&apart.finish().unwrap(), cpu()), &self.inputs).unwrap()[0].numbers();
+        self.builder.output(*self.results.last().unwrap());
+        let fused = self.builder.finish().unwrap();
+        check_graph(&fused, &self.inputs, &[nearly(1e-4, expected)]);
+        program(&fused, cpu()).steps().count()
+    }
+}
+
+fn functions() -> impl Strategy<Value = Unary> {
+    prop::sample::select(vec![Unary::HardSwish, Unary::Gelu, Unary::Sin])
+}
+
+properties! { 40;
+    #[test]
+    fn a_convolution_takes_a_padded_addend_and_a_function(
+        (side, kernel, depth, filters) in (1..22usize, prop::sample::select(vec![1, 3]), 1..40usize, 2..75usize),
+        pad_first: bool,
+        clamp in clamps(),
+        function in functions(),
+        seed: u64,
+    ) {
+        let (mut chain, mut noise, geometry) = (Chain::default(), Noise(seed), square(side, kernel, 1, (1, depth, filters)));
+        let own = 1 + noise.below(filters - 1);
+        let operands = [chain.input(noise.floats(&geometry.x)), chain.constant(noise.floats(&geometry.filter))];
+        let narrow = [chain.input(noise.floats(&[1, side, side, own])), chain.constant(integers(&[0, 0, 0, 0, 0, 0, 0, (filters - own) as i64]))];
+        let mut terms = [(Op::Conv(Conv { window: geometry.window, ..Conv::default() }), operands), (Op::Pad(PadMode::Constant), narrow)];
+        terms.rotate_left(pad_first.into());
+        let [a, b] = terms.map(|(op, inputs)| chain.apply(op, &inputs, DType::F32));
+        let sum = chain.binary(Binary { kind: BinaryKind::Add, clamp }, a, b);
+        chain.apply(Op::Unary(function), &[sum], DType::F32);
+        prop_assert_eq!(chain.check(), 1);
+    }
+
+    #[test]
+    fn a_depthwise_convolution_takes_a_function(side in 1..12usize, channels in 2..40usize, function in functions(), seed: u64) {
+        let (mut chain, mut noise, geometry) = (Chain::default(), Noise(seed), square(side, 3, 1, (channels, 1, 1)));
+        let operands = [chain.input(noise.floats(&geometry.x)), chain.constant(noise.floats(&geometry.filter))];
+        let sums = chain.apply(Op::Conv(Conv { window: geometry.window, ..Conv::default() }), &operands, DType::F32);
+        chain.apply(Op::Unary(function), &[sums], DType::F32);
+        prop_assert_eq!(chain.check(), 1);
+    }
+
+    #[test]
+    fn integer_sums_become_floats_in_their_own_step(
+        (rows, depth, columns) in (1..15usize, 1..70usize, 2..75usize),
+        (per_channel, residual) in any::<(bool, bool)>(),
+        function in prop::option::of(functions()),
+        seed: u64,
+    ) {
+        let (mut chain, mut noise) = (Chain::default(), Noise(seed));
+        let (x, zero) = (noise.bytes(DType::U8.into(), &[rows, depth]), noise.bytes(DType::U8.into(), &[]));
+        let weights = noise.bytes(DType::I8.into(), &[depth, columns]);
+        let operands = [chain.input(x), chain.constant(weights), chain.constant(integers(&[])), chain.input(zero)];
+        let sums = chain.apply(Op::MatMul(MatMul::default()), &operands, DType::I32);
+        let reals = chain.apply(Op::Cast, &[sums], DType::F32);
+        let factor = chain.input(noise.tensor(DType::F32, &[if per_channel { columns } else { 1 }], 1e-5, 2e-5));
+        let (scaled, shift) = (chain.binary(BinaryKind::Mul, reals, factor), chain.constant(noise.floats(&[columns])));
+        let mut end = chain.binary(BinaryKind::Add, shift, scaled);
+        if residual {
+            let addend = chain.input(noise.floats(&[rows, columns]));
+            end = chain.binary(BinaryKind::Add, end, addend);
+        }
+        function.map(|function| chain.apply(Op::Unary(function), &[end], DType::F32));
+        prop_assert_eq!(chain.check(), 1);
+    }
+
+    #[test]
+    fn a_softmax_takes_its_scale_and_mask(
+        dims in (1..3usize, 1..4usize, 1..9usize, 1..40usize).prop_map(<[_; 4]>::from),
+        full in any::<[bool; 3]>(),
+        scaling in prop::option::of(prop::sample::select(vec![BinaryKind::Mul, BinaryKind::Div])),
+        seed: u64,
+    ) {
+        let (mut chain, mut noise) = (Chain::default(), Noise(seed));
+        let mut logits = chain.input(noise.tensor(DType::F32, &dims, -5.0, 5.0));
+        if let Some(kind) = scaling {
+            let factor = chain.constant(Tensor::scalar(-3f32).unwrap());
+            logits = chain.binary(kind, logits, factor);
+        }
+        let mask = chain.input(noise.floats(&std::array::from_fn::<_, 4, _>(|n| if full.get(n) == Some(&false) { 1 } else { dims[n] })));
+        let masked = chain.binary(BinaryKind::Add, logits, mask);
+        chain.apply(Op::Softmax(Softmax::default()), &[masked], DType::F32);
+        prop_assert_eq!(chain.check(), 1);
+    }
+}
