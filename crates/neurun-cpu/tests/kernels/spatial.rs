@@ -72,7 +72,7 @@ properties! { 60;
             let corner = |down: usize, across: usize| [y[0], ((y[1] + down) / 2).min(rows - 1), ((y[2] + across) / 2).min(columns - 1), y[3]];
             indices(&[2, 2]).map(|step| values[position(x.shape(), &corner(step[0], step[1]))]).sum::<f64>() / 4.0
         }).collect();
-        let (resize, sizes) = (Op::Resize(Resize::new(vec![1, 2], Interpolation::Linear, Coordinates::Asymmetric)), integers(&[2 * rows as i64, 2 * columns as i64]));
+        let (resize, sizes) = (Op::Resize(Resize { axes: vec![1, 2], interpolation: Interpolation::Linear, coordinates: Coordinates::Asymmetric, ..Resize::default() }), integers(&[2 * rows as i64, 2 * columns as i64]));
         check(resize.clone(), &[tensor(DType::F32, x.shape(), &values), sizes.clone()], 1, &[nearly(1e-6, means.clone())]);
         check(resize, &[x, sizes], 1, &[exactly(element, means.into_iter().map(f64::round))]);
     }

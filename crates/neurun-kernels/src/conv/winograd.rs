@@ -287,18 +287,26 @@ fn column_of<T: Copy, const N: usize>(square: &[[T; N]; N], c: usize) -> [T; N] 
     column
 }
 
-// The three transforms along one axis, for the points 0, 1, -1 and infinity, and with `N = 6` also 2 and -2.
+// The three transforms along one axis. They evaluate polynomials at 0, at infinity and at pairs of opposite points:
+// 1 and -1 for `N = 4`, and these for `N = 6`, which lose less precision than the usual 1 and 2.
+const NEAR: f32 = 0.75;
+const FAR: f32 = 1.5;
+const SQUARES: [f32; 2] = [NEAR * NEAR, FAR * FAR];
 
 /// Of a filter's first three taps. Nothing is fused, so that every instruction set gives the same bits.
 #[inline(always)]
 fn evaluate<S: Simd, const N: usize>(s: S, mut g: [S::F; N]) -> [S::F; N] {
     let (first, middle, last) = (g[0], g[1], g[2]);
-    let near = s.float(if N == 4 { 0.5 } else { -1.0 / 6.0 });
-    (g[1], g[2], g[N - 1]) = ((first + last + middle) * near, (first + last - middle) * near, last);
-    if N == 6 {
-        let (even, odd) =
-            (first * s.float(1.0 / 24.0) + last * s.float(1.0 / 6.0), middle * s.float(1.0 / 12.0));
-        (g[0], g[N - 3], g[N - 2]) = (first * s.float(0.25), even + odd, even - odd);
+    g[N - 1] = last;
+    if N == 4 {
+        (g[1], g[2]) = ((first + last + middle) * s.float(0.5), (first + last - middle) * s.float(0.5));
+        return g;
+    }
+    g[0] = first / s.float(SQUARES[0] * SQUARES[1]);
+    for pair in 0..2 {
+        let (even, odd) = (first + last * s.float(SQUARES[pair]), middle * s.float([NEAR, FAR][pair]));
+        let weight = s.float(2.0 * SQUARES[pair] * (SQUARES[pair] - SQUARES[1 - pair]));
+        (g[1 + 2 * pair], g[2 + 2 * pair]) = ((even + odd) / weight, (even - odd) / weight);
     }
     g
 }
@@ -311,11 +319,15 @@ fn spread<S: Simd, const N: usize>(s: S, d: [S::F; N]) -> [S::F; N] {
         (t[0], t[1], t[2], t[3]) = (d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]);
         return t;
     }
-    let (even, odd) = (d[2].mul_add(s.float(-4.0), d[N - 2]), d[1].mul_add(s.float(-4.0), d[3]));
-    let (far_even, far_odd) = (d[N - 2] - d[2], d[3] - d[1]);
-    (t[0], t[1], t[2]) = ((d[0] - d[2]).mul_add(s.float(4.0), far_even), even + odd, even - odd);
-    (t[3], t[N - 2]) = (far_odd.mul_add(s.float(2.0), far_even), far_odd.mul_add(s.float(-2.0), far_even));
-    t[N - 1] = far_odd.mul_add(s.float(-4.0), d[N - 1] - d[3]);
+    let (product, sum) = (s.float(SQUARES[0] * SQUARES[1]), s.float(-SQUARES[0] - SQUARES[1]));
+    t[0] = d[0].mul_add(product, d[2].mul_add(sum, d[N - 2]));
+    t[N - 1] = d[1].mul_add(product, d[3].mul_add(sum, d[N - 1]));
+    for pair in 0..2 {
+        let (point, other) = ([NEAR, FAR][pair], s.float(-SQUARES[1 - pair]));
+        let (even, odd) = (d[2].mul_add(other, d[N - 2]), d[1].mul_add(other, d[3]));
+        (t[1 + 2 * pair], t[2 + 2 * pair]) =
+            (odd.mul_add(s.float(point), even), odd.mul_add(s.float(-point), even));
+    }
     t
 }
 
@@ -328,8 +340,10 @@ fn collect<S: Simd, const N: usize>(s: S, m: [S::F; N]) -> [S::F; N] {
         return y;
     }
     let (far_sum, far_difference) = (m[3] + m[N - 2], m[3] - m[N - 2]);
-    (y[0], y[1]) = (m[0] + sum + far_sum, far_difference.mul_add(s.float(2.0), difference));
-    (y[2], y[3]) =
-        (far_sum.mul_add(s.float(4.0), sum), far_difference.mul_add(s.float(8.0), difference + m[N - 1]));
+    y[0] = m[0] + sum + far_sum;
+    y[1] = far_difference.mul_add(s.float(FAR), difference * s.float(NEAR));
+    y[2] = far_sum.mul_add(s.float(SQUARES[1]), sum * s.float(SQUARES[0]));
+    y[3] = far_difference
+        .mul_add(s.float(SQUARES[1] * FAR), difference.mul_add(s.float(SQUARES[0] * NEAR), m[N - 1]));
     y
 }
