@@ -1,0 +1,168 @@
+//! One operation's view of the translation: its operands, by position.
+
+use neurun_core::OperandId;
+use nncc_core::op::{Clamp, FeatureLayout, Padding, Window};
+use nncc_core::{Blob, ElementType, Op, Shape, Tensor};
+
+use super::Translation;
+use crate::error::{Result, Status, ensure, refuse};
+use crate::model::{Operand, Operation, Source};
+use crate::operand::Declared;
+
+pub(super) const RELU1: Clamp = Clamp { min: -1.0, max: 1.0 };
+
+pub(super) struct Node<'a> {
+    pub(super) translation: &'a Translation<'a>,
+    pub(super) operation: &'a Operation,
+    pub(super) name: String,
+}
+
+impl Node<'_> {
+    /// An input, unless it is omitted or the list ends before it.
+    pub(super) fn optional(&self, n: usize) -> Result<Option<OperandId>> {
+        let Some(&x) = self.operation.inputs.get(n) else { return Ok(None) };
+        let Translation { model, ids, builder, .. } = self.translation;
+        let (Operand { ty, source }, mut ids) = (&model.operands[x], ids.borrow_mut());
+        if let (Source::Constant(bytes), Some(ty), false) = (source, ty.known(), ids.contains_key(&x)) {
+            let value = Tensor::new(ty, bytes.clone())?;
+            ids.insert(x, builder.borrow_mut().constant(format!("operand {x}"), value));
+        }
+        Ok(ids.get(&x).copied())
+    }
+
+    pub(super) fn input(&self, n: usize) -> Result<OperandId> {
+        let Some(id) = self.optional(n)? else { refuse!("input {n} cannot be omitted") };
+        Ok(id)
+    }
+
+    /// An input and its lengths.
+    pub(super) fn ranked<const RANK: usize>(&self, n: usize) -> Result<(OperandId, [usize; RANK])> {
+        let x = self.input(n)?;
+        let shape = self.shape(x)?;
+        let Ok(dims) = <[usize; RANK]>::try_from(shape.dims()) else {
+            refuse!("input {n} must have rank {RANK}, but is {shape}")
+        };
+        Ok((x, dims))
+    }
+
+    pub(super) fn declared(&self, n: usize) -> &Declared {
+        &self.translation.model.operands[self.operation.inputs[n]].ty
+    }
+
+    /// The value of a parameter. If it is an input of the model, the graph holds only for this value.
+    fn value(&self, n: usize) -> Result<Tensor> {
+        let (id, Translation { model, feeds, builder, pinned, .. }) = (self.input(n)?, self.translation);
+        if let Some(value) = &builder.borrow().info(id)?.value {
+            return Ok(value.clone());
+        }
+        let Some(position) = model.inputs.iter().position(|&x| x == self.operation.inputs[n]) else {
+            refuse!("input {n} must be a constant or an input of the model")
+        };
+        let Some(bytes) = feeds.get(position).and_then(|feed| feed.as_ref()?.bytes) else {
+            return Err(Status::Incomplete.because("a parameter comes with the execution"));
+        };
+        pinned.borrow_mut().insert(position, bytes.to_vec());
+        Ok(Tensor::new(self.ty(id)?, Blob::copy_of(bytes)?)?)
+    }
+
+    pub(super) fn integers(&self, n: usize) -> Result<Vec<i64>> {
+        Ok(self.value(n)?.integers()?)
+    }
+
+    /// An integer parameter as a constant of the graph.
+    pub(super) fn parameter(&self, n: usize) -> Result<OperandId> {
+        self.vector(&self.integers(n)?)
+    }
+
+    pub(super) fn integer(&self, n: usize) -> Result<i64> {
+        Ok(self.integers(n)?[0])
+    }
+
+    pub(super) fn integer_or(&self, n: usize, default: i64) -> Result<i64> {
+        self.optional(n)?.map_or(Ok(default), |_| self.integer(n))
+    }
+
+    pub(super) fn at_least(&self, n: usize, least: i64) -> Result<usize> {
+        let value = self.integer(n)?;
+        ensure!(value >= least, "input {n} must be at least {least}, but is {value}");
+        Ok(value as usize)
+    }
+
+    pub(super) fn float(&self, n: usize) -> Result<f32> {
+        Ok(self.value(n)?.numbers()[0] as f32)
+    }
+
+    /// False unless it is given.
+    pub(super) fn flag(&self, n: usize) -> Result<bool> {
+        Ok(self.integer_or(n, 0)? != 0)
+    }
+
+    pub(super) fn layout(&self, n: usize) -> Result<FeatureLayout> {
+        Ok(if self.flag(n)? { FeatureLayout::ChannelsFirst } else { FeatureLayout::ChannelsLast })
+    }
+
+    pub(super) fn clamp(&self, n: usize) -> Result<Clamp> {
+        Ok(match self.integer(n)? {
+            0 => Clamp::NONE,
+            1 => Clamp::RELU,
+            2 => RELU1,
+            3 => Clamp::RELU6,
+            code => refuse!("{code} is not a fused activation"),
+        })
+    }
+
+    /// The height and the width, which NNAPI lists the other way round.
+    pub(super) fn extent(&self, n: usize) -> Result<Vec<usize>> {
+        Ok(vec![self.at_least(n + 1, 1)?, self.at_least(n, 1)?])
+    }
+
+    /// The padding and strides that start at input `n`, and the position after them. Explicit padding is an
+    /// operator's first form.
+    pub(super) fn window(&self, n: usize) -> Result<(Window, usize)> {
+        let pair = |n: usize| -> Result<[usize; 2]> { Ok([self.at_least(n, 0)?, self.at_least(n + 1, 0)?]) };
+        let (padding, n) = match (self.operation.form, self.integer(n)?) {
+            (0, _) => (Padding::Explicit(vec![pair(n + 2)?, pair(n)?]), n + 4),
+            (_, 1) => (Padding::SameUpper, n + 1),
+            (_, 2) => (Padding::Valid, n + 1),
+            (_, code) => refuse!("{code} is not a padding scheme"),
+        };
+        Ok((Window { strides: self.extent(n)?, dilations: Vec::new(), padding }, n + 2))
+    }
+
+    /// The declared element type of the first output.
+    pub(super) fn output(&self) -> ElementType {
+        self.translation.model.operands[self.operation.outputs[0]].ty.element.clone()
+    }
+
+    /// Makes `y` output `n`, if it is what the model declares.
+    pub(super) fn give(&self, n: usize, mut y: OperandId) -> Result {
+        let operand = self.operation.outputs[n];
+        let declared = &self.translation.model.operands[operand].ty;
+        // NNAPI has no tensors of rank 0.
+        if !declared.code.is_scalar() && self.shape(y)?.is_empty() {
+            y = self.reshape(y, &[1])?;
+        }
+        let ty = self.ty(y)?;
+        ensure!(
+            ty.element() == declared.element,
+            "output {n} must have the type and quantisation of the input"
+        );
+        ensure!(declared.admits(&ty.shape), "output {n} is {ty}, but is declared as {:?}", declared.dims);
+        self.translation.ids.borrow_mut().insert(operand, y);
+        Ok(())
+    }
+
+    /// Ends with an operator that computes in the output's declared type.
+    pub(super) fn finish(&self, op: Op, inputs: &[OperandId]) -> Result {
+        self.give(0, self.apply_as(op, inputs, self.output())?)
+    }
+
+    /// Ends with an operator that keeps the stored values of its first input.
+    pub(super) fn finish_moved(&self, op: Op, inputs: &[OperandId]) -> Result {
+        self.give(0, self.apply(op, inputs)?)
+    }
+
+    pub(super) fn shape(&self, x: OperandId) -> Result<Shape> {
+        Ok(self.ty(x)?.shape)
+    }
+}
