@@ -24,7 +24,8 @@ use crate::error::{Result, Status, contain};
 /// Gives the result code of `call`. A code says little, so the reason goes to standard error.
 fn status(call: impl FnOnce() -> Result) -> i32 {
     let Err(error) = contain(call) else { return 0 };
-    let _ = writeln!(std::io::stderr(), "neuralnetworks: {:?}: {}", error.status, error.reason);
+    let line = format!("neuralnetworks: {:?}: {}\n", error.status, error.reason);
+    let _ = std::io::stderr().write_all(line.as_bytes());
     error.status as i32
 }
 

@@ -54,7 +54,7 @@ pub(super) fn channel_shuffle(node: &Node) -> Result {
 }
 
 fn block(node: &Node) -> Result<[usize; 2]> {
-    let [down @ 1.., across @ 1..] = node.integers(1)?[..] else {
+    let [down @ (1..), across @ (1..)] = node.integers(1)?[..] else {
         refuse!("expected two positive block lengths")
     };
     Ok([down as usize, across as usize])

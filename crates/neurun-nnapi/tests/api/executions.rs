@@ -167,3 +167,33 @@ fn the_device_tells_which_operations_it_runs() {
     };
     assert_eq!((status, supported), (0, [true, false, false]));
 }
+
+#[test]
+fn a_compilation_for_the_device_has_bursts_timing_and_timeouts() {
+    let (mut device, mut draft) = (ptr::null(), Draft::of("NEG", &[ramp(&[1])], 1, &[omitted()]));
+    assert_eq!([ANeuralNetworks_getDevice(0, Some(&mut device)), draft.finish()], [0; 2]);
+    // SAFETY: there is one device.
+    let create = |out: Option<&mut _>| unsafe {
+        ANeuralNetworksCompilation_createForDevices(Some(&draft.model), &device, 1, out)
+    };
+    let mut compilation = created(create).unwrap();
+    assert_eq!(ANeuralNetworksCompilation_finish(Some(&mut compilation)), 0);
+    let [own, other] = [&compilation, &doubling()]
+        .map(|of| created(|out| ANeuralNetworksBurst_create(Some(of), out)).unwrap());
+    let [mut run, mut late] = [(); 2].map(|()| {
+        let mut run = Run::new(&compilation);
+        assert_eq!([run.input(0, &ramp(&[1])), run.output(0, 4)], [0; 2]);
+        run
+    });
+
+    assert_eq!(ANeuralNetworksExecution_setMeasureTiming(Some(&mut run.execution), true), 0);
+    let statuses = [other, own]
+        .map(|burst| ANeuralNetworksExecution_burstCompute(Some(&mut run.execution), Some(&burst)));
+    assert_eq!((statuses, &run.buffers[1]), ([code("BAD_DATA"), 0], &floats(&[1], &[-1]).bytes));
+    let mut nanoseconds = u64::MAX;
+    assert_eq!(ANeuralNetworksExecution_getDuration(Some(&run.execution), 0, Some(&mut nanoseconds)), 0);
+    assert_ne!(nanoseconds, u64::MAX);
+
+    assert_eq!(ANeuralNetworksExecution_setTimeout(Some(&mut late.execution), 1), 0);
+    assert_eq!(late.compute(), code("MISSED_DEADLINE_TRANSIENT"));
+}

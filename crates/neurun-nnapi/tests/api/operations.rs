@@ -227,3 +227,24 @@ fn a_projection_takes_the_signs_of_weighted_fingerprints() {
         list(&[4 * a + 2 * b + c, 8 + 4 * d + 2 * e + f]),
     );
 }
+
+#[test]
+fn half_precision() {
+    let half = |dims: &[u32], values: &[f32]| {
+        Value::new(
+            "TENSOR_FLOAT16",
+            dims,
+            &values.iter().map(|&value| nncc_core::f16::from_f32(value)).collect::<Vec<_>>(),
+        )
+    };
+    let x = half(&[1, 1, 1, 2], &[3.0, 4.0]);
+    check("ADD", &[x.clone(), half(&[1], &[0.5]), int(0)], half(&[1, 1, 1, 2], &[3.5, 4.5]));
+    let conv = with(&[x.clone(), x.clone(), half(&[1], &[0.5])], &[1, 1, 1, 0], &[]);
+    check("CONV_2D", &conv, half(&[1, 1, 1, 1], &[25.5]));
+    check(
+        "MAX_POOL_2D",
+        &with(std::slice::from_ref(&x), &[2, 1, 1, 2, 1, 0], &[flag(true)]),
+        half(&[1; 4], &[4.0]),
+    );
+    check("L2_NORMALIZATION", &[x], half(&[1, 1, 1, 2], &[0.6, 0.8]));
+}
