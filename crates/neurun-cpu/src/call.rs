@@ -41,9 +41,13 @@ impl Call {
         &*self.kernel
     }
 
-    /// The scratch of all its threads.
+    /// The scratch that it needs in the arena: for one thread, or for all if the pool's is too small.
     pub(crate) fn scratch_bytes(&self) -> usize {
-        self.scratch_stride.saturating_mul(self.threads)
+        if self.scratch_stride <= pool::SCRATCH_BYTES {
+            self.scratch_stride
+        } else {
+            self.scratch_stride.saturating_mul(self.threads)
+        }
     }
 }
 
@@ -63,9 +67,17 @@ impl neurun_core::Kernel for Call {
             return Ok(unsafe { self.kernel.run_all(&args) }?);
         }
         let (shared, fault) = (Shared(args), OnceLock::new());
-        pool::run(self.threads, self.tasks, &|thread, task| {
-            let args = shared.for_thread(thread * self.scratch_stride);
-            // SAFETY: as above, and each thread has its own part of the scratch.
+        pool::run(self.threads, self.tasks, &|worker, task| {
+            let args = match worker {
+                Some(worker) if self.scratch_stride <= pool::SCRATCH_BYTES => {
+                    shared.args().with_scratch(worker.scratch)
+                }
+                Some(worker) => shared.args().with_scratch(
+                    shared.args().scratch::<u8>().wrapping_add(worker.number * self.scratch_stride),
+                ),
+                None => shared.args(),
+            };
+            // SAFETY: as above, and each thread has scratch of its own.
             if let Err(found) = unsafe { self.kernel.run(&args, task) } {
                 fault.get_or_init(|| found);
             }
@@ -80,7 +92,7 @@ struct Shared<'a>(Args<'a>);
 unsafe impl Sync for Shared<'_> {}
 
 impl<'a> Shared<'a> {
-    fn for_thread(&self, scratch_offset: usize) -> Args<'a> {
-        self.0.with_scratch_at(scratch_offset)
+    fn args(&self) -> Args<'a> {
+        self.0
     }
 }

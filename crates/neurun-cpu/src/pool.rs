@@ -3,16 +3,20 @@
 //! - The caller works too, and never waits for a worker that has not started: it takes that worker's tasks.
 //!   So a sleeping worker costs no time, and a forked process, which has none, still gets its results.
 //! - Each thread starts on its own range of tasks, so that from layer to layer it meets the rows that it wrote.
+//! - Each thread has scratch of its own, which stays in its cache. In the arena it would move from step to step,
+//!   onto lines that another core has last written.
 //! - A caller that finds the pool busy computes alone.
 
 use std::cell::UnsafeCell;
 use std::hint::spin_loop;
 use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{LazyLock, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
+
+use nncc_core::ALIGN;
 
 /// How long a worker waits for the next step before it sleeps.
 const PATIENCE: Duration = Duration::from_micros(300);
@@ -20,8 +24,19 @@ const PATIENCE: Duration = Duration::from_micros(300);
 /// The low bits of the state count the workers inside a job, and those above this one count jobs.
 const OPEN: u64 = 1 << 20;
 
-/// Computes one task, given the number of the thread and of the task.
-type Work<'a> = dyn Fn(usize, usize) + Sync + 'a;
+/// The size of each thread's scratch. Only what is touched takes memory.
+pub(crate) const SCRATCH_BYTES: usize = 2 << 20;
+
+/// Computes the task of this number. A caller that is alone has no [`Worker`].
+type Work<'a> = dyn Fn(Option<Worker>, usize) + Sync + 'a;
+
+/// A thread inside a job.
+#[derive(Clone, Copy)]
+pub(crate) struct Worker {
+    pub(crate) number: usize,
+    /// [`SCRATCH_BYTES`] of initialised, aligned memory that no other thread uses.
+    pub(crate) scratch: *mut u8,
+}
 
 static POOL: LazyLock<Pool> = LazyLock::new(|| Pool {
     state: Line(AtomicU64::new(0)),
@@ -40,7 +55,7 @@ pub(crate) fn cores() -> NonZeroUsize {
 pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
     let pool = &*POOL;
     let Ok(mut workers) = pool.workers.0.try_lock() else {
-        return (0..tasks).for_each(|task| work(0, task));
+        return (0..tasks).for_each(|task| work(None, task));
     };
     while workers.len() + 1 < threads {
         let seat = workers.len() + 1;
@@ -49,6 +64,10 @@ pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
         workers.push(worker.thread().clone());
     }
     for (n, seat) in pool.seats[..threads].iter().enumerate() {
+        if seat.0.scratch.load(Relaxed).is_null() {
+            let scratch = vec![0; SCRATCH_BYTES + ALIGN].leak().as_mut_ptr();
+            seat.0.scratch.store(scratch.map_addr(|address| address.next_multiple_of(ALIGN)), Relaxed);
+        }
         let edge = |n: usize| (tasks * n / threads) as u64;
         seat.0.tasks.store(edge(n) | edge(n + 1) << 32, Relaxed);
     }
@@ -88,6 +107,8 @@ struct Seat {
     /// The next task in the low half, and the end in the high half.
     tasks: AtomicU64,
     asleep: AtomicBool,
+    /// Allocated on first use, and never freed.
+    scratch: AtomicPtr<u8>,
 }
 
 /// Keeps a value on cache lines of its own.
@@ -133,17 +154,18 @@ impl Pool {
 
     /// Takes its own tasks from the front, and then the others' from the back.
     fn take_tasks(&self, seat: usize, threads: usize, work: &Work<'_>) {
+        let worker = Some(Worker { number: seat, scratch: self.seats[seat].0.scratch.load(Relaxed) });
         let remain = |range: u64| (range as u32) < (range >> 32) as u32;
         let take = |seat: usize, change: u64| {
             let update = |range| remain(range).then(|| range.wrapping_add(change));
             self.seats[seat].0.tasks.try_update(Relaxed, Relaxed, update)
         };
         while let Ok(range) = take(seat, 1) {
-            work(seat, range as u32 as usize);
+            work(worker, range as u32 as usize);
         }
         for other in (seat + 1..threads).chain(0..seat) {
             while let Ok(range) = take(other, u64::MAX << 32) {
-                work(seat, (range >> 32) as usize - 1);
+                work(worker, (range >> 32) as usize - 1);
             }
         }
     }

@@ -81,19 +81,24 @@ pub struct Args<'a> {
     pub(crate) isa: Isa,
     inputs: &'a [*const [u8]],
     outputs: &'a [*mut [u8]],
-    scratch_offset: usize,
+    scratch: *mut u8,
 }
 
 impl<'a> Args<'a> {
     /// The arguments of a call.
     #[inline]
     pub fn new(isa: Isa, inputs: &'a [*const [u8]], outputs: &'a [*mut [u8]]) -> Self {
-        Self { isa, inputs, outputs, scratch_offset: 0 }
+        Self {
+            isa,
+            inputs,
+            outputs,
+            scratch: outputs.last().map_or(core::ptr::null_mut(), |last| last.cast()),
+        }
     }
 
-    /// The same, for a thread whose share of the scratch starts at this offset.
-    pub fn with_scratch_at(self, scratch_offset: usize) -> Self {
-        Self { scratch_offset, ..self }
+    /// The same with the scratch somewhere else than in the last output.
+    pub fn with_scratch(self, scratch: *mut u8) -> Self {
+        Self { scratch, ..self }
     }
 
     #[inline(always)]
@@ -119,9 +124,10 @@ impl<'a> Args<'a> {
         self.outputs[n].cast()
     }
 
+    /// The start of the scratch.
     #[inline(always)]
-    pub(crate) fn scratch<T>(&self) -> *mut T {
-        self.output::<u8>(self.outputs.len() - 1).wrapping_add(self.scratch_offset).cast()
+    pub fn scratch<T>(&self) -> *mut T {
+        self.scratch.cast()
     }
 }
 

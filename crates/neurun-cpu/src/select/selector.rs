@@ -14,7 +14,10 @@ use crate::call::Parameters;
 use crate::{Call, Cpu};
 
 /// Work of fewer cycles than this is not worth handing to another thread.
-const TASK_CYCLES: usize = 8_000;
+const THREAD_CYCLES: usize = 8_000;
+
+/// A shorter task than this is not worth the cache lines that move when another thread takes it.
+const TASK_CYCLES: usize = 100_000;
 
 /// More tasks than threads, so that a thread which is held up can be relieved.
 const TASKS_PER_THREAD: usize = 4;
@@ -96,11 +99,8 @@ impl<'a> Selector<'a> {
 
     /// How many tasks to cut work of about this many cycles into.
     pub(super) fn tasks(&self, cycles: usize) -> usize {
-        let threads = self.cpu.threads;
-        match (cycles / TASK_CYCLES).clamp(1, if threads == 1 { 1 } else { threads * TASKS_PER_THREAD }) {
-            few if few < threads => few,
-            many => many - many % threads,
-        }
+        let threads = (cycles / THREAD_CYCLES).clamp(1, self.cpu.threads);
+        if threads == 1 { 1 } else { threads * (cycles / threads / TASK_CYCLES).clamp(1, TASKS_PER_THREAD) }
     }
 
     /// How many threads work of about this many cycles keeps busy.
