@@ -171,16 +171,6 @@ impl Ending {
             move || unsafe {
                 let Self { requantize: Requantize { rescale, output }, scales, shifts, addend, y, channels } =
                     *self;
-                if (rescale, pixels) == (Rescale::HalfAway, 1) {
-                    let factors = scales.cast::<f64>().add(first);
-                    return output.write(
-                        s,
-                        y.add(pixel * channels + first),
-                        filters,
-                        #[inline(always)]
-                        |at, count| s.scale_half_away(*sums.add(at / S::LANES), factors.add(at), count),
-                    );
-                }
                 for v in 0..vectors {
                     let (channel, count) = (first + v * S::LANES, (filters - v * S::LANES).min(S::LANES));
                     macro_rules! each {

@@ -163,14 +163,13 @@ impl Machine<'_> {
 
     fn step(&mut self, step: &Step) -> Result<()> {
         (self.watch)(Some(step)).continue_value().ok_or(Error::Interrupted)?;
-        self.tables.reads.clear();
-        self.tables.writes.clear();
-        for location in &step.inputs {
-            self.tables.reads.push(self.resolve(location));
-        }
-        for location in &step.outputs {
-            self.tables.writes.push(self.resolve(location));
-        }
+        let (mut reads, mut writes) =
+            (std::mem::take(&mut self.tables.reads), std::mem::take(&mut self.tables.writes));
+        reads.clear();
+        reads.extend(step.inputs.iter().map(|location| self.resolve(location).cast_const()));
+        writes.clear();
+        writes.extend(step.outputs.iter().map(|location| self.resolve(location)));
+        (self.tables.reads, self.tables.writes) = (reads, writes);
         let Tables { reads, writes, .. } = &*self.tables;
         match &step.action {
             Action::Kernel(kernel) => {
@@ -195,6 +194,7 @@ impl Machine<'_> {
         unsafe { self.resolve(location).cast::<i64>().read() }
     }
 
+    #[inline(always)]
     fn resolve(&self, location: &Location) -> *mut [u8] {
         match location {
             Location::Arena(range) => {

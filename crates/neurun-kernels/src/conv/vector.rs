@@ -6,7 +6,7 @@ use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::requantize::Ending;
 use crate::simd::{Ints, Simd};
-use crate::{Args, ByteInput, Requantize};
+use crate::{Args, ByteInput, Requantize, Rescale};
 
 /// As [`IntegerConv`](super::IntegerConv), for one pixel, one segment and [`Packing::Bytes`](super::Packing).
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +55,7 @@ impl VectorProduct {
             } else {
                 (0..len).for_each(|at| *staged.cast::<i16>().add(at) = (*x.add(at) ^ input.flip()).into());
             }
-            let mut first = part.start;
+            let (mut first, Requantize { rescale, output }) = (part.start, self.requantize);
             while first < part.end {
                 let packed = args.input::<u8>(1).add(first * (2 * size_of::<i32>() + steps * depth));
                 let (count, zero) =
@@ -75,10 +75,23 @@ impl VectorProduct {
                     4 if const { S::TARGET.tile_vectors() > 2 } => panel.sum::<S, 4>(s, into),
                     _ => panel.sum::<S, 2>(s, into),
                 }
+                // Done here, it overlaps with the wait for the next panel's weights.
+                if rescale == Rescale::HalfAway {
+                    let factors = args.input::<f64>(3).add(first);
+                    output.write(
+                        s,
+                        args.output::<u8>(0).add(first),
+                        count,
+                        #[inline(always)]
+                        |at, count| s.scale_half_away(*into.add(at / S::LANES), factors.add(at), count),
+                    );
+                }
                 first += count;
             }
-            let ending = Ending::new(args, &self.requantize, filters);
-            ending.finish_any(s, sums, part.len().div_ceil(S::LANES), [0, 1], [part.start, part.len()]);
+            if rescale != Rescale::HalfAway {
+                let ending = Ending::new(args, &self.requantize, filters);
+                ending.finish_any(s, sums, part.len().div_ceil(S::LANES), [0, 1], [part.start, part.len()]);
+            }
         }
     }
 }

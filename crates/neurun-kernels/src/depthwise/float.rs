@@ -1,5 +1,7 @@
 //! In f32. The usual windows slide along a row with their weights in registers, and load each input once.
 
+use core::ops::Range;
+
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::simd::{Floats, MAX_LANES, Simd};
@@ -11,6 +13,10 @@ use crate::{Args, Function, Window};
 #[allow(missing_docs)]
 pub struct FloatDepthwise {
     pub window: Window,
+    /// The output rows that are computed for one vector of channels before the next.
+    pub band_rows: usize,
+    /// Whether the tensors are too large to be in a near cache.
+    pub is_far: bool,
     pub tasks: usize,
     pub min: f32,
     pub max: f32,
@@ -19,10 +25,13 @@ pub struct FloatDepthwise {
 
 vectorised_kernel!(FloatDepthwise);
 
-/// One output row, and the image that it reads.
+/// Some output rows, and the image that they read.
 #[derive(Clone, Copy)]
-struct Line {
+struct Band {
     row: usize,
+    rows: usize,
+    /// Whether to fetch the next band's memory meanwhile.
+    fetch: bool,
     x: *const f32,
     filter: *const f32,
     bias: Option<*const f32>,
@@ -33,24 +42,37 @@ impl FloatDepthwise {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
         let Window { images, rows, columns, channels } = self.window;
-        for line in share(images * rows.output, 1, self.tasks, task) {
+        let (Range { start: mut line, end }, pitch) =
+            (share(images * rows.output, 1, self.tasks, task), columns.output * channels);
+        while line < end {
+            let (image, row) = (line / rows.output, line % rows.output);
+            let height = self.band_rows.min(rows.output - row).min(end - line);
             // SAFETY: the buffers have the sizes that the window implies.
             unsafe {
-                let x = args.input::<f32>(0).add(line / rows.output * rows.input * columns.input * channels);
-                let y = args.output::<f32>(0).add(line * columns.output * channels);
-                let line =
-                    Line { row: line % rows.output, x, filter: args.input(1), bias: args.optional(2), y };
+                let (x, y) = (
+                    args.input::<f32>(0).add(image * rows.input * columns.input * channels),
+                    args.output::<f32>(0).add(line * pitch),
+                );
+                // Past the task's end the lines are another thread's.
+                let fetch = self.is_far && line + height < end;
+                let band =
+                    Band { row, rows: height, fetch, x, filter: args.input(1), bias: args.optional(2), y };
                 match (rows.kernel, columns.kernel, columns.stride, columns.dilation) {
-                    (3, 3, 1, 1) => self.slide::<S, 3, 1, 3>(s, line),
-                    (3, 3, 2, 1) => self.slide::<S, 3, 2, 2>(s, line),
-                    (5, 5, 1, 1) => self.slide::<S, 5, 1, 5>(s, line),
-                    (5, 5, 2, 1) => self.slide::<S, 5, 2, 3>(s, line),
-                    _ => self.any(s, line),
+                    (3, 3, 1, 1) => self.slide::<S, 3, 1, 3>(s, band),
+                    (3, 3, 2, 1) => self.slide::<S, 3, 2, 2>(s, band),
+                    (5, 5, 1, 1) => self.slide::<S, 5, 1, 5>(s, band),
+                    (5, 5, 2, 1) => self.slide::<S, 5, 2, 3>(s, band),
+                    _ => {
+                        for n in 0..height {
+                            self.any(s, Band { row: row + n, y: y.add(n * pitch), ..band });
+                        }
+                    }
                 }
                 if let Some(function) = self.then {
-                    function.map(s, y, y, [1, columns.output * channels, 0]);
+                    function.map(s, y, y, [1, height * pitch, 0]);
                 }
             }
+            line += height;
         }
     }
 
@@ -59,11 +81,12 @@ impl FloatDepthwise {
     unsafe fn slide<S: Simd, const K: usize, const STRIDE: usize, const OPEN: usize>(
         &self,
         s: S,
-        line: Line,
+        band: Band,
     ) {
         static ZEROS: [f32; MAX_LANES] = [0.0; MAX_LANES];
-        let pitch = self.window.columns.input * self.window.channels;
         let Self { window: Window { rows, columns, channels, .. }, min, max, .. } = *self;
+        let pitch = columns.input * channels;
+        let ahead = [band.rows * rows.stride * pitch, band.rows * columns.output * channels];
         s.enable(
             #[inline(always)]
             move || {
@@ -72,53 +95,57 @@ impl FloatDepthwise {
                     channels,
                     #[inline(always)]
                     |channel, count| unsafe {
-                        // A row of the padding is one vector of zeros, over and over.
-                        let (mut weights, mut from, mut steps) =
-                            ([[s.float(0.0); K]; K], [ZEROS.as_ptr(); K], [0; K]);
+                        let (mut weights, bias, mut into) =
+                            ([[s.float(0.0); K]; K], band.bias(s, channel, count), band.y.add(channel));
                         for r in 0..K {
                             for k in 0..K {
                                 weights[r][k] =
-                                    s.load(line.filter.add((r * K + k) * channels + channel), count);
-                            }
-                            let source = rows.source(line.row, r);
-                            if source < rows.input {
-                                (from[r], steps[r]) =
-                                    (line.x.add(source * columns.input * channels + channel), channels);
+                                    s.load(band.filter.add((r * K + k) * channels + channel), count);
                             }
                         }
-                        // `sums[n]` is for the window that began `n` positions ago.
-                        let (bias, mut column) = (line.bias(s, channel, count), columns.source(0, 0));
-                        let (mut sums, mut into) = ([bias; OPEN], line.y.add(channel));
-                        for position in 0..columns.output + OPEN - 1 {
-                            for phase in 0..STRIDE {
-                                if column < columns.input {
-                                    // The row that the next line adds is fetched meanwhile.
-                                    for n in 0..STRIDE {
-                                        s.prefetch(from[K - 1].wrapping_add((n + 1) * pitch).cast());
-                                    }
-                                    for r in 0..K {
-                                        let input = s.load(from[r], count);
-                                        from[r] = from[r].wrapping_add(steps[r]);
-                                        for n in 0..OPEN {
-                                            if n * STRIDE + phase < K {
-                                                sums[n] =
-                                                    input.mul_add(weights[r][n * STRIDE + phase], sums[n]);
+                        for row in band.row..band.row + band.rows {
+                            // A row of the padding is one vector of zeros, over and over.
+                            let (mut from, mut steps) = ([ZEROS.as_ptr(); K], [0; K]);
+                            for r in 0..K {
+                                let source = rows.source(row, r);
+                                if source < rows.input {
+                                    (from[r], steps[r]) = (band.x.add(source * pitch + channel), channels);
+                                }
+                            }
+                            // `sums[n]` is for the window that began `n` positions ago.
+                            let (mut sums, mut column) = ([bias; OPEN], columns.source(0, 0));
+                            for position in 0..columns.output + OPEN - 1 {
+                                for phase in 0..STRIDE {
+                                    if column < columns.input {
+                                        for r in 0..K {
+                                            if r + STRIDE >= K && band.fetch {
+                                                s.prefetch(from[r].wrapping_add(ahead[0]).cast());
+                                            }
+                                            let input = s.load(from[r], count);
+                                            from[r] = from[r].wrapping_add(steps[r]);
+                                            for n in 0..OPEN {
+                                                if n * STRIDE + phase < K {
+                                                    sums[n] = input
+                                                        .mul_add(weights[r][n * STRIDE + phase], sums[n]);
+                                                }
                                             }
                                         }
                                     }
+                                    column = column.wrapping_add(1);
                                 }
-                                column = column.wrapping_add(1);
+                                if position >= OPEN - 1 {
+                                    if band.fetch {
+                                        s.prefetch(into.wrapping_add(ahead[1]).cast());
+                                    }
+                                    s.store(into, sums[OPEN - 1].clamp(s.float(min), s.float(max)), count);
+                                    into = into.wrapping_add(channels);
+                                }
+                                // A loop here would become a move in memory, and take the sums out of their registers.
+                                sums = core::array::from_fn(
+                                    #[inline(always)]
+                                    |n| if n == 0 { bias } else { sums[n - 1] },
+                                );
                             }
-                            if position >= OPEN - 1 {
-                                s.store(into, sums[OPEN - 1].clamp(s.float(min), s.float(max)), count);
-                                s.prefetch(into.wrapping_add(columns.output * channels).cast());
-                                into = into.wrapping_add(channels);
-                            }
-                            // A loop here would become a move in memory, and take the sums out of their registers.
-                            sums = core::array::from_fn(
-                                #[inline(always)]
-                                |n| if n == 0 { bias } else { sums[n - 1] },
-                            );
                         }
                     },
                 )
@@ -126,11 +153,11 @@ impl FloatDepthwise {
         );
     }
 
-    /// Any window, for four neighbouring pixels at a time.
+    /// Any window along one row, for four neighbouring pixels at a time.
     #[inline(always)]
-    unsafe fn any<S: Simd>(&self, s: S, line: Line) {
+    unsafe fn any<S: Simd>(&self, s: S, band: Band) {
         let Self { window: Window { rows, columns, channels, .. }, min, max, .. } = *self;
-        let taps = rows.taps(line.row);
+        let taps = rows.taps(band.row);
         for first in (0..columns.output).step_by(4) {
             let pixels = (columns.output - first).min(4);
             let across = columns.taps(first + pixels - 1).start..columns.taps(first).end;
@@ -139,12 +166,12 @@ impl FloatDepthwise {
                 channels,
                 #[inline(always)]
                 |channel, count| unsafe {
-                    let mut sums = [line.bias(s, channel, count); 4];
+                    let mut sums = [band.bias(s, channel, count); 4];
                     for r in taps.clone() {
-                        let x = line.x.add(rows.source(line.row, r) * columns.input * channels + channel);
+                        let x = band.x.add(rows.source(band.row, r) * columns.input * channels + channel);
                         for k in across.clone() {
                             let weights =
-                                s.load(line.filter.add((r * columns.kernel + k) * channels + channel), count);
+                                s.load(band.filter.add((r * columns.kernel + k) * channels + channel), count);
                             for n in 0..4 {
                                 let source = columns.source(first + n, k);
                                 if source < columns.input {
@@ -157,7 +184,7 @@ impl FloatDepthwise {
                     for n in 0..4 {
                         if n < pixels {
                             s.store(
-                                line.y.add((first + n) * channels + channel),
+                                band.y.add((first + n) * channels + channel),
                                 sums[n].clamp(s.float(min), s.float(max)),
                                 count,
                             );
@@ -169,7 +196,7 @@ impl FloatDepthwise {
     }
 }
 
-impl Line {
+impl Band {
     #[inline(always)]
     unsafe fn bias<S: Simd>(&self, s: S, channel: usize, count: usize) -> S::F {
         match self.bias {

@@ -4,7 +4,7 @@ use neurun_kernels::{ConvShape, FloatDepthwise, IntegerDepthwise, Window};
 use nncc_core::{DType, Shape};
 
 use super::Linear;
-use super::tiling::NEAR_BYTES;
+use super::tiling::{CACHED_BYTES, NEAR_BYTES};
 use crate::select::{Result, Selector, Value};
 
 impl Selector<'_> {
@@ -29,8 +29,13 @@ impl Selector<'_> {
         let by_taps = self.ahead("depthwise", &[filters], |selector| {
             selector.permuted(&filters.reshaped([channels, linear.terms()])?, &[1, 0])
         })?;
+        let row_bytes = x.ty.bytes() / (window.images * window.rows.output);
+        let (band_rows, is_far) =
+            ((CACHED_BYTES / 6 / row_bytes.max(1)).max(1), x.ty.bytes() + y.ty.bytes() > 2 * CACHED_BYTES);
         let kernel = FloatDepthwise {
             window,
+            band_rows,
+            is_far,
             tasks,
             min: epilogue.clamp.min,
             max: epilogue.clamp.max,
