@@ -148,7 +148,8 @@ properties! { 12;
         let ratio = scale(&x[0].ty().element()) / scale(&output);
         let bent = steps(&x[0]).into_iter().map(|x| fixed_point(x, if x < 0 { ratio / 4.0 } else { ratio }));
         check(Op::Unary(Unary::LeakyRelu { slope: 0.25 }), &x, 1, &[in_steps(&output, bent)]);
-        let functions: [(_, fn(f64) -> f64, _); 3] =
+        type Real = fn(f64) -> f64;
+        let functions: [(_, Real, _); 3] =
             [(Unary::Sigmoid, sigmoid, 1.0 / 32768.0), (Unary::Tanh, f64::tanh, 1.0 / 32768.0), (Unary::Exp, f64::exp, 0.005)];
         for (unary, function, scale) in functions {
             check_near(Op::Unary(unary), &x, 5.0, &[(wide(scale), reals(&x[0]).into_iter().map(function).collect())]);
