@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use enco::{Compile, Emit, Input, Target, Tensor};
+use enco::{Compile, Emit, Input, Optimize, Target, Tensor};
 
 use crate::cases::{Case, STATIC};
 use crate::{answer, image, model, sample, tensors};
@@ -37,6 +37,11 @@ const SAMPLE_CHECKS: &str = "
     let short = &mut bytes[..shapes::SCRATCH_BYTES - 1];
     assert_eq!(shapes::run(short, &IMAGE, &mut scores), Err(shapes::Error::Memory));
 
+    scores.fill(0);
+    cases::rolled::run(&mut bytes, &IMAGE, &mut scores).unwrap();
+    assert_eq!(scores, ANSWER);
+    assert!(2 * cases::rolled::SCRATCH_BYTES < shapes::SCRATCH_BYTES);
+
     assert_eq!(cases::damaged::self_test(&mut bytes, &mut scores), Err(cases::damaged::Error::SelfTest(0)));
 ";
 
@@ -56,6 +61,11 @@ fn generated_code_gives_the_right_answers() {
         .unwrap();
     main += &format!("const IMAGE: [i8; 3072] = {};\nconst ANSWER: [i8; 4] = {:?};", array(&image), answer());
     main += SAMPLE_CHECKS;
+
+    let mut rolled = portable(Emit::Module, "rolled", None);
+    rolled.optimize = Some(Optimize::Size);
+    sample().compile(&rolled).unwrap().files.write(folder.join("src")).unwrap();
+    include("rolled");
 
     // A self-test must notice weights that were flashed wrongly.
     let damaged = sample().compile(&portable(Emit::Module, "damaged", Some(&[(&image).into()]))).unwrap();

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use enco::{Error, Flash, Generated, Name, Optimize};
+use enco::{Error, Flash, Generated, Name};
 
 use crate::inputs::{InputFiles, Inputs};
 use crate::load::Load;
@@ -29,9 +29,6 @@ pub(crate) struct Compile {
     /// A processor, as in cortex-m4 or x86-64-v3 [default: this machine's, or the target's baseline]
     #[arg(long)]
     cpu: Option<String>,
-    /// What to build a C library for [default: size on bare metal, else speed]
-    #[arg(long, value_name = "GOAL")]
-    optimize: Option<Goal>,
     /// Fails if scratch, state, inputs and outputs take more, as in 65536, 64k or 1M
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
     max_ram: Option<usize>,
@@ -48,12 +45,6 @@ enum Emit {
     Rust,
     /// A header and a static library
     C,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Goal {
-    Speed,
-    Size,
 }
 
 impl Compile {
@@ -79,10 +70,7 @@ impl Compile {
         (request.target, request.cpu, request.isa) = (self.target.as_deref(), self.cpu.as_deref(), isa);
         (request.shapes, request.self_test, request.max_ram) =
             (shapes.as_deref(), inputs.as_deref(), self.max_ram);
-        request.optimize = self.optimize.map(|goal| match goal {
-            Goal::Speed => Optimize::Speed,
-            Goal::Size => Optimize::Size,
-        });
+        request.optimize = self.load.optimize;
         request.progress = |line| drop(writeln!(io::stderr(), "{line}"));
 
         let library = match model.compile(&request) {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use enco::{Model, Options, Shape, Target};
+use enco::{Model, Optimize, Options, Shape, Target};
 
 use crate::set;
 
@@ -25,6 +25,9 @@ pub(crate) struct Load {
     /// The instruction set to use
     #[arg(long, default_value = "auto", value_parser = isa_parser())]
     pub(crate) isa: std::option::Option<Target>,
+    /// What to plan and build for [default: size when compiling for bare metal, else speed]
+    #[arg(long, value_name = "GOAL", value_parser = goal_parser())]
+    pub(crate) optimize: Option<Optimize>,
     /// Where to compute
     #[arg(long, default_value = "cpu", value_parser = ["cpu"])]
     backend: String,
@@ -39,6 +42,7 @@ impl Load {
         if let Some(isa) = self.isa {
             options = options.isa(isa);
         }
+        options = options.frugal(self.optimize == Some(Optimize::Size));
         let model = Model::load_with(&self.model, &options)?;
         if self.set.is_empty() {
             return Ok(model);
@@ -112,4 +116,9 @@ fn parse_setting(text: &str) -> Result<String> {
 fn isa_parser() -> impl TypedValueParser<Value = Option<Target>> {
     PossibleValuesParser::new(["auto"].into_iter().chain(Target::ALL.map(Target::name)))
         .map(|name| Target::ALL.into_iter().find(|target| target.name() == name))
+}
+
+fn goal_parser() -> impl TypedValueParser<Value = Optimize> {
+    PossibleValuesParser::new(["speed", "size"])
+        .map(|goal| if goal == "size" { Optimize::Size } else { Optimize::Speed })
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use enco::{Input, Session};
-use neurun_core::{Action, Location, Step, Work};
+use neurun_core::{Action, Step, Work};
 use neurun_cpu::{Isa, Peak};
 use serde_json::{Value, json};
 
@@ -30,9 +30,8 @@ struct Row {
 
 impl Profile {
     pub(crate) fn measure(session: &mut Session, inputs: &[Input<'_>], period: Duration) -> Result<Self> {
-        let output_bytes: Vec<_> = session.run(inputs)?.iter().map(|output| output.bytes().len()).collect();
         let mut rows = Vec::new();
-        session.run_observed(inputs, |step| rows.push(Row::of(step, inputs, &output_bytes)))?;
+        session.run_observed(inputs, |step| rows.push(Row::of(step)))?;
         let mut runs = repeat(period, || {
             let mut starts = Vec::with_capacity(rows.len() + 1);
             session.run_observed(inputs, |_| starts.push(Instant::now()))?;
@@ -135,13 +134,8 @@ impl Profile {
 }
 
 impl Row {
-    fn of(step: &Step, inputs: &[Input<'_>], output_bytes: &[usize]) -> Self {
-        let bytes = step.buffers().map(|location| match location {
-            Location::Arena(range) | Location::State(range) => range.len(),
-            Location::Constant(bytes) => bytes.len(),
-            Location::Input(n) => inputs.get(*n).map_or(0, |input| input.bytes().len()),
-            Location::Output(n) => output_bytes.get(*n).copied().unwrap_or(0),
-        });
+    fn of(step: &Step) -> Self {
+        let bytes = step.buffers().map(|location| location.range().len());
         let work = if let Action::Kernel(kernel) = &step.action { kernel.work() } else { None };
         Self {
             name: step.name.clone(),

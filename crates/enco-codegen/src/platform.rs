@@ -15,7 +15,7 @@ pub struct Platform {
     kernels: Target,
 }
 
-/// What to favour when the code is built.
+/// What to favour when a model is planned and its code is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Optimize {
@@ -39,6 +39,12 @@ impl Platform {
     /// The instruction set to plan for.
     pub fn kernels(&self) -> Target {
         self.kernels
+    }
+
+    /// What to favour unless told: size on bare metal, and else speed.
+    pub fn goal(&self) -> Result<Optimize> {
+        let is_bare_metal = self.triple.is_some() && self.cfg()?.is_bare_metal();
+        Ok(if is_bare_metal { Optimize::Size } else { Optimize::Speed })
     }
 
     pub(crate) fn cfg(&self) -> Result<Cfg> {

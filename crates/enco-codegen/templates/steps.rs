@@ -28,12 +28,12 @@ impl Memory {
         part(self.scratch, range)
     }
 
-    fn input(&self, n: usize, bytes: usize) -> *const [u8] {
-        part(self.inputs[n].cast_mut(), 0..bytes)
+    fn input(&self, n: usize, range: Range<usize>) -> *const [u8] {
+        part(self.inputs[n].cast_mut(), range)
     }
 
-    fn output(&self, n: usize, bytes: usize) -> *mut [u8] {
-        part(self.outputs[n], 0..bytes)
+    fn output(&self, n: usize, range: Range<usize>) -> *mut [u8] {
+        part(self.outputs[n], range)
     }
 
     #[inline(never)]

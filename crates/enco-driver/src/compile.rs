@@ -44,7 +44,8 @@ pub struct Compile<'a> {
     pub cpu: Option<&'a str>,
     /// The kernels to use in place of the best for the processor.
     pub isa: Option<Target>,
-    /// What a C library is built for. The default is size on bare metal, and else speed.
+    /// Whether to plan for the least RAM and build for the least code. The default is size on bare metal, and
+    /// else speed.
     pub optimize: Option<Optimize>,
     /// The shape of each input, if not the model's default.
     pub shapes: Option<&'a [Shape]>,
@@ -82,8 +83,9 @@ impl Model {
             (None, None) => self.inputs().iter().map(Port::default_shape).collect::<Result<_>>()?,
         };
 
-        let (compiler, mut code) =
-            (self.0.options.compiler(Cpu::for_target(kernels).into()), self.code().clone());
+        let optimize = request.optimize.map_or_else(|| platform.goal(), Ok)?;
+        let cpu = Cpu::for_target(kernels).frugal(optimize == Optimize::Size);
+        let (compiler, mut code) = (self.0.options.compiler(cpu.into()), self.code().clone());
         enco_passes::specialize(&mut code, &shapes, compiler.evaluator())?;
         let program = enco_lower::lower(&code, compiler.backends())?;
         request.max_ram.map_or(Ok(()), |limit| Ram::limit(&program, limit))?;
@@ -97,7 +99,7 @@ impl Model {
         Ok(match request.emit {
             Emit::Rust => enco_codegen::rust::package(&library),
             Emit::Module => enco_codegen::rust::module(&library),
-            Emit::C => enco_codegen::c::archive(&library, &platform, request.optimize, &mut progress),
+            Emit::C => enco_codegen::c::archive(&library, &platform, optimize, &mut progress),
         }?)
     }
 

@@ -17,6 +17,7 @@ pub struct Options {
     threads: NonZeroUsize,
     isa: Option<Target>,
     cache_bytes: usize,
+    frugal: bool,
     backends: Vec<Arc<dyn Backend>>,
     pub(crate) passes: Vec<Arc<dyn Pass + Send + Sync>>,
     pub(crate) frozen: Vec<(String, Tensor)>,
@@ -24,8 +25,8 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (backends, passes, frozen) = Default::default();
-        Self { threads: Cpu::cores(), isa: None, cache_bytes: 16 << 20, backends, passes, frozen }
+        let (frugal, backends, passes, frozen) = Default::default();
+        Self { threads: Cpu::cores(), isa: None, cache_bytes: 16 << 20, frugal, backends, passes, frozen }
     }
 }
 
@@ -38,6 +39,11 @@ impl Options {
     /// Uses this instruction set rather than the best one.
     pub fn isa(self, isa: Target) -> Self {
         Self { isa: Some(isa), ..self }
+    }
+
+    /// Plans for the least memory, at some cost in time, as a library that is compiled for size does.
+    pub fn frugal(self, frugal: bool) -> Self {
+        Self { frugal, ..self }
     }
 
     /// The memory for programs that were planned for earlier input shapes: 16 MiB unless set.
@@ -65,7 +71,7 @@ impl Options {
 
     pub(crate) fn cpu(&self) -> Result<Cpu> {
         let isa = self.isa.map_or(Ok(Isa::best()), |target| Isa::detect(target).ok_or(Error::Isa(target)))?;
-        Ok(Cpu::new(isa, self.threads))
+        Ok(Cpu::new(isa, self.threads).frugal(self.frugal))
     }
 
     pub(crate) fn compiler(&self, cpu: Arc<Cpu>) -> Compiler {

@@ -42,6 +42,12 @@ pub trait Backend: Send + Sync {
         Vec::new()
     }
 
+    /// Whether memory matters more than time. A plan may then have it compile a group for a few rows at a time,
+    /// in graphs of their own, and runs those steps on parts of the operands.
+    fn is_frugal(&self) -> bool {
+        false
+    }
+
     /// Writes the steps for one operation and those claimed with it. An operand that no step mentions, as one
     /// between fused operations, gets no memory.
     fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause>;

@@ -29,7 +29,7 @@ pub struct Step<B = Location> {
 pub enum Action {
     /// Calls a backend's kernel.
     Kernel(Arc<dyn Kernel>),
-    /// Copies its input to its output, which has the same size.
+    /// Copies its input to its output, which has the same size and may overlap it.
     Copy,
 }
 
@@ -50,12 +50,38 @@ pub enum Location {
     Arena(Range<usize>),
     /// These bytes of the state, which is kept from run to run.
     State(Range<usize>),
-    /// The caller's input at this position.
-    Input(usize),
-    /// The caller's output at this position.
-    Output(usize),
+    /// These bytes of the caller's input at this position.
+    Input(usize, Range<usize>),
+    /// These bytes of the caller's output at this position.
+    Output(usize, Range<usize>),
     /// Read-only bytes.
     Constant(Blob),
+}
+
+impl Location {
+    /// The bytes that it covers, of the arena or of whatever else it is in.
+    pub fn range(&self) -> Range<usize> {
+        match self {
+            Self::Arena(range) | Self::State(range) | Self::Input(_, range) | Self::Output(_, range) => {
+                range.clone()
+            }
+            Self::Constant(bytes) => 0..bytes.len(),
+        }
+    }
+
+    /// Some of its bytes, counted from its start.
+    pub(crate) fn part(&self, bytes: &Range<usize>) -> Self {
+        let whole = self.range();
+        assert!(bytes.end <= whole.len());
+        let range = whole.start + bytes.start..whole.start + bytes.end;
+        match self {
+            Self::Arena(_) => Self::Arena(range),
+            Self::State(_) => Self::State(range),
+            Self::Input(n, _) => Self::Input(*n, range),
+            Self::Output(n, _) => Self::Output(*n, range),
+            Self::Constant(bytes) => Self::Constant(bytes.slice(range).expect("it is inside")),
+        }
+    }
 }
 
 impl<B> Step<B> {
@@ -96,8 +122,10 @@ impl fmt::Display for Location {
         match self {
             Self::Arena(range) => write!(f, "arena[{range:?}]"),
             Self::State(range) => write!(f, "state[{range:?}]"),
-            Self::Input(n) => write!(f, "input {n}"),
-            Self::Output(n) => write!(f, "output {n}"),
+            Self::Input(n, Range { start: 0, .. }) => write!(f, "input {n}"),
+            Self::Input(n, range) => write!(f, "input {n}[{range:?}]"),
+            Self::Output(n, Range { start: 0, .. }) => write!(f, "output {n}"),
+            Self::Output(n, range) => write!(f, "output {n}[{range:?}]"),
             Self::Constant(bytes) => write!(f, "const[{}]", bytes.len()),
         }
     }

@@ -53,6 +53,7 @@ pub struct Cpu {
     /// Absent if the steps are only to be printed.
     isa: Option<Isa>,
     threads: usize,
+    frugal: bool,
     cache: Cache,
 }
 
@@ -60,12 +61,18 @@ impl Cpu {
     /// A backend that runs on `isa`, and shares each step among at most `threads`.
     pub fn new(isa: Isa, threads: NonZeroUsize) -> Self {
         let threads = threads.min(Self::cores()).get();
-        Self { target: isa.target(), isa: Some(isa), threads, cache: Cache::default() }
+        Self { target: isa.target(), isa: Some(isa), threads, frugal: false, cache: Cache::default() }
     }
 
     /// A backend whose steps are for a generator to print. They are the same on every machine.
     pub fn for_target(target: Target) -> Self {
-        Self { target, isa: None, threads: 1, cache: Cache::default() }
+        Self { target, isa: None, threads: 1, frugal: false, cache: Cache::default() }
+    }
+
+    /// The same, with plans made for the least memory or else for speed.
+    #[must_use]
+    pub fn frugal(self, frugal: bool) -> Self {
+        Self { frugal, ..self }
     }
 
     /// The number of cores that this process may use.
@@ -108,6 +115,10 @@ impl Backend for Cpu {
         free: &dyn Fn(OperationId) -> bool,
     ) -> Vec<OperationId> {
         fuse::claim(graph, first, free)
+    }
+
+    fn is_frugal(&self) -> bool {
+        self.frugal
     }
 
     fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {

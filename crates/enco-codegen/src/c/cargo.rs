@@ -26,12 +26,11 @@ pub(super) struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub(super) fn open(platform: &'a Platform, optimize: Option<Optimize>) -> Result<Self> {
+    pub(super) fn open(platform: &'a Platform, optimize: Optimize) -> Result<Self> {
         let toolchain = tool::output(Command::new("cargo").arg("--version"))?;
         let triple =
             platform.triple.clone().map_or_else(|| tool::output(&mut platform.rustc("host-tuple")), Ok)?;
         let cfg = platform.cfg()?;
-        let optimize = optimize.unwrap_or(if cfg.is_bare_metal() { Optimize::Size } else { Optimize::Speed });
         let flags = flags(platform, &cfg);
 
         let mut fixed = Files::new("build");

@@ -9,12 +9,11 @@ use self::cargo::Build;
 use crate::library::NOTICE;
 use crate::{Files, Generated, Library, Optimize, Platform, Ram, Result, rust};
 
-/// `NAME.h`, `libNAME.a` and `NAME.cmake`. `optimize` is for size on bare metal unless it is given, and else for
-/// speed. `progress` is told what takes time.
+/// `NAME.h`, `libNAME.a` and `NAME.cmake`.
 pub fn archive(
     library: &Library,
     platform: &Platform,
-    optimize: Option<Optimize>,
+    optimize: Optimize,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Generated> {
     let (name, build) = (&library.name, Build::open(platform, optimize)?);

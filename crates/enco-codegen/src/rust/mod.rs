@@ -4,6 +4,7 @@ mod data;
 mod interface;
 pub(crate) mod kernels;
 mod literal;
+mod repeats;
 mod self_test;
 mod steps;
 

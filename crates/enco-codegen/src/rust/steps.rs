@@ -2,11 +2,12 @@
 
 use std::any::Any;
 
-use neurun_core::{Action, Location, Stage, Step};
+use neurun_core::{Action, Location, Stage};
 use neurun_cpu::Call;
 use nncc_core::Blob;
 
 use super::literal::{bracketed, literal};
+use super::repeats::{self, Form, Run};
 use super::{Data, indent};
 use crate::{Error, Library, Result};
 
@@ -47,7 +48,7 @@ fn filler(bytes: &Blob) -> Option<u8> {
 
 pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
     let program = &library.program;
-    let mut printer = Printer { library, weights, functions: String::new(), nodes: Vec::new() };
+    let mut printer = Printer { weights, functions: String::new(), nodes: Vec::new(), tables: 0 };
     let (body, mut text) = (printer.stages(program.stages())?, String::new());
     put!(text, "const KERNELS: k::Target = k::Target::{:?};", library.kernels);
     put!(text, "const INPUTS: usize = {};", program.inputs().len());
@@ -74,11 +75,11 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
 }
 
 struct Printer<'a> {
-    library: &'a Library,
     weights: &'a Data,
     functions: String,
     /// The name of each call's node, as a literal.
     nodes: Vec<String>,
+    tables: usize,
 }
 
 impl Printer<'_> {
@@ -87,8 +88,8 @@ impl Printer<'_> {
         for stage in stages {
             match stage {
                 Stage::Steps(steps) => {
-                    for step in steps {
-                        put!(text, "{} // {:?}", self.step(step)?, step.name);
+                    for run in repeats::runs(steps) {
+                        text += &self.run(&run)?;
                     }
                 }
                 Stage::If { condition, then, otherwise } => {
@@ -110,13 +111,50 @@ impl Printer<'_> {
         Ok(text)
     }
 
-    /// The statement for `step`. Each call has a function of its own, which keeps the stack small and the
+    fn run(&mut self, run: &Run<'_>) -> Result<String> {
+        let mut arms = String::new();
+        for (number, form) in run.forms.iter().enumerate() {
+            let (expression, name) = (self.step(form)?, &form.first.name);
+            if run.is_single() {
+                return Ok(format!("{expression}; // {name:?}\n"));
+            }
+            let pattern = if number + 1 == run.forms.len() { "_".to_owned() } else { number.to_string() };
+            put!(arms, "{pattern} => {expression}, // {name:?}");
+        }
+        let table = run.table();
+        let ty = if table.iter().flatten().all(|&entry| entry <= u16::MAX.into()) { "u16" } else { "usize" };
+        let names: Vec<_> =
+            ["step".to_owned()].into_iter().chain((1..table[0].len()).map(|n| start(n - 1))).collect();
+        let rows: Vec<_> = table
+            .chunks(6)
+            .map(|rows| format!("{rows:?}"))
+            .map(|rows| rows[1..rows.len() - 1].to_owned())
+            .collect();
+        let (kind, names) = (format!("[[{ty}; {}]; {}]", names.len(), table.len()), names.join(", "));
+        let (name, arms) = (format!("BANDS_{}", self.tables), indent(&indent(&arms)));
+        self.tables += 1;
+        put!(self.functions, "\n/// Each step, and where its buffers start.");
+        put!(self.functions, "static {name}: {kind} = [\n    {},\n];", rows.join(",\n    "));
+        Ok(format!(
+            "for row in &{name} {{\n    let [{names}] = row.map(usize::from);\n    match step {{\n{arms}    }}\n}}\n"
+        ))
+    }
+
+    /// The expression for a step. Each call has a function of its own, which keeps the stack small and the
     /// compiler's time in proportion to the model.
-    fn step(&mut self, step: &Step) -> Result<String> {
-        let [inputs, outputs] = [&step.inputs, &step.outputs]
-            .map(|locations| locations.iter().map(|location| self.place(location)).collect::<Vec<_>>());
+    fn step(&mut self, &Form { first: step, ref moving }: &Form<'_>) -> Result<String> {
+        let place = |(position, location): (usize, &Location)| match moving
+            .iter()
+            .position(|&n| n == position)
+            .map(start)
+        {
+            Some(start) => self.part(location, &format!("{start}..{start} + {}", location.range().len())),
+            None => self.place(location),
+        };
+        let mut inputs: Vec<_> = step.buffers().enumerate().map(place).collect();
+        let outputs = inputs.split_off(step.inputs.len());
         let kernel: &dyn Any = match &step.action {
-            Action::Copy => return Ok(format!("copy({}, {});", inputs[0], outputs[0])),
+            Action::Copy => return Ok(format!("copy({}, {})", inputs[0], outputs[0])),
             Action::Kernel(kernel) => &**kernel,
         };
         let refuse = |cause: String| Error::Node { name: step.name.clone(), cause };
@@ -129,19 +167,33 @@ impl Printer<'_> {
         let call = bracketed("m.call(", &[number.to_string(), "kernel".into(), inputs, outputs], ")");
         let body = indent(&format!("let kernel = &const {{\n{}}};\n{call}", indent(&parameters)));
         put!(self.functions, "\n// {:?}\n#[inline(never)]", step.name);
-        put!(self.functions, "unsafe fn step_{number}(m: &Memory) -> Result<(), Error> {{\n{body}}}");
+        let starts = |ty: &str| (0..moving.len()).map(|n| format!(", {}{ty}", start(n))).collect::<String>();
+        let (parameters, arguments) = (starts(": usize"), starts(""));
+        put!(
+            self.functions,
+            "unsafe fn step_{number}(m: &Memory{parameters}) -> Result<(), Error> {{\n{body}}}"
+        );
         self.nodes.push(format!("{:?}", step.name));
-        Ok(format!("step_{number}(m)?;"))
+        Ok(format!("step_{number}(m{arguments})?"))
     }
 
     fn place(&self, location: &Location) -> String {
-        let program = &self.library.program;
-        match *location {
-            Location::Arena(ref range) => format!("m.scratch({range:?})"),
-            Location::State(ref range) => format!("m.state({range:?})"),
-            Location::Input(n) => format!("m.input({n}, {})", program.inputs()[n].bytes()),
-            Location::Output(n) => format!("m.output({n}, {})", program.outputs()[n].bytes()),
-            Location::Constant(ref bytes) => format!("weights({:?})", self.weights.range(bytes)),
+        self.part(location, &format!("{:?}", location.range()))
+    }
+
+    /// The bytes `range` of whatever `location` is in.
+    fn part(&self, location: &Location, range: &str) -> String {
+        match location {
+            Location::Arena(_) => format!("m.scratch({range})"),
+            Location::State(_) => format!("m.state({range})"),
+            Location::Input(n, _) => format!("m.input({n}, {range})"),
+            Location::Output(n, _) => format!("m.output({n}, {range})"),
+            Location::Constant(bytes) => format!("weights({:?})", self.weights.range(bytes)),
         }
     }
+}
+
+/// The variable for the start of a step's moving buffer number `n`.
+fn start(n: usize) -> String {
+    format!("at_{n}")
 }

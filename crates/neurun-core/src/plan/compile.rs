@@ -1,12 +1,15 @@
-//! Asks the backends for their steps, and gives every buffer a location.
+//! Gives every buffer of a plan's steps a location.
 
 use std::fmt;
+use std::ops::Range;
 
 use nncc_core::TensorType;
 use typed_index_collections::TiVec;
 
+use super::roll;
+use super::write::{self, Part, Roots, Script};
 use crate::memory::{self, Block};
-use crate::{Error, Graph, Linearized, Location, OperandId, Result, Slot, Step, Steps};
+use crate::{Action, Error, Graph, Linearized, Location, OperandId, Result, Slot, Step};
 
 /// A list of steps over one arena. No step writes an input or a constant.
 #[derive(Clone)]
@@ -22,46 +25,68 @@ pub struct Compiled {
 #[derive(Clone)]
 enum Storage {
     Fixed(Location),
-    /// An index into the sizes: operands first, then temporaries.
-    Arena(usize),
+    /// An index into the sizes, which has operands and then temporaries, and the bytes that are meant.
+    Arena(usize, Range<usize>),
+}
+
+impl Storage {
+    fn part(&self, bytes: &Range<usize>) -> Self {
+        match self {
+            Self::Fixed(location) => Self::Fixed(location.part(bytes)),
+            Self::Arena(n, _) => Self::Arena(*n, bytes.clone()),
+        }
+    }
 }
 
 impl Compiled {
     /// Compiles each group and places what the steps mention.
     pub fn new(linearized: &Linearized) -> Result<Self> {
         let graph = linearized.lowered.graph();
-        let (written, roots) = write_steps(linearized)?;
-        let (storage, copies) = bind_operands(graph, &roots);
-        let mut steps: Vec<Step<Storage>> = Vec::new();
-        for step in &written.steps {
-            steps.push(step.map(|slot| match slot {
-                Slot::Operand(x) => storage[roots[*x]].clone(),
-                Slot::Constant(bytes) => Storage::Fixed(Location::Constant(bytes.clone())),
-                Slot::Temporary(n) => Storage::Arena(storage.len() + n),
-            }));
+        let (groups, roots) = write::groups(linearized)?;
+        let mut script = Script::default();
+        groups.iter().for_each(|group| script.append(&group.steps));
+        let whole = Self::place(graph, &script, &roots)?;
+        if !groups.iter().any(|group| group.backend.is_frugal()) {
+            return Ok(whole);
         }
+        // The search for cascades does not foresee the gaps that placement leaves.
+        let rolled = Self::place(graph, &roll::write(graph, &groups, &roots)?, &roots)?;
+        Ok(if rolled.arena_bytes < whole.arena_bytes { rolled } else { whole })
+    }
+
+    fn place(graph: &Graph, script: &Script, roots: &Roots) -> Result<Self> {
+        let (storage, copies) = bind_operands(graph, roots);
+        let store = |Part { slot, bytes }: &Part| {
+            let whole = match *slot {
+                Slot::Operand(x) => storage[roots[x]].clone(),
+                Slot::Constant(ref bytes) => Storage::Fixed(Location::Constant(bytes.clone())),
+                Slot::Temporary(n) => Storage::Arena(storage.len() + n, 0..script.temporaries[n].1),
+            };
+            bytes.as_ref().map(|bytes| whole.part(bytes)).unwrap_or(whole)
+        };
+        let mut steps: Vec<_> = script.steps.iter().map(|step| step.map(store)).collect();
         steps.extend(copies);
         let read_only =
-            |buffer: &Storage| matches!(buffer, Storage::Fixed(Location::Input(_) | Location::Constant(_)));
+            |buffer: &Storage| matches!(buffer, Storage::Fixed(Location::Input(..) | Location::Constant(_)));
         if let Some(step) = steps.iter().find(|step| step.outputs.iter().any(read_only)) {
             return Err(Error::at(&step.name, "its backend writes to an input or a constant"));
         }
 
-        let sizes: Vec<_> =
-            graph.operands().iter().map(|x| x.ty.bytes()).chain(written.temporaries).collect();
+        let temporaries = script.temporaries.iter().map(|&(_, bytes)| bytes);
+        let sizes: Vec<_> = graph.operands().iter().map(|x| x.ty.bytes()).chain(temporaries).collect();
         let (blocks, block_of) = share_blocks(&steps, &sizes);
         let arena = memory::place(&blocks);
         memory::check(&blocks, &arena)?;
         let locate = |buffer: &Storage| match *buffer {
             Storage::Fixed(ref location) => location.clone(),
-            Storage::Arena(n) => {
+            Storage::Arena(n, ref bytes) => {
                 let offset = arena.offsets[block_of[n].expect("a step mentions it")];
-                Location::Arena(offset..offset + sizes[n])
+                Location::Arena(offset + bytes.start..offset + bytes.end)
             }
         };
         let types = |operands: &[OperandId]| operands.iter().map(|&x| graph[x].ty.clone()).collect();
         Ok(Self {
-            steps: steps.iter().map(|step| step.map(locate)).collect(),
+            steps: steps.iter().map(|step| step.map(locate)).filter(|step| !is_idle(step)).collect(),
             inputs: types(graph.inputs()),
             outputs: types(graph.outputs()),
             arena_bytes: arena.bytes,
@@ -80,44 +105,29 @@ impl Compiled {
     }
 }
 
-/// The steps, and for each operand the one whose bytes it shares.
-fn write_steps(linearized: &Linearized) -> Result<(Steps, TiVec<OperandId, OperandId>)> {
-    let graph = linearized.lowered.graph();
-    let mut roots: TiVec<OperandId, OperandId> = graph.operands().keys().collect();
-    let mut steps = Steps::default();
-    for group in &linearized.groups {
-        let Some(backend) = group.backend else {
-            let alias = &graph[group.operations[0]];
-            roots[alias.outputs[0]] = roots[alias.inputs[0]];
-            continue;
-        };
-        steps.name = group.operations.iter().map(|&id| &*graph[id].name).collect::<Vec<_>>().join(" + ");
-        let compiled = linearized.lowered.backend(backend).compile(graph, &group.operations, &mut steps);
-        compiled.map_err(|cause| Error::at(&steps.name, cause))?;
-    }
-    Ok((steps, roots))
+/// Whether it copies bytes to where they are.
+fn is_idle(step: &Step) -> bool {
+    let sides = (&step.action, &step.inputs[..], &step.outputs[..]);
+    matches!(sides, (Action::Copy, [Location::Arena(from)], [Location::Arena(into)]) if from == into)
 }
 
 /// Outputs are computed straight into the caller's buffers. One whose bytes already have a place is copied.
-fn bind_operands(
-    graph: &Graph,
-    roots: &TiVec<OperandId, OperandId>,
-) -> (TiVec<OperandId, Storage>, Vec<Step<Storage>>) {
+fn bind_operands(graph: &Graph, roots: &Roots) -> (TiVec<OperandId, Storage>, Vec<Step<Storage>>) {
     let mut storage: TiVec<OperandId, Storage> = (graph.operands().iter().enumerate())
         .map(|(n, x)| {
-            x.value
-                .as_ref()
-                .map_or(Storage::Arena(n), |x| Storage::Fixed(Location::Constant(x.bytes().clone())))
+            x.value.as_ref().map_or(Storage::Arena(n, 0..x.ty.bytes()), |x| {
+                Storage::Fixed(Location::Constant(x.bytes().clone()))
+            })
         })
         .collect();
     for (n, &x) in graph.inputs().iter().enumerate() {
-        storage[x] = Storage::Fixed(Location::Input(n));
+        storage[x] = Storage::Fixed(Location::Input(n, 0..graph[x].ty.bytes()));
     }
     let mut copies = Vec::new();
     for (n, &y) in graph.outputs().iter().enumerate() {
-        let output = Storage::Fixed(Location::Output(n));
+        let output = Storage::Fixed(Location::Output(n, 0..graph[y].ty.bytes()));
         match &mut storage[roots[y]] {
-            free @ Storage::Arena(_) => *free = output,
+            free @ Storage::Arena(..) => *free = output,
             taken => copies.push(Step::copy(&graph[y].name, taken.clone(), output)),
         }
     }
@@ -125,11 +135,15 @@ fn bind_operands(
 }
 
 /// The blocks to place, and each buffer's block. An output takes over the block of an input that dies with it.
+///
+/// Blocks count half steps, in the first of which a copy only reads, so that it may land on its own source.
 fn share_blocks(steps: &[Step<Storage>], sizes: &[usize]) -> (Vec<Block>, Vec<Option<usize>>) {
-    let in_arena = |buffer: &Storage| if let Storage::Arena(n) = buffer { Some(*n) } else { None };
+    let in_arena = |buffer: &Storage| if let Storage::Arena(n, _) = buffer { Some(*n) } else { None };
+    let is_copy = |step: &Step<Storage>| usize::from(matches!(step.action, Action::Copy));
     let mut last = vec![0; sizes.len()];
     for (time, step) in steps.iter().enumerate() {
-        step.buffers().filter_map(in_arena).for_each(|n| last[n] = time);
+        step.inputs.iter().filter_map(in_arena).for_each(|n| last[n] = 2 * time + 1 - is_copy(step));
+        step.outputs.iter().filter_map(in_arena).for_each(|n| last[n] = 2 * time + 1);
     }
     let (mut blocks, mut block_of) = (Vec::<Block>::new(), vec![None::<usize>; sizes.len()]);
     for (time, step) in steps.iter().enumerate() {
@@ -142,7 +156,8 @@ fn share_blocks(steps: &[Step<Storage>], sizes: &[usize]) -> (Vec<Block>, Vec<Op
             };
             let mut inputs =
                 step.reusable.iter().filter_map(|&position| in_arena(step.inputs.get(position)?));
-            let dying = inputs.find(|&n| last[n] == time && sizes[n] == sizes[output] && only_reusable(n));
+            let dying =
+                inputs.find(|&n| last[n] / 2 == time && sizes[n] == sizes[output] && only_reusable(n));
             if let Some(block) = dying.and_then(|n| block_of[n]) {
                 block_of[output] = Some(block);
                 blocks[block].live = *blocks[block].live.start()..=last[output];
@@ -150,7 +165,8 @@ fn share_blocks(steps: &[Step<Storage>], sizes: &[usize]) -> (Vec<Block>, Vec<Op
         }
         for n in step.buffers().filter_map(in_arena) {
             block_of[n].get_or_insert_with(|| {
-                blocks.push(Block { bytes: sizes[n], live: time..=last[n] });
+                blocks
+                    .push(Block { bytes: sizes[n], live: (2 * time + is_copy(step)).min(last[n])..=last[n] });
                 blocks.len() - 1
             });
         }

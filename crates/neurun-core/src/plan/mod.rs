@@ -1,6 +1,8 @@
 //! A plan takes a graph through the states of compilation.
 
 mod compile;
+mod roll;
+mod write;
 
 use std::fmt;
 use std::sync::Arc;

@@ -52,7 +52,8 @@ impl ProgramBuilder {
     /// Adds the next input.
     pub fn input(&mut self, ty: TensorType) -> ValueId {
         self.inputs.push(ty.clone());
-        self.value(ty, Some(Location::Input(self.inputs.len() - 1)))
+        let location = Location::Input(self.inputs.len() - 1, 0..ty.bytes());
+        self.value(ty, Some(location))
     }
 
     /// Adds a constant.
@@ -145,9 +146,9 @@ impl ProgramBuilder {
         for (n, &(y, ref ty)) in outputs.iter().enumerate() {
             require(self.holds(y, ty.dtype, ty.shape.count()), "an output has the wrong type")?;
             if self.values[y].location.is_none() {
-                self.values[y].location = Some(Location::Output(n));
+                self.values[y].location = Some(Location::Output(n, 0..ty.bytes()));
             } else {
-                let into = self.value(self.values[y].ty.clone(), Some(Location::Output(n)));
+                let into = self.value(self.values[y].ty.clone(), Some(Location::Output(n, 0..ty.bytes())));
                 self.copy(y, into)?;
             }
         }
@@ -184,7 +185,7 @@ impl ProgramBuilder {
     }
 
     fn writable(&self, value: ValueId) -> bool {
-        !matches!(self.values[value].location, Some(Location::Input(_) | Location::Constant(_)))
+        !matches!(self.values[value].location, Some(Location::Input(..) | Location::Constant(_)))
     }
 
     /// Spends one step of time, during which `values` are alive.
@@ -240,8 +241,8 @@ fn link(
             let base = bases.next().expect("every plan has a block");
             let relocate = |location: &Location| match location {
                 Location::Arena(range) => Location::Arena(base + range.start..base + range.end),
-                Location::Input(n) => at(inputs[*n]),
-                Location::Output(n) => at(outputs[*n]),
+                Location::Input(n, bytes) => at(inputs[*n]).part(bytes),
+                Location::Output(n, bytes) => at(outputs[*n]).part(bytes),
                 fixed => fixed.clone(),
             };
             Stage::Steps(plan.steps.iter().map(|step| step.map(relocate)).collect())

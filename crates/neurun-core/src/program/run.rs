@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::ptr;
 
 use nncc_core::{Buffer, Shelf, TensorType};
@@ -196,15 +196,14 @@ impl Machine<'_> {
 
     #[inline(always)]
     fn resolve(&self, location: &Location) -> *mut [u8] {
+        let part = |start: *mut u8, range: &Range<usize>| {
+            ptr::slice_from_raw_parts_mut(start.wrapping_add(range.start), range.end - range.start)
+        };
         match location {
-            Location::Arena(range) => {
-                ptr::slice_from_raw_parts_mut(self.arena.wrapping_add(range.start), range.len())
-            }
-            Location::State(range) => {
-                ptr::slice_from_raw_parts_mut(self.state.wrapping_add(range.start), range.len())
-            }
-            Location::Input(n) => self.tables.inputs[*n].cast_mut(),
-            Location::Output(n) => self.tables.outputs[*n],
+            Location::Arena(range) => part(self.arena, range),
+            Location::State(range) => part(self.state, range),
+            Location::Input(n, range) => part(self.tables.inputs[*n].cast_mut().cast(), range),
+            Location::Output(n, range) => part(self.tables.outputs[*n].cast(), range),
             Location::Constant(bytes) => ptr::from_ref::<[u8]>(bytes).cast_mut(),
         }
     }

@@ -97,6 +97,11 @@ impl<'a> Selector<'a> {
         self.cpu.target
     }
 
+    /// Whether to save memory rather than time.
+    pub(super) fn is_frugal(&self) -> bool {
+        self.cpu.frugal
+    }
+
     /// How many tasks to cut work of about this many cycles into.
     pub(super) fn tasks(&self, cycles: usize) -> usize {
         let threads = (cycles / THREAD_CYCLES).clamp(1, self.cpu.threads);

@@ -25,4 +25,5 @@ mod linear;
 mod litert;
 mod movement;
 mod reduce;
+mod rolling;
 mod spatial;

@@ -1,6 +1,8 @@
 //! The product of one 8-bit vector with a matrix. It lasts a few hundred cycles, so it does without the bands,
 //! blocks and tiles whose bookkeeping would take as long again.
 
+use core::mem::MaybeUninit;
+
 use super::FilterLayout;
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
@@ -19,14 +21,10 @@ pub struct VectorProduct {
     pub requantize: Requantize,
 }
 
-vectorised_kernel!(
-    VectorProduct,
-    fn scratch_bytes(&self) -> usize {
-        let target = self.filters.target;
-        (self.filters.filters + self.filters.segment_len / target.dot_depth() + 3 * target.lanes())
-            * size_of::<i32>()
-    }
-);
+vectorised_kernel!(VectorProduct);
+
+/// The steps whose inputs are staged at a time. They are few enough for the stack, so it needs no scratch.
+const CHUNK: usize = 128;
 
 impl VectorProduct {
     #[inline(always)]
@@ -34,48 +32,29 @@ impl VectorProduct {
         let (FilterLayout { filters, segment_len: len, panel_vectors, .. }, depth) =
             (self.filters, S::TARGET.dot_depth());
         let (part, steps) = (share(filters, panel_vectors * S::LANES, self.tasks, task), len.div_ceil(depth));
-        let (x, sums) = (args.input::<u8>(0), args.scratch::<S::I>());
-        // SAFETY: the buffers have the sizes that the layout implies. The scratch has a lane for each filter and
-        // for each step, in whole vectors.
+        // SAFETY: the buffers have the sizes that the layout implies.
         unsafe {
-            let (input, staged) =
-                (self.input.for_image(args.bytes(4), 0), sums.add(filters.div_ceil(S::LANES)).cast::<i32>());
-            if const { S::TARGET.dot_depth() == 4 } {
-                s.for_packed(
-                    len,
-                    #[inline(always)]
-                    |at, count| {
-                        s.store_ints(
-                            staged.byte_add(at),
-                            s.load_packed(x.add(at), count) ^ s.parts(input.flip().into()),
-                            S::LANES,
-                        );
-                    },
-                );
-            } else {
-                (0..len).for_each(|at| *staged.cast::<i16>().add(at) = (*x.add(at) ^ input.flip()).into());
-            }
+            let (x, input) = (args.input::<u8>(0), self.input.for_image(args.bytes(4), 0));
             let (mut first, Requantize { rescale, output }) = (part.start, self.requantize);
             while first < part.end {
                 let packed = args.input::<u8>(1).add(first * (2 * size_of::<i32>() + steps * depth));
-                let (count, zero) =
-                    ((part.end - first).min(panel_vectors * S::LANES), input.unsigned_zero().into());
+                let count = (part.end - first).min(panel_vectors * S::LANES);
                 let panel = Panel {
                     packed,
-                    staged,
-                    steps,
-                    zero,
+                    x,
+                    len,
+                    input,
                     bias: args.optional::<i32>(2).map(|bias| bias.add(first)),
                     count,
                 };
-                let into = sums.add((first - part.start) / S::LANES);
+                let mut sums = [s.int(0); 4];
                 match count.div_ceil(S::LANES) {
-                    1 => panel.sum::<S, 1>(s, into),
-                    3 if const { S::TARGET.tile_vectors() > 2 } => panel.sum::<S, 3>(s, into),
-                    4 if const { S::TARGET.tile_vectors() > 2 } => panel.sum::<S, 4>(s, into),
-                    _ => panel.sum::<S, 2>(s, into),
+                    1 => panel.sum::<S, 1>(s, &mut sums),
+                    3 if const { S::TARGET.tile_vectors() > 2 } => panel.sum::<S, 3>(s, &mut sums),
+                    4 if const { S::TARGET.tile_vectors() > 2 } => panel.sum::<S, 4>(s, &mut sums),
+                    _ => panel.sum::<S, 2>(s, &mut sums),
                 }
-                // Done here, it overlaps with the wait for the next panel's weights.
+                // Inlined, it overlaps with the wait for the next panel's weights.
                 if rescale == Rescale::HalfAway {
                     let factors = args.input::<f64>(3).add(first);
                     output.write(
@@ -83,14 +62,15 @@ impl VectorProduct {
                         args.output::<u8>(0).add(first),
                         count,
                         #[inline(always)]
-                        |at, count| s.scale_half_away(*into.add(at / S::LANES), factors.add(at), count),
+                        |at, count| {
+                            s.scale_half_away(*sums.as_ptr().add(at / S::LANES), factors.add(at), count)
+                        },
                     );
+                } else {
+                    let ending = Ending::new(args, &self.requantize, filters);
+                    ending.finish_any(s, sums.as_ptr(), count.div_ceil(S::LANES), [0, 1], [first, count]);
                 }
                 first += count;
-            }
-            if rescale != Rescale::HalfAway {
-                let ending = Ending::new(args, &self.requantize, filters);
-                ending.finish_any(s, sums, part.len().div_ceil(S::LANES), [0, 1], [part.start, part.len()]);
             }
         }
     }
@@ -98,35 +78,68 @@ impl VectorProduct {
 
 struct Panel {
     packed: *const u8,
-    staged: *const i32,
-    steps: usize,
-    zero: i32,
+    x: *const u8,
+    len: usize,
+    input: ByteInput,
     bias: Option<*const i32>,
     count: usize,
 }
 
 impl Panel {
     #[inline(always)]
-    unsafe fn sum<S: Simd, const V: usize>(&self, s: S, into: *mut S::I) {
+    unsafe fn sum<S: Simd, const V: usize>(&self, s: S, into: &mut [S::I; 4]) {
         // Even and odd steps have sums of their own, which halves the wait for each.
-        let (mut sums, step_bytes) = ([[s.int(0); V]; 2], S::LANES * S::TARGET.dot_depth());
-        // SAFETY: the panel has two vectors of header and a step of weights for each of its vectors.
+        let (mut sums, depth) = ([[s.int(0); V]; 2], S::TARGET.dot_depth());
+        let mut chunk = MaybeUninit::<[i32; CHUNK]>::uninit();
+        // SAFETY: the panel has two vectors of header and a step of weights for each of its vectors. Only the steps
+        // that were staged are read.
         unsafe {
-            let mut weights = self.packed.add(V * 2 * S::LANES * size_of::<i32>());
-            for step in 0..self.steps {
-                let (input, mut next) = (s.int(*self.staged.add(step)), sums[0]);
-                for v in 0..V {
-                    next[v] = next[v].dot(input, s.load_weights(weights.add(v * step_bytes).cast()));
+            let (mut weights, mut start) = (self.packed.add(V * 2 * S::LANES * size_of::<i32>()), 0);
+            while start < self.len {
+                let (len, staged) = ((self.len - start).min(CHUNK * depth), chunk.as_mut_ptr().cast::<i32>());
+                self.stage(s, self.x.add(start), len, staged);
+                for step in 0..len.div_ceil(depth) {
+                    let (input, mut next) = (s.int(*staged.add(step)), sums[0]);
+                    for v in 0..V {
+                        next[v] =
+                            next[v].dot(input, s.load_weights(weights.add(v * S::LANES * depth).cast()));
+                    }
+                    (sums, weights) = ([sums[1], next], weights.add(V * S::LANES * depth));
                 }
-                (sums, weights) = ([sums[1], next], weights.add(V * step_bytes));
+                start += len;
             }
             for v in 0..V {
                 let mut total = s.load_ints(self.packed.cast::<i32>().add(2 * v * S::LANES), S::LANES)
-                    * s.int(-self.zero);
+                    * s.int(-i32::from(self.input.unsigned_zero()));
                 if let Some(bias) = self.bias {
                     total = total + s.load_ints(bias.add(v * S::LANES), self.count - v * S::LANES);
                 }
-                *into.add(v) = total + sums[0][v] + sums[1][v];
+                into[v] = total + sums[0][v] + sums[1][v];
+            }
+        }
+    }
+
+    /// Writes whole steps of unsigned inputs.
+    #[inline(always)]
+    unsafe fn stage<S: Simd>(&self, s: S, x: *const u8, len: usize, into: *mut i32) {
+        let flip = self.input.flip();
+        // SAFETY: a chunk is a whole number of vectors, and holds the steps.
+        unsafe {
+            if const { S::TARGET.dot_depth() == 4 } {
+                s.for_packed(
+                    len,
+                    #[inline(always)]
+                    |at, count| {
+                        s.store_ints(
+                            into.byte_add(at),
+                            s.load_packed(x.add(at), count) ^ s.parts(flip.into()),
+                            S::LANES,
+                        )
+                    },
+                );
+            } else {
+                *into.add((len - 1) / 2) = 0;
+                (0..len).for_each(|at| *into.cast::<i16>().add(at) = (*x.add(at) ^ flip).into());
             }
         }
     }

@@ -82,7 +82,9 @@ impl Selector<'_> {
             (true, 2, true) => Packing::Halves,
             // Widening costs a tenth of the loop, which is worth more than memory where weights are used often.
             (true, 2, false)
-                if target == Target::Avx2 && window.rows.output * window.columns.output >= 32 =>
+                if target == Target::Avx2
+                    && !self.is_frugal()
+                    && window.rows.output * window.columns.output >= 32 =>
             {
                 Packing::Halves
             }

@@ -69,7 +69,9 @@ impl Selector<'_> {
         let row_lanes = Shape::new([kernel.planes(), columns.span(columns.output), channels])?.count();
         // Each band reads all filters and scales anew, which a few pixels do not pay for.
         let enough = ConvShape::WHOLE_TILES.div_ceil(columns.output / fold);
-        kernel.band_rows = (NEAR_BYTES / (row_lanes * size_of::<i32>())).max(enough).min(rows.output);
+        if !self.is_frugal() {
+            kernel.band_rows = (NEAR_BYTES / (row_lanes * size_of::<i32>())).max(enough).min(rows.output);
+        }
         Shape::new([kernel.band_rows, row_lanes])?;
 
         let (filter, mut offsets) = pack(linear, &kernel)?;

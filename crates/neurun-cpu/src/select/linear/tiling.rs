@@ -13,6 +13,9 @@ pub(super) const NEAR_BYTES: usize = 24 << 10;
 /// The same for the second level.
 pub(super) const CACHED_BYTES: usize = 640 << 10;
 
+/// The input that is staged at a time where memory is scarce, unless one row is more.
+const FRUGAL_BYTES: usize = 512;
+
 /// How fast the rest arrives.
 pub(super) const STREAM_BYTES_PER_CYCLE: usize = 4;
 
@@ -70,7 +73,10 @@ impl Selector<'_> {
         } else {
             1
         };
-        let band_rows = rows.output.div_ceil(bands).next_multiple_of(whole_rows).min(rows.output);
+        let mut band_rows = rows.output.div_ceil(bands).next_multiple_of(whole_rows).min(rows.output);
+        if self.is_frugal() {
+            band_rows = band_rows.min((FRUGAL_BYTES / row_bytes.max(1)).max(1));
+        }
 
         // Short blocks write whole rows of the output while those are in cache, but read the filters again for each.
         let band_pixels = band_rows * columns.output;

@@ -14,7 +14,7 @@ impl Selector<'_> {
         // Devices without wide vectors are short of memory too, and the filters grow up to four times.
         let suits =
             !linear.is_integer() && linear.filters.constant.is_some() && self.target() != Target::Portable;
-        if !(suits && linear.groups == 1 && fits(window.rows) && fits(window.columns)) {
+        if self.is_frugal() || !(suits && linear.groups == 1 && fits(window.rows) && fits(window.columns)) {
             return None;
         }
         let (depth, vectors) = (window.channels as u64, linear.channels.div_ceil(lanes) as u64);

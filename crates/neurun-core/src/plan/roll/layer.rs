@@ -1,0 +1,119 @@
+//! A group whose operations all work row by row, and its steps for a band.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::rows::{Reach, Rowwise};
+use super::working_memory;
+use crate::memory::Arena;
+use crate::plan::write::{self, Roots, Written};
+use crate::{Backend, Graph, GraphBuilder, OperandId, Operation, Result, Steps};
+
+pub(super) struct Layer<'a> {
+    backend: &'a dyn Backend,
+    members: Vec<(&'a Operation, Rowwise<'a>)>,
+    pub(super) reads: Vec<Read>,
+    pub(super) output: OperandId,
+    pub(super) rows: usize,
+    row_bytes: usize,
+    /// By height, and the padding and length of each read. Most bands are alike, and share their kernels.
+    compiled: RefCell<HashMap<(usize, Vec<[usize; 3]>), Rc<Band>>>,
+}
+
+/// An input from outside the group, unless it is all of a constant.
+pub(super) struct Read {
+    pub(super) tensor: OperandId,
+    reach: Option<Reach>,
+    bytes: usize,
+}
+
+impl Read {
+    pub(super) fn bytes(&self, rows: &Range<usize>) -> Range<usize> {
+        let Some(reach) = self.reach else { return 0..self.bytes };
+        let (units, size) = (reach.units(rows), self.bytes / reach.len);
+        units.start * size..units.end * size
+    }
+}
+
+/// The steps for some rows.
+pub(super) struct Band {
+    pub(super) steps: Steps,
+    /// What the steps call each read, and then the output.
+    pub(super) operands: Vec<OperandId>,
+    /// Where their temporaries lie in one block.
+    pub(super) working: Arena,
+}
+
+impl<'a> Layer<'a> {
+    pub(super) fn new(graph: &'a Graph, roots: &Roots, group: &Written<'a>) -> Option<Self> {
+        let member = |&id| {
+            let operation: &Operation = &graph[id];
+            let &[y] = &operation.outputs[..] else { return None };
+            Some((operation, Rowwise::new(&operation.op, graph.describe(&operation.inputs), &graph[y].ty)?))
+        };
+        let members: Vec<_> = group.operations.iter().map(member).collect::<Option<_>>()?;
+        let is_member = |id: Option<_>| id.is_some_and(|id| group.operations.contains(&id));
+        let leaving: Vec<_> =
+            members.iter().map(|(x, _)| x.outputs[0]).filter(|&y| !is_member(graph.sole_use(y))).collect();
+        let (&[output], rows, mut reads) = (&leaving[..], members[0].1.rows(), Vec::new()) else {
+            return None;
+        };
+        for (operation, rowwise) in &members {
+            (rowwise.rows() == rows).then_some(())?;
+            for (position, (&x, &reach)) in operation.inputs.iter().zip(&rowwise.reaches).enumerate() {
+                if is_member(graph.definition(x)) {
+                    rowwise.reads_in_step(position).then_some(())?;
+                } else if reach.is_some() || graph[x].value.is_none() {
+                    reads.push(Read { tensor: roots[x], reach, bytes: graph[x].ty.bytes() });
+                }
+            }
+        }
+        let (row_bytes, compiled) = (graph[output].ty.bytes() / rows, RefCell::default());
+        Some(Self { backend: group.backend, members, reads, output, rows, row_bytes, compiled })
+    }
+
+    /// The bytes of the output that are these rows.
+    pub(super) fn bytes(&self, rows: &Range<usize>) -> Range<usize> {
+        rows.start * self.row_bytes..rows.end * self.row_bytes
+    }
+
+    pub(super) fn band(&self, rows: &Range<usize>) -> Result<Rc<Band>> {
+        let edges = self.reads.iter().filter_map(|read| read.reach).map(|reach| {
+            let [before, after] = reach.padding(rows);
+            [before, after, reach.units(rows).len()]
+        });
+        let key = (rows.len(), edges.collect());
+        if let Some(band) = self.compiled.borrow().get(&key) {
+            return Ok(band.clone());
+        }
+        let band = Rc::new(self.compile(rows)?);
+        self.compiled.borrow_mut().insert(key, band.clone());
+        Ok(band)
+    }
+
+    /// Hands the backend a graph of its own for the band, so that it needs to know nothing of bands.
+    fn compile(&self, rows: &Range<usize>) -> Result<Band> {
+        let (mut builder, mut inner, mut operands) = (GraphBuilder::new(), HashMap::new(), Vec::new());
+        for (operation, rowwise) in &self.members {
+            inner.insert(operation.outputs[0], builder.operand(&operation.name, rowwise.output(rows)?));
+        }
+        let mut operations = Vec::new();
+        for (operation, rowwise) in &self.members {
+            let mut inputs = Vec::new();
+            for (position, x) in operation.inputs.iter().enumerate().take(rowwise.reaches.len()) {
+                inputs.push(match (inner.get(x), rowwise.input(position, rows)?) {
+                    (Some(&x), _) => x,
+                    (None, (_, Some(value))) => builder.constant("", value.clone()),
+                    (None, (ty, None)) => *operands.push_mut(builder.input("", ty)),
+                });
+            }
+            let (name, outputs) = (operation.name.clone(), vec![inner[&operation.outputs[0]]]);
+            operations.push(builder.operation(Operation { name, op: rowwise.op(rows), inputs, outputs }));
+        }
+        builder.output(*operands.push_mut(inner[&self.output]));
+        let steps = write::group(self.backend, &builder.finish()?, &operations)?;
+        Ok(Band { working: working_memory(&steps)?, steps, operands })
+    }
+}
