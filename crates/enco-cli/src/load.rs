@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use enco::{Model, Optimize, Options, Shape, Target};
+use enco::{Model, Optimize, Options, Rounding, Shape, Target};
 
 use crate::set;
 
@@ -28,6 +28,9 @@ pub(crate) struct Load {
     /// What to plan and build for [default: size when compiling for bare metal, else speed]
     #[arg(long, value_name = "GOAL", value_parser = goal_parser())]
     pub(crate) optimize: Option<Optimize>,
+    /// Whose integer results to give, bit for bit
+    #[arg(long, default_value = "standard", value_parser = rounding_parser())]
+    rounding: Rounding,
     /// Where to compute
     #[arg(long, default_value = "cpu", value_parser = ["cpu"])]
     backend: String,
@@ -42,7 +45,7 @@ impl Load {
         if let Some(isa) = self.isa {
             options = options.isa(isa);
         }
-        options = options.frugal(self.optimize == Some(Optimize::Size));
+        options = options.frugal(self.optimize == Some(Optimize::Size)).rounding(self.rounding);
         let model = Model::load_with(&self.model, &options)?;
         if self.set.is_empty() {
             return Ok(model);
@@ -121,4 +124,9 @@ fn isa_parser() -> impl TypedValueParser<Value = Option<Target>> {
 fn goal_parser() -> impl TypedValueParser<Value = Optimize> {
     PossibleValuesParser::new(["speed", "size"])
         .map(|goal| if goal == "size" { Optimize::Size } else { Optimize::Speed })
+}
+
+fn rounding_parser() -> impl TypedValueParser<Value = Rounding> {
+    PossibleValuesParser::new(["standard", "tflite-micro"])
+        .map(|name| if name == "standard" { Rounding::Standard } else { Rounding::TfliteMicro })
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use coco_ir::Code;
 use nncc_core::Buffer;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Rounding};
 
 /// Reads a whole file into memory of our own, so that later changes to it do not matter.
 pub(crate) fn read(path: &Path) -> Result<Buffer> {
@@ -20,7 +20,15 @@ pub(crate) fn read(path: &Path) -> Result<Buffer> {
 /// Goes by the contents, and only for Caffe by the name. A model that comes from a `path` may have further
 /// files beside it.
 #[cfg_attr(not(any(feature = "caffe", feature = "onnx")), allow(unused_variables))]
-pub(crate) fn import(bytes: Buffer, path: Option<&Path>) -> Result<Code> {
+pub(crate) fn import(bytes: Buffer, path: Option<&Path>, rounding: Rounding) -> Result<Code> {
+    if rounding == Rounding::TfliteMicro {
+        #[cfg(feature = "tflite")]
+        if enco_tflite::recognises(&bytes) {
+            return enco_tflite::import_as(&bytes.into(), enco_tflite::Engine::Micro)
+                .map_err(|error| Error::Import(error.into()));
+        }
+        return Err(Error::Import("expected a TFLite file, for TensorFlow Lite Micro's rounding".into()));
+    }
     #[cfg(feature = "caffe")]
     if let Some(outcome) = path.and_then(|path| crate::caffe::import(&bytes, path)) {
         return outcome;

@@ -40,6 +40,6 @@ pub use io::{Input, Output};
 pub use model::Model;
 pub use neurun_cpu::Target;
 pub use nncc_core::{DType, Dim, Element, Quant, Shape, Tensor, TensorType};
-pub use options::Options;
+pub use options::{Options, Rounding};
 pub use port::Port;
 pub use session::{Canceller, Session};

@@ -36,13 +36,15 @@ impl Model {
     /// Loads a file.
     pub fn load_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let (path, cpu) = (path.as_ref(), Arc::new(options.cpu()?));
-        let load = || Self::prepare(format::import(format::read(path)?, Some(path))?, options, cpu);
+        let load = || {
+            Self::prepare(format::import(format::read(path)?, Some(path), options.rounding)?, options, cpu)
+        };
         load().map_err(|cause| Error::File { path: path.to_owned(), cause: Box::new(cause) })
     }
 
     /// Loads a copy of a file's contents.
     pub fn from_bytes(bytes: &[u8], options: &Options) -> Result<Self> {
-        Self::from_code(format::import(Buffer::copy_of(bytes)?, None)?, options)
+        Self::from_code(format::import(Buffer::copy_of(bytes)?, None, options.rounding)?, options)
     }
 
     /// Takes code from another importer, or from the IR's text form.

@@ -18,15 +18,36 @@ pub struct Options {
     isa: Option<Target>,
     cache_bytes: usize,
     frugal: bool,
+    pub(crate) rounding: Rounding,
     backends: Vec<Arc<dyn Backend>>,
     pub(crate) passes: Vec<Arc<dyn Pass + Send + Sync>>,
     pub(crate) frozen: Vec<(String, Tensor)>,
 }
 
+/// Whose integer results a model is to give, bit for bit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rounding {
+    /// Those of its format's own engine: LiteRT's reference kernels, or ONNX Runtime.
+    #[default]
+    Standard,
+    /// TensorFlow Lite Micro's, for a TFLite model.
+    TfliteMicro,
+}
+
 impl Default for Options {
     fn default() -> Self {
-        let (frugal, backends, passes, frozen) = Default::default();
-        Self { threads: Cpu::cores(), isa: None, cache_bytes: 16 << 20, frugal, backends, passes, frozen }
+        let (frugal, rounding, backends, passes, frozen) = Default::default();
+        Self {
+            threads: Cpu::cores(),
+            isa: None,
+            cache_bytes: 16 << 20,
+            frugal,
+            rounding,
+            backends,
+            passes,
+            frozen,
+        }
     }
 }
 
@@ -44,6 +65,11 @@ impl Options {
     /// Plans for the least memory, at some cost in time, as a library that is compiled for size does.
     pub fn frugal(self, frugal: bool) -> Self {
         Self { frugal, ..self }
+    }
+
+    /// Chooses the integer arithmetic. It takes effect when a file is read, so not in [`Model::with_options`](crate::Model::with_options).
+    pub fn rounding(self, rounding: Rounding) -> Self {
+        Self { rounding, ..self }
     }
 
     /// The memory for programs that were planned for earlier input shapes: 16 MiB unless set.

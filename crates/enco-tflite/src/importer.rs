@@ -4,15 +4,16 @@ use std::cell::RefCell;
 
 use coco_ir::Builder;
 
-use crate::Error;
 use crate::error::Result;
 use crate::file::File;
 use crate::operators::{Operators, Variables};
 use crate::schema::SubgraphRef;
+use crate::{Engine, Error};
 
 /// Conversions get it by shared reference, so that they can nest their calls as the formulas do.
 pub(crate) struct Importer<'a> {
     pub(crate) file: File<'a>,
+    pub(crate) engine: Engine,
     pub(crate) subgraphs: Vec<SubgraphRef<'a>>,
     pub(crate) operators: Operators,
     pub(crate) builder: RefCell<Builder>,
@@ -20,7 +21,7 @@ pub(crate) struct Importer<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub(crate) fn new(file: File<'a>) -> Result<Self> {
+    pub(crate) fn new(file: File<'a>, engine: Engine) -> Result<Self> {
         let subgraphs = file.tables(file.model.subgraphs()?)?;
         let operators = Operators::resolve(&file, &subgraphs)?;
         let main = subgraphs.first().ok_or_else(|| Error::invalid("the model has no subgraph"))?;
@@ -28,6 +29,13 @@ impl<'a> Importer<'a> {
         for (key, value) in file.metadata()? {
             builder.metadata(&key, &value);
         }
-        Ok(Self { file, subgraphs, operators, builder: builder.into(), variables: RefCell::default() })
+        Ok(Self {
+            file,
+            engine,
+            subgraphs,
+            operators,
+            builder: builder.into(),
+            variables: RefCell::default(),
+        })
     }
 }

@@ -45,7 +45,22 @@ pub use crate::operators::operators;
 /// The shapes of computed tensors are inferred, never read. Time and memory are linear in the file's size,
 /// whatever it holds.
 pub fn import(file: &Blob) -> Result<Code> {
-    let importer = Importer::new(File::open(file)?)?;
+    import_as(file, Engine::LiteRt)
+}
+
+/// An engine whose integer results can be reproduced bit for bit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Engine {
+    /// LiteRT's reference kernels.
+    #[default]
+    LiteRt,
+    /// TensorFlow Lite Micro's reference kernels.
+    Micro,
+}
+
+/// As [`import`], with the arithmetic of `engine`.
+pub fn import_as(file: &Blob, engine: Engine) -> Result<Code> {
+    let importer = Importer::new(File::open(file)?, engine)?;
     ports::convert_main(&importer)?;
     Ok(importer.builder.into_inner().finish()?)
 }

@@ -12,7 +12,7 @@ use crate::file::File;
 use crate::options::{self, Options};
 use crate::schema::OperatorRef;
 use crate::subgraph::{Binding, Subgraph};
-use crate::{Error, tensor};
+use crate::{Engine, Error, tensor};
 
 /// What an instruction counts against the file's allowance, since one operator may become many.
 const INSTRUCTION_BYTES: usize = 64;
@@ -33,6 +33,10 @@ impl<'a> Node<'a, '_> {
 
     pub(crate) fn file(&self) -> &File<'a> {
         &self.subgraph.importer.file
+    }
+
+    pub(crate) fn follows_micro(&self) -> bool {
+        self.subgraph.importer.engine == Engine::Micro
     }
 
     /// The builder, for one call.

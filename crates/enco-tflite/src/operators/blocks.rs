@@ -1,9 +1,9 @@
 //! Moves between space and depth or batch. Each is a transposition between two reshapes.
 
 use coco_ir::ObjectId;
-use nncc_core::Op;
 use nncc_core::op::BinaryKind::{Div, Mul, Sub};
 use nncc_core::op::PadMode;
+use nncc_core::{DType, ElementType, Op};
 
 use crate::error::{Result, ensure};
 use crate::integer::Int;
@@ -36,7 +36,14 @@ fn image(node: &Node) -> Result<(ObjectId, [Int; 4], Int)> {
 
 pub(super) fn space_to_batch(node: &Node) -> Result<()> {
     let (blocks, margins) = blocks_and_margins(node)?;
-    let x = node.apply(Op::Pad(PadMode::Constant), &[node.input_as_output(0)?, node.vector(&margins)?])?;
+    let mut inputs = vec![node.input_as_output(0)?, node.vector(&margins)?];
+    // TensorFlow Lite Micro pads with a stored zero, whatever that means.
+    if let element @ ElementType { dtype: DType::I8, .. } = node.element(inputs[0])
+        && node.follows_micro()
+    {
+        inputs.push(node.relabel(node.constant(0i8)?, element)?);
+    }
+    let x = node.apply(Op::Pad(PadMode::Constant), &inputs)?;
     let (lengths, count) = (node.lengths(x, blocks.len() + 2)?, blocks.len() as i64);
     let (mut split, mut joined) =
         (vec![lengths[0]], vec![node.product(&[&blocks[..], &lengths[..1]].concat())?]);

@@ -19,6 +19,15 @@ pub(super) fn binary(node: &Node, kind: BinaryKind) -> Result<()> {
     node.finish_fused(Op::Binary(kind.into()), &inputs, activation)
 }
 
+/// TensorFlow Lite Micro leaves int8 results in the input's scale, whatever the output's is.
+pub(super) fn relu6(node: &Node) -> Result<()> {
+    let (x, function) = (node.input_like_output(0)?, Unary::Clamp(Clamp::RELU6));
+    if node.follows_micro() && node.element(x).dtype == DType::I8 {
+        return node.give(0, node.relabel(node.unary(function, x)?, node.output_element()?)?);
+    }
+    unary(node, function)
+}
+
 /// Where all three int16 scales are powers of two, an input with a finer one is rounded to the output's before it
 /// is added, half away from zero.
 fn shifted(node: &Node, mut inputs: [ObjectId; 2]) -> Result<[ObjectId; 2]> {

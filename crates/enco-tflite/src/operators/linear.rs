@@ -128,7 +128,8 @@ pub(super) fn fully_connected(node: &Node) -> Result<()> {
                 node.apply(Op::Reshape(Reshape::To), &[inputs[0], node.vector(&[Int::Known(-1), depth])?])?;
         }
     }
-    let op = Op::MatMul(MatMul { transpose_b: true, rounding: Rounding::HalfAway, ..MatMul::default() });
+    let rounding = if node.follows_micro() { Rounding::FixedPoint } else { Rounding::HalfAway };
+    let op = Op::MatMul(MatMul { transpose_b: true, rounding, ..MatMul::default() });
     if hybrid::applies(node, &inputs) {
         let y = Weights::of(node, inputs[1])?.apply(node, op, inputs[0], options.asymmetric_inputs()?)?;
         return finish_hybrid(node, y, &inputs, options.activation()?);

@@ -43,7 +43,7 @@ pub(super) const BUILTINS: &[(i32, &str, Option<Conversion>)] = &[
     (18, "MUL", Some(|node| binary(node, BinaryKind::Mul))),
     (19, "RELU", Some(|node| unary(node, Unary::Clamp(Clamp::RELU)))),
     (20, "RELU_N1_TO_1", Some(|node| unary(node, Unary::Clamp(RELU_N1_TO_1)))),
-    (21, "RELU6", Some(|node| unary(node, Unary::Clamp(Clamp::RELU6)))),
+    (21, "RELU6", Some(relu6)),
     (22, "RESHAPE", Some(reshape)),
     (23, "RESIZE_BILINEAR", Some(resize_bilinear)),
     (24, "RNN", Some(rnn)),

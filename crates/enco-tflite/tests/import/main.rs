@@ -3,6 +3,7 @@
 mod converters;
 mod damage;
 mod flatbuffer;
+mod micro;
 mod model;
 mod operators;
 mod refusals;

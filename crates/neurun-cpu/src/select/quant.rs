@@ -25,7 +25,7 @@ pub(super) struct Scales {
     /// One for each output channel.
     pub(super) weights: Vec<f32>,
     pub(super) rounding: Rounding,
-    /// Whether the first two are multiplied in f32, as in LiteRT's older kernels.
+    /// Whether the first two are multiplied in f32, as in LiteRT's matrix products with one scale.
     pub(super) single_product: bool,
 }
 

@@ -116,7 +116,11 @@ fn layer(
     let normalised = lstm.gates.iter().filter(|gate| gate.norm.is_some()).count();
     ensure!([0, lstm.gates.len()].contains(&normalised), "only some of the gates are normalised");
     let x = node.input_like_output(0)?;
-    if node.element(x).dtype == DType::F32 { lstm.float(node, x) } else { lstm.integer(node, x) }
+    match node.element(x).dtype {
+        DType::F32 => lstm.float(node, x),
+        _ if node.follows_micro() => lstm.micro(node, x),
+        _ => lstm.integer(node, x),
+    }
 }
 
 /// Old converters give an empty tensor for an input that is left out.

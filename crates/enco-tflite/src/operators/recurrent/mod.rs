@@ -3,6 +3,7 @@
 mod float_lstm;
 mod integer_lstm;
 mod lstm;
+mod micro_lstm;
 mod rnn;
 mod sequence;
 mod svdf;
