@@ -1,15 +1,17 @@
 //! The threads that all sessions share.
 //!
 //! - The caller works too, and never waits for a worker that has not started: it takes that worker's tasks.
-//!   So a sleeping worker costs no time, and a forked process, which has none, still gets its results.
+//!   So a sleeping worker costs no time.
 //! - Each thread starts on its own range of tasks, so that from layer to layer it meets the rows that it wrote.
 //! - Each thread has scratch of its own, which stays in its cache. In the arena it would move from step to step,
 //!   onto lines that another core has last written.
 //! - A caller that finds the pool busy computes alone.
+//! - A forked process makes a pool of its own. The one it inherits has no workers, and may be busy for ever.
 
 use std::cell::UnsafeCell;
 use std::hint::spin_loop;
 use std::num::NonZeroUsize;
+use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{LazyLock, Mutex};
@@ -38,12 +40,37 @@ pub(crate) struct Worker {
     pub(crate) scratch: *mut u8,
 }
 
-static POOL: LazyLock<Pool> = LazyLock::new(|| Pool {
-    state: Line(AtomicU64::new(0)),
-    job: UnsafeCell::new(Job { work: &|_, _| (), threads: 0 }),
-    seats: (0..cores().get()).map(|_| Line(Seat::default())).collect(),
-    workers: Line(Mutex::new(Vec::new())),
-});
+/// Null until it is first needed. No pool is ever freed.
+static POOL: AtomicPtr<Pool> = AtomicPtr::new(null_mut());
+
+fn pool() -> &'static Pool {
+    // SAFETY: it is null or has been leaked.
+    unsafe { POOL.load(Acquire).as_ref() }.unwrap_or_else(first_pool)
+}
+
+/// Takes no lock, since a fork could leave it held. Of two callers that race, one wastes an empty pool.
+#[cold]
+fn first_pool() -> &'static Pool {
+    #[cfg(unix)]
+    {
+        unsafe extern "C" {
+            safe fn pthread_atfork(before: Hook, in_parent: Hook, in_child: Hook) -> std::ffi::c_int;
+        }
+        type Hook = Option<extern "C" fn()>;
+        extern "C" fn forget() {
+            POOL.store(null_mut(), Relaxed);
+        }
+        pthread_atfork(None, None, Some(forget));
+    }
+    let new = Box::leak(Box::new(Pool {
+        state: Line(AtomicU64::new(0)),
+        job: UnsafeCell::new(Job { work: &|_, _| (), threads: 0 }),
+        seats: (0..cores().get()).map(|_| Line(Seat::default())).collect(),
+        workers: Line(Mutex::new(Vec::new())),
+    }));
+    let _ = POOL.compare_exchange(null_mut(), new, Release, Relaxed);
+    pool()
+}
 
 pub(crate) fn cores() -> NonZeroUsize {
     static CORES: LazyLock<NonZeroUsize> =
@@ -53,7 +80,7 @@ pub(crate) fn cores() -> NonZeroUsize {
 
 /// Calls `work` once for each task, on threads that are numbered from 0 to below `threads`.
 pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
-    let pool = &*POOL;
+    let pool = pool();
     let Ok(mut workers) = pool.workers.0.try_lock() else {
         return (0..tasks).for_each(|task| work(None, task));
     };
