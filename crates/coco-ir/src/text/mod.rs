@@ -49,11 +49,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use nncc_core::Blob;
+
 use crate::{Code, KernelLayout, VerifyError};
 
 /// Parses and verifies `text`. `layouts` is asked about each kernel layout that is not built in.
 pub fn parse_with(text: &str, layouts: &Layouts<'_>) -> Result<Code, ParseError> {
-    let code = parse::parse(text, layouts)?;
+    let code = parse::parse(text, layouts, &[])?;
     code.verify()?;
     Ok(code)
 }
@@ -81,13 +83,27 @@ impl Code {
     /// The text form for people to read: it counts long lists of weights and scales instead of showing them,
     /// and then does not parse.
     pub fn brief(&self) -> impl fmt::Display + '_ {
-        fmt::from_fn(|f| print::print(self, f, 16))
+        fmt::from_fn(|f| print::print(self, f, 16, false))
+    }
+
+    /// The text form without its values, and their bytes in order: quick to write, send and read back.
+    pub fn detach(&self) -> (String, Vec<Blob>) {
+        let text = fmt::from_fn(|f| print::print(self, f, usize::MAX, true)).to_string();
+        let values = self.module.bags().filter_map(|bag| self.data.get(bag));
+        (text, values.map(|value| value.bytes().clone()).collect())
+    }
+
+    /// The inverse of [`detach`](Self::detach).
+    pub fn attach(text: &str, values: &[Blob]) -> Result<Self, ParseError> {
+        let code = parse::parse(text, &|_| None, values)?;
+        code.verify()?;
+        Ok(code)
     }
 }
 
 impl fmt::Display for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        print::print(self, f, usize::MAX)
+        print::print(self, f, usize::MAX, false)
     }
 }
 

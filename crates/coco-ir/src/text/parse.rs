@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use nncc_core::{Dim, Error, Result, View};
+use nncc_core::{Blob, Dim, Error, Result, Tensor, View};
 
 use super::cursor::{self, Cursor};
 use super::types::{implied_dims, parse_dims, parse_type};
@@ -12,9 +12,9 @@ use crate::{
 };
 
 /// Reads `text` without verifying it.
-pub(super) fn parse(text: &str, layouts: &Layouts<'_>) -> Result<Code, ParseError> {
+pub(super) fn parse(text: &str, layouts: &Layouts<'_>, detached: &[Blob]) -> Result<Code, ParseError> {
     let (cursor, code) = (Cursor::new(text), Code::default());
-    let mut parser = Parser { cursor, layouts, code, objects: HashMap::new(), depth: 0 };
+    let mut parser = Parser { cursor, layouts, detached, code, objects: HashMap::new(), depth: 0 };
     match parser.region(parser.code.module.main(), None) {
         Ok(()) => Ok(parser.code),
         Err(cause) => Err(ParseError::Syntax { line: parser.cursor.line(), cause: cause.to_string() }),
@@ -27,6 +27,8 @@ type Label = (String, usize);
 struct Parser<'a> {
     cursor: Cursor<'a>,
     layouts: &'a Layouts<'a>,
+    /// The values that are still to be put back.
+    detached: &'a [Blob],
     code: Code,
     objects: HashMap<Label, ObjectId>,
     depth: usize,
@@ -115,7 +117,13 @@ impl Parser<'_> {
         if self.cursor.eat('=') {
             let home = &self.code.module[home];
             let ty = home.ty().ok_or_else(|| Error::Invalid("a value needs a shape".into()))?;
-            self.code.data.insert(home.bag(), values::parse(&mut self.cursor, ty.clone())?);
+            let value = if self.cursor.keyword("detached") {
+                let missing = || Error::Invalid("the value has been detached, and is not given".into());
+                Tensor::new(ty.clone(), self.detached.split_off_first().ok_or_else(missing)?.clone())
+            } else {
+                values::parse(&mut self.cursor, ty.clone())
+            };
+            self.code.data.insert(home.bag(), value?);
         }
         Ok(())
     }

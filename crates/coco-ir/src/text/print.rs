@@ -8,8 +8,9 @@ use super::types::{implied_dims, show_dims, show_type};
 use super::values;
 use crate::{BagKind, BlockId, BlockKind, Code, InstrId, InstrKind, ObjectId, Port, RegionId};
 
-/// Writes `code`, and only counts the values or scales of a list that is longer than `longest`.
-pub(super) fn print(code: &Code, f: &mut Formatter<'_>, longest: usize) -> fmt::Result {
+/// Writes `code`, and only counts the values or scales of a list that is longer than `longest`. With `detach`,
+/// all values are left out.
+pub(super) fn print(code: &Code, f: &mut Formatter<'_>, longest: usize, detach: bool) -> fmt::Result {
     if !code.module.name.is_empty() {
         writeln!(f, "module {}", name(&code.module.name))?;
     }
@@ -17,7 +18,7 @@ pub(super) fn print(code: &Code, f: &mut Formatter<'_>, longest: usize) -> fmt::
         writeln!(f, "metadata {} = {value:?}", name(key))?;
     }
     let mut printer =
-        Printer { code, f, longest, depth: 0, labels: HashMap::new(), namesakes: HashMap::new() };
+        Printer { code, f, longest, detach, depth: 0, labels: HashMap::new(), namesakes: HashMap::new() };
     printer.region(code.module.main())
 }
 
@@ -25,6 +26,7 @@ struct Printer<'a, 'f> {
     code: &'a Code,
     f: &'a mut Formatter<'f>,
     longest: usize,
+    detach: bool,
     depth: usize,
     /// What each object that has appeared is called. Labels depend on the order of appearance alone, not on
     /// ids.
@@ -69,7 +71,10 @@ impl Printer<'_, '_> {
         let Code { module, data } = self.code;
         for (bag, value) in module.bags().map(|bag| (&module[bag], data.get(bag))) {
             let keyword = if bag.kind() == BagKind::State { "state" } else { "const" };
-            if let Some(value) = value {
+            if value.is_some() && self.detach {
+                let typed = self.typed(bag.home());
+                self.line(format_args!("{keyword} {typed} = detached"))?;
+            } else if let Some(value) = value {
                 let typed = self.typed(bag.home());
                 self.line(format_args!("{keyword} {typed} = {}", values::show(value, self.longest)))?;
             } else if bag.kind() == BagKind::State && (bag.is_used() || bag.updates().len() > 0) {
