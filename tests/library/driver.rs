@@ -82,6 +82,25 @@ fn any_tensor_can_be_an_output_even_one_that_fusion_would_remove() {
 }
 
 #[test]
+fn an_outside_pass_that_breaks_the_code_is_named() {
+    struct Careless;
+
+    impl enco_passes::Pass for Careless {
+        fn name(&self) -> &str {
+            "careless"
+        }
+
+        fn run(&self, code: &mut coco_ir::Code) -> enco_passes::Result<()> {
+            code.module.remove_instr(code.module.all_instrs()[0]);
+            Ok(())
+        }
+    }
+
+    let error = model(DIFFERENCE).with_options(&Options::default().pass(Careless)).unwrap_err();
+    assert!(error.to_string().starts_with(r#"the pass "careless" left invalid code"#), "{error}");
+}
+
+#[test]
 fn a_deadline_stops_runs_until_it_is_lifted() {
     let mut session = sample().session();
     session.set_deadline(Some(Instant::now()));

@@ -7,7 +7,7 @@ use std::path::Path;
 use coco_ir::Code;
 use nncc_core::Buffer;
 
-use crate::{Error, Result, Rounding};
+use crate::{Error, Options, Result, Rounding};
 
 /// Reads a whole file into memory of our own, so that later changes to it do not matter.
 pub(crate) fn read(path: &Path) -> Result<Buffer> {
@@ -20,11 +20,11 @@ pub(crate) fn read(path: &Path) -> Result<Buffer> {
 /// Goes by the contents, and only for Caffe by the name. A model that comes from a `path` may have further
 /// files beside it.
 #[cfg_attr(not(any(feature = "caffe", feature = "onnx")), allow(unused_variables))]
-pub(crate) fn import(bytes: Buffer, path: Option<&Path>, rounding: Rounding) -> Result<Code> {
-    if rounding == Rounding::TfliteMicro {
+pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> Result<Code> {
+    if options.rounding == Rounding::TfliteMicro {
         #[cfg(feature = "tflite")]
         if enco_tflite::recognises(&bytes) {
-            return enco_tflite::import_as(&bytes.into(), enco_tflite::Engine::Micro)
+            return enco_tflite::import_with(&bytes.into(), enco_tflite::Engine::Micro, &options.operators)
                 .map_err(|error| Error::Import(error.into()));
         }
         return Err(Error::Import("expected a TFLite file, for TensorFlow Lite Micro's rounding".into()));
@@ -35,12 +35,14 @@ pub(crate) fn import(bytes: Buffer, path: Option<&Path>, rounding: Rounding) -> 
     }
     #[cfg(feature = "tflite")]
     if enco_tflite::recognises(&bytes) {
-        return enco_tflite::import(&bytes.into()).map_err(|error| Error::Import(error.into()));
+        return enco_tflite::import_with(&bytes.into(), enco_tflite::Engine::LiteRt, &options.operators)
+            .map_err(|error| Error::Import(error.into()));
     }
     #[cfg(feature = "onnx")]
     if enco_onnx::recognises(&bytes) {
         let folder = path.and_then(Path::parent);
-        return enco_onnx::import(bytes, folder).map_err(|error| Error::Import(error.into()));
+        return enco_onnx::import_with(bytes, folder, &options.operators)
+            .map_err(|error| Error::Import(error.into()));
     }
     let found = if bytes.is_empty() { "the file is empty" } else { "this is no model" };
     Err(Error::Import(format!("{found}; expected a TFLite or ONNX file, or one named *.caffemodel").into()))

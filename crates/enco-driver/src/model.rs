@@ -36,15 +36,13 @@ impl Model {
     /// Loads a file.
     pub fn load_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let (path, cpu) = (path.as_ref(), Arc::new(options.cpu()?));
-        let load = || {
-            Self::prepare(format::import(format::read(path)?, Some(path), options.rounding)?, options, cpu)
-        };
+        let load = || Self::prepare(format::import(format::read(path)?, Some(path), options)?, options, cpu);
         load().map_err(|cause| Error::File { path: path.to_owned(), cause: Box::new(cause) })
     }
 
     /// Loads a copy of a file's contents.
     pub fn from_bytes(bytes: &[u8], options: &Options) -> Result<Self> {
-        Self::from_code(format::import(Buffer::copy_of(bytes)?, None, options.rounding)?, options)
+        Self::from_code(format::import(Buffer::copy_of(bytes)?, None, options)?, options)
     }
 
     /// Takes code from another importer, or from the IR's text form.
@@ -79,7 +77,12 @@ impl Model {
         for (name, value) in &options.frozen {
             enco_passes::freeze(&mut code, name, value)?;
         }
-        options.passes.iter().try_for_each(|pass| pass.run(&mut code))?;
+        for pass in &options.passes {
+            pass.run(&mut code)?;
+            // The built-in passes rely on valid code, and are themselves checked in debug builds only.
+            code.verify()
+                .map_err(|faults| enco_passes::Error::Broken { pass: pass.name().into(), faults })?;
+        }
         enco_passes::prepare(&mut code, compiler.evaluator())?;
         let [inputs, outputs] = [code.module.inputs(), code.module.outputs()]
             .map(|ports| ports.iter().map(|port| Port::of(&code.module, port)).collect());

@@ -7,6 +7,7 @@ use enco_lower::{Backends, Compiler};
 use enco_passes::Pass;
 use neurun_core::Backend;
 use neurun_cpu::{Cpu, Isa};
+use nncc_core::op::Definition;
 
 use crate::{Error, Result, Target, Tensor};
 
@@ -21,6 +22,7 @@ pub struct Options {
     pub(crate) rounding: Rounding,
     backends: Vec<Arc<dyn Backend>>,
     pub(crate) passes: Vec<Arc<dyn Pass + Send + Sync>>,
+    pub(crate) operators: Vec<Definition>,
     pub(crate) frozen: Vec<(String, Tensor)>,
 }
 
@@ -37,7 +39,7 @@ pub enum Rounding {
 
 impl Default for Options {
     fn default() -> Self {
-        let (frugal, rounding, backends, passes, frozen) = Default::default();
+        let (frugal, rounding, backends, passes, operators, frozen) = Default::default();
         Self {
             threads: Cpu::cores(),
             isa: None,
@@ -46,6 +48,7 @@ impl Default for Options {
             rounding,
             backends,
             passes,
+            operators,
             frozen,
         }
     }
@@ -86,6 +89,12 @@ impl Options {
     /// Runs `pass` on the imported code, before the built-in passes.
     pub fn pass(mut self, pass: impl Pass + Send + Sync + 'static) -> Self {
         self.passes.push(Arc::new(pass));
+        self
+    }
+
+    /// Lets TFLite and ONNX files use an operator that enco lacks, for a backend to run or a pass to replace.
+    pub fn operator(mut self, definition: Definition) -> Self {
+        self.operators.push(definition);
         self
     }
 

@@ -58,6 +58,19 @@ impl Session {
         inputs: &[Input<'_>],
         mut observer: impl FnMut(&Step),
     ) -> Result<&[Output]> {
+        self.run_watched(inputs, |step| {
+            step.into_iter().for_each(&mut observer);
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// As [`run`](Self::run), asking `watch` whether to go on: before each step and, with `None`, before each
+    /// round of a loop. If it breaks, the run ends with [`Error::Stopped`].
+    pub fn run_watched(
+        &mut self,
+        inputs: &[Input<'_>],
+        mut watch: impl FnMut(Option<&Step>) -> ControlFlow<()>,
+    ) -> Result<&[Output]> {
         arrange(self.model.inputs(), inputs, &mut self.order)?;
         self.fit(inputs)?;
         let Self { model, workspace, current, order, outputs, deadline, canceller } = self;
@@ -67,8 +80,7 @@ impl Session {
             if cancelled || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return ControlFlow::Break(());
             }
-            step.into_iter().for_each(&mut observer);
-            ControlFlow::Continue(())
+            watch(step)
         };
         let inputs = order.iter().map(|&n| inputs[n]);
         if let Routine::Static(program) = &**routine {

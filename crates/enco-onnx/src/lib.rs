@@ -31,6 +31,7 @@ use std::path::Path;
 
 use coco_ir::Code;
 use nncc_core::Buffer;
+use nncc_core::op::Definition;
 
 pub use crate::error::Error;
 pub use crate::operators::operators;
@@ -40,8 +41,13 @@ pub use crate::operators::operators;
 /// External data is read from `folder`, which it cannot leave. The shapes of computed tensors are inferred,
 /// never read. Time and memory are linear in the size of the files, whatever they hold.
 pub fn import(file: Buffer, folder: Option<&Path>) -> Result<Code, Error> {
+    import_with(file, folder, &[])
+}
+
+/// As [`import`], with custom operators of the caller's.
+pub fn import_with(file: Buffer, folder: Option<&Path>, definitions: &[Definition]) -> Result<Code, Error> {
     let (proto, bytes) = file::parse(file)?;
-    model::convert(&proto, bytes, folder)
+    model::convert(&proto, bytes, folder, definitions)
 }
 
 /// Whether a file that starts with these bytes looks like an ONNX model. The format has no identifier, but

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use coco_ir::{Builder, Code};
+use nncc_core::op::Definition;
 use nncc_core::{Blob, DType, Tensor};
 
 use crate::error::{Error, Result, ensure, invalid, unsupported};
@@ -21,19 +22,25 @@ const OPSETS: RangeInclusive<i64> = 7..=29;
 /// What all scopes share.
 pub(crate) struct Model<'a> {
     pub(crate) graph: &'a Graph,
+    pub(crate) definitions: &'a [Definition],
     functions: HashMap<[&'a str; 3], &'a proto::Function>,
     store: RefCell<Store>,
     /// By the address of the message, so that each is read once however often a function is called.
     constants: RefCell<HashMap<usize, Slot>>,
 }
 
-pub(crate) fn convert(file: &proto::Model, bytes: Blob, folder: Option<&Path>) -> Result<Code> {
+pub(crate) fn convert(
+    file: &proto::Model,
+    bytes: Blob,
+    folder: Option<&Path>,
+    definitions: &[Definition],
+) -> Result<Code> {
     let main = file.graph.as_ref().ok_or_else(|| invalid!("the model has no graph"))?;
     ensure!(!main.outputs.is_empty(), "the model has no outputs");
     let graph = Graph::new(builder(file, main), bytes.len());
     let functions = file.functions.iter().map(|f| ([&*f.domain, &f.name, &f.overload], f)).collect();
     let store = RefCell::new(Store { file: bytes, external: External::new(folder) });
-    let model = Model { graph: &graph, functions, store, constants: RefCell::default() };
+    let model = Model { graph: &graph, definitions, functions, store, constants: RefCell::default() };
     model.refuse_unknown_operators(main)?;
 
     let mut scope = Scope::new(&model, opset(&file.opsets)?.unwrap_or(*OPSETS.end()));
@@ -132,7 +139,7 @@ impl<'a> Model<'a> {
                 Some(function) if entered.insert(std::ptr::from_ref(function)) => {
                     pending.extend(&function.nodes)
                 }
-                None if operators::find(node).is_none() => {
+                None if operators::find(node, self.definitions).is_none() => {
                     *missing.entry(operators::name(node).into_owned()).or_default() += 1
                 }
                 _ => {}

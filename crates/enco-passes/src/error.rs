@@ -34,7 +34,7 @@ pub enum Error {
         /// What is wrong there.
         cause: String,
     },
-    /// A pass has a bug. Only debug builds look for this.
+    /// A pass has a bug. A [`Pipeline`](crate::Pipeline) looks for this in debug builds only.
     #[error("the pass {pass:?} left invalid code:\n{faults}")]
     Broken {
         /// The pass's name.

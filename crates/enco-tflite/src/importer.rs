@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use coco_ir::Builder;
+use nncc_core::op::Definition;
 
 use crate::error::Result;
 use crate::file::File;
@@ -16,14 +17,15 @@ pub(crate) struct Importer<'a> {
     pub(crate) engine: Engine,
     pub(crate) subgraphs: Vec<SubgraphRef<'a>>,
     pub(crate) operators: Operators,
+    pub(crate) definitions: &'a [Definition],
     pub(crate) builder: RefCell<Builder>,
     pub(crate) variables: RefCell<Variables>,
 }
 
 impl<'a> Importer<'a> {
-    pub(crate) fn new(file: File<'a>, engine: Engine) -> Result<Self> {
+    pub(crate) fn new(file: File<'a>, engine: Engine, definitions: &'a [Definition]) -> Result<Self> {
         let subgraphs = file.tables(file.model.subgraphs()?)?;
-        let operators = Operators::resolve(&file, &subgraphs)?;
+        let operators = Operators::resolve(&file, &subgraphs, definitions)?;
         let main = subgraphs.first().ok_or_else(|| Error::invalid("the model has no subgraph"))?;
         let mut builder = Builder::new(&file.text(main.name()?)?);
         for (key, value) in file.metadata()? {
@@ -34,6 +36,7 @@ impl<'a> Importer<'a> {
             engine,
             subgraphs,
             operators,
+            definitions,
             builder: builder.into(),
             variables: RefCell::default(),
         })

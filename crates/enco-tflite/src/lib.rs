@@ -33,6 +33,7 @@ mod tensor;
 
 use coco_ir::Code;
 use nncc_core::Blob;
+use nncc_core::op::Definition;
 
 pub use crate::error::Error;
 use crate::error::Result;
@@ -45,7 +46,7 @@ pub use crate::operators::operators;
 /// The shapes of computed tensors are inferred, never read. Time and memory are linear in the file's size,
 /// whatever it holds.
 pub fn import(file: &Blob) -> Result<Code> {
-    import_as(file, Engine::LiteRt)
+    import_with(file, Engine::LiteRt, &[])
 }
 
 /// An engine whose integer results can be reproduced bit for bit.
@@ -58,9 +59,9 @@ pub enum Engine {
     Micro,
 }
 
-/// As [`import`], with the arithmetic of `engine`.
-pub fn import_as(file: &Blob, engine: Engine) -> Result<Code> {
-    let importer = Importer::new(File::open(file)?, engine)?;
+/// As [`import`], with the arithmetic of `engine`, and custom operators of the caller's.
+pub fn import_with(file: &Blob, engine: Engine, definitions: &[Definition]) -> Result<Code> {
+    let importer = Importer::new(File::open(file)?, engine, definitions)?;
     ports::convert_main(&importer)?;
     Ok(importer.builder.into_inner().finish()?)
 }

@@ -48,6 +48,19 @@ fn every_statement_prints_as_it_was_written() {
 }
 
 #[test]
+fn detached_values_are_put_back_in_order() {
+    let (text, values) = EVERYTHING.parse::<Code>().unwrap().detach();
+    assert!(text.contains("const %odd: float32[5] = detached\n"));
+    assert_eq!(Code::attach(&text, &values).unwrap().to_string(), EVERYTHING);
+    let refusals =
+        [&values[..2], &values[1..]].map(|values| Code::attach(&text, values).unwrap_err().to_string());
+    insta::assert_snapshot!(refusals.join("\n"), @r"
+    line 8: the value has been detached, and is not given
+    line 6: int8[2, 1, 1, 1] takes 2 bytes, but 20 are given
+    ");
+}
+
+#[test]
 fn the_brief_form_counts_long_lists() {
     let quant = Quant::per_axis(0, &[0.5; 20], &[0; 20]).ok();
     let ty = TensorType { dtype: DType::U8, quant, shape: Shape::new([20]).unwrap() };
@@ -135,7 +148,7 @@ fn build(steps: &[(u8, String, Tensor, [Index; 2])]) -> Code {
             }),
             7 => {
                 let custom =
-                    Custom { name: name.clone(), attributes: [].into(), outputs: vec![(DType::F32, vec![])] };
+                    Custom { name: name.clone(), outputs: vec![(DType::F32, vec![])], ..Custom::default() };
                 builder.eval_one(name, Op::Custom(custom), &[], name, DType::F32.into())
             }
             8 => {

@@ -104,21 +104,30 @@ impl Graph {
         inputs: &[Value<'_>],
         elements: [ElementType; N],
     ) -> [Value<'_>; N] {
-        let append = || {
-            self.check()?;
-            let outlines: [_; N] = std::array::from_fn(|n| Outline::infer(&op, inputs, n));
-            let objects: Vec<_> = inputs.iter().map(|x| self.capture(x.slot)).collect::<Result<_>>()?;
-            // Shape rules go through parameters anew for each instruction that has them.
-            let parameters = inputs.iter().enumerate().filter(|&(n, _)| op.is_parameter(n));
-            self.spend(parameters.filter_map(|(_, x)| x.literal()).map(|x| x.shape().count()).sum())?;
-            self.spend(self.node.borrow().len())?;
-            let narrow = |dtype| inputs.iter().any(|x| x.slot.narrow && x.dtype() == dtype);
-            let narrow = elements.each_ref().map(|element| narrow(element.dtype));
-            let outputs = elements.map(|element| ("", element));
-            let outputs = self.builder.borrow_mut().eval(&self.node.borrow(), op, &objects, &outputs)?;
-            Ok(std::array::from_fn(|n| self.local(outputs[n], outlines[n], narrow[n])))
-        };
-        append().unwrap_or_else(|error| [self.fail(error); N])
+        match self.eval_all(op, inputs, &elements) {
+            Ok(outputs) => std::array::from_fn(|n| outputs[n]),
+            Err(error) => [self.fail(error); N],
+        }
+    }
+
+    /// As [`eval`](Self::eval), where only the file tells how many outputs there are.
+    pub(crate) fn eval_all(
+        &self,
+        op: Op,
+        inputs: &[Value<'_>],
+        elements: &[ElementType],
+    ) -> Result<Vec<Value<'_>>> {
+        self.check()?;
+        let outlines: Vec<_> = (0..elements.len()).map(|n| Outline::infer(&op, inputs, n)).collect();
+        let objects: Vec<_> = inputs.iter().map(|x| self.capture(x.slot)).collect::<Result<_>>()?;
+        // Shape rules go through parameters anew for each instruction that has them.
+        let parameters = inputs.iter().enumerate().filter(|&(n, _)| op.is_parameter(n));
+        self.spend(parameters.filter_map(|(_, x)| x.literal()).map(|x| x.shape().count()).sum())?;
+        self.spend(self.node.borrow().len())?;
+        let narrow = |n: usize| inputs.iter().any(|x| x.slot.narrow && x.dtype() == elements[n].dtype);
+        let outputs: Vec<_> = elements.iter().map(|element| ("", element.clone())).collect();
+        let outputs = self.builder.borrow_mut().eval(&self.node.borrow(), op, &objects, &outputs)?;
+        Ok(outputs.into_iter().enumerate().map(|(n, y)| self.local(y, outlines[n], narrow(n))).collect())
     }
 
     /// Remembers `error` if it is the first, and gives a placeholder.

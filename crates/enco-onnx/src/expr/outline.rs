@@ -52,16 +52,17 @@ impl Outline {
             Op::Shape => inputs[0].rank().map_or(Self::Rank(1), Self::Vector),
             Op::DynamicQuantize(_) if output > 0 => Self::Rank(0),
             Op::DynamicQuantize(_) => inputs[0].slot.outline,
-            _ => shape(op, inputs).map_or_else(|| Self::of_rank(rank(op, inputs)), |y| Self::of_shape(&y)),
+            _ => shape(op, inputs, output)
+                .map_or_else(|| Self::of_rank(rank(op, inputs)), |y| Self::of_shape(&y)),
         }
     }
 }
 
-fn shape(op: &Op, inputs: &[Value<'_>]) -> Option<Shape> {
+fn shape(op: &Op, inputs: &[Value<'_>], output: usize) -> Option<Shape> {
     let known = |x: &Value<'_>| Some((TensorType::new(x.dtype(), x.fixed_shape()?), x.literal()));
     let inputs = inputs.iter().map(known).collect::<Option<Vec<_>>>()?;
     let operands: Vec<_> = inputs.iter().map(|(ty, value)| Operand { ty, value: value.as_ref() }).collect();
-    op.infer(&operands).ok()?.into_iter().next()
+    op.infer(&operands).ok()?.into_iter().nth(output)
 }
 
 fn rank(op: &Op, inputs: &[Value<'_>]) -> Option<usize> {

@@ -5,6 +5,7 @@ mod attention;
 mod constant;
 mod control;
 mod conv;
+mod custom;
 mod einsum;
 mod elementwise;
 mod fused;
@@ -32,6 +33,8 @@ mod window;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;
+
+use nncc_core::op::Definition;
 
 pub(crate) use self::sequence::Sequence;
 use crate::error::Result;
@@ -70,14 +73,16 @@ pub(crate) fn name(node: &proto::Node) -> Cow<'_, str> {
     }
 }
 
-pub(crate) fn find(node: &proto::Node) -> Option<Conversion> {
+pub(crate) fn find(node: &proto::Node, definitions: &[Definition]) -> Option<Conversion> {
     static BY_NAME: LazyLock<HashMap<&str, Conversion>> =
         LazyLock::new(|| table::OPERATORS.iter().copied().collect());
-    BY_NAME.get(&*name(node)).copied()
+    let defined = || custom::find(definitions, node).map(|_| Conversion::Many(custom::defined));
+    BY_NAME.get(&*name(node)).copied().or_else(defined)
 }
 
 pub(crate) fn convert(node: &Node<'_>) -> Result<Vec<Item>> {
-    Ok(match find(node.proto).expect("operators without a conversion were refused") {
+    let conversion = find(node.proto, node.scope.model.definitions);
+    Ok(match conversion.expect("operators without a conversion were refused") {
         Conversion::One(convert) => vec![convert(node)?.into()],
         Conversion::Many(convert) => convert(node)?.into_iter().map(Item::from).collect(),
         Conversion::Any(convert) => vec![convert(node)?],

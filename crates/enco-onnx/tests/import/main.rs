@@ -1,6 +1,7 @@
 //! Imports and runs small models that the tests write.
 
 mod control;
+mod custom;
 mod damage;
 mod files;
 mod net;

@@ -3,6 +3,7 @@
 mod blocks;
 mod control;
 mod create;
+mod custom;
 mod detection;
 mod elementwise;
 mod hybrid;
@@ -18,6 +19,8 @@ mod table;
 mod variables;
 
 use std::collections::BTreeMap;
+
+use nncc_core::op::Definition;
 
 pub(crate) use self::variables::Variables;
 use crate::Error;
@@ -46,9 +49,14 @@ pub(crate) struct Operators(Vec<(String, Option<Conversion>)>);
 
 impl Operators {
     /// Looks up the file's codes, and refuses at once all those in use that have no conversion.
-    pub(crate) fn resolve<'a>(file: &File<'a>, subgraphs: &[SubgraphRef<'a>]) -> Result<Self> {
+    pub(crate) fn resolve<'a>(
+        file: &File<'a>,
+        subgraphs: &[SubgraphRef<'a>],
+        definitions: &[Definition],
+    ) -> Result<Self> {
         let codes = file.tables(file.model.operator_codes()?)?;
-        let known = codes.into_iter().map(|code| look_up(file, code)).collect::<Result<Vec<_>>>()?;
+        let known =
+            codes.into_iter().map(|code| look_up(file, code, definitions)).collect::<Result<Vec<_>>>()?;
         let mut uses = vec![0; known.len()];
         for subgraph in subgraphs {
             for operator in file.tables(subgraph.operators()?)? {
@@ -74,13 +82,18 @@ impl Operators {
     }
 }
 
-fn look_up(file: &File<'_>, entry: OperatorCodeRef<'_>) -> Result<(String, Option<Conversion>)> {
+fn look_up(
+    file: &File<'_>,
+    entry: OperatorCodeRef<'_>,
+    definitions: &[Definition],
+) -> Result<(String, Option<Conversion>)> {
     // Old files have only the short code, and new ones cap it at 127. Circle's own codes are negative.
     let codes = [entry.code()?, entry.short_code()?.into()];
     let code = codes.into_iter().find(|&code| code < 0).unwrap_or(codes[0].max(codes[1]));
     if code == CUSTOM {
         let name = file.text(entry.custom_name()?)?;
         let conversion = table::CUSTOM.iter().find(|custom| custom.0 == name).map(|custom| custom.1);
+        let conversion = conversion.or(custom::find(definitions, &name).map(|_| custom::defined as _));
         return Ok((if conversion.is_some() { name } else { format!("custom {name:?}") }, conversion));
     }
     let builtins = if code < 0 && file.is_circle { table::CIRCLE } else { table::BUILTINS };

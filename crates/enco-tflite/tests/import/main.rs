@@ -1,6 +1,7 @@
 //! Imports small models that the tests write, and the sample.
 
 mod converters;
+mod custom;
 mod damage;
 mod flatbuffer;
 mod micro;

@@ -71,6 +71,7 @@ fn custom(node: &Node, name: &str, inputs: &[OperandId], dims: &[usize]) -> Resu
         name: name.into(),
         attributes: Default::default(),
         outputs: vec![(DType::I32, dims.to_vec())],
+        definition: None,
     };
     node.apply_as(Op::Custom(custom), inputs, DType::I32)
 }

@@ -21,7 +21,7 @@ mod text;
 mod transposed;
 mod window;
 
-pub use custom::{Attribute, Custom};
+pub use custom::{Attribute, Attributes, Custom, Definition};
 pub use elementwise::{Binary, BinaryKind, Clamp, Rounding, Unary};
 pub use index::{Indexing, Scatter};
 pub use linear::{Conv, MatMul};
@@ -157,7 +157,7 @@ impl Op {
                 Shape::new(self.view(&inputs)?.expect("these operators are views").dims)?
             }
             Self::Shape => Shape::new([inputs.shape(0).rank()])?,
-            Self::Custom(custom) => return custom.infer(),
+            Self::Custom(custom) => return custom.infer(&inputs),
         };
         Ok(vec![shape])
     }
