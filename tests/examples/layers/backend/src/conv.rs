@@ -1,0 +1,72 @@
+//! A plain convolution.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use neurun_core::{Cause, Kernel};
+use nncc_core::Operand;
+use nncc_core::op::{self, Clamp, FeatureLayout, WindowAxis};
+
+pub struct Conv {
+    rows: WindowAxis,
+    columns: WindowAxis,
+    depth: usize,
+    channels: usize,
+    /// The passes fuse activations into a convolution, so a backend must apply this or decline.
+    clamp: Clamp,
+}
+
+impl Conv {
+    /// ONNX has its channels first. When that is declined, lowering offers the operation with them last.
+    pub fn new(conv: &op::Conv, inputs: &[Operand<'_>]) -> Result<Self, Cause> {
+        let (x, filter) = (&inputs[0].ty.shape, &inputs[1].ty.shape);
+        if conv.clamp.min.partial_cmp(&conv.clamp.max).is_none_or(|order| order.is_gt()) {
+            return Err("the bounds of its clamp are out of order".into());
+        }
+        match (conv.layout, &conv.axes(x, filter)?[..]) {
+            (FeatureLayout::ChannelsLast, &[rows, columns]) if x[3] == filter[3] => {
+                Ok(Self { rows, columns, depth: x[3], channels: filter[0], clamp: conv.clamp })
+            }
+            _ => Err("it takes two spatial axes and one group, with the channels last".into()),
+        }
+    }
+
+    fn sum(&self, x: &[f32], filter: &[f32], pixel: usize, channel: usize) -> f32 {
+        let Self { rows, columns, depth, .. } = *self;
+        let (line, column) = (pixel / columns.output, pixel % columns.output);
+        let (image, row, mut sum) = (line / rows.output, line % rows.output, 0.0);
+        for (i, row) in taps(rows, row) {
+            for (j, column) in taps(columns, column) {
+                let x = &x[((image * rows.input + row) * columns.input + column) * depth..][..depth];
+                let weights = &filter[((channel * rows.kernel + i) * columns.kernel + j) * depth..];
+                sum += x.iter().zip(weights).map(|(x, weight)| x * weight).sum::<f32>();
+            }
+        }
+        sum
+    }
+}
+
+/// The taps that lie inside the input for this output, each with its position there.
+fn taps(axis: WindowAxis, output: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..axis.kernel).filter_map(move |tap| {
+        let position = (output * axis.stride + tap * axis.dilation).checked_sub(axis.before)?;
+        (position < axis.input).then_some((tap, position))
+    })
+}
+
+impl Kernel for Conv {
+    fn name(&self) -> String {
+        "accelerator conv".into()
+    }
+
+    unsafe fn run(&self, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Cause> {
+        // SAFETY: the buffers are valid, and the output overlaps no input.
+        let (x, filter, bias, y) =
+            unsafe { (&*inputs[0], &*inputs[1], inputs.get(2).map(|&bias| &*bias), &mut *outputs[0]) };
+        let bias: &[f32] = bias.map_or(&[], cast_slice);
+        for (n, y) in cast_slice_mut::<u8, f32>(y).iter_mut().enumerate() {
+            let (pixel, channel) = (n / self.channels, n % self.channels);
+            let sum = self.sum(cast_slice(x), cast_slice(filter), pixel, channel);
+            *y = (sum + bias.get(channel).unwrap_or(&0.0)).clamp(self.clamp.min, self.clamp.max);
+        }
+        Ok(())
+    }
+}
