@@ -14,7 +14,6 @@ mod movement;
 mod nest;
 mod normalize;
 mod pool;
-mod positions;
 mod quant;
 mod rank;
 mod reduce;

@@ -111,15 +111,8 @@ impl Selector<'_> {
         let mut padded = x.clone();
         let axes: Vec<_> =
             amounts.as_chunks().0.iter().enumerate().filter(|(_, pair)| **pair != [0, 0]).collect();
-        for (n, &(axis, &[before, after])) in axes.iter().enumerate() {
-            let (start, len) = (-before.min(0), x.shape()[axis] as i64 + before.min(0) + after.min(0));
-            let source = |at: i64| match mode {
-                PadMode::Constant | PadMode::Edge => at.clamp(0, len - 1),
-                PadMode::Reflect => len - 1 - (at.rem_euclid((2 * len - 2).max(1)) - (len - 1)).abs(),
-                PadMode::Symmetric => at.rem_euclid(2 * len).min((-1 - at).rem_euclid(2 * len)),
-                PadMode::Wrap => at.rem_euclid(len),
-            };
-            let sources = Value::tabulate(y.shape()[axis], |at| start + source(at as i64 - before.max(0)))?;
+        for (n, &(axis, &pair)) in axes.iter().enumerate() {
+            let sources = Value::tabulate(y.shape()[axis], |at| mode.source(x.shape()[axis], pair, at))?;
             if n + 1 == axes.len() {
                 return self.gather(Indexing::Slices { axis: axis as i64, batch: 0 }, &padded, &sources, y);
             }

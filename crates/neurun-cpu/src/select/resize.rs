@@ -1,10 +1,9 @@
 //! Resampling, one axis at a time.
 
 use neurun_kernels::{Gather, IntegerBilinear, Interpolate};
-use nncc_core::op::{Coordinates, Interpolation, Resize, ResizeAxis, Sizing};
+use nncc_core::op::{Coordinates, Interpolation, Resize, ResizeAxis, ResizeLine, Sizing};
 use nncc_core::{DType, Op, Shape, View};
 
-use super::positions::Line;
 use super::value::no_kernel;
 use super::{Result, Selector, Value};
 
@@ -17,11 +16,7 @@ impl Selector<'_> {
         if x.ty.element() != y.ty.element() || (!nearest && !x.is_bytes() && x.dtype() != DType::F32) {
             return no_kernel(&[x, y]);
         }
-        // ONNX Runtime and PyTorch copy when no length changes, even if a scale is not quite 1.
-        let same = x.shape() == y.shape();
-        let mut lines = resize.resolve(&Value::operands(inputs))?;
-        lines.retain(|line| line.region != [0.0, 1.0] || !(same || line.scale == 1.0));
-        let mut lines: Vec<_> = lines.into_iter().map(|axis| Line { resize, axis }).collect();
+        let lines = resize.lines(&Value::operands(inputs))?;
         if lines.iter().any(|line| line.axis.output.saturating_mul(line.taps()) > MAX_TABLE) {
             decline!("an axis needs over the limit of {MAX_TABLE} weights");
         }
@@ -31,10 +26,6 @@ impl Selector<'_> {
         if !nearest && x.is_bytes() {
             return self.resize_bytes(resize, x, y);
         }
-        // Inner axes grow while the tensor is still small, and outer ones shrink first.
-        lines.sort_by_key(
-            |Line { axis, .. }| if axis.output > axis.input { usize::MAX - axis.axis } else { axis.axis },
-        );
         let mut from = x.clone();
         for (n, line) in lines.iter().enumerate() {
             let mut dims = from.shape().to_vec();
@@ -53,7 +44,7 @@ impl Selector<'_> {
         }
     }
 
-    fn resize_axis(&mut self, line: &Line<'_>, x: &Value, y: &Value) -> Result {
+    fn resize_axis(&mut self, line: &ResizeLine<'_>, x: &Value, y: &Value) -> Result {
         let ([outer, input, inner], output) = (x.shape().around(line.axis.axis), line.axis.output);
         if line.resize.interpolation.is_nearest() {
             let sources: Vec<_> = (0..output).map(|n| line.nearest(n) as i64).collect();
@@ -88,7 +79,7 @@ impl Selector<'_> {
             let (input, output) = (x.shape()[axis], y.shape()[axis]);
             let axis =
                 ResizeAxis { axis, input, output, scale: output as f32 / input as f32, region: [0.0, 1.0] };
-            Value::table(&Line { resize, axis }.byte_table(signed))
+            Value::table(&ResizeLine { resize, axis }.byte_table(signed))
         };
         let (rows, columns, images) = ([rows, y.shape()[1]], [columns, y.shape()[2]], y.shape()[0]);
         let tasks = self.vector_tasks(y.count(), 16).min(images * rows[1]);
@@ -101,7 +92,7 @@ impl Selector<'_> {
     }
 
     /// Overwrites the outputs whose position lies outside the input.
-    fn fill_outside(&mut self, lines: &[Line<'_>], value: f32, y: &Value) -> Result {
+    fn fill_outside(&mut self, lines: &[ResizeLine<'_>], value: f32, y: &Value) -> Result {
         let filler = self.apply(&Op::Cast, &[Value::table(&[value])?], y.dtype())?;
         for line in lines {
             let (axis, mut start) = (line.axis.axis, 0);

@@ -93,6 +93,18 @@ pub enum PadMode {
 }
 
 impl PadMode {
+    /// The input that `output` copies along an axis of this length. For `Constant` it is the nearest.
+    pub fn source(self, length: usize, [before, after]: [i64; 2], output: usize) -> i64 {
+        let (at, len) = (output as i64 - before.max(0), length as i64 + before.min(0) + after.min(0));
+        let kept = match self {
+            Self::Constant | Self::Edge => at.clamp(0, len - 1),
+            Self::Reflect => len - 1 - (at.rem_euclid((2 * len - 2).max(1)) - (len - 1)).abs(),
+            Self::Symmetric => at.rem_euclid(2 * len).min((-1 - at).rem_euclid(2 * len)),
+            Self::Wrap => at.rem_euclid(len),
+        };
+        kept - before.min(0)
+    }
+
     pub(super) fn infer(self, inputs: Operands<'_>) -> Result<Shape> {
         let (x, amounts) = (inputs.shape(0), inputs.integers(1)?);
         ensure!(amounts.len() == 2 * x.rank(), "the padding {amounts:?} does not suit the shape {x}");

@@ -1,10 +1,9 @@
 //! Pooling and resizing of 16-bit images.
 
 use neurun_kernels::{MAX_WIDE_TAPS, WideBilinear, WidePool, Window};
-use nncc_core::op::{FeatureLayout, Interpolation, Pool, PoolKind, Resize, ResizeAxis, Sizing};
+use nncc_core::op::{FeatureLayout, Interpolation, Pool, PoolKind, Resize, ResizeAxis, ResizeLine, Sizing};
 
 use crate::select::linear::axis;
-use crate::select::positions::Line;
 use crate::select::{Result, Selector, Value, quant};
 
 impl Selector<'_> {
@@ -37,7 +36,7 @@ impl Selector<'_> {
             if output > MAX_SIDE {
                 decline!("a side is over the limit of {MAX_SIDE} pixels");
             }
-            Value::table(&Line { resize, axis }.byte_table(true))
+            Value::table(&ResizeLine { resize, axis }.byte_table(true))
         });
         self.push(WideBilinear { rows, columns, channels }, &[x, &down?, &across?], &[y]).map(drop)
     }

@@ -2,18 +2,33 @@
 //!
 //! The order of each f32 operation is the format's own: rounding decides which element is nearest.
 
-use nncc_core::op::{Coordinates, Interpolation, Resize, ResizeAxis, Sizing};
+use super::{Coordinates, Interpolation, Operand, Resize, ResizeAxis, Sizing};
+use crate::Result;
 
 /// ONNX Runtime takes a position this near to the middle of two elements for a tie.
 const TIE: f32 = 1e-6;
 
 /// One axis of a resize. Neither of its lengths is zero.
-pub(super) struct Line<'a> {
-    pub(super) resize: &'a Resize,
-    pub(super) axis: ResizeAxis,
+#[allow(missing_docs)]
+pub struct ResizeLine<'a> {
+    pub resize: &'a Resize,
+    pub axis: ResizeAxis,
 }
 
-impl Line<'_> {
+impl Resize {
+    /// The axes that change, in the cheapest order to resize them one by one. No input may be empty.
+    pub fn lines(&self, inputs: &[Operand<'_>]) -> Result<Vec<ResizeLine<'_>>> {
+        let mut axes = self.resolve(inputs)?;
+        // ONNX Runtime and PyTorch copy when no length changes, even if a scale is not quite 1.
+        let same = axes.iter().all(|axis| axis.input == axis.output);
+        axes.retain(|axis| axis.region != [0.0, 1.0] || !(same || axis.scale == 1.0));
+        // Inner axes grow while the tensor is still small, and outer ones shrink first.
+        axes.sort_by_key(|axis| if axis.output > axis.input { usize::MAX - axis.axis } else { axis.axis });
+        Ok(axes.into_iter().map(|axis| ResizeLine { resize: self, axis }).collect())
+    }
+}
+
+impl ResizeLine<'_> {
     /// The lengths whose ratio LiteRT takes for the distance between outputs.
     fn lengths(&self) -> (usize, usize) {
         let ResizeAxis { input, output, .. } = self.axis;
@@ -52,7 +67,8 @@ impl Line<'_> {
         }
     }
 
-    pub(super) fn is_outside(&self, n: usize) -> bool {
+    /// Whether output `n` lies past an end of the input.
+    pub fn is_outside(&self, n: usize) -> bool {
         !(0.0..=(self.axis.input - 1) as f32).contains(&self.position(n))
     }
 
@@ -61,7 +77,7 @@ impl Line<'_> {
     }
 
     /// The input that output `n` copies.
-    pub(super) fn nearest(&self, n: usize) -> usize {
+    pub fn nearest(&self, n: usize) -> usize {
         let (position, lite) = (self.position(n), self.resize.sizing == Sizing::Lengths);
         let tie = (position - position.floor() - 0.5).abs() <= if lite { 0.0 } else { TIE };
         self.inside(match self.resize.interpolation {
@@ -83,7 +99,7 @@ impl Line<'_> {
     }
 
     /// How many inputs make an output.
-    pub(super) fn taps(&self) -> usize {
+    pub fn taps(&self) -> usize {
         let reach = match self.resize.interpolation {
             Interpolation::Linear => 1.0,
             Interpolation::Cubic(_) => 2.0,
@@ -93,7 +109,7 @@ impl Line<'_> {
     }
 
     /// The [`taps`](Self::taps) inputs of output `n`, each with its weight.
-    pub(super) fn weights(&self, n: usize) -> Vec<(u32, f32)> {
+    pub fn weights(&self, n: usize) -> Vec<(u32, f32)> {
         let (taps, position) = (self.taps(), self.position(n));
         if taps == 2 {
             let (low, high, weight) = self.neighbours(n);
@@ -126,8 +142,9 @@ impl Line<'_> {
         (low, self.inside(position.ceil()), position - low as f32)
     }
 
-    /// See [`IntegerBilinear`](neurun_kernels::IntegerBilinear).
-    pub(super) fn byte_table(&self, signed: bool) -> Vec<i32> {
+    /// LiteRT's rule for 8-bit images: for each output its two inputs and the weight of the second, which is in
+    /// steps of 1/1024 if they are `signed` and else the bits of a float.
+    pub fn byte_table(&self, signed: bool) -> Vec<i32> {
         let (input, output) = self.lengths();
         let step = ((1024 * input + output / 2) / output) as i64;
         let first = if self.resize.coordinates == Coordinates::HalfPixel { step / 2 - 512 } else { 0 };
@@ -149,8 +166,8 @@ impl Line<'_> {
 mod tests {
     use super::*;
 
-    fn line(resize: &Resize, input: usize, output: usize) -> Line<'_> {
-        Line {
+    fn line(resize: &Resize, input: usize, output: usize) -> ResizeLine<'_> {
+        ResizeLine {
             resize,
             axis: ResizeAxis {
                 axis: 0,
