@@ -4,24 +4,37 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use enco_passes::Evaluator;
-use neurun_core::{Backend, Error, Graph, GraphBuilder, Operation, Plan, Program, Workspace};
+use neurun_core::{Backend, Error, Graph, GraphBuilder, Operation, Pins, Plan, Program, Workspace};
 use nncc_core::{Op, Tensor, TensorType};
 
 use crate::staged::run;
 
 /// Backends in order of preference.
 #[derive(Clone)]
-pub struct Backends(Vec<Arc<dyn Backend>>);
+pub struct Backends {
+    list: Vec<Arc<dyn Backend>>,
+    pins: Pins,
+}
 
 impl Backends {
     /// Each operation goes to the first of `backends` that supports it.
     pub fn new(backends: Vec<Arc<dyn Backend>>) -> Self {
-        Self(backends)
+        Self { list: backends, pins: Pins::default() }
+    }
+
+    /// The same with some operations' backends chosen by the caller.
+    pub fn pinned(self, pins: Pins) -> Self {
+        Self { pins, ..self }
+    }
+
+    /// Whether any computes in memory of its own.
+    pub fn has_remote(&self) -> bool {
+        self.list.iter().any(|backend| backend.is_remote())
     }
 
     /// A plan for `graph`, in its first state.
     pub fn plan(&self, graph: Graph) -> Plan {
-        Plan::new(graph, self.0.clone())
+        Plan::new(graph, self.list.clone()).pinned(self.pins.clone())
     }
 
     fn run_one(&self, op: &Op, inputs: &[Tensor], outputs: &[TensorType]) -> Result<Vec<Tensor>, Error> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nncc_core::{Blob, Op, Operand, TensorType};
 
 use crate::graph::index;
-use crate::{Action, Graph, OperandId, OperationId, Step};
+use crate::{Action, Graph, Offload, OperandId, OperationId, Step};
 
 /// Why a backend declined or failed. Whoever called it adds the name of the operation.
 pub type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -24,6 +24,15 @@ index!(
 pub trait Backend: Send + Sync {
     /// A short name for dumps and profiles.
     fn name(&self) -> &str;
+
+    /// Whether it computes in memory of its own, as a GPU does.
+    ///
+    /// Such a backend claims nothing. It compiles a whole run of operations as one group, with the aliases and
+    /// the permutations at its borders: what the group reads from outside it uploads, and what is read outside
+    /// it downloads.
+    fn is_remote(&self) -> bool {
+        false
+    }
 
     /// Accepts an operation, or says what is lacking. The shapes have already been checked.
     fn supports(&self, op: &Op, inputs: &[Operand<'_>], outputs: &[&TensorType]) -> Result<(), Cause>;
@@ -63,7 +72,12 @@ pub trait Kernel: Any + Send + Sync {
         None
     }
 
-    /// Computes the outputs, without allocating.
+    /// What it does on a device, if it is a [remote](Backend::is_remote) backend's.
+    fn offload(&self) -> Option<&dyn Offload> {
+        None
+    }
+
+    /// Computes the outputs. On the host's processor that allocates nothing.
     ///
     /// # Safety
     ///

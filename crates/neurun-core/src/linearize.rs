@@ -62,7 +62,7 @@ fn claim(lowered: &Lowered) -> Result<(TiVec<GroupId, Group>, Owners)> {
         let (backend, group) = (lowered.runner(first), groups.next_key());
         owners[first] = Some(group);
         let free = |id: OperationId| owners.get(id) == Some(&None) && lowered.runner(id) == backend;
-        let claimed = backend.map(|id| lowered.backend(id).claim(graph, first, &free)).unwrap_or_default();
+        let claimed = lowered.claim(first, &free);
         if !claimed.iter().all(|&id| free(id)) {
             return Err(Error::at(&graph[first].name, "its backend claimed an operation that is not free"));
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use nncc_core::Blob;
 
-use crate::Kernel;
 use crate::graph::list;
+use crate::{Kernel, Offload};
 
 /// One call. The runtime executes these and the generators print them.
 #[derive(Clone)]
@@ -39,6 +39,14 @@ impl Action {
         match self {
             Self::Kernel(kernel) => kernel.name(),
             Self::Copy => "copy".to_owned(),
+        }
+    }
+
+    /// What it does on a device, if it is a run of a remote backend.
+    pub fn offload(&self) -> Option<&dyn Offload> {
+        match self {
+            Self::Kernel(kernel) => kernel.offload(),
+            Self::Copy => None,
         }
     }
 }
@@ -113,7 +121,16 @@ impl<B> Step<B> {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} = {} {}  {:?}", list(&self.outputs), self.action.name(), list(&self.inputs), self.name)
+        write!(
+            f,
+            "{} = {} {}  {:?}",
+            list(&self.outputs),
+            self.action.name(),
+            list(&self.inputs),
+            self.name
+        )?;
+        let mut parts = self.action.offload().into_iter().flat_map(Offload::parts);
+        parts.try_for_each(|part| write!(f, "\n    {part}"))
     }
 }
 

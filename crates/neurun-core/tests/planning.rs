@@ -29,6 +29,10 @@ impl Backend for Mock {
         self.name
     }
 
+    fn is_remote(&self) -> bool {
+        self.name == "card"
+    }
+
     fn supports(&self, op: &Op, _: &[Operand<'_>], _: &[&TensorType]) -> Result<(), Cause> {
         match op {
             Op::Conv(conv) if conv.layout == FeatureLayout::ChannelsFirst => {
@@ -118,6 +122,59 @@ fn permutations_are_inserted_and_eliminated() {
     let inserted = Lowered::new(&residual_block(), &backends).unwrap();
     assert_snapshot!("inserted", inserted);
     assert_snapshot!("eliminated", inserted.eliminate_permutations().unwrap());
+}
+
+fn card(takes: &'static [&'static str]) -> Arc<dyn Backend> {
+    Arc::new(Mock { name: "card", takes })
+}
+
+/// Two convolutions with a pad and a skip between them, and a tanh that is cut off by another pad.
+fn interrupted_block() -> Graph {
+    let mut b = GraphBuilder::new();
+    let x = b.input("x", floats(&[1, 4, 6, 6]));
+    let filter = zeros(&mut b, &[4, 1, 1, 4]);
+    let amounts = b.constant("amounts", Tensor::vector(&[0, 0, 0, 0, 1, -1, 0, 0]).unwrap());
+    let first = apply(&mut b, "first", "Conv(layout: ChannelsFirst)", &[x, filter]);
+    let shifted = apply(&mut b, "shift", "Pad(Constant)", &[first, amounts]);
+    let second = apply(&mut b, "second", "Conv(layout: ChannelsFirst)", &[shifted, filter]);
+    let sum = apply(&mut b, "sum", "Binary(kind: Add)", &[second, first]);
+    let again = apply(&mut b, "again", "Pad(Constant)", &[sum, amounts]);
+    let tanh = apply(&mut b, "tanh", "Unary(Tanh)", &[again]);
+    b.output(tanh);
+    b.finish().unwrap()
+}
+
+#[test]
+fn transfers_are_inserted_and_stay() {
+    let backends = [card(&["Conv", "Add", "Tanh", "View"]), host()];
+    let inserted = Lowered::new(&interrupted_block(), &backends).unwrap();
+    assert_snapshot!("transfers_inserted", inserted);
+    let eliminated = inserted.eliminate_permutations().unwrap();
+    assert_snapshot!("transfers_drawn", eliminated.dot());
+    assert_snapshot!("transfers_in_runs", Linearized::new(eliminated).unwrap());
+}
+
+#[test]
+fn the_host_changes_layouts_that_a_device_cannot() {
+    let lowered = Lowered::new(&residual_block(), &[card(&["Conv", "Tanh", "Add"]), host()]).unwrap();
+    assert_snapshot!(lowered.eliminate_permutations().unwrap());
+}
+
+#[test]
+fn pins_come_before_the_order_of_backends_and_before_cost() {
+    let on_card = |pins: &'static [(&str, usize)]| {
+        let pins =
+            Pins::new(|operation| pins.iter().find(|pin| pin.0 == operation.name).map(|pin| pin.1.into()));
+        let backends = [card(&["Conv", "Add", "Tanh", "View"]), host()];
+        let lowered = Lowered::pinned(&interrupted_block(), &backends, &pins).unwrap();
+        let remote =
+            |&&id: &&_| matches!(lowered.assignment(id), Assignment::Compute(Site { run: Some(_), .. }));
+        let graph = lowered.graph();
+        graph.order().iter().filter(remote).map(|&id| graph[id].name.clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(on_card(&[]), ["first", "second", "sum"]);
+    assert_eq!(on_card(&[("tanh", 0), ("shift", 0)]), ["first", "second", "sum", "tanh"]);
+    assert_eq!(on_card(&[("second", 1)]), ["first"]);
 }
 
 #[test]

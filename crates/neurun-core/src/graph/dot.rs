@@ -1,5 +1,6 @@
 //! Graphviz pictures of a graph.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::{Graph, OperationId};
@@ -7,10 +8,16 @@ use super::{Graph, OperationId};
 impl Graph {
     /// The graph in the DOT language. Constants are left out.
     pub fn dot(&self) -> String {
-        self.labelled_dot(|id| self[id].op.name())
+        self.labelled_dot(|id| self[id].op.name(), |_| None)
     }
 
-    pub(crate) fn labelled_dot(&self, title: impl Fn(OperationId) -> String) -> String {
+    /// Operations that have the same `cluster` are drawn in a box of that name.
+    pub(crate) fn labelled_dot(
+        &self,
+        title: impl Fn(OperationId) -> String,
+        cluster: impl Fn(OperationId) -> Option<String>,
+    ) -> String {
+        let mut clusters = BTreeMap::<_, Vec<_>>::new();
         let mut lines = vec!["node [shape=box];".to_owned()];
         let source = |x| match self.definition(x) {
             Some(id) => format!("op{}", usize::from(id)),
@@ -27,6 +34,12 @@ impl Graph {
             lines.extend(
                 self[id].inputs.iter().filter(|&&x| self[x].value.is_none()).map(|&x| edge(x, &node)),
             );
+            if let Some(name) = cluster(id) {
+                clusters.entry(name).or_default().push(node);
+            }
+        }
+        for (n, (name, nodes)) in clusters.iter().enumerate() {
+            lines.push(format!("subgraph cluster{n} {{ label={}; {}; }}", label(&[name]), nodes.join("; ")));
         }
         for (n, &y) in self.outputs.iter().enumerate() {
             lines.push(format!("out{n} [shape=ellipse, label={}];", label(&[&self[y].name])));

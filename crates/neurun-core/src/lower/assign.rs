@@ -1,37 +1,96 @@
 //! Chooses each operation's backend and layout.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use nncc_core::{Operand, TensorType};
 use typed_index_collections::{TiSlice, TiVec};
 
 use super::layout::{Form, Input};
-use super::{Layout, Site};
+use super::{Layout, Site, strays};
 use crate::{
     Backend, BackendId, Cause, Error, Graph, OperandId, Operation, OperationId, Result, Unsupported,
 };
 
+/// Taking strays off a device renumbers its runs, which can cut off others. Real graphs settle at once.
+const MAX_ROUNDS: usize = 8;
+
+/// The caller's choice of a backend for some operations. It holds wherever that backend supports them.
+#[derive(Clone)]
+pub struct Pins(Arc<Rule>);
+
+type Rule = dyn Fn(&Operation) -> Option<BackendId> + Send + Sync;
+
+impl Pins {
+    /// Pins each operation for which `rule` names a backend.
+    pub fn new(rule: impl Fn(&Operation) -> Option<BackendId> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(rule))
+    }
+}
+
+impl Default for Pins {
+    fn default() -> Self {
+        Self::new(|_| None)
+    }
+}
+
 pub(super) struct Choice {
     pub(super) id: OperationId,
-    pub(super) backend: Option<BackendId>,
+    /// Of its outputs.
+    pub(super) site: Site,
     pub(super) form: Form,
 }
 
 /// The choices, in the graph's order.
-pub(super) fn choose(graph: &Graph, backends: &TiSlice<BackendId, Arc<dyn Backend>>) -> Result<Vec<Choice>> {
+pub(super) fn choose(
+    graph: &Graph,
+    backends: &TiSlice<BackendId, Arc<dyn Backend>>,
+    pins: &Pins,
+) -> Result<Vec<Choice>> {
+    let pins: TiVec<OperationId, _> = graph.operations().iter().map(&*pins.0).collect();
+    let (mut kept_home, mut round) = (HashSet::new(), 0);
+    loop {
+        let rank = |id: OperationId, backend: BackendId| {
+            (pins[id] != Some(backend), kept_home.contains(&id) && backends[backend].is_remote())
+        };
+        let choices = choose_by_rank(graph, backends, rank)?;
+        let known = kept_home.len();
+        kept_home.extend(strays::find(graph, &choices, &pins));
+        round += 1;
+        if kept_home.len() == known || round == MAX_ROUNDS {
+            return Ok(choices);
+        }
+    }
+}
+
+/// Offers each operation to the backends of the lowest rank first.
+fn choose_by_rank<R: Ord>(
+    graph: &Graph,
+    backends: &TiSlice<BackendId, Arc<dyn Backend>>,
+    rank: impl Fn(OperationId, BackendId) -> R,
+) -> Result<Vec<Choice>> {
     let mut sites: TiVec<OperandId, Site> = vec![Site::CALLER; graph.operands().len()].into();
+    // The most times that a path to each operand has left a device.
+    let mut exits: TiVec<OperandId, usize> = vec![0; sites.len()].into();
     let (mut choices, mut unsupported) = (Vec::new(), Vec::new());
     for &id in graph.order() {
         let operation = &graph[id];
         let chosen = if graph.is_alias(id) {
             Ok((sites[operation.inputs[0]].backend, Form::plain(&operation.op, operation.inputs.len())))
         } else {
-            first_supported(graph, operation, forms(graph, operation, &sites)?, backends)
+            let mut candidates: Vec<_> = backends.iter_enumerated().collect();
+            candidates.sort_by_key(|&(backend, _)| rank(id, backend));
+            first_supported(graph, operation, forms(graph, operation, &sites)?, &candidates)
         };
         match chosen {
             Ok((backend, form)) => {
-                operation.outputs.iter().for_each(|&y| sites[y] = Site { backend, layout: form.output });
-                choices.push(Choice { id, backend, form });
+                let leaves = |x: OperandId| sites[x].run.is_some() && sites[x].backend != backend;
+                let run =
+                    operation.inputs.iter().map(|&x| exits[x] + usize::from(leaves(x))).max().unwrap_or(0);
+                let remote = backend.is_some_and(|backend| backends[backend].is_remote());
+                let site = Site { backend, run: remote.then_some(run), layout: form.output };
+                operation.outputs.iter().for_each(|&y| (sites[y], exits[y]) = (site, run));
+                choices.push(Choice { id, site, form });
             }
             Err(reason) => unsupported.push(Unsupported {
                 name: operation.name.clone(),
@@ -67,10 +126,10 @@ fn first_supported(
     graph: &Graph,
     operation: &Operation,
     mut forms: Vec<Form>,
-    backends: &TiSlice<BackendId, Arc<dyn Backend>>,
+    candidates: &[(BackendId, &Arc<dyn Backend>)],
 ) -> Result<(Option<BackendId>, Form), Cause> {
     let mut reason = "no backend was given".into();
-    for (id, backend) in backends.iter_enumerated() {
+    for &(id, backend) in candidates {
         for n in 0..forms.len() {
             match offer(graph, operation, &forms[n], &**backend) {
                 Ok(()) => return Ok((Some(id), forms.swap_remove(n))),

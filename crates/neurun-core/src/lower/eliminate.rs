@@ -1,7 +1,7 @@
 //! Permutation elimination.
 //!
-//! Backends share the host's memory, so a permutation that keeps the order of the elements moves nothing. If
-//! it keeps the shape too it is removed; otherwise it stays as an alias, which costs no step.
+//! Within one memory, a permutation that keeps the order of the elements moves nothing. If it keeps the shape
+//! too it is removed; otherwise it stays as an alias, which costs no step.
 
 use typed_index_collections::{TiSlice, TiVec};
 

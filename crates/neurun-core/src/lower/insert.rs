@@ -50,16 +50,15 @@ struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
-    fn add(&mut self, Choice { id, backend, form }: Choice) -> Result<()> {
+    fn add(&mut self, Choice { id, site, form }: Choice) -> Result<()> {
         let operation = &self.graph[id];
         let mut inputs = Vec::new();
         for (&x, input) in operation.inputs.iter().zip(form.inputs) {
             inputs.push(match input {
-                Input::Stored(layout) => self.at(x, Site { backend, layout })?,
+                Input::Stored(layout) => self.at(x, Site { layout, ..site })?,
                 Input::Replaced(value) => self.builder.constant(&self.graph[x].name, value),
             });
         }
-        let site = Site { backend, layout: form.output };
         let mut outputs = Vec::new();
         for &y in &operation.outputs {
             let copy = self.builder.operand(&self.graph[y].name, site.layout.stored(&self.graph[y].ty)?);
@@ -96,11 +95,26 @@ impl Rewriter<'_> {
         let view = from.layout.view(&info.ty.shape, to.layout)?;
         let moves = !view.is_whole(source.shape.count());
         let op = Op::View(view);
-        let mut candidates = to.backend.into_iter().chain(from.backend).chain(self.backends.keys());
+        let backends = self.backends;
         let able =
-            |&id: &BackendId| self.backends[id].supports(&op, &[Operand::from(&source)], &[&target]).is_ok();
+            |&id: &BackendId| backends[id].supports(&op, &[Operand::from(&source)], &[&target]).is_ok();
+        let mut hosts = backends.keys().filter(|&id| !backends[id].is_remote());
         let refusal = || Error::at(&info.name, "no backend can change its layout");
-        let by = moves.then(|| candidates.find(able).ok_or_else(refusal)).transpose()?;
+        let by = match (from.memory(), to.memory()) {
+            (here, there) if here == there && !moves => None,
+            (None, None) => {
+                Some(to.backend.into_iter().chain(from.backend).chain(hosts).find(able).ok_or_else(refusal)?)
+            }
+            (here, there) if here == there => Some(to.backend.filter(able).ok_or_else(refusal)?),
+            (Some((device, _)), None) | (None, Some((device, _))) if !moves || able(&device) => Some(device),
+            // It goes by way of the host: to another run, or for a change of layout that the device cannot make.
+            (here, _) => {
+                let layout = if here.is_some() { from.layout } else { to.layout };
+                let stop = Site { backend: hosts.next_back(), run: None, layout };
+                self.at(x, stop)?;
+                return self.permute(x, stop, to);
+            }
+        };
         let copy = self.builder.operand(&info.name, target);
         let inputs = vec![self.copies[&(x, from)]];
         self.builder.operation(Operation { name: info.name.clone(), op, inputs, outputs: vec![copy] });

@@ -1,15 +1,20 @@
 //! Lowering: a backend and a layout for each operation, and a permutation wherever neighbours differ.
 //!
 //! The result is a graph again, whose shapes are those of the tensors as they lie in memory.
+//!
+//! A remote backend's operations come in numbered runs. A path that leaves the device enters only a later run,
+//! so each run can be one submission. Nothing stays on the device between runs.
 
 mod assign;
 mod eliminate;
 mod insert;
 mod layout;
+mod strays;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use assign::Pins;
 pub use layout::Layout;
 use typed_index_collections::TiVec;
 
@@ -28,12 +33,19 @@ pub struct Lowered {
 pub struct Site {
     /// `None` for the caller's tensors, and for aliases of them.
     pub backend: Option<BackendId>,
+    /// Which of a remote backend's runs has it. Without one it is in the host's memory.
+    pub run: Option<usize>,
     /// The order of its axes in memory.
     pub layout: Layout,
 }
 
 impl Site {
-    const CALLER: Self = Self { backend: None, layout: Layout::Plain };
+    const CALLER: Self = Self { backend: None, run: None, layout: Layout::Plain };
+
+    /// Equal for sites that share their memory.
+    fn memory(self) -> Option<(BackendId, usize)> {
+        self.backend.zip(self.run)
+    }
 }
 
 /// What lowering decided for one operation.
@@ -43,15 +55,20 @@ pub enum Assignment {
     /// An operation of the model.
     Compute(Site),
     /// Brings a tensor from one site to another. The operation is the [`View`](nncc_core::View) that does so,
-    /// and `by` runs it unless it is an alias.
+    /// and `by` runs it unless it moves nothing. To or from a device it is a transfer, and always moves.
     Permute { from: Site, to: Site, by: Option<BackendId> },
 }
 
 impl Lowered {
     /// Assigns each operation to the first backend that supports it, and inserts permutations.
     pub fn new(graph: &Graph, backends: &[Arc<dyn Backend>]) -> Result<Self> {
+        Self::pinned(graph, backends, &Pins::default())
+    }
+
+    /// The same, where `pins` has the first say.
+    pub fn pinned(graph: &Graph, backends: &[Arc<dyn Backend>], pins: &Pins) -> Result<Self> {
         let backends: TiVec<BackendId, _> = backends.to_vec().into();
-        let choices = assign::choose(graph, &backends)?;
+        let choices = assign::choose(graph, &backends, pins)?;
         let (graph, assignments) = insert::with_permutations(graph, choices, &backends)?;
         Ok(Self { graph, assignments, backends })
     }
@@ -72,16 +89,38 @@ impl Lowered {
         self.assignments[id]
     }
 
-    /// The graph in the DOT language, with backends, layouts and permutations.
+    /// The graph in the DOT language, with backends, layouts and permutations, and a box around each run.
     pub fn dot(&self) -> String {
-        self.graph.labelled_dot(|id| self.title(id))
+        let run =
+            |id| self.run(id).map(|(backend, run)| format!("{} run {run}", self.backends[backend].name()));
+        self.graph.labelled_dot(|id| self.title(id), run)
     }
 
-    /// The backend that must compile the operation; an alias has none.
+    /// The remote backend and the run that the operation is part of.
+    fn run(&self, id: OperationId) -> Option<(BackendId, usize)> {
+        match self.assignments[id] {
+            Assignment::Compute(site) => site.memory(),
+            Assignment::Permute { from, to, .. } => from.memory().or(to.memory()),
+        }
+    }
+
+    /// The backend that must compile the operation; an alias in the host's memory has none.
     pub(crate) fn runner(&self, id: OperationId) -> Option<BackendId> {
+        if let Some((backend, _)) = self.run(id) {
+            return Some(backend);
+        }
         match self.assignments[id] {
             Assignment::Compute(site) => site.backend.filter(|_| !self.graph.is_alias(id)),
             Assignment::Permute { by, .. } => by,
+        }
+    }
+
+    /// The further operations that are compiled together with `first`.
+    pub(crate) fn claim(&self, first: OperationId, free: &dyn Fn(OperationId) -> bool) -> Vec<OperationId> {
+        let Some(backend) = self.runner(first) else { return Vec::new() };
+        match self.run(first) {
+            None => self.backends[backend].claim(&self.graph, first, free),
+            run => self.graph.order().iter().copied().filter(|&id| self.run(id) == run && free(id)).collect(),
         }
     }
 
@@ -92,7 +131,8 @@ impl Lowered {
     pub(crate) fn title(&self, id: OperationId) -> String {
         let site = |site: Site| {
             let name = site.backend.map_or("caller", |id| self.backends[id].name());
-            if site.layout == Layout::Plain { name.to_owned() } else { format!("{name} channels-last") }
+            let run = site.run.map(|run| format!(" run {run}")).unwrap_or_default();
+            format!("{name}{run}{}", if site.layout == Layout::Plain { "" } else { " channels-last" })
         };
         match self.assignments[id] {
             Assignment::Compute(_) if self.graph.is_alias(id) => "Alias".to_owned(),

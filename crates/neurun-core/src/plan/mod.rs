@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 pub use compile::Compiled;
 
-use crate::{Backend, Error, Graph, Linearized, Lowered, Result};
+use crate::{Backend, Error, Graph, Linearized, Lowered, Pins, Result};
 
 /// One graph on its way to some backends.
 pub struct Plan {
     graph: Graph,
     backends: Vec<Arc<dyn Backend>>,
+    pins: Pins,
     state: PlanState,
 }
 
@@ -35,7 +36,12 @@ pub enum PlanState {
 impl Plan {
     /// A plan in the state `None`. Earlier backends are preferred.
     pub fn new(graph: Graph, backends: Vec<Arc<dyn Backend>>) -> Self {
-        Self { graph, backends, state: PlanState::None }
+        Self { graph, backends, pins: Pins::default(), state: PlanState::None }
+    }
+
+    /// The same with some operations' backends chosen by the caller.
+    pub fn pinned(self, pins: Pins) -> Self {
+        Self { pins, ..self }
     }
 
     /// The graph as it was given.
@@ -51,7 +57,7 @@ impl Plan {
     /// Moves to the next state. Returns false if the plan was already `Compiled` or `NotCompiled`.
     pub fn advance(&mut self) -> bool {
         let next = match std::mem::replace(&mut self.state, PlanState::None) {
-            PlanState::None => Lowered::new(&self.graph, &self.backends)
+            PlanState::None => Lowered::pinned(&self.graph, &self.backends, &self.pins)
                 .and_then(Lowered::eliminate_permutations)
                 .map(PlanState::Lowered),
             PlanState::Lowered(lowered) => Linearized::new(lowered).map(PlanState::Linearized),

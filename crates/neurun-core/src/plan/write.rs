@@ -73,7 +73,11 @@ pub(super) fn groups(linearized: &Linearized) -> Result<(Vec<Written<'_>>, Roots
 }
 
 pub(super) fn group(backend: &dyn Backend, graph: &Graph, operations: &[OperationId]) -> Result<Steps> {
-    let name = operations.iter().map(|&id| &*graph[id].name).collect::<Vec<_>>().join(" + ");
+    let name = match *operations {
+        // A run may be a whole model.
+        [first, .., last] if backend.is_remote() => format!("{} to {}", graph[first].name, graph[last].name),
+        _ => operations.iter().map(|&id| &*graph[id].name).collect::<Vec<_>>().join(" + "),
+    };
     let mut steps = Steps { name, ..Steps::default() };
     backend.compile(graph, operations, &mut steps).map_err(|cause| Error::at(&steps.name, cause))?;
     Ok(steps)
