@@ -5,7 +5,17 @@ use std::path::Path;
 
 use coco_ir::Code;
 
-use crate::{Error, Result};
+use crate::{Error, Model, Options, Result};
+
+impl Model {
+    /// Loads the contents of a `.prototxt` and of its `.caffemodel`.
+    pub fn from_caffe(network: &[u8], weights: &[u8], options: &Options) -> Result<Self> {
+        Self::from_code(
+            enco_caffe::import(network, weights).map_err(|error| Error::Import(error.into()))?,
+            options,
+        )
+    }
+}
 
 /// Imports `bytes`, which are those of `path`, if that is one of the two. The other has the same stem.
 pub(crate) fn import(bytes: &[u8], path: &Path) -> Option<Result<Code>> {

@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::str::SplitWhitespace;
 
 use coco_ir::Code;
+use coco_ir::text::ParseError;
 use nncc_core::Buffer;
 
 use crate::{Error, Options, Result, Rounding};
@@ -44,6 +46,19 @@ pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> R
         return enco_onnx::import_with(bytes, folder, &options.operators)
             .map_err(|error| Error::Import(error.into()));
     }
+    if let Some(text) = as_ir(&bytes) {
+        return text.parse().map_err(|error: ParseError| Error::Import(error.into()));
+    }
     let found = if bytes.is_empty() { "the file is empty" } else { "this is no model" };
     Err(Error::Import(format!("{found}; expected a TFLite or ONNX file, or one named *.caffemodel").into()))
+}
+
+/// The IR's text form has no mark, but no other text declares a port as it does.
+fn as_ir(bytes: &[u8]) -> Option<&str> {
+    let text = str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}');
+    let is_port = |mut words: SplitWhitespace<'_>| {
+        matches!(words.next(), Some("input" | "output"))
+            && words.next().is_some_and(|name| name.starts_with('%'))
+    };
+    text.lines().map(str::split_whitespace).any(is_port).then_some(text)
 }

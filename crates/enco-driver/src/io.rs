@@ -2,7 +2,7 @@
 
 use nncc_core::{Blob, Buffer};
 
-use crate::{DType, Element, Error, Result, Shape, Tensor, TensorType};
+use crate::{DType, Element, Error, Result, Shape, Tensor, TensorType, reals};
 
 /// A borrowed, row-major tensor for one of a model's inputs. A quantised input takes its stored integers.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +32,10 @@ impl<'a> Input<'a> {
     /// Its elements as bytes.
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
+    }
+
+    pub(crate) fn to_tensor(self) -> Result<Tensor> {
+        Ok(Tensor::new(TensorType::new(self.dtype, Shape::new(self.dims)?), Blob::copy_of(self.bytes)?)?)
     }
 
     /// Says which input it is for. Those without a name fill the remaining inputs in order.
@@ -93,8 +97,27 @@ impl Output {
         Ok(bytemuck::cast_slice(&self.buffer))
     }
 
+    /// The real numbers that its elements stand for, whatever their type and quantisation.
+    pub fn reals(&self) -> Result<Vec<f64>> {
+        Ok(reals::decode(&self.to_tensor()?))
+    }
+
     /// A copy that outlives the session.
     pub fn to_tensor(&self) -> Result<Tensor> {
         Ok(Tensor::new(self.ty.clone(), Blob::copy_of(&self.buffer)?)?)
     }
+}
+
+/// The number of classes, if a tensor of this shape can be scores for them: one row, or one for each item of a
+/// batch, with axes of length 1 anywhere.
+pub fn classes(shape: &[usize]) -> Option<usize> {
+    let row = if let [_, row @ ..] = shape
+        && row.iter().any(|&length| length != 1)
+    {
+        row
+    } else {
+        shape
+    };
+    let mut long = row.iter().filter(|&&length| length != 1);
+    long.next().copied().filter(|&length| length > 1 && long.next().is_none())
 }

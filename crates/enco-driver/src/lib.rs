@@ -22,24 +22,33 @@
 mod caffe;
 #[cfg(feature = "compile")]
 mod compile;
+mod diff;
 mod error;
 mod format;
 mod io;
 mod model;
 mod options;
+mod outline;
 mod port;
+mod reals;
 mod session;
+mod summary;
+mod tensors;
+mod unfused;
 
 #[cfg(feature = "compile")]
 pub use compile::{Compile, Emit};
+pub use diff::{Comparison, Diff, Difference, Top1};
 #[cfg(feature = "compile")]
 pub use enco_codegen::{Files, Flash, Generated, Name, Optimize, Ram};
 pub use enco_lower::Routine;
 pub use error::{Error, Result};
-pub use io::{Input, Output};
+pub use io::{Input, Output, classes};
 pub use model::Model;
 pub use neurun_cpu::Target;
 pub use nncc_core::{DType, Dim, Element, Quant, Shape, Tensor, TensorType};
 pub use options::{Options, Rounding};
+pub use outline::{Node, Outline, Section};
 pub use port::Port;
 pub use session::{Canceller, Session};
+pub use summary::{PlanSummary, Summary, Unsupported};

@@ -1,6 +1,6 @@
 //! A loaded model.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use enco_lower::{Compiler, Function, Routine};
 use neurun_cpu::Cpu;
 use nncc_core::Buffer;
 
+use crate::tensors::Tensors;
 use crate::{Error, Options, Port, Result, Session, Shape, Target, format};
 
 /// A model that is ready to run. Clones share it, and threads may too.
@@ -18,7 +19,7 @@ pub struct Model(pub(crate) Arc<Loaded>);
 
 pub(crate) struct Loaded {
     /// As the importer gave it, with every tensor that the file names.
-    source: Code,
+    pub(crate) source: Code,
     pub(crate) options: Options,
     cpu: Arc<Cpu>,
     pub(crate) compiler: Compiler,
@@ -56,34 +57,22 @@ impl Model {
         Self::prepare(self.0.source.clone(), options, Arc::new(options.cpu()?))
     }
 
-    /// The same model with these of its tensors, outputs or not, as its outputs.
+    /// The same model with these of its [tensors](Self::tensors), outputs or not, as its outputs.
     pub fn with_outputs(&self, names: &[impl AsRef<str>]) -> Result<Self> {
-        let (old, mut source) = (&self.0.source.module, self.0.source.clone());
-        let computed = old.region_instrs(old.main()).flat_map(|instr| old[instr].outputs());
-        let ports = old.inputs().iter().chain(old.outputs()).map(|port| (&*port.name, port.object));
-        let objects: HashMap<_, _> =
-            computed.map(|&object| (old[object].name(), object)).chain(ports).collect();
-        source.module.take_outputs(old.main());
+        let (tensors, mut source) = (Tensors::of(&self.0.source.module), self.0.source.clone());
+        let main = source.module.main();
+        source.module.take_outputs(main);
         for name in names.iter().map(AsRef::as_ref) {
             let missing = || Error::Argument(format!("the model computes no tensor {name:?}"));
-            let object = *objects.get(name).ok_or_else(missing)?;
-            source.module.add_output(old.main(), coco_ir::Port { name: name.to_owned(), object, dims: None });
+            let object = tensors.get(name).ok_or_else(missing)?;
+            source.module.add_output(main, coco_ir::Port { name: name.to_owned(), object, dims: None });
         }
         Self::prepare(source, &self.0.options, self.0.cpu.clone())
     }
 
     fn prepare(source: Code, options: &Options, cpu: Arc<Cpu>) -> Result<Self> {
-        let (mut code, compiler) = (source.clone(), options.compiler(cpu.clone()));
-        for (name, value) in &options.frozen {
-            enco_passes::freeze(&mut code, name, value)?;
-        }
-        for pass in &options.passes {
-            pass.run(&mut code)?;
-            // The built-in passes rely on valid code, and are themselves checked in debug builds only.
-            code.verify()
-                .map_err(|faults| enco_passes::Error::Broken { pass: pass.name().into(), faults })?;
-        }
-        enco_passes::prepare(&mut code, compiler.evaluator())?;
+        let compiler = options.compiler(cpu.clone());
+        let code = prepared(&source, options, &compiler, &mut |_, _| ())?;
         let [inputs, outputs] = [code.module.inputs(), code.module.outputs()]
             .map(|ports| ports.iter().map(|port| Port::of(&code.module, port)).collect());
         let (options, function) = (options.clone(), Function::new(code));
@@ -115,6 +104,16 @@ impl Model {
         &self.0.outputs
     }
 
+    /// The names of all that it computes outside branches and loops, in the file's order.
+    pub fn tensors(&self) -> Vec<&str> {
+        Tensors::of(&self.0.source.module).computed.into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// The options that it was loaded with.
+    pub fn options(&self) -> &Options {
+        &self.0.options
+    }
+
     /// The instruction set that it runs on.
     pub fn isa(&self) -> Target {
         self.0.cpu.target()
@@ -130,10 +129,40 @@ impl Model {
         self.0.function.code()
     }
 
+    /// Runs the passes again, and shows `observer` the name of each with the IR that it leaves. The first is
+    /// `import`. Without `shapes`, it ends with [`code`](Self::code).
+    pub fn replay(&self, shapes: Option<&[Shape]>, mut observer: impl FnMut(&str, &Code)) -> Result<()> {
+        let Loaded { source, options, compiler, .. } = &*self.0;
+        observer("import", source);
+        let mut code = prepared(source, options, compiler, &mut observer)?;
+        Ok(shapes
+            .map_or(Ok(()), |shapes| compiler.specialization(shapes).run_observed(&mut code, observer))?)
+    }
+
     /// Plans it for these input shapes, as the first run with them would.
     pub fn plan(&self, shapes: &[Shape]) -> Result<Arc<Routine>> {
         Ok(self.0.compiler.routine(&self.0.function, shapes.to_vec())?)
     }
+}
+
+fn prepared(
+    source: &Code,
+    options: &Options,
+    compiler: &Compiler,
+    observer: &mut dyn FnMut(&str, &Code),
+) -> Result<Code> {
+    let mut code = source.clone();
+    for (name, value) in &options.frozen {
+        enco_passes::freeze(&mut code, name, value)?;
+    }
+    for pass in &options.passes {
+        pass.run(&mut code)?;
+        observer(pass.name(), &code);
+        // The built-in passes rely on valid code, and are themselves checked in debug builds only.
+        code.verify().map_err(|faults| enco_passes::Error::Broken { pass: pass.name().into(), faults })?;
+    }
+    compiler.preparation().run_observed(&mut code, observer)?;
+    Ok(code)
 }
 
 impl fmt::Debug for Model {

@@ -9,6 +9,7 @@ use neurun_core::Backend;
 use neurun_cpu::{Cpu, Isa};
 use nncc_core::op::Definition;
 
+use crate::unfused::Unfused;
 use crate::{Error, Result, Target, Tensor};
 
 /// How a model is to run. The defaults are the fastest.
@@ -20,6 +21,7 @@ pub struct Options {
     cache_bytes: usize,
     frugal: bool,
     pub(crate) rounding: Rounding,
+    unoptimized: bool,
     backends: Vec<Arc<dyn Backend>>,
     pub(crate) passes: Vec<Arc<dyn Pass + Send + Sync>>,
     pub(crate) operators: Vec<Definition>,
@@ -46,6 +48,7 @@ impl Default for Options {
             cache_bytes: 16 << 20,
             frugal,
             rounding,
+            unoptimized: false,
             backends,
             passes,
             operators,
@@ -80,6 +83,12 @@ impl Options {
         Self { cache_bytes, ..self }
     }
 
+    /// Simplifies and fuses nothing, so each operator runs as the file has it. That is slow, and
+    /// serves as the reference of a [`Comparison`](crate::Comparison).
+    pub fn unoptimized(self, unoptimized: bool) -> Self {
+        Self { unoptimized, ..self }
+    }
+
     /// Offers each operation to `backend` before the built-in ones, and after any that were added earlier.
     pub fn backend(mut self, backend: impl Backend + 'static) -> Self {
         self.backends.push(Arc::new(backend));
@@ -110,9 +119,10 @@ impl Options {
     }
 
     pub(crate) fn compiler(&self, cpu: Arc<Cpu>) -> Compiler {
-        let backends = self.backends.iter().cloned().chain([cpu as _]).collect();
+        let cpu: Arc<dyn Backend> = if self.unoptimized { Arc::new(Unfused(cpu)) } else { cpu };
+        let backends = self.backends.iter().cloned().chain([cpu]).collect();
         // Folded constants must not depend on the machine that folds them.
         let evaluator = Backends::new(vec![Arc::new(Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN))]);
-        Compiler::new(Backends::new(backends), evaluator, self.cache_bytes)
+        Compiler::new(Backends::new(backends), evaluator, self.cache_bytes).optimize(!self.unoptimized)
     }
 }

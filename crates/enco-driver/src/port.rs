@@ -3,8 +3,9 @@
 use std::fmt;
 
 use coco_ir::Module;
+use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use crate::{DType, Dim, Error, Quant, Result, Shape};
+use crate::{DType, Dim, Error, Quant, Result, Shape, Tensor, TensorType, reals};
 
 /// An input or output as the model declares it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +29,16 @@ impl Port {
         Self { name: port.name.clone(), dtype: object.dtype(), quant: object.quant().cloned(), dims }
     }
 
+    /// The least and the greatest real number that it can hold, if it is quantised as a whole.
+    pub fn range(&self) -> Option<[f64; 2]> {
+        reals::range(self.dtype, self.quant.as_ref())
+    }
+
+    /// A tensor for this port that stands for these real numbers as nearly as it can.
+    pub fn encode(&self, shape: Shape, values: &[f64]) -> Result<Tensor> {
+        reals::encode(TensorType { dtype: self.dtype, quant: self.quant.clone(), shape }, values)
+    }
+
     /// The shape that the model fixes or suggests.
     pub fn default_shape(&self) -> Result<Shape> {
         let open = |what: String| Error::Argument(format!("input {:?} leaves {what} open", self.name));
@@ -47,5 +58,33 @@ impl fmt::Display for Port {
         let dims =
             self.dims.as_ref().map(|dims| dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "));
         write!(f, "{:?}: {}[{}]", self.name, self.dtype, dims.as_deref().unwrap_or("..."))
+    }
+}
+
+/// An open axis is its name, or nothing.
+impl Serialize for Port {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(serde::Serialize)]
+        #[serde(untagged)]
+        enum Axis<'a> {
+            Fixed(usize),
+            Open(Option<&'a String>),
+        }
+        let axis = |dim| match dim {
+            &Dim::Fixed(length) => Axis::Fixed(length),
+            Dim::Open { name, .. } => Axis::Open(Some(name).filter(|name| !name.is_empty())),
+        };
+        let (scale, zero_point) = self.quant.as_ref().and_then(Quant::uniform).unzip();
+        let mut fields = serializer.serialize_struct("Port", 6)?;
+        fields.serialize_field("name", &self.name)?;
+        fields.serialize_field("type", self.dtype.name())?;
+        fields.serialize_field(
+            "shape",
+            &self.dims.as_ref().map(|dims| dims.iter().map(axis).collect::<Vec<_>>()),
+        )?;
+        fields.serialize_field("scale", &scale.map(f64::from))?;
+        fields.serialize_field("zero_point", &zero_point)?;
+        fields.serialize_field("range", &self.range())?;
+        fields.end()
     }
 }

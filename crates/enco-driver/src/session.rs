@@ -7,9 +7,8 @@ use std::time::Instant;
 
 use enco_lower::{Routine, Watch};
 use neurun_core::{Step, Workspace};
-use nncc_core::Blob;
 
-use crate::{Error, Input, Model, Output, Port, Result, Shape, Tensor, TensorType};
+use crate::{Error, Input, Model, Output, Port, Result, Shape};
 
 /// The memory and the state of one line of runs. While the input shapes stay the same, and no shape depends on
 /// a value, a run allocates nothing.
@@ -74,7 +73,7 @@ impl Session {
         arrange(self.model.inputs(), inputs, &mut self.order)?;
         self.fit(inputs)?;
         let Self { model, workspace, current, order, outputs, deadline, canceller } = self;
-        let (shapes, routine) = current.as_ref().expect("the session has just been fitted");
+        let (_, routine) = current.as_ref().expect("the session has just been fitted");
         let watch: &mut Watch<'_> = &mut |step| {
             let cancelled = canceller.0.load(Ordering::Relaxed) && canceller.0.swap(false, Ordering::Relaxed);
             if cancelled || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -92,16 +91,18 @@ impl Session {
             )?;
             return Ok(outputs);
         }
-        let owned = |(x, shape): (Input<'_>, &Shape)| {
-            Tensor::new(TensorType::new(x.dtype, shape.clone()), Blob::copy_of(x.bytes)?)
-        };
-        let inputs = inputs.zip(shapes).map(owned).collect::<Result<_, _>>()?;
+        let inputs = inputs.map(Input::to_tensor).collect::<Result<_>>()?;
         let results = model.0.compiler.run(routine.clone(), workspace, inputs, watch)?;
         outputs.clear();
         for (port, result) in model.outputs().iter().zip(results) {
             outputs.push_mut(Output::zeroed(&port.name, result.ty())?).buffer.copy_from_slice(result.bytes());
         }
         Ok(outputs)
+    }
+
+    /// The shape of each input in the last run, in the model's order.
+    pub fn shapes(&self) -> Option<&[Shape]> {
+        self.current.as_ref().map(|(shapes, _)| &shapes[..])
     }
 
     /// Gives the state its first values again.

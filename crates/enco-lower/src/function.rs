@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use coco_ir::Code;
-use enco_passes::Stage;
+use enco_passes::{Pipeline, Stage};
 use neurun_core::{Location, Program};
 use nncc_core::{Shape, Tensor};
 
@@ -46,6 +46,7 @@ pub enum Routine {
 pub struct Compiler {
     backends: Backends,
     evaluator: Backends,
+    optimize: bool,
     cache: Cache<Key, Arc<Routine>>,
 }
 
@@ -60,7 +61,24 @@ impl Compiler {
     /// A compiler that plans for `backends`, folds constants on `evaluator` and keeps about `cache_bytes` of
     /// routines, not counting their weights.
     pub fn new(backends: Backends, evaluator: Backends, cache_bytes: usize) -> Self {
-        Self { backends, evaluator, cache: Cache::new(cache_bytes) }
+        Self { backends, evaluator, optimize: true, cache: Cache::new(cache_bytes) }
+    }
+
+    /// With `false`, it runs only the passes that it cannot do without.
+    #[must_use]
+    pub fn optimize(self, optimize: bool) -> Self {
+        Self { optimize, ..self }
+    }
+
+    /// The passes that make code fit to be a [`Function`].
+    pub fn preparation(&self) -> Pipeline<'_> {
+        (if self.optimize { Pipeline::prepare } else { Pipeline::prepare_plainly })(&self.evaluator)
+    }
+
+    /// The passes that it runs on a function for these input shapes.
+    pub fn specialization<'a>(&'a self, shapes: &'a [Shape]) -> Pipeline<'a> {
+        let pipeline = if self.optimize { Pipeline::specialize } else { Pipeline::specialize_plainly };
+        pipeline(shapes, &self.evaluator)
     }
 
     /// What it plans for.
@@ -93,7 +111,7 @@ impl Compiler {
         for (number, value) in &key.frozen {
             enco_passes::freeze(&mut code, &number.to_string(), value)?;
         }
-        enco_passes::specialize(&mut code, &key.shapes, &self.evaluator)?;
+        self.specialization(&key.shapes).run(&mut code)?;
         let routine = match Stage::cut(&code)? {
             None => Routine::Static(lower(&code, &self.backends)?),
             Some(stage) => Routine::Staged(Box::new(Staged::new(stage, &self.backends)?)),

@@ -74,6 +74,23 @@ impl<'a> Pipeline<'a> {
             .then(Split(can_plan))
     }
 
+    /// Only those passes of [`prepare`](Self::prepare) without which nothing can run.
+    pub fn prepare_plainly(evaluator: &'a dyn Evaluator) -> Self {
+        Self::default()
+            .then(ConstantFolding(evaluator))
+            .then(KernelLayoutConversion)
+            .then(DeadCodeElimination)
+    }
+
+    /// Only those passes of [`specialize`](Self::specialize) without which nothing can run.
+    pub fn specialize_plainly(shapes: &'a [Shape], evaluator: &'a dyn Evaluator) -> Self {
+        Self::default()
+            .then(Specialization { shapes, evaluator })
+            .then(ViewLowering)
+            .then(DeadCodeElimination)
+            .then(Split(can_plan))
+    }
+
     /// Appends `pass`.
     #[must_use]
     pub fn then(mut self, pass: impl Pass + 'a) -> Self {

@@ -124,7 +124,8 @@ impl Lowered {
         }
     }
 
-    pub(crate) fn backend(&self, id: BackendId) -> &dyn Backend {
+    /// One of the backends that it was given.
+    pub fn backend(&self, id: BackendId) -> &dyn Backend {
         &*self.backends[id]
     }
 

@@ -1,6 +1,7 @@
 //! Programs: plans joined by host steps, in one arena. A program is the one thing that runs or is printed.
 
 mod builder;
+mod residents;
 mod run;
 
 use std::collections::HashSet;
@@ -9,6 +10,7 @@ use std::ops::Range;
 
 pub use builder::{ProgramBuilder, ValueId};
 use nncc_core::{Blob, Tensor, TensorType};
+pub use residents::Resident;
 pub use run::Workspace;
 
 use crate::{Compiled, Location, Result, Step};
