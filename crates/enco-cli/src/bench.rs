@@ -1,27 +1,31 @@
 //! `enco bench`
 
-use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use cpu_time::ProcessTime;
 use serde_json::{Value, json};
 
-use crate::inputs::{InputFiles, Inputs};
+use crate::inputs::InputFiles;
 use crate::load::Load;
 use crate::profile::Profile;
+use crate::save;
 
 /// The fewest runs that are timed, and that warm up before them.
 const MIN_RUNS: usize = 3;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  enco bench model.tflite --threads 1
+  enco bench model.onnx --shape 0=1x3x224x224 --profile
+
+Without -i, the inputs are noise.")]
 pub(crate) struct Bench {
     #[command(flatten)]
     load: Load,
-    #[command(flatten)]
-    inputs: InputFiles,
     /// How long to measure
     #[arg(long, value_name = "S", default_value = "2", value_parser = parse_seconds)]
     seconds: Duration,
@@ -34,6 +38,8 @@ pub(crate) struct Bench {
     /// Prints one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    inputs: InputFiles,
 }
 
 impl Bench {
@@ -41,10 +47,7 @@ impl Bench {
         let start = Instant::now();
         let model = self.load.load()?;
         let load_ms = milliseconds(start.elapsed());
-        let inputs = match self.inputs.is_empty() {
-            true => Inputs::made_up(&model, self.load.shapes(&model)?)?,
-            false => self.inputs.read(&self.load, &model)?,
-        };
+        let inputs = self.inputs.read_or_make_up(&self.load, &model)?;
         let (mut session, inputs) = (model.session(), inputs.borrow());
         let mut run = || {
             let start = Instant::now();
@@ -61,7 +64,7 @@ impl Bench {
         let profiled = self.profile || self.trace.is_some();
         let profile = profiled.then(|| Profile::measure(&mut session, &inputs, self.seconds)).transpose()?;
         if let Some((path, profile)) = self.trace.as_ref().zip(profile.as_ref()) {
-            save_trace(path, profile).with_context(|| path.display().to_string())?;
+            save::file(path, &profile.trace().to_string(), is_trace)?;
         }
         let profile = profile.filter(|_| self.profile);
 
@@ -89,13 +92,8 @@ impl Bench {
     }
 }
 
-fn save_trace(path: &Path, profile: &Profile) -> Result<()> {
-    if let Ok(old) = fs::read(path) {
-        let ours =
-            serde_json::from_slice::<Value>(&old).is_ok_and(|old| old["otherData"]["generator"] == "enco");
-        ensure!(ours || old.is_empty(), "the file exists and is no trace of enco's; choose another name");
-    }
-    Ok(fs::write(path, profile.trace().to_string())?)
+fn is_trace(file: &[u8]) -> bool {
+    serde_json::from_slice::<Value>(file).is_ok_and(|old| old["otherData"]["generator"] == "enco")
 }
 
 /// The results of calling `run` for about this long.
@@ -111,6 +109,6 @@ pub(crate) fn milliseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e3
 }
 
-fn parse_seconds(text: &str) -> Result<Duration> {
+pub(crate) fn parse_seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }

@@ -11,6 +11,11 @@ use crate::load::Load;
 
 #[derive(clap::Args)]
 #[command(mut_arg("inputs", |inputs| inputs.requires("self_test")))]
+#[command(after_help = "\
+Examples:
+  enco compile model.tflite --emit c -o generated
+  enco compile model.tflite --emit c -o generated --target thumbv7em-none-eabihf --cpu cortex-m4
+  enco compile model.onnx --emit rust -o net --shape 0=1x3x224x224")]
 pub(crate) struct Compile {
     #[command(flatten)]
     load: Load,

@@ -3,18 +3,20 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use enco::{DType, Input, Model, Port, Shape, Tensor, TensorType};
 use nncc_core::{Buffer, f16};
 
+use crate::files::{self, Contents, Conversion};
 use crate::load::Load;
-use crate::npy;
 
 #[derive(clap::Args)]
 pub(crate) struct InputFiles {
-    /// A .npy file for each input: in the model's order, or as NAME=FILE
+    /// A .npy, JPEG, PNG or WAV file for each input, in the model's order or as NAME=FILE; or a .npz for several
     #[arg(short, long = "input", value_name = "FILE")]
     inputs: Vec<OsString>,
+    #[command(flatten)]
+    conversion: Conversion,
 }
 
 /// Tensors, each with the name of its input if it was given one.
@@ -26,25 +28,72 @@ impl InputFiles {
     }
 
     pub(crate) fn read(&self, load: &Load, model: &Model) -> Result<Inputs> {
-        let inputs = self.inputs.iter().map(|argument| {
-            let (name, path) = split(argument, model);
-            Ok((name.map(str::to_owned), npy::read(path).with_context(|| path.display().to_string())?))
-        });
-        let inputs = Inputs(inputs.collect::<Result<_>>()?);
-        let mut unnamed = inputs.0.iter().filter(|(name, _)| name.is_none());
-        for (port, shape) in model.inputs().iter().zip(load.given_shapes(model)?) {
-            let named = inputs.0.iter().find(|(name, _)| name.as_ref() == Some(&port.name));
-            if let Some(((_, tensor), shape)) = named.or_else(|| unnamed.next()).zip(shape) {
-                let found = tensor.shape();
-                ensure!(
-                    *found == shape,
-                    "--shape says {shape} for input {:?}, but its file has {found}",
-                    port.name
-                );
-            }
-        }
-        Ok(inputs)
+        self.read_files(self.inputs.iter().map(|argument| split(argument, model)), load, model)
     }
+
+    /// Reads this file in place of those of `-i`.
+    pub(crate) fn read_one(&self, path: &Path, load: &Load, model: &Model) -> Result<Inputs> {
+        self.read_files([(None, path)].into_iter(), load, model)
+    }
+
+    pub(crate) fn read_or_make_up(&self, load: &Load, model: &Model) -> Result<Inputs> {
+        if self.is_empty() { Inputs::made_up(model, load.shapes(model)?) } else { self.read(load, model) }
+    }
+
+    fn read_files<'a>(
+        &self,
+        files: impl Iterator<Item = (Option<&'a str>, &'a Path)>,
+        load: &Load,
+        model: &Model,
+    ) -> Result<Inputs> {
+        let mut found = Vec::new();
+        for (name, path) in files {
+            let entries = entries(name, path).with_context(|| path.display().to_string())?;
+            found.extend(entries.into_iter().map(|(name, contents)| (name, path, contents)));
+        }
+        let (ports, shapes) = (model.inputs(), load.given_shapes(model)?);
+        let is_free = |&n: &usize| !found.iter().any(|(name, ..)| name.as_ref() == Some(&ports[n].name));
+        let mut free = (0..ports.len()).filter(is_free).collect::<Vec<_>>().into_iter();
+        let inputs = found.into_iter().map(|(name, path, contents)| {
+            let position = match &name {
+                Some(name) => ports.iter().position(|port| port.name == *name),
+                None => free.next(),
+            };
+            let tensor = match (position, contents) {
+                (Some(n), contents) => self.fit(contents, &ports[n], shapes[n].as_ref()),
+                // The session says what is wrong.
+                (None, Contents::Array(tensor)) => Ok(tensor),
+                (None, _) => {
+                    let names: Vec<_> = ports.iter().map(|port| &port.name).collect();
+                    bail!("{}: there is no input for it; the model takes {names:?}", path.display())
+                }
+            };
+            Ok((name, tensor.with_context(|| path.display().to_string())?))
+        });
+        Ok(Inputs(inputs.collect::<Result<_>>()?))
+    }
+
+    fn fit(&self, contents: Contents, port: &Port, shape: Option<&Shape>) -> Result<Tensor> {
+        let tensor = contents.into_tensor(port, shape, &self.conversion)?;
+        if let Some(shape) = shape {
+            let found = tensor.shape();
+            ensure!(
+                found == shape,
+                "--shape says {shape} for input {:?}, but the file has {found}",
+                port.name
+            );
+        }
+        Ok(tensor)
+    }
+}
+
+/// What is in a file. A `name` picks that array of an archive, or its only one.
+fn entries(name: Option<&str>, path: &Path) -> Result<Vec<(Option<String>, Contents)>> {
+    let mut entries = files::read(path)?;
+    let Some(name) = name else { return Ok(entries) };
+    let picked = entries.iter().position(|(key, _)| entries.len() == 1 || key.as_deref() == Some(name));
+    let (_, contents) = entries.swap_remove(picked.with_context(|| format!("it has no array {name:?}"))?);
+    Ok(vec![(Some(name.to_owned()), contents)])
 }
 
 /// Tells `NAME=FILE` from a path. Both a name and a path may have `=` in them.

@@ -1,136 +1,114 @@
 //! `enco inspect`
 
-use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::Result;
-use enco::{Dim, Model, Port, Routine};
-use neurun_core::{Action, Program};
-use serde_json::{Value, json};
+use anyhow::{Result, bail};
+use enco::{Model, Routine, Shape};
 
 use crate::load::Load;
+use crate::terminal::{Misuse, note};
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  enco inspect model.tflite
+  enco inspect model.onnx --shape 0=1x3x224x224 --json
+  enco inspect model.onnx --show ir --after scale-folding
+  enco inspect model.onnx --show text > model.coco")]
 pub(crate) struct Inspect {
     #[command(flatten)]
     load: Load,
     /// Prints this instead of a summary
     #[arg(long, value_name = "WHAT", conflicts_with = "json")]
     show: Option<Show>,
+    /// Shows the IR after this pass, by number or name [default: the last that needs no shapes]
+    #[arg(long, value_name = "PASS", requires = "show")]
+    after: Option<String>,
     /// Prints one JSON object
     #[arg(long)]
     json: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Show {
-    /// The compiler's IR
+    /// The compiler's IR, with long lists of weights left out
     Ir,
+    /// The IR with all its weights, which every command takes as a model
+    Text,
+    /// The passes, with the number of instructions that each leaves
+    Passes,
     /// The steps, with their kernels and their places in the arena
     Plan,
 }
 
 impl Inspect {
     pub(crate) fn execute(self, out: &mut dyn Write) -> Result<()> {
+        if self.after.is_some() && !matches!(self.show, Some(Show::Ir | Show::Text)) {
+            bail!(Misuse("--after goes with --show ir or --show text"));
+        }
         let model = self.load.load()?;
         self.load.given_shapes(&model)?;
-        if let Some(Show::Ir) = self.show {
-            return Ok(write!(out, "{}", model.code().brief())?);
-        }
-        let routine = self.load.shapes(&model).and_then(|shapes| self.load.blame(model.plan(&shapes)));
-        if let Some(Show::Plan) = self.show {
-            return Ok(match &*routine? {
+        let shapes = self.load.shapes(&model);
+        match self.show {
+            None => self.summarise(&model, shapes, out),
+            Some(Show::Plan) => Ok(match &*self.load.blame(model.plan(&shapes?))? {
                 Routine::Static(program) => write!(out, "{program}"),
                 Routine::Staged(staged) => writeln!(out, "{}the rest is planned at run time", staged.head()),
-            }?);
+            }?),
+            Some(Show::Passes) => {
+                let mut lines = Vec::new();
+                let outcome = model.replay(shapes.as_deref().ok(), |name, code| {
+                    lines.push(format!(
+                        "{:>2}  {:<26} {:>6}",
+                        lines.len(),
+                        word(name),
+                        code.module.all_instrs().len()
+                    ));
+                });
+                writeln!(out, "{}", lines.join("\n"))?;
+                shapes.err().inspect(|error| note(format_args!("further passes need shapes: {error}")));
+                self.load.blame(outcome)
+            }
+            Some(show @ (Show::Ir | Show::Text)) => {
+                let mut code = self.after.is_none().then(|| model.code().clone());
+                if let Some(wanted) = &self.after {
+                    let mut number = 0;
+                    let outcome = model.replay(shapes.as_deref().ok(), |name, left| {
+                        if word(name) == word(wanted) || wanted.parse() == Ok(number) {
+                            code = Some(left.clone());
+                        }
+                        number += 1;
+                    });
+                    // The IR before a pass that fails is what explains the failure.
+                    if code.is_none() {
+                        self.load.blame(outcome)?;
+                    }
+                }
+                match (code, shapes) {
+                    (Some(code), _) if show == Show::Ir => Ok(write!(out, "{}", code.brief())?),
+                    (Some(code), _) => Ok(write!(out, "{code}")?),
+                    (None, Ok(_)) => bail!("--after: there is no such pass; --show passes lists them"),
+                    (None, Err(error)) => {
+                        bail!("--after: no such pass runs before the shapes are known: {error}")
+                    }
+                }
+            }
         }
-        let program = match routine.as_deref() {
-            Ok(Routine::Static(program)) => Ok(program),
-            Ok(Routine::Staged(_)) => Err("some shapes depend on values".to_owned()),
-            Err(error) => Err(format!("{error:#}")),
-        };
-        if self.json {
-            Ok(writeln!(out, "{}", describe(&model, program))?)
+    }
+
+    fn summarise(&self, model: &Model, shapes: Result<Vec<Shape>>, out: &mut dyn Write) -> Result<()> {
+        let mut summary = self.load.blame(model.summary(shapes.as_deref().ok()))?;
+        // This message names the flag that helps.
+        summary.no_plan = shapes.err().map(|error| error.to_string()).or(summary.no_plan);
+        Ok(if self.json {
+            writeln!(out, "{}", serde_json::to_string(&summary)?)
         } else {
-            print(&model, program, out)
-        }
+            write!(out, "{summary}")
+        }?)
     }
 }
 
-fn operators(model: &Model) -> BTreeMap<String, usize> {
-    let (module, mut counts) = (&model.code().module, BTreeMap::new());
-    module
-        .all_instrs()
-        .into_iter()
-        .for_each(|instr| *counts.entry(module[instr].kind().name()).or_default() += 1);
-    counts
-}
-
-fn weight_bytes(model: &Model) -> usize {
-    model.code().data.iter().map(|(_, value)| value.bytes().len()).sum()
-}
-
-fn macs(program: &Program) -> u64 {
-    let work = |action: &Action| if let Action::Kernel(kernel) = action { kernel.work() } else { None };
-    program.steps().filter_map(|step| work(&step.action)).map(|work| work.macs).sum()
-}
-
-fn print(model: &Model, program: Result<&Program, String>, out: &mut dyn Write) -> Result<()> {
-    for (kind, ports) in [("input", model.inputs()), ("output", model.outputs())] {
-        for (n, port) in ports.iter().enumerate() {
-            let quant = port.quant.as_ref().map(|quant| format!(", {quant}")).unwrap_or_default();
-            writeln!(out, "{:<10} {port}{quant}", format!("{kind} {n}"))?;
-        }
-    }
-    for (key, value) in model.metadata() {
-        writeln!(out, "metadata   {key:?} = {:?}", value.chars().take(100).collect::<String>())?;
-    }
-    let counts: Vec<_> = operators(model).iter().map(|(name, count)| format!("{count} {name}")).collect();
-    writeln!(out, "operators  {}\nweights    {} bytes", counts.join(", "), weight_bytes(model))?;
-    match program {
-        Ok(program) => {
-            writeln!(
-                out,
-                "work       {} multiply-accumulates in {} steps",
-                macs(program),
-                program.steps().count()
-            )?;
-            writeln!(
-                out,
-                "memory     {} bytes of arena, {} of state",
-                program.arena_bytes(),
-                program.state_bytes()
-            )?;
-        }
-        Err(reason) => writeln!(out, "no plan    {reason}")?,
-    }
-    Ok(())
-}
-
-fn describe(model: &Model, program: Result<&Program, String>) -> Value {
-    let dim = |dim: &Dim| match dim {
-        Dim::Fixed(length) => json!(length),
-        Dim::Open { name, .. } => json!(Some(name).filter(|name| !name.is_empty())),
-    };
-    let port = |port: &Port| {
-        let quant = port.quant.as_ref().and_then(|quant| quant.uniform());
-        json!({
-            "name": port.name, "type": port.dtype.name(),
-            "shape": port.dims.as_ref().map(|dims| dims.iter().map(dim).collect::<Value>()),
-            "scale": quant.map(|quant| quant.0), "zero_point": quant.map(|quant| quant.1),
-        })
-    };
-    let plan = program.as_ref().ok().map(|program| {
-        json!({
-            "steps": program.steps().count(), "macs": macs(program),
-            "arena_bytes": program.arena_bytes(), "state_bytes": program.state_bytes(),
-        })
-    });
-    json!({
-        "name": model.name(), "metadata": model.metadata(),
-        "inputs": model.inputs().iter().map(port).collect::<Value>(),
-        "outputs": model.outputs().iter().map(port).collect::<Value>(),
-        "operators": operators(model), "weight_bytes": weight_bytes(model),
-        "plan": plan, "no_plan": program.err(),
-    })
+/// A pass's name as one word of a command line.
+fn word(name: &str) -> String {
+    name.to_lowercase().replace([' ', '_'], "-")
 }

@@ -9,7 +9,7 @@ use enco::{Model, Optimize, Options, Rounding, Shape, Target};
 
 use crate::set;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct Load {
     /// The model's file
     pub(crate) model: PathBuf,
@@ -34,11 +34,13 @@ pub(crate) struct Load {
     /// Where to compute
     #[arg(long, default_value = "cpu", value_parser = ["cpu"])]
     backend: String,
+    #[arg(skip)]
+    pub(crate) unoptimized: bool,
 }
 
 impl Load {
     pub(crate) fn load(&self) -> Result<Model> {
-        let mut options = Options::default();
+        let mut options = Options::default().unoptimized(self.unoptimized);
         if let Some(threads) = self.threads {
             options = options.threads(threads);
         }
@@ -60,6 +62,14 @@ impl Load {
                 options.set(&port.name, set::value(text, port).with_context(|| format!("--set {input}"))?);
         }
         self.blame(model.with_options(&options))
+    }
+
+    pub(crate) fn uses_cpu(&self) -> bool {
+        self.backend == "cpu"
+    }
+
+    pub(crate) fn use_cpu(&mut self) {
+        self.backend = "cpu".into();
     }
 
     /// Names the model's file in an error.

@@ -4,24 +4,42 @@
 
 mod bench;
 mod compile;
+mod diff;
+mod files;
 mod inputs;
 mod inspect;
+mod labels;
 mod load;
-mod npy;
 mod profile;
+mod report;
 mod run;
+mod save;
 mod set;
+mod terminal;
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 
 /// Runs trained neural networks, or compiles them into libraries.
 #[derive(Parser)]
-#[command(name = "enco", version)]
+#[command(
+    name = "enco",
+    version,
+    after_help = "\
+Examples:
+  enco inspect model.tflite
+  enco run model.tflite -i cat.jpg --labels labels.txt
+  enco compile model.tflite --emit c -o generated
+
+A model is a TFLite, circle, ONNX or Caffe file, or the IR's text form.
+The exit status is 0 for success, 1 for a refused model or input, and 2 for wrong usage."
+)]
 enum Command {
-    /// Runs a model on inputs from files
+    /// Runs a model on pictures, sounds or arrays
     Run(run::Run),
     /// Times a model
     Bench(bench::Bench),
@@ -29,28 +47,45 @@ enum Command {
     Compile(compile::Compile),
     /// Describes a model
     Inspect(inspect::Inspect),
+    /// Draws a model's graph, memory and time as one HTML page
+    Report(report::Report),
+    /// Finds where two ways to run a model, or two models, give different numbers
+    Diff(diff::Diff),
+    /// Prints a script with which a shell completes enco's arguments
+    #[command(after_help = "\
+Examples:
+  source <(enco completions bash)
+  enco completions fish > ~/.config/fish/completions/enco.fish")]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
 }
 
 fn main() -> ExitCode {
-    let out: &mut dyn Write = &mut io::stdout();
+    // This stream drops colours unless it leads to a terminal that wants them.
+    let out: &mut dyn Write = &mut BufWriter::new(anstream::stdout());
     let outcome = match Command::parse() {
         Command::Run(run) => run.execute(out),
         Command::Bench(bench) => bench.execute(out),
         Command::Compile(compile) => compile.execute(out),
         Command::Inspect(inspect) => inspect.execute(out),
+        Command::Report(report) => report.execute(out),
+        Command::Diff(diff) => diff.execute(out),
+        Command::Completions { shell } => complete(shell, out),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error)
-            if error
-                .downcast_ref()
-                .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
-        }
+    let flushed = out.flush();
+    let Err(error) = outcome.and_then(|()| Ok(flushed?)) else { return ExitCode::SUCCESS };
+    if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
     }
+    terminal::error(format_args!("{error:#}"));
+    ExitCode::from(if error.is::<terminal::Misuse>() { 2 } else { 1 })
+}
+
+fn complete(shell: Shell, out: &mut dyn Write) -> Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "enco", &mut script);
+    Ok(out.write_all(&script)?)
 }

@@ -74,7 +74,12 @@ impl Profile {
         ideal / self.total().as_secs_f64()
     }
 
-    fn total(&self) -> Duration {
+    /// Each step's name, kernel and time.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = (&str, &str, Duration)> {
+        self.rows.iter().map(|row| (&*row.name, &*row.kernel, row.time))
+    }
+
+    pub(crate) fn total(&self) -> Duration {
         self.rows.iter().map(|row| row.time).sum()
     }
 

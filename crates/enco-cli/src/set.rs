@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use enco::{DType, Element, Port, Shape, Tensor, TensorType};
 use nncc_core::f16;
 
-use crate::npy;
+use crate::files::npy;
 
 /// A `.npy` file, or numbers that are read as the input's type. Those take the input's shape if the model gives it.
 pub(crate) fn value(text: &str, port: &Port) -> Result<Tensor> {

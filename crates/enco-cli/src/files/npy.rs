@@ -22,7 +22,7 @@ pub(crate) fn read(path: &Path) -> Result<Tensor> {
     parse(&fs::read(path)?)
 }
 
-fn parse(mut bytes: &[u8]) -> Result<Tensor> {
+pub(super) fn parse(mut bytes: &[u8]) -> Result<Tensor> {
     ensure!(bytes.starts_with(b"\x93NUMPY"), "expected a .npy file, as numpy.save writes");
     let text = bytes.iter().skip(12).take_while(|&&byte| byte != b'\n');
     ensure!(

@@ -1,0 +1,52 @@
+//! The arena as a picture: steps from left to right, and offsets from the bottom up.
+
+use std::fmt;
+
+use enco::Routine;
+use neurun_core::Resident;
+
+use super::text::{Text, bytes, percent};
+
+pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Result {
+    writeln!(f, "<section id=arena><h2>Arena</h2>")?;
+    let program = match routine {
+        Routine::Static(program) => program,
+        Routine::Staged(staged) => {
+            writeln!(f, "<p>Some shapes depend on values. This is the part that is planned ahead.</p>")?;
+            staged.head()
+        }
+    };
+    let Some((peak, most)) = program.fullest().filter(|&(_, most)| most > 0) else {
+        return writeln!(f, "<p>No step needs memory of its own.</p></section>");
+    };
+    let (steps, size) = (program.steps().collect::<Vec<_>>(), program.arena_bytes());
+    let across = |step: usize| percent(step as f64, steps.len() as f64);
+    let up = |offset: usize| percent(offset as f64, size as f64);
+    writeln!(f, "<p><i class=\"key tensor\"></i>tensor <i class=\"key scratch\"></i>a step's own memory")?;
+    writeln!(
+        f,
+        "<i class=\"key peak\"></i>fullest step: {} at <q>{}</q></p>",
+        bytes(most),
+        Text(&steps[peak].name)
+    )?;
+    writeln!(f, "<figure><span>{}</span><span>0</span><svg class=arena>", bytes(size))?;
+    writeln!(f, r#"<rect class=peak x="{:.3}%" width="{:.3}%" height="100%"/>"#, across(peak), across(1))?;
+    for Resident { writer, place, steps, is_read } in program.residents() {
+        let (class, writer, size) =
+            (if is_read { "tensor" } else { "scratch" }, Text(writer), bytes(place.len()));
+        let (x, y, width, height) =
+            (across(steps.start), 100.0 - up(place.end), across(steps.len()), up(place.len()));
+        writeln!(
+            f,
+            r#"<rect class={class} x="{x:.3}%" y="{y:.3}%" width="{width:.3}%" height="{height:.3}%"><title>{size} at offset {}, steps {} to {}: {writer}</title></rect>"#,
+            place.start,
+            steps.start + 1,
+            steps.end
+        )?;
+    }
+    writeln!(
+        f,
+        "</svg><figcaption><span>step 1</span><span>{}</span></figcaption></figure></section>",
+        steps.len()
+    )
+}
