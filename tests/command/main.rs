@@ -1,7 +1,13 @@
 //! The `enco` binary, on the sample.
 
 mod compile;
+mod diff;
+mod inspect;
+mod manual;
+mod media;
+mod report;
 mod run;
+mod terminal;
 
 use std::fs;
 use std::path::Path;
@@ -24,7 +30,9 @@ impl Desk {
     }
 
     fn write(&self, path: &str, bytes: &[u8]) {
-        fs::write(self.0.path().join(path), bytes).unwrap();
+        let path = self.0.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
     }
 
     fn read(&self, path: impl AsRef<Path>) -> Vec<u8> {

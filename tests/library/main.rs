@@ -3,10 +3,13 @@
 mod cases;
 mod compile;
 mod control_flow;
+mod diff;
 mod driver;
 mod generated;
 mod passes;
 mod plan;
+mod sharing;
+mod summary;
 
 use enco::{Input, Model, Options, Session, Tensor};
 

@@ -1,4 +1,4 @@
-"""Trains the sample classifier on images that it draws, and writes the shapes* files beside this script."""
+"""Trains the sample classifier on images that it draws, and writes the sample's files beside this script."""
 
 import tempfile
 from collections import Counter
@@ -11,6 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.tools import flatbuffer_utils
 from ai_edge_quantizer import quantizer, recipe
+from PIL import Image
 from torch import nn
 
 HERE = Path(__file__).resolve().parent
@@ -41,6 +42,15 @@ def main() -> None:
     np.save(HERE / "shapes_input.npy", inputs[:1])
     np.save(HERE / "shapes_output.npy", outputs[:1])
     (HERE / "shapes_labels.txt").write_text("".join(f"{label}\n" for label in LABELS))
+    save_pictures(images, labels)
+
+
+def save_pictures(images: np.ndarray, labels: np.ndarray) -> None:
+    """The first image of each class, as a PNG."""
+    (HERE / "pictures").mkdir(exist_ok=True)
+    for number, label in enumerate(LABELS):
+        pixels = np.rint(255 * images[labels == number][0]).astype(np.uint8)
+        Image.fromarray(pixels).save(HERE / "pictures" / f"{label}.png")
 
 
 def draw(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:

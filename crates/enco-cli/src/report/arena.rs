@@ -22,15 +22,14 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Resul
     let (steps, size) = (program.steps().collect::<Vec<_>>(), program.arena_bytes());
     let across = |step: usize| percent(step as f64, steps.len() as f64);
     let up = |offset: usize| percent(offset as f64, size as f64);
-    writeln!(f, "<p><i class=\"key tensor\"></i>tensor <i class=\"key scratch\"></i>a step's own memory")?;
+    writeln!(f, "<p><i class=\"key tensor\"></i>tensor <i class=\"key scratch\"></i>scratch")?;
     writeln!(
         f,
-        "<i class=\"key peak\"></i>fullest step: {} at <q>{}</q></p>",
+        "<i class=\"key peak\"></i>fullest: {} at <q>{}</q></p>",
         bytes(most),
         Text(&steps[peak].name)
     )?;
     writeln!(f, "<figure><span>{}</span><span>0</span><svg class=arena>", bytes(size))?;
-    writeln!(f, r#"<rect class=peak x="{:.3}%" width="{:.3}%" height="100%"/>"#, across(peak), across(1))?;
     for Resident { writer, place, steps, is_read } in program.residents() {
         let (class, writer, size) =
             (if is_read { "tensor" } else { "scratch" }, Text(writer), bytes(place.len()));
@@ -44,6 +43,7 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Resul
             steps.end
         )?;
     }
+    writeln!(f, r#"<line class=peak x1="{0:.3}%" x2="{0:.3}%" y2="100%"/>"#, across(2 * peak + 1) / 2.0)?;
     writeln!(
         f,
         "</svg><figcaption><span>step 1</span><span>{}</span></figcaption></figure></section>",
