@@ -93,8 +93,8 @@ typedef enum {
   ANEURALNETWORKS_ARGMAX = 39,
   ANEURALNETWORKS_ARGMIN = 40,
   ANEURALNETWORKS_AXIS_ALIGNED_BBOX_TRANSFORM = 41, /* not implemented */
-  ANEURALNETWORKS_BIDIRECTIONAL_SEQUENCE_LSTM = 42, /* not implemented */
-  ANEURALNETWORKS_BIDIRECTIONAL_SEQUENCE_RNN = 43, /* not implemented */
+  ANEURALNETWORKS_BIDIRECTIONAL_SEQUENCE_LSTM = 42,
+  ANEURALNETWORKS_BIDIRECTIONAL_SEQUENCE_RNN = 43,
   ANEURALNETWORKS_BOX_WITH_NMS_LIMIT = 44, /* not implemented */
   ANEURALNETWORKS_CAST = 45,
   ANEURALNETWORKS_CHANNEL_SHUFFLE = 46,
@@ -146,7 +146,7 @@ typedef enum {
   ANEURALNETWORKS_UNIDIRECTIONAL_SEQUENCE_LSTM = 92,
   ANEURALNETWORKS_UNIDIRECTIONAL_SEQUENCE_RNN = 93,
   ANEURALNETWORKS_RESIZE_NEAREST_NEIGHBOR = 94,
-  ANEURALNETWORKS_QUANTIZED_LSTM = 95, /* not implemented */
+  ANEURALNETWORKS_QUANTIZED_LSTM = 95,
   ANEURALNETWORKS_IF = 96, /* not implemented */
   ANEURALNETWORKS_WHILE = 97, /* not implemented */
   ANEURALNETWORKS_ELU = 98,
@@ -294,6 +294,10 @@ int ANeuralNetworksExecution_setOutputFromMemory(ANeuralNetworksExecution *execu
     const ANeuralNetworksOperandType *type, const ANeuralNetworksMemory *memory, size_t offset,
     size_t length);
 int ANeuralNetworksExecution_setTimeout(ANeuralNetworksExecution *execution, uint64_t nanoseconds);
+/* These limit WHILE, and so have no effect. */
+int ANeuralNetworksExecution_setLoopTimeout(ANeuralNetworksExecution *execution, uint64_t nanoseconds);
+uint64_t ANeuralNetworks_getDefaultLoopTimeout(void);
+uint64_t ANeuralNetworks_getMaximumLoopTimeout(void);
 int ANeuralNetworksExecution_setMeasureTiming(ANeuralNetworksExecution *execution, bool measure);
 int ANeuralNetworksExecution_compute(ANeuralNetworksExecution *execution);
 int ANeuralNetworksExecution_startCompute(ANeuralNetworksExecution *execution, ANeuralNetworksEvent **event);

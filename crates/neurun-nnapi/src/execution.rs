@@ -78,7 +78,7 @@ impl Execution {
         })
     }
 
-    fn check_open(&self) -> Result {
+    pub(crate) fn check_open(&self) -> Result {
         in_state(self.event.is_none(), "the execution has started")
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use half::f16;
 
 use crate::error::ensure;
-use crate::{Blob, DType, Element, Error, Quant, Result, Shape};
+use crate::{Blob, Buffer, DType, Element, Error, Quant, Result, Shape, View};
 
 /// An immutable, dense, row-major tensor. Cloning shares the bytes, which are aligned for the element type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +41,17 @@ impl Tensor {
     /// The same bytes under another type of the same size.
     pub fn with_type(&self, ty: TensorType) -> Result<Self> {
         Self::new(ty, self.bytes.clone())
+    }
+
+    /// A copy of the elements that `view` picks, under the type `ty`.
+    pub fn picked(&self, view: &View, ty: TensorType) -> Result<Self> {
+        view.check(self.shape().count())?;
+        let size = self.dtype().size();
+        let mut bytes = Buffer::zeroed(view.count().saturating_mul(size))?;
+        for (place, position) in bytes.chunks_exact_mut(size).zip(view.positions()) {
+            place.copy_from_slice(&self.bytes[position * size..][..size]);
+        }
+        Self::new(ty, bytes.into())
     }
 
     /// The type.

@@ -227,6 +227,27 @@ pub extern "C" fn ANeuralNetworksExecution_setTimeout(
     })
 }
 
+/// Limits each loop, of which a model here has none. Clients set it whatever their model is.
+#[unsafe(no_mangle)]
+pub extern "C" fn ANeuralNetworksExecution_setLoopTimeout(
+    execution: Option<&Execution>,
+    _nanoseconds: u64,
+) -> i32 {
+    status(|| required(execution)?.check_open())
+}
+
+/// The nanoseconds that Android gives a loop unless it is told otherwise.
+#[unsafe(no_mangle)]
+pub extern "C" fn ANeuralNetworks_getDefaultLoopTimeout() -> u64 {
+    2_000_000_000
+}
+
+/// The most that it can be told.
+#[unsafe(no_mangle)]
+pub extern "C" fn ANeuralNetworks_getMaximumLoopTimeout() -> u64 {
+    15_000_000_000
+}
+
 /// Says whether the execution is to be timed.
 #[unsafe(no_mangle)]
 pub extern "C" fn ANeuralNetworksExecution_setMeasureTiming(

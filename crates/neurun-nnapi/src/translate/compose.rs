@@ -2,7 +2,7 @@
 
 use neurun_core::OperandId;
 use nncc_core::op::{BinaryKind, Rounding, Unary};
-use nncc_core::{Buffer, DType, Element, ElementType, Op, Shape, Tensor, TensorType, View};
+use nncc_core::{DType, Element, ElementType, Op, Shape, Tensor, TensorType, View};
 
 use super::Node;
 use crate::error::{Result, ensure};
@@ -51,6 +51,11 @@ impl Node<'_> {
         if self.ty(x)?.dtype == dtype { Ok(x) } else { self.apply_as(Op::Cast, &[x], dtype) }
     }
 
+    /// The stored values of `x` with another quantisation.
+    pub(super) fn relabel(&self, x: OperandId, element: impl Into<ElementType>) -> Result<OperandId> {
+        self.apply_as(Op::View(View::dense(&self.shape(x)?)), &[x], element)
+    }
+
     /// The real values of `x` in the first output's quantisation.
     pub(super) fn rescaled(&self, x: OperandId) -> Result<OperandId> {
         if self.ty(x)?.element() == self.output() {
@@ -73,11 +78,7 @@ impl Node<'_> {
             .quant
             .map(|quant| quant.along(order.iter().position(|&axis| Some(axis) == quant.axis()).unwrap_or(0)));
         let Some(value) = info.value else { return self.apply_as(Op::View(view), &[x], element) };
-        let (size, mut bytes) = (element.dtype.size(), Buffer::zeroed(value.bytes().len())?);
-        for (place, position) in bytes.chunks_mut(size).zip(view.positions()) {
-            place.copy_from_slice(&value.bytes()[position * size..][..size]);
-        }
-        Ok(self.constant(Tensor::new(element.shaped(Shape::new(view.dims)?), bytes.into())?))
+        Ok(self.constant(value.picked(&view, element.shaped(Shape::new(view.dims.clone())?))?))
     }
 
     pub(super) fn slice(&self, x: OperandId, axis: i64, start: usize, end: usize) -> Result<OperandId> {

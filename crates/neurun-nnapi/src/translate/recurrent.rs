@@ -7,23 +7,49 @@ use nncc_core::op::{Clamp, MatMul, Normalize, PadMode, Reduce, ReduceKind, Unary
 
 use super::Node;
 use super::node::RELU1;
-use crate::error::{Result, ensure, refuse};
+use super::sequence::{Cell, Links, one_way, two_ways};
+use crate::error::{Result, refuse};
 
-/// The longest sequence that is unrolled.
-const MAX_STEPS: usize = 4096;
+/// Where a cell's operands are among the inputs. Its weights, recurrent weights, bias and state lie together.
+struct Rnn {
+    weights: usize,
+    auxiliary: usize,
+    activation: usize,
+}
+
+const RNN: Rnn = Rnn { weights: 1, auxiliary: 0, activation: 5 };
+
+impl Cell<1> for Rnn {
+    fn states(&self) -> usize {
+        self.weights + 3
+    }
+
+    fn step(&self, node: &Node, x: &[OperandId], [hidden]: [OperandId; 1]) -> Result<[OperandId; 1]> {
+        let inflow = inflow(node, x, [self.weights, self.auxiliary], Some(node.input(self.weights + 2)?))?;
+        Ok([activate(
+            node,
+            self.activation,
+            node.binary(inflow, Add, dense(node, hidden, self.weights + 1, None)?)?,
+        )?])
+    }
+}
 
 pub(super) fn rnn(node: &Node) -> Result {
-    let y = rnn_step(node, node.ranked::<2>(0)?.0, node.input(4)?)?;
+    let [y] = RNN.step(node, &[node.ranked::<2>(0)?.0], [node.input(4)?])?;
     (0..2).try_for_each(|n| node.give(n, y))
 }
 
 pub(super) fn sequence_rnn(node: &Node) -> Result {
-    sequence(node, 6, [node.input(4)?], |x, [hidden]| Ok([rnn_step(node, x, hidden)?]))
+    one_way(node, &RNN, 6)
 }
 
-fn rnn_step(node: &Node, x: OperandId, hidden: OperandId) -> Result<OperandId> {
-    let sum = node.binary(dense(node, x, 1, Some(node.input(3)?))?, Add, dense(node, hidden, 2, None)?)?;
-    activate(node, 5, sum)
+pub(super) fn bidirectional_rnn(node: &Node) -> Result {
+    let cells = [0, 1].map(|n| Rnn { weights: 1 + 4 * n, auxiliary: 10 + n, activation: 12 });
+    two_ways(
+        node,
+        cells,
+        Links { auxiliary: 9, is_crossed: node.optional(10)?.is_some(), time_major: 13, merged: 14 },
+    )
 }
 
 /// The state holds each filter's last results, oldest first, and then a free place for the next.
@@ -43,84 +69,109 @@ pub(super) fn svdf(node: &Node) -> Result {
     node.give(1, activate(node, 6, node.optional(3)?.map_or(Ok(y), |bias| node.binary(y, Add, bias))?)?)
 }
 
+/// Where a cell's operands are among the inputs. Each family lists the gates as input, forget, cell and output.
+struct Lstm {
+    /// From here on: 4 weights, 4 recurrent weights, 3 peepholes, 4 biases, and the projection with its bias.
+    weights: usize,
+    auxiliary: usize,
+    states: usize,
+    /// The clips of the cell and of the projection follow it.
+    activation: usize,
+    norms: usize,
+}
+
+const LSTM: Lstm = Lstm { weights: 1, auxiliary: 0, states: 18, activation: 20, norms: 23 };
+
 /// The first output is scratch, and gets the gates.
 pub(super) fn lstm(node: &Node) -> Result {
     let ([hidden, cell], gates) =
-        lstm_step(node, 23, node.ranked::<2>(0)?.0, [node.input(18)?, node.input(19)?])?;
+        LSTM.advance(node, &[node.ranked::<2>(0)?.0], [node.input(18)?, node.input(19)?])?;
     let scratch = node.apply(Op::Concat(1), &gates)?;
     [scratch, hidden, cell, hidden].into_iter().enumerate().try_for_each(|(n, y)| node.give(n, y))
 }
 
 pub(super) fn sequence_lstm(node: &Node) -> Result {
-    sequence(node, 23, [node.input(18)?, node.input(19)?], |x, state| Ok(lstm_step(node, 24, x, state)?.0))
+    one_way(node, &Lstm { norms: 24, ..LSTM }, 23)
 }
 
-/// The new state, and the gates. Each family of inputs lists them as input, forget, cell and output, and the
-/// weights of layer normalisation start at input `norms`.
-fn lstm_step(
-    node: &Node,
-    norms: usize,
-    x: OperandId,
-    [hidden, cell]: [OperandId; 2],
-) -> Result<([OperandId; 2], Vec<OperandId>)> {
-    let sums = |gate: usize, peephole: Option<(usize, OperandId)>| -> Result<OperandId> {
-        let mut sum =
-            node.binary(dense(node, x, 1 + gate, None)?, Add, dense(node, hidden, 5 + gate, None)?)?;
-        if let Some((n, cell)) = peephole
-            && let Some(weights) = node.optional(n)?
-        {
-            sum = node.binary(sum, Add, node.binary(cell, Mul, weights)?)?;
-        }
-        if let Some(weights) = node.optional(norms + gate)? {
-            sum = node.apply(
-                Op::Normalize(Normalize { axes: [-1, -1], epsilon: 1e-8, rms: false }),
-                &[sum, weights],
-            )?;
-        }
-        node.binary(sum, Add, node.input(12 + gate)?)
-    };
-    let gate =
-        |gate: usize, n: usize, cell: OperandId| node.unary(Unary::Sigmoid, sums(gate, Some((n, cell)))?);
-    let clip = |n: usize, x: OperandId| -> Result<OperandId> {
-        let max = node.float(n)?;
-        if max > 0.0 { node.unary(Unary::Clamp(Clamp { min: -max, max }), x) } else { Ok(x) }
-    };
+pub(super) fn bidirectional_lstm(node: &Node) -> Result {
+    let cells = [0, 1].map(|n| Lstm {
+        weights: 1 + 17 * n,
+        auxiliary: 40 + 4 * n,
+        states: 35 + 2 * n,
+        activation: 48,
+        norms: 53 + 4 * n,
+    });
+    two_ways(
+        node,
+        cells,
+        Links { auxiliary: 39, is_crossed: node.optional(41)?.is_some(), time_major: 52, merged: 51 },
+    )
+}
 
-    let (forget, candidate) = (gate(1, 10, cell)?, activate(node, 20, sums(2, None)?)?);
-    let input = node.optional(1)?.map(|_| gate(0, 9, cell)).transpose()?;
-    // Without an input gate, the cell takes in as much as it forgets.
-    let intake = input.map_or_else(|| node.binary(node.number(1.0, x)?, Sub, forget), Ok)?;
-    let cell =
-        clip(21, node.binary(node.binary(cell, Mul, forget)?, Add, node.binary(candidate, Mul, intake)?)?)?;
-    let output = gate(3, 11, cell)?;
-    let mut hidden = node.binary(output, Mul, activate(node, 20, cell)?)?;
-    if node.optional(16)?.is_some() {
-        hidden = clip(22, dense(node, hidden, 16, node.optional(17)?)?)?;
+impl Cell<2> for Lstm {
+    fn states(&self) -> usize {
+        self.states
     }
-    Ok(([hidden, cell], input.into_iter().chain([candidate, forget, output]).collect()))
+
+    fn step(&self, node: &Node, x: &[OperandId], states: [OperandId; 2]) -> Result<[OperandId; 2]> {
+        Ok(self.advance(node, x, states)?.0)
+    }
 }
 
-/// Unrolls `step`. The outputs are the first state at every time, and then the last states if the model wants them.
-fn sequence<const N: usize>(
-    node: &Node,
-    time_major: usize,
-    mut state: [OperandId; N],
-    step: impl Fn(OperandId, [OperandId; N]) -> Result<[OperandId; N]>,
-) -> Result {
-    let ((x, dims), axis) = (node.ranked::<3>(0)?, usize::from(!node.flag(time_major)?));
-    ensure!((1..=MAX_STEPS).contains(&dims[axis]), "a sequence must have 1 to {MAX_STEPS} steps");
-    let mut results = Vec::new();
-    for time in 0..dims[axis] {
-        state = step(
-            node.reshape(node.slice(x, axis as i64, time, time + 1)?, &[dims[1 - axis], dims[2]])?,
-            state,
+impl Lstm {
+    /// The new state, and the gates.
+    fn advance(
+        &self,
+        node: &Node,
+        x: &[OperandId],
+        [hidden, cell]: [OperandId; 2],
+    ) -> Result<([OperandId; 2], Vec<OperandId>)> {
+        let &Self { weights, auxiliary, activation, norms, .. } = self;
+        let sums = |gate: usize, peephole: Option<(usize, OperandId)>| -> Result<OperandId> {
+            let inflow = inflow(node, x, [weights + gate, auxiliary + gate], None)?;
+            let mut sum = node.binary(inflow, Add, dense(node, hidden, weights + 4 + gate, None)?)?;
+            if let Some((n, cell)) = peephole
+                && let Some(factors) = node.optional(weights + 8 + n)?
+            {
+                sum = node.binary(sum, Add, node.binary(cell, Mul, factors)?)?;
+            }
+            if let Some(factors) = node.optional(norms + gate)? {
+                sum = node.apply(
+                    Op::Normalize(Normalize { axes: [-1, -1], epsilon: 1e-8, rms: false }),
+                    &[sum, factors],
+                )?;
+            }
+            node.binary(sum, Add, node.input(weights + 11 + gate)?)
+        };
+        let gate =
+            |gate: usize, n: usize, cell: OperandId| node.unary(Unary::Sigmoid, sums(gate, Some((n, cell)))?);
+        let clip = |n: usize, x: OperandId| -> Result<OperandId> {
+            let max = node.float(activation + n)?;
+            if max > 0.0 { node.unary(Unary::Clamp(Clamp { min: -max, max }), x) } else { Ok(x) }
+        };
+
+        let (forget, candidate) = (gate(1, 1, cell)?, activate(node, activation, sums(2, None)?)?);
+        let input = node.optional(weights)?.map(|_| gate(0, 0, cell)).transpose()?;
+        // Without an input gate, the cell takes in as much as it forgets.
+        let intake = input.map_or_else(|| node.binary(node.number(1.0, x[0])?, Sub, forget), Ok)?;
+        let cell = clip(
+            1,
+            node.binary(node.binary(cell, Mul, forget)?, Add, node.binary(candidate, Mul, intake)?)?,
         )?;
-        let mut lengths = node.shape(state[0])?.to_vec();
-        lengths.insert(axis, 1);
-        results.push(node.reshape(state[0], &lengths)?);
+        let output = gate(3, 2, cell)?;
+        let mut hidden = node.binary(output, Mul, activate(node, activation, cell)?)?;
+        if node.optional(weights + 15)?.is_some() {
+            hidden = clip(2, dense(node, hidden, weights + 15, node.optional(weights + 16)?)?)?;
+        }
+        Ok(([hidden, cell], input.into_iter().chain([candidate, forget, output]).collect()))
     }
-    node.finish(Op::Concat(axis as i64), &results)?;
-    (1..node.operation.outputs.len()).try_for_each(|n| node.give(n, state[n - 1]))
+}
+
+/// The input, and any auxiliary input, each times its weights.
+fn inflow(node: &Node, x: &[OperandId], weights: [usize; 2], bias: Option<OperandId>) -> Result<OperandId> {
+    let own = dense(node, x[0], weights[0], bias)?;
+    x.get(1).map_or(Ok(own), |&other| node.binary(own, Add, dense(node, other, weights[1], None)?))
 }
 
 /// `x` times the rows of input `n`.

@@ -3,7 +3,7 @@
 use neurun_core::{OperandId, Operation};
 use nncc_core::op::BinaryKind::{Add, Div, Max, Mul, Pow};
 use nncc_core::op::{Normalize, Padding, Pool, PoolKind, Reduce, ReduceKind, Softmax, TopK, Unary, Window};
-use nncc_core::{DType, ElementType, Op, Quant, Shape, TensorType, View};
+use nncc_core::{DType, ElementType, Op, Quant, Shape, TensorType};
 
 use super::Node;
 use crate::error::{Result, ensure};
@@ -53,7 +53,7 @@ pub(super) fn l2_normalize(node: &Node) -> Result {
         let quant = Some(Quant::per_tensor(scale * (depth as f32).sqrt(), zero_point)?);
         let op = Op::Normalize(Normalize { axes: [-1, -1], epsilon: 0.0, rms: true });
         let y = node.apply_as(op, &[rows], ElementType { dtype: output.dtype, quant })?;
-        node.apply_as(Op::View(View::dense(&node.shape(y)?)), &[y], output)
+        node.relabel(y, output)
     })
 }
 

@@ -6,6 +6,7 @@ use nncc_core::op::{BinaryKind, Clamp, PadMode, PoolKind, ReduceKind, Reshape, U
 use super::blocks::*;
 use super::elementwise::*;
 use super::index::*;
+use super::integer_lstm::quantized_lstm;
 use super::linear::*;
 use super::movement::*;
 use super::node::RELU1;
@@ -17,6 +18,7 @@ use crate::error::Result;
 
 const POOL: &[&str] = &["Siiiiiiiii|b", "Siiiiii|b"];
 const RESIZE: &[&str] = &["Sii|b|b|b", "Sff|b|b|b"];
+const BIDIRECTIONAL_LSTM: &str = "SSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSSiffbbSSSSSSSS>F|S*";
 
 pub(super) static OPERATORS: &[Operator] = &[
     operator(0, "ADD", &["SSi"], |node| binary(node, BinaryKind::Add)),
@@ -60,6 +62,8 @@ pub(super) static OPERATORS: &[Operator] = &[
     operator(38, "ABS", &["S"], |node| unary(node, Unary::Abs)),
     operator(39, "ARGMAX", &["Ti>I"], |node| reduce(node, ReduceKind::ArgMax)),
     operator(40, "ARGMIN", &["Ti>I"], |node| reduce(node, ReduceKind::ArgMin)),
+    operator(42, "BIDIRECTIONAL_SEQUENCE_LSTM", &[BIDIRECTIONAL_LSTM], bidirectional_lstm),
+    operator(43, "BIDIRECTIONAL_SEQUENCE_RNN", &["SSSSSSSSSSSSibb>F|S*"], bidirectional_rnn),
     operator(45, "CAST", &["T"], |node| node.finish(Op::Cast, &[node.input(0)?])),
     operator(46, "CHANNEL_SHUFFLE", &["Sii"], channel_shuffle),
     operator(48, "EQUAL", &["TT>B"], |node| compare(node, BinaryKind::Equal, [0, 1])),
@@ -103,6 +107,7 @@ pub(super) static OPERATORS: &[Operator] = &[
     operator(92, "UNIDIRECTIONAL_SEQUENCE_LSTM", &["SSSSSSSSSSSSSSSSSSSSiffb|SSSS>F|SS"], sequence_lstm),
     operator(93, "UNIDIRECTIONAL_SEQUENCE_RNN", &["SSSSSii>F|S"], sequence_rnn),
     operator(94, "RESIZE_NEAREST_NEIGHBOR", RESIZE, |node| resize(node, false)),
+    operator(95, "QUANTIZED_LSTM", &["STTTTTTTTTTTIIIITISTTTTTffffffif>TTS"], quantized_lstm),
     operator(98, "ELU", &["Sf>F"], |node| unary(node, Unary::Elu { alpha: node.float(1)? })),
     operator(99, "HARD_SWISH", &["S"], |node| unary(node, Unary::HardSwish)),
     operator(100, "FILL", &["Is"], fill),
