@@ -5,6 +5,7 @@ mod diff;
 mod inspect;
 mod manual;
 mod media;
+mod nnapi;
 mod report;
 mod run;
 mod terminal;

@@ -13,6 +13,11 @@ fn the_page_on_the_command_line_is_true() {
 }
 
 #[test]
+fn so_is_the_page_on_nnapi() {
+    assert_eq!(replay("docs/nnapi.md"), 2);
+}
+
+#[test]
 fn so_is_any_transcript_in_the_readme() {
     replay("README.md");
 }

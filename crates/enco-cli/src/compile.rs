@@ -22,6 +22,9 @@ pub(crate) struct Compile {
     /// The form of the library
     #[arg(long)]
     emit: Emit,
+    /// The oldest NNAPI to run on, for --emit nnapi: 1.0, 1.1, 1.2 or 1.3
+    #[arg(long, value_name = "LEVEL", default_value_t)]
+    feature_level: enco::FeatureLevel,
     /// The name of the crate, or the prefix of the C symbols [default: after the model's file]
     #[arg(long)]
     name: Option<Name>,
@@ -50,6 +53,8 @@ enum Emit {
     Rust,
     /// A header and a static library
     C,
+    /// The same header, and C++ that calls the Android Neural Networks API
+    Nnapi,
 }
 
 impl Compile {
@@ -70,11 +75,13 @@ impl Compile {
         let emit = match self.emit {
             Emit::Rust => enco::Emit::Rust,
             Emit::C => enco::Emit::C,
+            Emit::Nnapi => enco::Emit::Nnapi,
         };
         let mut request = enco::Compile::new(emit, &name);
         (request.target, request.cpu, request.isa) = (self.target.as_deref(), self.cpu.as_deref(), isa);
         (request.shapes, request.self_test, request.max_ram) =
             (shapes.as_deref(), inputs.as_deref(), self.max_ram);
+        request.feature_level = self.feature_level;
         request.optimize = self.load.optimize;
         request.progress = |line| drop(writeln!(io::stderr(), "{line}"));
 

@@ -3,9 +3,10 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use enco::{Model, Routine, Shape};
+use enco::{FeatureLevel, Model, Routine, Shape};
 
 use crate::load::Load;
+use crate::split;
 use crate::terminal::{Misuse, note};
 
 #[derive(clap::Args)]
@@ -24,6 +25,9 @@ pub(crate) struct Inspect {
     /// Shows the IR after this pass, by number or name [default: the last that needs no shapes]
     #[arg(long, value_name = "PASS", requires = "show")]
     after: Option<String>,
+    /// Shows the split for this level of NNAPI, as --show nnapi does for 1.3. It goes with --json too
+    #[arg(long, value_name = "LEVEL")]
+    feature_level: Option<FeatureLevel>,
     /// Prints one JSON object
     #[arg(long)]
     json: bool,
@@ -39,6 +43,8 @@ enum Show {
     Passes,
     /// The steps, with their kernels and their places in the arena
     Plan,
+    /// The subnets and host blocks of --emit nnapi, with the reason for each instruction on the host
+    Nnapi,
 }
 
 impl Inspect {
@@ -49,12 +55,16 @@ impl Inspect {
         let model = self.load.load()?;
         self.load.given_shapes(&model)?;
         let shapes = self.load.shapes(&model);
-        match self.show {
+        match self.show.or(self.feature_level.map(|_| Show::Nnapi)) {
             None => self.summarise(&model, shapes, out),
             Some(Show::Plan) => Ok(match &*self.load.blame(model.plan(&shapes?))? {
                 Routine::Static(program) => write!(out, "{program}"),
                 Routine::Staged(staged) => writeln!(out, "{}the rest is planned at run time", staged.head()),
             }?),
+            Some(Show::Nnapi) => {
+                let level = self.feature_level.unwrap_or_default();
+                split::show(&self.load.blame(model.split_for_nnapi(&shapes?, level))?, self.json, out)
+            }
             Some(Show::Passes) => {
                 let mut lines = Vec::new();
                 let outcome = model.replay(shapes.as_deref().ok(), |name, code| {

@@ -15,6 +15,7 @@ mod report;
 mod run;
 mod save;
 mod set;
+mod split;
 mod terminal;
 
 use std::io::{self, BufWriter, Write};

@@ -1,4 +1,4 @@
-//! Prints a [`Program`](neurun_core::Program) as Rust, and builds that into a C library.
+//! Prints a [`Program`](neurun_core::Program) as Rust, and builds that into a C library. [`nnapi`] prints C++.
 //!
 //! Each step becomes a constant and a direct call. Nothing here knows a kernel by name: parameters are printed
 //! through serde, and the kernels' sources are copied whole.
@@ -24,7 +24,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 /// Appends a formatted line to a `String`.
 macro_rules! put {
@@ -40,6 +40,7 @@ mod files;
 mod footprint;
 mod library;
 mod name;
+pub mod nnapi;
 mod peak;
 mod platform;
 pub mod rust;

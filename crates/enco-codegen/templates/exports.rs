@@ -92,16 +92,3 @@ pub unsafe extern "C" fn net_invoke_with(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn net_release(_: *mut u8) {}
-
-// No input makes a kernel panic, but a crate without `std` must say what would happen.
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
-    #[cfg(any(unix, windows))]
-    unsafe extern "C" {
-        safe fn abort() -> !;
-    }
-    #[cfg(any(unix, windows))]
-    abort();
-    #[cfg(not(any(unix, windows)))]
-    loop {}
-}

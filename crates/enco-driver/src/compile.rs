@@ -1,11 +1,13 @@
 //! Compiling a model into a library.
 
+use std::sync::Arc;
+
 use enco_codegen::{Generated, Library, Name, Optimize, Platform, Ram, SelfTest};
 use neurun_cpu::{Cpu, Isa};
 use nncc_core::Blob;
 
 use crate::session::arrange;
-use crate::{Input, Model, Port, Result, Shape, Target};
+use crate::{FeatureLevel, Input, Model, Port, Result, Shape, Split, Target};
 
 /// The form of a library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +19,8 @@ pub enum Emit {
     Module,
     /// `NAME.h`, `libNAME.a` and `NAME.cmake`. This needs Cargo.
     C,
+    /// `NAME.h`, and C++ that implements it on the Android Neural Networks API. Host blocks need Cargo.
+    Nnapi,
 }
 
 /// What [`Model::compile`] is to make. Unless told otherwise, it is for this machine and its processor.
@@ -47,6 +51,8 @@ pub struct Compile<'a> {
     /// Whether to plan for the least RAM and build for the least code. The default is size on bare metal, and
     /// else speed.
     pub optimize: Option<Optimize>,
+    /// What [`Emit::Nnapi`] may ask of NNAPI.
+    pub feature_level: FeatureLevel,
     /// The shape of each input, if not the model's default.
     pub shapes: Option<&'a [Shape]>,
     /// The most that [`Ram::total`] may be.
@@ -60,8 +66,20 @@ pub struct Compile<'a> {
 impl<'a> Compile<'a> {
     /// The defaults for a library of this form and name.
     pub fn new(emit: Emit, name: &'a str) -> Self {
-        let (target, cpu, isa, optimize, shapes, max_ram, self_test) = Default::default();
-        Self { emit, name, target, cpu, isa, optimize, shapes, max_ram, self_test, progress: |_| () }
+        let (target, cpu, isa, optimize, feature_level, shapes, max_ram, self_test) = Default::default();
+        Self {
+            emit,
+            name,
+            target,
+            cpu,
+            isa,
+            optimize,
+            feature_level,
+            shapes,
+            max_ram,
+            self_test,
+            progress: |_| (),
+        }
     }
 
     /// The same for another target.
@@ -84,10 +102,13 @@ impl Model {
         };
 
         let optimize = request.optimize.map_or_else(|| platform.goal(), Ok)?;
-        let cpu = Cpu::for_target(kernels).frugal(optimize == Optimize::Size);
-        let (compiler, mut code) = (self.0.options.compiler(cpu.into()), self.code().clone());
+        let cpu = Arc::new(Cpu::for_target(kernels).frugal(optimize == Optimize::Size));
+        let (compiler, mut code) = (self.0.options.compiler(cpu.clone()), self.code().clone());
         enco_passes::specialize(&mut code, &shapes, compiler.evaluator())?;
-        let program = enco_lower::lower(&code, compiler.backends())?;
+        let program = match request.emit {
+            Emit::Nnapi => Split::new(code, request.feature_level, cpu)?.plan()?,
+            _ => enco_lower::lower(&code, compiler.backends())?,
+        };
         request.max_ram.map_or(Ok(()), |limit| Ram::limit(&program, limit))?;
 
         let self_test = inputs.map(|inputs| self.record(&inputs, kernels)).transpose()?;
@@ -100,6 +121,13 @@ impl Model {
             Emit::Rust => enco_codegen::rust::package(&library),
             Emit::Module => enco_codegen::rust::module(&library),
             Emit::C => enco_codegen::c::archive(&library, &platform, optimize, &mut progress),
+            Emit::Nnapi => enco_codegen::nnapi::sources(
+                &library,
+                request.feature_level,
+                &platform,
+                optimize,
+                &mut progress,
+            ),
         }?)
     }
 

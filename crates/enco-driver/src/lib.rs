@@ -27,6 +27,8 @@ mod error;
 mod format;
 mod io;
 mod model;
+#[cfg(feature = "compile")]
+mod nnapi;
 mod options;
 mod outline;
 mod port;
@@ -39,6 +41,8 @@ mod unfused;
 #[cfg(feature = "compile")]
 pub use compile::{Compile, Emit};
 pub use diff::{Comparison, Diff, Difference, Top1};
+#[cfg(feature = "compile")]
+pub use enco_codegen::nnapi::{Block, FeatureLevel, Split};
 #[cfg(feature = "compile")]
 pub use enco_codegen::{Files, Flash, Generated, Name, Optimize, Ram};
 pub use enco_lower::Routine;

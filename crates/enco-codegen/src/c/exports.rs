@@ -13,6 +13,7 @@ pub(super) fn symbols(library: &Library) -> Vec<String> {
 
 pub(super) fn print(library: &Library) -> String {
     let mut text = renamed(include_str!("../../templates/exports.rs"), library);
+    text += include_str!("../../templates/panic.rs");
     if library.self_test.is_some() {
         text += &renamed(include_str!("../../templates/export_self_test.rs"), library);
     }

@@ -13,7 +13,8 @@ const SELF_TEST: &str = "
 int net_self_test(void *arena, void *const outputs[]);
 ";
 
-pub(super) fn print(library: &Library, platform: &Platform, cfg: &Cfg) -> String {
+/// `notes` follow the functions.
+pub(crate) fn print(library: &Library, platform: &Platform, cfg: &Cfg, notes: &str) -> String {
     let (net, ram) = (library.name.to_string().to_uppercase(), Ram::of(&library.program));
     let mut text = format!("/* {NOTICE}\n   For {platform}. */\n\n");
     put!(text, "#ifndef {net}_H\n#define {net}_H\n\n#include <stddef.h>\n#include <stdint.h>\n");
@@ -47,10 +48,10 @@ pub(super) fn print(library: &Library, platform: &Platform, cfg: &Cfg) -> String
     if library.self_test.is_some() {
         text += &renamed(SELF_TEST, library);
     }
-    text + "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
+    text + notes + "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
 }
 
 /// `name` for a comment: one line of ASCII, which cannot end the comment or make a trigraph.
-fn harmless(name: &str) -> String {
+pub(crate) fn harmless(name: &str) -> String {
     name.as_bytes().escape_ascii().to_string().replace('*', "\\x2a").replace('?', "\\x3f")
 }

@@ -2,7 +2,8 @@
 
 mod cargo;
 mod exports;
-mod header;
+pub(crate) mod header;
+pub(crate) mod host;
 mod seal;
 
 use self::cargo::Build;
@@ -30,7 +31,7 @@ pub fn archive(
     })?;
 
     let mut files = Files::new(&format!("{name}-c"));
-    files.add(format!("{name}.h"), header::print(library, platform, &build.cfg));
+    files.add(format!("{name}.h"), header::print(library, platform, &build.cfg, ""));
     files.add(format!("lib{name}.a"), archive);
     files.add(format!("{name}.cmake"), cmake(library));
     Ok(Generated { files, ram: Ram::of(&library.program), flash })
@@ -45,7 +46,7 @@ fn cmake(Library { name, .. }: &Library) -> String {
 }
 
 /// A template, which is written for a library called `net`, with this library's name.
-fn renamed(template: &str, library: &Library) -> String {
+pub(crate) fn renamed(template: &str, library: &Library) -> String {
     let prefix = format!("{}_", library.name);
     template.replace("NET_", &prefix.to_uppercase()).replace("net_", &prefix)
 }

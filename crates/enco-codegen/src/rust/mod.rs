@@ -1,5 +1,6 @@
 //! A library as Rust source: a module, or a crate with its own copy of the kernels.
 
+pub(crate) mod blocks;
 mod data;
 mod interface;
 pub(crate) mod kernels;
@@ -9,6 +10,8 @@ mod self_test;
 mod steps;
 
 use self::data::Data;
+pub(crate) use self::self_test::tolerance;
+pub(crate) use self::steps::filler;
 use crate::library::NOTICE;
 use crate::{Files, Flash, Generated, Library, Ram, Result};
 

@@ -1,6 +1,6 @@
 //! The function that repeats a recorded run.
 
-use nncc_core::{DType, Tensor};
+use nncc_core::{Blob, DType, Tensor, TensorType};
 
 use super::Data;
 use crate::{Library, SelfTest};
@@ -8,6 +8,17 @@ use crate::{Library, SelfTest};
 /// How far a float may be from the host's, as a share of its output's range. Instruction sets sum in different
 /// orders, and the host may lack the device's.
 const TOLERANCE: f64 = 1e-4;
+
+/// The same as a distance, for an output that is not compared exactly.
+pub(crate) fn tolerance(ty: &TensorType, bytes: &Blob) -> Option<f64> {
+    let expected = Tensor::new(ty.clone(), bytes.clone())
+        .ok()
+        .filter(|_| matches!(ty.dtype, DType::F32 | DType::F64))?;
+    Some(
+        TOLERANCE
+            * expected.numbers().into_iter().filter(|x| x.is_finite()).map(f64::abs).fold(0.0, f64::max),
+    )
+}
 
 pub(super) fn print(library: &Library, test: &SelfTest, data: &Data) -> String {
     let recorded = |bytes| format!("recorded({:?})", data.range(bytes));
@@ -19,14 +30,12 @@ pub(super) fn print(library: &Library, test: &SelfTest, data: &Data) -> String {
     put!(text, "    let outcome = invoke(scratch, state, [{}], outputs);", inputs.join(", "));
     put!(text, "    reset(state);\n    outcome?;");
     for (n, (bytes, ty)) in test.outputs.iter().zip(library.program.outputs()).enumerate() {
-        let near = match Tensor::new(ty.clone(), bytes.clone()) {
-            Ok(expected) if matches!(ty.dtype, DType::F32 | DType::F64) => {
-                let finite = expected.numbers().into_iter().filter(|x| x.is_finite());
-                let (float, limit) =
-                    (8 * ty.dtype.size(), TOLERANCE * finite.map(f64::abs).fold(0.0, f64::max));
+        let near = match tolerance(ty, bytes) {
+            Some(limit) => {
+                let float = 8 * ty.dtype.size();
                 format!("|a: f{float}, b| a == b || (a - b).abs() <= {limit:e} || a.is_nan() && b.is_nan()")
             }
-            _ => "|a: u8, b| a == b".to_owned(),
+            None => "|a: u8, b| a == b".to_owned(),
         };
         put!(text, "    if !agree(outputs[{n}], {}, {near}) {{", recorded(bytes));
         put!(text, "        return Err(Error::SelfTest({n}));\n    }}");

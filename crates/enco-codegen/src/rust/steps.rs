@@ -41,14 +41,14 @@ fn reads<'a>(stages: &'a [Stage], found: &mut Vec<&'a Location>) {
 }
 
 /// The byte that `bytes` repeats, if it has only one.
-fn filler(bytes: &Blob) -> Option<u8> {
+pub(crate) fn filler(bytes: &Blob) -> Option<u8> {
     let first = bytes.first().copied().unwrap_or(0);
     bytes.iter().all(|&byte| byte == first).then_some(first)
 }
 
 pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
     let program = &library.program;
-    let mut printer = Printer { weights, functions: String::new(), nodes: Vec::new(), tables: 0 };
+    let mut printer = Printer::new(weights);
     let (body, mut text) = (printer.stages(program.stages())?, String::new());
     put!(text, "const KERNELS: k::Target = k::Target::{:?};", library.kernels);
     put!(text, "const INPUTS: usize = {};", program.inputs().len());
@@ -74,16 +74,20 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
     Ok(text)
 }
 
-struct Printer<'a> {
+pub(super) struct Printer<'a> {
     weights: &'a Data,
-    functions: String,
+    pub(super) functions: String,
     /// The name of each call's node, as a literal.
     nodes: Vec<String>,
     tables: usize,
 }
 
-impl Printer<'_> {
-    fn stages(&mut self, stages: &[Stage]) -> Result<String> {
+impl<'a> Printer<'a> {
+    pub(super) fn new(weights: &'a Data) -> Self {
+        Self { weights, functions: String::new(), nodes: Vec::new(), tables: 0 }
+    }
+
+    pub(super) fn stages(&mut self, stages: &[Stage]) -> Result<String> {
         let mut text = String::new();
         for stage in stages {
             match stage {

@@ -1,0 +1,99 @@
+//! Operators that work along whole axes.
+
+use nncc_core::TensorType;
+use nncc_core::op::{BinaryKind, Normalize, Reduce, ReduceKind, Softmax, TopK, Unary};
+
+use super::operators::*;
+use super::value::{has_quant, keeps_type, resized, same_type};
+use super::{Result, Value, Writer};
+use crate::nnapi::FeatureLevel::V1_2;
+use crate::nnapi::model::Argument;
+
+impl Writer {
+    pub(super) fn reduce(
+        &mut self,
+        reduce: Reduce,
+        mask: &[bool],
+        x: &Value,
+        y: &TensorType,
+    ) -> Result<Value> {
+        let axes: Vec<_> = (0..mask.len()).filter(|&axis| mask[axis]).collect();
+        require!(!axes.is_empty(), "it reduces no axis");
+        let (keep, is_boolean) = (Argument::Flag(reduce.keep_dims), x.kind()? == Kind::Boolean);
+        let (operator, keep) = match reduce.kind {
+            ReduceKind::ArgMax | ReduceKind::ArgMin => {
+                require!(
+                    axes.len() == 1 && !reduce.keep_dims,
+                    "NNAPI finds a position along one axis, and drops it"
+                );
+                require!(Kind::of(y)? == Kind::Integer, "NNAPI gives positions as int32");
+                let operator = if reduce.kind == ReduceKind::ArgMax { ARGMAX } else { ARGMIN };
+                return self.apply(operator, &[x], &[Argument::size(axes[0])], y);
+            }
+            ReduceKind::Mean => (MEAN, Argument::Integer(reduce.keep_dims.into())),
+            ReduceKind::Sum => (REDUCE_SUM, keep),
+            ReduceKind::Product => (REDUCE_PROD, keep),
+            ReduceKind::Max => (if is_boolean { REDUCE_ANY } else { REDUCE_MAX }, keep),
+            ReduceKind::Min => (if is_boolean { REDUCE_ALL } else { REDUCE_MIN }, keep),
+        };
+        self.admit(operator, x)?;
+        keeps_type(x, y)?;
+        self.apply(operator, &[x], &[Argument::sizes(&axes), keep], y)
+    }
+
+    pub(super) fn softmax(&mut self, softmax: Softmax, x: &Value, y: &TensorType) -> Result<Value> {
+        let (Softmax { axis, beta, log }, operator) =
+            (softmax, if softmax.log { LOG_SOFTMAX } else { SOFTMAX });
+        self.admit(operator, x)?;
+        same_type(x, y)?;
+        has_quant(y, 256, 0)?;
+        require!(beta.is_finite() && beta > 0.0, "NNAPI wants a factor above zero");
+        let (mut parameters, axis) = (vec![x.parameter(beta)?], x.shape().axis(axis)?);
+        // Before 1.2 it is along the last of two or four axes.
+        let x = match x.shape().around(axis) {
+            [_, _, 1] if !log && axis == 3 && x.shape().rank() == 4 => x.clone(),
+            [rows, depth, 1] if !log => x.reshaped([rows, depth])?,
+            _ => {
+                self.needs(V1_2, "a softmax along another axis than the last")?;
+                let (x, axis) = x.around(axis)?;
+                parameters.push(Argument::size(axis));
+                x
+            }
+        };
+        self.apply(operator, &[&x], &parameters, &resized(y, x.shape().dims())?)
+    }
+
+    pub(super) fn normalize(&mut self, normalize: Normalize, inputs: &[Value]) -> Result<Value> {
+        let mut x = inputs[0].clone();
+        self.may_restate(&x)?;
+        let axes = x.shape().axis(normalize.axes[0])?..=x.shape().axis(normalize.axes[1])?;
+        let mask: Vec<_> = (0..x.shape().rank()).map(|axis| axes.contains(&axis)).collect();
+        let kept = x.shape().iter().zip(&mask).map(|(&length, &reduced)| if reduced { 1 } else { length });
+        let statistic = resized(&x.ty, kept.collect::<Vec<_>>())?;
+        let mean = Reduce { kind: ReduceKind::Mean, keep_dims: true };
+        if !normalize.rms {
+            let centre = self.reduce(mean, &mask, &x, &statistic)?;
+            x = self.combined(&x, BinaryKind::Sub, &centre)?;
+        }
+        let squares = self.combined(&x, BinaryKind::Mul, &x)?;
+        let variance = self.reduce(mean, &mask, &squares, &statistic)?;
+        let variance = self.combined(&variance, BinaryKind::Add, &x.number(normalize.epsilon)?)?;
+        let factor = self.unary(Unary::Rsqrt, &variance, &statistic)?;
+        x = self.combined(&x, BinaryKind::Mul, &factor)?;
+        let mut ending = inputs[1..].iter().zip([BinaryKind::Mul, BinaryKind::Add]);
+        ending.try_fold(x, |x, (operand, kind)| self.combined(&x, kind, operand))
+    }
+
+    pub(super) fn top(&mut self, top: TopK, x: &Value, outputs: &[&TensorType]) -> Result<Vec<Value>> {
+        let axis = x.shape().axis(top.axis)?;
+        require!(
+            top.greatest && axis + 1 == x.shape().rank(),
+            "NNAPI takes the greatest along the last axis"
+        );
+        require!(Kind::of(outputs[1])? == Kind::Integer, "NNAPI gives positions as int32");
+        keeps_type(x, outputs[0])?;
+        self.admit(TOPK_V2, x)?;
+        let arguments = vec![self.read(x)?, Argument::size(outputs[0].shape[axis])];
+        self.push(TOPK_V2, arguments, outputs)
+    }
+}

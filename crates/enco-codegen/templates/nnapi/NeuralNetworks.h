@@ -1,0 +1,1 @@
+../../../neurun-nnapi/include/NeuralNetworks.h
