@@ -23,6 +23,7 @@ pub(crate) fn read(path: &Path) -> Result<Buffer> {
 /// files beside it.
 #[cfg_attr(not(any(feature = "caffe", feature = "onnx")), allow(unused_variables))]
 pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> Result<Code> {
+    crate::impostor::refuse(&bytes)?;
     if options.rounding == Rounding::TfliteMicro {
         #[cfg(feature = "tflite")]
         if enco_tflite::recognises(&bytes) {

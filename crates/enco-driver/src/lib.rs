@@ -25,6 +25,7 @@ mod compile;
 mod diff;
 mod error;
 mod format;
+mod impostor;
 mod io;
 mod model;
 #[cfg(feature = "compile")]

@@ -1,0 +1,35 @@
+//! What is downloaded in the place of a model.
+
+use std::fs;
+use std::path::Path;
+
+use enco::{Model, Options};
+use insta::assert_snapshot;
+
+const POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 11664\n";
+
+#[test]
+fn each_is_named_for_what_it_is() {
+    let files: [&[u8]; 7] = [
+        POINTER,
+        b"\n\n\n<!DOCTYPE html>\n<html lang=en>",
+        b"\xef\xbb\xbf<HTML><HEAD><TITLE>404 Not Found",
+        b"<?xml version='1.0'?><Error><Code>AccessDenied",
+        b"PK\x03\x04\0\0",
+        b"\x1f\x8b\x08\0",
+        b"\x89HDF\r\n",
+    ];
+    let refusals = files.map(|file| Model::from_bytes(file, &Options::default()).unwrap_err().to_string());
+    assert_snapshot!(refusals.join("\n"), @"");
+}
+
+#[test]
+fn either_file_of_a_caffe_model_may_be_one() {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pointer.caffemodel");
+    fs::write(&path, POINTER).unwrap();
+    fs::write(path.with_extension("prototxt"), "input: 'x'").unwrap();
+    for given in [&path, &path.with_extension("prototxt")] {
+        let refusal = Model::load(given).unwrap_err().to_string();
+        assert!(refusal.contains("pointer.caffemodel: this is no model but a Git LFS pointer"), "{refusal}");
+    }
+}
