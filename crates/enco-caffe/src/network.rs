@@ -12,6 +12,9 @@ use crate::node::{Blob, Node, input};
 use crate::text::Message;
 use crate::weights::Weights;
 
+/// Every instruction of a layer has a copy of its name.
+const MAX_NAME: usize = 1024;
+
 pub(crate) fn convert(description: &Message, weights: &Weights) -> Result<Code> {
     let builder = RefCell::new(Builder::new(description.or("name", "")?));
     let mut network = Network { builder, blobs: HashMap::new(), unconsumed: HashMap::new() };
@@ -20,6 +23,10 @@ pub(crate) fn convert(description: &Message, weights: &Weights) -> Result<Code> 
     description.check_all_read(|field| !field.is_message() || field.name.ends_with("state"))?;
     for (position, (layer, conversion)) in layers.into_iter().enumerate() {
         let name = layer.or("name", "")?;
+        let short = name.len() <= MAX_NAME;
+        short
+            .then_some(())
+            .ok_or_else(|| layer.error(format!("a name is over the limit of {MAX_NAME} bytes")))?;
         let outcome = network.layer(position, layer, conversion, weights);
         outcome.map_err(|cause| Error::At { name: name.into(), cause: Box::new(cause) })?;
     }
@@ -125,7 +132,7 @@ impl<'a> Network<'a> {
         let bottoms = layer.all("bottom")?.into_iter().map(bottom).collect::<Result<Vec<_>>>()?;
         let (absent, (field, convert)) = (Message::empty(layer.line()), conversion);
         let options = layer.or(field, &absent)?;
-        let node = Node::new(&self.builder, name, options, &bottoms, &tops, weights.of(name));
+        let node = Node::new(&self.builder, name, options, &bottoms, &tops, weights.of(name)?);
         let results = convert(&node)?;
         ensure!(results.len() == tops.len(), "expected {} tops, found {}", results.len(), tops.len());
         options.check_all_read(|field| field.name.ends_with("filler") || HARMLESS.contains(&&*field.name))?;

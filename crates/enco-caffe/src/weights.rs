@@ -1,5 +1,6 @@
 //! The caffemodel, of which only the layers' names and blobs matter.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use half::f16;
@@ -8,8 +9,17 @@ use prost::Message;
 
 use crate::error::{Error, Result, ensure};
 
+/// Layers of one name all get its blobs, and each makes its own copy: this many times the file's size.
+const USES_PER_BYTE: usize = 16;
+/// What even the smallest file may hand out.
+const BASE_ALLOWANCE: usize = 128 << 20;
+
 /// The blobs of each layer.
-pub(crate) struct Weights(HashMap<String, Vec<Tensor>>);
+pub(crate) struct Weights {
+    layers: HashMap<String, Vec<Tensor>>,
+    /// How many more bytes may be handed out.
+    allowance: Cell<usize>,
+}
 
 impl Weights {
     pub(crate) fn read(file: &[u8]) -> Result<Self> {
@@ -26,11 +36,17 @@ impl Weights {
                 Err(cause) => Err(Error::At { name, cause: Box::new(cause) }),
             }
         };
-        layers.filter(|(_, blobs)| !blobs.is_empty()).map(convert).collect::<Result<_>>().map(Self)
+        let layers = layers.filter(|(_, blobs)| !blobs.is_empty()).map(convert).collect::<Result<_>>()?;
+        let allowance = file.len().saturating_mul(USES_PER_BYTE).saturating_add(BASE_ALLOWANCE);
+        Ok(Self { layers, allowance: allowance.into() })
     }
 
-    pub(crate) fn of(&self, layer: &str) -> &[Tensor] {
-        self.0.get(layer).map_or(&[], Vec::as_slice)
+    pub(crate) fn of(&self, layer: &str) -> Result<&[Tensor]> {
+        let blobs = self.layers.get(layer).map_or(&[][..], Vec::as_slice);
+        let bytes: usize = blobs.iter().map(|blob| blob.bytes().len() + size_of::<Tensor>()).sum();
+        ensure!(bytes <= self.allowance.get(), "so many layers of this name are over the limit on weights");
+        self.allowance.update(|left| left - bytes);
+        Ok(blobs)
     }
 }
 

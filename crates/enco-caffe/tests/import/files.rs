@@ -100,6 +100,19 @@ fn faults_are_named() {
     "#);
 }
 
+#[test]
+fn a_name_or_its_weights_cannot_be_copied_without_bound() {
+    let long = CLEAN.replace("\"relu\"", &format!("'{}'", "x".repeat(2000)));
+    assert_eq!(
+        result(long, &caffemodel()),
+        "line 11 of the prototxt: a name is over the limit of 1024 bytes"
+    );
+    let text =
+        "input: 'x' ".to_owned() + &"layer { name: 'it' type: 'Scale' bottom: 'x' top: 'x' }".repeat(1000);
+    let refusal = result(text, &weights(&[(&[100_000], &[1.0; 100_000])]));
+    assert_eq!(refusal, r#"layer "it": so many layers of this name are over the limit on weights"#);
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Config::default() })]
 
