@@ -331,4 +331,18 @@ pub(crate) const STAGED: &[Case] = &[
             ("int64[] = 3; bool[] = 0; float32[1] = 5", "float32[1] = 5"),
         ],
     },
+    Case {
+        name: "shaped_by_state",
+        text: "
+            input %x: float32[2]
+            input %next: int64[2]
+            state %lengths: int64[2] = [1, 2]
+            %y = Reshape(To) %x, %lengths
+            %lengths = copy %next
+            output %y",
+        runs: &[
+            ("float32[2] = 3; int64[2] = [2, 1]", "float32[1, 2] = 3"),
+            ("float32[2] = 4; int64[2] = [1, 2]", "float32[2, 1] = 4"),
+        ],
+    },
 ];

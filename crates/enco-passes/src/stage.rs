@@ -5,11 +5,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use coco_ir::{BagId, BagKind, Code, InstrId, InstrKind, Module, ObjectId, Place, Port, RegionId};
+use coco_ir::{BagId, BagKind, Code, Instr, InstrId, InstrKind, Module, ObjectId, Place, Port, RegionId};
 use nncc_core::{ElementType, Shape};
 
 use crate::access::accesses;
-use crate::{DeadCodeElimination, Pass, Result, Split, can_plan};
+use crate::edit::is_state;
+use crate::{DeadCodeElimination, Error, Pass, Result, Split, can_plan};
 
 /// Whether `instr` can be part of a program that is planned ahead, as control flow can if all inside it can.
 pub fn is_static(code: &Code, instr: InstrId) -> bool {
@@ -88,7 +89,12 @@ impl Stage {
         let looped = repeat.iter().flat_map(|&instr| module[instr].outputs()).map(bag);
         values.extend(looped.zip(module.inputs().len() + results.len()..));
 
-        let awaited: HashSet<_> = late.iter().flat_map(|&instr| awaited(module, instr)).map(bag).collect();
+        let awaited = late.iter().flat_map(|&instr| awaited(module, instr));
+        let awaited: HashSet<_> = awaited.map(|(_, input)| bag(&input)).collect();
+        if early.is_empty() && repeat.is_none() && !crossing.iter().any(|bag| awaited.contains(bag)) {
+            // The tail would be this very code again, and so on for ever.
+            return Self::cut(&with_snapshot(code, first)?);
+        }
         Ok(Some(Self {
             head: head(code, late.iter().chain(&repeat), &results)?,
             repeat: repeat.map(|instr| host_loop(code, instr, loop_arguments)).transpose()?,
@@ -113,13 +119,25 @@ fn partition(code: &Code) -> (Vec<InstrId>, Vec<InstrId>) {
     })
 }
 
-/// The inputs whose values decide the shapes of `instr`.
-fn awaited(module: &Module, instr: InstrId) -> impl Iterator<Item = &ObjectId> {
-    let inputs = module[instr].inputs().iter().enumerate();
-    inputs.filter_map(move |(n, input)| match module[instr].kind() {
-        InstrKind::Eval(op) => op.is_parameter(n).then_some(input),
-        InstrKind::If { .. } => (n == 0).then_some(input),
-        InstrKind::Copy | InstrKind::Loop { .. } => None,
+/// State cannot be frozen, so this lets `instr` wait for a copy of it instead.
+fn with_snapshot(code: &Code, instr: InstrId) -> Result<Code> {
+    let (old, mut new) = (&code.module, code.clone());
+    let Some((n, state)) = awaited(old, instr).find(|&(_, input)| is_state(old, input)) else {
+        return Err(Error::at(old, instr, "its shapes do not follow from its inputs"));
+    };
+    let copy = new.module.add_bag(BagKind::Temporary, old[state].clone());
+    new.module.add_instr(Place::Before(instr), Instr::new(InstrKind::Copy, &[state], &[copy]));
+    new.module.set_input(instr, n, copy);
+    Ok(new)
+}
+
+/// The inputs whose values decide the shapes of `instr`, each after its position.
+fn awaited(module: &Module, instr: InstrId) -> impl Iterator<Item = (usize, ObjectId)> {
+    let inputs = module[instr].inputs().iter().copied().enumerate();
+    inputs.filter(move |&(n, _)| match module[instr].kind() {
+        InstrKind::Eval(op) => op.is_parameter(n),
+        InstrKind::If { .. } => n == 0,
+        InstrKind::Copy | InstrKind::Loop { .. } => false,
     })
 }
 
