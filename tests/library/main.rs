@@ -6,6 +6,8 @@ mod control_flow;
 mod diff;
 mod driver;
 mod generated;
+mod impostors;
+mod limits;
 mod passes;
 mod plan;
 mod sharing;

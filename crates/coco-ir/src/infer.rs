@@ -13,6 +13,7 @@ impl Code {
     pub fn infer(&self, kind: &InstrKind, inputs: &[ObjectId], outputs: usize) -> Result<Vec<Option<Shape>>> {
         let shapes = match (kind, inputs) {
             (InstrKind::Eval(op), _) => {
+                op.check_counts(inputs.len(), outputs)?;
                 match self.with_operands(op, inputs, |operands| op.infer(operands))? {
                     Some(shapes) => shapes.into_iter().map(Some).collect(),
                     None => vec![None; outputs],

@@ -41,7 +41,7 @@ pub enum Error {
     Memory,
     /// The step of this number met a value that its operator is not defined for.
     Step(usize, neurun_kernels::Fault),
-    /// A loop made more trips than its output has rows.
+    /// A loop seems endless, or made more trips than its output has rows.
     Loop,
     /// In the self-test, the output at this position is not the host's.
     SelfTest(usize),
@@ -53,7 +53,7 @@ impl core::fmt::Display for Error {
             Self::Cpu => write!(f, "this processor lacks instructions that the model was compiled for"),
             Self::Memory => write!(f, "the scratch must have {SCRATCH_BYTES} bytes, aligned to {ALIGN}"),
             Self::Step(step, fault) => write!(f, "node {:?}: {fault}", steps::NODES.get(*step).unwrap_or(&"")),
-            Self::Loop => write!(f, "a loop made more trips than its output has rows"),
+            Self::Loop => write!(f, "a loop seems endless, or made more trips than its output has rows"),
             Self::SelfTest(output) => write!(f, "output {output} is not the host's answer"),
         }
     }

@@ -9,6 +9,10 @@ use nncc_core::{Op, Tensor, TensorType};
 
 use crate::staged::run;
 
+/// The working memory that folding an operation may take, and how much more for each element of its operands.
+/// Padding or a dilation can make it vast beside them.
+const ARENA_BYTES: [u64; 2] = [16 << 20, 64];
+
 /// Backends in order of preference.
 #[derive(Clone)]
 pub struct Backends {
@@ -37,7 +41,12 @@ impl Backends {
         Plan::new(graph, self.list.clone()).pinned(self.pins.clone())
     }
 
-    fn run_one(&self, op: &Op, inputs: &[Tensor], outputs: &[TensorType]) -> Result<Vec<Tensor>, Error> {
+    fn run_one(
+        &self,
+        op: &Op,
+        inputs: &[Tensor],
+        outputs: &[TensorType],
+    ) -> Result<Option<Vec<Tensor>>, Error> {
         let mut builder = GraphBuilder::new();
         let operation = Operation {
             name: op.name(),
@@ -48,7 +57,11 @@ impl Backends {
         operation.outputs.iter().for_each(|&y| builder.output(y));
         builder.operation(operation);
         let program = Program::from_plan(self.plan(builder.finish()?).compile()?)?;
-        run(&program, &mut Workspace::default(), &[], &mut |_| ControlFlow::Continue(()))
+        let operands = inputs.iter().map(Tensor::ty).chain(outputs).map(|ty| ty.shape.count() as u64);
+        if program.arena_bytes() as u64 > ARENA_BYTES[0] + ARENA_BYTES[1] * operands.sum::<u64>() {
+            return Ok(None);
+        }
+        run(&program, &mut Workspace::default(), &[], &mut |_| ControlFlow::Continue(())).map(Some)
     }
 }
 
@@ -60,7 +73,7 @@ impl Evaluator for Backends {
         outputs: &[TensorType],
     ) -> Result<Option<Vec<Tensor>>, String> {
         match self.run_one(op, inputs, outputs) {
-            Ok(values) => Ok(Some(values)),
+            Ok(values) => Ok(values),
             // Planning lists it later, together with all others.
             Err(Error::Unsupported(_)) => Ok(None),
             Err(Error::Operation { cause, .. }) => Err(cause),

@@ -32,6 +32,6 @@ pub use backends::Backends;
 pub use error::{Error, Result};
 pub use function::{Compiler, Function, Routine};
 pub use layouts::settle_layouts;
-pub use program::lower;
+pub use program::{MAX_RUN_BYTES, lower};
 pub use staged::{Staged, Watch};
 pub use subnet::Subnet;

@@ -9,6 +9,10 @@ use nncc_core::{Buffer, Tensor};
 use crate::subnet::type_of;
 use crate::{Backends, Error, Result, Subnet};
 
+/// The most that a program's inputs, outputs, arena and state may take together. Where memory is overcommitted an
+/// allocation does not fail, and the process is killed later instead.
+pub const MAX_RUN_BYTES: u64 = 16 << 30;
+
 /// Plans code that [`enco_passes::specialize`] has left with every shape known.
 pub fn lower(code: &Code, backends: &Backends) -> Result<Program> {
     let (module, mut builder) = (&code.module, ProgramBuilder::new());
@@ -32,7 +36,12 @@ pub fn lower(code: &Code, backends: &Backends) -> Result<Program> {
     let output =
         |port: &Port| Ok((lowering.value(&mut builder, port.object), type_of(&module[port.object])?));
     let outputs = module.outputs().iter().map(output).collect::<Result<_>>()?;
-    Ok(builder.finish(outputs)?)
+    let program = builder.finish(outputs)?;
+    let ports = program.inputs().iter().chain(program.outputs()).map(|ty| ty.bytes());
+    match ports.chain([program.arena_bytes(), program.state_bytes()]).map(|bytes| bytes as u64).sum() {
+        ..=MAX_RUN_BYTES => Ok(program),
+        bytes => Err(Error::Memory(bytes)),
+    }
 }
 
 struct Lowering<'a> {

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use enco_passes::{HostLoop, Stage};
-use neurun_core::{Program, Step, Workspace};
-use nncc_core::{Blob, Buffer, DType, ElementType, Shape, Tensor, TensorType};
+use neurun_core::{MAX_TRIPS, Program, Step, Workspace};
+use nncc_core::{Blob, Buffer, DType, ElementType, MAX_ELEMENTS, Shape, Tensor, TensorType};
 
 use crate::{Backends, Compiler, Function, Result, Routine, lower};
 
@@ -94,6 +94,9 @@ impl Compiler {
         let mut stacks: Vec<(Option<Shape>, Vec<u8>)> = vec![Default::default(); repeat.scans.len()];
         let (limit, mut trips) = (first(&values[0])?, 0);
         while trips < limit && first(&values[1])? != 0 {
+            if trips == MAX_TRIPS && limit > MAX_ELEMENTS as i64 {
+                return Err(neurun_core::Error::Endless(repeat.name.clone()).into());
+            }
             watch(None).continue_value().ok_or(neurun_core::Error::Interrupted)?;
             (values[0], values[1]) =
                 (single(0, DType::I64, &trips.to_ne_bytes())?, single(1, DType::Bool, &[1])?);

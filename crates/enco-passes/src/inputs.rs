@@ -4,6 +4,7 @@ use coco_ir::{BagKind, Code, Module, Port};
 use nncc_core::{Shape, Tensor};
 
 use crate::edit::bind_shape;
+use crate::folding::Budget;
 use crate::{ConstantFolding, Error, Evaluator, Pass, Result};
 
 /// Gives each of the model's inputs a shape that its declared axes allow, and works out what follows by
@@ -26,7 +27,7 @@ impl Pass for Specialization<'_> {
             return Err(Error::InputCount { expected: ports.len(), given: self.shapes.len() });
         }
         ports.iter().zip(self.shapes).try_for_each(|(port, shape)| bind(&mut code.module, port, shape))?;
-        ConstantFolding(self.evaluator).run(code)
+        ConstantFolding(&Budget::new(self.evaluator)).run(code)
     }
 }
 

@@ -3,11 +3,12 @@
 use coco_ir::Code;
 use nncc_core::Shape;
 
+use crate::folding::Budgeted;
 use crate::{
-    ActivationFolding, AlgebraicSimplification, ConstantFolding, CopyElimination, DeadCodeElimination,
-    EarlyFolding, Error, Evaluator, GateRecognition, KernelLayoutConversion, LayerQuantization,
-    MovementQuantization, NormalizationRecognition, PaddingFolding, Result, ScaleFolding, Specialization,
-    Split, SubexpressionElimination, SumQuantization, TranspositionFolding, ViewLowering, can_plan,
+    ActivationFolding, AlgebraicSimplification, CopyElimination, DeadCodeElimination, Error, Evaluator,
+    GateRecognition, KernelLayoutConversion, LayerQuantization, MovementQuantization,
+    NormalizationRecognition, PaddingFolding, Result, ScaleFolding, Specialization, Split,
+    SubexpressionElimination, SumQuantization, TranspositionFolding, ViewLowering, can_plan,
 };
 
 /// A rewrite that takes valid code to valid code with the same results.
@@ -38,8 +39,9 @@ pub struct Pipeline<'a> {
 impl<'a> Pipeline<'a> {
     /// What runs once per model, when shapes may still be unknown.
     pub fn prepare(evaluator: &'a dyn Evaluator) -> Self {
+        let [early_folding, constant_folding] = Budgeted::pair(evaluator);
         Self::default()
-            .then(EarlyFolding(evaluator))
+            .then(early_folding)
             .then(DeadCodeElimination)
             .then(CopyElimination)
             .then(SubexpressionElimination)
@@ -48,7 +50,7 @@ impl<'a> Pipeline<'a> {
             .then(MovementQuantization)
             .then(LayerQuantization)
             .then(SumQuantization)
-            .then(ConstantFolding(evaluator))
+            .then(constant_folding)
             .then(KernelLayoutConversion)
             .then(GateRecognition)
             .then(NormalizationRecognition)

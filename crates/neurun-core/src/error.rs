@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use crate::MAX_TRIPS;
+
 /// The result of this crate's fallible functions.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -22,6 +24,9 @@ pub enum Error {
     /// The caller stopped a run between two steps.
     #[error("the run was stopped before it finished")]
     Interrupted,
+    /// See [`MAX_TRIPS`].
+    #[error("{0} seems endless: it is over the limit of {MAX_TRIPS} trips")]
+    Endless(String),
     /// A tensor is over a limit, or memory ran out.
     #[error(transparent)]
     Tensor(#[from] nncc_core::Error),

@@ -41,5 +41,5 @@ pub use linearize::Linearized;
 pub use lower::{Assignment, Layout, Lowered, Pins, Site};
 pub use offload::{Offload, Part, PartKind};
 pub use plan::{Compiled, Plan, PlanState};
-pub use program::{Program, ProgramBuilder, Resident, Stage, ValueId, Workspace};
+pub use program::{MAX_TRIPS, Program, ProgramBuilder, Resident, Stage, ValueId, Workspace};
 pub use step::{Action, Location, Step};

@@ -16,6 +16,11 @@ impl<'a> Cursor<'a> {
         Self { text, rest: text }
     }
 
+    /// The bytes of the whole text.
+    pub(super) fn size(&self) -> usize {
+        self.text.len()
+    }
+
     pub(super) fn line(&self) -> usize {
         1 + self.text[..self.text.len() - self.rest.len()].matches('\n').count()
     }

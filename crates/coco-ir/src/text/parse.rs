@@ -11,10 +11,13 @@ use crate::{
     BagKind, BlockId, BlockKind, Code, Instr, InstrKind, MAX_NESTING, Object, ObjectId, Place, Port, RegionId,
 };
 
+/// How much larger than the longest lists in the text its values may be, since one number can fill a tensor.
+const FILL_BYTES: usize = 128 << 20;
+
 /// Reads `text` without verifying it.
 pub(super) fn parse(text: &str, layouts: &Layouts<'_>, detached: &[Blob]) -> Result<Code, ParseError> {
     let (cursor, code) = (Cursor::new(text), Code::default());
-    let mut parser = Parser { cursor, layouts, detached, code, objects: HashMap::new(), depth: 0 };
+    let mut parser = Parser { cursor, layouts, detached, code, objects: HashMap::new(), depth: 0, stored: 0 };
     match parser.region(parser.code.module.main(), None) {
         Ok(()) => Ok(parser.code),
         Err(cause) => Err(ParseError::Syntax { line: parser.cursor.line(), cause: cause.to_string() }),
@@ -32,6 +35,8 @@ struct Parser<'a> {
     code: Code,
     objects: HashMap<Label, ObjectId>,
     depth: usize,
+    /// The bytes of all values so far.
+    stored: usize,
 }
 
 impl Parser<'_> {
@@ -121,6 +126,9 @@ impl Parser<'_> {
                 let missing = || Error::Invalid("the value has been detached, and is not given".into());
                 Tensor::new(ty.clone(), self.detached.split_off_first().ok_or_else(missing)?.clone())
             } else {
+                self.stored = self.stored.saturating_add(ty.bytes());
+                let limit = self.cursor.size().saturating_mul(size_of::<f64>()).saturating_add(FILL_BYTES);
+                ensure!(self.stored <= limit, "the values are over the limit of {limit} bytes");
                 values::parse(&mut self.cursor, ty.clone())
             };
             self.code.data.insert(home.bag(), value?);

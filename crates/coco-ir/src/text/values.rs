@@ -56,6 +56,7 @@ fn write_element<T: Element + fmt::Debug + PartialOrd>(
 /// What [`show`] writes.
 pub(super) fn parse(cursor: &mut Cursor<'_>, ty: TensorType) -> Result<Tensor> {
     let buffer = for_dtype!(ty.dtype, parse_elements(cursor, &ty))?;
+    ensure!(ty.dtype != DType::Bool || buffer.iter().all(|&byte| byte <= 1), "a boolean is neither 0 nor 1");
     Tensor::new(ty, buffer.into())
 }
 

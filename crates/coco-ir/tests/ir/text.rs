@@ -83,6 +83,7 @@ fn syntax_errors_give_the_line() {
         "const %c: int8[] = 300",
         "const %c: float32[1, 1, 1, 1] layout tiled(4) = 0",
         "output %x as \"open",
+        "const %c: bool[] = 2",
         "subnet {",
         &"if %x {\n".repeat(100),
     ]
@@ -95,6 +96,7 @@ fn syntax_errors_give_the_line() {
     line 2: expected a number in range, found "300"
     line 2: the layout "tiled(4)" is unknown
     line 2: expected `"`, found nothing
+    line 2: a boolean is neither 0 nor 1
     line 2: expected `}`, found nothing
     line 34: control flow is nested over the limit of 32 levels
     "#);
@@ -112,7 +114,8 @@ fn tensor() -> impl Strategy<Value = Tensor> {
     // Bytes of all ones make NaNs and infinities common.
     let bytes = prop::collection::vec(prop_oneof![any::<u8>(), Just(0xff), Just(0)], 8 * 9);
     (select(&DType::ALL[..]), prop::collection::vec(0..4usize, 0..3), bytes, prop::num::f32::NORMAL).prop_map(
-        |(dtype, dims, bytes, scale)| {
+        |(dtype, dims, mut bytes, scale)| {
+            bytes.iter_mut().filter(|_| dtype == DType::Bool).for_each(|byte| *byte &= 1);
             let quant = match dims[..] {
                 [length @ (2 | 3)] => Quant::per_axis(0, &vec![scale.abs(); length], &vec![1; length]).ok(),
                 [_, _] => Quant::per_tensor(scale, 3).ok(),

@@ -2,9 +2,9 @@
 
 use std::any::Any;
 
-use neurun_core::{Action, Location, Stage};
+use neurun_core::{Action, Location, MAX_TRIPS, Stage};
 use neurun_cpu::Call;
-use nncc_core::Blob;
+use nncc_core::{Blob, MAX_ELEMENTS};
 
 use super::literal::{bracketed, literal};
 use super::repeats::{self, Form, Run};
@@ -103,6 +103,9 @@ impl<'a> Printer<'a> {
                 Stage::Loop { counter, limit, condition, body } => {
                     put!(text, "for round in 0..integer({}) {{", self.place(limit));
                     put!(text, "    if !holds({}) {{\n        break;\n    }}", self.place(condition));
+                    let endless =
+                        format!("round == {MAX_TRIPS} && integer({}) > {MAX_ELEMENTS}", self.place(limit));
+                    put!(text, "    if {endless} {{\n        return Err(Error::Loop);\n    }}");
                     put!(text, "    {}.cast::<i64>().write(round);", self.place(counter));
                     put!(text, "{}}}", indent(&self.stages(body)?));
                 }

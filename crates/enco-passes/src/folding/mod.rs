@@ -5,6 +5,7 @@
 //! if they do. Instructions are rewritten when the trail is committed, after each instruction of the main
 //! region.
 
+mod budget;
 mod evaluate;
 mod memo;
 mod trail;
@@ -14,6 +15,7 @@ use std::collections::HashSet;
 use coco_ir::{Code, InstrId, InstrKind, ObjectId, RegionId};
 use nncc_core::{Shape, Tensor};
 
+pub(crate) use self::budget::{Budget, Budgeted};
 pub use self::evaluate::{Evaluator, FOLD_GROWTH, FOLD_LIMIT, NoEvaluator};
 use self::memo::Memo;
 use self::trail::{Finding, Trail};

@@ -15,6 +15,10 @@ pub use run::Workspace;
 
 use crate::{Compiled, Location, Result, Step};
 
+/// A loop whose limit is over [`MAX_ELEMENTS`](nncc_core::MAX_ELEMENTS) has none in effect. It is taken to be
+/// endless, and fails the run, if it wants more trips than this.
+pub const MAX_TRIPS: i64 = 1 << 20;
+
 /// An immutable list of stages, which threads may share.
 #[derive(Clone)]
 pub struct Program {

@@ -5,9 +5,9 @@
 use std::ops::{ControlFlow, Range};
 use std::ptr;
 
-use nncc_core::{Buffer, Shelf, TensorType};
+use nncc_core::{Buffer, MAX_ELEMENTS, Shelf, TensorType};
 
-use super::{Program, Stage};
+use super::{MAX_TRIPS, Program, Stage};
 use crate::{Action, Error, Location, Result, Step};
 
 /// All that a run changes: the arena and the state. One workspace serves one run at a time.
@@ -121,6 +121,14 @@ fn check_buffers(
     Ok(())
 }
 
+/// A loop has no name by now, but its steps do.
+#[cold]
+fn endless(body: &[Stage]) -> Error {
+    let steps = body.iter().flat_map(|stage| if let Stage::Steps(steps) = stage { &steps[..] } else { &[] });
+    let named = steps.map(|step| format!("the loop around node {:?}", step.name)).next();
+    Error::Endless(named.unwrap_or_else(|| "a loop".into()))
+}
+
 /// A run in progress. Every location of the program resolves to valid memory: the workspace fits it, and the
 /// caller's buffers have been checked. The builders have seen to it that none that is read-only is written.
 struct Machine<'a> {
@@ -138,9 +146,12 @@ impl Machine<'_> {
                 self.run(if self.holds(condition) { then } else { otherwise })
             }
             Stage::Loop { counter, limit, condition, body } => {
-                for round in 0..self.integer(limit) {
+                let limit = self.integer(limit);
+                for round in 0..limit {
                     if !self.holds(condition) {
                         break;
+                    } else if round == MAX_TRIPS && limit > MAX_ELEMENTS as i64 {
+                        return Err(endless(body));
                     }
                     (self.watch)(None).continue_value().ok_or(Error::Interrupted)?;
                     // SAFETY: the builder made the counter one int64 of the arena.

@@ -30,6 +30,9 @@ pub(super) struct Scales {
 }
 
 impl Scales {
+    /// How many entries a channel has in all tables on the way to the kernel's.
+    pub(super) const ENTRIES: usize = 4;
+
     /// The factor from each channel's sum to the output.
     pub(super) fn factors(&self, output: f32) -> impl Iterator<Item = f64> {
         self.weights.iter().map(move |&weight| match self.rounding {

@@ -4,11 +4,8 @@ use neurun_kernels::{Gather, IntegerBilinear, Interpolate};
 use nncc_core::op::{Coordinates, Interpolation, Resize, ResizeAxis, ResizeLine, Sizing};
 use nncc_core::{DType, Op, Shape, View};
 
-use super::value::no_kernel;
+use super::value::{no_kernel, table_len};
 use super::{Result, Selector, Value};
-
-/// The most entries in the table of one axis.
-const MAX_TABLE: usize = 1 << 26;
 
 impl Selector<'_> {
     pub(super) fn resize(&mut self, resize: &Resize, inputs: &[Value], y: &Value) -> Result {
@@ -17,8 +14,8 @@ impl Selector<'_> {
             return no_kernel(&[x, y]);
         }
         let lines = resize.lines(&Value::operands(inputs))?;
-        if lines.iter().any(|line| line.axis.output.saturating_mul(line.taps()) > MAX_TABLE) {
-            decline!("an axis needs over the limit of {MAX_TABLE} weights");
+        for line in &lines {
+            table_len(line.axis.output.saturating_mul(line.taps()))?;
         }
         if lines.is_empty() {
             return self.fill(x, y);
@@ -77,6 +74,7 @@ impl Selector<'_> {
         let signed = x.dtype() == DType::I8;
         let table = |axis: usize| {
             let (input, output) = (x.shape()[axis], y.shape()[axis]);
+            table_len(output.saturating_mul(3))?;
             let axis =
                 ResizeAxis { axis, input, output, scale: output as f32 / input as f32, region: [0.0, 1.0] };
             Value::table(&ResizeLine { resize, axis }.byte_table(signed))

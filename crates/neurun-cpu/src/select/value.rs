@@ -7,6 +7,9 @@ use nncc_core::{Buffer, DType, Element, Operand, Shape, Tensor, TensorType, f16}
 
 use super::{Result, quant};
 
+/// The most entries in a table whose length follows from shapes, and not from the size of a constant.
+const MAX_TABLE: usize = 1 << 26;
+
 /// A buffer and its type.
 #[derive(Clone)]
 pub(crate) struct Value {
@@ -30,7 +33,7 @@ impl Value {
 
     /// A constant vector whose length comes from a model, and so may be more than there is memory for.
     pub(super) fn tabulate<T: Element>(len: usize, entry: impl Fn(usize) -> T) -> Result<Self> {
-        let ty = TensorType::new(T::DTYPE, Shape::new([len])?);
+        let ty = TensorType::new(T::DTYPE, Shape::new([table_len(len)?])?);
         let mut bytes = Buffer::zeroed(ty.bytes())?;
         bytemuck::cast_slice_mut(&mut bytes).iter_mut().enumerate().for_each(|(n, slot)| *slot = entry(n));
         Ok(Tensor::new(ty, bytes.into())?.into())
@@ -140,6 +143,14 @@ impl From<Tensor> for Value {
     fn from(tensor: Tensor) -> Self {
         Self { slot: Slot::Constant(tensor.bytes().clone()), ty: tensor.ty().clone(), constant: Some(tensor) }
     }
+}
+
+/// Declines unless a table of `len` entries may be made while planning.
+pub(super) fn table_len(len: usize) -> Result<usize> {
+    if len > MAX_TABLE {
+        decline!("it needs a table of {len} entries, over the limit of {MAX_TABLE}");
+    }
+    Ok(len)
 }
 
 /// Declines for want of a kernel on these element types.

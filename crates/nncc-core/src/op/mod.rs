@@ -203,6 +203,19 @@ impl Op {
         }
     }
 
+    /// Checks the numbers of inputs and outputs, which needs no shapes.
+    pub fn check_counts(&self, inputs: usize, outputs: usize) -> Result<()> {
+        let expected = match self {
+            Self::Custom(custom) => custom.outputs.len(),
+            Self::DynamicQuantize(_) => 3,
+            Self::LstmCell(_) | Self::TopK(_) => 2,
+            _ => 1,
+        };
+        operand::check_count(inputs, self.arity())?;
+        ensure!(outputs == expected, "expected {expected} outputs, found {outputs}");
+        Ok(())
+    }
+
     /// The least and the most inputs.
     fn arity(&self) -> (usize, usize) {
         match self {

@@ -5,6 +5,9 @@ use std::ops::Deref;
 use crate::error::ensure;
 use crate::{Error, Result, Shape, Tensor, TensorType};
 
+/// The most elements of a parameter. Only the sizes of a split can be more than two for each axis.
+const MAX_PARAMETER: usize = 1 << 16;
+
 /// An input's type, and its value if that is known before the model runs.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand<'a> {
@@ -26,16 +29,19 @@ impl<'a> From<&'a Tensor> for Operand<'a> {
     }
 }
 
+pub(super) fn check_count(count: usize, (least, most): (usize, usize)) -> Result<()> {
+    ensure!(count >= least, "expected at least {least} inputs, found {count}");
+    ensure!(count <= most, "expected at most {most} inputs, found {count}");
+    Ok(())
+}
+
 /// Inputs whose count has been checked, so that rules may index the required ones.
 #[derive(Clone, Copy)]
 pub(super) struct Operands<'a>(&'a [Operand<'a>]);
 
 impl<'a> Operands<'a> {
-    pub(super) fn counted(inputs: &'a [Operand<'a>], (least, most): (usize, usize)) -> Result<Self> {
-        let count = inputs.len();
-        ensure!(count >= least, "expected at least {least} inputs, found {count}");
-        ensure!(count <= most, "expected at most {most} inputs, found {count}");
-        Ok(Self(inputs))
+    pub(super) fn counted(inputs: &'a [Operand<'a>], arity: (usize, usize)) -> Result<Self> {
+        check_count(inputs.len(), arity).map(|()| Self(inputs))
     }
 
     pub(super) fn shape(self, n: usize) -> &'a Shape {
@@ -47,6 +53,8 @@ impl<'a> Operands<'a> {
     }
 
     pub(super) fn integers(self, n: usize) -> Result<Vec<i64>> {
+        let count = self.shape(n).count();
+        ensure!(count <= MAX_PARAMETER, "input {n} has {count} elements, over the limit of {MAX_PARAMETER}");
         self.value(n)?.integers()
     }
 

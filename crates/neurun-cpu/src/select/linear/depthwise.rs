@@ -5,6 +5,7 @@ use nncc_core::{DType, Shape};
 
 use super::Linear;
 use super::tiling::{CACHED_BYTES, NEAR_BYTES};
+use crate::select::value::table_len;
 use crate::select::{Result, Selector, Value};
 
 impl Selector<'_> {
@@ -77,7 +78,7 @@ impl Selector<'_> {
         let (filter, mut offsets) = pack(linear, &kernel)?;
         kernel.terms = offsets.len();
         let width = columns.output / fold;
-        let pixels = (0..kernel.band_rows * width)
+        let pixels = (0..table_len(kernel.band_rows * width)?)
             .map(|n| n / width * row_lanes + n % width * fold * columns.stride * channels);
         offsets.extend(pixels.map(|offset| offset as u32).chain([0; 3]));
         let mut bias = Value::optional(&linear.bias)?;

@@ -18,7 +18,7 @@ use nncc_core::{DType, Op};
 pub(super) use self::conv::axis;
 pub(crate) use self::epilogue::{Epilogue, Real};
 use super::quant::Scales;
-use super::value::no_kernel;
+use super::value::{no_kernel, table_len};
 use super::{Result, Selector, Value};
 
 /// A convolution over two axes, which a matrix product is too.
@@ -129,6 +129,7 @@ impl Linear {
             };
             return Ok((Requantize { rescale, output: ByteOutput { zero_point: 0, min: 0, max: 0 } }, table));
         };
+        table_len(self.channels.saturating_mul(repeats * Scales::ENTRIES))?;
         let scales = Scales {
             input: self.x.quant()?.0,
             weights: (0..self.channels * repeats).map(|n| quant.channel(n % self.channels).0).collect(),

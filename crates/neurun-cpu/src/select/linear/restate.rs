@@ -4,6 +4,7 @@ use nncc_core::op::{Clamp, Conv, ConvTranspose, FeatureLayout, PadMode, Padding,
 use nncc_core::{Op, Quant, Shape, Tensor, TensorType, View};
 
 use super::Epilogue;
+use crate::select::value::table_len;
 use crate::select::{Result, Selector, Value};
 
 impl Selector<'_> {
@@ -92,6 +93,8 @@ impl Selector<'_> {
         let phases = strides.count();
         let shape = Shape::new([&[phases.saturating_mul(groups * each)], &taps[..], &[depth]].concat())?;
 
+        // Strides and dilations spread the filter out, with zeros between its taps.
+        table_len(shape.count().saturating_sub(filters.count().saturating_mul(8)))?;
         // Channel `n` of the convolution is this one of the output.
         let channels = || (0..shape[0]).map(|n| n / (phases * each) * each + n % each);
         let (mut quant, mut zero_point) = (None, 0);

@@ -7,6 +7,7 @@ use nncc_core::op::{Clamp, Conv, Rounding};
 use nncc_core::{DType, Op, Quant, TensorType};
 
 use crate::select::quant::{Scales, multiplier};
+use crate::select::value::table_len;
 use crate::select::{Result, Selector, Value};
 
 impl Selector<'_> {
@@ -35,6 +36,7 @@ impl Selector<'_> {
         }
 
         let bias = inputs.get(2).filter(|bias| !bias.is_empty());
+        table_len(channels.saturating_mul(Scales::ENTRIES))?;
         let scales = Scales {
             input: x.quant()?.0,
             weights: (0..channels).map(|channel| quant.channel(channel).0).collect(),

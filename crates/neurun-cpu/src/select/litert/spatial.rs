@@ -4,6 +4,7 @@ use neurun_kernels::{MAX_WIDE_TAPS, WideBilinear, WidePool, Window};
 use nncc_core::op::{FeatureLayout, Interpolation, Pool, PoolKind, Resize, ResizeAxis, ResizeLine, Sizing};
 
 use crate::select::linear::axis;
+use crate::select::value::table_len;
 use crate::select::{Result, Selector, Value, quant};
 
 impl Selector<'_> {
@@ -33,17 +34,12 @@ impl Selector<'_> {
             let (input, output) = (x.shape()[axis], y.shape()[axis]);
             let axis =
                 ResizeAxis { axis, input, output, scale: output as f32 / input as f32, region: [0.0, 1.0] };
-            if output > MAX_SIDE {
-                decline!("a side is over the limit of {MAX_SIDE} pixels");
-            }
+            table_len(output.saturating_mul(3))?;
             Value::table(&ResizeLine { resize, axis }.byte_table(true))
         });
         self.push(WideBilinear { rows, columns, channels }, &[x, &down?, &across?], &[y]).map(drop)
     }
 }
-
-/// Keeps the tables of a resize small.
-const MAX_SIDE: usize = 1 << 24;
 
 /// The lengths of `x`, from which `y` may differ only in its rows and columns.
 fn image(x: &Value, y: &Value) -> Result<[usize; 4]> {
