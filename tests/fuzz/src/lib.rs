@@ -14,8 +14,8 @@ const RUN_BYTES: usize = 1 << 18;
 
 /// Loads a model, plans it, and runs it if it is small. `load` may refuse.
 pub fn exercise(file: &[u8], load: impl Fn(&Options) -> enco::Result<Model>) {
-    // The instruction set decides which kernels are selected, so files take turns.
-    let options = Options::default().threads(NonZeroUsize::MIN);
+    // These options decide which kernels and plans are chosen, so files take turns.
+    let options = Options::default().threads(NonZeroUsize::MIN).frugal(file.len().is_multiple_of(3));
     let options = if file.len().is_multiple_of(4) { options.isa(Target::Portable) } else { options };
     if let Err(error) = load(&options).and_then(|model| plan_and_run(&model)) {
         // These refusals are enco's checks on itself, and release builds lack the first.
