@@ -20,7 +20,15 @@ fn each_is_named_for_what_it_is() {
         b"\x89HDF\r\n",
     ];
     let refusals = files.map(|file| Model::from_bytes(file, &Options::default()).unwrap_err().to_string());
-    assert_snapshot!(refusals.join("\n"), @"");
+    assert_snapshot!(refusals.join("\n"), @r"
+    this is no model but a Git LFS pointer; fetch the file with `git lfs pull`
+    this is no model but an HTML page; download the raw file rather than the page that shows it
+    this is no model but an HTML page; download the raw file rather than the page that shows it
+    this is no model but an XML document, as servers send in place of a file that they refuse
+    this is no model but a zip archive; unpack it, or if PyTorch or Keras saved it, convert the model to TFLite or ONNX
+    this is no model but a gzip archive; unpack it
+    this is no model but an HDF5 file; convert the model to TFLite or ONNX
+    ");
 }
 
 #[test]

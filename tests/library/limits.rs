@@ -39,7 +39,15 @@ fn declared_shapes_cost_nothing_until_they_are_refused() {
         "input %a: int8[65536, 1]\ninput %b: int8[65536]\n%y = Binary(kind: Add) %a, %b",
         "input %x: float32[1]\nconst %to: int8[70000] = 1\n%y = Reshape(To) %x, %to",
     ];
-    assert_snapshot!(texts.map(planned).join("\n"), @"");
+    assert_snapshot!(texts.map(planned).join("\n"), @r"
+    line 1: a tensor of shape [65536, 32768] is over the limit of 2147483647 elements
+    line 1: a tensor of rank 13 is over the limit of 12 axes
+    line 1: the values are over the limit of 134217992 bytes
+    1 steps
+    a run needs 32000000000 bytes, over the limit of 17179869184; use smaller inputs
+    line 3: a tensor of shape [65536, 65536] is over the limit of 2147483647 elements
+    line 3: input 1 has 70000 elements, over the limit of 65536
+    ");
 }
 
 #[test]
@@ -48,8 +56,8 @@ fn tables_that_follow_from_shapes_are_bounded() {
         "input %x: int8[2]
          const %amounts: int64[2] = [0, 2000000000]
          %y = Pad(Reflect) %x, %amounts",
-        "input %x: int8(1.0, 0)[1, 500000000, 1, 1]
-         const %to: int64[2] = [500000000, 2]
+        "input %x: int8(1.0, 0)[1, 1, 500000000, 1]
+         const %to: int64[2] = [2, 500000000]
          %y = Resize(axes: [1, 2], interpolation: Linear) %x, %to",
         "input %x: float32[1, 1, 1]
          const %w: float32[1, 1, 1] = 1
@@ -61,7 +69,13 @@ fn tables_that_follow_from_shapes_are_bounded() {
          input %b: int8(1.0, 0)[1, 1000000000]
          %y: int16(1.0, 0) = MatMul() %a, %b",
     ];
-    assert_snapshot!(texts.map(|text| planned(&format!("{text}\noutput %y"))).join("\n"), @"");
+    assert_snapshot!(texts.map(|text| planned(&format!("{text}\noutput %y"))).join("\n"), @r#"
+    no backend can run these operations: 1 x Pad, first at "y": it needs a table of 2000000002 entries, over the limit of 67108864
+    no backend can run these operations: 1 x Resize, first at "y": it needs a table of 1500000000 entries, over the limit of 67108864
+    no backend can run these operations: 1 x ConvTranspose, first at "y": it needs a table of 1999999992 entries, over the limit of 67108864
+    no backend can run these operations: 1 x Conv, first at "y": it needs a table of 125000000 entries, over the limit of 67108864
+    no backend can run these operations: 1 x MatMul, first at "y": it needs a table of 4000000000 entries, over the limit of 67108864
+    "#);
 }
 
 #[test]
@@ -123,7 +137,10 @@ fn the_deepest_nesting_fits_a_thread_and_takes_no_exponential_time() {
 #[test]
 fn an_instruction_cannot_read_what_it_leads_to() {
     let cycle = "input %x: float32[1]\n%a = Unary(Neg) %x\n%b = Unary(Neg) %a\n%a = Unary(Neg) %b @back";
-    assert_snapshot!(planned(cycle), @"");
+    assert_snapshot!(planned(cycle), @r#"
+    the Neg that writes "a": "a" is written 2 times
+    Neg "back": "a" is written 2 times
+    "#);
 }
 
 #[test]
@@ -143,5 +160,5 @@ fn a_loop_without_a_limit_of_its_own_is_given_one() {
     let mut session = model(text).session();
     let mut last = |limit: i64| run(&mut session, &tensors(&format!("int64[] = {limit}")));
     assert_eq!(last(1_100_000).unwrap(), tensors("int64[] = 1099999"));
-    assert_snapshot!(last(i64::MAX).unwrap_err(), @"");
+    assert_snapshot!(last(i64::MAX).unwrap_err(), @r#"a loop seems endless: it is over the limit of 1048576 trips"#);
 }

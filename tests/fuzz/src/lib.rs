@@ -20,7 +20,8 @@ pub fn exercise(file: &[u8], load: impl Fn(&Options) -> enco::Result<Model>) {
     if let Err(error) = load(&options).and_then(|model| plan_and_run(&model)) {
         // These refusals are enco's checks on itself, and release builds lack the first.
         let message = error.to_string();
-        assert!(!message.starts_with("the pass ") && !message.starts_with("the arena is "), "{message}");
+        let own = ["the pass ", "the arena is ", "the bands are "];
+        assert!(!own.iter().any(|start| message.starts_with(start)), "{message}");
     }
 }
 

@@ -124,9 +124,10 @@ fn check_buffers(
 /// A loop has no name by now, but its steps do.
 #[cold]
 fn endless(body: &[Stage]) -> Error {
-    let steps = body.iter().flat_map(|stage| if let Stage::Steps(steps) = stage { &steps[..] } else { &[] });
-    let named = steps.map(|step| format!("the loop around node {:?}", step.name)).next();
-    Error::Endless(named.unwrap_or_else(|| "a loop".into()))
+    let mut steps =
+        body.iter().flat_map(|stage| if let Stage::Steps(steps) = stage { &steps[..] } else { &[] });
+    let named = steps.find(|step| matches!(step.action, Action::Kernel(_)));
+    Error::Endless(named.map_or("a loop".into(), |step| format!("the loop around node {:?}", step.name)))
 }
 
 /// A run in progress. Every location of the program resolves to valid memory: the workspace fits it, and the
