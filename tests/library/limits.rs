@@ -71,7 +71,7 @@ fn tables_that_follow_from_shapes_are_bounded() {
     ];
     assert_snapshot!(texts.map(|text| planned(&format!("{text}\noutput %y"))).join("\n"), @r#"
     no backend can run these operations: 1 x Pad, first at "y": it needs a table of 2000000002 entries, over the limit of 67108864
-    no backend can run these operations: 1 x Resize, first at "y": it needs a table of 1500000000 entries, over the limit of 67108864
+    no backend can run these operations: 1 x Resize, first at "y": only the rows and columns of quantised images can be interpolated
     no backend can run these operations: 1 x ConvTranspose, first at "y": it needs a table of 1999999992 entries, over the limit of 67108864
     no backend can run these operations: 1 x Conv, first at "y": it needs a table of 125000000 entries, over the limit of 67108864
     no backend can run these operations: 1 x MatMul, first at "y": it needs a table of 4000000000 entries, over the limit of 67108864

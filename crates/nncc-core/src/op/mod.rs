@@ -206,7 +206,7 @@ impl Op {
     /// Checks the numbers of inputs and outputs, which needs no shapes.
     pub fn check_counts(&self, inputs: usize, outputs: usize) -> Result<()> {
         let expected = match self {
-            Self::Custom(custom) => custom.outputs.len(),
+            Self::Custom(_) => outputs,
             Self::DynamicQuantize(_) => 3,
             Self::LstmCell(_) | Self::TopK(_) => 2,
             _ => 1,
