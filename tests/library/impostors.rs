@@ -1,4 +1,4 @@
-//! What is downloaded in the place of a model.
+//! What is downloaded in the place of a model, and models that only look like something else.
 
 use std::fs;
 use std::path::Path;
@@ -39,5 +39,13 @@ fn either_file_of_a_caffe_model_may_be_one() {
     for given in [&path, &path.with_extension("prototxt")] {
         let refusal = Model::load(given).unwrap_err().to_string();
         assert!(refusal.contains("pointer.caffemodel: this is no model but a Git LFS pointer"), "{refusal}");
+    }
+}
+
+#[test]
+fn the_text_form_is_read_as_windows_saves_it() {
+    let text = "\u{feff}input %\"größe\": float32[2]\r\noutput %\"größe\"\r\n";
+    for file in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+        assert_eq!(Model::from_bytes(&file, &Options::default()).unwrap().inputs()[0].name, "größe");
     }
 }

@@ -1,5 +1,6 @@
 //! Finds the importer for a file.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -55,8 +56,8 @@ pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> R
 }
 
 /// The IR's text form has no mark, but no other text declares a port as it does.
-fn as_ir(bytes: &[u8]) -> Option<&str> {
-    let text = str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}');
+fn as_ir(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let is_port = |mut words: SplitWhitespace<'_>| {
         matches!(words.next(), Some("input" | "output"))
             && words.next().is_some_and(|name| name.starts_with('%'))
