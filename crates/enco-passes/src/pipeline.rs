@@ -79,7 +79,7 @@ impl<'a> Pipeline<'a> {
     /// Only those passes of [`prepare`](Self::prepare) without which nothing can run.
     pub fn prepare_plainly(evaluator: &'a dyn Evaluator) -> Self {
         Self::default()
-            .then(ConstantFolding(evaluator))
+            .then(Budgeted::alone(evaluator))
             .then(KernelLayoutConversion)
             .then(DeadCodeElimination)
     }

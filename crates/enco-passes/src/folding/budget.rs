@@ -103,18 +103,24 @@ fn work(op: &Op, inputs: &[Tensor], outputs: &[TensorType]) -> u64 {
     read + written * (1 + terms as u64)
 }
 
-/// One of the two foldings that prepare a model. They share a budget, or else the second would take the results
-/// of the first for weights.
+/// A folding that prepares a model. Two share a budget, or else the second would take the results of the first
+/// for weights.
 pub(crate) struct Budgeted<'a> {
     budget: Rc<Budget<'a>>,
+    is_first: bool,
     is_early: bool,
 }
 
 impl<'a> Budgeted<'a> {
-    /// [`EarlyFolding`] and [`ConstantFolding`].
+    /// [`ConstantFolding`] by itself.
+    pub(crate) fn alone(evaluator: &'a dyn Evaluator) -> Self {
+        Self { budget: Budget::new(evaluator).into(), is_first: true, is_early: false }
+    }
+
+    /// [`EarlyFolding`], and [`ConstantFolding`] after it.
     pub(crate) fn pair(evaluator: &'a dyn Evaluator) -> [Self; 2] {
         let budget = Rc::new(Budget::new(evaluator));
-        [true, false].map(|is_early| Self { budget: budget.clone(), is_early })
+        [true, false].map(|is_first| Self { budget: budget.clone(), is_first, is_early: is_first })
     }
 }
 
@@ -124,10 +130,10 @@ impl Pass for Budgeted<'_> {
     }
 
     fn run(&self, code: &mut Code) -> Result<()> {
-        if !self.is_early {
-            return ConstantFolding(&*self.budget).run(code);
+        let budget = &*self.budget;
+        if self.is_first {
+            budget.refill(code);
         }
-        self.budget.refill(code);
-        EarlyFolding(&*self.budget).run(code)
+        if self.is_early { EarlyFolding(budget).run(code) } else { ConstantFolding(budget).run(code) }
     }
 }

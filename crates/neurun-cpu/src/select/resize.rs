@@ -43,12 +43,14 @@ impl Selector<'_> {
 
     fn resize_axis(&mut self, line: &ResizeLine<'_>, x: &Value, y: &Value) -> Result {
         let ([outer, input, inner], output) = (x.shape().around(line.axis.axis), line.axis.output);
+        // A trial reads no table, and a long one takes seconds.
+        let entries = 0..if self.is_trial() { 0 } else { output };
         if line.resize.interpolation.is_nearest() {
-            let sources: Vec<_> = (0..output).map(|n| line.nearest(n) as i64).collect();
+            let sources: Vec<_> = entries.map(|n| line.nearest(n) as i64).collect();
             let kernel = Gather { batches: 1, len: input, inner_bytes: inner * x.dtype().size() };
             self.push(kernel, &[x, &Value::table(&sources)?], &[y])?;
         } else {
-            let (sources, weights): (Vec<u32>, Vec<f32>) = (0..output).flat_map(|n| line.weights(n)).unzip();
+            let (sources, weights): (Vec<u32>, Vec<f32>) = entries.flat_map(|n| line.weights(n)).unzip();
             let (taps, tasks) = (line.taps(), self.vector_tasks(y.count(), 2 * line.taps()));
             let kernel = Interpolate { outer, input, output, inner, taps, tasks };
             self.push(kernel, &[x, &Value::table(&sources)?, &Value::table(&weights)?], &[y])?;
