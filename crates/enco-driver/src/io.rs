@@ -34,7 +34,8 @@ impl<'a> Input<'a> {
         self.bytes
     }
 
-    pub(crate) fn to_tensor(self) -> Result<Tensor> {
+    /// A copy that borrows nothing.
+    pub fn to_tensor(self) -> Result<Tensor> {
         Ok(Tensor::new(TensorType::new(self.dtype, Shape::new(self.dims)?), Blob::copy_of(self.bytes)?)?)
     }
 

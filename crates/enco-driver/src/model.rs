@@ -124,6 +124,11 @@ impl Model {
         self.0.cpu.threads()
     }
 
+    /// Its IR as it was imported, from which [`from_code`](Self::from_code) makes the same model.
+    pub fn source(&self) -> &Code {
+        &self.0.source
+    }
+
     /// Its IR, after the passes that need no input shapes.
     pub fn code(&self) -> &Code {
         self.0.function.code()

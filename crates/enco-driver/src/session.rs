@@ -126,7 +126,8 @@ impl Session {
         if self.current.as_ref().is_some_and(|(shapes, _)| dims().eq(shapes.iter().map(Shape::dims))) {
             return Ok(());
         }
-        let shapes = dims().map(Shape::new).collect::<Result<Vec<_>, _>>()?;
+        let shapes = dims().map(Shape::new).collect::<Result<Vec<_>, _>>();
+        let shapes = shapes.map_err(|cause| Error::Argument(cause.to_string()))?;
         let routine = self.model.plan(&shapes)?;
         if let Routine::Static(program) = &*routine {
             let outputs = self.model.outputs().iter().zip(program.outputs());

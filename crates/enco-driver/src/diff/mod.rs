@@ -7,6 +7,10 @@ mod pairing;
 mod result;
 mod tally;
 
+use std::ops::ControlFlow;
+
+use enco_lower::Watch;
+
 use self::pairing::Pair;
 pub use self::result::{Diff, Difference, Top1};
 use self::tally::Tally;
@@ -94,9 +98,14 @@ impl Comparison {
     /// Runs both sides from their first state on the reference's inputs, which are quantised anew where the
     /// other model takes another type.
     pub fn add(&mut self, inputs: &[Input<'_>]) -> Result<()> {
+        self.add_watched(inputs, &mut |_| ControlFlow::Continue(()))
+    }
+
+    /// As [`add`](Self::add), with each run watched as by [`Session::run_watched`].
+    pub fn add_watched(&mut self, inputs: &[Input<'_>], watch: &mut Watch<'_>) -> Result<()> {
         let (converted, [inner, outer]) = match &mut self.reference {
             Reference::Model(probe) => {
-                let values = probe.run(inputs)?;
+                let values = probe.run(inputs, watch)?;
                 let (from, to) = (probe.whole.model(), self.candidate.whole.model());
                 (Some(convert(inputs, from, to, &mut self.tallies[0])?), values)
             }
@@ -105,7 +114,7 @@ impl Comparison {
         let converted: Option<Vec<_>> =
             converted.as_ref().map(|tensors| tensors.iter().map(Input::from).collect());
         let inputs = converted.as_deref().unwrap_or(inputs);
-        let [found, outputs] = self.candidate.run(inputs)?;
+        let [found, outputs] = self.candidate.run(inputs, watch)?;
 
         let tolerance = self.tolerance;
         let tally =
@@ -127,7 +136,7 @@ impl Comparison {
             // Opening the model has hidden the fault. Cut off at one tensor, all before that is fused as usual.
             for ((pair, expected), slot) in self.pairs.iter().zip(&inner).zip(&mut tensors) {
                 let mut cut = self.candidate.whole.model().with_outputs(&[&pair.ours])?.session();
-                *slot = tally(pair, expected, &cut.run(inputs)?[0].to_tensor()?);
+                *slot = tally(pair, expected, &cut.run_watched(inputs, &mut *watch)?[0].to_tensor()?);
                 if slot.departs() {
                     break;
                 }
@@ -165,10 +174,10 @@ impl Probe {
         Ok(Self { whole: model.session(), opened: model.with_outputs(&names.collect::<Vec<_>>())?.session() })
     }
 
-    fn run(&mut self, inputs: &[Input<'_>]) -> Result<Values> {
-        let run = |session: &mut Session| {
+    fn run(&mut self, inputs: &[Input<'_>], watch: &mut Watch<'_>) -> Result<Values> {
+        let mut run = |session: &mut Session| {
             session.reset();
-            session.run(inputs)?.iter().map(Output::to_tensor).collect::<Result<_>>()
+            session.run_watched(inputs, &mut *watch)?.iter().map(Output::to_tensor).collect::<Result<_>>()
         };
         Ok([run(&mut self.opened)?, run(&mut self.whole)?])
     }
