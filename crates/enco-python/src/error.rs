@@ -1,0 +1,48 @@
+//! Which exception stands for which refusal.
+
+use std::io;
+use std::path::Path;
+
+use enco::Error;
+use pyo3::exceptions::PyOSError;
+use pyo3::import_exception;
+use pyo3::prelude::*;
+
+import_exception!(enco._errors, ArgumentError);
+import_exception!(enco._errors, CompileError);
+import_exception!(enco._errors, ModelError);
+
+pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
+    use enco_codegen::Error as Codegen;
+    let (message, cause, path) = match &error {
+        Error::File { path, cause } => (error.to_string(), &**cause, Some(&**path)),
+        cause => (error.to_string(), cause, None),
+    };
+    match cause {
+        Error::Io(cause) => os_error(py, cause, path).unwrap_or_else(|| PyOSError::new_err(message)),
+        Error::Compile(Codegen::File { path, cause }) => {
+            os_error(py, cause, Some(path)).unwrap_or_else(|| PyOSError::new_err(message))
+        }
+        Error::Argument(_) | Error::Isa(_) | Error::Compile(Codegen::Argument(_)) => {
+            ArgumentError::new_err(message)
+        }
+        Error::Compile(_) | Error::Dynamic(_) => CompileError::new_err(message),
+        _ => ModelError::new_err(message),
+    }
+}
+
+/// As `open` would raise it. The constructor picks the subclass by the code: the first argument, or on Windows
+/// the fourth.
+fn os_error(py: Python<'_>, cause: &io::Error, path: Option<&Path>) -> Option<PyErr> {
+    let (code, text) = (cause.raw_os_error()?, cause.to_string());
+    let arguments = (code, text.split(" (os error").next(), path.map(Path::as_os_str), code);
+    py.get_type::<PyOSError>().call1(arguments).ok().map(PyErr::from_value)
+}
+
+/// The item that is called `given`.
+pub(crate) fn choose<T: Copy>(argument: &str, given: &str, items: &[(&str, T)]) -> PyResult<T> {
+    items.iter().find(|(name, _)| *name == given).map(|&(_, item)| item).ok_or_else(|| {
+        let names: Vec<_> = items.iter().map(|(name, _)| name).collect();
+        ArgumentError::new_err(format!("{argument} must be one of {names:?}, not {given:?}"))
+    })
+}

@@ -1,0 +1,80 @@
+//! Calls into the driver without the GIL, and hears Ctrl-C meanwhile.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+
+use crate::error::exception;
+use crate::fork::{self, Inside};
+
+/// How often Python's signal handlers get their turn. Taking the GIL from a busy thread costs 5 ms.
+const PERIOD: Duration = Duration::from_millis(100);
+/// While steps are quicker than this, the clock is read after ever more of them, up to [`LONGEST_STRIDE`].
+const QUICK: Duration = Duration::from_micros(500);
+const LONGEST_STRIDE: u32 = 16;
+
+/// Runs `work` while other Python threads go on. If it is long, it asks the [`Watch`] now and then.
+pub(crate) fn released<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&mut Watch) -> enco::Result<T> + Send,
+) -> PyResult<T> {
+    let (outcome, raised) = py.detach(|| {
+        let (inside, now) = (Some(Inside::enter()), Instant::now());
+        let mut watch =
+            Watch { inside, raised: None, read: now, due: Some(now + PERIOD), stride: 1, left: 1 };
+        (work(&mut watch), watch.raised)
+    });
+    outcome.map_err(|error| {
+        // Ctrl-C at a terminal also ends Cargo, whose failure is then only a consequence.
+        raised.or_else(|| py.check_signals().err()).unwrap_or_else(|| exception(py, error))
+    })
+}
+
+/// What a call does between two steps.
+pub(crate) struct Watch {
+    inside: Option<Inside>,
+    raised: Option<PyErr>,
+    /// When the clock was last read.
+    read: Instant,
+    /// When handlers are next to run. Only the main thread has them.
+    due: Option<Instant>,
+    stride: u32,
+    left: u32,
+}
+
+impl Watch {
+    /// Lets a fork pass, and breaks if a signal handler raises an exception.
+    pub(crate) fn pause(&mut self) -> ControlFlow<()> {
+        if self.is_due() || fork::is_forking() {
+            self.inside = None;
+            if self.due.is_some_and(|due| self.read >= due) {
+                self.raised = Python::try_attach(|py| self.handle_signals(py).err()).flatten();
+            }
+            self.inside = Some(Inside::enter());
+        }
+        if self.raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn is_due(&mut self) -> bool {
+        self.left -= 1;
+        if self.left > 0 {
+            return false;
+        }
+        let now = Instant::now();
+        self.stride = if now - self.read < QUICK { LONGEST_STRIDE.min(4 * self.stride) } else { 1 };
+        (self.read, self.left) = (now, self.stride);
+        self.due.is_some_and(|due| now >= due)
+    }
+
+    fn handle_signals(&mut self, py: Python<'_>) -> PyResult<()> {
+        py.check_signals()?;
+        let threading = py.import("threading")?;
+        let is_main = threading
+            .call_method0("main_thread")?
+            .getattr("ident")?
+            .eq(threading.call_method0("get_ident")?)?;
+        self.due = is_main.then(|| Instant::now() + PERIOD);
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! `enco.Session`
+
+use std::sync::{Mutex, MutexGuard, TryLockError};
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyTuple};
+
+use crate::buffer::array;
+use crate::inputs::Inputs;
+use crate::release::released;
+
+/// The memory and the state of one line of runs, from `Model.session`. It serves one thread at a time.
+#[pyclass(frozen, module = "enco")]
+pub(crate) struct Session(Mutex<enco::Session>);
+
+#[pymethods]
+impl Session {
+    /// Runs the model on arrays, given by position or by name, and returns its outputs. State carries over.
+    #[pyo3(signature = (*inputs, **named))]
+    fn run<'py>(
+        &self,
+        inputs: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let (py, mut session) = (inputs.py(), self.lock()?);
+        let arrays = Inputs::gather(session.model().inputs(), inputs, named)?;
+        let (session, inputs) = (&mut *session, arrays.borrow());
+        let outputs = released(py, move |watch| session.run_watched(&inputs, |_| watch.pause()))?;
+        let list = PyList::empty(py);
+        outputs.iter().try_for_each(|y| list.append(array(py, y.ty(), y.bytes())?))?;
+        Ok(list)
+    }
+
+    /// Gives the state its first values again.
+    fn reset(&self) -> PyResult<()> {
+        self.lock().map(|mut session| session.reset())
+    }
+}
+
+impl Session {
+    pub(crate) fn new(model: &enco::Model) -> Self {
+        Self(Mutex::new(model.session()))
+    }
+
+    /// It never waits: the holder may need the GIL, or may have been left behind by a fork.
+    fn lock(&self) -> PyResult<MutexGuard<'_, enco::Session>> {
+        match self.0.try_lock() {
+            Ok(session) => Ok(session),
+            Err(TryLockError::Poisoned(session)) => Ok(session.into_inner()),
+            Err(TryLockError::WouldBlock) => Err(PyRuntimeError::new_err(
+                "this session is in the middle of a run; give each thread its own",
+            )),
+        }
+    }
+}
