@@ -1,5 +1,77 @@
 # The Android Neural Networks API.
 
+nnapi_out=$PWD/target/ci/nnapi
+nnapi_library=$PWD/target/release/libneuralnetworks.so
+
+# build_for_nnapi MODEL INPUT [FLAG...] builds tests/nnapi/check.c around the model, with warnings as errors.
+build_for_nnapi() {
+  "$enco" compile "$1" -i "$2" "${@:3}" --emit nnapi --name net --self-test -o "$nnapi_out/generated" >/dev/null
+  cmake -S tests/nnapi -B "$nnapi_out/build" -DGENERATED="$nnapi_out/generated" \
+    -DNEURALNETWORKS_LIBRARY="$nnapi_library" >/dev/null
+  cmake --build "$nnapi_out/build" --parallel >/dev/null
+}
+
+# as_enco_runs_it MODEL INPUT [WRAPPER...] holds what was built last to three runs of `enco run`.
+as_enco_runs_it() {
+  rm -rf "$nnapi_out/expected"
+  "$enco" run "$1" -i "$2" --repeat 3 -o "$nnapi_out/expected" >/dev/null
+  "${@:3}" "$nnapi_out/build/check" 3 "$2" "$nnapi_out"/expected/output_*.npy
+}
+
+# Sets `model` and `input` to the files that the judge keeps for this case.
+find_case() {
+  model=$(find "$judge_cache/cases/real-0/$1/" -name 'model.*' ! -name '*.prototxt')
+  input=$judge_cache/cases/real-0/$1/input_0.npy
+}
+
 step_nnapi() {
+  install_packages cmake g++ valgrind
   $judge nnapi_client target/release
+
+  local model input names=(mlperf_{ad,kws,resnet,vww}_int8 mlperf_resnet_f32 mobilenet_v2_uint8 blazeface_f16
+    ultraface_rfb_onnx caffe_mtcnn_rnet)
+  $judge conform corpus --only "$(IFS='|' && echo "${names[*]}")"
+  for name in "${names[@]}"; do
+    find_case "$name"
+    if "$enco" inspect "$model" --show nnapi | grep -E '^ +(Conv|MatMul) .*": '; then return 1; fi
+    build_for_nnapi "$model" "$input"
+    as_enco_runs_it "$model" "$input"
+  done
+  # At 1.0 the host changes the layout, and executions are asynchronous.
+  build_for_nnapi "$model" "$input" --feature-level 1.0
+  as_enco_runs_it "$model" "$input"
+
+  (cd "$nnapi_out" && "$judge_cache/peers/bin/python" -c "import numpy as n
+n.save('flow', n.float32([[-1.5, 0.5, -2], [-1, -3, -4]]))
+n.save('split', (n.arange(72) ** 2 * 37).astype('int8').reshape(1, 6, 6, 2))")
+  build_for_nnapi tests/nnapi/flow.coco "$nnapi_out/flow.npy"
+  as_enco_runs_it tests/nnapi/flow.coco "$nnapi_out/flow.npy"
+
+  # valgrind has no AVX-512.
+  local valgrind=(valgrind --quiet --error-exitcode=1 --leak-check=full)
+  build_for_nnapi tests/nnapi/split.coco "$nnapi_out/split.npy" --isa portable --optimize size
+  as_enco_runs_it tests/nnapi/split.coco "$nnapi_out/split.npy" "${valgrind[@]}"
+  c++ -std=c++11 -pedantic -Wall -Wextra -Werror -I "$nnapi_out/generated" tests/nnapi/failures.cpp \
+    "$nnapi_out"/generated/{net.S,libnet_host.a} "$nnapi_library" -o "$nnapi_out/failures"
+  "${valgrind[@]}" "$nnapi_out/failures"
+}
+
+# Not one of CI's steps, since it needs a quiet machine. It prints the median of each side's medians over five turns.
+step_nnapi_speed() {
+  local model input ours theirs names=(mobilenetv2_{f32_tflite,f32_onnx,int8_tflite} mobilenet_v2_uint8)
+  middle() { printf '%s\n' "$@" | sort -g | sed -n 3p; }
+  $judge conform corpus large --only "$(IFS='|' && echo "${names[*]}")"
+  for name in "${names[@]}"; do
+    find_case "$name"
+    build_for_nnapi "$model" "$input" 2>/dev/null
+    for cores in 0 0-1; do
+      ours=() theirs=()
+      for _ in 1 2 3 4 5; do
+        ours+=("$(taskset -c $cores "$nnapi_out/build/check" -500 "$input")")
+        theirs+=("$(taskset -c $cores "$enco" bench "$model" -i "$input" --seconds 0.5 --json | grep -oP '"median_ms":\K[^,}]+')")
+      done
+      awk -v a="$(middle "${ours[@]}")" -v b="$(middle "${theirs[@]}")" -v what="$name on cores $cores" \
+        'BEGIN { printf "%s: %.2f ms through NNAPI, %.2f ms by enco bench, ratio %.2f\n", what, a, b, a / b }'
+    done
+  done
 }
