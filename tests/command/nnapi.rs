@@ -26,13 +26,22 @@ NNAPI 1.3: 5 instruction(s) in 2 subnet(s), 1 on the host
 fn a_function_is_not_restated_if_its_last_bit_could_change_an_integer() {
     let desk = Desk::new();
     let swish = "input %x: float32[4]\n%y = Unary(Swish) %x\noutput %y\n";
+    desk.write(
+        "ranked.coco",
+        format!("{swish}%best: int32 = Reduce(kind: ArgMax) %y\noutput %best").as_bytes(),
+    );
     desk.write("real.coco", swish.as_bytes());
     desk.write(
         "rounded.coco",
         format!("{swish}%q: int8(0.1, 0) = Requantize(FixedPoint) %y\noutput %q").as_bytes(),
     );
     assert!(desk.succeeds("inspect real.coco --show nnapi").ends_with("0 on the host\n"));
-    assert!(desk.succeeds("inspect rounded.coco --show nnapi").contains("the model quantises floats"));
+    for model in ["rounded", "ranked"] {
+        assert!(
+            desk.succeeds(&format!("inspect {model}.coco --show nnapi"))
+                .contains("makes integers from floats")
+        );
+    }
 }
 
 #[test]

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use coco_ir::{BagKind, BlockId, BlockKind, Code, InstrId, InstrKind, Module, Place, RegionId};
+use coco_ir::{BagKind, BlockId, BlockKind, Code, InstrId, InstrKind, Module, ObjectId, Place, RegionId};
 use enco_lower::{Backends, Result, Subnet, settle_layouts};
 use enco_passes::{Pass, can_plan};
 use neurun_core::{Cause, Program};
 use neurun_cpu::Cpu;
-use nncc_core::Op;
 
 use super::express::{Rules, express};
 use super::{FeatureLevel, call};
@@ -38,7 +37,7 @@ impl Split {
     pub fn new(mut code: Code, level: FeatureLevel, cpu: Arc<Cpu>) -> Result<Self> {
         settle_layouts(&mut code, &Backends::new(vec![cpu.clone()]))?;
         let instrs = code.module.all_instrs();
-        let rules = Rules { level, exact_floats: instrs.iter().any(|&instr| quantises(&code.module, instr)) };
+        let rules = Rules { level, exact_floats: instrs.iter().any(|&instr| decides(&code.module, instr)) };
         let mut alone = code.clone();
         let refusal = |instr| Some((instr, try_out(&mut alone, instr, rules).err()?.to_string()));
         let reasons: HashMap<_, _> = instrs.into_iter().filter_map(refusal).collect();
@@ -77,12 +76,12 @@ impl Split {
     }
 }
 
-/// Whether `instr` rounds floats to integers.
-fn quantises(module: &Module, instr: InstrId) -> bool {
-    let instr = &module[instr];
-    matches!(instr.op(), Some(Op::Requantize(_) | Op::DynamicQuantize(_) | Op::Cast))
-        && module[instr.inputs()[0]].dtype().is_float()
-        && module[instr.outputs()[0]].dtype().is_integer()
+/// Whether `instr` makes integers or booleans from floats, by rounding, ranking or comparing them.
+fn decides(module: &Module, instr: InstrId) -> bool {
+    let (instr, is_float) = (&module[instr], |&object: &ObjectId| module[object].dtype().is_float());
+    instr.op().is_some()
+        && instr.inputs().first().is_some_and(is_float)
+        && !instr.outputs().iter().all(is_float)
 }
 
 /// Moves `instr` into a block of its own, and writes that.

@@ -41,7 +41,7 @@ impl Writer {
         require!(x.ty.dtype == nncc_core::DType::F32, "NNAPI has no such operation on {}", x.ty.dtype);
         require!(
             !self.rules.exact_floats,
-            "NNAPI would round it differently, and the model quantises floats"
+            "NNAPI would round it differently, and the model makes integers from floats"
         );
         Ok(())
     }
