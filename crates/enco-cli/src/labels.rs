@@ -31,9 +31,11 @@ impl Labels {
             !is_malformed && !text.contains('\0'),
             "expected text in UTF-8; save the file in that encoding"
         );
-        if let Ok(json @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(&text) {
-            return Self::from_json(&json)
-                .context("expected a list of names, or an object from numbers to names");
+        // Names in brackets, such as `[noise]`, are no JSON.
+        let mut signs = text.chars().filter(|c| !c.is_whitespace());
+        if matches!((signs.next(), signs.next()), (Some('[' | '{'), Some('"' | '['))) {
+            let json = serde_json::from_str(&text).context("the JSON is damaged")?;
+            return Self::from_json(&json).context("expected a list of names, or an object from numbers to names");
         }
         let text = text.replace("\r\n", "\n");
         let lines: Vec<_> = text.trim_end().split(['\n', '\r']).map(str::trim).collect();
@@ -55,7 +57,7 @@ impl Labels {
     fn from_json(json: &Value) -> Option<Self> {
         // Keras has a pair of an identifier and a name for each class.
         let name = |value: &Value| {
-            Some(value.as_array().map_or(Some(value), |pair| pair.last())?.as_str()?.to_owned())
+            Some(value.as_array().map_or(Some(value), |pair| pair.last())?.as_str()?.trim().to_owned())
         };
         Some(match json.get("id2label").unwrap_or(json) {
             Value::Array(names) => Self::Listed(names.iter().map(name).collect::<Option<_>>()?),
@@ -133,12 +135,14 @@ mod tests {
         assert_eq!(names("0 a\n2 c", 3), "a|unnamed|c");
         assert_eq!(names("10 cents\n20 cents", 2), "10 cents|20 cents");
         assert_eq!(names("0\n1", 2), "0|1");
+        assert_eq!(names("[noise]\nyes", 2), "[noise]|yes");
         assert_eq!(names("\u{1b}[2Ja\nb", 2), "\\u{1b}[2Ja|b");
     }
 
     #[test]
     fn what_would_give_wrong_names_is_refused() {
         assert!(names("label\na\nb", 2).starts_with("it has 3 labels for 2 classes"));
+        assert_eq!(names("[\"a\",\n\"b\",]", 2), "the JSON is damaged");
         assert!(names("a\nb", 3).ends_with("add a line for it"));
         assert_eq!(names("0 a\n99999999999 b", 2), "its labels run to number 99999999999, for 2 classes");
         assert!(names(b"caf\xe9\nb", 2).starts_with("expected text in UTF-8"));
