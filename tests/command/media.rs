@@ -95,6 +95,7 @@ fn a_normalisation_is_never_guessed() {
     ] {
         assert_eq!(tensor(&format!("{input}[1, 2, 1, 3]"), &file, flags), expected);
     }
+    refuses("int8[1, 32, 32, 3]", crate::IMAGE, "--normalize 0..1", "for JPEG and PNG files only");
     refuses("uint8[1, 2, 1, 3]", &file, "--normalize 0..1", "takes whole numbers");
     refuses("float32[1, 2, 1, 1]", &file, "--normalize imagenet", "is for 3 channels");
 }
@@ -165,6 +166,20 @@ fn a_sound_fills_its_input() {
     assert_eq!(tensor("int16 dims [time, 2]", &stereo, ""), "[16384, 8192, -32768, 0, 0, 16384]");
     refuses("float32[1, 2]", &stereo, "", "takes 2 samples, but there are 3 at 8000 Hz");
     refuses("float32[1, 49, 10, 1]", &stereo, "", "if it takes features");
+}
+
+#[test]
+fn harmless_oddities_of_other_programs_change_nothing() {
+    let sound = wav(1, 8000, 16, &[0.5, -1.0]);
+    let piped = [&sound[..40], &[0xff; 4], &sound[44..]].concat();
+    let tagged = [&sound[..36], b"LIST\x05\0\0\0INFOx\0", &sound[36..], b"id3 \0\0\0\0"].concat();
+    let doubles = [0.5, -1.0].map(f64::to_le_bytes).concat();
+    let doubles = [&sound[..20], &[3, 0], &sound[22..32], b"\x08\0\x40\0data\x10\0\0\0", &doubles].concat();
+    for file in [piped, tagged, doubles] {
+        assert_eq!(tensor("float32 dims [n]", &file, ""), "[0.5, -1.0]");
+    }
+    let (padded, input) = ([&BLOCKS[..20], &[0; 5], &BLOCKS[20..], b"trailer"].concat(), "uint8[1, 2, 3, 1]");
+    assert_eq!(tensor(input, &padded, ""), tensor(input, BLOCKS, ""));
 }
 
 #[test]

@@ -51,6 +51,7 @@ impl InputFiles {
             let entries = entries(name, path).with_context(|| path.display().to_string())?;
             found.extend(entries.into_iter().map(|(name, contents)| (name, path, contents)));
         }
+        self.conversion.check(found.iter().map(|(.., contents)| contents))?;
         let (ports, shapes) = (model.inputs(), load.given_shapes(model)?);
         let is_free = |&n: &usize| !found.iter().any(|(name, ..)| name.as_ref() == Some(&ports[n].name));
         let mut free = (0..ports.len()).filter(is_free).collect::<Vec<_>>().into_iter();

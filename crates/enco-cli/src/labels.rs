@@ -35,7 +35,8 @@ impl Labels {
         let mut signs = text.chars().filter(|c| !c.is_whitespace());
         if matches!((signs.next(), signs.next()), (Some('[' | '{'), Some('"' | '['))) {
             let json = serde_json::from_str(&text).context("the JSON is damaged")?;
-            return Self::from_json(&json).context("expected a list of names, or an object from numbers to names");
+            return Self::from_json(&json)
+                .context("expected a list of names, or an object from numbers to names");
         }
         let text = text.replace("\r\n", "\n");
         let lines: Vec<_> = text.trim_end().split(['\n', '\r']).map(str::trim).collect();

@@ -75,11 +75,11 @@ impl Profile {
     }
 
     /// Each step's name, kernel and time.
-    pub(crate) fn steps(&self) -> impl Iterator<Item = (&str, &str, Duration)> {
-        self.rows.iter().map(|row| (&*row.name, &*row.kernel, row.time))
+    pub(crate) fn steps(&self) -> Vec<(&str, &str, Duration)> {
+        self.rows.iter().map(|row| (&*row.name, &*row.kernel, row.time)).collect()
     }
 
-    pub(crate) fn total(&self) -> Duration {
+    fn total(&self) -> Duration {
         self.rows.iter().map(|row| row.time).sum()
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use coco_ir::{BagId, BlockId, BlockKind, Code, InstrId, InstrKind, ObjectId, RegionId};
 use enco_lower::{Backends, Subnet};
-use neurun_core::{Assignment, Lowered, OperandId, OperationId, PlanState};
+use neurun_core::{Assignment, Lowered, OperandId, OperationId, PlanState, Site};
 
 use crate::{Model, Result, Shape};
 
@@ -34,7 +34,7 @@ pub struct Section {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Node {
-    /// Its name in the model.
+    /// Its name in the model, or those of several nodes with ` + ` between.
     pub name: String,
     /// Its operator.
     pub op: String,
@@ -42,8 +42,6 @@ pub struct Node {
     pub result: String,
     /// Who runs it: a backend, or `host`. A port has none.
     pub backend: Option<String>,
-    /// The name of the steps that compute it. Operations that are fused share them.
-    pub step: Option<String>,
     /// The earlier nodes whose results it reads.
     pub sources: Vec<usize>,
 }
@@ -103,21 +101,22 @@ impl Tracer<'_> {
         let known =
             graph.inputs().iter().zip(inputs).filter_map(|(&x, bag)| Some((x, *self.writers.get(&bag)?)));
         let mut writers: HashMap<OperandId, usize> = known.collect();
-        for group in linearized.order() {
-            let step = group.iter().map(|&id| &*graph[id].name).collect::<Vec<_>>().join(" + ");
-            for (id, operation) in group.iter().map(|&id| (id, &graph[id])) {
-                let sources: Vec<_> =
-                    operation.inputs.iter().filter_map(|x| writers.get(x).copied()).collect();
-                let Some((op, backend)) = placement(lowered, id) else {
-                    writers.extend(sources.first().map(|&node| (operation.outputs[0], node)));
-                    continue;
-                };
-                writers.extend(operation.outputs.iter().map(|&y| (y, self.outline.nodes.len())));
-                let result =
-                    operation.outputs.iter().map(|&y| graph[y].ty.to_string()).collect::<Vec<_>>().join(", ");
-                let (name, backend, step) = (operation.name.clone(), Some(backend), Some(step.clone()));
-                self.outline.nodes.push(Node { name, op, result, backend, step, sources });
-            }
+        for (id, operation) in linearized.order().flatten().map(|&id| (id, &graph[id])) {
+            let sources: Vec<_> = operation.inputs.iter().filter_map(|x| writers.get(x).copied()).collect();
+            let Some((op, backend)) = placement(lowered, id) else {
+                writers.extend(sources.first().map(|&node| (operation.outputs[0], node)));
+                continue;
+            };
+            writers.extend(operation.outputs.iter().map(|&y| (y, self.outline.nodes.len())));
+            let result =
+                operation.outputs.iter().map(|&y| graph[y].ty.to_string()).collect::<Vec<_>>().join(", ");
+            self.outline.nodes.push(Node {
+                name: operation.name.clone(),
+                op,
+                result,
+                backend: Some(backend),
+                sources,
+            });
         }
         self.writers.extend(
             outputs.into_iter().zip(graph.outputs()).filter_map(|(bag, y)| Some((bag, *writers.get(y)?))),
@@ -179,6 +178,12 @@ fn placement(lowered: &Lowered, id: OperationId) -> Option<(String, String)> {
     let (op, backend) = match lowered.assignment(id) {
         Assignment::Compute(_) if lowered.graph().is_alias(id) => return None,
         Assignment::Compute(site) => (lowered.graph()[id].op.name(), site.backend),
+        Assignment::Permute { to: Site { run: Some(_), .. }, from: Site { run: None, .. }, by } => {
+            ("Upload".into(), by)
+        }
+        Assignment::Permute { from: Site { run: Some(_), .. }, to: Site { run: None, .. }, by } => {
+            ("Download".into(), by)
+        }
         Assignment::Permute { by, .. } => ("Permute".into(), by),
     };
     Some((op, lowered.backend(backend?).name().to_owned()))

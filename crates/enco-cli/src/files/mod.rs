@@ -11,7 +11,7 @@ mod sound;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use enco::{Dim, Port, Shape, Tensor};
 
 use self::picture::Picture;
@@ -77,6 +77,20 @@ pub(crate) fn find(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     }
     found.sort();
     Ok(found)
+}
+
+impl Conversion {
+    /// Refuses flags that would do nothing to these inputs, since whoever gave them counts on them.
+    pub(crate) fn check<'a>(&self, mut inputs: impl Iterator<Item = &'a Contents> + Clone) -> Result<()> {
+        let has_picture = inputs.clone().any(|contents| matches!(contents, Contents::Picture(_)));
+        let has_sound = inputs.any(|contents| matches!(contents, Contents::Sound(_)));
+        ensure!(
+            has_picture || !self.pixels.is_given(),
+            "--normalize, --bgr and --crop are for JPEG and PNG files only"
+        );
+        ensure!(has_sound || self.sample_rate.is_none(), "--sample-rate is for WAV files only");
+        Ok(())
+    }
 }
 
 impl Contents {

@@ -23,13 +23,14 @@ pub(crate) struct Picture {
 impl Picture {
     pub(super) fn from_jpeg(file: &[u8]) -> Result<Self> {
         let side = u16::MAX.into();
-        // Otherwise a file that is cut short comes out with grey rows.
         let options =
-            DecoderOptions::default().set_strict_mode(true).set_max_width(side).set_max_height(side);
+            DecoderOptions::default().set_strict_mode(false).set_max_width(side).set_max_height(side);
         let mut decoder = JpegDecoder::new_with_options(Cursor::new(file), options);
         decoder.decode_headers()?;
         let (width, height) = decoder.dimensions().context("it has no size")?;
         check_size([height, width])?;
+        // Stray bytes among the headers are common and harmless, but data that is cut short would give grey rows.
+        decoder.set_options(options.set_strict_mode(true));
         let bytes = decoder.decode()?;
         Ok(Self::new(bytes, [height, width], decoder.exif().map(Vec::as_slice)))
     }

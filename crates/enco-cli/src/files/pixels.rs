@@ -28,6 +28,10 @@ struct Axes {
 }
 
 impl Pixels {
+    pub(super) fn is_given(&self) -> bool {
+        self.normalize.is_some() || self.bgr || self.crop
+    }
+
     pub(super) fn tensor(&self, mut picture: Picture, port: &Port, dims: &[Dim]) -> Result<Tensor> {
         let axes = Axes::of(dims).with_context(|| {
             format!("input {port} is not shaped like one picture of 1, 3 or 4 channels; give it a .npy file, or a --shape")

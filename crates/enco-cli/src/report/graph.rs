@@ -6,7 +6,7 @@ use enco::{Node, Outline, Section};
 
 use super::lanes;
 use super::text::{Text, percent, time};
-use super::times::Layers;
+use super::times::{Layers, Time};
 
 /// The height of a row in pixels, as in the style sheet.
 const ROW: usize = 24;
@@ -17,17 +17,13 @@ const LANES: f64 = 140.0;
 pub(super) fn write(f: &mut fmt::Formatter<'_>, outline: &Outline, layers: &Layers<'_>) -> fmt::Result {
     let Outline { nodes, sections, .. } = outline;
     writeln!(f, "<section id=graph><h2>Graph</h2>")?;
-    writeln!(
-        f,
-        "<p>In the order in which it runs. An operation that is fused counts towards the one above it.</p>"
-    )?;
+    writeln!(f, "<p>In the order in which it runs. Those marked ↑ are timed with an earlier one.</p>")?;
     writeln!(f, "<div class=scroll><div class=graph>")?;
     let indent = edges(f, outline)?;
-    let layers = layers.of_nodes(nodes);
-    let slowest = layers.iter().flatten().map(|layer| layer.time).max().unwrap_or_default();
+    let slowest = layers.slowest();
     let mut sections = sections.iter().peekable();
-    for (n, (node @ Node { name, op, result, backend, step, .. }, layer)) in
-        nodes.iter().zip(layers).enumerate()
+    for (n, (node @ Node { name, op, result, backend, .. }, layer)) in
+        nodes.iter().zip(&layers.times).enumerate()
     {
         if let Some(Section { title, depth, .. }) = sections.next_if(|section| section.start == n) {
             writeln!(
@@ -45,17 +41,14 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, outline: &Outline, layers: &Laye
             r#"<span title="{name}"><bdi>{name}</bdi></span><code title="{result}">{result}</code><em>{backend}</em>"#
         )?;
         match layer {
-            Some(layer) => {
-                let kernels = Vec::from_iter(layer.kernels).join(", ");
+            Time::Own(layer) => {
+                let kernels = Vec::from_iter(layer.kernels.iter().copied()).join(", ");
                 let share = percent(layer.time.as_secs_f64(), slowest.as_secs_f64());
                 write!(f, r#"<time title="{}">{}</time>"#, Text(&kernels), time(layer.time))?;
                 write!(f, r#"<i class=bar style="width:{share:.1}%"></i>"#)?;
             }
-            None if step.is_none() => {}
-            None if nodes[..n].last().is_some_and(|above| above.step == *step) => {
-                write!(f, "<small>fused</small>")?
-            }
-            None => write!(f, "<small>untimed</small>")?,
+            Time::Shared => write!(f, "<small>↑</small>")?,
+            Time::Unknown => {}
         }
         writeln!(f, "</div>")?;
     }

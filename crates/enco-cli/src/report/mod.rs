@@ -58,13 +58,14 @@ impl Report {
         let shapes = session.shapes().unwrap_or_default().to_vec();
         let profile = Profile::measure(&mut session, &inputs, self.seconds)?;
         let name = self.load.model.file_name().unwrap_or_default();
+        let outline = self.load.blame(model.outline(&shapes))?;
         let page = Page {
             title: &name.to_string_lossy(),
             model: &model,
             summary: &self.load.blame(model.summary(Some(&shapes)))?,
-            outline: &self.load.blame(model.outline(&shapes))?,
+            outline: &outline,
             routine: &*self.load.blame(model.plan(&shapes))?,
-            layers: &Layers::of(&profile),
+            layers: &Layers::new(&profile.steps(), &outline.nodes),
         };
         let path = self.output.unwrap_or_else(|| PathBuf::from(name).with_extension("html"));
         save::file(&path, &page.to_string(), |old| old.starts_with(HEAD.as_bytes()))?;
