@@ -1,4 +1,4 @@
-# The command as people use it: the README's lines, real photos, and the report in a browser.
+# The command and the library as people use them: the README's lines, photos, a browser, and many threads.
 
 # `cargo test` replays the transcripts of the manual. These are the README's bare commands.
 step_readme() {
@@ -34,4 +34,8 @@ step_report() {
     grep -m1 -o '<title>.*</title>')
   echo "$verdict"
   [[ $verdict == '<title>passed</title>' ]]
+}
+
+step_soak() {
+  "$built/examples/soak" "$sample"
 }
