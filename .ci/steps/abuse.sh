@@ -9,5 +9,5 @@ step_abuse() {
   local capped='target."cfg(unix)".runner=["prlimit", "--as=2147483648", "--cpu=60"]'
   cargo test --locked --workspace --test library --test import --config "$capped" -- --test-threads 2 \
     limits:: damage:: files:: refusals:: stateful::
-  $judge abuse corpus --enco "$PWD/target/debug/enco" --only 'hello|micro_speech|mnist|mww|rnet|circle' --copies 20
+  $judge abuse corpus --enco "$enco" --only 'hello|micro_speech|mnist|mww|rnet|circle' --copies 20
 }
