@@ -1,5 +1,6 @@
 //! Operations that run as one step. Each kind of group is recognised twice: to be claimed, and to be selected for.
 
+mod gates;
 mod linear;
 mod logits;
 
@@ -14,7 +15,9 @@ type Free<'a> = &'a dyn Fn(OperationId) -> bool;
 
 pub(crate) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Vec<OperationId> {
     let free = &|id| id == first || free(id);
-    let members = linear::claim(graph, first, free).or_else(|| logits::claim(graph, first, free));
+    let members = linear::claim(graph, first, free)
+        .or_else(|| logits::claim(graph, first, free))
+        .or_else(|| gates::claim(graph, first, free));
     members.into_iter().flatten().filter(|&id| id != first).collect()
 }
 
@@ -27,7 +30,9 @@ pub(crate) fn select(selector: &mut Selector<'_>, graph: &Graph, group: &[Operat
             &values(graph, &graph[only].outputs),
         );
     }
-    let selected = linear::select(selector, graph, group).or_else(|| logits::select(selector, graph, group));
+    let selected = linear::select(selector, graph, group)
+        .or_else(|| logits::select(selector, graph, group))
+        .or_else(|| gates::select(selector, graph, group));
     selected.expect("a group is of one of these kinds")
 }
 

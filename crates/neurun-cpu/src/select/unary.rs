@@ -1,6 +1,6 @@
 //! Functions of one element.
 
-use neurun_kernels::{DoubleUnary, FloatUnary, Function, Lookup};
+use neurun_kernels::{DoubleUnary, FloatLstm, FloatUnary, Function, Lookup};
 use nncc_core::op::{BinaryKind, Clamp, Unary};
 use nncc_core::{DType, Op};
 
@@ -73,6 +73,13 @@ impl Selector<'_> {
             _ => return self.through(DType::F64, &Op::Unary(unary), std::slice::from_ref(x), y),
         };
         self.binary(kind.into(), &a, &b, y)
+    }
+
+    /// The functions of all gates of an LSTM, and what joins them.
+    pub(crate) fn float_lstm(&mut self, kernel: FloatLstm, inputs: &[Value], outputs: &[Value]) -> Result {
+        let tasks = self.vector_tasks(inputs[0].count(), 10).min(kernel.rows);
+        self.push(FloatLstm { tasks, ..kernel }, &[&inputs[0], &inputs[1]], &[&outputs[0], &outputs[1]])
+            .map(drop)
     }
 
     /// Maps each byte of `x` through a table.

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use neurun_core::{GraphBuilder, OperandId};
 use neurun_cpu::{Cpu, Isa};
 use nncc_core::op::{Binary, BinaryKind, Conv, MatMul, PadMode, Softmax, Unary};
-use nncc_core::{DType, ElementType, Op, Tensor};
+use nncc_core::{DType, ElementType, Op, Tensor, View};
 use proptest::prelude::*;
 
 use crate::harness::*;
@@ -53,6 +53,33 @@ fn functions() -> impl Strategy<Value = Unary> {
 }
 
 properties! { 40;
+    #[test]
+    fn the_gates_of_an_lstm_are_one_step(rows in 1..4usize, units in 1..40usize, together: bool, seed: u64) {
+        let (mut chain, mut noise) = (Chain::default(), Noise(seed));
+        let sums = chain.input(noise.tensor(DType::F32, &[rows, 4 * units], -6.0, 6.0));
+        let last = chain.input(noise.floats(&[rows, units]));
+        let pick = |chain: &mut Chain, x, [first, count, of]: [usize; 3]| {
+            let view = View { offset: first * units, dims: vec![rows, count * units], strides: vec![(of * units) as isize, 1] };
+            chain.apply(Op::View(view), &[x], DType::F32)
+        };
+        let activated = |chain: &mut Chain, function, columns| {
+            let x = pick(chain, sums, columns);
+            chain.apply(Op::Unary(function), &[x], DType::F32)
+        };
+        let all = together.then(|| activated(&mut chain, Unary::Sigmoid, [1, 3, 4]));
+        let [forget, reveal, admit] = [0, 1, 2].map(|n| match all {
+            Some(all) => pick(&mut chain, all, [n, 1, 3]),
+            None => activated(&mut chain, Unary::Sigmoid, [1 + n, 1, 4]),
+        });
+        let candidate = activated(&mut chain, Unary::Tanh, [0, 1, 4]);
+        let (kept, news) = (chain.binary(BinaryKind::Mul, forget, last), chain.binary(BinaryKind::Mul, admit, candidate));
+        let cell = chain.binary(BinaryKind::Add, kept, news);
+        let squashed = chain.apply(Op::Unary(Unary::Tanh), &[cell], DType::F32);
+        let hidden = chain.binary(BinaryKind::Mul, reveal, squashed);
+        chain.binary(BinaryKind::Sub, hidden, cell);
+        prop_assert_eq!(chain.check(), 2);
+    }
+
     #[test]
     fn a_convolution_takes_a_padded_addend_and_a_function(
         (side, kernel, depth, filters) in (1..22usize, prop::sample::select(vec![1, 3]), 1..40usize, 2..75usize),
