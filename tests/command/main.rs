@@ -2,6 +2,7 @@
 
 mod compile;
 mod diff;
+mod gpu;
 mod inspect;
 mod manual;
 mod media;

@@ -61,6 +61,10 @@ impl Bench {
         times.sort_unstable();
         let [min_ms, median_ms, p90_ms] =
             [0, 50, 90].map(|percent| milliseconds(times[times.len() * percent / 100]));
+        let gpu = self.load.place.adapter()?.map(|adapter| adapter.info().to_string());
+        if gpu.is_some() {
+            self.load.blame(self.load.place.run(&mut session, &inputs))?;
+        }
         let profiled = self.profile || self.trace.is_some();
         let profile = profiled.then(|| Profile::measure(&mut session, &inputs, self.seconds)).transpose()?;
         if let Some((path, profile)) = self.trace.as_ref().zip(profile.as_ref()) {
@@ -72,7 +76,7 @@ impl Bench {
         if self.json {
             let mut report = json!({
                 "median_ms": median_ms, "min_ms": min_ms, "p90_ms": p90_ms, "cpu_ms": cpu_ms, "runs": runs,
-                "load_ms": load_ms, "first_run_ms": first_ms, "threads": threads, "isa": isa,
+                "load_ms": load_ms, "first_run_ms": first_ms, "threads": threads, "isa": isa, "gpu": gpu,
             });
             if let Some(profile) = profile {
                 profile.describe(&mut report);
@@ -88,6 +92,7 @@ impl Bench {
             out,
             "{runs} runs on {threads} thread(s) with {isa}; load {load_ms:.1} ms, first run {first_ms:.1} ms"
         )?;
+        gpu.iter().try_for_each(|gpu| writeln!(out, "the GPU is {gpu}"))?;
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use enco::{Error, Flash, Generated, Name};
 
 use crate::inputs::{InputFiles, Inputs};
 use crate::load::Load;
+use crate::terminal::Misuse;
 
 #[derive(clap::Args)]
 #[command(mut_arg("inputs", |inputs| inputs.requires("self_test")))]
@@ -59,6 +60,7 @@ enum Emit {
 
 impl Compile {
     pub(crate) fn execute(mut self, out: &mut dyn Write) -> Result<()> {
+        anyhow::ensure!(!self.load.place.uses_gpu(), Misuse("a compiled library cannot use the GPU"));
         // This machine need not have the device's instruction set.
         let isa = self.load.isa.take();
         let model = self.load.load()?;

@@ -96,14 +96,14 @@ impl Diff {
             load.model = other.clone();
             return load.blame(Comparison::new(model, &load.load()?));
         }
-        load.use_cpu();
+        load.place = Default::default();
         match self.against.as_deref().unwrap_or("unoptimized") {
             "unoptimized" => (load.isa, load.unoptimized) = (Some(Target::Portable), true),
             "cpu" => {}
             isa => load.isa = Target::ALL.into_iter().find(|target| target.name() == isa),
         }
         let reference = load.load()?;
-        if !load.unoptimized && reference.isa() == model.isa() && self.load.uses_cpu() {
+        if !load.unoptimized && reference.isa() == model.isa() && !self.load.place.uses_gpu() {
             bail!(Misuse("both sides would run the same way; choose another --isa or --backend"));
         }
         self.load.blame(Comparison::new(&reference, model))

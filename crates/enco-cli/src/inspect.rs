@@ -45,6 +45,8 @@ enum Show {
     Plan,
     /// The subnets and host blocks of --emit nnapi, with the reason for each instruction on the host
     Nnapi,
+    /// Each subnet for Graphviz, with backends, layouts and transfers
+    Dot,
 }
 
 impl Inspect {
@@ -65,6 +67,7 @@ impl Inspect {
                 let level = self.feature_level.unwrap_or_default();
                 split::show(&self.load.blame(model.split_for_nnapi(&shapes?, level))?, self.json, out)
             }
+            Some(Show::Dot) => Ok(write!(out, "{}", self.load.blame(model.dot(&shapes?))?)?),
             Some(Show::Passes) => {
                 let mut lines = Vec::new();
                 let outcome = model.replay(shapes.as_deref().ok(), |name, code| {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use enco::{Model, Optimize, Options, Rounding, Shape, Target};
 
+use crate::place::Place;
 use crate::set;
 
 #[derive(Clone, clap::Args)]
@@ -31,9 +32,8 @@ pub(crate) struct Load {
     /// Whose integer results to give, bit for bit
     #[arg(long, default_value = "standard", value_parser = rounding_parser())]
     rounding: Rounding,
-    /// Where to compute
-    #[arg(long, default_value = "cpu", value_parser = ["cpu"])]
-    backend: String,
+    #[command(flatten)]
+    pub(crate) place: Place,
     #[arg(skip)]
     pub(crate) unoptimized: bool,
 }
@@ -48,7 +48,9 @@ impl Load {
             options = options.isa(isa);
         }
         options = options.frugal(self.optimize == Some(Optimize::Size)).rounding(self.rounding);
+        options = self.place.apply(options)?;
         let model = Model::load_with(&self.model, &options)?;
+        self.place.note_idle_rules(&model);
         if self.set.is_empty() {
             return Ok(model);
         }
@@ -62,14 +64,6 @@ impl Load {
                 options.set(&port.name, set::value(text, port).with_context(|| format!("--set {input}"))?);
         }
         self.blame(model.with_options(&options))
-    }
-
-    pub(crate) fn uses_cpu(&self) -> bool {
-        self.backend == "cpu"
-    }
-
-    pub(crate) fn use_cpu(&mut self) {
-        self.backend = "cpu".into();
     }
 
     /// Names the model's file in an error.

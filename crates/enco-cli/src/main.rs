@@ -4,12 +4,15 @@
 
 mod bench;
 mod compile;
+mod device_time;
+mod devices;
 mod diff;
 mod files;
 mod inputs;
 mod inspect;
 mod labels;
 mod load;
+mod place;
 mod profile;
 mod report;
 mod run;
@@ -52,6 +55,8 @@ enum Command {
     Report(report::Report),
     /// Finds where two ways to run a model, or two models, give different numbers
     Diff(diff::Diff),
+    /// Lists the processor's features and the GPUs
+    Devices(devices::Devices),
     /// Prints a script with which a shell completes enco's arguments
     #[command(after_help = "\
 Examples:
@@ -73,6 +78,7 @@ fn main() -> ExitCode {
         Command::Inspect(inspect) => inspect.execute(out),
         Command::Report(report) => report.execute(out),
         Command::Diff(diff) => diff.execute(out),
+        Command::Devices(devices) => devices.execute(out),
         Command::Completions { shell } => complete(shell, out),
     };
     let flushed = out.flush();

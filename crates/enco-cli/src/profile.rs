@@ -10,6 +10,7 @@ use neurun_cpu::{Isa, Peak};
 use serde_json::{Value, json};
 
 use crate::bench::{milliseconds, repeat};
+use crate::device_time::DeviceTime;
 
 /// The steps of one run, in order.
 pub(crate) struct Profile {
@@ -26,12 +27,16 @@ struct Row {
     bytes: usize,
     /// The median.
     time: Duration,
+    /// For a step that runs on a device.
+    device: Option<DeviceTime>,
 }
 
 impl Profile {
     pub(crate) fn measure(session: &mut Session, inputs: &[Input<'_>], period: Duration) -> Result<Self> {
-        let mut rows = Vec::new();
-        session.run_observed(inputs, |step| rows.push(Row::of(step)))?;
+        let mut steps = Vec::new();
+        session.run_observed(inputs, |step| steps.push(step.clone()))?;
+        let share = period / steps.len().max(1) as u32;
+        let mut rows = steps.iter().map(|step| Row::of(step, share)).collect::<Result<Vec<_>>>()?;
         let mut runs = repeat(period, || {
             let mut starts = Vec::with_capacity(rows.len() + 1);
             session.run_observed(inputs, |_| starts.push(Instant::now()))?;
@@ -61,6 +66,8 @@ impl Profile {
     /// The time that a step would take at the peak.
     fn ideal_seconds(&self, row: &Row) -> f64 {
         match row.work {
+            // The peak is the processor's, which has no part in this.
+            _ if row.device.is_some() => 0.0,
             Some(Work { macs, integer: true }) => macs as f64 / self.peak.integer_macs,
             Some(Work { macs, integer: false }) => macs as f64 / self.peak.float_macs,
             None => row.bytes as f64 / self.peak.bytes,
@@ -90,7 +97,7 @@ impl Profile {
             "{:<18} {:>10} {:>6} {:>16} {:>7}  node",
             "kernel", "µs", "of run", "speed", "of peak"
         )?;
-        for row @ Row { name, kernel, work, bytes, time } in &self.rows {
+        for row @ Row { name, kernel, work, bytes, time, device } in &self.rows {
             let (amount, unit) = match work {
                 Some(Work { macs, integer: true }) => (*macs as f64, "GMAC/s"),
                 Some(Work { macs, integer: false }) => (2.0 * *macs as f64, "GFLOP/s"),
@@ -99,10 +106,12 @@ impl Profile {
             let (micros, share) = (1e3 * milliseconds(*time), 100.0 * time.div_duration_f64(total));
             let (speed, of_peak) =
                 (amount / micros / 1e3, 100.0 * self.ideal_seconds(row) / time.as_secs_f64());
+            let of_peak = if device.is_some() { String::new() } else { format!("{of_peak:.0}%") };
             writeln!(
                 out,
-                "{kernel:<18} {micros:>10.2} {share:>5.1}% {speed:>8.1} {unit:<7} {of_peak:>6.0}%  {name:?}"
+                "{kernel:<18} {micros:>10.2} {share:>5.1}% {speed:>8.1} {unit:<7} {of_peak:>7}  {name:?}"
             )?;
+            device.iter().try_for_each(|device| device.print(*time, total, out))?;
         }
         let [floats, integers, bytes] =
             [2.0 * self.peak.float_macs, self.peak.integer_macs, self.peak.bytes].map(|rate| rate / 1e9);
@@ -119,6 +128,7 @@ impl Profile {
             json!({
                 "name": row.name, "kernel": row.kernel, "ms": milliseconds(row.time), "macs": row.work.map(|work| work.macs),
                 "bytes": row.bytes, "share_of_peak": self.ideal_seconds(row) / row.time.as_secs_f64(),
+                "device": row.device.as_ref().map(DeviceTime::describe),
             })
         };
         report["steps"] = self.rows.iter().map(step).collect();
@@ -139,15 +149,17 @@ impl Profile {
 }
 
 impl Row {
-    fn of(step: &Step) -> Self {
+    /// It spends about `period` on timing the kernels of a device.
+    fn of(step: &Step, period: Duration) -> Result<Self> {
         let bytes = step.buffers().map(|location| location.range().len());
         let work = if let Action::Kernel(kernel) = &step.action { kernel.work() } else { None };
-        Self {
+        Ok(Self {
             name: step.name.clone(),
             kernel: step.action.name(),
             work,
             bytes: bytes.sum(),
             time: Duration::ZERO,
-        }
+            device: step.action.offload().map(|run| DeviceTime::measure(run, period)).transpose()?,
+        })
     }
 }

@@ -59,7 +59,7 @@ impl Run {
         for _ in 1..self.repeat.get() {
             self.load.blame(session.run(&inputs))?;
         }
-        let outputs = self.load.blame(session.run(&inputs))?;
+        let outputs = self.load.blame(self.load.place.run(&mut session, &inputs))?;
         let names = match labels.zip(self.labels.as_ref()) {
             Some((labels, path)) => names(&labels, outputs).with_context(|| path.display().to_string())?,
             None => vec![None; outputs.len()],

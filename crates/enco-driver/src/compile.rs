@@ -103,7 +103,7 @@ impl Model {
 
         let optimize = request.optimize.map_or_else(|| platform.goal(), Ok)?;
         let cpu = Arc::new(Cpu::for_target(kernels).frugal(optimize == Optimize::Size));
-        let (compiler, mut code) = (self.0.options.compiler(cpu.clone()), self.code().clone());
+        let (compiler, mut code) = (self.0.options.compiler(cpu.clone())?, self.code().clone());
         enco_passes::specialize(&mut code, &shapes, compiler.evaluator())?;
         let program = match request.emit {
             Emit::Nnapi => Split::new(code, request.feature_level, cpu)?.plan()?,

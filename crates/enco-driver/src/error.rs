@@ -38,6 +38,10 @@ pub enum Error {
     /// A library needs every shape ahead, and this node's are not known.
     #[error(transparent)]
     Dynamic(enco_lower::Error),
+    /// No GPU can be opened.
+    #[cfg(feature = "gpu")]
+    #[error(transparent)]
+    Gpu(#[from] neurun_gpu::Error),
     /// A library cannot be made or written.
     #[cfg(feature = "compile")]
     #[error(transparent)]

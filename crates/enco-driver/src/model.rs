@@ -71,7 +71,7 @@ impl Model {
     }
 
     fn prepare(source: Code, options: &Options, cpu: Arc<Cpu>) -> Result<Self> {
-        let compiler = options.compiler(cpu.clone());
+        let compiler = options.compiler(cpu.clone())?;
         let code = prepared(&source, options, &compiler, &mut |_, _| ())?;
         let [inputs, outputs] = [code.module.inputs(), code.module.outputs()]
             .map(|ports| ports.iter().map(|port| Port::of(&code.module, port)).collect());

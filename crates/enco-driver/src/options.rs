@@ -9,6 +9,7 @@ use neurun_core::Backend;
 use neurun_cpu::{Cpu, Isa};
 use nncc_core::op::Definition;
 
+use crate::rules::{self, Rule};
 use crate::unfused::Unfused;
 use crate::{Error, Result, Target, Tensor};
 
@@ -23,6 +24,7 @@ pub struct Options {
     pub(crate) rounding: Rounding,
     unoptimized: bool,
     backends: Vec<Arc<dyn Backend>>,
+    rules: Vec<Rule>,
     pub(crate) passes: Vec<Arc<dyn Pass + Send + Sync>>,
     pub(crate) operators: Vec<Definition>,
     pub(crate) frozen: Vec<(String, Tensor)>,
@@ -50,6 +52,7 @@ impl Default for Options {
             rounding,
             unoptimized: false,
             backends,
+            rules: Vec::new(),
             passes,
             operators,
             frozen,
@@ -95,6 +98,14 @@ impl Options {
         self
     }
 
+    /// Sends some operations to the backend of this name, wherever it supports them and however cheap they are.
+    ///
+    /// `operations` is an operator such as `Softmax`, the name of a node, or `*`. The last rule that fits counts.
+    pub fn backend_for(mut self, operations: impl Into<String>, backend: impl Into<String>) -> Self {
+        self.rules.push(Rule { operations: operations.into(), backend: backend.into() });
+        self
+    }
+
     /// Runs `pass` on the imported code, before the built-in passes.
     pub fn pass(mut self, pass: impl Pass + Send + Sync + 'static) -> Self {
         self.passes.push(Arc::new(pass));
@@ -118,11 +129,13 @@ impl Options {
         Ok(Cpu::new(isa, self.threads).frugal(self.frugal))
     }
 
-    pub(crate) fn compiler(&self, cpu: Arc<Cpu>) -> Compiler {
+    pub(crate) fn compiler(&self, cpu: Arc<Cpu>) -> Result<Compiler> {
         let cpu: Arc<dyn Backend> = if self.unoptimized { Arc::new(Unfused(cpu)) } else { cpu };
-        let backends = self.backends.iter().cloned().chain([cpu]).collect();
+        let backends: Vec<_> = self.backends.iter().cloned().chain([cpu]).collect();
+        let pins = rules::pins(&self.rules, &backends)?;
         // Folded constants must not depend on the machine that folds them.
         let evaluator = Backends::new(vec![Arc::new(Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN))]);
-        Compiler::new(Backends::new(backends), evaluator, self.cache_bytes).optimize(!self.unoptimized)
+        Ok(Compiler::new(Backends::new(backends).pinned(pins), evaluator, self.cache_bytes)
+            .optimize(!self.unoptimized))
     }
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use neurun_core::{Action, Program};
 use serde::Serialize;
 
-use crate::{Error, Model, Port, Result, Routine, Shape, TensorType};
+use crate::{Error, Model, Placement, Port, Result, Routine, Shape, TensorType};
 
 /// What `enco inspect` shows. It displays as that text, and serialises as that JSON.
 #[derive(Clone, Debug, Serialize)]
@@ -52,6 +52,8 @@ pub struct PlanSummary {
     pub arena_lower_bound: usize,
     /// What a session keeps from run to run.
     pub state_bytes: usize,
+    /// What runs where, if the model has a backend with memory of its own.
+    pub placement: Option<Placement>,
 }
 
 /// A node that no backend takes.
@@ -83,7 +85,9 @@ impl Model {
         let mut unsupported = Vec::new();
         let plan = match routine {
             Ok(routine) => match &*routine {
-                Routine::Static(program) => Ok(PlanSummary::of(program)),
+                Routine::Static(program) => {
+                    Ok(PlanSummary::of(program, self.0.compiler.backends().has_remote()))
+                }
                 Routine::Staged(_) => Err("some shapes depend on values".to_owned()),
             },
             Err(error @ Error::Argument(_)) if shapes.is_some() => return Err(error),
@@ -114,7 +118,7 @@ impl Model {
 }
 
 impl PlanSummary {
-    fn of(program: &Program) -> Self {
+    fn of(program: &Program, has_device: bool) -> Self {
         let shapes = |types: &[TensorType]| types.iter().map(|ty| ty.shape.to_vec()).collect();
         let work = |action: &Action| if let Action::Kernel(kernel) = action { kernel.work() } else { None };
         Self {
@@ -125,6 +129,7 @@ impl PlanSummary {
             arena_bytes: program.arena_bytes(),
             arena_lower_bound: program.fullest().map_or(0, |(_, bytes)| bytes),
             state_bytes: program.state_bytes(),
+            placement: has_device.then(|| Placement::of(program)),
         }
     }
 }
@@ -160,6 +165,10 @@ impl fmt::Display for Summary {
             writeln!(f, "arena      {arena_bytes} bytes, lower bound {arena_lower_bound}")?;
             writeln!(f, "state      {state_bytes} bytes")?;
         }
+        self.plan
+            .iter()
+            .flat_map(|plan| &plan.placement)
+            .try_for_each(|placement| write!(f, "{placement}"))?;
         self.no_plan.iter().try_for_each(|reason| writeln!(f, "no plan    {reason}"))
     }
 }
