@@ -1,6 +1,4 @@
 # Sourced by .ci/run: tools for other targets, kept in $tools.
-#
-# Users run `rustup target add`. CI cannot, so Cargo builds each target's `core` from source in a private sysroot.
 
 install_packages() {
   dpkg -s "$@" >/dev/null 2>&1 && return
@@ -8,8 +6,10 @@ install_packages() {
   apt-get install -y -qq --no-install-recommends "$@"
 }
 
-use_cross_rust() {
-  local version folder
+# Does what `rustup target add` would, which CI cannot use: it builds each target's standard library from source,
+# into a private copy of the toolchain.
+use_rust_targets() {
+  local version folder target crates
   version=$(rustc --version | cut -d' ' -f2)
   folder=$tools/rust-$version
   if [[ ! -e $folder/sysroot/lib/rustlib/src ]]; then
@@ -19,7 +19,20 @@ use_cross_rust() {
     cp -a "$(rustc --print sysroot)"/{bin,lib} "$folder/sysroot"
     ln -sfT "$folder/src/lib/rustlib/src" "$folder/sysroot/lib/rustlib/src"
   fi
-  export PATH=$folder/sysroot/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=core
+  export PATH=$folder/sysroot/bin:$PATH
+
+  local missing=()
+  for target; do [[ -e $folder/sysroot/lib/rustlib/$target ]] || missing+=("$target"); done
+  ((${#missing[@]})) || return 0
+  mkdir -p "$folder/empty/src"
+  printf '[package]\nname = "empty"\nedition = "2024"\n[workspace]\n' >"$folder/empty/Cargo.toml"
+  echo '#![no_std]' >"$folder/empty/src/lib.rs"
+  [[ $1 == *-linux-* ]] && crates=std,test || crates=core
+  RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Cembed-bitcode=yes cargo build -q --release -Zbuild-std=$crates \
+    --manifest-path "$folder/empty/Cargo.toml" --target-dir "$folder/empty/target" "${missing[@]/#/--target=}"
+  for target in "${missing[@]}"; do
+    install -D -t "$folder/sysroot/lib/rustlib/$target/lib" "$folder/empty/target/$target"/release/deps/*.{rlib,rmeta}
+  done
 }
 
 # It is unpacked and not installed, since its package conflicts with a newer qemu-utils.

@@ -16,6 +16,11 @@ NET_ALIGNED static unsigned char apart[NET_OUTPUT_0_BYTES];
 int main(void) {
   const void *inputs[] = {input};
   void *into_whole[] = {whole}, *into_apart[] = {apart}, *nowhere[] = {NULL};
+  if (net_init(arena) == NET_ERROR_CPU) {
+    assert(net_invoke(arena, inputs, into_whole) == NET_ERROR_CPU);
+    puts("this processor lacks instructions that the library needs");
+    return 1;
+  }
   assert(net_inputs[0].bytes == sizeof input && net_outputs[0].bytes == sizeof whole);
   assert(net_self_test(arena, into_whole) == 0);
 

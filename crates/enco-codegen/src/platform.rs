@@ -7,6 +7,10 @@ use neurun_cpu::{Isa, Target};
 
 use crate::{Error, Result, tool};
 
+/// The cores with the DSP extension, about which a stable rustc says nothing.
+const DSP_CORES: [&str; 7] =
+    ["cortex-m4", "cortex-m7", "cortex-m33", "cortex-m35p", "cortex-m52", "cortex-m55", "cortex-m85"];
+
 /// A Rust target, a processor, and the kernels that suit them.
 #[derive(Clone, Debug)]
 pub struct Platform {
@@ -31,7 +35,7 @@ impl Platform {
         let mut platform = Self { triple, cpu, kernels: kernels.unwrap_or(Isa::best().target()) };
         if platform.triple.is_some() || platform.cpu.is_some() {
             platform.check_names()?;
-            platform.kernels = choose_kernels(&platform.cfg()?, kernels)?;
+            platform.kernels = platform.choose_kernels(kernels)?;
         }
         Ok(platform)
     }
@@ -59,6 +63,32 @@ impl Platform {
         rustc
     }
 
+    /// The best kernels that the processor can run, or the wanted ones if they are of its architecture.
+    fn choose_kernels(&self, wanted: Option<Target>) -> Result<Target> {
+        let (cfg, cpu) = (self.cfg()?, self.cpu.as_deref().unwrap_or_default());
+        let has =
+            |features: &str| wanted.is_some() || features.split(' ').all(|name| cfg.has("feature", name));
+        let (x86, neon) =
+            (cfg.has("arch", "x86_64"), cfg.has("arch", "aarch64") && cfg.has("feature", "neon"));
+        let suits = |kernels: &Target| match kernels {
+            Target::Avx512 => x86 && has("avx512f avx512bw avx512dq avx512vl avx512vnni"),
+            Target::Avx2 => x86 && has("avx2 fma f16c"),
+            Target::NeonI8mm => neon && has("dotprod i8mm"),
+            Target::NeonDot => neon && has("dotprod"),
+            Target::Neon => neon,
+            Target::Simd128 => cfg.has("arch", "wasm32") && cpu != "mvp",
+            Target::Portable => wanted.is_some() || !cfg.is_bare_metal(),
+            Target::Dsp => {
+                self.triple.as_ref().is_some_and(|triple| triple.starts_with("thumbv7em"))
+                    || DSP_CORES.contains(&cpu)
+            }
+            Target::Scalar => true,
+        };
+        let mut choices =
+            Target::ALL.into_iter().filter(|&kernels| wanted.is_none_or(|wanted| wanted == kernels));
+        choices.find(suits).ok_or_else(|| Error::Argument("that instruction set is not this target's".into()))
+    }
+
     fn check_names(&self) -> Result<()> {
         let check = |name: &str, list: &mut Command| {
             if tool::output(list)?.lines().any(|line| line.split_whitespace().next() == Some(name)) {
@@ -79,22 +109,6 @@ impl fmt::Display for Platform {
         self.cpu.iter().try_for_each(|cpu| write!(f, " ({cpu})"))?;
         write!(f, ", with the {} kernels", self.kernels)
     }
-}
-
-/// The best kernels that the processor can run, or the wanted ones if they are of its architecture.
-fn choose_kernels(cfg: &Cfg, wanted: Option<Target>) -> Result<Target> {
-    let suits = |kernels: &Target| {
-        let (arch, features) = match kernels {
-            Target::Portable => return true,
-            Target::Avx2 => ("x86_64", "avx2 fma f16c"),
-            Target::Avx512 => ("x86_64", "avx512f avx512bw avx512dq avx512vl avx512vnni"),
-        };
-        let present = wanted.is_some() || features.split(' ').all(|feature| cfg.has("feature", feature));
-        present && cfg.has("arch", arch)
-    };
-    let mut choices =
-        Target::ALL.into_iter().filter(|&kernels| wanted.is_none_or(|wanted| wanted == kernels));
-    choices.find(suits).ok_or_else(|| Error::Argument("that instruction set is not this target's".into()))
 }
 
 /// What `rustc --print cfg` says.
@@ -131,7 +145,18 @@ mod tests {
         assert_eq!(kernels(x86, Some("haswell"), None), Some(Target::Avx2));
         assert_eq!(kernels(x86, Some("skylake-avx512"), None), Some(Target::Avx2));
         assert_eq!(kernels(x86, Some("znver4"), None), Some(Target::Avx512));
-        assert_eq!(kernels(Some("thumbv6m-none-eabi"), Some("cortex-m0"), None), Some(Target::Portable));
+        assert_eq!(kernels(Some("thumbv6m-none-eabi"), Some("cortex-m0"), None), Some(Target::Scalar));
+        assert_eq!(kernels(Some("thumbv7m-none-eabi"), None, Some(Target::Dsp)), None);
+        assert_eq!(kernels(Some("thumbv7em-none-eabi"), None, None), Some(Target::Dsp));
+        assert_eq!(kernels(Some("thumbv8m.main-none-eabihf"), None, None), Some(Target::Scalar));
+        assert_eq!(kernels(Some("thumbv8m.main-none-eabihf"), Some("cortex-m33"), None), Some(Target::Dsp));
+        assert_eq!(kernels(Some("wasm32-unknown-unknown"), None, None), Some(Target::Simd128));
+        assert_eq!(kernels(Some("wasm32-unknown-unknown"), Some("mvp"), None), Some(Target::Portable));
+        let arm = Some("aarch64-unknown-linux-gnu");
+        assert_eq!(kernels(arm, None, None), Some(Target::Neon));
+        assert_eq!(kernels(arm, Some("cortex-a76"), None), Some(Target::NeonDot));
+        assert_eq!(kernels(arm, Some("neoverse-n2"), None), Some(Target::NeonI8mm));
+        assert_eq!(kernels(arm, Some("neoverse-n2"), Some(Target::Neon)), Some(Target::Neon));
         assert_eq!(kernels(Some("thumbv6m-none-eabi"), None, Some(Target::Avx2)), None);
         assert_eq!(kernels(x86, Some("cortex-m0"), None), None);
         assert_eq!(kernels(Some("abacus"), None, None), None);

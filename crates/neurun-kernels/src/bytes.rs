@@ -31,6 +31,13 @@ impl ByteInput {
         self.zero_point as u8 ^ self.flip()
     }
 
+    /// What makes a byte one that [`Ints::dot`] takes, by exclusive or, and the zero point among those.
+    #[inline(always)]
+    pub(crate) fn for_dot<S: Simd>(self) -> (u8, i32) {
+        let shift = if S::TARGET.has_signed_dot() { 0x80 } else { 0 };
+        (self.flip() ^ shift, i32::from(self.unsigned_zero()) - i32::from(shift))
+    }
+
     /// An element, less the zero point.
     #[inline(always)]
     pub fn centre(self, byte: u8) -> i32 {
@@ -59,7 +66,6 @@ pub struct ByteOutput {
 impl ByteOutput {
     /// The zero point and the bounds among unsigned bytes, and what takes those to stored values by exclusive or.
     #[inline(always)]
-    #[cfg(all(target_arch = "x86_64", any(feature = "avx2", feature = "avx512")))]
     pub(crate) fn unsigned(self) -> (i16, [i8; 3]) {
         let shift = if self.min < 0 { 128 } else { 0 };
         (

@@ -56,6 +56,19 @@ pub fn shift_left(x: i32, bits: u32) -> i32 {
     (i64::from(x) << bits).clamp(i32::MIN.into(), i32::MAX.into()) as i32
 }
 
+/// `x` times the `f64` with these bits, rounded as an `f64` and then half away from zero. The factor is finite and
+/// not negative, and a result past 1024 may be any that is no nearer to zero.
+pub fn scale_half_away(x: i32, factor: u64) -> i32 {
+    let Some(magnitude) = core::num::NonZeroU32::new(x.unsigned_abs()) else { return 0 };
+    let (zeros, mantissa) = (magnitude.leading_zeros(), factor & ((1 << 52) - 1) | 1 << 52);
+    let filled = u64::from(magnitude.get() << zeros);
+    // The first 60 or 61 bits of the product. Half of an `f64`'s last place takes it to a tie if rounding would.
+    let top = ((filled * (mantissa >> 32)) << 8) + ((filled * (mantissa & 0xffff_ffff)) >> 24);
+    let upper = ((top + (64 << (top >> 60))) >> 32) as u32;
+    let shift = (1075 - 24 - 32 + zeros as i32 - (factor >> 52) as i32).clamp(16, 31);
+    (((upper >> (shift - 1)) + 1) >> 1) as i32 * x.signum()
+}
+
 /// `real` with this many integer bits beside the sign.
 fn constant(real: f64, integer_bits: u32) -> i32 {
     libm::round(real * (1u64 << (31 - integer_bits)) as f64) as i32

@@ -1,145 +1,94 @@
-//! Instruction sets: their names, what packing must know of them, and proof that one is present.
+//! Proof that an instruction set is present, and the way from there to code that uses it.
 
-use core::fmt;
-
-use crate::simd::Simd;
-
-/// An instruction set that kernels are written for, whether or not this machine has it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub enum Target {
-    /// Plain Rust, which the compiler vectorises as it can.
-    Portable,
-    /// AVX2 with FMA.
-    Avx2,
-    /// AVX-512 F, BW, DQ and VL, with VNNI.
-    Avx512,
-}
-
-impl Target {
-    /// All of them, best first.
-    pub const ALL: [Self; 3] = [Self::Avx512, Self::Avx2, Self::Portable];
-
-    /// The name that users write.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Portable => "portable",
-            Self::Avx2 => "avx2",
-            Self::Avx512 => "avx512",
-        }
-    }
-
-    /// The 32-bit lanes in a vector.
-    pub const fn lanes(self) -> usize {
-        match self {
-            Self::Portable => 4,
-            Self::Avx2 => 8,
-            Self::Avx512 => 16,
-        }
-    }
-
-    /// The most vectors across a tile of a matrix product: six rows of them nearly fill the registers.
-    pub const fn tile_vectors(self) -> usize {
-        match self {
-            Self::Portable | Self::Avx2 => 2,
-            Self::Avx512 => 4,
-        }
-    }
-
-    /// The integer products that one lane sums in one step: four of bytes, or two of 16-bit numbers.
-    pub const fn dot_depth(self) -> usize {
-        match self {
-            Self::Portable | Self::Avx2 => 2,
-            Self::Avx512 => 4,
-        }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
+use crate::Target;
+use crate::simd::{self, Simd};
 
 /// An instruction set that this machine is known to have.
 #[derive(Clone, Copy, Debug)]
 pub struct Isa(Present);
 
-#[derive(Clone, Copy, Debug)]
-enum Present {
-    Portable,
-    #[cfg(all(target_arch = "x86_64", feature = "avx2"))]
-    Avx2(crate::simd::Avx2),
-    #[cfg(all(target_arch = "x86_64", feature = "avx512"))]
-    Avx512(crate::simd::Avx512),
-    #[cfg(feature = "emulated")]
-    Emulated,
+/// Each row is a [`Target`], its feature, where it can be built, and its vectors. With one feature on, nothing is
+/// left to choose at run time, and no other set's code is linked.
+macro_rules! sets {
+    ($($target:ident, $feature:literal, $where:meta, $simd:ty;)*) => {
+        #[derive(Clone, Copy, Debug)]
+        enum Present {
+            $(#[cfg(all(feature = $feature, $where))] $target($simd),)*
+            #[cfg(feature = "emulated")]
+            Emulated,
+        }
+
+        impl Isa {
+            /// Whether this crate was built with the feature for `target`.
+            pub const fn is_included(target: Target) -> bool {
+                match target {
+                    $(Target::$target => cfg!(feature = $feature),)*
+                }
+            }
+
+            /// `target`, if the processor has it and this build includes its kernels.
+            #[inline]
+            pub fn detect(target: Target) -> Option<Self> {
+                match target {
+                    $(#[cfg(all(feature = $feature, $where))]
+                    Target::$target => <$simd>::detect().map(|simd| Self(Present::$target(simd))),)*
+                    #[allow(unreachable_patterns)]
+                    _ => None,
+                }
+            }
+
+            /// Which one it is.
+            pub fn target(self) -> Target {
+                match self.0 {
+                    $(#[cfg(all(feature = $feature, $where))] Present::$target(_) => Target::$target,)*
+                    #[cfg(feature = "emulated")]
+                    Present::Emulated => Target::Avx512,
+                }
+            }
+
+            /// # Safety
+            ///
+            /// As for the work's own `run`.
+            #[inline(always)]
+            pub(crate) unsafe fn dispatch<W: Vectorised>(self, work: W) -> W::Output {
+                // SAFETY: the caller's promise is passed on.
+                unsafe {
+                    match self.0 {
+                        $(#[cfg(all(feature = $feature, $where))] Present::$target(simd) => simd.perform(work),)*
+                        #[cfg(feature = "emulated")]
+                        Present::Emulated => simd::Portable::<16>.perform(work),
+                    }
+                }
+            }
+        }
+    };
+}
+
+sets! {
+    Portable, "portable", all(), simd::Portable<4>;
+    Avx2, "avx2", target_arch = "x86_64", simd::Avx2;
+    Avx512, "avx512", target_arch = "x86_64", simd::Avx512;
+    Neon, "neon", all(target_arch = "aarch64", target_feature = "neon"), simd::Neon<{ simd::BASE }>;
+    NeonDot, "neon-dot", all(target_arch = "aarch64", target_feature = "neon"), simd::Neon<{ simd::DOT }>;
+    NeonI8mm, "neon-i8mm", all(target_arch = "aarch64", target_feature = "neon"), simd::Neon<{ simd::I8MM }>;
+    Simd128, "simd128", target_arch = "wasm32", simd::Simd128;
+    Scalar, "scalar", all(), simd::Portable<1>;
+    Dsp, "dsp", all(), simd::Portable<1>;
 }
 
 impl Isa {
     /// What every machine has.
-    pub const PORTABLE: Self = Self(Present::Portable);
+    #[cfg(feature = "portable")]
+    pub const PORTABLE: Self = Self(Present::Portable(simd::Portable));
 
     /// Behaves as [`Target::Avx512`] does, slowly and on any machine.
     #[cfg(feature = "emulated")]
     pub const EMULATED_AVX512: Self = Self(Present::Emulated);
 
-    /// `target`, if the processor has it and this build includes its kernels.
-    #[inline]
-    pub fn detect(target: Target) -> Option<Self> {
-        match target {
-            Target::Portable => Some(Self::PORTABLE),
-            #[cfg(all(target_arch = "x86_64", feature = "avx2"))]
-            Target::Avx2 => crate::simd::Avx2::detect().map(|simd| Self(Present::Avx2(simd))),
-            #[cfg(all(target_arch = "x86_64", feature = "avx512"))]
-            Target::Avx512 => crate::simd::Avx512::detect().map(|simd| Self(Present::Avx512(simd))),
-            #[allow(unreachable_patterns)]
-            _ => None,
-        }
-    }
-
     /// The fastest that is present.
+    #[cfg(feature = "portable")]
     pub fn best() -> Self {
         Target::ALL.into_iter().find_map(Self::detect).unwrap_or(Self::PORTABLE)
-    }
-
-    /// Which one it is.
-    pub fn target(self) -> Target {
-        struct Which;
-        impl Vectorised for Which {
-            type Output = Target;
-
-            unsafe fn run<S: Simd>(self, _: S) -> Target {
-                S::TARGET
-            }
-        }
-        // SAFETY: `Which` asks nothing of its caller.
-        unsafe { self.dispatch(Which) }
-    }
-
-    /// # Safety
-    ///
-    /// As for the work's own `run`.
-    #[inline(always)]
-    pub(crate) unsafe fn dispatch<W: Vectorised>(self, work: W) -> W::Output {
-        macro_rules! with {
-            ($simd:expr) => {
-                $simd.enable(
-                    #[inline(always)]
-                    // SAFETY: the caller's promise is passed on.
-                    || unsafe { work.run($simd) },
-                )
-            };
-        }
-        match self.0 {
-            Present::Portable => with!(crate::simd::Portable::<4>),
-            #[cfg(all(target_arch = "x86_64", feature = "avx2"))]
-            Present::Avx2(simd) => with!(simd),
-            #[cfg(all(target_arch = "x86_64", feature = "avx512"))]
-            Present::Avx512(simd) => with!(simd),
-            #[cfg(feature = "emulated")]
-            Present::Emulated => with!(crate::simd::Portable::<16>),
-        }
     }
 }
 
@@ -148,13 +97,27 @@ impl Isa {
 pub(crate) trait Vectorised {
     type Output;
 
+    /// Sets that differ only in products which the work does not use share one copy of it.
+    #[cfg_attr(not(target_arch = "aarch64"), allow(dead_code))]
+    const PRODUCTS: Products = Products::None;
+
     unsafe fn run<S: Simd>(self, s: S) -> Self::Output;
 }
 
+/// The sums of 8-bit products that some work uses.
+pub(crate) enum Products {
+    None,
+    /// [`Ints::dot`](crate::simd::Ints::dot), and all that depends on [`Target::dot_depth`].
+    Dots,
+    /// Also [`Simd::multiply_matrices`], and [`Target::tile_depth`].
+    Matrices,
+}
+
 /// Implements [`Kernel`](crate::Kernel) for a type with a `tasks` field and the method
-/// `unsafe fn compute<S: Simd>(&self, s: S, args: &Args, task: usize)`. Further trait methods may follow.
+/// `unsafe fn compute<S: Simd>(&self, s: S, args: &Args, task: usize)`. A colon and its [`Products`] may follow the
+/// type, and then further trait methods.
 macro_rules! vectorised_kernel {
-    ($kernel:ty $(, $method:item)*) => {
+    ($kernel:ty $(: $products:ident)? $(, $method:item)*) => {
         impl $crate::Kernel for $kernel {
             fn tasks(&self) -> usize {
                 self.tasks
@@ -166,6 +129,8 @@ macro_rules! vectorised_kernel {
                 struct Call<'a>(&'a $kernel, &'a $crate::Args<'a>, usize);
                 impl $crate::isa::Vectorised for Call<'_> {
                     type Output = ();
+
+                    $(const PRODUCTS: $crate::isa::Products = $crate::isa::Products::$products;)?
 
                     #[inline(always)]
                     unsafe fn run<S: $crate::simd::Simd>(self, s: S) {

@@ -19,6 +19,8 @@
 #![no_std]
 // Tiles are indexed by constants, so that their loops unroll into registers.
 #![allow(clippy::needless_range_loop)]
+// A build for fewer instruction sets, or for an architecture with fewer, leaves some of their helpers over.
+#![cfg_attr(not(all(feature = "avx2", feature = "portable", target_arch = "x86_64")), allow(unused))]
 
 /// A loop of up to four rounds, written out. The compiler would keep one with a long body rolled,
 /// and the sums that it indexes in memory.
@@ -57,8 +59,10 @@ mod requantize;
 mod resize;
 mod scalar;
 mod simd;
+mod small;
 mod softmax;
 mod suppress;
+mod target;
 mod window;
 
 // Generated code names every kernel and parameter type from here.
@@ -85,8 +89,10 @@ pub use reduce::*;
 pub use requantize::*;
 pub use resize::*;
 pub use scalar::*;
+pub use small::*;
 pub use softmax::*;
 pub use suppress::*;
+pub use target::*;
 pub use window::*;
 
 /// This crate's `src` folder.

@@ -14,7 +14,7 @@ pub struct Busy {
     pub tasks: usize,
 }
 
-vectorised_kernel!(Busy);
+vectorised_kernel!(Busy: Dots);
 
 impl Busy {
     /// Enough that none waits for another, and few enough for any register file.
@@ -36,7 +36,7 @@ impl Busy {
             };
         }
         if self.integer {
-            repeat!(|sum| sum.dot(sum, zero));
+            repeat!(|sum| sum.dot_shared(sum, zero));
         } else {
             repeat!(|sum| sum.as_floats().mul_add(zero.as_floats(), sum.as_floats()).as_ints());
         }

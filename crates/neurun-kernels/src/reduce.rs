@@ -124,9 +124,10 @@ unsafe fn reduce_vectors<S: Simd>(
     count: usize,
 ) -> S::F {
     let identity = s.float(reduction.identity());
-    let mut total = identity;
-    for start in (0..rows).step_by(BLOCK) {
-        let (mut parts, end, mut row) = ([identity; 4], (start + BLOCK).min(rows), start);
+    // One lane has four times as many terms to itself, so its blocks would be too many.
+    let (mut total, block) = (identity, if S::LANES == 1 { 4 * BLOCK } else { BLOCK });
+    for start in (0..rows).step_by(block) {
+        let (mut parts, end, mut row) = ([identity; 4], (start + block).min(rows), start);
         // SAFETY: the caller vouches for the rows.
         unsafe {
             while row + 4 <= end {

@@ -1,10 +1,9 @@
-/* Cortex-M4 firmware with two models, which take turns with one block of memory. */
+/* Cortex-M firmware with two models, which take turns with one block of memory. */
 #include <stdio.h>
 
+#include "meter.h"
 #include "other.h"
 #include "shapes.h"
-
-enum { PAINT = 0xA5, PAINTED_BYTES = 32768 };
 
 static const char *const labels[] = {"circle", "square", "triangle", "cross"};
 
@@ -14,20 +13,9 @@ SHAPES_ALIGNED static union {
 static int8_t image[SHAPES_INPUT_0_ELEMENTS], scores[SHAPES_OUTPUT_0_ELEMENTS];
 OTHER_ALIGNED static unsigned char other_output[OTHER_OUTPUT_0_BYTES];
 
-/* Runs a self-test, and finds how much stack it took from the paint that it wore off. */
-static int passes(const char *name, int (*self_test)(void *, void *const[]), void *output) {
-  void *outputs[] = {output};
-  volatile unsigned char *top;
-  __asm__ volatile("mov %0, sp" : "=r"(top));
-  for (int n = 1; n <= PAINTED_BYTES; n++) top[-n] = PAINT;
-  int status = self_test(&shared, outputs), depth = PAINTED_BYTES;
-  while (top[-depth] == PAINT) depth--;
-  printf("%s: self-test %s, with %d bytes of stack\n", name, status == 0 ? "passed" : "FAILED", depth);
-  return status == 0;
-}
-
 int main(void) {
-  if (!passes("shapes", shapes_self_test, scores) || !passes("other", other_self_test, other_output)) return 1;
+  if (!passes("shapes", shapes_self_test, &shared, scores)) return 1;
+  if (!passes("other", other_self_test, &shared, other_output)) return 1;
 
   const shapes_tensor *in = &shapes_inputs[0], *out = &shapes_outputs[0];
   for (int n = 0; n < SHAPES_INPUT_0_ELEMENTS; n++) {

@@ -34,7 +34,7 @@ impl<'a> Build<'a> {
         let flags = flags(platform, &cfg);
 
         let mut fixed = Files::new("build");
-        fixed.add("Cargo.toml", manifest(&cfg, optimize));
+        fixed.add("Cargo.toml", manifest(&cfg, optimize == Optimize::Size && platform.kernels().is_small()));
         kernels::copy(PACKAGE, platform.kernels(), &mut fixed);
         let (fixed, mut key) = (fixed.iter().collect::<Vec<_>>(), DefaultHasher::new());
         (&fixed, &flags, toolchain).hash(&mut key);
@@ -115,16 +115,32 @@ fn flags(platform: &Platform, cfg: &Cfg) -> Vec<String> {
     flags
 }
 
-fn manifest(cfg: &Cfg, optimize: Optimize) -> String {
+/// Only small kernels are built `for_size`: a tile of vectors whose loops stay rolled is many times slower.
+fn manifest(cfg: &Cfg, for_size: bool) -> String {
     // Link-time optimisation compiles the kernels again for each model, which takes seconds. It is for where flash
     // is scarce, and for hiding symbols where the archive cannot be sealed.
     let lto = cfg.is_bare_metal() || !cfg.is_elf();
     let mut text = kernels::manifest(PACKAGE);
     put!(text, "\n[workspace]\n\n[lib]\ncrate-type = [\"staticlib\"]\n\n[lints.rust]\nwarnings = \"allow\"");
     put!(text, "\n[profile.release]\npanic = \"abort\"\nlto = {lto}");
-    put!(text, "opt-level = {}", if optimize == Optimize::Size { "\"s\"" } else { "3" });
+    put!(text, "opt-level = {}", if for_size { "\"s\"" } else { "3" });
     if lto {
         put!(text, "codegen-units = 1");
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_soft_float_library_does_without_its_cores_fpu() {
+        let flags = |triple| {
+            let platform = Platform::new(Some(triple), Some("cortex-m4"), None).unwrap();
+            flags(&platform, &platform.cfg().unwrap())
+        };
+        assert_eq!(flags("thumbv7em-none-eabi"), ["-Ctarget-cpu=cortex-m4", "-Ctarget-feature=-fpregs"]);
+        assert_eq!(flags("thumbv7em-none-eabihf"), ["-Ctarget-cpu=cortex-m4"]);
+    }
 }

@@ -12,8 +12,8 @@ pub(super) struct Data(GlobalData<BlobKey>);
 
 impl Data {
     pub(super) fn new<'a>(blobs: impl Iterator<Item = &'a Blob>, kernels: Target) -> Result<Self> {
-        // Portable kernels read single elements, and on their devices flash is too scarce for more padding.
-        let align = if kernels == Target::Portable { size_of::<u64>() } else { ALIGN };
+        // Devices with narrow vectors, or none, are too short of flash for more padding.
+        let align = if kernels.lanes() > 4 { ALIGN } else { (4 * kernels.lanes()).max(size_of::<u64>()) };
         Ok(Self(GlobalData::lay_out(blobs.map(|blob| (blob.key(), blob.clone())), align)?))
     }
 

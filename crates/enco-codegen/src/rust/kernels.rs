@@ -13,9 +13,11 @@ pub(crate) fn manifest(name: &str) -> String {
     format!("{}\n[dependencies]\n{kernels}\n", package(name))
 }
 
-/// Adds the folder `kernels`, with only one instruction set enabled beside the portable one.
+/// Adds the folder `kernels`, with only one instruction set enabled.
 pub(crate) fn copy(name: &str, kernels: Target, files: &mut Files) {
-    let features = format!("[features]\ndefault = [\"{kernels}\"]\n{kernels} = []\n");
+    let is_detected = matches!(kernels, Target::Avx2 | Target::Avx512 | Target::NeonDot | Target::NeonI8mm);
+    let needs = if is_detected { "\"dep:cpufeatures\"" } else { "" };
+    let features = format!("[features]\ndefault = [\"{kernels}\"]\n{kernels} = [{needs}]\n");
     let rest = include_str!("../../templates/kernels.toml");
     files.add("kernels/Cargo.toml", format!("{}\n{features}\n{rest}", package(&format!("{name}-kernels"))));
     add_sources(&neurun_kernels::SOURCES, files);

@@ -51,6 +51,8 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
     let mut printer = Printer::new(weights);
     let (body, mut text) = (printer.stages(program.stages())?, String::new());
     put!(text, "const KERNELS: k::Target = k::Target::{:?};", library.kernels);
+    let lacking = format!("this needs the feature `{}` of neurun-kernels", library.kernels);
+    put!(text, "const _: () = assert!(k::Isa::is_included(KERNELS), {lacking:?});");
     put!(text, "const INPUTS: usize = {};", program.inputs().len());
     put!(text, "const OUTPUTS: usize = {};\n", program.outputs().len());
 

@@ -17,7 +17,7 @@ impl Selector<'_> {
         let [outer, len, inner] = x.shape().around(x.shape().axis(softmax.axis)?);
         if [x.dtype(), y.dtype()] == [DType::F32; 2] && !softmax.log && softmax.beta == 1.0 {
             // Vectors run across the rows if those are strided or short.
-            if inner >= self.target().lanes() {
+            if inner >= self.target().lanes().max(2) {
                 return self
                     .softmax_across(&x.reshaped([outer, len, inner])?, &y.reshaped([outer, len, inner])?);
             } else if inner == 1 && 2 * len <= self.target().lanes() && outer >= 4 * self.target().lanes() {

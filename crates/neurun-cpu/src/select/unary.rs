@@ -33,6 +33,9 @@ impl Selector<'_> {
             return no_kernel(&[x, y]);
         }
         match (function(unary), x.dtype()) {
+            (Some(function), DType::F32) if function.needs_doubles() && self.target().is_small() => {
+                self.through(DType::F64, &Op::Unary(unary), std::slice::from_ref(x), y)?
+            }
             (Some(function), DType::F32) => {
                 let kernel =
                     FloatUnary { count: x.count(), tasks: self.vector_tasks(x.count(), 6), function };

@@ -52,8 +52,9 @@ pub(crate) fn graph(
 
 pub(crate) fn check_graph(graph: &Graph, inputs: &[Tensor], expected: &[Expected]) {
     let isas = Target::ALL.into_iter().filter_map(Isa::detect);
-    let emulated = Isa::detect(Target::Avx512).is_none().then_some(Isa::EMULATED_AVX512);
-    for (isa, threads) in isas.chain(emulated).map(|isa| (isa, 1)).chain([(Isa::best(), 4)]) {
+    #[cfg(target_arch = "x86_64")]
+    let isas = isas.chain(Isa::detect(Target::Avx512).is_none().then_some(Isa::EMULATED_AVX512));
+    for (isa, threads) in isas.map(|isa| (isa, 1)).chain([(Isa::best(), 4)]) {
         let program = program(graph, Cpu::new(isa, NonZeroUsize::new(threads).unwrap()));
         for (output, expected) in run(&program, inputs).unwrap().iter().zip(expected) {
             let found = output.numbers();

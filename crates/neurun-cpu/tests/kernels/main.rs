@@ -26,4 +26,5 @@ mod litert;
 mod movement;
 mod reduce;
 mod rolling;
+mod small;
 mod spatial;

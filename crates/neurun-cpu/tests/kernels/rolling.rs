@@ -154,7 +154,7 @@ fn cpu(isa: Isa, frugal: bool) -> Cpu {
 fn compare(graph: &Graph, inputs: &[Tensor]) -> [usize; 2] {
     let whole = program(graph, cpu(Isa::PORTABLE, false));
     let expected = run(&whole, inputs).unwrap();
-    for isa in [Isa::PORTABLE, Isa::best()] {
+    for isa in [Isa::PORTABLE, Isa::best(), Isa::detect(Target::Scalar).unwrap()] {
         let rolled = program(graph, cpu(isa, true));
         for (found, wanted) in run(&rolled, inputs).unwrap().iter().zip(&expected) {
             let mut pairs = found.numbers().into_iter().zip(wanted.numbers());

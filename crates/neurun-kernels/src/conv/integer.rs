@@ -1,6 +1,6 @@
 //! Convolution of 8-bit values, with exact 32-bit sums.
 //!
-//! Activations are staged as unsigned numbers `u` with zero point `z`; filters are `w` with zero point `v`. Then
+//! Activations are staged as the numbers `u` that a dot product takes, with zero point `z`; filters are `w` with zero point `v`. Then
 //! `sum((u - z) * (w - v)) = sum(u * w) - v * sum(u) - z * sum(w - v)`. Packing works out the last sum, and the
 //! middle one is needed only where some `v` is not zero.
 
@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use core::slice;
 
 use super::tile::{Block, Panel, Product};
-use super::{ConvShape, Packing};
+use super::{ConvShape, Packing, matrices};
 use crate::isa::vectorised_kernel;
 use crate::requantize::{Ending, Scale};
 use crate::simd::{Ints, Simd};
@@ -31,7 +31,7 @@ pub struct IntegerConv {
 }
 
 vectorised_kernel!(
-    IntegerConv,
+    IntegerConv: Matrices,
     fn scratch_bytes(&self) -> usize {
         let band = self.shape.staged_elements().saturating_mul(4 / self.shape.filters.target.dot_depth());
         band.saturating_add(self.totals_bytes())
@@ -67,10 +67,10 @@ impl IntegerConv {
         args: &Args<'_>,
         task: usize,
     ) {
-        let (task, flip, filters) = (self.shape.task(task), self.input.flip(), self.shape.filters);
+        let (task, filters) = (self.shape.task(task), self.shape.filters);
         // SAFETY: the buffers have the sizes that the shape implies.
         unsafe {
-            let zero = self.input.for_image(args.bytes(4), task.image).unsigned_zero().into();
+            let (flip, zero) = self.input.for_image(args.bytes(4), task.image).for_dot::<S>();
             let totals = (size_of::<T>() == 1 && filters.packing == Packing::OffsetBytes)
                 .then(|| args.scratch::<i32>());
             let ending = Ending::new(args, &self.requantize, filters.groups * filters.filters);
@@ -79,7 +79,7 @@ impl IntegerConv {
                 s,
                 &task,
                 (args.input(0), into),
-                s.parts(zero),
+                s.parts(zero & 0xff),
                 #[inline(always)]
                 |from: *const u8, into, len| {
                     if size_of::<T>() == 1 {
@@ -179,8 +179,8 @@ impl<S: Simd, T: Copy, const HALVES: bool> Product<S> for IntegerProduct<'_, T, 
     type Vector = S::I;
     type Filters = Filters<S>;
 
-    const DEPTH: usize = S::TARGET.dot_depth();
-    const STEP_BYTES: usize = S::LANES * if HALVES { 4 } else { S::TARGET.dot_depth() };
+    const DEPTH: usize = S::TARGET.tile_depth();
+    const STEP_BYTES: usize = S::LANES * if HALVES { 4 } else { S::TARGET.tile_depth() };
     const HEADER_BYTES: usize = 2 * S::LANES * size_of::<i32>();
 
     #[inline(always)]
@@ -209,12 +209,29 @@ impl<S: Simd, T: Copy, const HALVES: bool> Product<S> for IntegerProduct<'_, T, 
     #[inline(always)]
     unsafe fn broadcast(s: S, from: *const T) -> S::I {
         // SAFETY: the band has room for a last step that overhangs, and the weights there are zero.
-        s.int(unsafe { from.cast::<i32>().read_unaligned() })
+        unsafe { s.load_shared(from.cast()) }
     }
 
     #[inline(always)]
     fn step(sum: S::I, input: S::I, weights: S::I) -> S::I {
-        sum.dot(input, weights)
+        sum.dot_shared(input, weights)
+    }
+
+    #[inline(always)]
+    unsafe fn step_in_pairs<const R: usize, const V: usize>(
+        s: S,
+        sums: &mut [[S::I; V]; R],
+        inputs: &[*const T; R],
+        offset: usize,
+        packed: *const u8,
+    ) {
+        // SAFETY: as for `weights` and `broadcast`.
+        unsafe { matrices::step(s, sums, inputs, offset, packed) }
+    }
+
+    #[inline(always)]
+    fn swap_pairs<const R: usize, const V: usize>(s: S, sums: &mut [[S::I; V]; R]) {
+        matrices::swap(s, sums);
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@
 
 mod float;
 mod integer;
+mod matrices;
 mod pack;
 mod tile;
 mod vector;
@@ -20,8 +21,8 @@ pub use vector::VectorProduct;
 pub use winograd::{WinogradConv, WinogradFilters};
 
 use self::tile::{Block, Panel};
+use crate::Window;
 use crate::simd::Simd;
-use crate::{Target, Window};
 
 /// The shape of a convolution, and how it is cut up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +70,7 @@ impl ConvShape {
     fn staged_elements(&self) -> usize {
         let Window { rows, columns, channels, .. } = self.window;
         let pixels = rows.span(self.band_rows).saturating_mul(columns.span(columns.output));
-        pixels.saturating_mul(channels).saturating_add(Target::Avx512.dot_depth())
+        pixels.saturating_mul(channels).saturating_add(self.filters.target.tile_depth().max(4))
     }
 
     #[inline(always)]

@@ -27,7 +27,7 @@ pub struct FilterLayout {
     pub target: Target,
     /// Their element type.
     pub packing: Packing,
-    /// The vectors of filters in a full panel, which are at most [`Target::tile_vectors`].
+    /// The vectors of filters in a full panel, of which a tile takes at most [`Target::tile_vectors`].
     pub panel_vectors: usize,
     /// The number of groups.
     pub groups: usize,
@@ -75,7 +75,7 @@ impl FilterLayout {
 
     #[inline(always)]
     fn depth(&self) -> usize {
-        if self.packing == Packing::Floats { 1 } else { self.target.dot_depth() }
+        if self.packing == Packing::Floats { 1 } else { self.target.tile_depth() }
     }
 
     #[inline(always)]
@@ -167,7 +167,13 @@ impl PackFilters {
                         let from =
                             &source[(segment * layout.segment_len + k) * stride + first * filter_stride..];
                         let into = &mut steps[(k & !(depth - 1)) * width + (k & (depth - 1))..];
-                        if depth == 1 && self.by_columns {
+                        if depth == 2 && layout.target == Target::Neon {
+                            // It multiplies half a vector at a time: the lanes' first weights, then their second.
+                            for n in 0..filters {
+                                into[2 * n - n % lanes + k % 2 * (lanes - 1)] =
+                                    convert(first + n, from[n * filter_stride]);
+                            }
+                        } else if depth == 1 && self.by_columns {
                             (0..filters)
                                 .zip(into)
                                 .zip(from)

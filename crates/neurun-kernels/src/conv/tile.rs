@@ -24,6 +24,19 @@ pub(super) trait Product<S: Simd>: Copy {
     unsafe fn weights(s: S, from: *const u8) -> Self::Vector;
     unsafe fn broadcast(s: S, from: *const Self::Input) -> Self::Vector;
     fn step(sum: Self::Vector, input: Self::Vector, weights: Self::Vector) -> Self::Vector;
+    /// Takes the place of the three above where `DEPTH` is 8, as [`matrices::step`](super::matrices::step).
+    unsafe fn step_in_pairs<const R: usize, const V: usize>(
+        _: S,
+        _sums: &mut [[Self::Vector; V]; R],
+        _inputs: &[*const Self::Input; R],
+        _offset: usize,
+        _packed: *const u8,
+    ) {
+        unreachable!()
+    }
+    /// Goes before and after those steps, as [`matrices::swap`](super::matrices::swap).
+    #[inline(always)]
+    fn swap_pairs<const R: usize, const V: usize>(_: S, _sums: &mut [[Self::Vector; V]; R]) {}
     /// Is told of a tile before it is summed, and may fetch what it will need.
     #[inline(always)]
     fn expect<const R: usize, const V: usize>(&self, _: S, _: Panel, _pixel: usize) {}
@@ -118,6 +131,13 @@ impl<T: Copy> Block<T> {
     ) -> Self {
         // SAFETY: the caller vouches for the pixels and the panel.
         unsafe {
+            if const { S::TARGET.is_small() } {
+                // A build for size would leave a larger tile in memory.
+                return match panel.filters {
+                    1 => self.tiles::<S, P, 1, 1>(s, product, panel),
+                    _ => self.tiles::<S, P, 1, 2>(s, product, panel),
+                };
+            }
             match panel.filters.div_ceil(S::LANES) {
                 1 => self.tiles::<S, P, 8, 1>(s, product, panel),
                 _ if const { S::TARGET.tile_vectors() == 2 } => self.tiles::<S, P, 6, 2>(s, product, panel),
@@ -163,8 +183,8 @@ impl<T: Copy> Block<T> {
                         }};
                     }
                     match block.pixels - pixel {
-                        1 => tile!(1),
-                        2..=4 => tile!(4),
+                        1 if const { R > 1 && P::DEPTH < 8 } => tile!(1),
+                        1..=4 if const { R > 1 } => tile!(4),
                         _ => tile!(R),
                     }
                 }
@@ -201,6 +221,7 @@ impl<T: Copy> Block<T> {
             first[v] = P::start(&filters[v]);
         }
         let mut sums = [first; R];
+        P::swap_pairs(s, &mut sums);
         // SAFETY: the band holds every segment of every pixel, and the panel one step for each. No length is zero.
         unsafe {
             let mut packed = panel.packed.add(V * P::HEADER_BYTES);
@@ -233,7 +254,11 @@ impl<T: Copy> Block<T> {
                 while const { V <= 2 && R > 4 && S::LANES > 4 } && offset + 3 * P::DEPTH < end {
                     steps!(4);
                 }
-                while offset < end {
+                while const { P::DEPTH == 8 } && offset < end {
+                    P::step_in_pairs(s, &mut sums, &inputs, offset, packed);
+                    (packed, offset) = (packed.add(V * P::STEP_BYTES), offset + P::DEPTH);
+                }
+                while const { P::DEPTH < 8 } && offset < end {
                     steps!(1);
                 }
                 if left[1] > 1 {
@@ -246,6 +271,7 @@ impl<T: Copy> Block<T> {
                 }
             }
         }
+        P::swap_pairs(s, &mut sums);
         sums
     }
 }

@@ -21,7 +21,7 @@ pub struct VectorProduct {
     pub requantize: Requantize,
 }
 
-vectorised_kernel!(VectorProduct);
+vectorised_kernel!(VectorProduct: Dots);
 
 /// The steps whose inputs are staged at a time. They are few enough for the stack, so it needs no scratch.
 const CHUNK: usize = 128;
@@ -99,10 +99,10 @@ impl Panel {
                 let (len, staged) = ((self.len - start).min(CHUNK * depth), chunk.as_mut_ptr().cast::<i32>());
                 self.stage(s, self.x.add(start), len, staged);
                 for step in 0..len.div_ceil(depth) {
-                    let (input, mut next) = (s.int(*staged.add(step)), sums[0]);
+                    let (input, mut next) = (s.load_shared(staged.add(step)), sums[0]);
                     for v in 0..V {
-                        next[v] =
-                            next[v].dot(input, s.load_weights(weights.add(v * S::LANES * depth).cast()));
+                        next[v] = next[v]
+                            .dot_shared(input, s.load_weights(weights.add(v * S::LANES * depth).cast()));
                     }
                     (sums, weights) = ([sums[1], next], weights.add(V * S::LANES * depth));
                 }
@@ -110,7 +110,7 @@ impl Panel {
             }
             for v in 0..V {
                 let mut total = s.load_ints(self.packed.cast::<i32>().add(2 * v * S::LANES), S::LANES)
-                    * s.int(-i32::from(self.input.unsigned_zero()));
+                    * s.int(-self.input.for_dot::<S>().1);
                 if let Some(bias) = self.bias {
                     total = total + s.load_ints(bias.add(v * S::LANES), self.count - v * S::LANES);
                 }
@@ -119,10 +119,10 @@ impl Panel {
         }
     }
 
-    /// Writes whole steps of unsigned inputs.
+    /// Writes whole steps of inputs, as a dot product takes them.
     #[inline(always)]
     unsafe fn stage<S: Simd>(&self, s: S, x: *const u8, len: usize, into: *mut i32) {
-        let flip = self.input.flip();
+        let (flip, _) = self.input.for_dot::<S>();
         // SAFETY: a chunk is a whole number of vectors, and holds the steps.
         unsafe {
             if const { S::TARGET.dot_depth() == 4 } {

@@ -48,7 +48,9 @@ impl WinogradConv {
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
         // SAFETY: the caller's promise is passed on.
         unsafe {
-            if self.tile == 2 {
+            if const { !S::TARGET.has_winograd() } {
+                unreachable!("it is not selected for this instruction set")
+            } else if self.tile == 2 {
                 self.of_side::<S, 4>(s, args, task)
             } else {
                 self.of_side::<S, 6>(s, args, task)

@@ -35,7 +35,7 @@ pub struct IntegerDepthwise {
 }
 
 vectorised_kernel!(
-    IntegerDepthwise,
+    IntegerDepthwise: Dots,
     fn scratch_bytes(&self) -> usize {
         // Staging writes whole groups of four vectors.
         let lanes = self.plane_lanes().saturating_mul(self.planes() * self.band_rows);
@@ -88,7 +88,7 @@ impl IntegerDepthwise {
                 let band = Band {
                     args,
                     ending: &ending,
-                    zero: input.unsigned_zero().into(),
+                    zero: input.for_dot::<S>().1,
                     first: line * width,
                     pixels: height * width,
                 };
@@ -108,7 +108,8 @@ impl IntegerDepthwise {
     #[inline(always)]
     unsafe fn stage<S: Simd>(&self, s: S, input: ByteInput, rows: [Option<*const u8>; 4], into: *mut i32) {
         let Window { columns, channels, .. } = self.window;
-        let (padding, flips) = (s.parts(input.unsigned_zero().into()), s.parts(input.flip().into()));
+        let (flip, zero) = input.for_dot::<S>();
+        let (padding, flips) = (s.parts(zero & 0xff), s.parts(flip.into()));
         let left = (columns.before * channels).min(self.plane_lanes());
         let inside = (self.plane_lanes() - left).min(columns.input * channels);
         // SAFETY: each row has `inside` bytes, and the scratch has room past its last plane.

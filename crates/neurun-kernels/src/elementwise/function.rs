@@ -1,6 +1,6 @@
 //! Functions of one real number.
 
-use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, SQRT_2};
 
 use crate::math;
 use crate::simd::{Floats, Simd};
@@ -103,6 +103,16 @@ impl Function {
         }
     }
 
+    /// Whether it is computed in `f64` even for `f32`. A microcontroller's kernels for `f32` leave those out, or every
+    /// model with any function would link them all.
+    pub fn needs_doubles(self) -> bool {
+        use Function::*;
+        matches!(
+            self,
+            Sign | Expm1 | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh
+        )
+    }
+
     /// Maps `rows` runs of `len` floats, which start `pitch` apart. The two places may be one.
     #[inline(always)]
     pub(crate) unsafe fn map<S: Simd>(
@@ -152,7 +162,7 @@ impl Function {
                         + math::log1p_of_fraction(s, math::exp_of_negative(s, zero - math::abs(s, x)))),
                     Self::Gelu => map!(|x| math::gelu(s, x)),
                     Self::GeluTanh => {
-                        let gain = 2.0 * libm::sqrt(FRAC_2_PI);
+                        let gain = SQRT_2 * FRAC_2_SQRT_PI;
                         let (linear, cubic) = (s.float(gain as f32), s.float((gain * GELU_CUBE) as f32));
                         map!(|x| x * math::sigmoid(s, x * (x * x).mul_add(cubic, linear)));
                     }
@@ -169,6 +179,7 @@ impl Function {
                     Self::Log => map!(|x| math::log(s, x)),
                     Self::Erf => map!(|x| math::erf(s, x)),
                     Self::Tanh => map!(|x| math::tanh(s, x)),
+                    _ if const { S::TARGET.is_small() } => unreachable!("it needs f64"),
                     _ => {
                         for at in (0..rows).flat_map(|row| row * pitch..row * pitch + len) {
                             // SAFETY: the caller vouches for the runs.

@@ -2,6 +2,7 @@
 
 use core::arch::x86_64::*;
 
+use super::partial::{read_up_to_8, write_up_to_8};
 use super::{Floats, Ints, Simd, methods, operators};
 use crate::{ByteOutput, Target};
 
@@ -173,36 +174,6 @@ unsafe fn write_some(into: *mut u8, words: &[u64; 4], first: usize, count: usize
 unsafe fn interleave_halves(value: __m256i) -> __m128i {
     // SAFETY: the caller has AVX2.
     unsafe { _mm_unpacklo_epi32(_mm256_castsi256_si128(value), _mm256_extracti128_si256::<1>(value)) }
-}
-
-#[inline(always)]
-unsafe fn read_up_to_8(from: *const u8, count: usize) -> u64 {
-    // SAFETY: every piece lies within the caller's `count` bytes. Pieces may overlap, as equal bits do no harm.
-    unsafe {
-        let word = |at: usize| u64::from(from.add(at).cast::<u32>().read_unaligned()) << (8 * at);
-        let byte = |at: usize| u64::from(*from.add(at)) << (8 * at);
-        match count {
-            8.. => from.cast::<u64>().read_unaligned(),
-            4.. => word(0) | word(count - 4),
-            1.. => byte(0) | byte(count / 2) | byte(count - 1),
-            0 => 0,
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn write_up_to_8(into: *mut u8, bytes: u64, count: usize) {
-    // SAFETY: as for reading.
-    unsafe {
-        let word = |at: usize| into.add(at).cast::<u32>().write_unaligned((bytes >> (8 * at)) as u32);
-        let byte = |at: usize| *into.add(at) = (bytes >> (8 * at)) as u8;
-        match count {
-            8.. => into.cast::<u64>().write_unaligned(bytes),
-            4.. => [0, count - 4].into_iter().for_each(word),
-            1.. => [0, count / 2, count - 1].into_iter().for_each(byte),
-            0 => {}
-        }
-    }
 }
 
 operators!(F: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);

@@ -8,7 +8,12 @@
 mod avx2;
 #[cfg(all(target_arch = "x86_64", feature = "avx512"))]
 mod avx512;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod neon;
+mod partial;
 mod portable;
+#[cfg(all(target_arch = "wasm32", feature = "simd128"))]
+mod simd128;
 
 use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 
@@ -16,9 +21,14 @@ use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 pub(crate) use avx2::Avx2;
 #[cfg(all(target_arch = "x86_64", feature = "avx512"))]
 pub(crate) use avx512::Avx512;
-pub(crate) use portable::Portable;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+pub(crate) use neon::{BASE, DOT, I8MM, Neon};
+pub(crate) use portable::{Portable, ROUNDER};
+#[cfg(all(target_arch = "wasm32", feature = "simd128"))]
+pub(crate) use simd128::Simd128;
 
-use crate::{ByteOutput, Target};
+use crate::isa::Vectorised;
+use crate::{ByteOutput, Target, fixed};
 
 /// The lanes of the widest vector.
 pub(crate) const MAX_LANES: usize = 16;
@@ -36,6 +46,13 @@ pub(crate) trait Simd: Copy {
     /// Runs `work` in a function of its own, which may use this set's instructions.
     fn enable<R>(self, work: impl FnOnce() -> R) -> R;
 
+    /// Runs `work` on this set, or on a part of it that has all that the work uses.
+    #[inline(always)]
+    unsafe fn perform<W: Vectorised>(self, work: W) -> W::Output {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { perform(self, work) }
+    }
+
     fn int(self, value: i32) -> Self::I;
     unsafe fn load_ints(self, from: *const i32, count: usize) -> Self::I;
     unsafe fn store_ints(self, into: *mut i32, value: Self::I, count: usize);
@@ -43,8 +60,26 @@ pub(crate) trait Simd: Copy {
     unsafe fn load_bytes(self, from: *const u8, count: usize) -> Self::I;
     /// The low byte of each lane.
     unsafe fn store_bytes(self, into: *mut u8, value: Self::I, count: usize);
-    /// The signed weights of one [`Ints::dot`]: `dot_depth` bytes for each lane.
+    /// The signed weights of one [`Ints::dot_shared`]: `dot_depth` bytes for each lane.
     unsafe fn load_weights(self, from: *const i8) -> Self::I;
+
+    /// One lane of activations, as [`Ints::dot_shared`] takes it.
+    #[inline(always)]
+    unsafe fn load_shared(self, from: *const i32) -> Self::I {
+        // SAFETY: the caller vouches for one lane.
+        self.int(unsafe { from.read_unaligned() })
+    }
+
+    /// Adds the product of two rows and two columns, of eight signed bytes each, to a matrix of two by two. Only a
+    /// set whose [`Target::tile_depth`] is 8 has it.
+    fn multiply_matrices(self, _sums: Self::I, _rows: Self::I, _columns: Self::I) -> Self::I {
+        unreachable!()
+    }
+
+    /// The first halves of two vectors, and their second halves. It goes with the above.
+    fn zip_halves(self, _: Self::I, _: Self::I) -> [Self::I; 2] {
+        unreachable!()
+    }
 
     /// Swaps each lane with the one `distance` away, which is a power of two.
     fn exchange(self, value: Self::I, distance: usize) -> Self::I;
@@ -96,6 +131,10 @@ pub(crate) trait Simd: Copy {
     /// Each of `count` lanes times its finite factor, rounded half away from zero and kept within 1024 of it.
     #[inline(always)]
     unsafe fn scale_half_away(self, x: Self::I, factors: *const f64, count: usize) -> Self::I {
+        if const { Self::TARGET.is_small() } {
+            // SAFETY: the caller vouches for the one factor.
+            return self.int(fixed::scale_half_away(x.total(), unsafe { *factors }.to_bits()));
+        }
         let (mut lanes, mut whole) = ([0; MAX_LANES], [0.0; MAX_LANES]);
         // SAFETY: the caller vouches for the factors, the arrays hold any vector, and the results fit.
         unsafe {
@@ -118,7 +157,7 @@ pub(crate) trait Simd: Copy {
     #[inline(always)]
     fn prefetch(self, _: *const u8) {}
 
-    /// `value`, which fits a byte, in each part of each lane that [`Ints::dot`] multiplies.
+    /// `value`, which is from 0 to 255, in each part of each lane that [`Ints::dot`] multiplies.
     #[inline(always)]
     fn parts(self, value: i32) -> Self::I {
         self.int(value.wrapping_mul(if Self::TARGET.dot_depth() == 4 { 0x0101_0101 } else { 0x0001_0001 }))
@@ -183,6 +222,15 @@ pub(crate) trait Simd: Copy {
             visit(start, len - start);
         }
     }
+}
+
+#[inline(always)]
+unsafe fn perform<S: Simd, W: Vectorised>(s: S, work: W) -> W::Output {
+    s.enable(
+        #[inline(always)]
+        // SAFETY: the caller's promise is passed on.
+        || unsafe { work.run(s) },
+    )
 }
 
 /// [`Simd::prepare_rescale`] for any shift from 2 on.
@@ -264,9 +312,14 @@ pub(crate) trait Ints:
     fn mul_q31(self, factor: Self) -> Self;
     /// Half of [`mul_q31`](Self::mul_q31), rounded down, which needs no shift.
     fn mul_q32(self, factor: Self) -> Self;
-    /// Adds to each lane the products of its parts: unsigned by signed bytes, or signed 16-bit halves, as
-    /// [`Target::dot_depth`] says. Nothing saturates.
+    /// Adds to each lane the products of its parts: bytes or signed 16-bit halves, as [`Target::dot_depth`] says.
+    /// Bytes of activations are unsigned unless [`Target::has_signed_dot`]. Nothing saturates.
     fn dot(self, activations: Self, weights: Self) -> Self;
+    /// The same with one lane of activations for all, and weights as [`PackFilters`](crate::PackFilters) lays them.
+    #[inline(always)]
+    fn dot_shared(self, activations: Self, weights: Self) -> Self {
+        self.dot(activations, weights)
+    }
     /// The sum of the lanes.
     fn total(self) -> i32;
     fn any_negative(self) -> bool;
@@ -275,8 +328,14 @@ pub(crate) trait Ints:
 }
 
 /// Implements operator traits for a vector newtype, each by one intrinsic.
-#[cfg(all(target_arch = "x86_64", any(feature = "avx2", feature = "avx512")))]
 macro_rules! operators {
+    (impl<const $level:ident: u8> $vector:ty: $($operator:ident $method:ident $intrinsic:ident),*) => {
+        $(impl<const $level: u8> core::ops::$operator for $vector {
+            type Output = Self;
+
+            $crate::simd::methods! { $method(self, other: Self) -> Self = Self($intrinsic(self.0, other.0)); }
+        })*
+    };
     ($vector:ident: $($operator:ident $method:ident $intrinsic:ident),*) => {
         $(impl core::ops::$operator for $vector {
             type Output = Self;
@@ -287,7 +346,6 @@ macro_rules! operators {
 }
 
 /// Defines methods of a vector newtype whose bodies are intrinsics that touch no memory.
-#[cfg(all(target_arch = "x86_64", any(feature = "avx2", feature = "avx512")))]
 macro_rules! methods {
     ($($name:ident($this:ident $(, $argument:ident: $ty:ty)*) -> $output:ty = $body:expr;)*) => {
         $(#[inline(always)]
@@ -297,5 +355,4 @@ macro_rules! methods {
         })*
     };
 }
-#[cfg(all(target_arch = "x86_64", any(feature = "avx2", feature = "avx512")))]
 use {methods, operators};

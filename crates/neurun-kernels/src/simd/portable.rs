@@ -5,7 +5,7 @@ use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 use super::{Floats, Ints, Simd};
 use crate::{ByteOutput, Target};
 
-/// With 16 lanes it stands in for AVX-512.
+/// With one lane it is for microcontrollers, and with 16 it stands in for AVX-512.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Portable<const N: usize>;
 
@@ -23,8 +23,18 @@ macro_rules! lanes {
     }};
 }
 
+impl<const N: usize> Portable<N> {
+    pub(crate) fn detect() -> Option<Self> {
+        Some(Self)
+    }
+}
+
 impl<const N: usize> Simd for Portable<N> {
-    const TARGET: Target = if N == Target::Avx512.lanes() { Target::Avx512 } else { Target::Portable };
+    const TARGET: Target = match N {
+        1 => Target::Scalar,
+        16 => Target::Avx512,
+        _ => Target::Portable,
+    };
     type F = Lanes<f32, N>;
     type I = Lanes<i32, N>;
 
@@ -167,7 +177,7 @@ macro_rules! methods {
 }
 
 /// Adding this leaves a float's nearest integer in the low bits of the sum.
-const ROUNDER: f32 = 12_582_912.0;
+pub(crate) const ROUNDER: f32 = 12_582_912.0;
 
 impl<const N: usize> Floats for Lanes<f32, N> {
     type Ints = Lanes<i32, N>;

@@ -10,6 +10,15 @@ use super::{Epilogue, Linear, tiling};
 use crate::select::convert::{number, widened};
 use crate::select::{Result, Selector, Value};
 
+impl Linear {
+    /// Whether [`VectorProduct`] takes it.
+    fn is_vector_product(&self, packing: Packing) -> bool {
+        let (window, one) = (self.window, Axis::pointwise(1));
+        (window.images, window.rows, window.columns, self.groups, packing) == (1, one, one, 1, Packing::Bytes)
+            && self.epilogue.function().is_none()
+    }
+}
+
 impl Selector<'_> {
     pub(super) fn dense(&mut self, linear: &Linear, y: &Value) -> Result {
         let Linear { window, ref x, ref filters, ref epilogue, .. } = *linear;
@@ -26,6 +35,9 @@ impl Selector<'_> {
                     self.with_epilogue(epilogue, y, |selector, sums| selector.dense(&linear.bare(), sums))
                 }
             };
+        }
+        if self.small(linear, false, y)? {
+            return Ok(());
         }
         if let Some(fold) = self.thin_fold(linear) {
             return self.thin(linear, fold, y);
@@ -50,9 +62,7 @@ impl Selector<'_> {
             let (zero_points, shift) = (Value::optional(&linear.zero_points)?, Value::optional(&shift)?);
             let inputs = [x, &packed, &bias?, &scales, &zero_points, &shift, &addend?];
             let given = inputs.iter().rposition(|input| !input.is_empty()).unwrap_or(0).max(3);
-            let is_vector = (window.images, window.rows, window.columns, layout.groups)
-                == (1, Axis::pointwise(1), Axis::pointwise(1), 1);
-            let call = if is_vector && layout.packing == Packing::Bytes && kernel.then.is_none() {
+            let call = if linear.is_vector_product(layout.packing) {
                 let product =
                     VectorProduct { filters: layout, tasks: kernel.tasks, input: kernel.input, requantize };
                 self.push(product, &inputs[..=given], &[y])?
@@ -91,7 +101,9 @@ impl Selector<'_> {
             (true, _, true) => Packing::OffsetBytes,
             (true, _, false) => Packing::Bytes,
         };
-        let filters = linear.channels / groups;
+        // Products of matrices take two pixels at a time.
+        let is_alone = target == Target::NeonI8mm && linear.is_vector_product(packing);
+        let (target, filters) = (if is_alone { Target::NeonDot } else { target }, linear.channels / groups);
         let panel_vectors = tiling::panel_vectors(target, filters);
         Ok(FilterLayout { target, packing, panel_vectors, groups, filters, segments, segment_len })
     }

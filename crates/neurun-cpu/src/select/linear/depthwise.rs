@@ -22,6 +22,9 @@ impl Selector<'_> {
             return self
                 .with_epilogue(epilogue, y, |selector, sums| selector.depthwise(&linear.bare(), sums));
         }
+        if self.small(linear, true, y)? {
+            return Ok(());
+        }
         let tasks =
             self.vector_tasks(y.count(), linear.terms() / 2 + 2).min(window.images * window.rows.output);
         if linear.is_integer() {

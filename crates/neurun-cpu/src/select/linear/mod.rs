@@ -6,6 +6,7 @@ mod depthwise;
 mod epilogue;
 mod matmul;
 mod restate;
+mod small;
 mod thin;
 mod tiling;
 mod winograd;

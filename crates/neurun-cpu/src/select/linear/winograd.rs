@@ -1,6 +1,6 @@
 //! When Winograd's method pays, and how its work is cut up.
 
-use neurun_kernels::{Axis, FilterLayout, Target, WinogradConv, WinogradFilters};
+use neurun_kernels::{Axis, FilterLayout, WinogradConv, WinogradFilters};
 
 use super::Linear;
 use super::tiling::{CACHED_BYTES, STREAM_BYTES_PER_CYCLE};
@@ -11,9 +11,7 @@ impl Selector<'_> {
     pub(super) fn winograd_tile(&self, linear: &Linear) -> Option<usize> {
         let (window, lanes) = (linear.window, self.target().lanes());
         let fits = |axis: Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
-        // Devices without wide vectors are short of memory too, and the filters grow up to four times.
-        let suits =
-            !linear.is_integer() && linear.filters.constant.is_some() && self.target() != Target::Portable;
+        let suits = !linear.is_integer() && linear.filters.constant.is_some() && self.target().has_winograd();
         if self.is_frugal() || !(suits && linear.groups == 1 && fits(window.rows) && fits(window.columns)) {
             return None;
         }
