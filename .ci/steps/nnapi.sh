@@ -1,7 +1,7 @@
 # The Android Neural Networks API.
 
 nnapi_out=$PWD/target/ci/nnapi
-nnapi_library=$PWD/target/release/libneuralnetworks.so
+nnapi_library=$built/libneuralnetworks.so
 
 # build_for_nnapi MODEL INPUT [FLAG...] builds tests/nnapi/check.c around the model, with warnings as errors.
 build_for_nnapi() {
@@ -26,7 +26,7 @@ find_case() {
 
 step_nnapi() {
   install_packages cmake g++ valgrind
-  $judge nnapi_client target/release
+  $judge nnapi_client "$built"
 
   local model input names=(mlperf_{ad,kws,resnet,vww}_int8 mlperf_resnet_f32 mobilenet_v2_uint8 blazeface_f16
     ultraface_rfb_onnx caffe_mtcnn_rnet)

@@ -18,9 +18,12 @@ pub(super) struct Layer<'a> {
     pub(super) output: OperandId,
     pub(super) rows: usize,
     row_bytes: usize,
-    /// By height, and the padding and length of each read. Most bands are alike, and share their kernels.
-    compiled: RefCell<HashMap<(usize, Vec<[usize; 3]>), Rc<Band>>>,
+    /// Most bands are alike, and share their kernels.
+    compiled: RefCell<HashMap<Form, Rc<Band>>>,
 }
+
+/// A band's height, and the padding and length of each of its reads.
+type Form = (usize, Vec<[usize; 3]>);
 
 /// An input from outside the group, unless it is all of a constant.
 pub(super) struct Read {
