@@ -19,6 +19,7 @@ fn a_shape_that_depends_on_a_value_is_refused_with_its_node() {
     Loop "double": its shapes depend on values that are known only at run time
     Loop "count": its shapes depend on values that are known only at run time
     Loop "outer": its shapes depend on values that are known only at run time
+    the Reshape that writes "y": its shapes depend on values that are known only at run time
     "#);
 }
 

@@ -32,8 +32,9 @@ fn check(load: fn() -> Model, inputs: Vec<Tensor>, runs: usize) {
 
 #[test]
 fn eight_threads_get_the_results_of_one() {
-    let stripes =
-        |width: usize| -> Vec<i8> { (0..3072).map(|n| if n / width % 2 == 0 { -90 } else { 70 }).collect() };
+    let stripes = |width: usize| -> Vec<i8> {
+        (0..3072).map(|n| if (n / width).is_multiple_of(2) { -90 } else { 70 }).collect()
+    };
     let images = [3, 24, 200, 768].map(|width| Tensor::from_slice([1, 32, 32, 3], &stripes(width)).unwrap());
     check(sample, images.into(), 200);
 }
