@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use neurun_core::{Graph, GraphBuilder, Operation, Plan, Program, Workspace};
+use neurun_core::{Graph, GraphBuilder, Location, Operation, Plan, Program, Stage, Workspace};
 use neurun_cpu::{Cpu, Isa, Target};
 use nncc_core::{Buffer, DType, ElementType, Op, Operand, Quant, Shape, Tensor, TensorType};
 
@@ -56,6 +56,13 @@ pub(crate) fn check_graph(graph: &Graph, inputs: &[Tensor], expected: &[Expected
     let isas = isas.chain(Isa::detect(Target::Avx512).is_none().then_some(Isa::EMULATED_AVX512));
     for (isa, threads) in isas.map(|isa| (isa, 1)).chain([(Isa::best(), 4)]) {
         let program = program(graph, Cpu::new(isa, NonZeroUsize::new(threads).unwrap()));
+        if threads == 1 {
+            let printed = self::program(graph, Cpu::for_target(isa.target()));
+            assert!(
+                constants(&printed) == constants(&program),
+                "a generator packs otherwise for {isa:?}:\n{program}"
+            );
+        }
         for (output, expected) in run(&program, inputs).unwrap().iter().zip(expected) {
             let found = output.numbers();
             assert_eq!(found.len(), expected.values.len());
@@ -71,6 +78,14 @@ pub(crate) fn check_graph(graph: &Graph, inputs: &[Tensor], expected: &[Expected
 
 pub(crate) fn program(graph: &Graph, cpu: Cpu) -> Program {
     Program::from_plan(Plan::new(graph.clone(), vec![Arc::new(cpu)]).compile().unwrap()).unwrap()
+}
+
+fn constants(program: &Program) -> Vec<&[u8]> {
+    let [Stage::Steps(steps)] = program.stages() else { return Vec::new() };
+    let inputs = steps.iter().flat_map(|step| &step.inputs);
+    inputs
+        .filter_map(|input| if let Location::Constant(bytes) = input { Some(&**bytes) } else { None })
+        .collect()
 }
 
 /// Runs twice, so that what the first run leaves in the arena would show, and guards both ends of each output.

@@ -253,8 +253,9 @@ impl WinogradFilters {
     #[inline(always)]
     unsafe fn of_side<S: Simd, const N: usize>(&self, s: S, args: &Args<'_>, panel: usize) {
         let (channels, filter) = (self.layout.segment_len / 3, panel * self.layout.panel_filters());
-        let plane = channels
-            * (self.layout.filters - filter).min(self.layout.panel_filters()).next_multiple_of(S::LANES);
+        // A generator runs this on narrower vectors than those that it packs for.
+        let width = (self.layout.filters - filter).min(self.layout.panel_filters());
+        let plane = channels * width.next_multiple_of(self.layout.target.lanes());
         // SAFETY: a panel has a plane for each tap before, and for each position after.
         unsafe {
             let (from, into) = (
