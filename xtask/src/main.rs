@@ -6,6 +6,8 @@
 //! `cargo xtask operators` writes docs/operators.md.
 //!
 //! `cargo xtask bench` times enco beside other engines on public models.
+//!
+//! The first two build `enco`, unless the variable `ENCO` names a binary.
 
 #![forbid(unsafe_code)]
 
@@ -74,7 +76,7 @@ fn verify(model: &Path, input: &Path) -> Result<Vec<i8>> {
     fs::create_dir_all(folder.join("src"))?;
     fs::write(folder.join("src/main.rs"), include_str!("../runner/main.rs"))?;
     fs::write(folder.join("Cargo.toml"), RUNNER_MANIFEST)?;
-    run(cargo_run(&folder, "runner").arg(input).arg(folder.join("answer")))?;
+    run(cargo_run(&folder, "runner", "release").arg(input).arg(folder.join("answer")))?;
 
     let signed = |bytes: &[u8]| bytes.iter().map(|byte| byte.cast_signed()).collect::<Vec<_>>();
     let (generated, npy) =
@@ -91,12 +93,12 @@ fn root() -> PathBuf {
 }
 
 fn enco() -> Command {
-    cargo_run(&root(), "enco-cli")
+    env::var_os("ENCO").map_or_else(|| cargo_run(&root(), "enco-cli", "dev"), Command::new)
 }
 
-fn cargo_run(workspace: &Path, package: &str) -> Command {
+fn cargo_run(workspace: &Path, package: &str, profile: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["run", "--release", "--package", package, "--manifest-path"]);
+    cargo.args(["run", "--profile", profile, "--package", package, "--manifest-path"]);
     cargo.arg(workspace.join("Cargo.toml")).arg("--");
     cargo
 }
