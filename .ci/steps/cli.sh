@@ -37,5 +37,5 @@ step_report() {
 }
 
 step_soak() {
-  "$built/examples/soak" "$sample"
+  "$built/soak" "$sample"
 }

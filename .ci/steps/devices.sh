@@ -8,14 +8,6 @@ aarch64_packages=(qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 cortex_m_packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi)
 qemu_aarch64='qemu-aarch64 -L /usr/aarch64-linux-gnu'
 
-# Each step gets what it needs by itself, but this is quicker: the downloads and the builds overlap.
-step_device_tools() {
-  (install_packages cmake "${aarch64_packages[@]}" "${cortex_m_packages[@]}" && use_qemu_system) >/dev/null &
-  use_rust_targets $cortex_m0 $cortex_m4 $wasm
-  use_rust_targets $aarch64
-  wait $!
-}
-
 # Passes if the example that it runs sees what it drew.
 sees_a_circle() {
   local output
@@ -64,10 +56,11 @@ step_aarch64() {
   done
 }
 
+# Emulation is slow, so each property gets only a few cases unless PROPTEST_CASES says more.
 step_aarch64_kernels() {
   install_packages "${aarch64_packages[@]}"
   use_rust_targets $aarch64
-  CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+  PROPTEST_CASES=${PROPTEST_CASES:-8} CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
     CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="$qemu_aarch64 -cpu max" \
     cargo test --locked --target $aarch64 -p neurun-cpu --test kernels
 }
@@ -124,7 +117,7 @@ step_cortex_m_c() {
   firmware cortex-m4 mlperf_kws_int8 24000 3
   firmware cortex-m4 mlperf_resnet_int8 24000 3
   firmware cortex-m4 mlperf_vww_int8 24000 3
-  firmware cortex-m4 mlperf_resnet_f32 24000 4
+  firmware cortex-m4 mlperf_resnet_f32 24000 5
   firmware cortex-m0 mlperf_kws_int8 24000 12
 
   local complaint

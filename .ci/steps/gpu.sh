@@ -1,6 +1,8 @@
 # The GPU backend, on Mesa's software driver. That shows whether results are right, and never how fast they come.
 # The driver takes minutes to compile the shaders of all the judge's models, so this has a few of each kind.
 
+gpu_packages=(mesa-vulkan-drivers libvulkan1)
+
 # Passes if a model is one submission that takes this many tensors and gives one.
 is_all_on_the_gpu() {
   local uploads=$1 summary
@@ -9,14 +11,15 @@ is_all_on_the_gpu() {
   [[ $summary == *'; 1 submission(s)'*'on host    nothing'*"transfers  $uploads up"*'; 1 down'* ]]
 }
 
-step_gpu() {
-  install_packages mesa-vulkan-drivers libvulkan1
+use_software_gpu() {
+  install_packages "${gpu_packages[@]}"
   # Mesa complains without it.
   export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-$PWD/target}
   export ENCO_REQUIRE_GPU=1
-  cargo test --locked --workspace --test gpu
-  cargo test --locked --workspace --test command gpu::
+}
 
+step_gpu() {
+  use_software_gpu
   # The driver is loaded only when it is asked for.
   [[ $(LD_DEBUG=files "$enco" inspect "$sample" 2>&1) != *libvulkan* ]]
   [[ $(LD_DEBUG=files "$enco" inspect "$sample" --backend gpu 2>&1) == *libvulkan* ]]
