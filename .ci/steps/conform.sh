@@ -1,8 +1,10 @@
 # The judge's suites, which hold enco's outputs to those of other engines.
 
-step_large_models() {
+step_judge() {
   # This is the last file that make_large writes.
   [[ -e $judge_cache/large/resnet50_int8_tflite/model.tflite ]] || $judge make_large
+  # This installs its peers and prepares the real models' cases, which several steps read.
+  $judge conform corpus large --enco false --need 0 >/dev/null
 }
 
 step_conform() {

@@ -30,7 +30,7 @@ step_nnapi() {
 
   local model input names=(mlperf_{ad,kws,resnet,vww}_int8 mlperf_resnet_f32 mobilenet_v2_uint8 blazeface_f16
     ultraface_rfb_onnx caffe_mtcnn_rnet)
-  $judge conform corpus --only "$(IFS='|' && echo "${names[*]}")"
+  "${conform[@]}" corpus --only "$(IFS='|' && echo "${names[*]}")"
   for name in "${names[@]}"; do
     find_case "$name"
     if "$enco" inspect "$model" --show nnapi | grep -E '^ +(Conv|MatMul) .*": '; then return 1; fi
@@ -54,24 +54,4 @@ n.save('split', (n.arange(72) ** 2 * 37).astype('int8').reshape(1, 6, 6, 2))")
   c++ -std=c++11 -pedantic -Wall -Wextra -Werror -I "$nnapi_out/generated" tests/nnapi/failures.cpp \
     "$nnapi_out"/generated/{net.S,libnet_host.a} "$nnapi_library" -o "$nnapi_out/failures"
   "${valgrind[@]}" "$nnapi_out/failures"
-}
-
-# Not one of CI's steps, since it needs a quiet machine. It prints the median of each side's medians over five turns.
-step_nnapi_speed() {
-  local model input ours theirs names=(mobilenetv2_{f32_tflite,f32_onnx,int8_tflite} mobilenet_v2_uint8)
-  middle() { printf '%s\n' "$@" | sort -g | sed -n 3p; }
-  $judge conform corpus large --only "$(IFS='|' && echo "${names[*]}")"
-  for name in "${names[@]}"; do
-    find_case "$name"
-    build_for_nnapi "$model" "$input" 2>/dev/null
-    for cores in 0 0-1; do
-      ours=() theirs=()
-      for _ in 1 2 3 4 5; do
-        ours+=("$(taskset -c $cores "$nnapi_out/build/check" -500 "$input")")
-        theirs+=("$(taskset -c $cores "$enco" bench "$model" -i "$input" --seconds 0.5 --json | grep -oP '"median_ms":\K[^,}]+')")
-      done
-      awk -v a="$(middle "${ours[@]}")" -v b="$(middle "${theirs[@]}")" -v what="$name on cores $cores" \
-        'BEGIN { printf "%s: %.2f ms through NNAPI, %.2f ms by enco bench, ratio %.2f\n", what, a, b, a / b }'
-    done
-  done
 }

@@ -1,4 +1,4 @@
-/* Runs a library that was compiled with `--emit nnapi --name net --self-test`.
+/* Runs a library that was compiled with `--name net --self-test`.
 
    check RUNS INPUT.npy... OUTPUT.npy...   compares the last run with the outputs: floats to 1e-4 of their range
    check -MILLISECONDS INPUT.npy...        runs for that long, and prints the median milliseconds of a run */
@@ -75,7 +75,7 @@ int main(int argc, char **argv) {
   if (runs > 0) {
     compare(arena, runs, argv + 2 + NET_INPUT_COUNT);
   } else {
-    printf("%.4f\n", median(arena, -runs));
+    printf("%.6f\n", median(arena, -runs));
   }
   net_release(arena);
   free(arena);
