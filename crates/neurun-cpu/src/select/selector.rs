@@ -13,8 +13,9 @@ use crate::cache::Key;
 use crate::call::Parameters;
 use crate::{Call, Cpu};
 
-/// Work of fewer cycles than this is not worth handing to another thread.
-const THREAD_CYCLES: usize = 8_000;
+/// What each thread adds to a step. So `n` threads take `cycles / n + n * THREAD_CYCLES`, which is least where `n` is
+/// the root of their ratio.
+const THREAD_CYCLES: usize = 1_200;
 
 /// A shorter task than this is not worth the cache lines that move when another thread takes it.
 const TASK_CYCLES: usize = 100_000;
@@ -104,7 +105,7 @@ impl<'a> Selector<'a> {
 
     /// How many tasks to cut work of about this many cycles into.
     pub(super) fn tasks(&self, cycles: usize) -> usize {
-        let threads = (cycles / THREAD_CYCLES).clamp(1, self.cpu.threads);
+        let threads = (cycles / THREAD_CYCLES).isqrt().clamp(1, self.cpu.threads);
         if threads == 1 { 1 } else { threads * (cycles / threads / TASK_CYCLES).clamp(1, TASKS_PER_THREAD) }
     }
 

@@ -3,7 +3,10 @@
 //! Each group's filters are cut into vectors, padded with zeros, and those into panels. A panel
 //! holds each vector's header, then for each step of each segment each vector's weights.
 
-use crate::{Fault, Io, Plain, Scalar, Target};
+use core::slice;
+
+use crate::kernel::share;
+use crate::{Args, Fault, Kernel, Scalar, Target};
 
 /// The element type of packed filters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -96,27 +99,28 @@ pub struct PackFilters {
     pub by_columns: bool,
     /// Whether 8-bit filters are `i8`.
     pub signed: bool,
+    /// The number of sets of filters.
+    pub sets: usize,
+    /// They share out the panels of all sets.
+    pub tasks: usize,
 }
 
-impl Plain for PackFilters {
-    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
-        let (flip, shift) = if self.signed { (0, 0) } else { (0x80, 128) };
-        let zero_points = io.input::<i32>(1);
-        let zero_point =
-            |filter: usize| zero_points.get(filter).or(zero_points.first()).map_or(0, |zero| zero - shift);
-        let signed = |byte: u8| (byte ^ flip) as i8;
-        match self.layout.packing {
-            Packing::Floats => self.pack::<f32, f32>(io, |_, weight| weight, |_, _| None),
-            Packing::Bytes | Packing::OffsetBytes => self.pack(
-                io,
-                |_, byte| signed(byte),
-                |filter, row| Some(self.header(row.map(signed), zero_point(filter))),
-            ),
-            Packing::Halves => self.pack(
-                io,
-                |filter, byte| i16::from(signed(byte)) - zero_point(filter) as i16,
-                |filter, row| Some(self.header(row.map(signed), zero_point(filter))),
-            ),
+impl Kernel for PackFilters {
+    fn tasks(&self) -> usize {
+        self.tasks
+    }
+
+    unsafe fn run(&self, args: &Args<'_>, task: usize) -> Result<(), Fault> {
+        let panels = self.layout.panels();
+        for n in share(self.sets * panels, 1, self.tasks, task) {
+            let (start, end) = (self.start(n), self.start(n + 1));
+            // SAFETY: nothing writes the inputs, and these bytes of the output are this panel's alone.
+            let (source, zero_points, packed) = unsafe {
+                let packed = slice::from_raw_parts_mut(args.output::<u8>(0).add(start), end - start);
+                (args.bytes(0), args.bytes(1), packed)
+            };
+            let set = source.len() / self.sets;
+            self.panel(n % panels, &source[n / panels * set..][..set], elements(zero_points), packed);
         }
         Ok(())
     }
@@ -130,9 +134,39 @@ impl PackFilters {
         [weights.fold(0i32, |sum, weight| sum.wrapping_add(i32::from(weight) - zero_point)), zero_point]
     }
 
+    /// Where a panel lies in the output, if they are counted through all sets.
+    fn start(&self, panel: usize) -> usize {
+        let (layout, group_panels) = (self.layout, self.layout.group_panels());
+        let group_vectors = layout.filters.div_ceil(layout.target.lanes());
+        (panel / group_panels * group_vectors + panel % group_panels * layout.panel_vectors)
+            * layout.vector_bytes()
+    }
+
+    fn panel(&self, panel: usize, source: &[u8], zero_points: &[i32], packed: &mut [u8]) {
+        let (flip, shift) = if self.signed { (0, 0) } else { (0x80, 128) };
+        let zero_point =
+            |filter: usize| zero_points.get(filter).or(zero_points.first()).map_or(0, |zero| zero - shift);
+        let signed = |byte: u8| (byte ^ flip) as i8;
+        let header = |filter, row: Row<'_, u8>| Some(self.header(row.map(signed), zero_point(filter)));
+        match self.layout.packing {
+            Packing::Floats => {
+                self.pack::<f32, f32>(panel, elements(source), packed, |_, weight| weight, |_, _| None)
+            }
+            Packing::Bytes | Packing::OffsetBytes => {
+                self.pack(panel, source, packed, |_, byte| signed(byte), header)
+            }
+            Packing::Halves => {
+                let centred = |filter, byte| i16::from(signed(byte)) - zero_point(filter) as i16;
+                self.pack(panel, source, packed, centred, header);
+            }
+        }
+    }
+
     fn pack<W: Scalar, T: Scalar + Default>(
         &self,
-        io: &mut Io<'_>,
+        panel: usize,
+        source: &[W],
+        packed: &mut [u8],
         convert: impl Fn(usize, W) -> T,
         header: impl Fn(usize, Row<'_, W>) -> Option<[i32; 2]>,
     ) {
@@ -140,53 +174,51 @@ impl PackFilters {
         let (lanes, depth) = (layout.target.lanes(), layout.depth());
         let (all_filters, len) = (layout.groups * layout.filters, layout.segments * layout.segment_len);
         let (filter_stride, stride) = if self.by_columns { (1, all_filters) } else { (len, 1) };
-        let mut rest = io.output::<u8>(0);
-        for source in io.input::<W>(0).chunks_exact(all_filters * len) {
-            for panel in 0..layout.panels() {
-                let first = panel % layout.group_panels() * layout.panel_filters();
-                let filters = (layout.filters - first).min(layout.panel_filters());
-                let (first, width) =
-                    (panel / layout.group_panels() * layout.filters + first, filters.next_multiple_of(lanes));
-                let packed;
-                (packed, rest) = rest.split_at_mut(width / lanes * layout.vector_bytes());
-                let (headers, steps) = packed.split_at_mut(if depth == 1 { 0 } else { 8 * width });
-                let (headers, steps) = (cast::<i32>(headers), cast::<T>(steps));
-                if filters < width || layout.padded_len() > layout.segment_len {
-                    headers.fill(0);
-                    steps.fill(T::default());
-                }
-                for n in 0..filters {
-                    let row = source[(first + n) * filter_stride..].iter().step_by(stride).take(len).copied();
-                    if let Some([sum, zero_point]) = header(first + n, row) {
-                        let at = n / lanes * 2 * lanes + n % lanes;
-                        (headers[at], headers[at + lanes]) = (sum, zero_point);
+        let first = panel % layout.group_panels() * layout.panel_filters();
+        let filters = (layout.filters - first).min(layout.panel_filters());
+        let (first, width) =
+            (panel / layout.group_panels() * layout.filters + first, filters.next_multiple_of(lanes));
+        let (headers, steps) = packed.split_at_mut(if depth == 1 { 0 } else { 8 * width });
+        let (headers, steps) = (cast::<i32>(headers), cast::<T>(steps));
+        if filters < width || layout.padded_len() > layout.segment_len {
+            headers.fill(0);
+            steps.fill(T::default());
+        }
+        for n in 0..filters {
+            let row = source[(first + n) * filter_stride..].iter().step_by(stride).take(len).copied();
+            if let Some([sum, zero_point]) = header(first + n, row) {
+                let at = n / lanes * 2 * lanes + n % lanes;
+                (headers[at], headers[at + lanes]) = (sum, zero_point);
+            }
+        }
+        for (segment, steps) in steps.chunks_exact_mut(layout.padded_len() * width).enumerate() {
+            for k in 0..layout.segment_len {
+                let from = &source[(segment * layout.segment_len + k) * stride + first * filter_stride..];
+                let into = &mut steps[(k & !(depth - 1)) * width + (k & (depth - 1))..];
+                if depth == 2 && layout.target == Target::Neon {
+                    // It multiplies half a vector at a time: the lanes' first weights, then their second.
+                    for n in 0..filters {
+                        into[2 * n - n % lanes + k % 2 * (lanes - 1)] =
+                            convert(first + n, from[n * filter_stride]);
                     }
-                }
-                for (segment, steps) in steps.chunks_exact_mut(layout.padded_len() * width).enumerate() {
-                    for k in 0..layout.segment_len {
-                        let from =
-                            &source[(segment * layout.segment_len + k) * stride + first * filter_stride..];
-                        let into = &mut steps[(k & !(depth - 1)) * width + (k & (depth - 1))..];
-                        if depth == 2 && layout.target == Target::Neon {
-                            // It multiplies half a vector at a time: the lanes' first weights, then their second.
-                            for n in 0..filters {
-                                into[2 * n - n % lanes + k % 2 * (lanes - 1)] =
-                                    convert(first + n, from[n * filter_stride]);
-                            }
-                        } else if depth == 1 && self.by_columns {
-                            (0..filters)
-                                .zip(into)
-                                .zip(from)
-                                .for_each(|((n, into), &from)| *into = convert(first + n, from));
-                        } else {
-                            (0..filters)
-                                .for_each(|n| into[n * depth] = convert(first + n, from[n * filter_stride]));
-                        }
-                    }
+                } else if depth == 1 && self.by_columns {
+                    (0..filters)
+                        .zip(into)
+                        .zip(from)
+                        .for_each(|((n, into), &from)| *into = convert(first + n, from));
+                } else {
+                    (0..filters).for_each(|n| into[n * depth] = convert(first + n, from[n * filter_stride]));
                 }
             }
         }
     }
+}
+
+fn elements<T: Scalar>(bytes: &[u8]) -> &[T] {
+    // SAFETY: any bytes are a `T`.
+    let (before, elements, _) = unsafe { bytes.align_to() };
+    assert!(before.is_empty());
+    elements
 }
 
 fn cast<T: Scalar>(bytes: &mut [u8]) -> &mut [T] {

@@ -110,10 +110,11 @@ impl Selector<'_> {
 
     pub(super) fn packed(&mut self, linear: &Linear, layout: FilterLayout) -> Result<Value> {
         let filters = &linear.filters;
-        let pack =
-            PackFilters { layout, by_columns: linear.by_columns, signed: filters.dtype() == DType::I8 };
+        let sets = filters.count() / (linear.channels * linear.terms());
+        let (signed, tasks) =
+            (filters.dtype() == DType::I8, self.tasks(filters.count() / 2).min(sets * layout.panels()));
+        let pack = PackFilters { layout, by_columns: linear.by_columns, signed, sets, tasks };
         self.ahead(pack, &[filters], |selector| {
-            let sets = filters.count() / (linear.channels * linear.terms());
             let packed = selector.opaque(layout.bytes().saturating_mul(sets))?;
             selector.push(pack, &[filters, &Value::table(&linear.weight_zero_points()?)?], &[&packed])?;
             Ok(packed)

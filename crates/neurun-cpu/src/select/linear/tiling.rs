@@ -49,8 +49,12 @@ impl Selector<'_> {
         // Threads share out whichever is larger, so that each reads only its own part of it.
         let (input_bytes, cached) =
             (row_bytes.saturating_mul(rows.output), filters.bytes() <= CACHED_BYTES / 2);
+        // Whole panels may leave one thread with far more than its share.
+        let most_vectors = (panels.div_ceil(threads) * filters.panel_vectors).min(vectors);
+        let is_even = most_vectors as f64 / vectors as f64
+            <= 1.15 * rows.output.div_ceil(threads) as f64 / rows.output as f64;
         let by_filters = panels >= threads
-            && (filters.bytes() > 2 * input_bytes && !cached
+            && (filters.bytes() > 2 * input_bytes && !cached && is_even
                 || rows.output < threads
                 || pixels < 12 * threads);
         let shares = if by_filters {
