@@ -57,6 +57,12 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// The size up to which a tensor stays in its cache from one step to the next. If it gives one, a plan may have
+    /// it compile a group for a few items of a batch at a time, in the same way.
+    fn cache_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// Writes the steps for one operation and those claimed with it. An operand that no step mentions, as one
     /// between fused operations, gets no memory.
     fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause>;

@@ -121,6 +121,10 @@ impl Backend for Cpu {
         self.frugal
     }
 
+    fn cache_bytes(&self) -> Option<usize> {
+        (!self.frugal).then_some(select::CACHED_BYTES)
+    }
+
     fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {
         let mut selector = Selector::new(self);
         fuse::select(&mut selector, graph, group)?;

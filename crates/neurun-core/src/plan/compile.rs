@@ -6,8 +6,8 @@ use std::ops::Range;
 use nncc_core::TensorType;
 use typed_index_collections::TiVec;
 
-use super::roll;
 use super::write::{self, Part, Roots, Script};
+use super::{batch, roll};
 use crate::memory::{self, Block};
 use crate::{Action, Error, Graph, Linearized, Location, OperandId, Result, Slot, Step};
 
@@ -43,9 +43,7 @@ impl Compiled {
     pub fn new(linearized: &Linearized) -> Result<Self> {
         let graph = linearized.lowered.graph();
         let (groups, roots) = write::groups(linearized)?;
-        let mut script = Script::default();
-        groups.iter().for_each(|group| script.append(&group.steps));
-        let whole = Self::place(graph, &script, &roots)?;
+        let whole = Self::place(graph, &batch::write(graph, &groups, &roots), &roots)?;
         if !groups.iter().any(|group| group.backend.is_frugal()) {
             return Ok(whole);
         }

@@ -1,5 +1,7 @@
 //! A plan takes a graph through the states of compilation.
 
+mod band;
+mod batch;
 mod compile;
 mod roll;
 mod write;

@@ -27,7 +27,7 @@ mod value;
 use neurun_core::Cause;
 use nncc_core::Op;
 
-pub(crate) use self::linear::{Epilogue, Real};
+pub(crate) use self::linear::{CACHED_BYTES, Epilogue, Real};
 pub(crate) use self::selector::Selector;
 pub(crate) use self::value::Value;
 

@@ -18,12 +18,14 @@ macro_rules! properties {
     };
 }
 
+mod batches;
 mod elementwise;
 mod fusion;
 mod harness;
 mod linear;
 mod litert;
 mod movement;
+mod network;
 mod reduce;
 mod rolling;
 mod small;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use nncc_core::ALIGN;
 
 use super::Tensors;
-use super::layer::Layer;
+use crate::plan::band::Layer;
 use crate::{OperandId, Result};
 
 pub(super) struct Cascade<'a> {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use super::Tensors;
 use super::cascade::Cascade;
-use super::layer::Layer;
-use super::{Tensors, working_memory};
+use crate::plan::band::{Layer, working_memory};
 use crate::plan::write::{Roots, Written};
 use crate::{Graph, Result, Slot};
 

@@ -9,16 +9,13 @@ mod cascade;
 mod check;
 mod choose;
 mod emit;
-mod layer;
-mod rows;
 
 use typed_index_collections::TiVec;
 
 use self::cascade::Cascade;
-use self::layer::Layer;
+use super::band::Layer;
 use super::write::{Roots, Script, Written};
-use crate::memory::{self, Arena, Block};
-use crate::{Graph, OperandId, Result, Slot, Steps};
+use crate::{Graph, OperandId, Result, Slot};
 
 /// The steps of all groups, with those of [frugal](crate::Backend::is_frugal) backends rolled where that pays.
 pub(super) fn write(graph: &Graph, groups: &[Written<'_>], roots: &Roots) -> Result<Script> {
@@ -81,19 +78,4 @@ impl Tensors {
     fn dies_before(&self, tensor: OperandId, time: usize) -> bool {
         self.last[tensor] < time
     }
-}
-
-/// Places the temporaries of one group.
-fn working_memory(steps: &Steps) -> Result<Arena> {
-    let mut blocks = vec![Block { bytes: 0, live: 0..=0 }; steps.temporaries.len()];
-    for (time, step) in steps.steps.iter().enumerate() {
-        for slot in step.buffers() {
-            if let &Slot::Temporary(n) = slot {
-                let start = if blocks[n].bytes == 0 { time } else { *blocks[n].live.start() };
-                blocks[n] = Block { bytes: steps.temporaries[n], live: start..=time };
-            }
-        }
-    }
-    let arena = memory::place(&blocks);
-    memory::check(&blocks, &arena).map(|()| arena)
 }

@@ -18,6 +18,7 @@ use nncc_core::{DType, Op};
 
 pub(super) use self::conv::axis;
 pub(crate) use self::epilogue::{Epilogue, Real};
+pub(crate) use self::tiling::CACHED_BYTES;
 use super::quant::Scales;
 use super::value::{no_kernel, table_len};
 use super::{Result, Selector, Value};

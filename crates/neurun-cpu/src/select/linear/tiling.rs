@@ -11,7 +11,7 @@ use crate::select::Selector;
 pub(super) const NEAR_BYTES: usize = 24 << 10;
 
 /// The same for the second level.
-pub(super) const CACHED_BYTES: usize = 640 << 10;
+pub(crate) const CACHED_BYTES: usize = 640 << 10;
 
 /// The input that is staged at a time where memory is scarce, unless one row is more.
 const FRUGAL_BYTES: usize = 512;

@@ -1,15 +1,16 @@
 //! A group whose operations all work row by row, and its steps for a band.
 
+mod rows;
+
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::rows::{Reach, Rowwise};
-use super::working_memory;
-use crate::memory::Arena;
-use crate::plan::write::{self, Roots, Written};
-use crate::{Backend, Graph, GraphBuilder, OperandId, Operation, Result, Steps};
+use self::rows::{Reach, Rowwise};
+use super::write::{self, Roots, Written};
+use crate::memory::{self, Arena, Block};
+use crate::{Backend, Graph, GraphBuilder, OperandId, Operation, Result, Slot, Steps};
 
 pub(super) struct Layer<'a> {
     backend: &'a dyn Backend,
@@ -119,4 +120,19 @@ impl<'a> Layer<'a> {
         let steps = write::group(self.backend, &builder.finish()?, &operations)?;
         Ok(Band { working: working_memory(&steps)?, steps, operands })
     }
+}
+
+/// Places the temporaries of one group.
+pub(super) fn working_memory(steps: &Steps) -> Result<Arena> {
+    let mut blocks = vec![Block { bytes: 0, live: 0..=0 }; steps.temporaries.len()];
+    for (time, step) in steps.steps.iter().enumerate() {
+        for slot in step.buffers() {
+            if let &Slot::Temporary(n) = slot {
+                let start = if blocks[n].bytes == 0 { time } else { *blocks[n].live.start() };
+                blocks[n] = Block { bytes: steps.temporaries[n], live: start..=time };
+            }
+        }
+    }
+    let arena = memory::place(&blocks);
+    memory::check(&blocks, &arena).map(|()| arena)
 }

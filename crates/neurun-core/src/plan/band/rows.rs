@@ -4,7 +4,9 @@
 
 use std::ops::Range;
 
-use nncc_core::op::{FeatureLayout, PadMode, Padding, PoolKind, WindowAxis};
+use nncc_core::op::{
+    Coordinates, FeatureLayout, PadMode, Padding, PoolKind, Resize, ResizeAxis, Sizing, WindowAxis,
+};
 use nncc_core::{Op, Operand, Shape, Tensor, TensorType, View};
 
 /// The units of an input that the rows of an output read. A unit is a row, or for a view an element.
@@ -70,7 +72,13 @@ impl<'a> Rowwise<'a> {
         let slide = |axes: Vec<WindowAxis>| {
             Some((first_only(window(&axes, x, axis)?), axes)).map(|(r, a)| (Kind::Window(a), r))
         };
+        let has_one_zero_point = inputs.get(3).is_none_or(|zeros| zeros.ty.shape.count() == 1);
         let (kind, reaches) = match op {
+            // The rows of a batch are its items.
+            Op::Conv(_) if axis == 0 => has_one_zero_point.then(along)?,
+            Op::ConvTranspose(_) | Op::Pool(_) if axis == 0 => along(),
+            Op::Reduce(reduce) if axis == 0 && reduce.keep_dims => along(),
+            Op::Resize(resize) if axis == 0 => keeps_items(resize, &inputs).then(along)?,
             Op::Conv(conv) if conv.layout == FeatureLayout::ChannelsLast => {
                 slide(conv.axes(x, &inputs[1].ty.shape).ok()?)?
             }
@@ -87,7 +95,7 @@ impl<'a> Rowwise<'a> {
                 (Kind::Pointwise, vec![pointwise; inputs.len()])
             }
             Op::MatMul(product) if !product.transpose_a && inputs[1].ty.shape.rank() == 2 && depth > 1 => {
-                inputs.get(3).is_none_or(|zeros| zeros.ty.shape.count() == 1).then(along)?
+                has_one_zero_point.then(along)?
             }
             Op::Affine(other) if is_later(*other) => along(),
             Op::Softmax(softmax) if is_later(softmax.axis) => along(),
@@ -181,6 +189,13 @@ fn shortened(shape: &Shape, axis: usize, len: usize) -> nncc_core::Result<Shape>
     let mut dims = shape.to_vec();
     dims[axis] = len;
     Shape::new(dims)
+}
+
+/// Whether it leaves the first axis alone, however long that is.
+fn keeps_items(resize: &Resize, inputs: &[Operand<'_>]) -> bool {
+    let shifts = matches!(resize.coordinates, Coordinates::HalfPixelUnshifted | Coordinates::Crop { .. });
+    let is_idle = |axis: &ResizeAxis| resize.sizing == Sizing::Scales && axis.scale == 1.0 && !shifts;
+    resize.resolve(inputs).is_ok_and(|axes| axes.iter().all(|axis| axis.axis > 0 || is_idle(axis)))
 }
 
 /// The reach of a window, if `axis` is spatial, is the input's outermost too, and no row reads padding alone.
