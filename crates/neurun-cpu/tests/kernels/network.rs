@@ -84,7 +84,7 @@ impl Network {
         let (x, earlier) = (self.last(), self.tensors[self.noise.below(self.tensors.len())]);
         let dims @ [items, rows, columns, depth] = self.dims(x);
         let (kernel, filters, window) = (1 + self.noise.below(4), 1 + self.noise.below(20), self.window());
-        match self.noise.below(18) {
+        match self.noise.below(19) {
             0..3 => self.conv(x, [filters, kernel, 1 + kernel / 3, depth], window),
             3..5 => self.conv(x, [depth, kernel, 3, 1], window),
             5 => {
@@ -137,6 +137,7 @@ impl Network {
                 let conv = Conv { layout: FeatureLayout::ChannelsLast, ..Conv::default() };
                 self.apply(Op::ConvTranspose(ConvTranspose { conv, extra: Vec::new() }), &[x, filter]);
             }
+            16 => self.apply(Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() }), &[x, earlier]),
             _ => {
                 let dense = |dims: [usize; 4]| View::dense(&Shape::new(dims).unwrap());
                 let views = [

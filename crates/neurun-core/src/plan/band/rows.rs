@@ -68,6 +68,11 @@ impl<'a> Rowwise<'a> {
         let pointwise = Some(Reach::pointwise(len));
         let first_only = |reach| (0..inputs.len()).map(|n| Some(reach).filter(|_| n == 0)).collect();
         let along = || (Kind::Pointwise, first_only(Reach::pointwise(len)));
+        let broadcast = |count: usize| {
+            let has_rows =
+                |n: usize| n < count && inputs[n].ty.shape.iter().nth_back(depth - 1) == Some(&len);
+            (Kind::Pointwise, (0..inputs.len()).map(|n| pointwise.filter(|_| has_rows(n))).collect())
+        };
         let is_later = |other: i64| shape.axis(other).is_ok_and(|other| other > axis);
         let slide = |axes: Vec<WindowAxis>| {
             Some((first_only(window(&axes, x, axis)?), axes)).map(|(r, a)| (Kind::Window(a), r))
@@ -88,14 +93,17 @@ impl<'a> Rowwise<'a> {
                 slide(pool.axes(x).ok()?)?
             }
             Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Bitcast | Op::Cast | Op::Requantize(_) => {
-                let has_rows = |x: &Operand<'_>| x.ty.shape.iter().nth_back(depth - 1) == Some(&len);
-                (Kind::Pointwise, inputs.iter().map(|x| pointwise.filter(|_| has_rows(x))).collect())
+                broadcast(inputs.len())
             }
             Op::Concat(joined) if is_later(*joined) && inputs.iter().all(|x| x.ty.shape.count() > 0) => {
                 (Kind::Pointwise, vec![pointwise; inputs.len()])
             }
             Op::MatMul(product) if !product.transpose_a && inputs[1].ty.shape.rank() == 2 && depth > 1 => {
                 has_one_zero_point.then(along)?
+            }
+            // A band's part of a constant would be packed anew in every run.
+            Op::MatMul(_) if depth > 2 && x.rank() > 1 && inputs[1].ty.shape.rank() > 1 => {
+                (has_one_zero_point && inputs[1].value.is_none()).then(|| broadcast(2))?
             }
             Op::Affine(other) if is_later(*other) => along(),
             Op::Softmax(softmax) if is_later(softmax.axis) => along(),
