@@ -124,6 +124,20 @@ fn permutations_are_inserted_and_eliminated() {
     assert_snapshot!("eliminated", inserted.eliminate_permutations().unwrap());
 }
 
+#[test]
+fn transpositions_to_and_from_channels_last_move_nothing() {
+    let mut b = GraphBuilder::new();
+    let (x, filter) = (b.input("x", floats(&[1, 5, 6, 4])), zeros(&mut b, &[4, 1, 1, 4]));
+    let [first, last] =
+        [[0, 3, 1, 2], [0, 2, 3, 1]].map(|order| b.constant("order", Tensor::vector(&order).unwrap()));
+    let planes = apply(&mut b, "to planes", "Transpose", &[x, first]);
+    let conv = apply(&mut b, "conv", "Conv(layout: ChannelsFirst)", &[planes, filter]);
+    let pixels = apply(&mut b, "to pixels", "Transpose", &[conv, last]);
+    b.output(pixels);
+    let plan = Plan::new(b.finish().unwrap(), vec![host()]).compile().unwrap();
+    assert_eq!(plan.steps().iter().map(|step| &*step.name).collect::<Vec<_>>(), ["conv"]);
+}
+
 fn card(takes: &'static [&'static str]) -> Arc<dyn Backend> {
     Arc::new(Mock { name: "card", takes })
 }

@@ -119,6 +119,10 @@ fn forms(graph: &Graph, operation: &Operation, sites: &TiSlice<OperandId, Site>)
     if !last.is_empty() && bytes(&last) >= bytes(&plain) {
         forms.reverse();
     }
+    if let (Some(&x), &[y]) = (operation.inputs.first(), &operation.outputs[..]) {
+        let inputs = graph.describe(&operation.inputs);
+        forms.splice(..0, Form::relabelled(&operation.op, &inputs, &graph[y].ty.shape, sites[x].layout)?);
+    }
     Ok(forms)
 }
 

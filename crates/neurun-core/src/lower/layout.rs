@@ -81,6 +81,34 @@ impl Form {
         Self { op: op.clone(), inputs, output: Layout::Plain }
     }
 
+    /// A transposition to or from the order of channels last, as the same bytes in another layout. The input's
+    /// layout is `lying`.
+    pub(super) fn relabelled(
+        op: &Op,
+        inputs: &[Operand<'_>],
+        output: &Shape,
+        lying: Layout,
+    ) -> Result<Option<Self>> {
+        let Some(view) = op.view(inputs)?.filter(|_| output.rank() > 2) else { return Ok(None) };
+        let x = &inputs[0].ty.shape;
+        let (into, idle) = match lying {
+            Layout::Plain => {
+                let last = Layout::ChannelsLast(output.rank());
+                (last, last.view(output, Layout::Plain)?)
+            }
+            last => (Layout::Plain, Layout::Plain.view(x, last)?),
+        };
+        if x.count() != output.count() || view.simplified() != idle.simplified() {
+            return Ok(None);
+        }
+        let stored = Shape::new(Layout::Plain.view(output, into)?.dims)?;
+        Ok(Some(Self {
+            op: Op::View(View::dense(&stored)),
+            inputs: vec![Input::Stored(lying)],
+            output: into,
+        }))
+    }
+
     /// The operation with its feature maps stored channels last, if it can be stated so.
     pub(super) fn channels_last(op: &Op, inputs: &[Operand<'_>], output: &Shape) -> Result<Option<Self>> {
         let rank = inputs.first().map_or(0, |x| x.ty.shape.rank()).max(output.rank());

@@ -1,7 +1,8 @@
 //! Operators that move elements without computing.
 
+use neurun_core::GraphBuilder;
 use neurun_cpu::Cpu;
-use nncc_core::op::{BinaryKind, Indexing, PadMode, Scatter};
+use nncc_core::op::{BinaryKind, FeatureLayout, Indexing, PadMode, Pool, Scatter};
 use nncc_core::{DType, Op, Tensor};
 use proptest::prelude::*;
 
@@ -20,6 +21,13 @@ fn picked(x: &Tensor, dims: &[usize], source: impl Fn(Vec<usize>) -> Option<Vec<
         x.dtype(),
         indices(dims).map(|index| source(index).map_or(0.0, |from| values[position(x.shape(), &from)])),
     )]
+}
+
+fn transposed(x: &Tensor, order: &[usize]) -> [Expected; 1] {
+    let dims: Vec<_> = order.iter().map(|&axis| x.shape()[axis]).collect();
+    picked(x, &dims, |index| {
+        (0..order.len()).map(|axis| Some(index[order.iter().position(|&n| n == axis)?])).collect()
+    })
 }
 
 fn list(values: &[usize]) -> Tensor {
@@ -57,8 +65,7 @@ properties! { 100;
     fn transposition(x in tensors(), seed: u64) {
         let (mut order, mut noise): (Vec<_>, _) = ((0..x.shape().rank()).collect(), Noise(seed));
         order.sort_by_cached_key(|_| noise.below(100));
-        let dims: Vec<_> = order.iter().map(|&axis| x.shape()[axis]).collect();
-        let expected = picked(&x, &dims, |index| (0..order.len()).map(|axis| Some(index[order.iter().position(|&n| n == axis)?])).collect());
+        let expected = transposed(&x, &order);
         check(Op::Transpose, &[x, list(&order)], 1, &expected);
     }
 
@@ -151,4 +158,25 @@ fn ranges_stop_short_of_their_limit() {
     let scalars = |dtype, values: [f64; 3]| values.map(|value| tensor(dtype, &[], &[value]));
     check(Op::Range, &scalars(DType::I32, [10.0, 3.0, -3.0]), 0, &[exactly(DType::I32, [10.0, 7.0, 4.0])]);
     check(Op::Range, &scalars(DType::F32, [0.5, 2.0, 0.5]), 0, &[exactly(DType::F32, [0.5, 1.0, 1.5])]);
+}
+
+/// A pool of one tap changes nothing, but has its tensors stored channels last.
+#[test]
+fn transpositions_beside_layers_that_lie_channels_last() {
+    let pool = Op::Pool(Pool { size: vec![1, 1], layout: FeatureLayout::ChannelsFirst, ..Pool::default() });
+    let orders = indices(&[4; 4]).filter(|order| (0..4).all(|axis| order.contains(&axis)));
+    for (order, sides) in orders.flat_map(|order| (1..4).map(move |sides| (order.clone(), sides))) {
+        for dims in [[2, 3, 4, 5], [1, 3, 3, 3], [3, 2, 1, 3]] {
+            let (x, mut builder) = (Noise(1).floats(&dims), GraphBuilder::new());
+            let (mut y, axes) = (builder.input("x", x.ty().clone()), builder.constant("order", list(&order)));
+            for (op, wanted) in [(&pool, sides & 1 != 0), (&Op::Transpose, true), (&pool, sides & 2 != 0)] {
+                let inputs = &[y, axes][..1 + usize::from(*op == Op::Transpose)];
+                if wanted {
+                    y = builder.apply("y", op.clone(), inputs, DType::F32.into()).unwrap();
+                }
+            }
+            builder.output(y);
+            check_graph(&builder.finish().unwrap(), std::slice::from_ref(&x), &transposed(&x, &order));
+        }
+    }
 }
