@@ -25,33 +25,21 @@ vectorised_kernel!(NormalizeRows);
 impl NormalizeRows {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
-        let (Self { rows, len, epsilon, rms, .. }, scale, bias) =
-            (*self, args.optional::<f32>(1), args.optional::<f32>(2));
-        for row in share(rows, 1, self.tasks, task) {
+        let (len, scale, bias) = (self.len, args.optional::<f32>(1), args.optional::<f32>(2));
+        let (rows, mut measured) = (share(self.rows, 1, self.tasks, task), None);
+        // A row is measured before the one above it is written. Otherwise its first load would wait for a store
+        // of part of a vector, and the rows' long chains of sums could not overlap.
+        for row in rows.start..rows.end + 1 {
             // SAFETY: each row lies in both buffers, and the scale and the bias are as long as one.
             unsafe {
-                let (x, y) = (args.input::<f32>(0).add(row * len), args.output::<f32>(0).add(row * len));
-                let mean = if rms {
-                    s.float(0.0)
+                let next = if row < rows.end {
+                    Some(self.measure(s, args.input::<f32>(0).add(row * len)))
                 } else {
-                    reduce_row(s, Reduction::Sum, x, len) / s.float(len as f32)
+                    None
                 };
-                let mut squares = [s.float(0.0); 2];
-                s.for_vectors(
-                    len,
-                    #[inline(always)]
-                    |at, count| {
-                        let centred = or_else(s, s.load(x.add(at), count) - mean, count, 0.0);
-                        // Two sums in turn halve the wait for each addition.
-                        squares = [squares[1], centred.mul_add(centred, squares[0])];
-                    },
-                );
-                let variance = s.fold(
-                    squares[0] + squares[1],
-                    #[inline(always)]
-                    |a, b| a + b,
-                ) / s.float(len as f32);
-                let factor = s.float(1.0) / (variance + s.float(epsilon)).sqrt();
+                let Some([mean, factor]) = core::mem::replace(&mut measured, next) else { continue };
+                let start = (row - 1) * len;
+                let (x, y) = (args.input::<f32>(0).add(start), args.output::<f32>(0).add(start));
                 s.for_vectors(
                     len,
                     #[inline(always)]
@@ -67,6 +55,33 @@ impl NormalizeRows {
                     },
                 );
             }
+        }
+    }
+
+    /// The mean of the row at `x`, and the reciprocal of its deviation.
+    #[inline(always)]
+    unsafe fn measure<S: Simd>(&self, s: S, x: *const f32) -> [S::F; 2] {
+        let Self { len, epsilon, rms, .. } = *self;
+        // SAFETY: the caller vouches for the row.
+        unsafe {
+            let mean =
+                if rms { s.float(0.0) } else { reduce_row(s, Reduction::Sum, x, len) / s.float(len as f32) };
+            let mut squares = [s.float(0.0); 2];
+            s.for_vectors(
+                len,
+                #[inline(always)]
+                |at, count| {
+                    let centred = or_else(s, s.load(x.add(at), count) - mean, count, 0.0);
+                    // Two sums in turn halve the wait for each addition.
+                    squares = [squares[1], centred.mul_add(centred, squares[0])];
+                },
+            );
+            let variance = s.fold(
+                squares[0] + squares[1],
+                #[inline(always)]
+                |a, b| a + b,
+            ) / s.float(len as f32);
+            [mean, s.float(1.0) / (variance + s.float(epsilon)).sqrt()]
         }
     }
 }

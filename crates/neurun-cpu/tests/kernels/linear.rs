@@ -19,7 +19,7 @@ pub(crate) struct Geometry {
 /// Dense, grouped and depthwise convolutions, with lengths on either side of every tile and vector.
 fn geometry() -> impl Strategy<Value = Geometry> {
     let axis = (1..12usize, 1..6usize, 1..4usize, 1..3usize, [0..3usize, 0..3usize]);
-    let usual = (1..20usize, prop::sample::select(vec![1, 3, 3, 5]), 1..3usize, 0..3usize);
+    let usual = (1..20usize, prop::sample::select(vec![1, 3, 3, 5, 7]), 1..3usize, 0..4usize);
     let axes = prop_oneof![
         1 => prop::collection::vec(axis, 1..=2),
         2 => (usual, 1..20usize).prop_map(|((rows, kernel, stride, pad), columns)| {

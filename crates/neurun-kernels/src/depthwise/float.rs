@@ -62,6 +62,8 @@ impl FloatDepthwise {
                     (3, 3, 2, 1) => self.slide::<S, 3, 2, 2>(s, band),
                     (5, 5, 1, 1) => self.slide::<S, 5, 1, 5>(s, band),
                     (5, 5, 2, 1) => self.slide::<S, 5, 2, 3>(s, band),
+                    // Its weights overflow the registers, but are still read from a near cache in order.
+                    (7, 7, 1, 1) if const { !S::TARGET.is_small() } => self.slide::<S, 7, 1, 7>(s, band),
                     _ => {
                         for n in 0..height {
                             self.any(s, Band { row: row + n, y: y.add(n * pitch), ..band });
