@@ -87,7 +87,7 @@ impl Selector<'_> {
 
     /// Maps each byte of `x` through a table.
     pub(super) fn look_up(&mut self, table: &[u8; 256], x: &Value, y: &Value) -> Result {
-        let kernel = Lookup { count: x.count(), tasks: self.tasks(x.count()) };
+        let kernel = Lookup { count: x.count(), tasks: self.vector_tasks(x.count(), 4) };
         self.push(kernel, &[x, &Value::table(table)?], &[y])?.in_place([0]);
         Ok(())
     }

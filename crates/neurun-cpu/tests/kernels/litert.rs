@@ -141,6 +141,15 @@ properties! { 12;
         check_near(Op::Binary(BinaryKind::SquaredDifference.into()), &inputs, 1.0, &[(output, squares)]);
     }
 
+    /// No two entries of this table are alike, but for the last.
+    #[test]
+    fn tables_of_bytes(seed: u64, len in 1..1500usize) {
+        let element = typed(DType::I8, 0.5, 0);
+        let x = Noise(seed).tensor(element.clone(), &[len], -128.0, 128.0);
+        let expected = exactly(element, x.numbers().into_iter().map(|x| (-x).min(127.0)));
+        check(Op::Unary(Unary::Neg), &[x], 1, &[expected]);
+    }
+
     #[test]
     fn wide_functions(seed: u64, len in 1..600usize) {
         let mut noise = Noise(seed);

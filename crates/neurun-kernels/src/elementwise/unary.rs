@@ -4,7 +4,7 @@ use super::GRAIN;
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::simd::Simd;
-use crate::{Args, Fault, Function, Kernel};
+use crate::{Args, Function};
 
 /// `(x) -> y` in f32.
 #[derive(Clone, Copy, Debug)]
@@ -38,17 +38,14 @@ pub struct Lookup {
     pub tasks: usize,
 }
 
-impl Kernel for Lookup {
-    fn tasks(&self) -> usize {
-        self.tasks
-    }
+vectorised_kernel!(Lookup);
 
-    unsafe fn run(&self, args: &Args<'_>, task: usize) -> Result<(), Fault> {
-        let (x, table, y) = (args.input::<u8>(0), args.input::<u8>(1), args.output::<u8>(0));
-        for at in share(self.count, GRAIN, self.tasks, task) {
-            // SAFETY: both buffers hold `count` bytes, and the table one for every byte.
-            unsafe { *y.add(at) = *table.add(usize::from(*x.add(at))) };
-        }
-        Ok(())
+impl Lookup {
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+        let (x, table, y) = (args.input::<u8>(0), args.input::<[u8; 256]>(1), args.output::<u8>(0));
+        let part = share(self.count, GRAIN, self.tasks, task);
+        // SAFETY: both buffers hold `count` bytes, and the table one for every byte.
+        unsafe { s.look_up(&*table, x.wrapping_add(part.start), y.wrapping_add(part.start), part.len()) };
     }
 }

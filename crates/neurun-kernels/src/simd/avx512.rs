@@ -96,6 +96,41 @@ impl Simd for Avx512 {
         };
     }
 
+    /// Without VBMI only pairs of bytes can be picked, so the table is read as 128 of those.
+    #[inline(always)]
+    unsafe fn look_up(self, table: &[u8; 256], from: *const u8, into: *mut u8, len: usize) {
+        // SAFETY: `self` exists, so the processor has the instructions. The caller vouches for the bytes.
+        unsafe {
+            let [a, b, c, d] = table.as_ptr().cast::<[__m512i; 4]>().read_unaligned();
+            self.for_packed(
+                len,
+                #[inline(always)]
+                |at, count| {
+                    let bytes = self.load_packed(from.add(at), count).0;
+                    let mut found = [bytes, _mm512_srli_epi16::<8>(bytes)];
+                    for (half, index) in found.iter_mut().enumerate() {
+                        let pair = _mm512_srli_epi16::<1>(*index);
+                        let (low, high) =
+                            (_mm512_permutex2var_epi16(a, pair, b), _mm512_permutex2var_epi16(c, pair, d));
+                        let pair = _mm512_mask_blend_epi16(
+                            _mm512_test_epi16_mask(*index, _mm512_set1_epi16(128)),
+                            low,
+                            high,
+                        );
+                        let is_odd = _mm512_test_epi16_mask(*index, _mm512_set1_epi16(1));
+                        // The entry goes to the half that its index came from.
+                        *index = match half {
+                            0 => _mm512_mask_srli_epi16::<8>(pair, is_odd, pair),
+                            _ => _mm512_mask_slli_epi16::<8>(pair, !is_odd, pair),
+                        };
+                    }
+                    let bytes = _mm512_mask_blend_epi8(0xaaaa_aaaa_aaaa_aaaa, found[0], found[1]);
+                    self.store_packed::<1>(into.add(at), I(bytes), 0, count);
+                },
+            );
+        }
+    }
+
     /// LiteRT's two roundings come to `floor(x * m + 1/2 + d)`, where `d` is `2^-(shift + 1)` with the sign of `x`.
     /// The factor is cut at 2^-24 into two floats. The product with the upper one is a multiple of that unit, so
     /// rounding the rest of the sum down to a finer one leaves the floor as it is.

@@ -153,6 +153,15 @@ pub(crate) trait Simd: Copy {
         }
     }
 
+    /// Maps `len` bytes through a table. The two places may be one.
+    #[inline(always)]
+    unsafe fn look_up(self, table: &[u8; 256], from: *const u8, into: *mut u8, len: usize) {
+        for at in 0..len {
+            // SAFETY: the caller vouches for the bytes.
+            unsafe { *into.add(at) = table[usize::from(*from.add(at))] };
+        }
+    }
+
     /// Asks for a cache line that will be read soon. Any address will do.
     #[inline(always)]
     fn prefetch(self, _: *const u8) {}
