@@ -46,7 +46,7 @@ pub(crate) struct Ending {
 /// The multipliers of one vector of channels.
 #[derive(Clone, Copy)]
 pub(crate) struct Scale<S: Simd> {
-    /// Whether they are fixed-point factors below a quarter, as nearly all are.
+    /// Whether they are floats, or fixed-point factors below a quarter, as nearly all are.
     is_usual: bool,
     /// Whether they also suit [`Simd::rescale`]. Those of a channel that training has switched off may not.
     is_quick: bool,
@@ -62,7 +62,11 @@ impl Ending {
 
     #[inline(always)]
     pub(crate) unsafe fn scale<S: Simd>(&self, s: S, channel: usize, count: usize) -> Scale<S> {
-        if self.requantize.rescale != Rescale::FixedPoint {
+        if self.requantize.rescale == Rescale::HalfEven {
+            // SAFETY: the table has an entry for each of the `count` channels from `channel` on.
+            let factor = unsafe { s.load_ints(self.scales.add(channel), count) };
+            return Scale { is_usual: true, is_quick: true, prepared: [factor; 4] };
+        } else if self.requantize.rescale != Rescale::FixedPoint {
             return Scale { is_usual: false, is_quick: false, prepared: [s.int(0); 4] };
         }
         // SAFETY: the table has an entry for each of the `count` channels from `channel` on.
@@ -121,7 +125,9 @@ impl Ending {
         }
         unrolled!(v in 0..V, {
             let Scale { is_quick, prepared, .. } = &scales[v];
-            if S::MAX_QUICK_SHIFT < 31 && !is_quick {
+            if self.requantize.rescale == Rescale::HalfEven {
+                rescale!(v, |x| half_even(s, x, prepared[0].as_floats()));
+            } else if S::MAX_QUICK_SHIFT < 31 && !is_quick {
                 rescale!(v, |x| simd::rescale::<S, true>(s, x, prepared));
             } else if output.min < output.zero_point {
                 rescale!(v, |x| s.rescale::<true>(x, prepared));
@@ -202,17 +208,8 @@ impl Ending {
                             ));
                         }
                         Rescale::HalfEven => {
-                            let (factor, low, high) = (
-                                s.load(scales.add(channel).cast(), count),
-                                s.float(-1024.0),
-                                s.float(1024.0),
-                            );
-                            each!(|at, sums| output.store(
-                                s,
-                                y.add(at),
-                                (sums.to_floats() * factor).clamp(low, high).round(),
-                                count
-                            ));
+                            let factor = s.load(scales.add(channel).cast(), count);
+                            each!(|at, sums| output.store(s, y.add(at), half_even(s, sums, factor), count));
                         }
                         Rescale::Real { per_channel } => {
                             let factor = if per_channel {
@@ -238,6 +235,12 @@ impl Ending {
             },
         );
     }
+}
+
+/// Exact wherever the result is within reach of a byte.
+#[inline(always)]
+fn half_even<S: Simd>(s: S, sums: S::I, factor: S::F) -> S::I {
+    (sums.to_floats() * factor).clamp(s.float(-1024.0), s.float(1024.0)).round()
 }
 
 /// A [`Multiplier`] in each lane.
