@@ -109,11 +109,18 @@ impl Selector<'_> {
     }
 
     pub(super) fn packed(&mut self, linear: &Linear, layout: FilterLayout) -> Result<Value> {
-        let filters = &linear.filters;
+        let (mut filters, mut by_columns) = (linear.filters.clone(), linear.by_columns);
         let sets = filters.count() / (linear.channels * linear.terms());
+        // Packing transposes one element at a time, which is too slow for every run.
+        if !by_columns && filters.constant.is_none() && filters.dtype() == DType::F32 && !self.is_frugal() {
+            filters =
+                self.permuted(&filters.reshaped([sets, linear.channels, linear.terms()])?, &[0, 2, 1])?;
+            by_columns = true;
+        }
+        let filters = &filters;
         let (signed, tasks) =
             (filters.dtype() == DType::I8, self.tasks(filters.count() / 2).min(sets * layout.panels()));
-        let pack = PackFilters { layout, by_columns: linear.by_columns, signed, sets, tasks };
+        let pack = PackFilters { layout, by_columns, signed, sets, tasks };
         self.ahead(pack, &[filters], |selector| {
             let packed = selector.opaque(layout.bytes().saturating_mul(sets))?;
             selector.push(pack, &[filters, &Value::table(&linear.weight_zero_points()?)?], &[&packed])?;
