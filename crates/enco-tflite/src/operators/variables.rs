@@ -21,7 +21,7 @@ pub(crate) struct Variables {
     /// Made on first use, when the type is known.
     states: HashMap<usize, ObjectId>,
     first_values: HashMap<usize, Tensor>,
-    /// Whether assignments set first values for now.
+    /// Whether assignments set first values, and not the state in a run.
     initialising: bool,
     /// For each subgraph that is called once, the state that says it has been, unless it set first values.
     called: HashMap<i32, Option<ObjectId>>,

@@ -4,13 +4,15 @@
 //! the next one reads out of the cache. So a *run* of such layers takes a few items all the way through before it
 //! starts on the next few. Later layers keep the whole batch, over which they share the cost of reading their weights.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::band::{Band, Layer};
+use super::tensors::Tensors;
 use super::write::{Part, Roots, Script, Written};
-use crate::{Graph, OperandId, Slot, Step};
+use crate::{Graph, OperandId, Slot};
 
 /// A byte of activations that leaves the cache costs as much time as this many bytes of weights, which are only
 /// read, and in an order that the processor foresees.
@@ -21,29 +23,23 @@ const MAX_GROUPS: usize = 1 << 16;
 
 /// The steps of all groups, with runs among those of backends that have a [cache](crate::Backend::cache_bytes).
 pub(super) fn write(graph: &Graph, groups: &[Written<'_>], roots: &Roots) -> Script {
-    let layers: Vec<_> = groups.iter().map(|group| spilling(graph, roots, group)).collect();
-    let mut last_reader = vec![0; roots.len()];
-    for (time, group) in groups.iter().enumerate() {
-        let inputs = group.operations.iter().flat_map(|&id| &graph[id].inputs);
-        inputs.for_each(|&x| last_reader[usize::from(roots[x])] = time);
-    }
-    graph.outputs().iter().for_each(|&y| last_reader[usize::from(roots[y])] = groups.len());
-
+    let layers: Vec<_> = groups.iter().map(|group| itemwise(graph, roots, group)).collect();
+    let tensors = LazyCell::new(|| Tensors::new(graph, groups, roots));
     let (mut script, mut written) = (Script::default(), 0);
     for stretch in stretches(&layers) {
         let members: Vec<_> = layers[stretch.clone()].iter().flatten().collect();
         let Some(run) = Run::best(&members, &groups[stretch.clone()], groups.len()) else { continue };
         let [start, end] = [run.first, run.first + run.layers.len()].map(|n| stretch.start + n);
         groups[written..start].iter().for_each(|group| script.append(&group.steps));
-        run.write(graph, |y| last_reader[usize::from(y)] < end, &mut script);
+        run.write(graph, |y| tensors.dies_before(y, end), &mut script);
         written = end;
     }
     groups[written..].iter().for_each(|group| script.append(&group.steps));
     script
 }
 
-/// The group as a layer whose rows are items, if it is part of a network whose activations may not fit the cache.
-fn spilling<'a>(graph: &'a Graph, roots: &Roots, group: &Written<'a>) -> Option<Layer<'a>> {
+/// The group as a layer whose rows are items, if it works on a batch and its backend has a cache.
+fn itemwise<'a>(graph: &'a Graph, roots: &Roots, group: &Written<'a>) -> Option<Layer<'a>> {
     group.backend.cache_bytes()?;
     let is_batch = |&y: &OperandId| graph[y].ty.shape.rank() > 2 && graph[y].ty.shape[0] > 1;
     group.operations.iter().flat_map(|&id| &graph[id].outputs).all(is_batch).then_some(())?;
@@ -117,7 +113,7 @@ impl<'a> Run<'a> {
     /// Of a tensor that `is_inner`, only one turn's items exist at a time.
     fn write(&self, graph: &Graph, is_inner: impl Fn(OperandId) -> bool, script: &mut Script) {
         for (items, bands) in &self.turns {
-            // The temporary of each inner tensor, and the first of the tensor's bytes that it holds.
+            // The temporary of each inner tensor, and which of the tensor's bytes it holds.
             let mut inner = HashMap::new();
             for (layer, band) in self.layers.iter().zip(bands) {
                 let (y, made) = (layer.output, layer.bytes(items));
@@ -133,7 +129,11 @@ impl<'a> Run<'a> {
                     },
                     None => Part { slot: Slot::Operand(x), bytes: Some(bytes) },
                 };
-                append(band, &reads.chain([(y, made)]).map(part).collect::<Vec<_>>(), script);
+                let parts: Vec<_> = reads.chain([(y, made)]).map(part).collect();
+                let sizes = band.steps.temporaries.iter();
+                let temporaries: Vec<_> =
+                    sizes.map(|&bytes| script.temporary(&band.steps.name, bytes)).collect();
+                script.steps.extend(band.steps_on(&parts, |n| temporaries[n].clone().into()));
             }
         }
     }
@@ -142,22 +142,4 @@ impl<'a> Run<'a> {
 fn weight_bytes(group: &Written<'_>) -> usize {
     let inputs = group.steps.steps.iter().flat_map(|step| &step.inputs);
     inputs.map(|slot| if let Slot::Constant(bytes) = slot { bytes.len() } else { 0 }).sum()
-}
-
-/// Appends a band's steps, on these parts for its operands.
-fn append(band: &Band, parts: &[Part], script: &mut Script) {
-    let Band { steps, operands, .. } = band;
-    let temporaries: Vec<_> =
-        steps.temporaries.iter().map(|&bytes| script.temporary(&steps.name, bytes)).collect();
-    for step in &steps.steps {
-        let mut step: Step<Part> = step.map(|slot| match slot {
-            Slot::Operand(x) => parts[operands.iter().position(|y| x == y).expect("a layer's")].clone(),
-            Slot::Temporary(n) => temporaries[*n].clone().into(),
-            Slot::Constant(_) => slot.clone().into(),
-        });
-        // Placement hands over only whole buffers.
-        let is_whole = |part: Option<&Part>| part.is_some_and(|part| part.bytes.is_none());
-        step.reusable.retain(|&n| is_whole(step.inputs.get(n)) && is_whole(step.outputs.first()));
-        script.steps.push(step);
-    }
 }

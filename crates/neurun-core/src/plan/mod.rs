@@ -4,6 +4,7 @@ mod band;
 mod batch;
 mod compile;
 mod roll;
+mod tensors;
 mod write;
 
 use std::fmt;

@@ -59,7 +59,7 @@ impl Selector<'_> {
         } else if dtype == DType::F32 && FloatBinary::has(arithmetic(kind, dtype)?) {
             let (tasks, arithmetic) = (self.vector_tasks(y.count(), 3), arithmetic(kind, dtype)?);
             let kernel = FloatBinary { nest, tasks, arithmetic, min: clamp.min, max: clamp.max };
-            let reusable = self.overwritable(a, b, y)?;
+            let reusable = self.overwritable(&kernel.nest, a, b, y);
             self.push(kernel, &[a, b], &[y])?.in_place(reusable);
         } else if clamp != Clamp::NONE {
             let unclamped = self.combined(kind, a, b)?;
@@ -108,18 +108,18 @@ impl Selector<'_> {
         if y.count() >= 1024 && !self.is_trial() {
             kernel.arithmetic = sum::linear(&kernel).unwrap_or(arithmetic);
         }
-        let reusable = self.overwritable(a, b, y)?;
+        let reusable = self.overwritable(&kernel.nest, a, b, y);
         self.push(kernel, &[a, b], &[y])?.in_place(reusable);
         Ok(())
     }
 
     /// The inputs that `y` had best be written over. After a store of part of a vector, a load of the next run from the
     /// same place would have to wait.
-    fn overwritable(&self, a: &Value, b: &Value, y: &Value) -> Result<Vec<usize>> {
-        let (nest, vector) = (broadcast(a, b, y)?, size_of::<f32>() * self.target().lanes());
+    fn overwritable(&self, nest: &List<Loop>, a: &Value, b: &Value, y: &Value) -> Vec<usize> {
+        let vector = size_of::<f32>() * self.target().lanes();
         let run = nest.last().map_or(0, |inner| inner.len * y.dtype().size());
         let stalls = nest.len() > 1 && run < 8 * vector && !run.is_multiple_of(vector);
-        Ok(if stalls && !self.is_frugal() { Vec::new() } else { whole(a, b, y) })
+        if stalls && !self.is_frugal() { Vec::new() } else { whole(a, b, y) }
     }
 
     pub(super) fn affine(&mut self, axis: i64, inputs: &[Value], y: &Value) -> Result {

@@ -1,8 +1,6 @@
 //! Plans that take a batch a few items at a time, against plans that compute each layer whole.
 
-use std::sync::Arc;
-
-use neurun_core::{Backend, Cause, Graph, OperationId, Plan, Program, Steps};
+use neurun_core::{Backend, Cause, Graph, OperationId, Steps};
 use neurun_cpu::{Cpu, Target};
 use nncc_core::op::BinaryKind;
 use nncc_core::{DType, Op, Operand, TensorType};
@@ -41,10 +39,6 @@ impl Backend for Cached {
     }
 }
 
-fn plan(graph: &Graph, backend: Cached) -> Program {
-    Program::from_plan(Plan::new(graph.clone(), vec![Arc::new(backend)]).compile().unwrap()).unwrap()
-}
-
 properties! { 200;
     #[test]
     fn turns_keep_the_results(
@@ -54,8 +48,8 @@ properties! { 200;
         seed: u64,
     ) {
         let (graph, inputs) = Network::new(dtype, [items, rows, columns, 3], seed).grown(layers);
-        let expected = run(&plan(&graph, Cached(Cpu::default(), None)), &inputs).unwrap();
-        let by_turns = plan(&graph, Cached(Cpu::default(), Some(1usize << cache_bits)));
+        let expected = run(&program(&graph, Cached(Cpu::default(), None)), &inputs).unwrap();
+        let by_turns = program(&graph, Cached(Cpu::default(), Some(1usize << cache_bits)));
         assert_alike(&graph, &by_turns, &inputs, &expected);
     }
 }
@@ -72,5 +66,5 @@ fn early_layers_take_turns_and_those_with_many_weights_do_not() {
     network.conv(network.last(), [64, 1, 1, 512], same(1));
     let output = network.last();
     let (graph, _) = network.finish(&[output]);
-    insta::assert_snapshot!(plan(&graph, Cached(Cpu::for_target(Target::Avx2), Some(40_000))));
+    insta::assert_snapshot!(program(&graph, Cached(Cpu::for_target(Target::Avx2), Some(40_000))));
 }

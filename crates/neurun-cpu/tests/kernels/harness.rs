@@ -76,8 +76,8 @@ pub(crate) fn check_graph(graph: &Graph, inputs: &[Tensor], expected: &[Expected
     }
 }
 
-pub(crate) fn program(graph: &Graph, cpu: Cpu) -> Program {
-    Program::from_plan(Plan::new(graph.clone(), vec![Arc::new(cpu)]).compile().unwrap()).unwrap()
+pub(crate) fn program(graph: &Graph, backend: impl neurun_core::Backend + 'static) -> Program {
+    Program::from_plan(Plan::new(graph.clone(), vec![Arc::new(backend)]).compile().unwrap()).unwrap()
 }
 
 fn constants(program: &Program) -> Vec<&[u8]> {

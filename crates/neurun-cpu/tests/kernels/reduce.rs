@@ -97,7 +97,7 @@ properties! { 120;
         let x = noise.bytes(input.clone(), &dims);
         let output = ElementType { dtype: DType::U8, quant: Some(Quant::per_tensor(1.0 / 256.0, 0).unwrap()) };
         let graph = graph(Op::Softmax(Softmax { axis: axis as i64, ..Softmax::default() }), std::slice::from_ref(&x), 1, [output]);
-        let found = run(&program(&graph, Default::default()), std::slice::from_ref(&x)).unwrap()[0].numbers();
+        let found = run(&program(&graph, neurun_cpu::Cpu::default()), std::slice::from_ref(&x)).unwrap()[0].numbers();
         let exact = along(&x, axis..=axis, |line| softmax(line, quant(&input).0.into()));
         prop_assert!(found.iter().zip(exact).all(|(found, p)| (found - (256.0 * p).min(255.0)).abs() < 0.51));
     }
@@ -187,6 +187,6 @@ fn a_log_probability_near_zero_keeps_its_digits() {
         1,
         [DType::F32.into()],
     );
-    let y = run(&program(&graph, Default::default()), &[x]).unwrap();
+    let y = run(&program(&graph, neurun_cpu::Cpu::default()), &[x]).unwrap();
     assert!((y[0].numbers()[1] / (-2.0 * (-18f64).exp()) - 1.0).abs() < 1e-5);
 }

@@ -8,9 +8,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use self::rows::{Reach, Rowwise};
-use super::write::{self, Roots, Written};
+use super::write::{self, Part, Roots, Written};
 use crate::memory::{self, Arena, Block};
-use crate::{Backend, Graph, GraphBuilder, OperandId, Operation, Result, Slot, Steps};
+use crate::{Backend, Graph, GraphBuilder, OperandId, Operation, Result, Slot, Step, Steps};
 
 pub(super) struct Layer<'a> {
     backend: &'a dyn Backend,
@@ -45,9 +45,27 @@ impl Read {
 pub(super) struct Band {
     pub(super) steps: Steps,
     /// What the steps call each read, and then the output.
-    pub(super) operands: Vec<OperandId>,
+    operands: Vec<OperandId>,
     /// Where their temporaries lie in one block.
     pub(super) working: Arena,
+}
+
+impl Band {
+    /// Its steps, on `parts` for the reads and then the output, and on what `temporary` gives for each of its temporaries.
+    pub(super) fn steps_on(&self, parts: &[Part], temporary: impl Fn(usize) -> Part) -> Vec<Step<Part>> {
+        let place = |slot: &Slot| match slot {
+            Slot::Operand(x) => parts[self.operands.iter().position(|y| x == y).expect("a layer's")].clone(),
+            Slot::Temporary(n) => temporary(*n),
+            Slot::Constant(_) => slot.clone().into(),
+        };
+        let mut steps: Vec<_> = self.steps.steps.iter().map(|step| step.map(place)).collect();
+        // Placement hands over only whole buffers.
+        let is_whole = |part: Option<&Part>| part.is_some_and(|part| part.bytes.is_none());
+        for step in &mut steps {
+            step.reusable.retain(|&n| is_whole(step.inputs.get(n)) && is_whole(step.outputs.first()));
+        }
+        steps
+    }
 }
 
 impl<'a> Layer<'a> {

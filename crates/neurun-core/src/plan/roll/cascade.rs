@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use nncc_core::ALIGN;
 
-use super::Tensors;
 use crate::plan::band::Layer;
+use crate::plan::tensors::Tensors;
 use crate::{OperandId, Result};
 
 pub(super) struct Cascade<'a> {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Tensors;
 use super::cascade::Cascade;
 use crate::plan::band::{Layer, working_memory};
+use crate::plan::tensors::Tensors;
 use crate::plan::write::{Roots, Written};
 use crate::{Graph, Result, Slot};
 

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::Tensors;
 use super::cascade::{Cascade, Turn};
 use super::check::Ledger;
+use crate::plan::tensors::Tensors;
 use crate::plan::write::{Part, Script};
 use crate::{Graph, Result, Slot, Step};
 
-/// Where the bytes of a stream are for now: byte `first` lies at `offset`.
+/// Where the bytes of a stream are in the current turn: byte `first` lies at `offset`.
 struct Home {
     slot: Slot,
     offset: usize,
@@ -70,19 +70,10 @@ pub(super) fn write(
             ledger.read(parts.push_mut(homes[source].part(&bytes)), source, bytes.start)?;
         }
         parts.push(output);
-        let place = |slot: &Slot| match slot {
-            Slot::Operand(x) => {
-                band.operands.iter().position(|y| x == y).map(|n| parts[n].clone()).expect("a layer's")
-            }
-            Slot::Temporary(n) => {
-                let start = band.working.offsets[*n];
-                working.part(&(start..start + band.steps.temporaries[*n]))
-            }
-            Slot::Constant(_) => slot.clone().into(),
-        };
-        script
-            .steps
-            .extend(band.steps.steps.iter().map(|step| Step { reusable: Vec::new(), ..step.map(place) }));
+        script.steps.extend(band.steps_on(&parts, |n| {
+            let start = band.working.offsets[n];
+            working.part(&(start..start + band.steps.temporaries[n]))
+        }));
     }
 
     if let Some(output) = overlap.map(|overlap| overlap.output) {
