@@ -1,6 +1,6 @@
 //! The threads that all sessions share.
 //!
-//! - The caller works too, and never waits for a worker that has not started: it takes that worker's tasks.
+//! - The caller works too, and never waits for a worker that has not joined the job: it takes that worker's tasks.
 //!   So a sleeping worker costs no time.
 //! - Each thread starts on its own range of tasks, so that from layer to layer it meets the rows that it wrote.
 //! - Each thread has scratch of its own, which stays in its cache. In the arena it would move from step to step,
@@ -14,7 +14,7 @@ use std::num::NonZeroUsize;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, Barrier, LazyLock, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -86,8 +86,15 @@ pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
     };
     while workers.len() + 1 < threads {
         let seat = workers.len() + 1;
-        let spawned = thread::Builder::new().name(format!("neurun-{seat}")).spawn(move || pool.serve(seat));
+        // A thread allocates as it starts, which must not fall into a later run.
+        let started = Arc::new(Barrier::new(2));
+        let arrival = started.clone();
+        let spawned = thread::Builder::new().name(format!("neurun-{seat}")).spawn(move || {
+            arrival.wait();
+            pool.serve(seat)
+        });
         let Ok(worker) = spawned else { break };
+        started.wait();
         workers.push(worker.thread().clone());
     }
     for (n, seat) in pool.seats[..threads].iter().enumerate() {
