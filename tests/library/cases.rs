@@ -346,3 +346,23 @@ pub(crate) const STAGED: &[Case] = &[
         ],
     },
 ];
+
+/// Counts its runs, and then fails if its input is no index of the count.
+pub(crate) const FAILS_AFTER_AN_UPDATE: &str = "
+    input %index: int64[1]
+    state %count: int32[1]
+    const %one: int32[] = 1
+    const %yes: bool[] = 1
+    const %once: int64[] = 1
+    %next = Binary(kind: Add) %count, %one
+    %count = copy %next
+    %y = loop 1 %once, %yes, %next, %index {
+      input %i: int64
+      input %go: bool
+      input %v: int32
+      input %at: int64
+      %picked = Gather(Slices(axis: 0, batch: 0)) %count, %at
+      output %go
+      output %picked
+    }
+    output %y";

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use enco::{Error, Routine};
 
-use crate::cases::{Case, STAGED, STATIC};
+use crate::cases::{Case, FAILS_AFTER_AN_UPDATE, STAGED, STATIC};
 use crate::{model, run, tensors};
 
 fn check(Case { name, text, runs }: &Case, is_static: bool) {
@@ -90,4 +90,21 @@ fn rows_of_different_shapes_are_refused() {
         output %rows";
     let error = run(&mut model(text).session(), &tensors("float32[1] = 0")).unwrap_err();
     assert_eq!(error.to_string(), r#"Loop "grow": it stacks rows of the shapes [2] and [4]"#);
+}
+
+#[test]
+fn half_updated_state_is_refused_until_it_is_reset() {
+    let mut session = model(FAILS_AFTER_AN_UPDATE).session();
+    let [inside, outside] = ["int64[1] = 0", "int64[1] = 5"].map(tensors);
+    assert_eq!(run(&mut session, &inside).unwrap(), tensors("int32[1] = 1"));
+
+    // Stopped before its first step, a run changes nothing.
+    session.canceller().cancel();
+    assert!(matches!(run(&mut session, &inside), Err(Error::Stopped)));
+    assert_eq!(run(&mut session, &inside).unwrap(), tensors("int32[1] = 2"));
+
+    assert!(matches!(run(&mut session, &outside), Err(Error::Node(_))));
+    assert!(matches!(run(&mut session, &inside), Err(Error::TornState)));
+    session.reset();
+    assert_eq!(run(&mut session, &inside).unwrap(), tensors("int32[1] = 1"));
 }

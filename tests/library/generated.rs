@@ -7,7 +7,7 @@ use std::process::Command;
 
 use enco::{Compile, Emit, Input, Optimize, Target, Tensor};
 
-use crate::cases::{Case, STATIC};
+use crate::cases::{Case, FAILS_AFTER_AN_UPDATE, STATIC};
 use crate::{answer, image, model, sample, tensors};
 
 const MANIFEST: &str = r#"
@@ -45,6 +45,15 @@ const SAMPLE_CHECKS: &str = "
     assert_eq!(cases::damaged::self_test(&mut bytes, &mut scores), Err(cases::damaged::Error::SelfTest(0)));
 ";
 
+const TORN_STATE_CHECKS: &str = "
+    let (mut state, mut count) = (cases::fallible::State::new(), [0]);
+    assert!(matches!(cases::fallible::run(&mut bytes, &mut state, &[5], &mut count), Err(cases::fallible::Error::Step(..))));
+    assert_eq!(cases::fallible::run(&mut bytes, &mut state, &[0], &mut count), Err(cases::fallible::Error::TornState));
+    state.reset();
+    (0..2).for_each(|_| cases::fallible::run(&mut bytes, &mut state, &[0], &mut count).unwrap());
+    assert_eq!(count, [2]);
+";
+
 #[test]
 fn generated_code_gives_the_right_answers() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("generated");
@@ -72,6 +81,11 @@ fn generated_code_gives_the_right_answers() {
     damaged.files.write(folder.join("src")).unwrap();
     fs::write(folder.join("src/damaged.weights.bin"), vec![0; damaged.flash.weights]).unwrap();
     include("damaged");
+
+    let fallible = model(FAILS_AFTER_AN_UPDATE).compile(&portable(Emit::Module, "fallible", None)).unwrap();
+    fallible.files.write(folder.join("src")).unwrap();
+    include("fallible");
+    main += TORN_STATE_CHECKS;
 
     for case in STATIC {
         let inputs = tensors(case.runs[0].0);

@@ -8,6 +8,7 @@ mod driver;
 mod generated;
 mod impostors;
 mod limits;
+mod numbers;
 mod passes;
 mod plan;
 mod sharing;

@@ -20,6 +20,11 @@ pub struct Ram {
     pub outputs: usize,
 }
 
+/// The byte after the state that is set during a run, if a run could fail and leave the state half updated.
+pub(crate) fn torn_flag(program: &Program) -> Option<usize> {
+    (program.state_bytes() > 0 && program.can_fail()).then(|| program.state_bytes())
+}
+
 impl Ram {
     /// What `program` needs.
     pub fn of(program: &Program) -> Self {
@@ -27,7 +32,7 @@ impl Ram {
         Self {
             // C has no empty arrays, and `aligned_alloc` wants a multiple of the alignment.
             scratch: program.arena_bytes().max(1).next_multiple_of(ALIGN),
-            state: program.state_bytes().next_multiple_of(ALIGN),
+            state: torn_flag(program).map_or(program.state_bytes(), |flag| flag + 1).next_multiple_of(ALIGN),
             inputs: total(program.inputs()),
             outputs: total(program.outputs()),
         }

@@ -19,6 +19,7 @@ fn status(work: impl FnOnce() -> Result<(), Error>) -> core::ffi::c_int {
         Err(Error::Memory) => 2,
         Err(Error::Step(..) | Error::Loop) => 3,
         Err(Error::SelfTest(_)) => 4,
+        Err(Error::TornState) => 5,
     }
 }
 

@@ -10,6 +10,7 @@
 #define NET_ERROR_MEMORY 2    /* a pointer is null or not aligned */
 #define NET_ERROR_VALUE 3     /* an operator is not defined for its operand, as with an index out of range */
 #define NET_ERROR_SELF_TEST 4 /* an output is not the host's */
+#define NET_ERROR_STATE 5     /* an earlier run failed, and the state has not been reset since */
 
 typedef struct {
   const char *name;

@@ -45,6 +45,8 @@ pub enum Error {
     Loop,
     /// In the self-test, the output at this position is not the host's.
     SelfTest(usize),
+    /// An earlier run failed, and the state has not been reset since.
+    TornState,
 }
 
 impl core::fmt::Display for Error {
@@ -55,6 +57,7 @@ impl core::fmt::Display for Error {
             Self::Step(step, fault) => write!(f, "node {:?}: {fault}", steps::NODES.get(*step).unwrap_or(&"")),
             Self::Loop => write!(f, "a loop seems endless, or made more trips than its output has rows"),
             Self::SelfTest(output) => write!(f, "output {output} is not the host's answer"),
+            Self::TornState => write!(f, "an earlier run left the state half updated; reset it"),
         }
     }
 }

@@ -29,9 +29,13 @@ pub enum Error {
     /// The options ask for an instruction set that is not there.
     #[error("this processor does not have {0}")]
     Isa(Target),
-    /// The deadline passed, or the run was cancelled. State may be partly updated.
+    /// The deadline passed, or the run was cancelled.
     #[error("the run was stopped before it finished")]
     Stopped,
+    /// An earlier run failed or was stopped after it had begun to update the state.
+    /// [`Session::reset`](crate::Session::reset) lets the session run again.
+    #[error("an earlier run left the state half updated; reset the session")]
+    TornState,
     /// A node cannot be planned or run.
     #[error(transparent)]
     Node(enco_lower::Error),

@@ -40,7 +40,6 @@ mod rules;
 mod session;
 mod summary;
 mod tensors;
-mod unfused;
 
 #[cfg(feature = "compile")]
 pub use compile::{Compile, Emit};

@@ -10,7 +10,6 @@ use neurun_cpu::{Cpu, Isa};
 use nncc_core::op::Definition;
 
 use crate::rules::{self, Rule};
-use crate::unfused::Unfused;
 use crate::{Error, Result, Target, Tensor};
 
 /// How a model is to run. The defaults are the fastest.
@@ -22,7 +21,7 @@ pub struct Options {
     cache_bytes: usize,
     frugal: bool,
     pub(crate) rounding: Rounding,
-    unoptimized: bool,
+    pub(crate) unoptimized: bool,
     backends: Vec<Arc<dyn Backend>>,
     rules: Vec<Rule>,
     pub(crate) passes: Vec<Arc<dyn Pass + Send + Sync>>,
@@ -126,11 +125,11 @@ impl Options {
 
     pub(crate) fn cpu(&self) -> Result<Cpu> {
         let isa = self.isa.map_or(Ok(Isa::best()), |target| Isa::detect(target).ok_or(Error::Isa(target)))?;
-        Ok(Cpu::new(isa, self.threads).frugal(self.frugal))
+        Ok(Cpu::new(isa, self.threads).frugal(self.frugal).plain(self.unoptimized))
     }
 
     pub(crate) fn compiler(&self, cpu: Arc<Cpu>) -> Result<Compiler> {
-        let cpu: Arc<dyn Backend> = if self.unoptimized { Arc::new(Unfused(cpu)) } else { cpu };
+        let cpu: Arc<dyn Backend> = cpu;
         let backends: Vec<_> = self.backends.iter().cloned().chain([cpu]).collect();
         let pins = rules::pins(&self.rules, &backends)?;
         // Folded constants must not depend on the machine that folds them.

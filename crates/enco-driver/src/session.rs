@@ -15,6 +15,8 @@ use crate::{Error, Input, Model, Output, Port, Result, Shape};
 pub struct Session {
     model: Model,
     workspace: Workspace,
+    /// [`Workspace::state_writes`] when a run last finished, or the state was reset.
+    settled_writes: u64,
     /// The shapes of the last run, and the routine for them.
     current: Option<(Vec<Shape>, Arc<Routine>)>,
     /// For each of the model's inputs, its position among the caller's.
@@ -37,8 +39,16 @@ impl Canceller {
 
 impl Session {
     pub(crate) fn new(model: Model) -> Self {
-        let (workspace, order, outputs, canceller) = Default::default();
-        Self { model, workspace, current: None, order, outputs, deadline: None, canceller }
+        Self {
+            model,
+            workspace: Workspace::default(),
+            settled_writes: 0,
+            current: None,
+            order: Vec::new(),
+            outputs: Vec::new(),
+            deadline: None,
+            canceller: Canceller::default(),
+        }
     }
 
     /// The model that it runs.
@@ -68,11 +78,24 @@ impl Session {
     pub fn run_watched(
         &mut self,
         inputs: &[Input<'_>],
-        mut watch: impl FnMut(Option<&Step>) -> ControlFlow<()>,
+        watch: impl FnMut(Option<&Step>) -> ControlFlow<()>,
     ) -> Result<&[Output]> {
+        if self.workspace.state_writes() != self.settled_writes {
+            return Err(Error::TornState);
+        }
         arrange(self.model.inputs(), inputs, &mut self.order)?;
         self.fit(inputs)?;
-        let Self { model, workspace, current, order, outputs, deadline, canceller } = self;
+        self.execute(inputs, watch)?;
+        self.settled_writes = self.workspace.state_writes();
+        Ok(&self.outputs)
+    }
+
+    fn execute(
+        &mut self,
+        inputs: &[Input<'_>],
+        mut watch: impl FnMut(Option<&Step>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let Self { model, workspace, current, order, outputs, deadline, canceller, .. } = self;
         let (_, routine) = current.as_ref().expect("the session has just been fitted");
         let watch: &mut Watch<'_> = &mut |step| {
             let cancelled = canceller.0.load(Ordering::Relaxed) && canceller.0.swap(false, Ordering::Relaxed);
@@ -89,7 +112,7 @@ impl Session {
                 outputs.iter_mut().map(|y| &mut *y.buffer),
                 watch,
             )?;
-            return Ok(outputs);
+            return Ok(());
         }
         let inputs = inputs.map(Input::to_tensor).collect::<Result<_>>()?;
         let results = model.0.compiler.run(routine.clone(), workspace, inputs, watch)?;
@@ -97,7 +120,7 @@ impl Session {
         for (port, result) in model.outputs().iter().zip(results) {
             outputs.push_mut(Output::zeroed(&port.name, result.ty())?).buffer.copy_from_slice(result.bytes());
         }
-        Ok(outputs)
+        Ok(())
     }
 
     /// The shape of each input in the last run, in the model's order.
@@ -108,6 +131,7 @@ impl Session {
     /// Gives the state its first values again.
     pub fn reset(&mut self) {
         self.workspace.reset();
+        self.settled_writes = self.workspace.state_writes();
     }
 
     /// From this time on, runs end with [`Error::Stopped`] before their next step.

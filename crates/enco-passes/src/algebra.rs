@@ -1,7 +1,7 @@
 //! Algebraic simplification.
 
 use coco_ir::{Code, ObjectId};
-use nncc_core::op::{BinaryKind, Clamp, Unary};
+use nncc_core::op::{BinaryKind, Clamp, Reduce, ReduceKind, Unary};
 use nncc_core::{Op, Tensor};
 
 use crate::edit::{discard, replace};
@@ -17,6 +17,8 @@ enum Simpler {
     Same(ObjectId),
     Unary(Unary, ObjectId),
     Times(ObjectId, f32),
+    /// On the same inputs.
+    Operator(Op),
 }
 
 impl Pass for AlgebraicSimplification {
@@ -39,6 +41,7 @@ impl Pass for AlgebraicSimplification {
                     let factor = code.add_constant("", factor);
                     replace(code, instr, Op::Binary(BinaryKind::Mul.into()), &[x, factor]);
                 }
+                Some(Simpler::Operator(op)) => *code.module.op_mut(instr).expect("it is a call") = op,
                 None => {}
             }
         }
@@ -82,12 +85,17 @@ fn cheaper(call: Call<'_>) -> Option<Simpler> {
     if let Some(x) = call.output.unary(Unary::Reciprocal) {
         return Some(Simpler::Unary(Unary::Rsqrt, private_root(x)?.id));
     }
+    if let Op::Reduce(reduce @ Reduce { kind: ReduceKind::MeanOrZero, .. }) = *call.op {
+        let has_elements = call.input(0)?.object().shape()?.count() > 0;
+        return has_elements
+            .then_some(Simpler::Operator(Op::Reduce(Reduce { kind: ReduceKind::Mean, ..reduce })));
+    }
     let (binary, [a, b]) = call.float_pair().filter(|(binary, _)| binary.clamp == Clamp::NONE)?;
     Some(match (binary.kind, b.scalar_beside(a)) {
         (BinaryKind::Mul, _) if a.is(b) => Simpler::Unary(Unary::Square, a.id),
         (BinaryKind::Pow, Some(2.0)) => Simpler::Unary(Unary::Square, a.id),
-        (BinaryKind::Pow, Some(0.5)) => Simpler::Unary(Unary::Sqrt, a.id),
-        (BinaryKind::Pow, Some(-0.5)) => Simpler::Unary(Unary::Rsqrt, a.id),
+        (BinaryKind::Pow, Some(0.5)) if is_plain_radicand(a) => Simpler::Unary(Unary::Sqrt, a.id),
+        (BinaryKind::Pow, Some(-0.5)) if is_plain_radicand(a) => Simpler::Unary(Unary::Rsqrt, a.id),
         (BinaryKind::Pow, Some(-1.0)) => Simpler::Unary(Unary::Reciprocal, a.id),
         (BinaryKind::Div, Some(divisor)) if has_exact_reciprocal(divisor as f32) => {
             Simpler::Times(a.id, 1.0 / divisor as f32)
@@ -98,6 +106,18 @@ fn cheaper(call: Call<'_>) -> Option<Simpler> {
         },
         _ => return None,
     })
+}
+
+/// Whether it is a variance plus a positive number, or the like. That is neither `-0` nor minus infinity, at which
+/// powers of a half differ from roots.
+fn is_plain_radicand(term: Term<'_>) -> bool {
+    let padded = |pair| either(pair, |x, epsilon| (epsilon.scalar_beside(x)? > 0.0).then_some(x));
+    let mut x = term.binary(BinaryKind::Add).and_then(padded).unwrap_or(term);
+    if let Some(call) = x.call().filter(|call| matches!(call.op, Op::Reduce(_))) {
+        x = call.input(0).unwrap_or(x);
+    }
+    x.unary(Unary::Square).or_else(|| x.unary(Unary::Abs)).is_some()
+        || x.binary(BinaryKind::SquaredDifference).is_some()
 }
 
 fn private_root(term: Term<'_>) -> Option<Term<'_>> {

@@ -8,6 +8,7 @@ use nncc_core::Op;
 use nncc_core::op::{BinaryKind, Clamp, Unary};
 
 use crate::edit::replace;
+use crate::exactness::{Sensitivities, Sensitivity};
 use crate::pattern::{Call, Term, either};
 use crate::{Pass, Result};
 
@@ -29,15 +30,22 @@ impl Pass for GateRecognition {
     }
 
     fn run(&self, code: &mut Code) -> Result<()> {
+        let mut sensitivities = None;
         for instr in code.module.all_instrs() {
             let found = Call::at(code, instr).and_then(|call| {
                 let mut factors = Vec::new();
                 let coefficient = multiply_out(call.output, &mut factors, DEPTH)?;
                 either(factors.try_into().ok()?, |x, gate| Some((activation(coefficient, x, gate)?, x.id)))
             });
-            if let Some((function, x)) = found {
-                replace(code, instr, Op::Unary(function), &[x]);
+            let Some((function, x)) = found else { continue };
+            // Only hard swish has exact results for a model to count on.
+            if function == Unary::HardSwish {
+                let sensitivities = sensitivities.get_or_insert_with(|| Sensitivities::of(code));
+                if sensitivities.get(code, code.module[instr].outputs()[0]) == Sensitivity::Always {
+                    continue;
+                }
             }
+            replace(code, instr, Op::Unary(function), &[x]);
         }
         Ok(())
     }

@@ -34,6 +34,7 @@ mod copies;
 mod dead_code;
 mod edit;
 mod error;
+mod exactness;
 mod folding;
 mod gates;
 mod global_data;

@@ -5,6 +5,7 @@ use nncc_core::op::{Binary, BinaryKind, Clamp, Normalize, Reduce, ReduceKind, Un
 use nncc_core::{DType, Op, Shape};
 
 use crate::edit::{insert, replace};
+use crate::exactness::{Sensitivities, Sensitivity};
 use crate::pattern::{Call, Term, either};
 use crate::{Error, Pass, Result};
 
@@ -21,11 +22,18 @@ impl Pass for NormalizationRecognition {
     }
 
     fn run(&self, code: &mut Code) -> Result<()> {
+        let mut sensitivities = None;
         for instr in code.module.all_instrs() {
             let Some(call) = Call::at(code, instr) else { continue };
-            if let Some((normalize, inputs)) = quotient(call.output).or_else(|| with_factor(call)) {
+            // The operator multiplies by a reciprocal where the model divides.
+            let mut may_round = || {
+                let sensitivities = sensitivities.get_or_insert_with(|| Sensitivities::of(code));
+                sensitivities.get(code, call.output.id) < Sensitivity::Always
+            };
+            let found = quotient(call.output).filter(|_| may_round()).or_else(|| with_factor(call));
+            if let Some((normalize, inputs)) = found {
                 replace(code, instr, Op::Normalize(normalize), &inputs);
-            } else if let Some(found) = Distributed::find(call) {
+            } else if let Some(found) = Distributed::find(call).filter(|_| may_round()) {
                 found.gather(code, instr).map_err(|cause| Error::at(&code.module, instr, cause))?;
             }
         }
@@ -74,9 +82,12 @@ impl<'a> Spread<'a> {
 
 /// What `term` is the mean of, and the first and last of the axes, if those are one run.
 fn mean(term: Term<'_>) -> Option<(Term<'_>, [i64; 2])> {
-    let call = term
-        .call()
-        .filter(|call| *call.op == Op::Reduce(Reduce { kind: ReduceKind::Mean, keep_dims: true }))?;
+    let call = term.call().filter(|call| {
+        matches!(
+            call.op,
+            Op::Reduce(Reduce { kind: ReduceKind::Mean | ReduceKind::MeanOrZero, keep_dims: true })
+        )
+    })?;
     let (x, mut axes) = (call.input(0).filter(|x| x.is_float())?, call.input(1)?.integers()?);
     if let Some(shape) = x.object().shape() {
         axes =

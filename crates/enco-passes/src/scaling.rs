@@ -2,10 +2,12 @@
 
 use bytemuck::cast_slice_mut;
 use coco_ir::{Code, InstrId, ObjectId};
+use nncc_core::exact::is_coarse;
 use nncc_core::op::{BinaryKind, Clamp, ConvTranspose};
 use nncc_core::{Buffer, Op, Tensor};
 
 use crate::edit::replace;
+use crate::exactness::{Sensitivities, Sensitivity};
 use crate::pattern::{Call, Term, either};
 use crate::ranks::Ranks;
 use crate::{Error, Pass, Result};
@@ -13,9 +15,14 @@ use crate::{Error, Pass, Result};
 /// A larger factor is a mask rather than a scale, and could overflow weights whose sum it would not.
 const MAX_SCALE: f64 = 1e15;
 
+/// A larger term takes so many bits from a sum that the model may mean to round by it.
+const MAX_SHIFT: f64 = 1024.0;
+
 /// Folds batch normalisation, and arithmetic with one constant per channel, into the weights and the bias of the
 /// float convolution, matrix product or `Affine` before it. Weights that something else reads too are not copied,
 /// so then only additions fold.
+///
+/// Folding moves the roundings. So it stops where the last bit counts, as in front of a floor or a cast.
 ///
 /// It comes after [`KernelLayoutConversion`](crate::KernelLayoutConversion).
 pub struct ScaleFolding;
@@ -27,11 +34,12 @@ impl Pass for ScaleFolding {
 
     fn run(&self, code: &mut Code) -> Result<()> {
         let ranks = Ranks::of(&code.module);
+        let sensitivities = Sensitivities::of(code);
         for instr in code.module.all_instrs() {
             let Some(mut layer) = Call::at(code, instr).and_then(|call| Layer::of(call, &ranks)) else {
                 continue;
             };
-            while layer.absorb_next(code).is_some() {}
+            while layer.absorb_next(code, &sensitivities).is_some() {}
             if layer.last != instr {
                 layer.write(code).map_err(|cause| Error::at(&code.module, instr, cause))?;
             }
@@ -90,12 +98,24 @@ impl Layer {
         })
     }
 
-    fn absorb_next(&mut self, code: &Code) -> Option<()> {
+    fn absorb_next(&mut self, code: &Code, sensitivities: &Sensitivities) -> Option<()> {
         let y = Call::at(code, self.last)?.output;
         let unclamped = self.op.clamp_mut().is_none_or(|clamp| *clamp == Clamp::NONE);
         let next = code.module.bag_of(y.id).reads().next().filter(|_| y.is_private() && unclamped)?;
         let next = Call::at(code, next)?;
         let (steps, clamp) = self.steps(next, y)?;
+        let may_round = match sensitivities.get(code, next.output.id) {
+            Sensitivity::None => true,
+            Sensitivity::IfExact => !self.has_coarse_filter(),
+            Sensitivity::Always => false,
+        };
+        // Batch normalisation's terms are statistics, however large.
+        let is_large = |&[_, shift]: &[f64; 2]| shift.abs() > MAX_SHIFT;
+        let rounds_on_purpose =
+            matches!(next.op, Op::Binary(_)) && steps.iter().chain(&self.channels).any(is_large);
+        if !may_round || rounds_on_purpose {
+            return None;
+        }
         let apply = |(&[scale, bias], [factor, shift]): (&[f64; 2], [f64; 2])| {
             let (scale, bias) = (scale * factor, bias * factor + shift);
             let sane = scale.abs() <= MAX_SCALE && (bias as f32).is_finite();
@@ -108,6 +128,16 @@ impl Layer {
         }
         (self.channels, self.last) = (channels, next.instr);
         Some(())
+    }
+
+    /// Whether the sums of some channel may be exact.
+    fn has_coarse_filter(&self) -> bool {
+        let [outer, channels, inner] = self.weights.shape().around(self.weight_axis);
+        let weights = self.weights.values::<f32>().unwrap_or_default();
+        (0..channels).any(|channel| {
+            let runs = (0..outer).map(|n| &weights[(n * channels + channel) * inner..][..inner]);
+            is_coarse(runs.flatten().copied())
+        })
     }
 
     /// What `call` multiplies `y` by and then adds, for all channels or for each, and its clamp.
@@ -148,8 +178,8 @@ impl Layer {
     }
 
     fn write(mut self, code: &mut Code) -> nncc_core::Result<()> {
-        let (scales, bias): (Vec<f32>, Vec<f32>) =
-            self.channels.iter().map(|&[a, b]| (a as f32, b as f32)).unzip();
+        let scales: Vec<_> = self.channels.iter().map(|&[scale, _]| scale).collect();
+        let bias: Vec<_> = self.channels.iter().map(|&[_, bias]| bias as f32).collect();
         if scales.iter().any(|&scale| scale != 1.0) {
             let name = code.module[self.inputs[1]].name().to_owned();
             self.inputs[1] = code.add_constant(&name, scaled(&self.weights, self.weight_axis, &scales)?);
@@ -165,12 +195,10 @@ fn floats_of(term: Term<'_>) -> Option<Vec<f64>> {
     term.code.value(term.id).filter(|_| term.is_float()).map(|value| value.numbers())
 }
 
-/// Subnormal products become zero: they add nothing that shows, and make some processors crawl.
-fn scaled(weights: &Tensor, axis: usize, scales: &[f32]) -> nncc_core::Result<Tensor> {
-    let product = |weight: f32, scale: f32| {
-        if (weight * scale).abs() < f32::MIN_POSITIVE { 0.0 } else { weight * scale }
-    };
-    let (mut bytes, [_, _, inner]) = (Buffer::zeroed(weights.bytes().len())?, weights.shape().around(axis));
+fn scaled(weights: &Tensor, axis: usize, scales: &[f64]) -> nncc_core::Result<Tensor> {
+    let product = |weight: f32, scale: f64| (f64::from(weight) * scale) as f32;
+    let [_, _, inner] = weights.shape().around(axis);
+    let mut bytes = Buffer::zeroed(weights.bytes().len())?;
     let runs = cast_slice_mut::<u8, f32>(&mut bytes)
         .chunks_exact_mut(inner)
         .zip(weights.values()?.chunks_exact(inner));

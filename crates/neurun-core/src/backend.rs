@@ -78,6 +78,11 @@ pub trait Kernel: Any + Send + Sync {
         None
     }
 
+    /// Whether some values make it fail.
+    fn can_fail(&self) -> bool {
+        true
+    }
+
     /// What it does on a device, if it is a [remote](Backend::is_remote) backend's.
     fn offload(&self) -> Option<&dyn Offload> {
         None

@@ -60,6 +60,10 @@ impl neurun_core::Kernel for Call {
         self.work
     }
 
+    fn can_fail(&self) -> bool {
+        self.kernel.can_fail()
+    }
+
     unsafe fn run(&self, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Cause> {
         let args = Args::new(self.isa.ok_or("the step was planned for another machine")?, inputs, outputs);
         if self.threads <= 1 {

@@ -54,6 +54,7 @@ pub struct Cpu {
     isa: Option<Isa>,
     threads: usize,
     frugal: bool,
+    plain: bool,
     cache: Cache,
 }
 
@@ -61,18 +62,31 @@ impl Cpu {
     /// A backend that runs on `isa`, and shares each step among at most `threads`.
     pub fn new(isa: Isa, threads: NonZeroUsize) -> Self {
         let threads = threads.min(Self::cores()).get();
-        Self { target: isa.target(), isa: Some(isa), threads, frugal: false, cache: Cache::default() }
+        Self {
+            target: isa.target(),
+            isa: Some(isa),
+            threads,
+            frugal: false,
+            plain: false,
+            cache: Cache::default(),
+        }
     }
 
     /// A backend whose steps are for a generator to print. They are the same on every machine.
     pub fn for_target(target: Target) -> Self {
-        Self { target, isa: None, threads: 1, frugal: false, cache: Cache::default() }
+        Self { target, isa: None, threads: 1, frugal: false, plain: false, cache: Cache::default() }
     }
 
     /// The same, with plans made for the least memory or else for speed.
     #[must_use]
     pub fn frugal(self, frugal: bool) -> Self {
         Self { frugal, ..self }
+    }
+
+    /// With `true` it fuses nothing, and computes each operator by its definition and never by Winograd's method.
+    #[must_use]
+    pub fn plain(self, plain: bool) -> Self {
+        Self { plain, ..self }
     }
 
     /// The number of cores that this process may use.
@@ -114,7 +128,7 @@ impl Backend for Cpu {
         first: OperationId,
         free: &dyn Fn(OperationId) -> bool,
     ) -> Vec<OperationId> {
-        fuse::claim(graph, first, free)
+        if self.plain { Vec::new() } else { fuse::claim(graph, first, free) }
     }
 
     fn is_frugal(&self) -> bool {

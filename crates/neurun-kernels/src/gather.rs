@@ -15,6 +15,10 @@ pub struct Gather {
 }
 
 impl Plain for Gather {
+    fn can_fail(&self) -> bool {
+        true
+    }
+
     fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
         // A constant size turns each copy into a move.
         match self.inner_bytes {
@@ -56,6 +60,10 @@ pub struct Scatter {
 }
 
 impl Plain for Scatter {
+    fn can_fail(&self) -> bool {
+        true
+    }
+
     fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
         for_number!(self.number, self.typed(io))
     }
@@ -86,6 +94,10 @@ pub struct Locate {
 }
 
 impl Plain for Locate {
+    fn can_fail(&self) -> bool {
+        true
+    }
+
     fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
         let (y, mut rows) = (io.output::<i64>(0), io.input::<i64>(0).chunks_exact(self.axes.len()));
         let (step, mut outcome) = (self.nest.innermost().a, Ok(()));

@@ -20,6 +20,11 @@ pub trait Kernel: Sync {
         0
     }
 
+    /// Whether some values make it return a [`Fault`].
+    fn can_fail(&self) -> bool {
+        false
+    }
+
     /// Computes one part.
     ///
     /// # Safety
@@ -44,11 +49,20 @@ pub trait Kernel: Sync {
 
 /// A kernel that works on slices, in one part, and so needs no `unsafe`.
 pub trait Plain: Sync {
+    /// See [`Kernel::can_fail`].
+    fn can_fail(&self) -> bool {
+        false
+    }
+
     /// Computes the outputs.
     fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault>;
 }
 
 impl<K: Plain> Kernel for K {
+    fn can_fail(&self) -> bool {
+        Plain::can_fail(self)
+    }
+
     unsafe fn run(&self, args: &Args<'_>, _: usize) -> Result<(), Fault> {
         self.compute(&mut Io { args, taken: 0 })
     }

@@ -31,12 +31,16 @@ fn power_of_two<S: Simd>(s: S, n: S::I) -> S::F {
     ((n + s.int(127)) << s.int(23)).as_floats()
 }
 
-/// `exp(x)` for `x <= 0`, with results below the normal range flushed to zero.
+/// `exp(x)` for `x <= 0`.
 #[inline(always)]
 pub(crate) fn exp_of_negative<S: Simd>(s: S, x: S::F) -> S::F {
-    let (n, q) = reduce(s, x.at_least(s.float(-88.0)));
-    let scale = power_of_two(s, n);
-    q.mul_add(scale, scale)
+    // The power of two is raised by this much at first, so that it is normal even where the result is not.
+    const LIFT: i32 = 24;
+    // Here the raised power is exactly zero, so masked logits take no slow path through subnormal numbers.
+    const FLOOR: f32 = -(127 + LIFT) as f32 * core::f32::consts::LN_2;
+    let (n, q) = reduce(s, x.at_least(s.float(FLOOR)));
+    let scale = power_of_two(s, n + s.int(LIFT));
+    q.mul_add(scale, scale) * s.float(1.0 / (1 << LIFT) as f32)
 }
 
 #[inline(always)]
@@ -61,6 +65,12 @@ pub(crate) fn sigmoid<S: Simd>(s: S, x: S::F) -> S::F {
 pub(crate) fn tanh<S: Simd>(s: S, x: S::F) -> S::F {
     let less_one = expm1_of_negative(s, abs(s, x) * s.float(-2.0));
     with_sign_of(s, abs(s, less_one / (less_one + s.float(2.0))), x)
+}
+
+/// `pow(x, 0.5)`, which differs from the square root at `-0` and at minus infinity.
+#[inline(always)]
+pub(crate) fn pow_half<S: Simd>(s: S, x: S::F) -> S::F {
+    x.if_less(s.float(f32::MIN), s.float(f32::INFINITY), x + s.float(0.0)).sqrt()
 }
 
 #[inline(always)]

@@ -65,7 +65,7 @@ impl NormalizeRows {
         // SAFETY: the caller vouches for the row.
         unsafe {
             let mean =
-                if rms { s.float(0.0) } else { reduce_row(s, Reduction::Sum, x, len) / s.float(len as f32) };
+                if rms { s.float(0.0) } else { reduce_row(s, Reduction::ShiftedMean, x, len, len as f32) };
             let mut squares = [s.float(0.0); 2];
             s.for_vectors(
                 len,

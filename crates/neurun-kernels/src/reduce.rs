@@ -16,6 +16,8 @@ const BLOCK: usize = 256;
 #[allow(missing_docs)]
 pub enum Reduction {
     Sum,
+    /// The mean, as the first element plus the mean of the differences from it. So that of equal elements is exact.
+    ShiftedMean,
     Max,
     Min,
 }
@@ -42,6 +44,7 @@ impl FloatReduce {
         unsafe {
             match self.reduction {
                 Reduction::Sum => self.by(s, Reduction::Sum, args, task),
+                Reduction::ShiftedMean => self.by(s, Reduction::ShiftedMean, args, task),
                 Reduction::Max => self.by(s, Reduction::Max, args, task),
                 Reduction::Min => self.by(s, Reduction::Min, args, task),
             }
@@ -59,15 +62,17 @@ impl FloatReduce {
             // SAFETY: the buffers have the stated shape.
             unsafe {
                 if inner == 1 {
-                    s.store(y, reduce_row(s, reduction, x, len) / s.float(divisor), 1);
+                    s.store(y, reduce_row(s, reduction, x, len, divisor), 1);
                     continue;
                 }
                 s.for_vectors(
                     inner,
                     #[inline(always)]
                     |at, count| {
-                        let totals = reduce_vectors(s, reduction, x.wrapping_add(at), len, inner, count);
-                        s.store(y.add(at), totals / s.float(divisor), count);
+                        let x = x.wrapping_add(at);
+                        let first = if len > 0 { s.load(x, count) } else { s.float(0.0) };
+                        let totals = reduce_vectors(s, reduction, first, x, [len, count, inner]);
+                        s.store(y.add(at), reduction.result(totals / s.float(divisor), first), count);
                     },
                 );
             }
@@ -79,49 +84,65 @@ impl Reduction {
     #[inline(always)]
     fn identity(self) -> f32 {
         match self {
-            Self::Sum => 0.0,
+            Self::Sum | Self::ShiftedMean => 0.0,
             Self::Max => f32::NEG_INFINITY,
             Self::Min => f32::INFINITY,
         }
     }
 
+    /// What an element adds to a total whose first element is `first`.
+    #[inline(always)]
+    fn term<F: Floats>(self, x: F, first: F) -> F {
+        if self == Self::ShiftedMean { x - first } else { x }
+    }
+
+    #[inline(always)]
+    fn result<F: Floats>(self, total: F, first: F) -> F {
+        if self == Self::ShiftedMean { total + first } else { total }
+    }
+
     #[inline(always)]
     fn combine<F: Floats>(self, a: F, b: F) -> F {
         match self {
-            Self::Sum => a + b,
+            Self::Sum | Self::ShiftedMean => a + b,
             Self::Max => a.maximum(b),
             Self::Min => a.minimum(b),
         }
     }
 }
 
-/// The total of `len` consecutive floats, in every lane.
+/// The total of `len` consecutive floats over `divisor`, in every lane.
 #[inline(always)]
-pub(crate) unsafe fn reduce_row<S: Simd>(s: S, reduction: Reduction, x: *const f32, len: usize) -> S::F {
-    let (vectors, rest) = (len / S::LANES, len % S::LANES);
+pub(crate) unsafe fn reduce_row<S: Simd>(
+    s: S,
+    reduction: Reduction,
+    x: *const f32,
+    len: usize,
+    divisor: f32,
+) -> S::F {
+    let rest = len % S::LANES;
     // SAFETY: the caller vouches for the floats.
-    let (whole, last) = unsafe {
-        (
-            reduce_vectors(s, reduction, x, vectors, S::LANES, S::LANES),
-            s.load(x.wrapping_add(len - rest), rest),
-        )
-    };
-    s.fold(
-        reduction.combine(whole, or_else(s, last, rest, reduction.identity())),
-        #[inline(always)]
-        |a, b| reduction.combine(a, b),
-    )
+    unsafe {
+        let first = s.float(if len > 0 { *x } else { 0.0 });
+        let whole = reduce_vectors(s, reduction, first, x, [len / S::LANES, S::LANES, S::LANES]);
+        let last = reduction.term(s.load(x.wrapping_add(len - rest), rest), first);
+        let total = s.fold(
+            reduction.combine(whole, or_else(s, last, rest, reduction.identity())),
+            #[inline(always)]
+            |a, b| reduction.combine(a, b),
+        );
+        reduction.result(total / s.float(divisor), first)
+    }
 }
 
-/// The total of `rows` vectors of `count` lanes, `stride` elements apart.
+/// The total of the terms of `rows` vectors of `count` lanes, `stride` elements apart.
 #[inline(always)]
 unsafe fn reduce_vectors<S: Simd>(
     s: S,
     reduction: Reduction,
+    first: S::F,
     x: *const f32,
-    rows: usize,
-    stride: usize,
-    count: usize,
+    [rows, count, stride]: [usize; 3],
 ) -> S::F {
     let identity = s.float(reduction.identity());
     // One lane has four times as many terms to itself, so its blocks would be too many.
@@ -132,12 +153,14 @@ unsafe fn reduce_vectors<S: Simd>(
         unsafe {
             while row + 4 <= end {
                 for n in 0..4 {
-                    parts[n] = reduction.combine(parts[n], s.load(x.add((row + n) * stride), count));
+                    let term = reduction.term(s.load(x.add((row + n) * stride), count), first);
+                    parts[n] = reduction.combine(parts[n], term);
                 }
                 row += 4;
             }
             for row in row..end {
-                parts[0] = reduction.combine(parts[0], s.load(x.add(row * stride), count));
+                let term = reduction.term(s.load(x.add(row * stride), count), first);
+                parts[0] = reduction.combine(parts[0], term);
             }
         }
         let pairs = [reduction.combine(parts[0], parts[1]), reduction.combine(parts[2], parts[3])];

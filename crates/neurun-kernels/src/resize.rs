@@ -43,8 +43,11 @@ impl Interpolate {
                     |at, count| {
                         let mut sum = s.float(0.0);
                         for tap in 0..taps {
-                            let value = s.load(x.add(*sources.add(tap) as usize * inner + at), count);
-                            sum = value.mul_add(s.float(*weights.add(tap)), sum);
+                            // A tap of no weight only fills the table out, and must not bring in a NaN.
+                            if *weights.add(tap) != 0.0 {
+                                let value = s.load(x.add(*sources.add(tap) as usize * inner + at), count);
+                                sum = value.mul_add(s.float(*weights.add(tap)), sum);
+                            }
                         }
                         s.store(y.add(at), sum, count);
                     },

@@ -18,6 +18,7 @@ mod blob;
 mod buffer;
 mod dtype;
 mod error;
+pub mod exact;
 pub mod op;
 mod quant;
 mod shape;

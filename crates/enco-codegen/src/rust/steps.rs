@@ -9,6 +9,7 @@ use nncc_core::{Blob, MAX_ELEMENTS};
 use super::literal::{bracketed, literal};
 use super::repeats::{self, Form, Run};
 use super::{Data, indent};
+use crate::footprint::torn_flag;
 use crate::{Error, Library, Result};
 
 /// Every constant that the printed code reads.
@@ -49,7 +50,13 @@ pub(crate) fn filler(bytes: &Blob) -> Option<u8> {
 pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
     let program = &library.program;
     let mut printer = Printer::new(weights);
-    let (body, mut text) = (printer.stages(program.stages())?, String::new());
+    let mut body = printer.stages(program.stages())?;
+    if let Some(flag) = torn_flag(program) {
+        let start =
+            format!("if m.state.add({flag}).replace(1) != 0 {{\n    return Err(Error::TornState);\n}}");
+        body = format!("{start}\n{body}m.state.add({flag}).write(0);\n");
+    }
+    let mut text = String::new();
     put!(text, "const KERNELS: k::Target = k::Target::{:?};", library.kernels);
     let lacking = format!("this needs the feature `{}` of neurun-kernels", library.kernels);
     put!(text, "const _: () = assert!(k::Isa::is_included(KERNELS), {lacking:?});");
@@ -57,6 +64,9 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
     put!(text, "const OUTPUTS: usize = {};\n", program.outputs().len());
 
     put!(text, "pub(super) const unsafe fn reset(state: *mut u8) {{");
+    if let Some(flag) = torn_flag(program) {
+        put!(text, "    state.add({flag}).write(0);");
+    }
     for (range, value) in program.state() {
         let (start, bytes) = (range.start, range.len());
         match filler(value.bytes()) {

@@ -172,7 +172,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("ReduceLogSum", One(reduce_log_sum)),
     ("ReduceLogSumExp", One(reduce_log_sum_exp)),
     ("ReduceMax", One(|node| reduce(node, ReduceKind::Max))),
-    ("ReduceMean", One(|node| reduce(node, ReduceKind::Mean))),
+    ("ReduceMean", One(|node| reduce(node, ReduceKind::MeanOrZero))),
     ("ReduceMin", One(|node| reduce(node, ReduceKind::Min))),
     ("ReduceProd", One(|node| reduce(node, ReduceKind::Product))),
     ("ReduceSum", One(|node| reduce(node, ReduceKind::Sum))),

@@ -15,9 +15,15 @@ const MAX_MOVES: usize = 4;
 /// The relative error up to which a bias's scale is taken for the product of the other two.
 const SAME_SCALE: f64 = 1e-5;
 
+/// The share of an output step by which a float bias may move when it is rounded to the unit of the sums.
+const MAX_BIAS_ERROR: f64 = 1.0 / 32.0;
+
+/// The largest difference between a byte and its zero point.
+const MAX_BYTE: i64 = 255;
+
 /// Turns a float convolution or matrix product of dequantised bytes, whose result is quantised at once, into the
-/// integer operator, as ONNX Runtime does. A float bias is rounded to the unit of the sums; a quantised bias in
-/// another unit keeps the layer in floats.
+/// integer operator, as ONNX Runtime does. A layer stays in floats if its sums could overflow, or if its bias cannot be
+/// had in their unit.
 ///
 /// It comes after [`EarlyFolding`](crate::EarlyFolding) and [`ActivationFolding`](crate::ActivationFolding).
 pub struct LayerQuantization;
@@ -76,10 +82,11 @@ impl Layer {
             return None;
         }
         let bias = match bias.filter(|bias| bias.object().shape().is_none_or(|shape| shape.count() > 0)) {
-            Some(bias) => Some(integer_bias(bias, scale, weights, filter.shape()?[axis?])?),
+            Some(bias) => Some(integer_bias(bias, [scale, step], weights, filter.shape()?[axis?])?),
             None => None,
         };
-        Some(Self { op, inputs: call.inputs.to_vec(), factors, bias })
+        let fits = sums_fit(call, axis, &factors, bias.as_ref());
+        fits.then(|| Self { op, inputs: call.inputs.to_vec(), factors, bias })
     }
 
     fn write(mut self, code: &mut Code, quantize: InstrId) -> nncc_core::Result<()> {
@@ -157,8 +164,42 @@ fn moved_axis(call: Call<'_>, axis: usize) -> Option<usize> {
     view.dims.iter().zip(&view.strides).position(|step| step == (&x[axis], &x.strides()[axis]))
 }
 
-/// A constant bias in units of the input's scale times the weights'.
-fn integer_bias(bias: Term<'_>, scale: f32, weights: &Quant, channels: usize) -> Option<Tensor> {
+/// Whether no input can take a sum past the range of `i32`. The weights have their channels along `axis`.
+fn sums_fit(layer: Call<'_>, axis: Option<usize>, factors: &[Factor; 2], bias: Option<&Tensor>) -> bool {
+    let code = layer.output.code;
+    let biases = bias.and_then(|bias| bias.integers().ok()).unwrap_or_default();
+    let largest_bias = biases.iter().map(|bias| bias.abs()).max().unwrap_or(0);
+    let fits = |bias: i64, weights: i64| bias.abs() + MAX_BYTE * weights <= i32::MAX.into();
+    // A product of two computed tensors has no bias, and its length may be open.
+    let Some(shape) = code.module[layer.inputs[1]].shape().filter(|shape| shape.count() > 0) else {
+        return true;
+    };
+    let terms = match (axis, layer.op) {
+        (Some(axis), _) => shape.count() / shape[axis],
+        (None, Op::MatMul(product)) if shape.rank() > 1 => {
+            shape[shape.rank() - 2 + usize::from(product.transpose_b)]
+        }
+        _ => shape.count(),
+    };
+    if fits(largest_bias, terms as i64 * MAX_BYTE) {
+        return true;
+    }
+
+    // Real weights are mostly far from their limits, so a long sum may fit all the same.
+    let weights = &factors[1];
+    let stored = code.value(weights.bytes).and_then(|value| value.integers().ok());
+    let (Some(stored), Some(axis), true) = (stored, axis, weights.moves.is_empty()) else { return false };
+    let [_, channels, inner] = shape.around(axis);
+    let mut magnitudes = vec![0; channels];
+    for (n, weight) in stored.into_iter().enumerate() {
+        let channel = n / inner % channels;
+        magnitudes[channel] += (weight - i64::from(weights.quant.channel(channel).1)).abs();
+    }
+    magnitudes.into_iter().enumerate().all(|(n, sum)| fits(biases.get(n).copied().unwrap_or(0), sum))
+}
+
+/// A constant bias in units of the input's `scale` times the weights', for an output of this `step`.
+fn integer_bias(bias: Term<'_>, [scale, step]: [f32; 2], weights: &Quant, channels: usize) -> Option<Tensor> {
     let stored = dequantized(bias).unwrap_or(bias);
     let value = stored.code.value(stored.id).filter(|value| value.shape().count() == channels)?;
     let units: Vec<_> = weights.scales().iter().map(|weight| scale * weight).collect();
@@ -168,7 +209,11 @@ fn integer_bias(bias: Term<'_>, scale: f32, weights: &Quant, channels: usize) ->
                 number - f64::from(zero)
             }
             Some(_) => return None,
-            None => f64::from((number as f32 / unit).round_ties_even()),
+            None => {
+                let steps = f64::from((number as f32 / unit).round_ties_even());
+                let error = (steps * f64::from(unit) - number).abs();
+                (error <= MAX_BIAS_ERROR * f64::from(step)).then_some(steps)?
+            }
         };
         (steps.abs() <= f64::from(i32::MAX)).then_some(steps as i32)
     };

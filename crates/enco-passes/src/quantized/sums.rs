@@ -9,6 +9,10 @@ use crate::edit::replace;
 use crate::pattern::Call;
 use crate::{Pass, Result};
 
+/// The most output steps in one step of a term. The fused sum takes the zero points off last, so with a larger ratio its
+/// roundings would grow to whole steps.
+const MAX_RATIO: f32 = 256.0;
+
 /// Turns a float sum of dequantised bytes, which is quantised at once, into [`BinaryKind::FusedAdd`], as ONNX
 /// Runtime does. It comes after [`LayerQuantization`](crate::LayerQuantization), which takes sums that are biases.
 pub struct SumQuantization;
@@ -33,7 +37,7 @@ fn sum_before(quantize: Call<'_>) -> Option<(Clamp, [ObjectId; 2])> {
     let (step, dtype) = (byte_scale(quantize.output)?, quantize.output.object().dtype());
     let bytes = |term| {
         let x = dequantized(term).filter(|x| x.object().dtype() == dtype)?;
-        (byte_scale(x)? / step * 1024.0).is_finite().then_some(x.id)
+        (byte_scale(x)? / step <= MAX_RATIO).then_some(x.id)
     };
     // Bounds that are whole steps round to the same bytes by any rule.
     let [min, max] = [sum.clamp.min, sum.clamp.max].map(|bound| (bound / step).round_ties_even() * step);

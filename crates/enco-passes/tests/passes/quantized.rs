@@ -35,7 +35,7 @@ fn scales_follow_a_transposition_and_a_float_bias_is_rounded() {
     let text = "
         input %x: int8(0.5, 0)
         const %w: int8(axis 0, [0.5, 0.25], [0, 0])[2, 3] = [1, 2, 3, 4, 5, 6]
-        const %b: float32[2] = [0.625, 1]
+        const %b: float32[2] = [0.55, 1]
         %xf: float32 = Requantize(HalfEven) %x
         %wf: float32[2, 3] = Requantize(HalfEven) %w
         %turned = Transpose %wf

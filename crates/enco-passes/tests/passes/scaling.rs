@@ -97,3 +97,45 @@ fn other_arithmetic_stays() {
         assert_unchanged(ScaleFolding, &format!("{CONV}{rest}"));
     }
 }
+
+#[test]
+fn nothing_folds_where_the_last_bit_counts() {
+    let third = "const %three: float32[] = 3\n%third = Binary(kind: Div) %sums, %three\n";
+    for rest in [
+        "%y = Unary(Floor) %third",
+        "%flat = Transpose %third\n%y: uint8 = Cast %flat",
+        "%most = Binary(kind: Max) %third, %x\n%y = Binary(kind: Less) %most, %x",
+        "%y = Binary(kind: Div) %x, %third",
+    ] {
+        assert_unchanged(ScaleFolding, &format!("{CONV}{third}{rest}"));
+    }
+    assert_unchanged(
+        ScaleFolding,
+        &format!("{CONV}const %large: float32[] = 12582912\n%y = Binary(kind: Add) %sums, %large"),
+    );
+}
+
+#[test]
+fn trained_weights_fold_before_a_ranking_or_another_layer() {
+    let text = "
+        input %x: float32 dims [batch, 1]
+        const %w: float32[1, 1] = 0.1
+        const %v: float32[1, 1] = 0.3
+        const %two: float32[] = 2
+        %first = MatMul() %x, %w
+        %doubled = Binary(kind: Mul) %first, %two
+        %best: int64 = Reduce(kind: ArgMax) %doubled
+        %second = MatMul() %doubled, %v
+        %y = Unary(Floor) %second
+    ";
+    assert_snapshot!(after(ScaleFolding, text), @r"
+    input %x: float32 dims [batch, 1]
+    const %v: float32[1, 1] = 0.3
+    const %w: float32[1, 1] = 0.2
+    const %0: float32[1] = 0.0
+    %doubled: float32 = MatMul() %x, %w, %0
+    %best: int64 = Reduce(kind: ArgMax) %doubled
+    %second: float32 = MatMul() %doubled, %v
+    %y: float32 = Unary(Floor) %second
+    ");
+}

@@ -13,7 +13,7 @@ use nncc_core::{Blob, Tensor, TensorType};
 pub use residents::Resident;
 pub use run::Workspace;
 
-use crate::{Compiled, Location, Result, Step};
+use crate::{Action, Compiled, Location, Result, Step};
 
 /// A loop whose limit is over [`MAX_ELEMENTS`](nncc_core::MAX_ELEMENTS) has none in effect. It is taken to be
 /// endless, and fails the run, if it wants more trips than this.
@@ -101,6 +101,12 @@ impl Program {
         self.arena_bytes
     }
 
+    /// Whether some inputs could make a run fail.
+    pub fn can_fail(&self) -> bool {
+        let is_fallible = |step: &Step| matches!(&step.action, Action::Kernel(kernel) if kernel.can_fail());
+        has_loop(&self.stages) || self.steps().any(is_fallible)
+    }
+
     /// The constants that steps read, each once.
     pub fn constants(&self) -> impl Iterator<Item = &Blob> {
         let mut seen = HashSet::new();
@@ -109,6 +115,14 @@ impl Program {
             _ => None,
         })
     }
+}
+
+fn has_loop(stages: &[Stage]) -> bool {
+    stages.iter().any(|stage| match stage {
+        Stage::Steps(_) => false,
+        Stage::If { then, otherwise, .. } => has_loop(then) || has_loop(otherwise),
+        Stage::Loop { .. } | Stage::Stack { .. } => true,
+    })
 }
 
 impl fmt::Display for Program {

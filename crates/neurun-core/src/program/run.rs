@@ -15,6 +15,7 @@ use crate::{Action, Error, Location, Result, Step};
 pub struct Workspace {
     arena: Buffer,
     state: Buffer,
+    state_writes: u64,
     tables: Tables,
 }
 
@@ -61,6 +62,11 @@ impl Workspace {
         Ok(())
     }
 
+    /// How many steps have started to write the state. If a run fails and this has not moved, the state is as it was.
+    pub fn state_writes(&self) -> u64 {
+        self.state_writes
+    }
+
     /// Forgets the state, so that the next run starts from its first values.
     pub fn reset(&mut self) {
         self.state = Buffer::default();
@@ -92,12 +98,13 @@ impl Program {
         watch: &mut dyn FnMut(Option<&Step>) -> ControlFlow<()>,
     ) -> Result<()> {
         workspace.fit(self)?;
-        let Workspace { arena, state, tables } = workspace;
+        let Workspace { arena, state, state_writes, tables } = workspace;
         tables.inputs.extend(inputs.into_iter().map(ptr::from_ref));
         tables.outputs.extend(outputs.into_iter().map(ptr::from_mut));
         check_buffers("input", tables.inputs.iter().copied(), &self.inputs)?;
         check_buffers("output", tables.outputs.iter().map(|buffer| buffer.cast_const()), &self.outputs)?;
-        Machine { arena: arena.as_mut_ptr(), state: state.as_mut_ptr(), tables, watch }.run(&self.stages)
+        Machine { arena: arena.as_mut_ptr(), state: state.as_mut_ptr(), state_writes, tables, watch }
+            .run(&self.stages)
     }
 }
 
@@ -135,6 +142,7 @@ fn endless(body: &[Stage]) -> Error {
 struct Machine<'a> {
     arena: *mut u8,
     state: *mut u8,
+    state_writes: &'a mut u64,
     tables: &'a mut Tables,
     watch: &'a mut dyn FnMut(Option<&Step>) -> ControlFlow<()>,
 }
@@ -175,6 +183,7 @@ impl Machine<'_> {
 
     fn step(&mut self, step: &Step) -> Result<()> {
         (self.watch)(Some(step)).continue_value().ok_or(Error::Interrupted)?;
+        *self.state_writes += u64::from(step.outputs.iter().any(|y| matches!(y, Location::State(_))));
         let (mut reads, mut writes) =
             (std::mem::take(&mut self.tables.reads), std::mem::take(&mut self.tables.writes));
         reads.clear();

@@ -32,7 +32,9 @@ pub(super) fn select(
     graph: &Graph,
     group: &[OperationId],
 ) -> Option<Result<(), Cause>> {
-    let Cell { kernel, inputs, outputs, .. } = group.iter().find_map(|&id| Cell::ending_in(graph, id))?;
+    let Cell { kernel, inputs, outputs, members } =
+        group.iter().find_map(|&id| Cell::ending_in(graph, id))?;
+    (members.len() == group.len()).then_some(())?;
     Some(selector.float_lstm(kernel, &values(graph, &inputs), &values(graph, &outputs)))
 }
 

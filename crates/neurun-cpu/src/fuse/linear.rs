@@ -25,6 +25,7 @@ pub(super) fn select(
 ) -> Option<Result<(), Cause>> {
     let Chain { members, end, epilogue, .. } =
         group.iter().find_map(|&head| Chain::from(graph, head, &|id| group.contains(&id)))?;
+    (members.len() == group.len()).then_some(())?;
     let head = &graph[members[0]];
     Some(selector.linear(&head.op, &values(graph, &head.inputs), &Value::of(graph, end), epilogue))
 }

@@ -17,6 +17,7 @@ pub(super) fn select(
     group: &[OperationId],
 ) -> Option<Result<(), Cause>> {
     let Logits { x, mask, softmax, members } = Logits::from(graph, group[0], &|id| group.contains(&id))?;
+    (members.len() == group.len()).then_some(())?;
     let (mask, y) = (mask.map(|mask| Value::of(graph, mask)), graph[*members.last()?].outputs[0]);
     Some(selector.softmax_of_sum(&softmax, &Value::of(graph, x), mask.as_ref(), &Value::of(graph, y)))
 }

@@ -33,7 +33,8 @@ pub(crate) fn select(selector: &mut Selector<'_>, graph: &Graph, group: &[Operat
     let selected = linear::select(selector, graph, group)
         .or_else(|| logits::select(selector, graph, group))
         .or_else(|| gates::select(selector, graph, group));
-    selected.expect("a group is of one of these kinds")
+    // The planner may offer the same group on a band of rows, in shapes that no longer show the pattern.
+    selected.unwrap_or_else(|| decline!("these operations do not run as one step in these shapes"))
 }
 
 fn values(graph: &Graph, operands: &[OperandId]) -> Vec<Value> {

@@ -1,7 +1,8 @@
 //! Functions of two or three elements, with broadcasting.
 
 use neurun_kernels::{
-    Arithmetic, Compare, CopyWhere, FloatBinary, IntegerArithmetic, IntegerBinary, List, Loop, ScalarBinary,
+    Arithmetic, Compare, CopyWhere, FloatBinary, FloatUnary, Function, IntegerArithmetic, IntegerBinary,
+    List, Loop, ScalarBinary,
 };
 use nncc_core::op::{Binary, BinaryKind, Clamp, Unary};
 use nncc_core::{DType, Op, View};
@@ -64,6 +65,9 @@ impl Selector<'_> {
         } else if clamp != Clamp::NONE {
             let unclamped = self.combined(kind, a, b)?;
             self.unary(Unary::Clamp(clamp), &unclamped, y)?;
+        } else if let Some(function) = half_power(kind, b) {
+            let kernel = FloatUnary { count: a.count(), tasks: self.vector_tasks(a.count(), 6), function };
+            self.push(kernel, &[a], &[y])?.in_place([0]);
         } else if wide != dtype {
             self.through(wide, &Op::Binary(binary), &[a.clone(), b.clone()], y)?;
         } else {
@@ -146,6 +150,15 @@ impl Selector<'_> {
             &[y],
         )?;
         Ok(())
+    }
+}
+
+/// The function that a power of this exponent is, if that is a constant half or minus a half.
+fn half_power(kind: BinaryKind, exponent: &Value) -> Option<Function> {
+    match (kind, exponent.constant.as_ref()?.values::<f32>().ok()?) {
+        (BinaryKind::Pow, [0.5]) => Some(Function::PowHalf),
+        (BinaryKind::Pow, [-0.5]) => Some(Function::PowMinusHalf),
+        _ => None,
     }
 }
 

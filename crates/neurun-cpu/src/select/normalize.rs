@@ -1,8 +1,8 @@
 //! Normalisation.
 
-use neurun_kernels::NormalizeRows;
+use neurun_kernels::{FloatReduce, NormalizeRows, Reduction};
 use nncc_core::op::{BinaryKind, Normalize, Reduce, ReduceKind, Unary};
-use nncc_core::{DType, Op};
+use nncc_core::{DType, Op, Shape, TensorType};
 
 use super::value::no_kernel;
 use super::{Result, Selector, Value};
@@ -12,6 +12,10 @@ impl Selector<'_> {
         let (x, dtype, Normalize { axes, epsilon, rms }) = (&inputs[0], y.dtype(), *normalize);
         if !dtype.is_float() || inputs.iter().any(|x| x.dtype() != dtype) {
             return no_kernel(&inputs.iter().collect::<Vec<_>>());
+        }
+        if dtype == DType::F16 {
+            // The squares would overflow from 256 on.
+            return self.through(DType::F32, &Op::Normalize(*normalize), inputs, y);
         }
         let axes = x.shape().axis(axes[0])?..x.shape().axis(axes[1])? + 1;
         let len: usize = x.shape()[axes.clone()].iter().product();
@@ -33,6 +37,8 @@ impl Selector<'_> {
             }
             [_, scale] => (BinaryKind::Mul, self.apply(&bare, &inputs[..1], dtype)?, scale.clone()),
             _ => {
+                let mut kept = x.shape().to_vec();
+                kept[axes.clone()].fill(1);
                 let axes = Value::table(&axes.map(|axis| axis as i64).collect::<Vec<_>>())?;
                 let mean = |selector: &mut Self, x: &Value| {
                     selector.apply(
@@ -43,7 +49,10 @@ impl Selector<'_> {
                 };
                 let mut centred = x.clone();
                 if !rms {
-                    let mean = mean(self, x)?;
+                    let mean = match dtype {
+                        DType::F32 => self.shifted_means(x, [rows / inner, len, inner])?.reshaped(kept)?,
+                        _ => mean(self, x)?,
+                    };
                     centred = self.combined(BinaryKind::Sub, x, &mean)?;
                 }
                 let squares = self.combined(BinaryKind::Mul, &centred, &centred)?;
@@ -54,5 +63,15 @@ impl Selector<'_> {
             }
         };
         self.binary(kind.into(), &a, &b, y)
+    }
+
+    /// The means along the middle of three axes, which leave nothing of equal elements when they are taken from them.
+    fn shifted_means(&mut self, x: &Value, [outer, len, inner]: [usize; 3]) -> Result<Value> {
+        let means = self.temporary(TensorType::new(DType::F32, Shape::new([outer, inner])?));
+        let tasks = self.vector_tasks(x.count(), 1).min(outer);
+        let kernel =
+            FloatReduce { outer, len, inner, tasks, reduction: Reduction::ShiftedMean, divisor: len as f32 };
+        self.push(kernel, &[x], &[&means])?;
+        Ok(means)
     }
 }

@@ -14,9 +14,13 @@ impl Selector<'_> {
     pub(super) fn reduce(&mut self, reduce: &Reduce, inputs: &[Value], y: &Value) -> Result {
         let mask = reduce.mask(&Value::operands(inputs))?;
         let (x, [outer, len, inner]) = self.gathered(&inputs[0], &mask)?;
-        let (tasks, mean) = (self.vector_tasks(x.count(), 1).min(outer), reduce.kind == ReduceKind::Mean);
+        let tasks = self.vector_tasks(x.count(), 1).min(outer);
+        // The sum of nothing is zero.
+        let mean = reduce.kind == ReduceKind::Mean || reduce.kind == ReduceKind::MeanOrZero && len > 0;
         let (kind, reduction) = match reduce.kind {
-            ReduceKind::Sum | ReduceKind::Mean => (BinaryKind::Add, Some(Reduction::Sum)),
+            ReduceKind::Sum | ReduceKind::Mean | ReduceKind::MeanOrZero => {
+                (BinaryKind::Add, Some(Reduction::Sum))
+            }
             ReduceKind::Product => (BinaryKind::Mul, None),
             ReduceKind::Max => (BinaryKind::Max, Some(Reduction::Max)),
             ReduceKind::Min => (BinaryKind::Min, Some(Reduction::Min)),

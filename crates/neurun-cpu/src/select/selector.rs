@@ -103,6 +103,11 @@ impl<'a> Selector<'a> {
         self.cpu.frugal
     }
 
+    /// Whether each operator must be computed as it is defined.
+    pub(super) fn is_plain(&self) -> bool {
+        self.cpu.plain
+    }
+
     /// How many tasks to cut work of about this many cycles into.
     pub(super) fn tasks(&self, cycles: usize) -> usize {
         let threads = (cycles / THREAD_CYCLES).isqrt().clamp(1, self.cpu.threads);

@@ -24,6 +24,7 @@ mod fusion;
 mod harness;
 mod linear;
 mod litert;
+mod locality;
 mod movement;
 mod network;
 mod reduce;

@@ -11,7 +11,7 @@ use crate::value::Value;
 impl Selector<'_> {
     pub(super) fn reduce(&mut self, kind: ReduceKind, mask: &[bool], call: Call<'_>) -> Result {
         let combine = match kind {
-            ReduceKind::Sum | ReduceKind::Mean => "SUM",
+            ReduceKind::Sum | ReduceKind::Mean | ReduceKind::MeanOrZero => "SUM",
             ReduceKind::Product => "PRODUCT",
             ReduceKind::Max => "GREATEST",
             ReduceKind::Min => "LEAST",
@@ -25,7 +25,7 @@ impl Selector<'_> {
         let (results, inner) = (call.shape.count(), shape[end..].iter().product());
         let mut lines = Lines::new([results / inner, shape.count() / results, inner], false);
         lines.shader.define("KIND", combine);
-        lines.shader.define("MEAN", kind == ReduceKind::Mean);
+        lines.shader.define("MEAN", matches!(kind, ReduceKind::Mean | ReduceKind::MeanOrZero));
         lines.shader.line(include_str!("../shaders/reduce.wgsl"));
         self.lines("Reduce", lines, &call.inputs[0].arranged(shape, &order)?, &call.y)
     }

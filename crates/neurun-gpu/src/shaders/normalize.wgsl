@@ -8,9 +8,16 @@ fn compute(share: Share) {
             mean += x(i);
         }
         mean = fold(SUM, share, mean) / ELEMENTS;
+
+        // What rounding has left over. Without it a line of equal values would have a spread.
+        var rest = V(0);
+        for (var i = share.start; i < share.end; i += STEP) {
+            rest += x(i) - mean;
+        }
+        mean += fold(SUM, share, rest) / ELEMENTS;
     }
 
-    // A second pass, because a sum of squares would lose a small spread around a large mean.
+    // A pass of its own, because a sum of squares would lose a small spread around a large mean.
     var squares = V(0);
     for (var i = share.start; i < share.end; i += STEP) {
         let deviation = x(i) - mean;

@@ -131,6 +131,16 @@ impl FloatProduct {
         }
     }
 
+    /// The bias of `count` filters from `filter` on.
+    #[inline(always)]
+    pub(super) unsafe fn bias<S: Simd>(&self, s: S, filter: usize, count: usize) -> S::F {
+        match self.bias {
+            // SAFETY: there is a bias for each filter.
+            Some(bias) => unsafe { s.load(bias.add(filter), count) },
+            None => s.float(0.0),
+        }
+    }
+
     /// Adds the addend to the sums of `count` channels of the first pixel, clamps and stores them.
     #[inline(always)]
     pub(super) unsafe fn store<S: Simd>(&self, s: S, mut sums: S::F, channel: usize, count: usize) {
@@ -156,11 +166,8 @@ impl<S: Simd> Product<S> for FloatProduct {
 
     #[inline(always)]
     unsafe fn prepare(&self, s: S, _: *const u8, filter: usize, count: usize) -> S::F {
-        match self.bias {
-            // SAFETY: there is a bias for each filter.
-            Some(bias) => unsafe { s.load(bias.add(filter), count) },
-            None => s.float(0.0),
-        }
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.bias(s, filter, count) }
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ mod float;
 mod integer;
 mod matrices;
 mod pack;
+mod repair;
 mod tile;
 mod vector;
 mod winograd;
@@ -17,6 +18,7 @@ use core::ops::Range;
 pub use float::{FloatConv, FloatEnding};
 pub use integer::IntegerConv;
 pub use pack::{FilterLayout, PackFilters, Packing};
+pub use repair::RepairConv;
 pub use vector::VectorProduct;
 pub use winograd::{WinogradConv, WinogradFilters};
 

@@ -2,16 +2,27 @@
 //!
 //! The output is cut into square tiles, each of which reads a patch two pixels wider. Patches and filters are
 //! taken to a domain in which they are multiplied position by position, which over all channels is a matrix
-//! product for each position. A value that is not finite spoils the whole tiles that read it.
+//! product for each position.
+//!
+//! Every output of a tile then carries rounding errors in proportion to the whole patch, and not just to its own
+//! window. So each patch is measured as it is transformed. If it is uneven, as around a NaN, an outlier or the edge of
+//! a region of zeros, its tile is computed directly.
 
 use super::float::FloatProduct;
 use super::tile::{Block, Panel};
 use super::{FilterLayout, FloatEnding};
 use crate::isa::vectorised_kernel;
-use crate::simd::{Floats, Simd};
-use crate::{Args, Window};
+use crate::simd::{Floats, MAX_LANES, Simd};
+use crate::{Args, Window, math};
 
-/// `(x, transformed filters, [bias], [addend]) -> y`, which may be written over an addend of its size.
+/// A patch is uneven if its sum of squares is this many times that of the four pixels which some of its windows share.
+/// The usual ratio is 9, and up to this one the errors stay near 1e-5 of a window's own magnitude.
+const MAX_UNEVENNESS: f32 = 512.0;
+
+/// A sum of squares below this may have lost terms to underflow.
+const MIN_ENERGY: f32 = 1e-30;
+
+/// `(x, transformed filters, [bias], [addend], filters) -> y`, which may be written over an addend of its size.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -31,7 +42,8 @@ pub struct WinogradConv {
 vectorised_kernel!(
     WinogradConv,
     fn scratch_bytes(&self) -> usize {
-        (self.tile + 2).pow(2) * self.planes().iter().sum::<usize>() * size_of::<f32>()
+        let floats = (self.tile + 2).pow(2) * self.planes().iter().sum::<usize>();
+        floats * size_of::<f32>() + self.task_tiles * size_of::<bool>()
     }
 );
 
@@ -75,10 +87,11 @@ impl WinogradConv {
             patches.wrapping_add(N * N * patch_plane),
             FloatProduct::new(args, &self.ending, filters.filters),
         );
+        let is_even = sums.wrapping_add(N * N * sum_plane).cast::<bool>();
         // SAFETY: the buffers have the sizes that the window implies, and the scratch that of `scratch_bytes`.
         unsafe {
             for tile in 0..tiles {
-                s.enable(
+                *is_even.add(tile) = s.enable(
                     #[inline(always)]
                     || {
                         self.patch::<S, N>(
@@ -117,6 +130,13 @@ impl WinogradConv {
                 }
                 let range = [filter, (filters.filters - filter).min(width)];
                 for tile in 0..tiles {
+                    if !*is_even.add(tile) {
+                        s.enable(
+                            #[inline(always)]
+                            || self.direct_tile(s, args.input(0), args.input(4), corner(tile), range, output),
+                        );
+                        continue;
+                    }
                     s.enable(
                         #[inline(always)]
                         || {
@@ -135,7 +155,7 @@ impl WinogradConv {
         }
     }
 
-    /// Transforms the patch of the tile that has this image, row and column.
+    /// Transforms the patch of the tile that has this image, row and column. Returns whether the patch is even.
     #[inline(always)]
     unsafe fn patch<S: Simd, const N: usize>(
         &self,
@@ -144,9 +164,10 @@ impl WinogradConv {
         [image, row, column]: [usize; 3],
         into: *mut f32,
         plane: usize,
-    ) {
+    ) -> bool {
         let Window { rows, columns, channels, .. } = self.window;
         let (top, left) = (rows.source(row, 0), columns.source(column, 0));
+        let mut energy = Energy::new(s);
         let mut at = 0;
         while at < channels {
             let mut half = [[s.float(0.0); N]; N];
@@ -161,6 +182,7 @@ impl WinogradConv {
                                 half[r][c] = s.load(line.add(left.wrapping_add(c) * channels), channels - at);
                             }
                         }
+                        energy.add_row(r, &half[r]);
                         half[r] = spread(s, half[r]);
                     }
                 }
@@ -172,6 +194,76 @@ impl WinogradConv {
                 }
             }
             at += S::LANES;
+        }
+        let height = (rows.output - row).min(N - 2);
+        let width = (columns.output - column).min(N - 2);
+        let [total, least] = energy.total_and_least(s, height, width);
+        if total < MIN_ENERGY {
+            // SAFETY: the patch has just been written.
+            return unsafe { is_zero(s, into, [N * N, channels, plane]) };
+        }
+        total < least * MAX_UNEVENNESS && total.is_finite()
+    }
+
+    /// Computes one tile by the definition, for `count` filters from `first` on.
+    #[inline(always)]
+    unsafe fn direct_tile<S: Simd>(
+        &self,
+        s: S,
+        x: *const f32,
+        filters: *const f32,
+        [image, top, left]: [usize; 3],
+        [first, count]: [usize; 2],
+        output: FloatProduct,
+    ) {
+        /// The filters that share each load of the input. It divides every set's lanes.
+        const TOGETHER: usize = 4;
+        let Window { rows, columns, channels, .. } = self.window;
+        let bottom = (top + self.tile).min(rows.output);
+        let right = (left + self.tile).min(columns.output);
+        for filter in (first..first + count).step_by(S::LANES) {
+            let lanes = (first + count - filter).min(S::LANES);
+            for row in top..bottom {
+                for column in left..right {
+                    let across = columns.taps(column);
+                    let mut sums = [0.0; MAX_LANES];
+                    for lane in (0..lanes).step_by(TOGETHER) {
+                        let mut products = [s.float(0.0); TOGETHER];
+                        for down in rows.taps(row) {
+                            let line = image * rows.input + rows.source(row, down);
+                            let pixel =
+                                (line * columns.input).wrapping_add(columns.source(column, across.start));
+                            let inputs = x.wrapping_add(pixel.wrapping_mul(channels));
+                            // SAFETY: only taps inside the image are read, and spare lanes repeat the last filter.
+                            s.for_vectors(
+                                across.len() * channels,
+                                #[inline(always)]
+                                |at, len| unsafe {
+                                    let input = s.load(inputs.add(at), len);
+                                    for n in 0..TOGETHER {
+                                        let own = filter + (lane + n).min(lanes - 1);
+                                        let tap = (own * 3 + down) * 3 + across.start;
+                                        let weights = s.load(filters.add(tap * channels + at), len);
+                                        products[n] = input.mul_add(weights, products[n]);
+                                    }
+                                },
+                            );
+                        }
+                        for n in 0..TOGETHER {
+                            sums[lane + n] = s.sum_lanes(products[n]);
+                        }
+                    }
+                    let output = output.at((image * rows.output + row) * columns.output + column);
+                    // SAFETY: the pixel lies in the output, and there is a bias for each filter.
+                    unsafe {
+                        let sums = s.load(sums.as_ptr(), S::LANES) + output.bias(s, filter, lanes);
+                        output.store(s, sums, filter, lanes);
+                        if let Some(function) = self.ending.then {
+                            function.map(s, output.y.add(filter), output.y.add(filter), [1, lanes, 0]);
+                        }
+                    }
+                }
+            }
         }
     }
 
@@ -199,10 +291,7 @@ impl WinogradConv {
                     }
                     half[c] = collect(s, half[c]);
                 }
-                let bias = match output.bias {
-                    Some(bias) => s.load(bias.add(first + at), lanes),
-                    None => s.float(0.0),
-                };
+                let bias = output.bias(s, first + at, lanes);
                 for r in 0..N - 2 {
                     if r < height {
                         let line = collect(s, column_of(&half, r));
@@ -221,6 +310,67 @@ impl WinogradConv {
             }
         }
     }
+}
+
+/// Sums of squares over a patch.
+///
+/// Inside its rim a patch falls into squares of two by two pixels. The windows of the four outputs above such a square
+/// all cover it, so the least of them bounds every window from below.
+struct Energy<F> {
+    squares: [[F; 2]; 2],
+    /// In two parts, so that neither chain of additions is long.
+    rim: [F; 2],
+}
+
+impl<F: Floats> Energy<F> {
+    #[inline(always)]
+    fn new<S: Simd<F = F>>(s: S) -> Self {
+        let zeros = [s.float(0.0); 2];
+        Self { squares: [zeros; 2], rim: zeros }
+    }
+
+    #[inline(always)]
+    fn add_row<const N: usize>(&mut self, r: usize, pixels: &[F; N]) {
+        for c in 0..N {
+            let is_rim = r == 0 || r == N - 1 || c == 0 || c == N - 1;
+            let sum = if is_rim { &mut self.rim[c % 2] } else { &mut self.squares[(r - 1) / 2][(c - 1) / 2] };
+            *sum = pixels[c].mul_add(pixels[c], *sum);
+        }
+    }
+
+    /// That of the whole patch, and of the least square that has outputs in a tile of this size.
+    #[inline(always)]
+    fn total_and_least<S: Simd<F = F>>(&self, s: S, height: usize, width: usize) -> [f32; 2] {
+        let mut total = s.sum_lanes(self.rim[0] + self.rim[1]);
+        let mut least = f32::INFINITY;
+        for r in 0..2 {
+            for c in 0..2 {
+                let square = s.sum_lanes(self.squares[r][c]);
+                total += square;
+                if 2 * r < height && 2 * c < width && square < least {
+                    least = square;
+                }
+            }
+        }
+        [total, least]
+    }
+}
+
+/// Whether `rows` runs of `len` floats, which start `pitch` apart, are all zero.
+#[inline(always)]
+unsafe fn is_zero<S: Simd>(s: S, start: *const f32, [rows, len, pitch]: [usize; 3]) -> bool {
+    let mut magnitudes = s.float(0.0);
+    for row in 0..rows {
+        s.for_vectors(
+            len,
+            #[inline(always)]
+            // SAFETY: the caller vouches for the runs.
+            |at, count| {
+                magnitudes = magnitudes + math::abs(s, unsafe { s.load(start.add(row * pitch + at), count) })
+            },
+        );
+    }
+    s.sum_lanes(magnitudes) == 0.0
 }
 
 /// `(packed filters) -> y`: for each panel and position, a matrix that is packed like a 1x1 filter.

@@ -29,6 +29,8 @@ pub enum Function {
     Square,
     Sqrt,
     Rsqrt,
+    PowHalf,
+    PowMinusHalf,
     Reciprocal,
     Exp,
     Expm1,
@@ -82,6 +84,10 @@ impl Function {
             Self::Square => x * x,
             Self::Sqrt => libm::sqrt(x),
             Self::Rsqrt => 1.0 / libm::sqrt(x),
+            Self::PowHalf | Self::PowMinusHalf => {
+                let root = if x == f64::NEG_INFINITY { f64::INFINITY } else { libm::sqrt(x + 0.0) };
+                if self == Self::PowHalf { root } else { 1.0 / root }
+            }
             Self::Reciprocal => 1.0 / x,
             Self::Exp => libm::exp(x),
             Self::Expm1 => libm::expm1(x),
@@ -174,6 +180,8 @@ impl Function {
                     Self::Square => map!(|x| x * x),
                     Self::Sqrt => map!(|x| x.sqrt()),
                     Self::Rsqrt => map!(|x| one / x.sqrt()),
+                    Self::PowHalf => map!(|x| math::pow_half(s, x)),
+                    Self::PowMinusHalf => map!(|x| one / math::pow_half(s, x)),
                     Self::Reciprocal => map!(|x| one / x),
                     Self::Exp => map!(|x| math::exp(s, x)),
                     Self::Log => map!(|x| math::log(s, x)),

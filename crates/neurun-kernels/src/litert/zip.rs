@@ -59,6 +59,10 @@ pub struct ZipSteps {
 }
 
 impl Plain for ZipSteps {
+    fn can_fail(&self) -> bool {
+        matches!(self.function, PairFunction::Quotient)
+    }
+
     fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
         io.vectorised(
             #[inline(always)]

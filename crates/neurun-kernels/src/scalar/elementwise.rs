@@ -30,6 +30,10 @@ pub struct ScalarBinary {
 }
 
 impl Plain for ScalarBinary {
+    fn can_fail(&self) -> bool {
+        true
+    }
+
     fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
         for_number!(self.number, self.typed(io))
     }

@@ -219,6 +219,15 @@ pub(crate) trait Simd: Copy {
         value
     }
 
+    #[inline(always)]
+    fn sum_lanes(self, value: Self::F) -> f32 {
+        self.first_lane(self.fold(
+            value,
+            #[inline(always)]
+            |a, b| a + b,
+        ))
+    }
+
     /// Calls `visit(start, count)` over `0..len`. Whole vectors get a copy of it in which `count` is a constant.
     #[inline(always)]
     fn for_vectors(self, len: usize, mut visit: impl FnMut(usize, usize)) {

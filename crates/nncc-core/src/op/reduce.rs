@@ -22,7 +22,10 @@ pub struct Reduce {
 #[allow(missing_docs)]
 pub enum ReduceKind {
     Sum,
+    /// Of no floats it is NaN, as in LiteRT.
     Mean,
+    /// The same, but zero for no elements, as in ONNX Runtime.
+    MeanOrZero,
     Product,
     /// NaN if any is. On booleans it is "any", as `Min` is "all".
     Max,

@@ -30,7 +30,7 @@ impl Writer {
                 let operator = if reduce.kind == ReduceKind::ArgMax { ARGMAX } else { ARGMIN };
                 return self.apply(operator, &[x], &[Argument::size(axes[0])], y);
             }
-            ReduceKind::Mean => (MEAN, Argument::Integer(reduce.keep_dims.into())),
+            ReduceKind::Mean | ReduceKind::MeanOrZero => (MEAN, Argument::Integer(reduce.keep_dims.into())),
             ReduceKind::Sum => (REDUCE_SUM, keep),
             ReduceKind::Product => (REDUCE_PROD, keep),
             ReduceKind::Max => (if is_boolean { REDUCE_ANY } else { REDUCE_MAX }, keep),

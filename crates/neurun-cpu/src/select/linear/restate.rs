@@ -1,10 +1,11 @@
 //! Convolutions that are restated as ordinary ones over at most two axes.
 
+use neurun_kernels::{Axis, List, RepairConv};
 use nncc_core::op::{Clamp, Conv, ConvTranspose, FeatureLayout, PadMode, Padding, Window, WindowAxis};
-use nncc_core::{Op, Quant, Shape, Tensor, TensorType, View};
+use nncc_core::{DType, Op, Quant, Shape, Tensor, TensorType, View};
 
 use super::Epilogue;
-use crate::select::value::table_len;
+use crate::select::value::{no_kernel, table_len};
 use crate::select::{Result, Selector, Value};
 
 impl Selector<'_> {
@@ -71,8 +72,6 @@ impl Selector<'_> {
         self.linear(&Op::Conv(Conv { window, ..conv.clone() }), &inputs, &y, epilogue)
     }
 
-    /// Outputs whose positions differ by whole strides use the same taps. So there is an ordinary convolution with
-    /// a filter for each such phase and channel, whose results are then interleaved.
     pub(crate) fn conv_transpose(
         &mut self,
         transpose: &ConvTranspose,
@@ -84,7 +83,57 @@ impl Selector<'_> {
         }
         let (x, filters, last) = (&inputs[0], &inputs[1], y.shape().rank() - 1);
         let axes = transpose.axes(x.shape(), filters.shape(), Some(&y.shape()[1..last]))?;
-        let (depth, spatial) = (filters.shape()[last], axes.len());
+        let has_gaps = |axis: &WindowAxis| {
+            !axis.kernel.is_multiple_of(axis.stride) || axis.kernel > 1 && axis.dilation > 1
+        };
+        if !y.dtype().is_float() || !axes.iter().any(has_gaps) {
+            return self.by_phases(transpose, &axes, inputs, y);
+        }
+        if inputs.iter().take(3).chain([y]).any(|value| value.dtype() != DType::F32 && !value.is_empty()) {
+            if x.dtype() != y.dtype() || filters.dtype() != y.dtype() {
+                return no_kernel(&[x, filters, y]);
+            }
+            return self.through(DType::F32, &Op::ConvTranspose(transpose.clone()), inputs, y);
+        }
+        self.by_phases(transpose, &axes, inputs, y)?;
+        let plain = |&WindowAxis { input, output, kernel, stride, dilation, before, .. }| Axis {
+            input,
+            output,
+            kernel,
+            stride,
+            dilation,
+            before,
+        };
+        let repair = RepairConv {
+            images: x.shape()[0],
+            axes: List::of(&axes.iter().map(plain).collect::<Vec<_>>()),
+            transposed: true,
+            groups: x.shape()[last] / filters.shape()[last],
+            channels: x.shape()[last],
+            filters: filters.shape()[0],
+            tasks: self.vector_tasks(y.count(), 1),
+            min: transpose.conv.clamp.min,
+            max: transpose.conv.clamp.max,
+            then: None,
+        };
+        self.push(repair, &[x, filters, &Value::optional(&inputs.get(2).cloned())?], &[y])?;
+        Ok(())
+    }
+
+    /// Outputs whose positions differ by whole strides use the same taps. So there is an ordinary convolution with
+    /// a filter for each such phase and channel, whose results are then interleaved. Phases that have fewer taps than
+    /// others are filled out with zeros.
+    fn by_phases(
+        &mut self,
+        transpose: &ConvTranspose,
+        axes: &[WindowAxis],
+        inputs: &[Value],
+        y: &Value,
+    ) -> Result {
+        let (x, filters) = (&inputs[0], &inputs[1]);
+        let last = y.shape().rank() - 1;
+        let spatial = axes.len();
+        let depth = filters.shape()[last];
         let groups = x.shape()[last] / depth;
         let each = filters.shape()[0] / groups;
         let taps: Vec<_> =

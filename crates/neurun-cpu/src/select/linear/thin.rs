@@ -3,7 +3,7 @@
 //! Several neighbouring outputs then count as one pixel, whose filters are the old ones at each of their offsets
 //! in a wider window.
 
-use neurun_kernels::{Axis, Window};
+use neurun_kernels::{Axis, List, RepairConv, Window};
 use nncc_core::op::PadMode;
 use nncc_core::{DType, Op, Shape, Tensor, View};
 
@@ -45,18 +45,32 @@ impl Selector<'_> {
             selector.permuted(&shifted, &[1, 0, 2, 3])
         })?;
         let bias = linear.bias.as_ref().map(|bias| self.repeated(bias, fold)).transpose()?;
-        let columns =
+        let folded =
             Axis { output: columns.output / fold, kernel: wide, stride: fold * columns.stride, ..columns };
         self.dense(
             &Linear {
-                window: Window { columns, ..window },
+                window: Window { columns: folded, ..window },
                 filters,
                 bias,
                 channels: fold * channels,
                 ..linear.clone()
             },
             y,
-        )
+        )?;
+        let repair = RepairConv {
+            images: window.images,
+            axes: List::of(&[rows, columns]),
+            transposed: false,
+            groups: 1,
+            channels: window.channels,
+            filters: channels,
+            tasks: self.vector_tasks(y.count(), 1),
+            min: linear.epilogue.clamp.min,
+            max: linear.epilogue.clamp.max,
+            then: linear.epilogue.function(),
+        };
+        self.push(repair, &[&linear.x, &linear.filters, &Value::optional(&linear.bias)?], &[y])?;
+        Ok(())
     }
 
     /// The stored values of `x`, this many times over.

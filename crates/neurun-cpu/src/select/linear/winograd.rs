@@ -2,9 +2,14 @@
 
 use neurun_kernels::{Axis, FilterLayout, WinogradConv, WinogradFilters};
 
+use nncc_core::exact::is_coarse;
+
 use super::Linear;
 use super::tiling::{CACHED_BYTES, STREAM_BYTES_PER_CYCLE};
 use crate::select::{Result, Selector, Value};
+
+/// A filter that reads at most one channel in this many is selective.
+const SELECTIVE: usize = 8;
 
 impl Selector<'_> {
     /// The side of the tiles with which the convolution is fastest, if any beats the plain way.
@@ -12,7 +17,10 @@ impl Selector<'_> {
         let (window, lanes) = (linear.window, self.target().lanes());
         let fits = |axis: Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
         let suits = !linear.is_integer() && linear.filters.constant.is_some() && self.target().has_winograd();
-        if self.is_frugal() || !(suits && linear.groups == 1 && fits(window.rows) && fits(window.columns)) {
+        if self.is_frugal()
+            || self.is_plain()
+            || !(suits && linear.groups == 1 && fits(window.rows) && fits(window.columns))
+        {
             return None;
         }
         let (depth, vectors) = (window.channels as u64, linear.channels.div_ceil(lanes) as u64);
@@ -30,7 +38,10 @@ impl Selector<'_> {
                 + tiles * transforms
                 + if side == 1 { 0 } else { 100 * positions * vectors.div_ceil(4) }
         };
-        [1, 2, 4].into_iter().min_by_key(|&side| cycles(side)).filter(|&side| side > 1)
+        let side = [1, 2, 4].into_iter().min_by_key(|&side| cycles(side))?;
+        let weights = linear.filters.constant.as_ref()?.values().ok()?;
+        let mut filters = weights.chunks_exact(linear.terms());
+        (side > 1 && !filters.any(|filter| must_be_direct(filter, window.channels))).then_some(side)
     }
 
     pub(super) fn winograd(
@@ -65,7 +76,18 @@ impl Selector<'_> {
             (tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels), linear.epilogue.float_ending(y));
         let kernel = WinogradConv { window, filters: layout, tile, task_tiles, task_panels, tasks, ending };
         let [bias, addend] = [&linear.bias, &linear.epilogue.addend].map(Value::optional);
-        self.push(kernel, &[&linear.x, &filters, &bias?, &addend?], &[y])?.does(linear.work(y)).in_place([3]);
+        self.push(kernel, &[&linear.x, &filters, &bias?, &addend?, &linear.filters], &[y])?
+            .does(linear.work(y))
+            .in_place([3]);
         Ok(())
     }
+}
+
+/// Whether the kernel's own check of its patches would not be enough for this filter. The sums of a coarse filter may be
+/// exact counts. A selective one may see only zeros, or an outlier, where all channels together look even.
+fn must_be_direct(filter: &[f32], channels: usize) -> bool {
+    let is_read = |&channel: &usize| filter[channel..].iter().step_by(channels).any(|&weight| weight != 0.0);
+    let few = (channels / SELECTIVE).max(1).min(channels - 1);
+    let read = (0..channels).filter(is_read).take(few + 1).count();
+    (1..=few).contains(&read) || is_coarse(filter.iter().copied())
 }
