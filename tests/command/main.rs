@@ -2,13 +2,16 @@
 
 mod compile;
 mod diff;
+mod echo;
 mod gpu;
 mod inspect;
 mod manual;
-mod media;
 mod nnapi;
+mod overwriting;
+mod pictures;
 mod report;
 mod run;
+mod sounds;
 mod terminal;
 
 use std::fs;

@@ -89,3 +89,38 @@ fn a_caffe_model_is_found_by_either_of_its_files() {
         assert!(desk.succeeds(&format!("run {file} --set x=-1,3")).ends_with("= [0.0, 3.0]\n"));
     }
 }
+
+#[test]
+fn an_archive_fills_inputs_by_name_or_in_order() {
+    let desk = Desk::new();
+    desk.write(
+        "sub.coco",
+        b"input %a: float32[2]\ninput %b: float32[2]\n%y = Binary(kind: Sub) %a, %b\noutput %y",
+    );
+    desk.write("named.npz", include_bytes!("files/named.npz"));
+    desk.write("numbered.npz", include_bytes!("files/numbered.npz"));
+    for inputs in ["-i named.npz", "-i numbered.npz", "-i b=named.npz -i a=named.npz"] {
+        assert!(desk.succeeds(&format!("run sub.coco {inputs}")).ends_with("= [4.0, 5.0]\n"));
+    }
+    desk.refuses("run sub.coco -i a=numbered.npz", r#"numbered.npz: it has no array "a""#);
+    desk.write("cut.npz", &desk.read("named.npz")[..200]);
+    desk.refuses("run sub.coco -i cut.npz", "cut.npz: the archive is damaged");
+    desk.refuses("run shapes.tflite -i named.npz", "expected 1 inputs, found 2");
+}
+
+#[test]
+fn labels_rank_each_row_of_the_outputs_that_they_fit() {
+    let desk = Desk::new();
+    desk.write(
+        "two.coco",
+        b"const %s: float32[2, 2] = [1, 2, 4, 3]\nconst %n: int32[3] = 0\noutput %s\noutput %n",
+    );
+    desk.write("labels.txt", "\u{feff}cat\r\ndog\r\n".as_bytes());
+    let expected = "\"s\", row 0:\ndog   2.0000  class 1\n\"s\", row 1:\ncat   4.0000  class 0\n\"n\": int32[3] = [0, 0, 0]\n";
+    assert_eq!(desk.succeeds("run two.coco --labels labels.txt --top 1"), expected);
+    desk.refuses(
+        "run shapes.tflite -i image.npy --labels labels.txt -o out",
+        "labels.txt: it has 2 labels for 4 classes",
+    );
+    assert!(!desk.has("out"));
+}

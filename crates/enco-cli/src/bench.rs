@@ -68,7 +68,12 @@ impl Bench {
         let profiled = self.profile || self.trace.is_some();
         let profile = profiled.then(|| Profile::measure(&mut session, &inputs, self.seconds)).transpose()?;
         if let Some((path, profile)) = self.trace.as_ref().zip(profile.as_ref()) {
-            save::file(path, &profile.trace().to_string(), is_trace)?;
+            save::file(
+                path,
+                &profile.trace().to_string(),
+                &self.inputs.sources(&self.load, &model),
+                is_trace,
+            )?;
         }
         let profile = profile.filter(|_| self.profile);
 

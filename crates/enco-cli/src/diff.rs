@@ -60,7 +60,7 @@ impl Diff {
         }
         let mut add = |inputs: Inputs| self.load.blame(comparison.add(&inputs.borrow()));
         if let Some(folder) = &self.samples {
-            let paths = files::find(folder, &["jpg", "jpeg", "png", "wav", "npy", "npz"])?;
+            let paths = files::find(folder, files::EXTENSIONS)?;
             ensure!(!paths.is_empty(), "{}: it has no picture, sound, .npy or .npz file", folder.display());
             for path in paths {
                 let inputs = self.inputs.read_one(&path, &self.load, &model)?;

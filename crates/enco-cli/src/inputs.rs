@@ -1,18 +1,18 @@
 //! A model's inputs, from files or made up.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use enco::{DType, Input, Model, Port, Shape, Tensor, TensorType};
 use nncc_core::{Buffer, f16};
 
 use crate::files::{self, Contents, Conversion};
-use crate::load::Load;
+use crate::load::{self, Load};
 
 #[derive(clap::Args)]
 pub(crate) struct InputFiles {
-    /// A .npy, JPEG, PNG or WAV file for each input, in the model's order or as NAME=FILE; or a .npz for several
+    /// A .npy file, a picture or a sound for each input, in the model's order or as NAME=FILE; or a .npz for several
     #[arg(short, long = "input", value_name = "FILE")]
     inputs: Vec<OsString>,
     #[command(flatten)]
@@ -29,6 +29,12 @@ impl InputFiles {
 
     pub(crate) fn read(&self, load: &Load, model: &Model) -> Result<Inputs> {
         self.read_files(self.inputs.iter().map(|argument| split(argument, model)), load, model)
+    }
+
+    /// The files of `-i`, and those that the model is loaded from.
+    pub(crate) fn sources(&self, load: &Load, model: &Model) -> Vec<PathBuf> {
+        let inputs = self.inputs.iter().map(|argument| split(argument, model).1.to_owned());
+        inputs.chain(load.sources()).collect()
     }
 
     /// Reads this file in place of those of `-i`.
@@ -61,7 +67,7 @@ impl InputFiles {
                 None => free.next(),
             };
             let tensor = match (position, contents) {
-                (Some(n), contents) => self.fit(contents, &ports[n], shapes[n].as_ref()),
+                (Some(n), contents) => self.fit(contents, model, &ports[n], shapes[n].as_ref()),
                 // The session says what is wrong.
                 (None, Contents::Array(tensor)) => Ok(tensor),
                 (None, _) => {
@@ -74,8 +80,8 @@ impl InputFiles {
         Ok(Inputs(inputs.collect::<Result<_>>()?))
     }
 
-    fn fit(&self, contents: Contents, port: &Port, shape: Option<&Shape>) -> Result<Tensor> {
-        let tensor = contents.into_tensor(port, shape, &self.conversion)?;
+    fn fit(&self, contents: Contents, model: &Model, port: &Port, shape: Option<&Shape>) -> Result<Tensor> {
+        let tensor = self.conversion.tensor(contents, model, port, shape)?;
         if let Some(shape) = shape {
             let found = tensor.shape();
             ensure!(
@@ -97,10 +103,10 @@ fn entries(name: Option<&str>, path: &Path) -> Result<Vec<(Option<String>, Conte
     Ok(vec![(Some(name.to_owned()), contents)])
 }
 
-/// Tells `NAME=FILE` from a path. Both a name and a path may have `=` in them.
+/// Tells `NAME=FILE` from a path.
 fn split<'a>(argument: &'a OsString, model: &Model) -> (Option<&'a str>, &'a Path) {
     let named = argument.to_str().and_then(|text| {
-        let cuts = || text.match_indices('=').map(|(at, _)| (&text[..at], Path::new(&text[at + 1..])));
+        let cuts = || load::cuts(text).map(|(name, path)| (name, Path::new(path)));
         let known = cuts().find(|(name, _)| model.inputs().iter().any(|port| port.name == *name));
         known.or_else(|| cuts().find(|(_, path)| path.exists() && !Path::new(text).exists()))
     });

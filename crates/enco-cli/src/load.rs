@@ -55,15 +55,21 @@ impl Load {
             return Ok(model);
         }
         for setting in &self.set {
-            // Both a name and a path may have `=` in them.
-            let cuts = || setting.match_indices('=').map(|(at, _)| (&setting[..at], &setting[at + 1..]));
-            let known = cuts().find(|(input, _)| position(&model, input).is_ok());
-            let (input, text) = known.or_else(|| cuts().next()).expect("the parser has found a `=`");
+            let known = cuts(setting).find(|(input, _)| position(&model, input).is_ok());
+            let (input, text) = known.or_else(|| cuts(setting).next()).expect("the parser has found a `=`");
             let port = &model.inputs()[position(&model, input).context("--set")?];
             options =
                 options.set(&port.name, set::value(text, port).with_context(|| format!("--set {input}"))?);
         }
         self.blame(model.with_options(&options))
+    }
+
+    /// The paths that loading may read.
+    pub(crate) fn sources(&self) -> Vec<PathBuf> {
+        let mut sources = vec![self.model.clone()];
+        sources.extend(["caffemodel", "prototxt"].map(|extension| self.model.with_extension(extension)));
+        sources.extend(self.set.iter().flat_map(|setting| cuts(setting)).map(|(_, value)| value.into()));
+        sources
     }
 
     /// Names the model's file in an error.
@@ -91,6 +97,11 @@ impl Load {
         });
         shapes.collect()
     }
+}
+
+/// Each way to read `text` as `NAME=VALUE`. Both a name and a path may have `=` in them.
+pub(crate) fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.match_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..]))
 }
 
 /// The input that has this name, or else this position.

@@ -1,14 +1,12 @@
 //! `enco run`
 
-use std::fs::File;
 use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use enco::Output;
 
-use crate::files::npy;
 use crate::inputs::InputFiles;
 use crate::labels::Labels;
 use crate::load::Load;
@@ -65,7 +63,9 @@ impl Run {
             None => vec![None; outputs.len()],
         };
         if let Some(folder) = &self.output {
-            save(outputs, folder).with_context(|| folder.display().to_string())?;
+            let mut sources = self.inputs.sources(&self.load, &model);
+            sources.extend(self.labels.clone());
+            save::outputs(folder, outputs, &sources)?;
         }
         for (output, names) in outputs.iter().zip(names) {
             match names {
@@ -76,13 +76,6 @@ impl Run {
         }
         Ok(())
     }
-}
-
-fn save(outputs: &[Output], folder: &Path) -> Result<()> {
-    let names: Vec<_> = (0..outputs.len()).map(|n| format!("output_{n}.npy")).collect();
-    save::files(folder, &names, |n, path| {
-        npy::write(&mut File::create(path)?, outputs[n].ty(), outputs[n].bytes())
-    })
 }
 
 /// For each output, its classes' names if the labels fit it. They must fit one.

@@ -8,6 +8,9 @@ use std::path::{Component, Path};
 use crate::error::at;
 use crate::{Error, Result};
 
+/// A digest has 64 bits, and is written in hexadecimal.
+const DIGEST_DIGITS: usize = 16;
+
 /// Files by their relative paths.
 pub struct Files {
     /// The hidden file that lists the others with their digests, by which a later run knows them for its own.
@@ -39,12 +42,12 @@ impl Files {
     /// those has been edited, it changes nothing. A file that is already right keeps its date.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
-        let record = read(&folder.join(&self.record))?.unwrap_or_default();
-        let record = String::from_utf8_lossy(&record);
-        let earlier: BTreeMap<_, _> = record.lines().filter_map(|line| line.rsplit_once(' ')).collect();
+        let record_path = folder.join(&self.record);
+        let earlier = read(&record_path)?.unwrap_or_default();
+        let earlier = parse_record(&earlier).ok_or(Error::Occupied(record_path))?;
         let is_ours = |path: &str, found: &[u8]| earlier.get(path) == Some(&&*digest(found));
 
-        let (mut changed, mut stale) = (Vec::new(), Vec::new());
+        let mut changed = Vec::new();
         for (path, contents) in self.iter() {
             match read(&folder.join(path))? {
                 Some(found) if found == contents => {}
@@ -52,9 +55,10 @@ impl Files {
                 _ => changed.push((path, contents)),
             }
         }
+        let mut stale = Vec::new();
         for &path in earlier.keys().filter(|&&path| self.get(path).is_none()) {
             let inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-            if inside && fs::read(folder.join(path)).is_ok_and(|found| is_ours(path, &found)) {
+            if inside && matches!(read(&folder.join(path)), Ok(Some(found)) if is_ours(path, &found)) {
                 stale.push(folder.join(path));
             }
         }
@@ -63,6 +67,13 @@ impl Files {
         replace(folder, &changed)?;
         stale.iter().try_for_each(|path| fs::remove_file(path).map_err(at(path)))
     }
+}
+
+/// The digest of each path, or nothing if this is some other file.
+fn parse_record(record: &[u8]) -> Option<BTreeMap<&str, &str>> {
+    let is_digest = |text: &str| text.len() == DIGEST_DIGITS && text.chars().all(|c| c.is_ascii_hexdigit());
+    let lines = str::from_utf8(record).ok()?.lines();
+    lines.map(|line| line.rsplit_once(' ').filter(|(_, digest)| is_digest(digest))).collect()
 }
 
 impl std::fmt::Debug for Files {
@@ -97,8 +108,11 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 
 /// FNV-1a. It skips carriage returns, which version control may have added.
 fn digest(bytes: &[u8]) -> String {
-    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("{:016x}", bytes.iter().filter(|&&byte| byte != b'\r').fold(0xcbf2_9ce4_8422_2325, step))
+    const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+    const PRIME: u64 = 0x100_0000_01b3;
+    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(PRIME);
+    let hash = bytes.iter().filter(|&&byte| byte != b'\r').fold(OFFSET_BASIS, step);
+    format!("{hash:0DIGEST_DIGITS$x}")
 }
 
 #[cfg(test)]

@@ -1,28 +1,30 @@
 //! The files that tensors come from. Each kind is known by its contents.
 
-mod normalize;
 pub(crate) mod npy;
 mod npz;
 mod picture;
-mod pixels;
-mod resample;
 mod sound;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use enco::{Dim, Port, Shape, Tensor};
+use enco::{Dim, Model, Port, Shape, Tensor};
+use image::{DynamicImage, ImageFormat};
 
-use self::picture::Picture;
-use self::sound::Sound;
+use self::picture::PictureFlags;
+use self::sound::{Sound, SoundFlags};
 
 const HEADING: &str = "Pictures and sounds";
+
+/// Those of the files that [`read`] takes.
+pub(crate) const EXTENSIONS: &[&str] =
+    &["npy", "npz", "jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "wav", "flac"];
 
 /// What a file holds, or one array of an archive.
 pub(crate) enum Contents {
     Array(Tensor),
-    Picture(Picture),
+    Picture(DynamicImage),
     Sound(Sound),
 }
 
@@ -30,30 +32,42 @@ pub(crate) enum Contents {
 #[derive(clap::Args)]
 pub(crate) struct Conversion {
     #[command(flatten)]
-    pixels: pixels::Pixels,
-    /// The rate that the model was trained on, to which sounds are brought [default: the file's]
-    #[arg(long, value_name = "HZ", help_heading = HEADING, value_parser = clap::value_parser!(u32).range(sound::RATES))]
-    sample_rate: Option<u32>,
+    picture: PictureFlags,
+    #[command(flatten)]
+    sound: SoundFlags,
 }
 
 /// What is in a file. The arrays of an archive come with their names, if they were saved under any.
 pub(crate) fn read(path: &Path) -> Result<Vec<(Option<String>, Contents)>> {
     let bytes = fs::read(path)?;
+    let picture = |format: ImageFormat, name: &str| {
+        let picture = picture::decode(&bytes, format).with_context(|| format!("cannot decode the {name}"))?;
+        anyhow::Ok(Contents::Picture(picture))
+    };
     let contents = match &bytes[..] {
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Contents::Array(npy::parse(&bytes)?),
         [b'P', b'K', 3, 4, ..] => {
-            return Ok(npz::parse(&bytes)?.into_iter().map(|(name, x)| (name, Contents::Array(x))).collect());
+            let arrays = npz::parse(&bytes)?.into_iter();
+            return Ok(arrays.map(|(name, array)| (name, Contents::Array(array))).collect());
         }
-        [0xff, 0xd8, 0xff, ..] => {
-            Contents::Picture(Picture::from_jpeg(&bytes).context("cannot decode the JPEG")?)
+        [0xff, 0xd8, 0xff, ..] => picture(ImageFormat::Jpeg, "JPEG")?,
+        [0x89, b'P', b'N', b'G', ..] => picture(ImageFormat::Png, "PNG")?,
+        [b'B', b'M', ..] => picture(ImageFormat::Bmp, "BMP")?,
+        [b'I', b'I', b'*' | b'+', 0, ..] | [b'M', b'M', 0, b'*' | b'+', ..] => {
+            picture(ImageFormat::Tiff, "TIFF")?
         }
-        [0x89, b'P', b'N', b'G', ..] => {
-            Contents::Picture(Picture::from_png(&bytes).context("cannot decode the PNG")?)
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
+            picture(ImageFormat::WebP, "WebP")?
         }
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'A', b'V', b'E', ..] => {
-            Contents::Sound(Sound::from_wav(&bytes).context("cannot decode the WAV")?)
+            Contents::Sound(sound::wav::decode(&bytes).context("cannot decode the WAV")?)
         }
-        _ => bail!("expected a .npy file, a .npz file, a JPEG, a PNG or a WAV"),
+        [b'f', b'L', b'a', b'C', ..] => {
+            Contents::Sound(sound::flac::decode(bytes).context("cannot decode the FLAC")?)
+        }
+        _ => bail!(
+            "expected a .npy file, a .npz file, a picture (JPEG, PNG, BMP, WebP, TIFF) or a sound (WAV, FLAC)"
+        ),
     };
     Ok(vec![(None, contents)])
 }
@@ -62,16 +76,15 @@ pub(crate) fn read(path: &Path) -> Result<Vec<(Option<String>, Contents)>> {
 pub(crate) fn find(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
-        let (entry, path) = entry.map(|entry| (entry.file_type(), entry.path()))?;
-        if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
             continue;
         }
-        if entry?.is_dir() {
+        let path = entry.path();
+        let extension = path.extension().unwrap_or_default();
+        if entry.file_type()?.is_dir() {
             found.extend(find(&path, extensions)?);
-        } else if path
-            .extension()
-            .is_some_and(|found| extensions.iter().any(|x| found.eq_ignore_ascii_case(x)))
-        {
+        } else if extensions.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted)) {
             found.push(path);
         }
     }
@@ -85,25 +98,29 @@ impl Conversion {
         let has_picture = inputs.clone().any(|contents| matches!(contents, Contents::Picture(_)));
         let has_sound = inputs.any(|contents| matches!(contents, Contents::Sound(_)));
         ensure!(
-            has_picture || !self.pixels.is_given(),
-            "--normalize, --bgr and --crop are for JPEG and PNG files only"
+            has_picture || !self.picture.are_given(),
+            "--normalize, --bgr and --crop are for pictures only"
         );
-        ensure!(has_sound || self.sample_rate.is_none(), "--sample-rate is for WAV files only");
+        ensure!(has_sound || !self.sound.are_given(), "--sample-rate and --full-scale are for sounds only");
         Ok(())
     }
-}
 
-impl Contents {
-    /// A tensor for `port`, in `shape` if the user has given one. Arrays stay as they are.
-    pub(crate) fn into_tensor(self, port: &Port, shape: Option<&Shape>, how: &Conversion) -> Result<Tensor> {
+    /// A tensor for this `port` of the model, in `shape` if the user has given one. Arrays stay as they are.
+    pub(crate) fn tensor(
+        &self,
+        contents: Contents,
+        model: &Model,
+        port: &Port,
+        shape: Option<&Shape>,
+    ) -> Result<Tensor> {
         let dims = || {
             let given = shape.map(|shape| shape.iter().copied().map(Dim::Fixed).collect());
             given.or_else(|| port.dims.clone()).with_context(|| format!("input {port} needs a --shape"))
         };
-        match self {
-            Self::Array(tensor) => Ok(tensor),
-            Self::Picture(picture) => how.pixels.tensor(picture, port, &dims()?),
-            Self::Sound(sound) => sound.tensor(port, &dims()?, how.sample_rate),
+        match contents {
+            Contents::Array(tensor) => Ok(tensor),
+            Contents::Picture(picture) => self.picture.tensor(&picture, port, &dims()?),
+            Contents::Sound(sound) => self.sound.tensor(sound, model, port, &dims()?),
         }
     }
 }

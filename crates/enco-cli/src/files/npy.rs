@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files.
 
-use std::fs;
-use std::io::Write;
+use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +10,11 @@ use nncc_core::{Buffer, DType, Shape, Tensor, TensorType, View};
 
 /// More than a header of the highest rank has. The header's parser recurses on each.
 const MAX_BRACKETS: usize = 8;
+
+/// More than any header that [`write`] makes.
+const MAX_HEADER_BYTES: u64 = 1024;
+/// The magic string, the version and the header's length.
+const PREAMBLE_BYTES: usize = 12;
 
 const NATIVE: char = if cfg!(target_endian = "little") { '<' } else { '>' };
 
@@ -23,13 +28,7 @@ pub(crate) fn read(path: &Path) -> Result<Tensor> {
 }
 
 pub(super) fn parse(mut bytes: &[u8]) -> Result<Tensor> {
-    ensure!(bytes.starts_with(b"\x93NUMPY"), "expected a .npy file, as numpy.save writes");
-    let text = bytes.iter().skip(12).take_while(|&&byte| byte != b'\n');
-    ensure!(
-        text.filter(|byte| b"([{".contains(byte)).count() <= MAX_BRACKETS,
-        "expected an array of numbers"
-    );
-    let header = Header::from_reader(&mut bytes).context("the header is damaged")?;
+    let header = take_header(&mut bytes)?;
     let descriptor = header.type_descriptor.as_string().context("expected numbers, found records")?;
     let letters = descriptor.trim_start_matches(['<', '>', '|', '=']);
     let Some(dtype) = DType::ALL.into_iter().find(|&dtype| code(dtype) == letters) else {
@@ -54,6 +53,23 @@ pub(super) fn parse(mut bytes: &[u8]) -> Result<Tensor> {
         elements.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
     Ok(Tensor::new(ty, elements.into())?)
+}
+
+fn take_header(bytes: &mut &[u8]) -> Result<Header> {
+    ensure!(bytes.starts_with(b"\x93NUMPY"), "expected a .npy file, as numpy.save writes");
+    let text = bytes.iter().skip(PREAMBLE_BYTES).take_while(|&&byte| byte != b'\n');
+    let brackets = text.filter(|byte| b"([{".contains(byte)).count();
+    ensure!(brackets <= MAX_BRACKETS, "expected an array of numbers");
+    Header::from_reader(bytes).context("the header is damaged")
+}
+
+/// Whether the file has just the header that [`write`] would give it. NumPy's never is, since it ends its
+/// dictionary with a comma.
+pub(crate) fn is_ours(path: &Path) -> Result<bool> {
+    let mut start = Vec::new();
+    File::open(path)?.take(MAX_HEADER_BYTES).read_to_end(&mut start)?;
+    let Ok(header) = take_header(&mut &start[..]) else { return Ok(false) };
+    Ok(start.starts_with(&header.to_bytes()?))
 }
 
 pub(crate) fn write(into: &mut impl Write, ty: &TensorType, bytes: &[u8]) -> Result<()> {

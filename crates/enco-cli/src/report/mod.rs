@@ -68,7 +68,8 @@ impl Report {
             layers: &Layers::new(&profile.steps(), &outline.nodes),
         };
         let path = self.output.unwrap_or_else(|| PathBuf::from(name).with_extension("html"));
-        save::file(&path, &page.to_string(), |old| old.starts_with(HEAD.as_bytes()))?;
+        let sources = self.inputs.sources(&self.load, &model);
+        save::file(&path, &page.to_string(), &sources, |old| old.starts_with(HEAD.as_bytes()))?;
         Ok(writeln!(out, "{}", path.display())?)
     }
 }
