@@ -92,6 +92,14 @@ fn each_operator_is_written_at_its_first_level_or_refused_with_a_reason() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
+/// A package cannot reach into another, so this crate has a copy.
+#[test]
+fn the_header_is_that_of_the_library() {
+    let copy = include_str!("../../../templates/nnapi/NeuralNetworks.h");
+    let original = include_str!("../../../../neurun-nnapi/include/NeuralNetworks.h");
+    assert!(copy == original, "copy neurun-nnapi/include/NeuralNetworks.h to enco-codegen/templates/nnapi");
+}
+
 proptest! {
     #![proptest_config(Config { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
