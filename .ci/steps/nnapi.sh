@@ -11,10 +11,10 @@ build_for_nnapi() {
   cmake --build "$nnapi_out/build" --parallel >/dev/null
 }
 
-# as_enco_runs_it MODEL INPUT [WRAPPER...] holds what was built last to three runs of `enco run`.
+# as_enco_runs_it MODEL INPUT [WRAPPER...] holds what was built last to three runs of `enco run`, which gets `rounding`.
 as_enco_runs_it() {
   rm -rf "$nnapi_out/expected"
-  "$enco" run "$1" -i "$2" --repeat 3 -o "$nnapi_out/expected" >/dev/null
+  "$enco" run "$1" -i "$2" --repeat 3 ${rounding:+--rounding "$rounding"} -o "$nnapi_out/expected" >/dev/null
   "${@:3}" "$nnapi_out/build/check" 3 "$2" "$nnapi_out"/expected/output_*.npy
 }
 
@@ -27,19 +27,32 @@ find_case() {
 step_nnapi() {
   install_packages cmake g++ valgrind
   $judge nnapi_client "$built"
+  # It fails by itself on a wrong answer, but not on a refusal.
+  local tally
+  tally=$($judge nnapi_cts "$built" | grep -v '^refused' | tee >(cat >&2))
+  [[ $tally =~ ([0-9]+)\ right ]]
+  ((BASH_REMATCH[1] >= 17580))
 
-  local model input names=(mlperf_{ad,kws,resnet,vww}_int8 mlperf_resnet_f32 mobilenet_v2_uint8 blazeface_f16
+  local model input split names=(mlperf_{ad,kws,resnet,vww}_int8 mlperf_resnet_f32 mobilenet_v2_uint8 blazeface_f16
     ultraface_rfb_onnx caffe_mtcnn_rnet)
   "${conform[@]}" corpus --only "$(IFS='|' && echo "${names[*]}")"
   for name in "${names[@]}"; do
     find_case "$name"
-    if "$enco" inspect "$model" --show nnapi | grep -E '^ +(Conv|MatMul) .*": '; then return 1; fi
+    # Of the heavy layers, the host may keep only the fully connected ones that LiteRT rounds once.
+    split=$("$enco" inspect "$model" --show nnapi)
+    if grep -E '^ +(Conv|MatMul) .*": ' <<<"$split" | grep -v 'MatMul .*round its sums'; then return 1; fi
     build_for_nnapi "$model" "$input"
     as_enco_runs_it "$model" "$input"
   done
   # At 1.0 the host changes the layout, and executions are asynchronous.
   build_for_nnapi "$model" "$input" --feature-level 1.0
   as_enco_runs_it "$model" "$input"
+
+  # Android rounds those as TFLite Micro does.
+  find_case mlperf_ad_int8
+  "$enco" inspect "$model" --show nnapi --rounding tflite-micro | grep ' 0 on the host'
+  build_for_nnapi "$model" "$input" --rounding tflite-micro
+  rounding=tflite-micro as_enco_runs_it "$model" "$input"
 
   (cd "$nnapi_out" && "$judge_cache/peers/bin/python" -c "import numpy as n
 n.save('flow', n.float32([[-1.5, 0.5, -2], [-1, -3, -4]]))

@@ -27,7 +27,7 @@ pub(super) struct Operation {
     /// The operation code, without `ANEURALNETWORKS_`.
     pub(super) code: &'static str,
     pub(super) arguments: Vec<Argument>,
-    pub(super) outputs: Vec<usize>,
+    pub(super) output: usize,
 }
 
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use nncc_core::Op;
 use nncc_core::op::PadMode;
 
 use super::Node;
-use crate::error::{Result, ensure, refuse};
+use crate::error::{Result, refuse};
 
 pub(super) fn space_to_depth(node: &Node) -> Result {
     let block = node.at_least(1, 1)?;
@@ -26,8 +26,8 @@ pub(super) fn depth_to_space(node: &Node) -> Result {
 }
 
 pub(super) fn space_to_batch(node: &Node) -> Result {
-    let ([down, across], margins) = (block(node)?, node.integers(2)?);
-    ensure!(margins.iter().all(|&margin| margin >= 0), "padding cannot be negative");
+    let [down, across] = block(node)?;
+    let margins = node.paddings(2, 2)?;
     channels_last(node, 3, |x, [images, _, _, depth]| {
         let amounts = node.vector(&[&[0, 0][..], &margins[..], &[0, 0][..]].concat())?;
         let x = node.apply(Op::Pad(PadMode::Constant), &[x, amounts])?;

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod compose;
+mod domain;
 mod elementwise;
 mod index;
 mod integer_lstm;
@@ -114,7 +115,8 @@ impl<'a> Translation<'a> {
     fn operation(&self, n: usize) -> Result {
         let operation = &self.model.operations[n];
         let node = Node { translation: self, operation, name: format!("{} {n}", operation.operator.name) };
-        (operation.operator.convert)(&node).map_err(|Error { status, reason }| {
+        let outcome = node.check_ranks().and_then(|()| (operation.operator.convert)(&node));
+        outcome.map_err(|Error { status, reason }| {
             status.because(if reason.contains(&node.name) {
                 reason
             } else {

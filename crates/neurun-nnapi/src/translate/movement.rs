@@ -1,9 +1,11 @@
 //! Operations that move elements without computing.
 
-use nncc_core::op::{PadMode, Reshape};
-use nncc_core::{DType, Op, Shape, Tensor};
+use neurun_core::OperandId;
+use nncc_core::op::{PadMode, Reshape, Rounding};
+use nncc_core::{DType, ElementType, Op, Quant, Shape, Tensor};
 
 use super::Node;
+use super::node::SIGN_OFFSET;
 use crate::error::{Result, ensure, refuse};
 
 /// An operator whose second input, if there is one, says how the first is rearranged.
@@ -14,12 +16,34 @@ pub(super) fn rearrange(node: &Node, op: Op) -> Result {
     }
 }
 
-/// The axis comes last. `Concat` itself rescales uint8 parts, by LiteRT's rule.
+pub(super) fn transpose(node: &Node) -> Result {
+    if node.optional(1)?.is_some() {
+        ensure!(node.integers(1)?.iter().all(|&axis| axis >= 0), "an axis cannot be negative");
+    }
+    rearrange(node, Op::Transpose)
+}
+
+/// The axis comes last. `Concat` rescales uint8 parts by Android's rule, and Android takes int8 parts through uint8.
 pub(super) fn concatenation(node: &Node) -> Result {
     let count = node.operation.inputs.len() - 1;
-    let part =
-        |n| if node.output().dtype == DType::U8 { node.input(n) } else { node.rescaled(node.input(n)?) };
-    node.finish(Op::Concat(node.integer(count)?), &(0..count).map(part).collect::<Result<Vec<_>>>()?)
+    let concat = Op::Concat(node.at_least(count, 0)? as i64);
+    let parts = (0..count).map(|n| node.input(n)).collect::<Result<Vec<_>>>()?;
+    let output = node.output();
+    if output.dtype != DType::I8 || (0..count).all(|n| node.declared(n).element == output) {
+        return node.finish(concat, &parts);
+    }
+    let shift = Op::Requantize(Rounding::FixedPoint);
+    let shifted =
+        |&part: &OperandId| node.apply_as(shift.clone(), &[part], unsigned(node.ty(part)?.element())?);
+    let parts = parts.iter().map(shifted).collect::<Result<Vec<_>>>()?;
+    node.finish(shift, &[node.apply_as(concat, &parts, unsigned(output)?)?])
+}
+
+/// The uint8 type that has the real values of an int8 one.
+fn unsigned(element: ElementType) -> Result<ElementType> {
+    let uniform = element.quant.as_ref().and_then(Quant::uniform);
+    let quant = uniform.map(|(scale, zero_point)| Quant::per_tensor(scale, zero_point + SIGN_OFFSET));
+    Ok(ElementType { dtype: DType::U8, quant: quant.transpose()? })
 }
 
 pub(super) fn pack(node: &Node) -> Result {
@@ -39,8 +63,10 @@ pub(super) fn split(node: &Node) -> Result {
 }
 
 pub(super) fn pad(node: &Node, mode: PadMode) -> Result {
-    ensure!(node.integers(1)?.iter().all(|&amount| amount >= 0), "padding cannot be negative");
-    let (mut inputs, element) = (vec![node.input(0)?, node.parameter(1)?], node.output());
+    let x = node.input(0)?;
+    let amounts = node.paddings(1, node.shape(x)?.rank())?;
+    let mut inputs = vec![x, node.vector(&amounts)?];
+    let element = node.output();
     if let (PadMode::Constant, Some(mut value)) = (mode, node.optional(2)?) {
         // A quantised tensor's value comes as a stored one, in 32 bits.
         if element.quant.is_some() {
@@ -92,11 +118,13 @@ pub(super) fn strided_slice(node: &Node) -> Result {
         if from_first {
             *start = -FAR * step.signum();
         }
-        if shrinks {
-            (*end, *step) = (FAR, FAR);
-            dropped.push(axis);
-        } else if to_last {
+        if to_last {
             *end = FAR * step.signum();
+        }
+        // The squeeze below fails unless the bounds pick just one element.
+        if shrinks {
+            ensure!(*step > 0, "axis {axis} is dropped, so its stride must be positive");
+            dropped.push(axis);
         }
     }
     let y = node.apply(Op::Slice, &[x, node.vector(&starts)?, node.vector(&ends)?, node.vector(&steps)?])?;
@@ -104,6 +132,11 @@ pub(super) fn strided_slice(node: &Node) -> Result {
 }
 
 pub(super) fn reverse(node: &Node) -> Result {
+    node.give(0, reversed(node, node.input(0)?, &node.integers(1)?)?)
+}
+
+/// `x` backwards along its one axis in `axes`.
+pub(super) fn reversed(node: &Node, x: OperandId, axes: &[i64]) -> Result<OperandId> {
     let [start, end, step] = [FAR, -FAR, -1].map(|value| node.vector(&[value]));
-    node.finish_moved(Op::Slice, &[node.input(0)?, start?, end?, step?, node.parameter(1)?])
+    node.apply(Op::Slice, &[x, start?, end?, step?, node.vector(axes)?])
 }

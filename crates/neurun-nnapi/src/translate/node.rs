@@ -2,14 +2,17 @@
 
 use neurun_core::OperandId;
 use nncc_core::op::{Clamp, FeatureLayout, Padding, Window};
-use nncc_core::{Blob, ElementType, Op, Shape, Tensor};
+use nncc_core::{Blob, DType, ElementType, Op, Shape, Tensor};
 
 use super::Translation;
 use crate::error::{Result, Status, ensure, refuse};
 use crate::model::{Operand, Operation, Source};
-use crate::operand::Declared;
+use crate::operand::{Code, Declared};
 
 pub(super) const RELU1: Clamp = Clamp { min: -1.0, max: 1.0 };
+
+/// What lies between the uint8 and the int8 form of a quantised value.
+pub(super) const SIGN_OFFSET: i32 = 128;
 
 pub(super) struct Node<'a> {
     pub(super) translation: &'a Translation<'a>,
@@ -43,6 +46,21 @@ impl Node<'_> {
             refuse!("input {n} must have rank {RANK}, but is {shape}")
         };
         Ok((x, dims))
+    }
+
+    /// Holds the inputs to the operator's limit.
+    pub(super) fn check_ranks(&self) -> Result {
+        let most = self.operation.operator.domain.max_rank;
+        for (n, x) in self.operation.inputs.iter().enumerate() {
+            // Only a constant is not in the graph yet, and its shape is declared.
+            let id = self.translation.ids.borrow().get(x).copied();
+            let rank = match id {
+                Some(id) => self.shape(id)?.rank(),
+                None => self.declared(n).dims.len(),
+            };
+            ensure!(rank <= most, "input {n} may have at most {most} axes, but has {rank}");
+        }
+        Ok(())
     }
 
     pub(super) fn declared(&self, n: usize) -> &Declared {
@@ -129,9 +147,39 @@ impl Node<'_> {
         Ok((Window { strides: self.extent(n)?, dilations: Vec::new(), padding }, n + 2))
     }
 
+    /// The amounts before and after each of `axes` axes.
+    pub(super) fn paddings(&self, n: usize, axes: usize) -> Result<Vec<i64>> {
+        let (_, dims) = self.ranked::<2>(n)?;
+        ensure!(dims == [axes, 2], "the paddings must be {axes} pairs, but are {dims:?}");
+        let amounts = self.integers(n)?;
+        ensure!(amounts.iter().all(|&amount| amount >= 0), "padding cannot be negative");
+        Ok(amounts)
+    }
+
     /// The declared element type of the first output.
     pub(super) fn output(&self) -> ElementType {
         self.translation.model.operands[self.operation.outputs[0]].ty.element.clone()
+    }
+
+    /// For the operations that fix the quantisation of their output, given here for uint8.
+    pub(super) fn check_output_quant(&self, steps: u16, mut zero_point: i32) -> Result {
+        let output = self.output();
+        if output.dtype == DType::I8 {
+            zero_point -= SIGN_OFFSET;
+        }
+        let wanted = (1.0 / f32::from(steps), zero_point);
+        let fits = output.quant.is_none_or(|quant| quant.uniform() == Some(wanted));
+        ensure!(fits, "the output must have the scale 1/{steps} and the zero point {zero_point}");
+        Ok(())
+    }
+
+    pub(super) fn output_code(&self) -> Code {
+        self.translation.model.operands[self.operation.outputs[0]].ty.code
+    }
+
+    /// The scale of the first output, if that is quantised.
+    pub(super) fn output_scale(&self) -> Option<f32> {
+        self.output().quant.map(|quant| quant.scales()[0])
     }
 
     /// Makes `y` output `n`, if it is what the model declares.
@@ -165,4 +213,15 @@ impl Node<'_> {
     pub(super) fn shape(&self, x: OperandId) -> Result<Shape> {
         Ok(self.ty(x)?.shape)
     }
+}
+
+/// Refuses padding so wide that a window of `size` could lie wholly in it.
+pub(super) fn check_padding(window: &Window, size: &[usize]) -> Result {
+    let Padding::Explicit(amounts) = &window.padding else { return Ok(()) };
+    for (axis, (&[before, after], &taps)) in amounts.iter().zip(size).enumerate() {
+        let dilation = window.dilations.get(axis).copied().unwrap_or(1);
+        let span = taps.saturating_sub(1).saturating_mul(dilation).saturating_add(1);
+        ensure!(before.max(after) < span, "the padding must be less than the window's length, {span}");
+    }
+    Ok(())
 }

@@ -1,12 +1,16 @@
 //! Reductions and normalisations.
 
 use neurun_core::{OperandId, Operation};
-use nncc_core::op::BinaryKind::{Add, Div, Max, Mul, Pow};
+use nncc_core::op::BinaryKind::{Add, Div, Max, Mul, Pow, Sub};
 use nncc_core::op::{Normalize, Padding, Pool, PoolKind, Reduce, ReduceKind, Softmax, TopK, Unary, Window};
 use nncc_core::{DType, ElementType, Op, Quant, Shape, TensorType};
 
 use super::Node;
+use super::movement::reversed;
 use crate::error::{Result, ensure};
+
+/// A quantised softmax works in fixed point, with 26 fractional bits.
+const LOGIT_UNIT: f64 = 1.0 / (1 << 26) as f64;
 
 pub(super) fn reduce(node: &Node, kind: ReduceKind) -> Result {
     let op = Op::Reduce(Reduce { kind, keep_dims: node.integer_or(2, 0)? > 0 });
@@ -17,27 +21,48 @@ pub(super) fn reduce(node: &Node, kind: ReduceKind) -> Result {
     }
 }
 
+/// Android divides the sum of quantised values as they are stored, and truncates.
+pub(super) fn mean(node: &Node) -> Result {
+    let x = node.input(0)?;
+    let element = node.ty(x)?.element();
+    if element.quant.is_none() {
+        return reduce(node, ReduceKind::Mean);
+    }
+    let op = Op::Reduce(Reduce { kind: ReduceKind::Mean, keep_dims: node.integer(2)? > 0 });
+    let means = node.apply(op, &[node.cast(x, DType::I32)?, node.parameter(1)?])?;
+    node.give(0, node.apply_as(Op::Cast, &[means], element)?)
+}
+
 pub(super) fn softmax(node: &Node, log: bool) -> Result {
     let beta = node.float(1)?;
     ensure!(beta.is_finite() && beta > 0.0, "beta must be positive, but is {beta}");
+    node.check_output_quant(256, 0)?;
+    let step = f64::from(beta) * f64::from(node.declared(0).scale);
+    ensure!(node.output_scale().is_none() || step > LOGIT_UNIT, "beta times the input's scale is too small");
     node.finish(Op::Softmax(Softmax { axis: node.integer_or(2, -1)?, beta, log }), &[node.input(0)?])
 }
 
+/// Among equal values Android puts the higher index first, and `TopK` the lower. So the rows are ranked backwards.
 pub(super) fn top_k(node: &Node) -> Result {
-    let (x, k) = (node.ty(node.input(0)?)?, node.at_least(1, 1)?);
-    let shape = Shape::new([&x.shape[..x.shape.axis(-1)?], &[k][..]].concat())?;
-    let inputs = vec![node.input(0)?, node.parameter(1)?];
+    let x = node.input(0)?;
+    let ty = node.ty(x)?;
+    let axis = ty.shape.axis(-1)?;
+    let shape = Shape::new([&ty.shape[..axis], &[node.at_least(1, 1)?][..]].concat())?;
+    let inputs = vec![reversed(node, x, &[-1])?, node.parameter(1)?];
     let mut builder = node.translation.builder.borrow_mut();
-    let types = [x.element().shaped(shape.clone()), TensorType::new(DType::I32, shape)];
-    let outputs = types.map(|ty| builder.operand(node.name.clone(), ty));
+    let values = builder.operand(node.name.clone(), ty.element().shaped(shape.clone()));
+    let from_end = builder.operand(node.name.clone(), TensorType::new(DType::I32, shape));
     let op = Op::TopK(TopK { axis: -1, greatest: true });
-    builder.operation(Operation { name: node.name.clone(), op, inputs, outputs: outputs.to_vec() });
+    builder.operation(Operation { name: node.name.clone(), op, inputs, outputs: vec![values, from_end] });
     drop(builder);
-    (0..2).try_for_each(|n| node.give(n, outputs[n]))
+    let last = node.vector(&[ty.shape[axis] as i32 - 1])?;
+    node.give(0, values)?;
+    node.give(1, node.binary(last, Sub, from_end)?)
 }
 
 /// Divides each row by its length, or by 1e-6 if that is more.
 pub(super) fn l2_normalize(node: &Node) -> Result {
+    node.check_output_quant(128, 128)?;
     along(node, 1, |rows, depth| {
         let output = node.output();
         let Some((scale, zero_point)) = output.quant.as_ref().and_then(Quant::uniform) else {

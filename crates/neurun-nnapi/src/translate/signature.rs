@@ -1,6 +1,7 @@
 //! Checks an operation's operands when it is added.
 
 use super::Node;
+use super::domain::Domain;
 use super::table::OPERATORS;
 use crate::error::{Result, ensure, refuse};
 use crate::operand::Code;
@@ -9,11 +10,14 @@ use crate::operand::Code;
 pub(crate) struct Operator {
     pub(super) code: i32,
     pub(super) name: &'static str,
+    /// It applies to the first input that a signature spells `S`, `T` or `F`.
+    pub(super) domain: Domain,
     /// Its signatures, such as `Si|b>T`: a letter for each input, then `>` and one for each output.
     ///
-    /// `i`, `f` and `b` are integer, float and boolean scalars, and `s` is any scalar. `I`, `F` and `B` are such
-    /// tensors, `T` is any tensor, and `S` is one of the first output's type. A list may end at `|`, and `*` repeats
-    /// the letter before it. Without `>` there is one output, a tensor.
+    /// `i`, `f` and `b` are integer, float and boolean scalars, and `I`, `F` and `B` are such tensors. `f` has 16 bits
+    /// if the first output has, and else 32. `T` is any tensor, `S` is one of the first output's type, and `s` is a
+    /// scalar for one of its elements. A list may end at `|`, and `*` repeats the letter before it. Without `>` there
+    /// is one output, a tensor.
     pub(super) forms: &'static [&'static str],
     pub(super) convert: fn(&Node) -> Result,
 }
@@ -36,6 +40,9 @@ impl Operator {
         let Some(form) = self.forms.iter().position(fits) else {
             refuse!("{} cannot take {inputs:?} and give {outputs:?}", self.name)
         };
+        if let Some(data) = self.forms[form].find(['S', 'T', 'F']).and_then(|n| inputs.get(n)) {
+            ensure!(self.domain.admits(*data), "{} cannot take {data:?}", self.name);
+        }
         Ok(form)
     }
 }
@@ -57,9 +64,11 @@ fn spells(letters: &str, codes: &[Code], output: Code) -> bool {
 fn stands_for(letter: char, code: Code, output: Code) -> bool {
     match letter {
         'i' => code == Code::Int32,
-        'f' => matches!(code, Code::Float32 | Code::Float16),
+        'f' if output == Code::TensorFloat16 => code == Code::Float16,
+        'f' => code == Code::Float32,
         'b' => code == Code::Bool,
-        's' => code.is_scalar(),
+        's' if matches!(output, Code::TensorFloat32 | Code::TensorFloat16) => stands_for('f', code, output),
+        's' => code == Code::Int32,
         'I' => code == Code::TensorInt32,
         'F' => matches!(code, Code::TensorFloat32 | Code::TensorFloat16),
         'B' => code == Code::TensorBool8,

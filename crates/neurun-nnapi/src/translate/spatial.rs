@@ -1,9 +1,10 @@
 //! Pooling and resizing.
 
-use nncc_core::Op;
 use nncc_core::op::{Coordinates, Interpolation, Pool, PoolKind, Resize, Unary};
+use nncc_core::{DType, Op};
 
 use super::Node;
+use super::node::check_padding;
 use crate::error::{Result, refuse};
 
 pub(super) fn pool(node: &Node, kind: PoolKind) -> Result {
@@ -20,14 +21,9 @@ pub(super) fn l2_pool(node: &Node) -> Result {
 
 fn pooling(node: &Node, kind: PoolKind) -> Result<Pool> {
     let (window, n) = node.window(1)?;
-    Ok(Pool {
-        kind,
-        window,
-        size: node.extent(n)?,
-        clamp: node.clamp(n + 2)?,
-        layout: node.layout(n + 3)?,
-        ceil: false,
-    })
+    let size = node.extent(n)?;
+    check_padding(&window, &size)?;
+    Ok(Pool { kind, window, size, clamp: node.clamp(n + 2)?, layout: node.layout(n + 3)?, ceil: false })
 }
 
 /// The second form gives scales in place of lengths.
@@ -53,5 +49,10 @@ pub(super) fn resize(node: &Node, bilinear: bool) -> Result {
         coordinates,
         ..Resize::default()
     };
-    node.finish_moved(Op::Resize(resize), &[x, node.vector(&lengths)?])
+    let lengths = node.vector(&lengths)?;
+    if bilinear && node.output().dtype == DType::F16 {
+        let y = node.apply(Op::Resize(resize), &[node.cast(x, DType::F32)?, lengths])?;
+        return node.give(0, node.cast(y, DType::F16)?);
+    }
+    node.finish_moved(Op::Resize(resize), &[x, lengths])
 }

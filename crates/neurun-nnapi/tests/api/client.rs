@@ -67,6 +67,11 @@ pub(crate) fn list(values: &[i32]) -> Value {
     Value::new("TENSOR_INT32", &[values.len() as u32], values)
 }
 
+/// The amounts before and after each axis.
+pub(crate) fn paddings(amounts: &[[i32; 2]]) -> Value {
+    Value::new("TENSOR_INT32", &[amounts.len() as u32, 2], amounts)
+}
+
 pub(crate) fn truths(values: &[u8]) -> Value {
     Value::new("TENSOR_BOOL8", &[values.len() as u32], values)
 }
@@ -104,6 +109,11 @@ impl Draft {
 
     /// One operation, whose first `fed` inputs are the model's and whose outputs have no stated shape.
     pub(crate) fn of(name: &str, inputs: &[Value], fed: usize, outputs: &[Value]) -> Self {
+        Self::try_of(name, inputs, fed, outputs).expect(name)
+    }
+
+    /// The same, or the result code with which the operation is refused.
+    pub(crate) fn try_of(name: &str, inputs: &[Value], fed: usize, outputs: &[Value]) -> Result<Self, i32> {
         let mut draft = Self::new();
         let reads: Vec<_> = inputs.iter().map(|x| draft.operand(x).unwrap()).collect();
         for (&index, x) in reads.iter().zip(inputs).skip(fed) {
@@ -113,12 +123,11 @@ impl Draft {
             .iter()
             .map(|y| draft.operand(&Value { dims: Vec::new(), ..y.clone() }).unwrap())
             .collect();
-        assert_eq!(
-            [draft.add(name, &reads, &writes), draft.identify(&reads[..fed], &writes)],
-            [0; 2],
-            "{name}"
-        );
-        draft
+        assert_eq!(draft.identify(&reads[..fed], &writes), 0, "{name}");
+        match draft.add(name, &reads, &writes) {
+            0 => Ok(draft),
+            status => Err(status),
+        }
     }
 
     pub(crate) fn operand(&mut self, value: &Value) -> Result<u32, i32> {

@@ -144,16 +144,13 @@ fn the_device_tells_which_operations_it_runs() {
     ANeuralNetworksDevice_getFeatureLevel(unsafe { device.as_ref() }, Some(&mut level));
     assert_eq!(level, i64::from(code("FEATURE_LEVEL_4")));
 
-    // The second operation's shape is computed by the first, and the third has no kernel.
+    // The second operation's shape is computed by the first, and the third has too many axes.
     let mut draft = Draft::new();
-    for value in [list(&[1]), list(&[1]), list(&[1]), truths(&[1]), truths(&[1])] {
+    for value in [list(&[1]), list(&[1]), list(&[1]), ramp(&[1; 5]), ramp(&[1; 5])] {
         draft.operand(&value).unwrap();
     }
-    let added = [
-        draft.add("ABS", &[0], &[1]),
-        draft.add("RESHAPE", &[0, 1], &[2]),
-        draft.add("PRELU", &[3, 3], &[4]),
-    ];
+    let added =
+        [draft.add("ABS", &[0], &[1]), draft.add("RESHAPE", &[0, 1], &[2]), draft.add("RELU", &[3], &[4])];
     assert_eq!((added, draft.identify(&[0, 3], &[2, 4]), draft.finish()), ([0; 3], 0, 0));
     let mut supported = [false, true, true];
     // SAFETY: there is one device, and a flag for each operation.

@@ -6,3 +6,4 @@ mod misuse;
 mod operations;
 mod quantised;
 mod recurrent;
+mod strictness;

@@ -10,6 +10,7 @@ fn arithmetic_broadcasts_and_applies_its_activation() {
     check("MUL", &with(&pair, &[code("FUSED_NONE")], &[]), floats(&[2, 2], &[2, -8, 6, 32]));
     check("DIV", &with(&pair, &[code("FUSED_RELU1")], &[]), floats(&[2, 2], &[0.5, -0.5, 1.0, 1.0]));
     check("DIV", &[list(&[7, -7]), list(&[2]), int(0)], list(&[3, -4]));
+    check("DIV", &[list(&[7, -7]), list(&[0, -1]), int(0)], list(&[0, 7]));
     check("MAXIMUM", &pair, floats(&[2, 2], &[2, 4, 3, 8]));
     check("MINIMUM", &pair, floats(&[2, 2], &[1, -2, 2, 4]));
     check("POW", &pair, floats(&[2, 2], &[1, 16, 9, 4096]));
@@ -132,6 +133,9 @@ fn reductions_and_normalisations() {
     check("ARGMAX", &[x.clone(), int(0)], list(&[1, 1]));
     check("ARGMIN", &[x, int(1)], list(&[0, 0]));
     check_all("TOPK_V2", &[floats(&[3], &[2, 1, 3]), int(2)], &[floats(&[2], &[3, 2]), list(&[2, 0])]);
+    let ties = [floats(&[2, 4], &[5, 7, 5, 7, 1, 1, 1, 1]), int(3)];
+    let places = Value { dims: vec![2, 3], ..list(&[3, 1, 2, 3, 2, 1]) };
+    check_all("TOPK_V2", &ties, &[floats(&[2, 3], &[7, 7, 5, 1, 1, 1]), places]);
 
     check("SOFTMAX", &[ramp(&[1, 2]), float(3f32.ln())], floats(&[1, 2], &[0.25, 0.75]));
     check(
@@ -165,11 +169,11 @@ fn movements() {
     check("CONCATENATION", &[x(), ramp(&[2, 1]), int(1)], floats(&[2, 4], &[1, 2, 3, 1, 4, 5, 6, 2]));
     check("PACK", &[int(1), ramp(&[2]), ramp(&[2])], floats(&[2, 2], &[1, 1, 2, 2]));
     check_all("SPLIT", &[x(), int(0), int(2)], &[ramp(&[1, 3]), floats(&[1, 3], &[4, 5, 6])]);
-    check("PAD", &[ramp(&[2]), list(&[1, 2])], floats(&[5], &[0, 1, 2, 0, 0]));
-    check("PAD_V2", &[ramp(&[2]), list(&[1, 0]), float(9.0)], floats(&[3], &[9, 1, 2]));
-    check("MIRROR_PAD", &[ramp(&[2]), list(&[1, 0]), int(0)], floats(&[3], &[2, 1, 2]));
+    check("PAD", &[ramp(&[2]), paddings(&[[1, 2]])], floats(&[5], &[0, 1, 2, 0, 0]));
+    check("PAD_V2", &[ramp(&[2]), paddings(&[[1, 0]]), float(9.0)], floats(&[3], &[9, 1, 2]));
+    check("MIRROR_PAD", &[ramp(&[2]), paddings(&[[1, 0]]), int(0)], floats(&[3], &[2, 1, 2]));
     check("SLICE", &[x(), list(&[1, 1]), list(&[1, -1])], floats(&[1, 2], &[5, 6]));
-    let strided = [x(), list(&[-1, 0]), list(&[0, 0]), list(&[1, -2])];
+    let strided = [x(), list(&[-1, 0]), list(&[2, 0]), list(&[1, -2])];
     check("STRIDED_SLICE", &with(&strided, &[2, 2, 1], &[]), floats(&[2], &[6, 4]));
     check("REVERSE", &[x(), list(&[1])], floats(&[2, 3], &[3, 2, 1, 6, 5, 4]));
     check("TILE", &[ramp(&[2]), list(&[2])], floats(&[4], &[1, 2, 1, 2]));
@@ -185,7 +189,7 @@ fn blocks() {
     let planes = [1, 3, 2, 4, 5, 7, 6, 8];
     check("SPACE_TO_DEPTH", &[ramp(&[1, 1, 2, 4]), int(2), flag(true)], floats(&[1, 4, 1, 2], &planes));
     check("BATCH_TO_SPACE_ND", &[floats(&[4, 1, 2, 1], &planes), list(&[2, 2])], space);
-    let padded = [ramp(&[1, 1, 3, 1]), list(&[1, 2]), list(&[0, 0, 1, 0])];
+    let padded = [ramp(&[1, 1, 3, 1]), list(&[1, 2]), paddings(&[[0, 0], [1, 0]])];
     check("SPACE_TO_BATCH_ND", &padded, floats(&[2, 1, 2, 1], &[0, 2, 1, 3]));
     check("CHANNEL_SHUFFLE", &[ramp(&[6]), int(2), int(0)], floats(&[6], &[1, 4, 2, 5, 3, 6]));
 }
@@ -247,4 +251,16 @@ fn half_precision() {
         half(&[1; 4], &[4.0]),
     );
     check("L2_NORMALIZATION", &[x], half(&[1, 1, 1, 2], &[0.6, 0.8]));
+    let stretch = with(&[half(&[1, 1, 2, 1], &[3.0, 4.0])], &[4, 1], &[]);
+    check("RESIZE_BILINEAR", &stretch, half(&[1, 1, 4, 1], &[3.0, 3.5, 4.0, 4.0]));
+    let bytes = Value::new("TENSOR_QUANT8_ASYMM", &[2], &[7u8, 255]).scaled(0.5, 10);
+    check("QUANTIZE", &[half(&[2], &[-1.25, 900.0])], bytes.clone());
+    check("DEQUANTIZE", &[bytes], half(&[2], &[-1.5, 122.5]));
+}
+
+#[test]
+fn a_cast_to_uint8_saturates() {
+    let bytes = Value::new("TENSOR_QUANT8_ASYMM", &[4], &[0u8, 0, 200, 255]).scaled(4.0, 100);
+    check("CAST", &[list(&[-300, -1, 200, 256])], bytes.clone());
+    check("CAST", &[floats(&[4], &[-1e20, -1.0, 200.75, 256.0])], bytes);
 }

@@ -23,9 +23,9 @@ fn elementwise() {
         check("MAXIMUM", &[a.clone(), b.clone()], q(&[2], &[2, 3], 1.0, 0));
         check("GREATER", &[a.clone(), b.clone()], truths(&[1, 0]));
         check("CONCATENATION", &[a.clone(), b, int(0)], q(&[4], &[7, 3, 6, 8], 1.0, 5));
-        check("PAD", &[a.clone(), list(&[1, 0])], q(&[3], &[10, 14, 6], 0.5, 10));
+        check("PAD", &[a.clone(), paddings(&[[1, 0]])], q(&[3], &[10, 14, 6], 0.5, 10));
         let stored = 3 + a.quant.1 - 10;
-        check("PAD_V2", &[a.clone(), list(&[1, 0]), int(stored)], q(&[3], &[3, 14, 6], 0.5, 10));
+        check("PAD_V2", &[a.clone(), paddings(&[[1, 0]]), int(stored)], q(&[3], &[3, 14, 6], 0.5, 10));
         check("QUANTIZE", &[floats(&[2], &[2.1, -1.9])], a.clone());
         let a = [a];
         check("RELU1", &a, q(&[2], &[12, 8], 0.5, 10));
@@ -53,5 +53,38 @@ fn products_and_reductions() {
         check("MEAN", &[x.clone(), list(&[3]), int(0)], q(&[1, 1, 1], &[17], 0.5, 10));
         let pool = with(&[Value { dims: vec![1, 1, 2, 1], ..x }], &[2, 1, 1, 2, 1, 0], &[]);
         check("AVERAGE_POOL_2D", &pool, q(&[1, 1, 1, 1], &[17], 0.5, 10));
+    });
+}
+
+#[test]
+fn a_fully_connected_layer_rounds_twice() {
+    both_signs(|q| {
+        // 5 / 4 goes to 2.5 / 2, then to 3 / 2, and so to 2.
+        let inputs = [q(&[1, 1], &[5], 1.0, 0), q(&[1, 1], &[1], 1.0, 0), list(&[0]).scaled(1.0, 0), int(0)];
+        check("FULLY_CONNECTED", &inputs, q(&[1, 1], &[2], 4.0, 0));
+    });
+}
+
+#[test]
+fn a_mean_of_stored_values_is_truncated() {
+    let mean = |x: Value, y: Value| check("MEAN", &[x, list(&[1]), int(0)], y);
+    let unsigned =
+        |dims: &[u32], values: &[u8]| Value::new("TENSOR_QUANT8_ASYMM", dims, values).scaled(0.5, 100);
+    mean(unsigned(&[2, 3], &[1, 2, 2, 254, 255, 255]), unsigned(&[2], &[1, 254]));
+    let signed =
+        |dims: &[u32], values: &[i8]| Value::new("TENSOR_QUANT8_ASYMM_SIGNED", dims, values).scaled(0.5, 100);
+    mean(signed(&[2, 3], &[1, 2, 2, -1, -2, -2]), signed(&[2], &[1, -1]));
+}
+
+#[test]
+fn a_comparison_tells_the_finest_steps_apart() {
+    both_signs(|q| check("LESS", &[q(&[2], &[7, 8], 1e-5, 0), q(&[1], &[8], 1e-5, 0)], truths(&[1, 0])));
+}
+
+#[test]
+fn a_concatenation_rounds_once() {
+    both_signs(|q| {
+        let inputs = [q(&[1], &[5], 1.0, 0), q(&[1], &[9], 4.0, 0), int(0)];
+        check("CONCATENATION", &inputs, q(&[2], &[1, 9], 4.0, 0));
     });
 }

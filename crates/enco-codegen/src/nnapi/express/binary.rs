@@ -1,13 +1,12 @@
 //! Functions of two or three elements, with broadcasting.
 
+use nncc_core::TensorType;
 use nncc_core::op::{Binary, BinaryKind, Clamp};
-use nncc_core::{Quant, TensorType};
 
 use super::operators::*;
 use super::unary::activation;
 use super::value::{keeps_type, resized, same_type};
-use super::{Result, Value, Writer};
-use crate::nnapi::FeatureLevel::V1_2;
+use super::{Result, Value, Writer, fixed_point};
 
 impl Writer {
     pub(super) fn binary(&mut self, binary: Binary, a: &Value, b: &Value, y: &TensorType) -> Result<Value> {
@@ -18,11 +17,8 @@ impl Writer {
             same_type(a, y)?;
         }
         require!(clamp == Clamp::NONE || Kind::of(y)?.can_reshape(), "NNAPI does not clamp {}", y.dtype);
-        let output = y.quant.as_ref().and_then(Quant::uniform);
-        if let (BinaryKind::Mul, Some(a), Some(b), Some(y)) = (kind, a.quant(), b.quant(), output)
-            && y.0 <= a.0 * b.0
-        {
-            self.needs(V1_2, "an output with finer steps than its products")?;
+        if let (Some((left, _)), Some((right, _))) = (a.quant(), b.quant()) {
+            fixed_point::binary(kind, [left, right], y)?;
         }
         let operator = match kind {
             BinaryKind::Add => ADD,

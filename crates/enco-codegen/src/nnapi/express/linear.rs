@@ -61,7 +61,7 @@ impl Writer {
 
     pub(super) fn matmul(&mut self, product: &MatMul, inputs: &[Value], y: &TensorType) -> Result<Value> {
         let (mut a, b) = (inputs[0].clone(), &inputs[1]);
-        rounds_alike(inputs, y, product.rounding, Rounding::HalfAway)?;
+        rounds_alike(inputs, y, product.rounding)?;
         same_type(b, y)?;
         let (batches, matrix) = b.shape().split_at(b.shape().rank().saturating_sub(2));
         require!(batches.iter().all(|&length| length == 1), "NNAPI multiplies by one matrix, not by a batch");
@@ -88,7 +88,7 @@ impl Writer {
         inputs: &[Value],
         y: &TensorType,
     ) -> Result<(Value, Value)> {
-        rounds_alike(inputs, y, conv.rounding, Rounding::FixedPoint)?;
+        rounds_alike(inputs, y, conv.rounding)?;
         let mut filter = inputs[1].reshaped(plane.filter(inputs[1].shape()))?;
         match filter.ty.quant.as_ref().filter(|quant| quant.axis().is_some()) {
             None => same_type(&filter, y)?,
@@ -127,14 +127,14 @@ impl Writer {
     }
 }
 
-/// Checks the types of the input and the output, and that the sums are scaled by NNAPI's own rule.
-fn rounds_alike(inputs: &[Value], y: &TensorType, rounding: Rounding, own: Rounding) -> Result {
+/// Checks the types of the input and the output, and that the sums are rounded twice, as Android's all are.
+fn rounds_alike(inputs: &[Value], y: &TensorType, rounding: Rounding) -> Result {
     require!(
         inputs[0].ty.dtype.is_float() || y.quant.is_some(),
         "NNAPI does not give plain sums of integers"
     );
     same_type(&inputs[0], y)?;
     require!(inputs[0].shape().count() > 0, "NNAPI has no empty tensors");
-    require!(y.quant.is_none() || rounding == own, "NNAPI would round its sums differently");
+    require!(y.quant.is_none() || rounding == Rounding::FixedPoint, "NNAPI would round its sums differently");
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! States a graph in NNAPI's operations. Each module here has the rules for one family of operators.
 //!
 //! Writing is its own test: an instruction goes into a subnet if it can be written, and the failure is the reason
-//! why it stays on the host. Integer arithmetic is only ever written as the one operation that is defined to round
-//! in the same way.
+//! why it stays on the host. Integer arithmetic is only ever written as the one operation that Android's own CPU
+//! code rounds in the same way.
 
 /// Leaves an operation on the host, with a formatted reason.
 macro_rules! refuse {
@@ -22,6 +22,7 @@ macro_rules! require {
 }
 
 mod binary;
+mod fixed_point;
 mod linear;
 mod movement;
 mod operators;
@@ -72,13 +73,8 @@ pub(super) fn express(graph: &Graph, rules: Rules) -> Result<Model> {
         }
         require!(types.iter().all(|ty| ty.shape.count() > 0), "NNAPI has no empty tensors");
         writer.node.clone_from(name);
-        let results = match op {
-            Op::TopK(top) => writer.top(*top, &inputs[0], &types)?,
-            op => vec![writer.write(op, &inputs, &graph.describe(reads), &types)?],
-        };
-        for (&y, result) in outputs.iter().zip(results) {
-            values.insert(y, writer.result(result, &graph[y].ty)?);
-        }
+        let result = writer.write(op, &inputs, &graph.describe(reads), &types)?;
+        values.insert(outputs[0], writer.result(result, types[0])?);
     }
     aliases?;
     for y in graph.outputs() {
@@ -98,6 +94,7 @@ impl Writer {
         operands: &[Operand<'_>],
         outputs: &[&TensorType],
     ) -> Result<Value> {
+        require!(!matches!(op, Op::TopK(_)), "Android would put the higher index first among ties");
         let ([x, ..], &[y]) = (inputs, outputs) else { refuse!("NNAPI has no such operation") };
         if let Some(view) = op.view(operands)? {
             return self.view(x, &view, y);

@@ -50,6 +50,9 @@ impl Writer {
         filler: Option<Argument>,
     ) -> Result<Value> {
         require!(!amounts.is_empty(), "it only copies memory");
+        if amounts.len() != 4 {
+            self.needs(V1_2, "padding a tensor without 4 axes")?;
+        }
         let dims = x.shape().iter().zip(amounts).map(|(length, [before, after])| before + length + after);
         let y = resized(&x.ty, dims.collect::<Vec<_>>())?;
         let pairs = amounts.as_flattened().iter().map(|&amount| amount as i64).collect();
@@ -87,6 +90,6 @@ impl Writer {
         self.admit(GATHER, &x)?;
         let arguments =
             vec![self.read(&x)?, Argument::size(axis), self.read(&Tensor::vector(&indices)?.into())?];
-        Ok(self.push(GATHER, arguments, &[&resized(y, dims)?])?.remove(0))
+        self.push(GATHER, arguments, &resized(y, dims)?)
     }
 }

@@ -75,22 +75,23 @@ macro_rules! levels {
     ($($level:tt)+) => { [$(levels!(@ $level)),+] };
 }
 
-// The columns are those of `Kind`. Before 1.2, PAD leaves open what a quantised tensor is padded with.
+// The columns are those of `Kind`. Kinds that Android computes by other rules are left out.
+// Before 1.2, PAD leaves open what a quantised tensor is padded with.
 operators! {
     CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED AVERAGE_POOL_2D MAX_POOL_2D: [V1_0 V1_0 - -];
     CONCATENATION RESHAPE LOGISTIC RELU RELU1 RELU6 SOFTMAX: [V1_0 V1_0 - -];
     ADD MUL: [V1_0 V1_0 V1_3 -];
-    TANH RESIZE_BILINEAR: [V1_0 V1_2 - -];
-    FLOOR: [V1_0 - - -];
+    TANH: [V1_0 V1_2 - -];
+    FLOOR RESIZE_BILINEAR: [V1_0 - - -];
     DEQUANTIZE: [- V1_0 - -];
-    MEAN STRIDED_SLICE TRANSPOSE: [V1_1 V1_1 - -];
+    STRIDED_SLICE TRANSPOSE: [V1_1 V1_1 - -];
     PAD: [V1_1 V1_2 - -];
     SUB: [V1_1 V1_2 V1_3 -];
-    DIV: [V1_1 - - -];
+    DIV MEAN: [V1_1 - - -];
     GROUPED_CONV_2D TRANSPOSE_CONV_2D PAD_V2 PRELU RESIZE_NEAREST_NEIGHBOR: [V1_2 V1_2 - -];
     REDUCE_MAX REDUCE_MIN: [V1_2 V1_2 - -];
-    ARGMAX ARGMIN GATHER MAXIMUM MINIMUM TILE TOPK_V2: [V1_2 V1_2 V1_2 -];
-    EQUAL NOT_EQUAL LESS LESS_EQUAL: [V1_2 V1_2 V1_2 V1_2];
+    ARGMAX ARGMIN GATHER MAXIMUM MINIMUM TILE: [V1_2 V1_2 V1_2 -];
+    EQUAL NOT_EQUAL LESS LESS_EQUAL: [V1_2 - V1_2 V1_2];
     EXP LOG LOG_SOFTMAX POW QUANTIZE REDUCE_PROD REDUCE_SUM RSQRT SIN SQRT: [V1_2 - - -];
     CAST NEG: [V1_2 - V1_2 -];
     ABS: [V1_2 - V1_3 -];

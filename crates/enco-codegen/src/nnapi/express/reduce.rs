@@ -1,11 +1,11 @@
 //! Operators that work along whole axes.
 
-use nncc_core::TensorType;
-use nncc_core::op::{BinaryKind, Normalize, Reduce, ReduceKind, Softmax, TopK, Unary};
+use nncc_core::op::{BinaryKind, Normalize, Reduce, ReduceKind, Softmax, Unary};
+use nncc_core::{DType, TensorType};
 
 use super::operators::*;
 use super::value::{has_quant, keeps_type, resized, same_type};
-use super::{Result, Value, Writer};
+use super::{Result, Value, Writer, fixed_point};
 use crate::nnapi::FeatureLevel::V1_2;
 use crate::nnapi::model::Argument;
 
@@ -19,8 +19,8 @@ impl Writer {
     ) -> Result<Value> {
         let axes: Vec<_> = (0..mask.len()).filter(|&axis| mask[axis]).collect();
         require!(!axes.is_empty(), "it reduces no axis");
-        let (keep, is_boolean) = (Argument::Flag(reduce.keep_dims), x.kind()? == Kind::Boolean);
-        let (operator, keep) = match reduce.kind {
+        let is_boolean = x.kind()? == Kind::Boolean;
+        let operator = match reduce.kind {
             ReduceKind::ArgMax | ReduceKind::ArgMin => {
                 require!(
                     axes.len() == 1 && !reduce.keep_dims,
@@ -30,15 +30,35 @@ impl Writer {
                 let operator = if reduce.kind == ReduceKind::ArgMax { ARGMAX } else { ARGMIN };
                 return self.apply(operator, &[x], &[Argument::size(axes[0])], y);
             }
-            ReduceKind::Mean | ReduceKind::MeanOrZero => (MEAN, Argument::Integer(reduce.keep_dims.into())),
-            ReduceKind::Sum => (REDUCE_SUM, keep),
-            ReduceKind::Product => (REDUCE_PROD, keep),
-            ReduceKind::Max => (if is_boolean { REDUCE_ANY } else { REDUCE_MAX }, keep),
-            ReduceKind::Min => (if is_boolean { REDUCE_ALL } else { REDUCE_MIN }, keep),
+            ReduceKind::Mean | ReduceKind::MeanOrZero => return self.mean(reduce.keep_dims, &axes, x, y),
+            ReduceKind::Sum => REDUCE_SUM,
+            ReduceKind::Product => REDUCE_PROD,
+            ReduceKind::Max if is_boolean => REDUCE_ANY,
+            ReduceKind::Max => REDUCE_MAX,
+            ReduceKind::Min if is_boolean => REDUCE_ALL,
+            ReduceKind::Min => REDUCE_MIN,
         };
         self.admit(operator, x)?;
         keeps_type(x, y)?;
-        self.apply(operator, &[x], &[Argument::sizes(&axes), keep], y)
+        if matches!(reduce.kind, ReduceKind::Sum | ReduceKind::Product) {
+            has_wide_accumulator(x)?;
+        }
+        self.apply(operator, &[x], &[Argument::sizes(&axes), Argument::Flag(reduce.keep_dims)], y)
+    }
+
+    fn mean(&mut self, keep_dims: bool, axes: &[usize], x: &Value, y: &TensorType) -> Result<Value> {
+        require!(x.kind()? != Kind::Quantised, "Android would truncate a quantised mean");
+        self.admit(MEAN, x)?;
+        keeps_type(x, y)?;
+        // Older versions do not agree on the shape of a result without axes.
+        let is_scalar = y.shape.is_empty();
+        let y = if is_scalar { resized(y, vec![1; x.shape().rank()])? } else { y.clone() };
+        self.apply(
+            MEAN,
+            &[x],
+            &[Argument::sizes(axes), Argument::Integer((keep_dims || is_scalar).into())],
+            &y,
+        )
     }
 
     pub(super) fn softmax(&mut self, softmax: Softmax, x: &Value, y: &TensorType) -> Result<Value> {
@@ -48,6 +68,10 @@ impl Writer {
         same_type(x, y)?;
         has_quant(y, 256, 0)?;
         require!(beta.is_finite() && beta > 0.0, "NNAPI wants a factor above zero");
+        fixed_point::softmax(beta, x)?;
+        if log {
+            has_wide_accumulator(x)?;
+        }
         let (mut parameters, axis) = (vec![x.parameter(beta)?], x.shape().axis(axis)?);
         // Before 1.2 it is along the last of two or four axes.
         let x = match x.shape().around(axis) {
@@ -83,17 +107,10 @@ impl Writer {
         let mut ending = inputs[1..].iter().zip([BinaryKind::Mul, BinaryKind::Add]);
         ending.try_fold(x, |x, (operand, kind)| self.combined(&x, kind, operand))
     }
+}
 
-    pub(super) fn top(&mut self, top: TopK, x: &Value, outputs: &[&TensorType]) -> Result<Vec<Value>> {
-        let axis = x.shape().axis(top.axis)?;
-        require!(
-            top.greatest && axis + 1 == x.shape().rank(),
-            "NNAPI takes the greatest along the last axis"
-        );
-        require!(Kind::of(outputs[1])? == Kind::Integer, "NNAPI gives positions as int32");
-        keeps_type(x, outputs[0])?;
-        self.admit(TOPK_V2, x)?;
-        let arguments = vec![self.read(x)?, Argument::size(outputs[0].shape[axis])];
-        self.push(TOPK_V2, arguments, outputs)
-    }
+/// For the operations in which Android keeps the running total in the tensor's own type.
+fn has_wide_accumulator(x: &Value) -> Result {
+    require!(x.ty.dtype != DType::F16, "Android would accumulate in float16");
+    Ok(())
 }

@@ -9,8 +9,11 @@ use super::operators::*;
 use super::unary::activation;
 use super::value::{keeps_type, resized};
 use super::{Result, Value, Writer};
-use crate::nnapi::FeatureLevel::V1_3;
+use crate::nnapi::FeatureLevel::{V1_2, V1_3};
 use crate::nnapi::model::Argument;
+
+/// Beyond this the sum overflows on some versions of Android, so LiteRT's delegate stops here too.
+const MAX_AVERAGE_TAPS: usize = 256;
 
 /// A window over rows and columns. One over a line has a single row.
 pub(super) struct Plane([WindowAxis; 2]);
@@ -114,6 +117,10 @@ impl Writer {
         }
         require!(!plane.has_blind_windows(), "NNAPI does not pool over padding alone");
         let ([rows, columns], (activation, rest)) = (plane.0, activation(pool.clamp));
+        if pool.kind != PoolKind::Max && x.quant().is_some() {
+            let fits = rows.kernel.saturating_mul(columns.kernel) <= MAX_AVERAGE_TAPS;
+            require!(fits, "Android's quantised average may overflow beyond {MAX_AVERAGE_TAPS} taps");
+        }
         let own = vec![Argument::size(columns.kernel), Argument::size(rows.kernel), activation];
         let operator = if pool.kind == PoolKind::Max { MAX_POOL_2D } else { AVERAGE_POOL_2D };
         let pooled = self.apply(operator, &[&x], &[plane.parameters(), own].concat(), &plane.output(y)?)?;
@@ -142,6 +149,10 @@ impl Writer {
         };
         let (x, dims) = (x.reshaped(image(x.shape()))?, image(&y.shape));
         let (operator, coordinates) = self.sampling(resize, &axes, &x)?;
+        // Early drivers disagree on whether the width or the height comes first.
+        if dims[1] != dims[2] {
+            self.needs(V1_2, "a resize to an oblong")?;
+        }
         let mut parameters = vec![Argument::size(dims[2]), Argument::size(dims[1])];
         if coordinates != Coordinates::Asymmetric {
             self.needs(V1_3, "a resize that aligns corners or centres")?;
@@ -180,6 +191,7 @@ impl Writer {
             (Linear, Asymmetric | AlignCorners | HalfPixel)
                 if is_stretched && !resize.antialias && !resize.exclude_outside =>
             {
+                require!(x.quant().is_none(), "Android would round a quantised interpolation differently");
                 if !is_litert {
                     self.may_restate(x)?;
                 }

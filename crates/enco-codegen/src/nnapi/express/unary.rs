@@ -4,8 +4,8 @@ use nncc_core::TensorType;
 use nncc_core::op::{Binary, BinaryKind, Clamp, Rounding, Unary};
 
 use super::operators::*;
-use super::value::{has_quant, keeps_type, resized, same_type};
-use super::{Result, Value, Writer};
+use super::value::{keeps_type, resized, same_type};
+use super::{Result, Value, Writer, fixed_point};
 use crate::nnapi::FeatureLevel::V1_3;
 use crate::nnapi::model::Argument;
 
@@ -26,8 +26,8 @@ impl Writer {
         let operator = match function {
             Unary::Clamp(clamp) => return keeps_type(x, y).and_then(|()| self.clamp(x.clone(), clamp)),
             Unary::Elu { alpha } => return self.map(ELU, x, &[x.parameter(alpha)?], y),
-            Unary::Sigmoid => has_quant(y, 256, 0).map(|()| LOGISTIC)?,
-            Unary::Tanh => has_quant(y, 128, 128).map(|()| TANH)?,
+            Unary::Sigmoid => fixed_point::logistic(x, y).map(|()| LOGISTIC)?,
+            Unary::Tanh => fixed_point::tanh(x, y).map(|()| TANH)?,
             Unary::HardSwish if self.has(V1_3) || y.quant.is_some() => HARD_SWISH,
             Unary::Not => LOGICAL_NOT,
             Unary::Floor => FLOOR,

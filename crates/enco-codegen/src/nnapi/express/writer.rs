@@ -46,7 +46,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Appends an operation that takes tensors and then parameters, and has one output.
+    /// Appends an operation that takes tensors and then parameters.
     pub(super) fn apply(
         &mut self,
         operator: Operator,
@@ -57,7 +57,7 @@ impl Writer {
         self.admit(operator, tensors[0])?;
         let mut arguments = tensors.iter().map(|x| self.read(x)).collect::<Result<Vec<_>>>()?;
         arguments.extend_from_slice(parameters);
-        Ok(self.push(operator, arguments, &[y])?.remove(0))
+        self.push(operator, arguments, y)
     }
 
     /// Checks that `operator` takes `x` as its first input.
@@ -72,15 +72,13 @@ impl Writer {
         &mut self,
         operator: Operator,
         arguments: Vec<Argument>,
-        types: &[&TensorType],
-    ) -> Result<Vec<Value>> {
-        let outputs = types.iter().map(|ty| Kind::of(ty).and_then(|_| self.declare(ty, None)));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        let values = outputs.iter().zip(types);
-        let values = values.map(|(&y, &ty)| Value { ty: ty.clone(), source: Source::Computed(y) }).collect();
+        y: &TensorType,
+    ) -> Result<Value> {
+        Kind::of(y)?;
+        let output = self.declare(y, None)?;
         let node = self.node.clone();
-        self.model.operations.push(Operation { node, code: operator.code, arguments, outputs });
-        Ok(values)
+        self.model.operations.push(Operation { node, code: operator.code, arguments, output });
+        Ok(Value { ty: y.clone(), source: Source::Computed(output) })
     }
 
     /// The tensor that holds `x` under its present shape.

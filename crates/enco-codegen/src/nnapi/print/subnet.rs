@@ -13,18 +13,13 @@ pub(super) fn print(Call { number, model }: &Call, data: &Data) -> Result<String
         if node.replace(&operation.node) != Some(&operation.node) {
             put!(init, "\n{}", about(&operation.node));
         }
-        // An operation's outputs are made last, after all that it reads.
-        let end = operation.outputs.iter().fold(declared, |end, &y| end.max(y + 1));
+        // An operation's output is made last, after all that it reads.
+        let end = operation.output + 1;
         for n in std::mem::replace(&mut declared, end)..end {
             init += &declaration(n, &model.tensors[n], data)?;
         }
         let arguments = list(operation.arguments.iter().map(argument));
-        put!(
-            init,
-            "m.add(ANEURALNETWORKS_{}, {{{arguments}}}, {{{}}});",
-            operation.code,
-            names(&operation.outputs)
-        );
+        put!(init, "m.add(ANEURALNETWORKS_{}, {{{arguments}}}, {{t{}}});", operation.code, operation.output);
     }
     let (inputs, outputs): (Vec<_>, _) = (model.inputs.iter().map(|&(x, _)| x).collect(), &model.outputs);
     put!(init, "\nreturn m.compile({{{}}}, {{{}}}, &compilation);", names(&inputs), names(outputs));

@@ -86,7 +86,8 @@ pub(super) fn replay(model: &model::Model, inputs: &[Tensor]) -> Vec<Buffer> {
     let indices = |tensors: &[usize]| tensors.iter().map(|&tensor| tensor as u32).collect::<Vec<_>>();
     for operation in &model.operations {
         let x: Vec<_> = operation.arguments.iter().map(|argument| client.argument(argument)).collect();
-        let (y, handle, code) = (indices(&operation.outputs), Some(&mut *client.model), code(operation.code));
+        let (y, handle, code) =
+            (indices(&[operation.output]), Some(&mut *client.model), code(operation.code));
         // SAFETY: the counts are those of the lists.
         let status = unsafe {
             ANeuralNetworksModel_addOperation(
