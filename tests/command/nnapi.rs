@@ -68,3 +68,27 @@ fn a_model_without_host_blocks_is_only_sources_and_is_the_same_each_time() {
         assert!(source.lines().any(|found| found.trim() == line), "{line} is not in {source}");
     }
 }
+
+#[test]
+fn the_self_test_also_knows_the_answer_with_the_multipliers_of_android() {
+    let desk = Desk::new();
+    // Each sum is its bias, and lies where the last bits of the multiplier decide.
+    let text = "
+        input %x: int8(0.011, 0)[1, 1, 1, 1]
+        const %w: int8(axis 0, [0.0013, 0.0017], [0, 0])[2, 1, 1, 1] = [0, 0]
+        const %b: int32[2] = [1080419, 697860]
+        %y: int8(0.3, 0) = Conv() %x, %w, %b
+        output %y";
+    desk.write("net.coco", text.as_bytes());
+    let answers = |model: &str| {
+        desk.succeeds(&format!("compile {model} --emit nnapi --name net --self-test -o out"));
+        let data = desk.read("out/net.bin");
+        let source = String::from_utf8(desk.read("out/net.cpp")).unwrap();
+        let places = source.split("agree<uint8_t>(outputs[0], net_data + ").skip(1);
+        let offsets = places.map(|rest| rest.split_once(',').unwrap().0.parse::<usize>().unwrap());
+        offsets.map(|offset| [data[offset], data[offset + 1]]).collect::<Vec<_>>()
+    };
+    assert_eq!(answers("net.coco"), [[52, 43], [51, 44]]);
+    desk.write("clear.coco", text.replace("1080419, 697860", "1050000, 690000").as_bytes());
+    assert_eq!(answers("clear.coco"), [[50, 43]]);
+}

@@ -31,6 +31,8 @@ pub struct Library {
 pub struct SelfTest {
     pub inputs: Vec<Blob>,
     pub outputs: Vec<Blob>,
+    /// The outputs that NNAPI gives on stock Android, if they are others.
+    pub android_outputs: Option<Vec<Blob>>,
 }
 
 /// A library that is ready to be written.

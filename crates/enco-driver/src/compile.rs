@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use coco_ir::Code;
 use enco_codegen::{Generated, Library, Name, Optimize, Platform, Ram, SelfTest};
+use neurun_core::Workspace;
 use neurun_cpu::{Cpu, Isa};
-use nncc_core::Blob;
+use nncc_core::{Blob, Buffer};
 
 use crate::session::arrange;
 use crate::{FeatureLevel, Input, Model, Port, Result, Shape, Split, Target};
@@ -106,13 +108,18 @@ impl Model {
         let cpu = Arc::new(cpu.plain(self.0.options.unoptimized));
         let (compiler, mut code) = (self.0.options.compiler(cpu.clone())?, self.code().clone());
         enco_passes::specialize(&mut code, &shapes, compiler.evaluator())?;
+        let mut on_android = None;
         let program = match request.emit {
-            Emit::Nnapi => Split::new(code, request.feature_level, cpu)?.plan()?,
+            Emit::Nnapi => {
+                let split = Split::new(code, request.feature_level, cpu)?;
+                on_android = split.with_android_multipliers()?;
+                split.plan()?
+            }
             _ => enco_lower::lower(&code, compiler.backends())?,
         };
         request.max_ram.map_or(Ok(()), |limit| Ram::limit(&program, limit))?;
 
-        let self_test = inputs.map(|inputs| self.record(&inputs, kernels)).transpose()?;
+        let self_test = inputs.map(|inputs| self.record(&inputs, kernels, on_android)).transpose()?;
         let [inputs, outputs] =
             [self.inputs(), self.outputs()].map(|ports| ports.iter().map(|port| port.name.clone()).collect());
         let library = Library { name, program, kernels, inputs, outputs, self_test };
@@ -139,12 +146,28 @@ impl Model {
     }
 
     /// A first run, on the device's own kernels if this machine can run them: then even floats agree exactly.
-    fn record(&self, inputs: &[Input<'_>], kernels: Target) -> Result<SelfTest> {
+    fn record(&self, inputs: &[Input<'_>], kernels: Target, on_android: Option<Code>) -> Result<SelfTest> {
         let isa = Isa::detect(kernels).map_or(self.isa(), Isa::target);
-        let mut session = self.with_options(&self.0.options.clone().isa(isa))?.session();
-        let outputs =
-            session.run(inputs)?.iter().map(|y| Blob::copy_of(y.bytes())).collect::<Result<_, _>>()?;
-        let inputs = inputs.iter().map(|x| Blob::copy_of(x.bytes)).collect::<Result<_, _>>()?;
-        Ok(SelfTest { inputs, outputs })
+        let model = self.with_options(&self.0.options.clone().isa(isa))?;
+        let outputs: Vec<_> = model
+            .session()
+            .run(inputs)?
+            .iter()
+            .map(|y| Blob::copy_of(y.bytes()))
+            .collect::<Result<_, _>>()?;
+        let inputs: Vec<_> = inputs.iter().map(|x| Blob::copy_of(x.bytes)).collect::<Result<_, _>>()?;
+        let android_outputs = on_android.map(|code| model.run_once(&code, &inputs)).transpose()?;
+        let android_outputs = android_outputs.filter(|others| *others != outputs);
+        Ok(SelfTest { inputs, outputs, android_outputs })
+    }
+
+    /// The outputs of a first run of specialised code.
+    fn run_once(&self, code: &Code, inputs: &[Blob]) -> Result<Vec<Blob>> {
+        let program = enco_lower::lower(code, self.0.compiler.backends())?;
+        let mut outputs: Vec<_> =
+            program.outputs().iter().map(|ty| Buffer::zeroed(ty.bytes())).collect::<Result<_, _>>()?;
+        let reads = inputs.iter().map(|x| &**x);
+        program.run(&mut Workspace::default(), reads, outputs.iter_mut().map(|y| &mut **y))?;
+        Ok(outputs.into_iter().map(Blob::from).collect())
     }
 }

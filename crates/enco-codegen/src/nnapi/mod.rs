@@ -20,6 +20,7 @@ mod call;
 mod express;
 mod level;
 mod model;
+mod multipliers;
 mod print;
 mod split;
 #[cfg(test)]
@@ -45,7 +46,9 @@ pub fn sources(
 ) -> Result<Generated> {
     let (name, source) = (&library.name, Source::new(library, level)?);
     let mut files = Files::new(&format!("{name}-nnapi"));
-    let recorded = library.self_test.iter().flat_map(|test| test.inputs.iter().chain(&test.outputs));
+    let recorded = library.self_test.iter().flat_map(|test| {
+        test.inputs.iter().chain(&test.outputs).chain(test.android_outputs.iter().flatten())
+    });
     let self_test = recorded.map(|bytes| bytes.len()).sum();
     let mut flash = Flash { weights: source.data.len().saturating_sub(self_test), self_test, code: None };
     if !source.host.is_empty() {

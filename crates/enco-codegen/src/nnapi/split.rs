@@ -11,6 +11,7 @@ use neurun_core::{Cause, Program};
 use neurun_cpu::Cpu;
 
 use super::express::{Rules, express};
+use super::multipliers::take_products_in_f32;
 use super::{FeatureLevel, call};
 
 /// Code in subnets that NNAPI can express, and host blocks of the rest.
@@ -56,6 +57,17 @@ impl Split {
             Block { subnet, depth, instructions: instructions.collect() }
         };
         nested_blocks(module, module.main(), 0).into_iter().map(describe).collect()
+    }
+
+    /// Code for the CPU alone that gives stock Android's integers, unless the original is sure to.
+    pub fn with_android_multipliers(&self) -> Result<Option<Code>> {
+        let mut code = self.code.clone();
+        let mut is_changed = false;
+        for instr in code.module.all_instrs().into_iter().filter(|instr| !self.reasons.contains_key(instr)) {
+            is_changed |= take_products_in_f32(&mut code.module, instr)?;
+        }
+        enco_passes::Split(can_plan).run(&mut code)?;
+        Ok(is_changed.then_some(code))
     }
 
     /// The program for [`sources`](super::sources), in which each subnet is one step.

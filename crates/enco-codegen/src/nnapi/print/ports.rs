@@ -1,5 +1,7 @@
 //! The tables that describe inputs and outputs, and the self-test's run of them.
 
+use nncc_core::Blob;
+
 use super::{Data, float, list};
 use crate::Library;
 use crate::library::Port;
@@ -18,23 +20,31 @@ pub(super) fn private(library: &Library, data: &Data) -> String {
     if let Some(test) = &library.self_test {
         let inputs = test.inputs.iter().map(|bytes| data.pointer(bytes)).chain(["nullptr".to_owned()]);
         put!(text, "\nconst void *const recorded[] = {{{}}};", list(inputs));
-        put!(text, "\nbool matches(void *const outputs[]) {{");
-        for (n, (bytes, ty)) in test.outputs.iter().zip(library.program.outputs()).enumerate() {
-            let (element, count, limit) = match tolerance(ty, bytes) {
-                Some(limit) => {
-                    (if ty.dtype.size() == 4 { "float" } else { "double" }, ty.shape.count(), limit)
-                }
-                None => ("uint8_t", ty.bytes(), 0.0),
-            };
-            let expected = data.pointer(bytes);
+        let mut answers = vec![comparison(library, &test.outputs, data)];
+        answers.extend(test.android_outputs.iter().map(|outputs| comparison(library, outputs, data)));
+        if answers.len() > 1 {
             put!(
                 text,
-                "  if (!agree<{element}>(outputs[{n}], {expected}, {count}, {limit:?})) return false;"
+                "\n// The second answer is stock Android's, whose multipliers differ in their last bits."
             );
         }
-        put!(text, "  return true;\n}}");
+        let answers = answers.join(") ||\n         (");
+        put!(text, "\nbool matches(void *const outputs[]) {{\n  return ({answers});\n}}");
     }
     text + "\n"
+}
+
+/// An expression for whether all of `outputs` are as expected.
+fn comparison(library: &Library, expected: &[Blob], data: &Data) -> String {
+    let mut terms = Vec::new();
+    for (n, (bytes, ty)) in expected.iter().zip(library.program.outputs()).enumerate() {
+        let (element, count, limit) = match tolerance(ty, bytes) {
+            Some(limit) => (if ty.dtype.size() == 4 { "float" } else { "double" }, ty.shape.count(), limit),
+            None => ("uint8_t", ty.bytes(), 0.0),
+        };
+        terms.push(format!("agree<{element}>(outputs[{n}], {}, {count}, {limit:?})", data.pointer(bytes)));
+    }
+    if terms.is_empty() { "outputs != nullptr".into() } else { terms.join(" &&\n          ") }
 }
 
 pub(super) fn tables(library: &Library) -> String {
