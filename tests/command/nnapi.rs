@@ -91,4 +91,13 @@ fn the_self_test_also_knows_the_answer_with_the_multipliers_of_android() {
     assert_eq!(answers("net.coco"), [[52, 43], [51, 44]]);
     desk.write("clear.coco", text.replace("1080419, 697860", "1050000, 690000").as_bytes());
     assert_eq!(answers("clear.coco"), [[50, 43]]);
+
+    let text = "
+        input %x: int8(0.011, 0)[1, 1]
+        const %w: int8(0.0013, 0)[2, 1] = [0, 0]
+        const %b: int32[2] = [1080419, 2024475]
+        %y: int8(0.3, 0) = MatMul(transpose_b: true) %x, %w, %b
+        output %y";
+    desk.write("dense.coco", text.as_bytes());
+    assert_eq!(answers("dense.coco").last(), Some(&[51, 96]));
 }

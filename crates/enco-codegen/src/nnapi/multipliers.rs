@@ -1,4 +1,4 @@
-//! Android's multipliers for quantised convolutions, stated so that the kernels use them.
+//! Android's multipliers for quantised convolutions and matrix products, stated so that the kernels use them.
 //!
 //! A sum is rescaled by `input * filter / output`. Android takes the product in f32 and the kernels may take it in f64,
 //! which now and then moves a value by a step. With an input scale of 1 and the f32 product as the filter's, both agree.
@@ -6,9 +6,9 @@
 use coco_ir::{InstrId, Module, Object, ObjectId};
 use nncc_core::{ElementType, Op, Quant, Result};
 
-/// Restates `instr` if it is a quantised convolution, and tells whether it is.
+/// Restates `instr` if it is such a layer, and tells whether it is.
 pub(super) fn take_products_in_f32(module: &mut Module, instr: InstrId) -> Result<bool> {
-    let (Some(Op::Conv(_) | Op::ConvTranspose(_)), &[x, filter, ..]) =
+    let (Some(Op::Conv(_) | Op::ConvTranspose(_) | Op::MatMul(_)), &[x, filter, ..]) =
         (module[instr].op(), module[instr].inputs())
     else {
         return Ok(false);
