@@ -9,6 +9,12 @@ step_judge() {
 
 step_conform() {
   "${conform[@]}" corpus large reports tflite_ops
+  "${conform[@]}" onnx_graphs
+  "${conform[@]}" onnx_graphs --seed 1 --flags='--optimize size'
+  local flags
+  for flags in '--optimize speed' '--optimize size' '--isa portable'; do
+    "${conform[@]}" faults options --need 0 --flags="$flags" | tail -n 1
+  done
   "${conform[@]}" onnx_node --need 0.85 | tail -n 1
   "${conform[@]}" corpus large --flags='--threads 1'
   if grep -qw avx512_vnni /proc/cpuinfo; then

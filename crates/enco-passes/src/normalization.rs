@@ -80,7 +80,8 @@ impl<'a> Spread<'a> {
     }
 }
 
-/// What `term` is the mean of, and the first and last of the axes, if those are one run.
+/// What `term` is the mean of, and the first and last of the axes, if those are one run within an item.
+/// Statistics across the batch gain nothing from being one operator, and are left as they are written.
 fn mean(term: Term<'_>) -> Option<(Term<'_>, [i64; 2])> {
     let call = term.call().filter(|call| {
         matches!(
@@ -95,7 +96,9 @@ fn mean(term: Term<'_>) -> Option<(Term<'_>, [i64; 2])> {
     }
     axes.sort_unstable();
     let run = axes.windows(2).all(|pair| pair[1] != 0 && pair[0].checked_add(1) == Some(pair[1]));
-    run.then_some((x, [*axes.first()?, *axes.last()?]))
+    let (first, last) = (*axes.first()?, *axes.last()?);
+    let is_trailing = last == x.object().shape().map_or(-1, |shape| shape.rank() as i64 - 1);
+    (run && (is_trailing || first > 0)).then_some((x, [first, last]))
 }
 
 /// A normalisation of the last axis, times or plus a vector along that axis.
