@@ -25,8 +25,6 @@ pub(super) struct Scales {
     /// One for each output channel.
     pub(super) weights: Vec<f32>,
     pub(super) rounding: Rounding,
-    /// Whether the first two are multiplied in f32, as in LiteRT's matrix products with one scale.
-    pub(super) single_product: bool,
 }
 
 impl Scales {
@@ -37,7 +35,6 @@ impl Scales {
     pub(super) fn factors(&self, output: f32) -> impl Iterator<Item = f64> {
         self.weights.iter().map(move |&weight| match self.rounding {
             Rounding::HalfEven => f64::from(self.input * weight / output),
-            Rounding::FixedPoint if self.single_product => f64::from(self.input * weight) / f64::from(output),
             _ => f64::from(self.input) * f64::from(weight) / f64::from(output),
         })
     }

@@ -168,17 +168,13 @@ pub(crate) fn requantized(
     [x, filter, _]: &[Tensor; 3],
     output: ElementType,
     conv: &Conv,
-    single: bool,
 ) -> Expected {
     let (from, into) = (quant(&x.ty().element()).0, quant(&output).0);
     let values = sums.iter().enumerate().map(|(n, &sum)| {
         let weight = filter.ty().quant.as_ref().unwrap().channel(n % filter.shape()[0]).0;
         let exact = f64::from(from) * f64::from(weight) / f64::from(into);
         let steps = match conv.rounding {
-            Rounding::FixedPoint => fixed_point(
-                sum as i64,
-                if single { f64::from(from * weight) / f64::from(into) } else { exact },
-            ),
+            Rounding::FixedPoint => fixed_point(sum as i64, exact),
             Rounding::HalfAway => (sum * exact).round() as i64,
             Rounding::HalfEven => (sum as f32 * (from * weight / into)).round_ties_even() as i64,
         };
@@ -197,7 +193,7 @@ fn byte_conv(geometry: Geometry, dtype: DType, clamp: Clamp, rounding: Rounding,
         &conv.axes(inputs[0].shape(), inputs[1].shape()).unwrap(),
         false,
     );
-    let expected = requantized(&sums, &inputs, output, &conv, dtype == DType::U8);
+    let expected = requantized(&sums, &inputs, output, &conv);
     check(Op::Conv(conv), &inputs, 1, &[expected]);
 }
 
@@ -265,7 +261,7 @@ properties! { 150;
     fn fully_connected_bytes(rows in 1..15usize, depth in 1..200usize, columns in 1..140usize, dtype in byte_types(), clamp in clamps(), rounding in roundings(), seed: u64) {
         let (inputs, output) = byte_operands(&mut Noise(seed), &[rows, depth], &[columns, depth], dtype);
         let sums = sums(&inputs[0], &inputs[1], &inputs[2], &[], false);
-        let expected = requantized(&sums, &inputs, output, &Conv { clamp, rounding, ..Conv::default() }, true);
+        let expected = requantized(&sums, &inputs, output, &Conv { clamp, rounding, ..Conv::default() });
         check(Op::MatMul(MatMul { transpose_b: true, clamp, rounding, ..MatMul::default() }), &inputs, 1, &[expected]);
     }
 }
@@ -285,7 +281,7 @@ properties! { 40;
         let inputs = if quantised { bytes } else { [noise.floats(&x), noise.floats(&filter), noise.floats(&filter[..1])] };
         let axes = transpose.axes(inputs[0].shape(), inputs[1].shape(), None).unwrap();
         let sums = sums(&inputs[0], &inputs[1], &inputs[2], &axes, true);
-        let expected = if quantised { requantized(&sums, &inputs, output, &transpose.conv, seed % 2 == 1) } else { nearly(1e-5, sums) };
+        let expected = if quantised { requantized(&sums, &inputs, output, &transpose.conv) } else { nearly(1e-5, sums) };
         check(Op::ConvTranspose(transpose), &inputs, 1, &[expected]);
     }
 

@@ -80,8 +80,8 @@ properties! { 12;
         };
         let bias = noise.tensor(if form == 1 { DType::I32 } else { DType::I64 }, &[columns], -1e6, 1e6);
         let (output, rounding) = (wide(1e-3), if form == 2 { Rounding::HalfAway } else { Rounding::FixedPoint });
-        let product = quant(&x.ty().element()).0 * quant(&weights.ty().element()).0;
-        let (a, b, offsets, factor) = (steps(&x), steps(&weights), bias.integers().unwrap(), f64::from(product) / scale(&output));
+        let product = scale(&x.ty().element()) * scale(&weights.ty().element());
+        let (a, b, offsets, factor) = (steps(&x), steps(&weights), bias.integers().unwrap(), product / scale(&output));
         let expected = in_steps(&output, indices(&[rows, columns]).map(|at| {
             let sum = offsets[at[1]] + (0..depth).map(|n| a[at[0] * depth + n] * b[at[1] * depth + n]).sum::<i64>();
             match form {

@@ -28,7 +28,7 @@ properties! { 30;
         let ([x, _, bias], output) = byte_operands(&mut noise, &[rows, depth], &[columns, depth], DType::I8);
         let inputs = [x, noise.bytes(quantised(0.01), &[columns, depth]), bias];
         let conv = Conv { rounding: Rounding::HalfAway, ..Conv::default() };
-        let expected = requantized(&sums(&inputs[0], &inputs[1], &inputs[2], &[], false), &inputs, output, &conv, true);
+        let expected = requantized(&sums(&inputs[0], &inputs[1], &inputs[2], &[], false), &inputs, output, &conv);
         let ([x, by_rows, bias], product) = (inputs, MatMul { transpose_b, rounding: conv.rounding, ..MatMul::default() });
         let values = by_rows.numbers();
         let turned: Vec<_> = indices(&[depth, columns]).map(|at| values[at[1] * depth + at[0]]).collect();

@@ -47,7 +47,6 @@ impl Selector<'_> {
             zero_points: inputs.get(3).cloned(),
             epilogue,
             rounding: conv.rounding,
-            single_product: false,
         };
         if depthwise { self.depthwise(&linear, y) } else { self.dense(&linear, y) }
     }

@@ -44,7 +44,6 @@ impl Selector<'_> {
         } else {
             (batch.count(), rows, self.batched(&a, &batch)?, self.batched(&b, &batch)?)
         };
-        let single_product = filters.quant().is_ok();
         let linear = Linear {
             window: Window {
                 images,
@@ -62,7 +61,6 @@ impl Selector<'_> {
             zero_points: inputs.get(3).cloned(),
             epilogue,
             rounding: product.rounding,
-            single_product,
         };
         self.dense(&linear, y)
     }

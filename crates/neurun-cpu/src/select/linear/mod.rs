@@ -41,8 +41,6 @@ struct Linear {
     zero_points: Option<Value>,
     epilogue: Epilogue,
     rounding: Rounding,
-    /// See [`Scales`].
-    single_product: bool,
 }
 
 impl Selector<'_> {
@@ -136,7 +134,6 @@ impl Linear {
             input: self.x.quant()?.0,
             weights: (0..self.channels * repeats).map(|n| quant.channel(n % self.channels).0).collect(),
             rounding: self.rounding,
-            single_product: self.single_product,
         };
         scales.requantize(y, self.epilogue.clamp)
     }

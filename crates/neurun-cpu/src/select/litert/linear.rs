@@ -41,7 +41,6 @@ impl Selector<'_> {
             input: x.quant()?.0,
             weights: (0..channels).map(|channel| quant.channel(channel).0).collect(),
             rounding,
-            single_product: matches!(op, Op::MatMul(_)) && quant.axis().is_none(),
         };
         let factors: Vec<_> = scales.factors(y.quant()?.0).collect();
         let (rescale, table) = match rounding {

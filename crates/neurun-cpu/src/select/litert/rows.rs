@@ -56,7 +56,8 @@ impl Selector<'_> {
 
     pub(super) fn wide_softmax(&mut self, softmax: &Softmax, x: &Value, y: &Value) -> Result {
         y.expect_quant(1.0 / 32768.0, 0)?;
-        let multiplier = multiplier(f64::from(x.quant()?.0 * softmax.beta) / (10.0 / 65535.0))?;
+        let step = f64::from(x.quant()?.0) * f64::from(softmax.beta);
+        let multiplier = multiplier(step / (10.0 / 65535.0))?;
         if multiplier.exponent > 15 {
             decline!("the input's scale is too coarse");
         }
