@@ -135,6 +135,7 @@ impl<'a> Network<'a> {
         let node = Node::new(&self.builder, name, options, &bottoms, &tops, weights.of(name)?);
         let results = convert(&node)?;
         ensure!(results.len() == tops.len(), "expected {} tops, found {}", results.len(), tops.len());
+        node.check_weights_used()?;
         options.check_all_read(|field| field.name.ends_with("filler") || HARMLESS.contains(&&*field.name))?;
         // Caffe itself ignores the options of other types of layer.
         layer.check_all_read(|field| !field.is_message() || field.name.ends_with("param"))?;

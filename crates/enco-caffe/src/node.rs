@@ -46,6 +46,8 @@ pub(crate) struct Node<'a> {
     /// The top after which new tensors are named.
     pub(crate) top: Cell<usize>,
     weights: &'a [Tensor],
+    /// How many of them the conversion has asked for.
+    used_weights: Cell<usize>,
 }
 
 impl<'a> Node<'a> {
@@ -57,7 +59,7 @@ impl<'a> Node<'a> {
         tops: &'a [&'a str],
         weights: &'a [Tensor],
     ) -> Self {
-        Self { builder, name, options, bottoms, tops, top: Cell::new(0), weights }
+        Self { builder, name, options, bottoms, tops, top: Cell::new(0), weights, used_weights: Cell::new(0) }
     }
 
     /// The bottoms, of which there must be `N`.
@@ -67,10 +69,23 @@ impl<'a> Node<'a> {
 
     /// The learned blob `n`.
     pub(crate) fn weight(&self, n: usize) -> Result<&'a Tensor> {
+        self.used_weights.set(self.used_weights.get().max(n + 1));
         let found = self.weights.len();
         self.weights
             .get(n)
             .ok_or_else(|| invalid!("the caffemodel has {found} blobs for it, which is too few"))
+    }
+
+    /// Refuses a layer that learns more blobs than it used, as a fork's version of it may. One that learns nothing
+    /// may share its name with one that does.
+    pub(crate) fn check_weights_used(&self) -> Result<()> {
+        let found = self.weights.len();
+        let used = self.used_weights.get();
+        ensure!(
+            used == 0 || used == found,
+            "the caffemodel has {found} blobs for it, but its options call for {used}"
+        );
+        Ok(())
     }
 
     /// The learned blob `n` under another shape, in which one length may be left to follow from the others.

@@ -1,4 +1,8 @@
 //! What a conversion sees of its node.
+//!
+//! The node records which attributes and inputs are asked for. Any other could change the result, so it is refused.
+
+use std::cell::Cell;
 
 use nncc_core::DType;
 
@@ -13,10 +17,84 @@ pub(crate) struct Node<'a> {
     pub(crate) graph: &'a Graph,
     pub(crate) scope: &'a Scope<'a>,
     pub(crate) proto: &'a proto::Node,
-    pub(crate) inputs: Vec<Item>,
+    inputs: Vec<Item>,
+    read_inputs: Vec<Cell<bool>>,
+    read_attributes: Vec<Cell<bool>>,
 }
 
+/// Attributes that cannot change the result of any operator that has them.
+const HARMLESS: &[&str] = &[
+    // They allow less precision than we compute in, or are hints for speed.
+    "accuracy_level",
+    "chunk_size",
+    "softmax_precision",
+    "stash_type",
+    // They concern training.
+    "momentum",
+    "ratio",
+    "seed",
+    // They concern floats of 8 bits, which are refused.
+    "round_mode",
+    "saturate",
+    // They repeat what shapes and types say.
+    "hidden_size",
+    "mask_index_type",
+];
+
 impl<'a> Node<'a> {
+    pub(crate) fn new(scope: &'a Scope<'a>, proto: &'a proto::Node, inputs: Vec<Item>) -> Self {
+        let read_inputs = vec![Cell::new(false); inputs.len()];
+        let read_attributes = vec![Cell::new(false); proto.attributes.len()];
+        Self { graph: scope.model.graph, scope, proto, inputs, read_inputs, read_attributes }
+    }
+
+    /// Refuses the first attribute or input that the conversion has not asked for.
+    pub(crate) fn check_all_read(&self) -> Result<()> {
+        for (attribute, read) in self.proto.attributes.iter().zip(&self.read_attributes) {
+            let name = &*attribute.name;
+            // ONNX leaves names with two underscores to tools.
+            let is_harmless = HARMLESS.contains(&name) || name.starts_with("__");
+            if !read.get() && !is_harmless && self.scope.resolve(attribute).is_some() {
+                unsupported!("such nodes with the attribute {}", name.escape_debug());
+            }
+        }
+        for (n, (input, read)) in self.inputs.iter().zip(&self.read_inputs).enumerate() {
+            if !read.get() && !matches!(input, Item::Absent) {
+                unsupported!("such nodes with an input {n}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Accepts attributes that make no difference to this node.
+    pub(crate) fn ignore(&self, names: &[&str]) {
+        for name in names {
+            self.attribute(name);
+        }
+    }
+
+    /// Refuses the variants that these attributes turn on.
+    pub(crate) fn refuse_flags(&self, names: &[&str]) -> Result<()> {
+        for name in names {
+            if self.get_or::<i64>(name, 0)? > 0 {
+                unsupported!("such nodes with {name}");
+            }
+        }
+        Ok(())
+    }
+
+    /// How many inputs it lists, with those that are left out.
+    pub(crate) fn input_count(&self) -> usize {
+        self.inputs.len()
+    }
+
+    /// Input `n`, whatever it is.
+    pub(crate) fn item(&self, n: usize) -> &Item {
+        let Some(item) = self.inputs.get(n) else { return &Item::Absent };
+        self.read_inputs[n].set(true);
+        item
+    }
+
     pub(crate) fn opset(&self) -> i64 {
         self.scope.opset
     }
@@ -26,7 +104,9 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn optional(&self, n: usize) -> Option<Value<'a>> {
-        if let Some(&Item::Tensor(slot)) = self.inputs.get(n) { Some(self.graph.value(slot)) } else { None }
+        let &Item::Tensor(slot) = self.inputs.get(n)? else { return None };
+        self.read_inputs[n].set(true);
+        Some(self.graph.value(slot))
     }
 
     /// The first `N` inputs.
@@ -50,11 +130,20 @@ impl<'a> Node<'a> {
         self.proto.outputs.get(n).is_some_and(|name| !name.is_empty())
     }
 
+    fn attribute(&self, name: &str) -> Option<&'a proto::Attribute> {
+        let position = self.proto.attributes.iter().position(|attribute| attribute.name == name)?;
+        self.read_attributes[position].set(true);
+        self.scope.resolve(&self.proto.attributes[position])
+    }
+
+    /// The name and the value of every attribute.
+    pub(crate) fn attributes(&self) -> impl Iterator<Item = (&'a str, &'a proto::Attribute)> {
+        self.read_attributes.iter().for_each(|read| read.set(true));
+        self.proto.attributes.iter().filter_map(|given| Some((&*given.name, self.scope.resolve(given)?)))
+    }
+
     pub(crate) fn get<T: Attribute<'a>>(&self, name: &str) -> Result<Option<T>> {
-        let given = self.proto.attributes.iter().find(|attribute| attribute.name == name);
-        let Some(attribute) = given.and_then(|attribute| self.scope.resolve(attribute)) else {
-            return Ok(None);
-        };
+        let Some(attribute) = self.attribute(name) else { return Ok(None) };
         self.graph.spend(attribute.ints.len() + attribute.floats.len() + attribute.string.len())?;
         let value = T::read(attribute).filter(|_| [0, T::KIND].contains(&attribute.kind));
         value.map(Some).ok_or_else(|| invalid!("the attribute {name} is not {}", T::NOUN))

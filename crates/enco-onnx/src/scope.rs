@@ -123,7 +123,7 @@ impl<'a> Scope<'a> {
         let inputs = node.inputs.iter().map(|name| self.item(name)).collect::<Result<Vec<_>>>()?;
         let results = match self.model.function(node) {
             Some(function) => self.call(function, node, inputs),
-            None => operators::convert(&Node { graph, scope: self, proto: node, inputs }),
+            None => operators::convert(&Node::new(self, node, inputs)),
         };
         // A failed expression comes first, since any other error may only follow from it.
         let mut results = graph.check().and(results)?.into_iter();
@@ -160,6 +160,8 @@ impl<'a> Scope<'a> {
         let opset = model::opset(&function.opsets)?.unwrap_or(self.opset);
         let (attributes, calls) = (Rc::new(attributes.collect()), self.calls + 1);
         let mut inner = Scope { attributes, calls, ..Scope::new(self.model, opset) };
+        let most = function.inputs.len();
+        ensure!(inputs.len() <= most, "expected at most {most} inputs, found {}", inputs.len());
         let mut inputs = inputs.into_iter();
         for name in &function.inputs {
             inner.define(name, inputs.next().unwrap_or(Item::Absent))?;

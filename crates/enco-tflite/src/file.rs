@@ -4,13 +4,14 @@
 //! Whatever is not of constant size is therefore read through [`File`], which counts it.
 
 use std::cell::Cell;
+use std::fmt::Display;
 
 use nncc_core::Blob;
 use planus::{ReadAsRoot, Vector, VectorRead};
 
-use crate::Error;
 use crate::error::{Result, unsupported};
 use crate::schema::{BufferRef, ModelRef};
+use crate::{Error, fields};
 
 /// How many times over a file may be read. Converters share some buffers, but stay near 1.
 const READS_PER_BYTE: usize = 16;
@@ -80,14 +81,24 @@ impl<'a> File<'a> {
             return Ok(&[]);
         }
         let buffer = pick(&self.buffers, index.into(), "buffer")?;
-        let bytes = match (buffer.offset()?, buffer.size()?) {
-            (0 | 1, _) => buffer.data()?.unwrap_or_default(),
-            (offset, size) => {
-                let appended = || self.bytes.get(offset.try_into().ok()?..)?.get(..size.try_into().ok()?);
-                let missing = || Error::Damaged(format!("{size} bytes of buffer {index} at byte {offset}"));
-                appended().ok_or_else(missing)?
-            }
-        };
+        fields::refuse_unknown(buffer.0, fields::BUFFER, "buffers")?;
+        self.inline_or_appended(
+            buffer.data()?,
+            [buffer.offset()?, buffer.size()?],
+            format_args!("buffer {index}"),
+        )
+    }
+
+    /// The `inline` bytes, unless an offset above 1 says that they follow the FlatBuffer.
+    pub(crate) fn inline_or_appended(
+        &self,
+        inline: Option<&'a [u8]>,
+        [offset, size]: [u64; 2],
+        what: impl Display,
+    ) -> Result<&'a [u8]> {
+        let appended = || self.bytes.get(offset.try_into().ok()?..)?.get(..size.try_into().ok()?);
+        let missing = || Error::Damaged(format!("{size} bytes of {what} at byte {offset}"));
+        let bytes = if offset > 1 { appended().ok_or_else(missing)? } else { inline.unwrap_or_default() };
         self.spend(bytes.len())?;
         Ok(bytes)
     }

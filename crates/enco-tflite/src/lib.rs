@@ -16,6 +16,7 @@
 
 mod compose;
 mod error;
+mod fields;
 mod file;
 mod flexbuffer;
 mod importer;

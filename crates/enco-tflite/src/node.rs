@@ -49,8 +49,11 @@ impl<'a> Node<'a, '_> {
     }
 
     pub(crate) fn custom_options(&self) -> Result<&'a [u8]> {
-        let bytes = self.table.custom_options()?.unwrap_or_default();
-        self.file().spend(bytes.len()).map(|()| bytes)
+        self.file().inline_or_appended(
+            self.table.custom_options()?,
+            self.table.appended_options()?,
+            "options",
+        )
     }
 
     /// The elements of a vector in its options.

@@ -7,6 +7,7 @@ use planus::{SliceWithStartOffset, TableRead};
 
 use crate::Error;
 use crate::error::{Result, unsupported};
+use crate::fields::{FIRST_UNION, SECOND_UNION};
 use crate::schema::*;
 
 /// A table that an operator may carry.
@@ -15,7 +16,7 @@ pub(crate) trait Options<'a>: TableRead<'a> {
     const TAGS: &'static [u8];
 
     /// The field of the operator that holds the tag. The table follows it.
-    const TAG_FIELD: usize = 3;
+    const TAG_FIELD: usize = FIRST_UNION;
 
     /// The options of `operator`. As in LiteRT, a missing table or one of another kind gives the defaults.
     fn of(operator: OperatorRef<'a>) -> Result<Self> {
@@ -78,7 +79,7 @@ tags! {
 
 /// Declares a table of scalars in place, which spares regenerating the schema. Each field has its position.
 macro_rules! scalar_tables {
-    ($($table:ident: $tags:tt at $tag_field:literal {
+    ($($table:ident: $tags:tt in $tag_field:ident {
         $($position:literal $field:ident: $ty:ty = $default:expr),*
     })*) => {$(
         pub(crate) struct $table<'a>(Table<'a>);
@@ -103,22 +104,45 @@ macro_rules! scalar_tables {
 }
 
 scalar_tables! {
-    SumOptions: [11, 28] at 3 { 1 powers_of_two: bool = true }
-    RnnOptions: [7] at 3 { 0 activation: i8 = 0, 1 asymmetric_inputs: bool = false }
-    SequenceRnnOptions: [31] at 3 {
+    SumOptions: [11, 28] in FIRST_UNION { 1 powers_of_two: bool = true }
+    ConvSumOptions: [1] in FIRST_UNION { 6 sum_type: i8 = 0 }
+    TransposeConvSumOptions: [49] in FIRST_UNION { 4 sum_type: i8 = 0 }
+    RnnOptions: [7] in FIRST_UNION { 0 activation: i8 = 0, 1 asymmetric_inputs: bool = false }
+    SequenceRnnOptions: [31] in FIRST_UNION {
         0 time_major: bool = false, 1 activation: i8 = 0, 2 asymmetric_inputs: bool = false
     }
-    FakeQuantOptions: [58] at 3 { 0 min: f32 = 0.0, 1 max: f32 = 0.0, 2 bits: i32 = 0, 3 narrow_range: bool = false }
-    BidirectionalLstmOptions: [69] at 3 {
+    FakeQuantOptions: [58] in FIRST_UNION { 0 min: f32 = 0.0, 1 max: f32 = 0.0, 2 bits: i32 = 0, 3 narrow_range: bool = false }
+    BidirectionalLstmOptions: [69] in FIRST_UNION {
         0 activation: i8 = 0, 1 cell_clip: f32 = 0.0, 2 projection_clip: f32 = 0.0, 3 merge_outputs: bool = false,
         4 time_major: bool = true, 5 asymmetric_inputs: bool = false
     }
-    ReverseSequenceOptions: [87] at 3 { 0 sequence_axis: i32 = 0, 1 batch_axis: i32 = 0 }
-    Conv3dOptions: [106] at 3 {
+    ReverseSequenceOptions: [87] in FIRST_UNION { 0 sequence_axis: i32 = 0, 1 batch_axis: i32 = 0 }
+    Conv3dOptions: [106] in FIRST_UNION {
         0 padding: i8 = 0, 1 stride_depth: i32 = 0, 2 stride_width: i32 = 0, 3 stride_height: i32 = 0,
         4 activation: i8 = 0, 5 dilation_depth: i32 = 1, 6 dilation_width: i32 = 1, 7 dilation_height: i32 = 1
     }
-    CompositeOptions: [21] at 11 { 1 decomposition: i32 = 0 }
+    CompositeOptions: [21] in SECOND_UNION { 1 decomposition: i32 = 0 }
+}
+
+impl<'a> FullyConnectedOptionsRef<'a> {
+    /// The code of the type that 16-bit inputs are summed in, or 0 if the bias alone tells.
+    pub(crate) fn sum_type(&self) -> Result<i8> {
+        Ok(self.0.access(4, "FullyConnectedOptions", "sum_type")?.unwrap_or(0))
+    }
+
+    /// Names a scheme of quantisation that overrules the tensors' own.
+    pub(crate) fn quant_spec(&self) -> Result<&'a [u8]> {
+        Ok(self.0.access(5, "FullyConnectedOptions", "quant_spec")?.unwrap_or_default())
+    }
+}
+
+impl OperatorRef<'_> {
+    /// The offset and the size of custom options that lie after the FlatBuffer, as a large model's weights do.
+    pub(crate) fn appended_options(&self) -> Result<[u64; 2]> {
+        let offset = self.0.access(9, "Operator", "large_custom_options_offset")?;
+        let size = self.0.access(10, "Operator", "large_custom_options_size")?;
+        Ok([offset, size].map(Option::unwrap_or_default))
+    }
 }
 
 /// What RELU_N1_TO_1 does, whether it is fused or an operator.

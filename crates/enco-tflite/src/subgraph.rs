@@ -11,7 +11,7 @@ use crate::file::{File, pick};
 use crate::importer::Importer;
 use crate::node::Node;
 use crate::schema::{OperatorRef, TensorRef};
-use crate::tensor;
+use crate::{fields, tensor};
 
 /// One use of a subgraph. Its tensors go by the indices that the file uses.
 pub(crate) struct Subgraph<'a, 'i> {
@@ -68,7 +68,8 @@ impl<'a, 'i> Subgraph<'a, 'i> {
             let (kind, conversion) = self.importer.operators.of(table)?;
             let (inputs, outputs) = (file.list(table.inputs()?)?, file.list(table.outputs()?)?);
             let node = Node { subgraph: self, table, inputs, outputs };
-            conversion(&node).map_err(|error| match node.name() {
+            let outcome = fields::refuse_unknown_options(table).and_then(|()| conversion(&node));
+            outcome.map_err(|error| match node.name() {
                 Ok(name) if !name.is_empty() => error.at(format!("operator {position} ({kind} {name:?})")),
                 _ => error.at(format!("operator {position} ({kind})")),
             })?;
@@ -144,11 +145,16 @@ impl<'a, 'i> Subgraph<'a, 'i> {
     fn state(&self, name: &str, table: TensorRef<'a>) -> Result<ObjectId> {
         let file = &self.importer.file;
         let ty = tensor::element(file, table)?.shaped(tensor::shape(file, table)?);
+        let zero_point =
+            ty.quant.as_ref().filter(|_| ty.dtype == DType::I8).map(|quant| quant.channel(0).1 as u8);
+        if file.buffer(table.buffer()?)?.iter().any(|&byte| byte != 0 && Some(byte) != zero_point) {
+            unsupported!("variable tensors that have first values");
+        }
         let mut initial = None;
-        if let (DType::I8, Some(quant)) = (ty.dtype, &ty.quant) {
+        if let Some(zero_point) = zero_point {
             file.spend(ty.bytes())?;
             let mut bytes = Buffer::zeroed(ty.bytes())?;
-            bytes.fill(quant.channel(0).1 as u8);
+            bytes.fill(zero_point);
             initial = Some(Tensor::new(ty.clone(), bytes.into())?);
         }
         Ok(self.importer.builder.borrow_mut().state(name, ty, initial)?)

@@ -5,7 +5,7 @@ use nncc_core::{Blob, Buffer, DType, Dim, ElementType, MAX_RANK, Quant, Shape, T
 use crate::error::{Result, ensure, unsupported};
 use crate::file::File;
 use crate::schema::TensorRef;
-use crate::{Error, sparse};
+use crate::{Error, fields, sparse};
 
 /// What the tensor's elements mean.
 pub(crate) fn element<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<ElementType> {
@@ -13,12 +13,13 @@ pub(crate) fn element<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Elem
 }
 
 fn element_as<'a>(file: &File<'a>, tensor: TensorRef<'a>, dtype: DType) -> Result<ElementType> {
+    fields::refuse_unknown(tensor.0, fields::TENSOR, "tensors")?;
     // Training with fake quantisation leaves parameters on float tensors, where they mean nothing.
     let quant = if dtype.is_integer() { quant(file, tensor)? } else { None };
     Ok(ElementType { dtype, quant })
 }
 
-fn dtype(code: i8) -> Result<DType> {
+pub(crate) fn dtype(code: i8) -> Result<DType> {
     let name = match code {
         0 => "float32",
         1 => "float16",
@@ -49,6 +50,7 @@ fn dtype(code: i8) -> Result<DType> {
 
 fn quant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Option<Quant>> {
     let Some(table) = tensor.quantization()? else { return Ok(None) };
+    fields::refuse_unknown(table.0, fields::QUANTIZATION, "quantisations")?;
     if table.details_tag()? != 0 {
         unsupported!("tensors with blockwise, multi-axis or custom quantisation");
     }

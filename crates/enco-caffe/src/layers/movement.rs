@@ -42,7 +42,10 @@ pub(super) fn flatten(node: &Node<'_>) -> Result<Vec<Blob>> {
 }
 
 pub(super) fn reshape(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let ([x], lengths) = (node.take()?, node.options.required::<&Message>("shape")?.all("dim")?);
+    let [x] = node.take()?;
+    let shape: &Message = node.options.required("shape")?;
+    let lengths = shape.all("dim")?;
+    shape.check_all_read(|_| false)?;
     let (axis, count): (i64, i64) = (node.options.or("axis", 0)?, node.options.or("num_axes", -1)?);
     let start = if axis < 0 { x.rank as i64 + axis + 1 } else { axis };
     let end = if count == -1 { x.rank as i64 } else { start + count };

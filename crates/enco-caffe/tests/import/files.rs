@@ -135,3 +135,15 @@ proptest! {
         prop_assert!(!matches!(outcome, Err(enco_caffe::Error::Unverified(_))));
     }
 }
+
+#[test]
+fn learned_blobs_that_a_layer_would_not_use_are_refused() {
+    // In NVIDIA's fork, a filler makes the layer learn a scale and a bias too.
+    let prototxt = br#"input: "x" input_shape { dim: [1, 1] }
+        layer { name: "it" type: "BatchNorm" bottom: "x" top: "y" batch_norm_param { scale_filler {} } }"#;
+    let blob: crate::Blob<'_> = (&[1], &[1.0]);
+    assert_eq!(
+        crate::run(prototxt, &crate::weights(&[blob; 5]), &[&[0.0]]),
+        r#"layer "it": the caffemodel has 5 blobs for it, but its options call for 3"#
+    );
+}

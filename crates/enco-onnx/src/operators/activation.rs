@@ -36,10 +36,13 @@ const ACTIVATIONS: &[(&str, &[f32], Formula)] = &[
 
 impl Activation {
     /// `coefficient(n)` is asked only for those that the function has.
-    pub(super) fn new(name: &str, mut coefficient: impl FnMut(usize) -> Option<f32>) -> Result<Self> {
+    pub(super) fn new(name: &str, mut coefficient: impl FnMut(usize) -> Result<Option<f32>>) -> Result<Self> {
         let known = ACTIVATIONS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name));
         let Some(&(_, defaults, formula)) = known else { unsupported!("{name:?} activations") };
-        let coefficients = [0, 1].map(|n| defaults.get(n).map_or(0.0, |&d| coefficient(n).unwrap_or(d)));
+        let mut coefficients = [0.0; 2];
+        for (n, &default) in defaults.iter().enumerate() {
+            coefficients[n] = coefficient(n)?.unwrap_or(default);
+        }
         Ok(Self { formula, coefficients })
     }
 
@@ -50,8 +53,7 @@ impl Activation {
 
 /// An operator that is one of [`ACTIVATIONS`].
 pub(super) fn activation<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let given = [node.get("alpha")?, node.get("beta")?];
-    Ok(Activation::new(&node.proto.operator, |n| given[n])?.apply(node.input(0)?))
+    Ok(Activation::new(&node.proto.operator, |n| node.get(["alpha", "beta"][n]))?.apply(node.input(0)?))
 }
 
 pub(super) fn gelu<'a>(node: &Node<'a>) -> Result<Value<'a>> {

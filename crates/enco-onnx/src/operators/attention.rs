@@ -3,7 +3,9 @@
 use nncc_core::DType;
 use nncc_core::op::ReduceKind;
 
-use super::heads::{appended, capped, join_heads, lead, penalty, rotate, scores, shared, split_heads};
+use super::heads::{
+    appended, capped, join_heads, lead, penalty, rotary_table, rotate, scores, shared, split_heads,
+};
 use crate::error::{Result, ensure, invalid};
 use crate::expr::Value;
 use crate::node::Node;
@@ -11,6 +13,7 @@ use crate::node::Node;
 pub(super) fn attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
     let [mut q, mut k, mut v] = node.first()?;
     let is_packed = q.rank().map_or(node.get::<i64>("q_num_heads")?.is_some(), |rank| rank == 3);
+    node.ignore(&["kv_num_heads"]);
     if is_packed {
         q = split_heads(q, node.count("q_num_heads", None)?);
         let heads = node.count("kv_num_heads", None)?;
@@ -54,11 +57,15 @@ fn bias<'a>(node: &Node<'a>, scores: Value<'a>) -> Result<Option<Value<'a>>> {
 
 pub(super) fn rotary_embedding<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let [x, cos, sin] = node.first()?;
-    let angles = [cos, sin].map(|table| node.optional(3).map_or(table, |places| table.gather(0, places)));
+    let tables = [rotary_table(node, cos)?, rotary_table(node, sin)?];
+    let angles = tables.map(|table| node.optional(3).map_or(table, |places| table.gather(0, places)));
     let interleaved = node.get_or("interleaved", false)?;
     Ok(match x.known_rank()? {
         3 => join_heads(rotate(split_heads(x, node.count("num_heads", None)?), angles, interleaved)),
-        _ => rotate(x, angles, interleaved),
+        _ => {
+            node.ignore(&["num_heads"]);
+            rotate(x, angles, interleaved)
+        }
     })
 }
 

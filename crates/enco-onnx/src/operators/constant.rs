@@ -38,9 +38,11 @@ pub(super) fn shape<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     Ok(if bounds == (0, END) { x.shape() } else { x.dims(bounds.0, bounds.1) })
 }
 
+/// The length of a range of floats is worked out in f64.
 pub(super) fn range<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let [start, limit, step] = node.first()?;
-    Ok(start.combine(Op::Range, &[limit, step], start.dtype()))
+    let bounds: [Value<'a>; 3] = node.first()?;
+    let [start, limit, step] = bounds.map(|x| if x.dtype().is_float() { x.stored_as(DType::F64) } else { x });
+    Ok(start.combine(Op::Range, &[limit, step], start.dtype()).like(bounds[0]))
 }
 
 pub(super) fn eye_like<'a>(node: &Node<'a>) -> Result<Value<'a>> {

@@ -8,18 +8,33 @@ use crate::error::{Result, ensure, invalid};
 use crate::expr::{END, Value};
 use crate::node::Node;
 
-pub(super) fn channels_first(window: Window) -> Conv {
+fn channels_first(window: Window) -> Conv {
     Conv { window, layout: FeatureLayout::ChannelsFirst, ..Conv::default() }
 }
 
 /// The rank of the filter `w`, which is also that of the input.
-fn rank(node: &Node<'_>, w: Value<'_>) -> Result<i64> {
-    let rank = match lengths(node, "kernel_shape")?.len() {
-        spatial @ 1.. if w.rank().is_none() => spatial as i64 + 2,
-        _ => w.known_rank()?,
-    };
+pub(super) fn filter_rank(node: &Node<'_>, w: Value<'_>) -> Result<i64> {
+    let kernel = lengths(node, "kernel_shape")?;
+    let rank =
+        if w.rank().is_none() && !kernel.is_empty() { kernel.len() as i64 + 2 } else { w.known_rank()? };
     ensure!(rank > 2, "a filter cannot have rank {rank}");
+    if let Some(shape) = w.fixed_shape() {
+        ensure!(
+            kernel.is_empty() || kernel == shape[2..],
+            "the kernel_shape {kernel:?} does not suit the filter {shape}"
+        );
+    }
     Ok(rank)
+}
+
+/// The convolution of `x` by `w`. Its number of groups follows from their shapes, which must agree with the node.
+pub(super) fn convolution(node: &Node<'_>, x: Value<'_>, w: Value<'_>) -> Result<Conv> {
+    let groups = node.count("group", Some(1))? as usize;
+    let channels = |tensor: Value<'_>| tensor.fixed_shape()?.get(1).copied();
+    if let (Some(all), Some(each)) = (channels(x), channels(w)) {
+        ensure!(all == groups.saturating_mul(each), "{all} channels are not {groups} groups of {each}");
+    }
+    Ok(channels_first(window(node)?))
 }
 
 /// `w` as [`Op::Conv`] reads it. `label` may give it a quantisation along its first axis.
@@ -28,7 +43,7 @@ pub(super) fn filter<'a>(
     w: Value<'a>,
     label: impl FnOnce(Value<'a>) -> Value<'a>,
 ) -> Result<Value<'a>> {
-    Ok(match rank(node, w)? {
+    Ok(match filter_rank(node, w)? {
         4 => label(w).nchw(),
         rank => label(w.transpose((0, (2..rank).collect::<Vec<_>>(), 1))),
     })
@@ -37,12 +52,12 @@ pub(super) fn filter<'a>(
 pub(super) fn conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let [x, w] = node.first()?;
     let inputs: Vec<_> = [filter(node, w, |w| w)?].into_iter().chain(node.optional(2)).collect();
-    Ok(x.combine(Op::Conv(channels_first(window(node)?)), &inputs, x.dtype()))
+    Ok(x.combine(Op::Conv(convolution(node, x, w)?), &inputs, x.dtype()))
 }
 
 pub(super) fn conv_transpose<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let ([x, w], groups) = (node.first()?, node.count("group", Some(1))?);
-    let (rank, mut window) = (rank(node, w)?, window(node)?);
+    let (rank, mut window) = (filter_rank(node, w)?, window(node)?);
     let grouped = w.reshape((groups, -1, w.dims(1, END))).transpose((0, (2..=rank).collect::<Vec<_>>(), 1));
     let mut inputs = vec![grouped.reshape((-1, grouped.dims(2, END)))];
     inputs.extend(node.optional(2));

@@ -23,8 +23,7 @@ pub(super) fn defined<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
 }
 
 fn attributes(node: &Node<'_>) -> Result<Attributes> {
-    let given = node.proto.attributes.iter().filter_map(|a| Some((&a.name, node.scope.resolve(a)?)));
-    let entries = given.map(|(name, given)| {
+    let entries = node.attributes().map(|(name, given)| {
         node.graph.spend(name.len() + 8 * given.ints.len() + 4 * given.floats.len() + given.string.len())?;
         let value = match given.kind {
             1 => Attribute::Floats(vec![given.float]),
@@ -35,7 +34,7 @@ fn attributes(node: &Node<'_>) -> Result<Attributes> {
             7 => Attribute::Integers(given.ints.clone()),
             _ => unsupported!("attributes of a custom operator that are no numbers or text, as {name:?},"),
         };
-        Ok((name.clone(), value))
+        Ok((name.to_owned(), value))
     });
     entries.collect()
 }

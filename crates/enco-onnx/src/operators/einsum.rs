@@ -96,13 +96,33 @@ impl<'a> Operand<'a> {
         self.value.shape().gather(0, self.axes(labels))
     }
 
+    fn fixed_lengths(&self, labels: &[u8]) -> Option<Vec<usize>> {
+        let shape = self.value.fixed_shape()?;
+        self.axes(labels).into_iter().map(|axis| shape.get(axis as usize).copied()).collect()
+    }
+
+    /// The same, with each of its axes of length 1 among `labels` as long as in `other`.
+    fn stretched(&self, labels: &[u8], other: &Self) -> Self {
+        // Weights are left alone where they can be, so that they stay constant.
+        let may_differ = match (self.fixed_lengths(labels), other.fixed_lengths(labels)) {
+            (Some(own), Some(others)) => own != others,
+            (Some(own), None) => own.contains(&1),
+            (None, _) => !labels.is_empty(),
+        };
+        let mut value = self.value;
+        if may_differ {
+            let length = |&label: &u8| {
+                if labels.contains(&label) { other.lengths(&[label]) } else { value.graph.list([1]) }
+            };
+            value = value.broadcast(value.graph.joined(&self.labels.iter().map(length).collect::<Vec<_>>()));
+        }
+        Self { value, labels: self.labels.clone() }
+    }
+
     fn matrices(&self, [batch, rows, columns]: [&[u8]; 3]) -> Value<'a> {
         let count = |labels| self.lengths(labels).total(ReduceKind::Product);
-        self.arranged(&[batch, rows, columns].concat()).reshape((
-            self.lengths(batch),
-            count(rows),
-            count(columns),
-        ))
+        let lengths = (self.lengths(batch), count(rows), count(columns));
+        self.arranged(&[batch, rows, columns].concat()).reshape(lengths)
     }
 
     /// The product, summed over all labels that are not `needed`.
@@ -112,7 +132,9 @@ impl<'a> Operand<'a> {
         let (both, rows): (Vec<u8>, Vec<u8>) = a.labels.iter().partition(|label| b.labels.contains(label));
         let (batch, inner): (Vec<u8>, Vec<u8>) = both.iter().partition(|label| needed.contains(label));
         let columns: Vec<u8> = b.labels.iter().copied().filter(|label| !both.contains(label)).collect();
-        let product = a.matrices([&batch, &rows, &inner]).matmul(b.matrices([&batch, &inner, &columns]));
+        let left = a.stretched(&inner, &b).matrices([&batch, &rows, &inner]);
+        let right = b.stretched(&inner, &a).matrices([&batch, &inner, &columns]);
+        let product = left.matmul(right);
         let value = product.reshape((product.dims(0, -2), a.lengths(&rows), b.lengths(&columns)));
         Self { value, labels: [batch, rows, columns].concat() }
     }

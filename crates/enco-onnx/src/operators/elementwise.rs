@@ -42,9 +42,14 @@ pub(super) fn as_float(x: Value<'_>) -> Value<'_> {
 
 pub(super) fn clip<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let x = node.input(0)?;
-    let bound =
-        |n, name| Ok::<_, crate::Error>(node.get::<f32>(name)?.map(|at| x.peer(at)).or(node.optional(n)));
-    let (least, greatest) = (bound(1, "min")?, bound(2, "max")?);
+    // While the bounds were attributes, they had defaults that an infinity exceeds.
+    let has_defaults = node.opset() < 11 && x.dtype() == DType::F32;
+    let bound = |n, name, default: f32| -> Result<_> {
+        let attribute = node.get::<f32>(name)?.map(|at| x.peer(at));
+        Ok(attribute.or_else(|| node.optional(n)).or_else(|| has_defaults.then(|| x.peer(default))))
+    };
+    let least = bound(1, "min", f32::MIN)?;
+    let greatest = bound(2, "max", f32::MAX)?;
     let number = |bound: Option<Value<'_>>, default| {
         bound.map_or(Some(default), |bound| bound.number().map(|at| at as f32).filter(|at| !at.is_nan()))
     };
@@ -96,6 +101,7 @@ pub(super) fn dropout<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
     if node.optional(2).is_some_and(|training| training.number() != Some(0.0)) {
         unsupported!("nodes in training mode");
     }
+    let _ratio = node.optional(1);
     let x = node.input(0)?;
     let dtype = if node.opset() < 10 { x.declared() } else { DType::Bool };
     let mask = node.wants(1).then(|| node.graph.number(dtype, 1.0).broadcast(x.shape()));

@@ -17,7 +17,7 @@ pub(super) fn biased<'a>(node: &Node<'a>, function: Unary) -> Result<Value<'a>> 
 fn activated<'a>(
     node: &Node<'a>,
     x: Value<'a>,
-    coefficient: impl FnMut(usize) -> Option<f32>,
+    coefficient: impl FnMut(usize) -> Result<Option<f32>>,
 ) -> Result<Value<'a>> {
     match node.get_or("activation", "")? {
         "" => Ok(x),
@@ -27,12 +27,12 @@ fn activated<'a>(
 
 pub(super) fn fused_conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let coefficients = node.get_or::<&[f32]>("activation_params", &[])?;
-    activated(node, conv(node)?.plus(node.optional(3)), |n| coefficients.get(n).copied())
+    activated(node, conv(node)?.plus(node.optional(3)), |n| Ok(coefficients.get(n).copied()))
 }
 
 pub(super) fn fused_gemm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let coefficients = [node.get("activation_alpha")?, node.get("activation_beta")?];
-    activated(node, gemm(node)?, |n| coefficients[n])
+    activated(node, gemm(node)?, |n| Ok(coefficients[n]))
 }
 
 pub(super) fn fused_matmul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
@@ -58,6 +58,7 @@ pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Valu
 /// A product with weights of a few bits, in blocks along the inner axis that each have a scale and a zero point.
 /// The weights are expanded to floats, so `accuracy_level`, which allows a coarser input, has no effect.
 pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+    node.refuse_flags(&["weight_prepacked"])?;
     if node.optional(4).is_some() {
         unsupported!("weights whose blocks are given by indices");
     }

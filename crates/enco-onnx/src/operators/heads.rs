@@ -1,6 +1,8 @@
 //! What all forms of attention share. Tensors here are `[batch, heads, sequence, width]`.
 
+use crate::error::Result;
 use crate::expr::{END, Value};
+use crate::node::Node;
 
 /// From `[batch, sequence, heads * width]`.
 pub(super) fn split_heads(x: Value<'_>, heads: i64) -> Value<'_> {
@@ -29,9 +31,9 @@ pub(super) fn scores<'a>(q: Value<'a>, k: Value<'a>, scale: Option<f32>) -> Valu
     q.project(k, None) * scale
 }
 
-/// Bends scores so that they stay below `cap`, unless that is 0.
+/// Bends scores so that they stay below `cap`, if that is positive.
 pub(super) fn capped(scores: Value<'_>, cap: f32) -> Value<'_> {
-    if cap == 0.0 { scores } else { (scores / cap).tanh() * cap }
+    if cap > 0.0 { (scores / cap).tanh() * cap } else { scores }
 }
 
 /// How far each key lies ahead of each query, if `offset` keys come before the first query.
@@ -42,6 +44,14 @@ pub(super) fn lead<'a>(scores: Value<'a>, offset: Value<'a>) -> Value<'a> {
 /// What to add to `scores` so that only the `allowed` ones count.
 pub(super) fn penalty<'a>(scores: Value<'a>, allowed: Value<'a>, amount: f32) -> Value<'a> {
     scores.peer(0).only_if(allowed, amount)
+}
+
+/// A table of cosines or sines, in a shape that exists only if it suits the node's `rotary_embedding_dim`.
+pub(super) fn rotary_table<'a>(node: &Node<'a>, table: Value<'a>) -> Result<Value<'a>> {
+    Ok(match node.get_or::<i64>("rotary_embedding_dim", 0)? {
+        0 => table,
+        _ => table.reshape((table.dims(0, -1), node.count("rotary_embedding_dim", None)? / 2)),
+    })
 }
 
 /// Turns pairs of elements by the angles whose `[batch, sequence, pairs]` cosines and sines are given. Elements

@@ -3,10 +3,9 @@
 use nncc_core::op::{Conv, MatMul, Rounding};
 use nncc_core::{DType, ElementType, Op, Quant, Tensor};
 
-use super::conv::{channels_first, filter};
+use super::conv::{convolution, filter};
 use super::linear::{is_bias, transposed};
 use super::quantize::{Scaling, dynamic};
-use super::window::window;
 use crate::error::{Result, ensure};
 use crate::expr::Value;
 use crate::node::Node;
@@ -21,7 +20,7 @@ pub(super) struct Product<'n, 'a> {
 
 impl<'n, 'a> Product<'n, 'a> {
     fn conv(node: &'n Node<'a>, x: Value<'a>, w: Value<'a>) -> Result<Self> {
-        let op = Op::Conv(Conv { rounding: Rounding::HalfEven, ..channels_first(window(node)?) });
+        let op = Op::Conv(Conv { rounding: Rounding::HalfEven, ..convolution(node, x, w)? });
         Ok(Self { node, op, x, w })
     }
 

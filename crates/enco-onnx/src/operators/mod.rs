@@ -82,9 +82,11 @@ pub(crate) fn find(node: &proto::Node, definitions: &[Definition]) -> Option<Con
 
 pub(crate) fn convert(node: &Node<'_>) -> Result<Vec<Item>> {
     let conversion = find(node.proto, node.scope.model.definitions);
-    Ok(match conversion.expect("operators without a conversion were refused") {
+    let results = match conversion.expect("operators without a conversion were refused") {
         Conversion::One(convert) => vec![convert(node)?.into()],
         Conversion::Many(convert) => convert(node)?.into_iter().map(Item::from).collect(),
         Conversion::Any(convert) => vec![convert(node)?],
-    })
+    };
+    node.check_all_read()?;
+    Ok(results)
 }

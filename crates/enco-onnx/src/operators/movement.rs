@@ -1,7 +1,7 @@
 //! Operators that move elements without computing.
 
-use nncc_core::Op;
 use nncc_core::op::{PadMode, Reshape};
+use nncc_core::{MAX_RANK, Op};
 
 use crate::error::{Result, ensure, invalid};
 use crate::expr::{END, Value};
@@ -42,11 +42,25 @@ pub(super) fn split<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
 }
 
 pub(super) fn slice<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (starts, axes) = (required(node, 1, "starts")?, node.parameter(3, "axes")?);
-    let ones = || axes.map(|_| node.graph.list(1).broadcast(starts.shape()));
-    let mut inputs = vec![starts, required(node, 2, "ends")?];
-    inputs.extend(node.optional(4).or_else(ones).into_iter().chain(axes));
-    Ok(node.input(0)?.apply(Op::Slice, &inputs))
+    let x = node.input(0)?;
+    let mut starts = required(node, 1, "starts")?;
+    let ends = required(node, 2, "ends")?;
+    let axes = node.parameter(3, "axes")?;
+    let steps = node.optional(4);
+    // Going backwards from before the axis, Python picks nothing, but ONNX starts at the first element.
+    if steps.is_some_and(|steps| may_be_below(steps, 0)) && may_be_below(starts, -1) {
+        let lengths = x.shape().gather(0, axes.unwrap_or_else(|| node.graph.range(starts.dim(0))));
+        starts = starts.like(lengths).max(-lengths);
+    }
+    let steps = steps.or_else(|| axes.map(|_| node.graph.list(1).broadcast(starts.shape())));
+    let inputs: Vec<_> = [starts, ends].into_iter().chain(steps).chain(axes).collect();
+    Ok(x.apply(Op::Slice, &inputs))
+}
+
+/// Whether a list with an integer for each of some axes is not known to stay at `bound` or above.
+fn may_be_below(list: Value<'_>, bound: i64) -> bool {
+    let known = list.literal().filter(|list| list.shape().count() <= MAX_RANK);
+    known.and_then(|list| list.integers().ok()).is_none_or(|list| list.iter().any(|&n| n < bound))
 }
 
 pub(super) fn pad<'a>(node: &Node<'a>) -> Result<Value<'a>> {

@@ -62,16 +62,16 @@ pub(super) fn layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Value<'a>
 
 pub(super) fn mean_variance_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let x = node.input(0)?;
+    let epsilon = node.get_or("epsilon", 1e-9f32)?;
     let axes = match node.get_or::<&[i64]>("axes", &[0, 2, 3])? {
-        axes if axes.is_empty() || node.get_or("across_channels", false)? => x.axes(),
+        axes if node.get_or("across_channels", false)? || axes.is_empty() => x.axes(),
         axes => node.graph.list(axes),
     };
     let centred = x - x.reduce(ReduceKind::Mean, axes, true);
     if !node.get_or("normalize_variance", true)? {
         return Ok(centred);
     }
-    Ok(centred
-        / (centred.square().reduce(ReduceKind::Mean, axes, true).sqrt() + node.get_or("epsilon", 1e-9f32)?))
+    Ok(centred / (centred.square().reduce(ReduceKind::Mean, axes, true).sqrt() + epsilon))
 }
 
 pub(super) fn lp_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {

@@ -43,6 +43,7 @@ fn taps<'a>(node: &Node<'a>, pool: &Pool, x: Value<'a>, y: Value<'a>) -> Result<
 pub(super) fn max_pool<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
     let (x, pool) = (node.input(0)?, sliding(node, PoolKind::Max)?);
     let y = x.apply(Op::Pool(pool.clone()), &[]);
+    let by_columns = node.get_or("storage_order", false)?;
     if !node.wants(1) {
         return Ok(vec![y]);
     }
@@ -50,10 +51,10 @@ pub(super) fn max_pool<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
     let hits = maps.gather(2, taps.places).equals(y.regroup([0, 0, 1, -1])) & taps.inside;
     let first = hits.cast(nncc_core::DType::U8).reduce(ReduceKind::ArgMax, 2, false);
     let mut places = taps.places.flat().gather(0, first * first.dim(2) + first.positions(2));
-    if node.get_or("storage_order", false)? {
-        let by_columns =
+    if by_columns {
+        let renumbered =
             node.graph.range(maps.dim(2)).reshape(x.dims(2, END).flip(0)).apply(Op::Transpose, &[]);
-        places = by_columns.flat().gather(0, places);
+        places = renumbered.flat().gather(0, places);
     }
     let starts = (maps.positions(0) * maps.dim(1) + maps.positions(1)) * maps.dim(2);
     Ok(vec![y, (starts + places).reshape(y.shape())])

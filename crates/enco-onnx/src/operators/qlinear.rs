@@ -1,6 +1,6 @@
 //! The quantised operators of ONNX Runtime, with the order of operations that decides their last bit.
 
-use nncc_core::op::{BinaryKind, FeatureLayout, Pool, ReduceKind};
+use nncc_core::op::{BinaryKind, FeatureLayout, Padding, Pool, PoolKind, ReduceKind};
 use nncc_core::{DType, ElementType, Op};
 
 use super::activation::Activation;
@@ -45,16 +45,13 @@ fn real<'a>(node: &Node<'a>, n: usize) -> Result<Value<'a>> {
 }
 
 pub(super) fn qlinear_activation<'a>(node: &Node<'a>, name: &str) -> Result<Value<'a>> {
-    let alpha = node.get("alpha")?;
-    let y = Activation::new(name, |_| alpha)?.apply(real(node, 0)?);
+    let y = Activation::new(name, |_| node.get("alpha"))?.apply(real(node, 0)?);
     Ok(Scaling::at(node, 3)?.quantize(y, node.input(0)?.dtype()))
 }
 
 pub(super) fn qlinear_softmax<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (y, output) = (
-        normalised(node, node.need("opset")?, real(node, 0)?, |x, axis| x.softmax(axis, false))?,
-        Scaling::at(node, 3)?,
-    );
+    let y = normalised(node.need("opset")?, real(node, 0)?, node.axis(-1)?, |x, axis| x.softmax(axis, false));
+    let output = Scaling::at(node, 3)?;
     Ok(output.saturate(y * (y.peer(1) / output.scale).floor(), node.input(0)?.dtype()))
 }
 
@@ -71,7 +68,7 @@ fn rescaled<'a>(node: &Node<'a>, n: usize, output: Scaling<'a>) -> Result<Value<
 pub(super) fn qlinear_concat<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let output = Scaling::at(node, 0)?;
     let others =
-        (5..node.inputs.len()).step_by(3).map(|n| rescaled(node, n, output)).collect::<Result<Vec<_>>>()?;
+        (5..node.input_count()).step_by(3).map(|n| rescaled(node, n, output)).collect::<Result<Vec<_>>>()?;
     Ok(rescaled(node, 2, output)?.concat(node.need("axis")?, &others))
 }
 
@@ -88,8 +85,31 @@ fn layout(node: &Node<'_>) -> Result<FeatureLayout> {
     })
 }
 
+/// Where padding counts, this operator counts what overhangs it too, unlike `AveragePool`. If a window can overhang,
+/// this gives the same pool with as much more padding.
+fn padded_for_overhang(mut pool: Pool) -> Option<Pool> {
+    let mut pairs = match pool.window.padding {
+        _ if !pool.ceil || pool.kind != PoolKind::PaddedAverage => return None,
+        Padding::SameUpper | Padding::SameLower => return None,
+        Padding::Valid => vec![[0, 0]; pool.size.len()],
+        Padding::Explicit(pairs) => pairs,
+    };
+    for ([_, after], stride) in pairs.iter_mut().zip(&pool.window.strides) {
+        *after += stride.saturating_sub(1);
+    }
+    pool.window.padding = Padding::Explicit(pairs);
+    Some(Pool { ceil: false, ..pool })
+}
+
 pub(super) fn qlinear_average_pool<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let means = real(node, 0)?.apply(Op::Pool(Pool { layout: layout(node)?, ..average(node)? }), &[]);
+    let x = real(node, 0)?;
+    let pool = Pool { layout: layout(node)?, ..average(node)? };
+    let mut means = x.apply(Op::Pool(pool.clone()), &[]);
+    if let Some(whole_windows) = padded_for_overhang(pool) {
+        // The further padding may add a last window.
+        let lengths = means.shape();
+        means = x.apply(Op::Pool(whole_windows), &[]).apply(Op::Slice, &[lengths * 0, lengths]);
+    }
     let [scale, zero] = numbers(node, 3)?;
     Ok(rounded(means / scale + zero, node.input(0)?.dtype()))
 }

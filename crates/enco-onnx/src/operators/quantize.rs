@@ -6,7 +6,7 @@
 use nncc_core::op::{DynamicQuantize, Rounding};
 use nncc_core::{DType, ElementType, Op, Quant};
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, unsupported};
 use crate::expr::Value;
 use crate::node::Node;
 use crate::tensor::{INT4, UINT4};
@@ -104,7 +104,16 @@ pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Value<'a>> {
         ),
     };
     ensure!(dtype.is_integer() && dtype.size() <= 2, "cannot quantise to {dtype}");
-    let scaling = if scaling.quant(None).is_some() { scaling } else { scaling.spread(node, x)? };
+    let precision = node.dtype("precision")?.unwrap_or(DType::F32);
+    if ![DType::F32, scaling.scale.declared()].contains(&precision) {
+        unsupported!("divisions by the scale in {precision}");
+    }
+    let scaling = if scaling.quant(None).is_some() {
+        node.ignore(&["axis", "block_size"]);
+        scaling
+    } else {
+        scaling.spread(node, x)?
+    };
     let y = scaling.quantize(x, dtype);
     Ok(match (narrow, dtype) {
         (true, DType::I8) => y.plain().clamp(-8, 7).narrow(true),

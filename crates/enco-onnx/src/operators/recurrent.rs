@@ -80,7 +80,7 @@ fn activations(node: &Node<'_>, cell: Cell, directions: usize) -> Result<Vec<Vec
     ensure!(names.len() >= count, "expected {count} activations, found {}", names.len());
     let list = |name| node.get_or::<&[f32]>(name, &[]).map(|list| list.iter().copied());
     let mut coefficients = [list("activation_alpha")?, list("activation_beta")?];
-    let mut activation = |name: &&str| Activation::new(name, |n| coefficients[n].next());
+    let mut activation = |name: &&str| Activation::new(name, |n| Ok(coefficients[n].next()));
     names[..count].chunks(defaults.len()).map(|names| names.iter().map(&mut activation).collect()).collect()
 }
 

@@ -62,32 +62,39 @@ pub(super) fn cumulate<'a>(node: &Node<'a>, kind: BinaryKind) -> Result<Value<'a
 }
 
 pub(super) fn top_k<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+    // Results that need not be sorted may be.
+    node.ignore(&["sorted"]);
     let k = if node.opset() < 10 { node.graph.list(node.need::<i64>("k")?) } else { node.input(1)? };
     Ok(node.input(0)?.top(k, node.axis(-1)?, node.get_or("largest", true)?).into())
 }
 
+/// The axis of a softmax or a hardmax.
+fn softmax_axis(node: &Node<'_>) -> Result<i64> {
+    node.axis(if node.opset() < 13 { 1 } else { -1 })
+}
+
 pub(super) fn softmax<'a>(node: &Node<'a>, log: bool) -> Result<Value<'a>> {
-    normalised(node, node.opset(), node.input(0)?, |x, axis| x.softmax(axis, log))
+    Ok(normalised(node.opset(), node.input(0)?, softmax_axis(node)?, |x, axis| x.softmax(axis, log)))
 }
 
 pub(super) fn hardmax<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    normalised(node, node.opset(), node.input(0)?, |x, axis| {
+    Ok(normalised(node.opset(), node.input(0)?, softmax_axis(node)?, |x, axis| {
         x.reduce(ReduceKind::ArgMax, axis, true).equals(x.positions(axis)).like(x)
-    })
+    }))
 }
 
-/// Applies `function` along the node's axis. Before opset 13 all later axes count as part of that one.
+/// Applies `function` along `axis`. Before opset 13 all later axes count as part of that one.
 pub(super) fn normalised<'a>(
-    node: &Node<'a>,
     opset: i64,
     x: Value<'a>,
+    axis: i64,
     function: impl FnOnce(Value<'a>, i64) -> Value<'a>,
-) -> Result<Value<'a>> {
-    let axis = node.axis(if opset < 13 { 1 } else { -1 })?;
-    let is_last = axis == -1 || x.rank().is_some_and(|rank| rank as i64 == axis + 1);
-    Ok(match () {
-        () if is_last => function(x, -1),
-        () if opset < 13 => function(x.matrix(axis), -1).reshape(x.shape()),
-        () => function(x, axis),
-    })
+) -> Value<'a> {
+    if axis == -1 || x.rank().is_some_and(|rank| rank as i64 == axis + 1) {
+        function(x, -1)
+    } else if opset < 13 {
+        function(x.matrix(axis), -1).reshape(x.shape())
+    } else {
+        function(x, axis)
+    }
 }

@@ -29,8 +29,9 @@ pub(super) fn resize<'a>(node: &Node<'a>) -> Result<Value<'a>> {
         ("not_larger", Sizing::NotLarger),
         ("not_smaller", Sizing::NotSmaller),
     ];
+    let policy = node.choice("keep_aspect_ratio_policy", &policies)?;
     let (sizes, sizing) = match (given(2), given(3)) {
-        (_, Some(sizes)) => (sizes, node.choice("keep_aspect_ratio_policy", &policies)?),
+        (_, Some(sizes)) => (sizes, policy),
         (Some(scales), None) => (scales, Sizing::Scales),
         (None, None) => return Err(invalid!("it has neither scales nor sizes")),
     };

@@ -3,6 +3,7 @@
 use nncc_core::DType;
 use nncc_core::op::ReduceKind;
 
+use super::conv::filter_rank;
 use super::window::{Taps, window};
 use crate::error::{Result, ensure, invalid};
 use crate::expr::{END, Value};
@@ -117,7 +118,7 @@ pub(super) fn affine_grid<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 
 pub(super) fn deform_conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let [x, w, offsets] = node.first()?;
-    let (axes, output) = (spatial_axes(w.known_rank()?)?, offsets.dims(2, END));
+    let (axes, output) = (spatial_axes(filter_rank(node, w)?)?, offsets.dims(2, END));
     let regular = Taps::new(&window(node)?, axes as usize, [w.dims(2, END), x.dims(2, END), output])?;
     // Each group of channels that shares its offsets counts as an image.
     let images = x.reshape((x.dim(0) * node.count("offset_group", Some(1))?, -1, x.dims(2, END)));

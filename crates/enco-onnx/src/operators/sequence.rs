@@ -39,7 +39,7 @@ impl From<Vec<Slot>> for Item {
 }
 
 fn sequence<'n>(node: &'n Node<'_>) -> Result<&'n Sequence> {
-    let Some(Item::Sequence(sequence)) = node.inputs.first() else {
+    let Item::Sequence(sequence) = node.item(0) else {
         return Err(invalid!("expected a sequence"));
     };
     Ok(sequence)
@@ -62,6 +62,11 @@ fn place(node: &Node<'_>, n: usize, count: usize, default: i64, limit: usize) ->
     is_inside.then_some(place as usize).ok_or_else(|| invalid!("a sequence of {count} has no place {given}"))
 }
 
+pub(super) fn sequence_empty(node: &Node<'_>) -> Result<Item> {
+    node.ignore(&["dtype"]);
+    Ok(Vec::new().into())
+}
+
 pub(super) fn split_to_sequence(node: &Node<'_>) -> Result<Item> {
     let (graph, x, axis, split) = (node.graph, node.input(0)?, node.axis(0)?, node.optional(1));
     let sizes = split.map_or(graph.list(1), |sizes| sizes.cast(DType::I64));
@@ -69,7 +74,7 @@ pub(super) fn split_to_sequence(node: &Node<'_>) -> Result<Item> {
         0 => graph.range((x.dim(axis) + sizes - 1) / sizes) * sizes,
         _ => sizes.cumulate(0, true),
     };
-    let keep_dims = split.is_some() || node.get_or("keepdims", true)?;
+    let keep_dims = node.get_or("keepdims", true)? || split.is_some();
     let [whole, starts, ends] = [x, starts, starts + sizes].map(Value::slot);
     Ok(Item::Sequence(Rc::new(Sequence::Split { whole, starts, ends, axis, keep_dims })))
 }
@@ -116,7 +121,12 @@ pub(super) fn concat_from_sequence<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 
 /// An optional is its element, so the operators that wrap and unwrap one change nothing.
 pub(super) fn identity(node: &Node<'_>) -> Result<Item> {
-    Ok(node.inputs.first().cloned().unwrap_or(Item::Absent))
+    Ok(node.item(0).clone())
+}
+
+pub(super) fn optional(node: &Node<'_>) -> Result<Item> {
+    node.ignore(&["type"]);
+    identity(node)
 }
 
 pub(super) fn has_element<'a>(node: &Node<'a>) -> Result<Value<'a>> {

@@ -23,11 +23,14 @@ fn transform(x: Value<'_>, inverse: bool) -> Value<'_> {
     let rotations = |steps, period, parts| rotations(x, steps, period, parts, inverse);
 
     let first = rotations(row.unsqueeze(1) * row, rows, x.dim(-1));
-    let by_column = x.reshape((-1, rows, columns, x.dim(-1))).transpose([0, 2, 1, 3]).regroup([0, 0, -1]);
-    let by_row = by_column.matmul(first).regroup([0, 0, -1, 2]).transpose([2, 0, 1, 3]).regroup([0, 0, -1]);
+    let signals = x.dims(0, -2).total(ReduceKind::Product);
+    let by_column = x.reshape((signals, rows, columns, x.dim(-1))).transpose([0, 2, 1, 3]);
+    let halfway = by_column.reshape((signals, columns, rows * x.dim(-1))).matmul(first);
+    let by_row = halfway.reshape((signals, columns, rows, 2)).transpose([2, 0, 1, 3]);
     let frequencies = row.unsqueeze([1, 2]) + column * rows.like(row);
     let second = rotations(column.unsqueeze(1) * frequencies, length, graph.list([2]));
-    by_row.matmul(second).regroup([0, 0, -1, 2]).transpose([1, 2, 0, 3]).reshape((x.dims(0, -1), 2))
+    let spectra = by_row.reshape((rows, signals, columns * 2)).matmul(second);
+    spectra.reshape((rows, signals, columns, 2)).transpose([1, 2, 0, 3]).reshape((x.dims(0, -1), 2))
 }
 
 /// The real matrices `[..., from * parts, to * 2]` that turn numbers by `steps` of a `period`, which are

@@ -3,25 +3,14 @@
 use nncc_core::op::{MatMul, ReduceKind};
 use nncc_core::{DType, Op};
 
-use super::heads::{appended, capped, join_heads, lead, penalty, rotate, scores, shared, split_heads};
+use super::heads::{
+    appended, capped, join_heads, lead, penalty, rotary_table, rotate, scores, shared, split_heads,
+};
 use super::integer::Product;
 use super::quantize::Scaling;
-use crate::error::{Result, ensure, unsupported};
+use crate::error::{Result, ensure, invalid, unsupported};
 use crate::expr::{END, Value};
 use crate::node::Node;
-
-/// Refuses the variants that these attributes turn on, and the inputs from `first_input` on.
-fn refuse(node: &Node<'_>, attributes: &[&str], first_input: usize) -> Result<()> {
-    for name in attributes {
-        if node.get_or::<i64>(name, 0)? > 0 {
-            unsupported!("such nodes with {name}");
-        }
-    }
-    match (first_input..node.inputs.len()).find(|&n| node.optional(n).is_some()) {
-        Some(n) => unsupported!("such nodes with an input {n}"),
-        None => Ok(()),
-    }
-}
 
 fn scale(node: &Node<'_>) -> Result<Option<f32>> {
     Ok(node.get("scale")?.filter(|&scale| scale != 0.0))
@@ -34,9 +23,9 @@ fn attend<'a>(
     [mask, bias, cached]: [Option<Value<'a>>; 3],
 ) -> Result<Value<'a>> {
     let mut scores = scores(q, k, scale(node)?).plus(bias);
+    let masked = node.get_or("mask_filter_value", -10000.0)?;
     if let Some(mask) = mask {
-        scores =
-            scores + penalty(scores, allowed(mask, scores)?, node.get_or("mask_filter_value", -10000.0)?);
+        scores = scores + penalty(scores, allowed(mask, scores)?, masked);
     }
     if node.get_or("unidirectional", false)? {
         // The last query sees all keys, however many there are.
@@ -47,11 +36,15 @@ fn attend<'a>(
     Ok(join_heads(scores.softmax(-1, false).matmul(v)))
 }
 
-/// Which scores a mask lets through. A vector has the end of each sequence, and then perhaps the starts.
+/// Which scores a mask lets through. A vector has the end of each sequence. If it is twice as long as the batch,
+/// the starts follow. What follows in a longer one is for kernels that leave the padding out.
 fn allowed<'a>(mask: Value<'a>, scores: Value<'a>) -> Result<Value<'a>> {
     Ok(match mask.known_rank()? {
         1 => {
-            let bounds = mask.cast(DType::I64).fitted(0, scores.dim(0) * 2, 0.0).reshape([2, -1, 1, 1, 1]);
+            let batch = scores.dim(0);
+            let used = (batch * 2).only_if(mask.dim(0).equals(batch * 2), batch);
+            let bounds =
+                mask.cast(DType::I64).slice(0, 0, used).fitted(0, batch * 2, 0.0).reshape([2, -1, 1, 1, 1]);
             scores.positions(3).less(bounds.gather(0, 0)) & scores.positions(3).at_least(bounds.gather(0, 1))
         }
         2 => mask.greater(0).unsqueeze([1, 2]),
@@ -66,6 +59,8 @@ fn self_attention<'a>(
     projected: Value<'a>,
     extras: [Option<Value<'a>>; 3],
 ) -> Result<Vec<Value<'a>>> {
+    node.refuse_flags(&["do_rotary", "past_present_share_buffer"])?;
+    node.ignore(&["rotary_embedding_dim"]);
     let ([mask, bias, past], heads) = (extras, node.count("num_heads", None)?);
     let sizes = node.get::<&[i64]>("qkv_hidden_sizes")?.map(|sizes| node.graph.list(sizes));
     let part = |index| projected.apply(Op::Part { axis: 2, index, count: 3 }, sizes.as_slice());
@@ -77,13 +72,11 @@ fn self_attention<'a>(
 }
 
 pub(super) fn fused_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
-    refuse(node, &["do_rotary", "past_present_share_buffer"], 6)?;
     let projected = node.input(0)?.matmul(node.input(1)?).plus(node.optional(2));
     self_attention(node, projected, [3, 5, 4].map(|n| node.optional(n)))
 }
 
 pub(super) fn quantised_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
-    refuse(node, &["do_rotary", "past_present_share_buffer"], 9)?;
     let [x, w, bias, x_scale, w_scale] = node.first()?;
     let [x_scaling, w_scaling] =
         [(x_scale, 6), (w_scale, 7)].map(|(scale, n)| Scaling { scale, zero: node.optional(n) });
@@ -92,17 +85,14 @@ pub(super) fn quantised_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>>
 }
 
 pub(super) fn multi_head_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
-    refuse(node, &[], 8)?;
     if node.optional(2).is_none() {
         unsupported!("packed queries, keys and values");
     }
     let ([q, k, v], heads) = (node.first()?, node.count("num_heads", None)?);
+    let bias = node.optional(3);
     let width = q.dim(2);
     let prepare = |x: Value<'a>, start: Value<'a>, end: Value<'a>| match x.known_rank()? {
-        3 => Ok::<_, crate::Error>(split_heads(
-            x.plus(node.optional(3).map(|bias| bias.slice(0, start, end))),
-            heads,
-        )),
+        3 => Ok::<_, crate::Error>(split_heads(x.plus(bias.map(|bias| bias.slice(0, start, end))), heads)),
         _ => Ok(x),
     };
     let k = appended(node.optional(6), prepare(k, width, width * 2)?);
@@ -111,43 +101,85 @@ pub(super) fn multi_head_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>
     Ok(vec![attend(node, [q, k, v], [4, 5, 6].map(|n| node.optional(n)))?, k, v])
 }
 
-/// The cache has room for at least the total length. Each sequence's new keys go in after its old ones.
-pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
-    refuse(node, &["smooth_softmax", "qk_output", "kv_cache_bit_width"], 11)?;
-    let (heads, kv_heads) = (node.count("num_heads", None)?, node.count("kv_num_heads", None)?);
-    let [mut q, mut k, v] = match node.first() {
-        Ok([q, k, v]) => [split_heads(q, heads), split_heads(k, kv_heads), split_heads(v, kv_heads)],
-        Err(_) => {
-            let (packed, middle) = (split_heads(node.input(0)?, heads + 2 * kv_heads), heads + kv_heads);
-            [(0, heads), (heads, middle), (middle, END)].map(|(start, end)| packed.slice(1, start, end))
-        }
-    };
-    let (ends, total) = (node.input(5)?.cast(DType::I64).flat() + 1, node.input(6)?.cast(DType::I64).flat());
-    // A first prompt starts at 0, even where it is padded at the end.
-    let cached = (ends - q.dim(2)).only_if(total.differs(q.dim(2)), 0).unsqueeze(1);
-    let places = cached + node.graph.range(q.dim(2));
-    if node.get_or("do_rotary", false)? {
-        let angles =
-            [node.input(7)?, node.input(8)?].map(|table| table.gather(0, node.optional(9).unwrap_or(places)));
-        let interleaved = node.get_or("rotary_interleaved", false)?;
-        [q, k] = [q, k].map(|x| rotate(x, angles, interleaved));
+/// The queries, keys and values, which may all lie in the first input.
+fn grouped_heads<'a>(node: &Node<'a>) -> Result<[Value<'a>; 3]> {
+    let heads = node.count("num_heads", None)?;
+    let kv_heads = node.count("kv_num_heads", None)?;
+    if node.optional(1).is_some() {
+        let [q, k, v] = node.first()?;
+        return Ok([split_heads(q, heads), split_heads(k, kv_heads), split_heads(v, kv_heads)]);
     }
-    let [k, v] = [(k, 3), (v, 4)].map(|(x, n)| {
-        let past = node.optional(n).unwrap_or(x.slice(2, 0, 0));
+    let packed = split_heads(node.input(0)?, heads + 2 * kv_heads);
+    let first_value = heads + kv_heads;
+    Ok([(0, heads), (heads, first_value), (first_value, END)].map(|(start, end)| packed.slice(1, start, end)))
+}
+
+/// The cache has room for at least the total length. Each sequence's new keys, which may be none, go in after its
+/// old ones.
+pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+    node.refuse_flags(&["smooth_softmax", "qk_output", "kv_cache_bit_width", "sliding_window_cache"])?;
+    for name in ["k_quant_type", "v_quant_type"] {
+        node.choice(name, &[("NONE", ())])?;
+    }
+    // They go with inputs that are refused.
+    node.ignore(&["qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"]);
+
+    let [mut q, mut k, v] = grouped_heads(node)?;
+    let ends = node.input(5)?.cast(DType::I64).flat() + 1;
+    let total = node.input(6)?.cast(DType::I64).flat();
+    // The place of the first token of `x` in each sequence. A first prompt starts at 0, even if it is padded.
+    let start = |x: Value<'a>| (ends - x.dim(2)).only_if(total.differs(x.dim(2)), 0).unsqueeze(1);
+    let places = |x: Value<'a>| start(x) + node.graph.range(x.dim(2));
+
+    let [cos, sin, position_ids] = [7, 8, 9].map(|n| node.optional(n));
+    let interleaved = node.get_or("rotary_interleaved", false)?;
+    if node.get_or("do_rotary", false)? {
+        let (Some(cos), Some(sin)) = (cos, sin) else {
+            return Err(invalid!("the cosines and sines are missing"));
+        };
+        let positions = position_ids.map_or(places(q), |ids| {
+            // The first prompts of all sequences count on from the very first id.
+            let counted = ids.flat().slice(0, 0, 1) + node.graph.range(q.dim(2));
+            ids.only_if(total.differs(q.dim(2)), counted)
+        });
+        let angles = [cos, sin].map(|table| table.gather(0, positions));
+        q = rotate(q, angles, interleaved);
+        k = rotate(k, angles.map(|angles| angles.slice(1, 0, k.dim(2))), interleaved);
+    }
+
+    let [k, v] = [(k, 3), (v, 4)].map(|(new, n)| {
+        let past = node.optional(n).unwrap_or(new.slice(2, 0, 0));
         let room = past.fitted(2, past.dim(2).max(total), 0.0);
-        let kept = room.only_if(room.positions(2).less(cached.unsqueeze([2, 3])), 0);
-        kept.scatter_elements(2, places.unsqueeze([1, 3]).broadcast(x.shape()), x)
+        let kept = room.only_if(room.positions(2).less(start(new).unsqueeze([2, 3])), 0);
+        kept.scatter_elements(2, places(new).unsqueeze([1, 3]).broadcast(new.shape()), new)
     });
+
     let raw = capped(scores(q, shared(k, q.dim(1)), scale(node)?), node.get_or("softcap", 0.0)?);
-    let (lead, window) = (lead(raw, cached.unsqueeze([2, 3])), node.get_or::<i64>("local_window_size", -1)?);
-    let allowed = if window < 0 { lead.at_most(0) } else { lead.at_most(0) & lead.greater(-window) };
+    let lead = lead(raw, start(q).unsqueeze([2, 3]));
+    let mut allowed = raw.positions(3).less(ends.unsqueeze([1, 2, 3]));
+    let is_causal = node.get_or("causal", true)?;
+    if is_causal {
+        allowed = allowed & lead.at_most(0);
+    }
+    let window = node.get_or::<i64>("local_window_size", -1)?;
+    if window >= 0 {
+        ensure!(is_causal, "only causal attention can have a local_window_size");
+        allowed = allowed & lead.greater(-window);
+    }
     let biased = raw.plus(node.optional(10).map(|bias| bias.fitted(3, raw.dim(3), 0.0)));
     let weights = (biased + penalty(raw, allowed, f32::NEG_INFINITY)).softmax(-1, false);
-    Ok(vec![join_heads(weights.matmul(shared(v, q.dim(1)))), k, v])
+    let mut y = weights.matmul(shared(v, q.dim(1)));
+    if window >= 0 {
+        // A query whose window holds no key gets zeros.
+        y = y.only_if(allowed.reduce(ReduceKind::Max, -1, true), 0);
+    }
+    Ok(vec![join_heads(y), k, v])
 }
 
 pub(super) fn fused_rotary_embedding<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    refuse(node, &["is_packed_batching"], 4)?;
+    node.refuse_flags(&["is_packed_batching"])?;
+    // ONNX Runtime, which defines the operator, makes no use of it.
+    node.ignore(&["scale"]);
     let ([x, places, cos, sin], interleaved) = (node.first()?, node.get_or("interleaved", false)?);
     let heads = match (x.known_rank()?, node.get_or("num_heads", 0)?) {
         (3, 0) => x.reshape((x.dims(0, 2), -1, cos.dim(1) * 2)).transpose([0, 2, 1, 3]),
@@ -160,7 +192,8 @@ pub(super) fn fused_rotary_embedding<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     } else {
         places
     };
-    let turned = rotate(heads, [cos, sin].map(|table| table.gather(0, places)), interleaved);
+    let tables = [rotary_table(node, cos)?, rotary_table(node, sin)?];
+    let turned = rotate(heads, tables.map(|table| table.gather(0, places)), interleaved);
     Ok(if x.rank() == Some(3) { join_heads(turned) } else { turned })
 }
 

@@ -3,6 +3,7 @@
 mod control;
 mod custom;
 mod damage;
+mod edges;
 mod files;
 mod net;
 mod operators;

@@ -59,3 +59,19 @@ fn a_graph_must_define_each_name_once_and_without_a_cycle() {
     assert_snapshot!(refusal(net().node("x = Constant", [int("value_int", 1)])), @r#"Constant node "x": "x" is defined twice"#);
     assert_snapshot!(refusal(net().node("a = Add x b", []).node("b = Neg a", [])), @r#"node "a": it depends on itself"#);
 }
+
+#[test]
+fn attributes_and_inputs_that_nothing_reads_are_refused() {
+    assert_snapshot!(refusal(net().node("y = Relu x", [float("alpha", 0.5)])), @r#"Relu node "y": such nodes with the attribute alpha are not supported"#);
+    assert_snapshot!(refusal(net().node("y = Add x x x", [])), @r#"Add node "y": such nodes with an input 2 are not supported"#);
+    let twice = [int("axis", 0), int("axis", 1)];
+    assert_snapshot!(refusal(net().node("y = Softmax x", twice)), @r#"Softmax node "y": such nodes with the attribute axis are not supported"#);
+    let conv = |attribute| net().constant("w", counting(&[2, 1, 1])).node("y = Conv x w", [attribute]);
+    assert_snapshot!(refusal(conv(int("group", 1))), @r#"Conv node "y": 2 channels are not 1 groups of 1"#);
+    assert_snapshot!(refusal(conv(ints("kernel_shape", &[2]))), @r#"Conv node "y": the kernel_shape [2] does not suit the filter [2, 1, 1]"#);
+}
+
+#[test]
+fn those_that_cannot_change_a_result_are_not() {
+    net().node("y = Dropout x _", [int("seed", 1), int("__tool", 2)]).check(&[counting(&[1, 2, 3])]);
+}

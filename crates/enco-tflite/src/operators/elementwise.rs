@@ -19,10 +19,10 @@ pub(super) fn binary(node: &Node, kind: BinaryKind) -> Result<()> {
     node.finish_fused(Op::Binary(kind.into()), &inputs, activation)
 }
 
-/// TensorFlow Lite Micro leaves int8 results in the input's scale, whatever the output's is.
+/// TensorFlow Lite Micro leaves quantised results in the input's scale, whatever the output's is.
 pub(super) fn relu6(node: &Node) -> Result<()> {
     let (x, function) = (node.input_like_output(0)?, Unary::Clamp(Clamp::RELU6));
-    if node.follows_micro() && node.element(x).dtype == DType::I8 {
+    if node.follows_micro() && matches!(node.element(x).dtype, DType::I8 | DType::I16) {
         return node.give(0, node.relabel(node.unary(function, x)?, node.output_element()?)?);
     }
     unary(node, function)

@@ -25,6 +25,12 @@ pub(super) struct Weights {
 impl Weights {
     pub(super) fn of(node: &Node, weights: ObjectId) -> Result<Self> {
         let element = node.element(weights);
+        if let Some(quant) = &element.quant {
+            let is_matrix = node.shape(weights).is_some_and(|shape| shape.rank() == 2);
+            if quant.zero_points().iter().any(|&zero| zero != 0) || is_matrix && quant.axis() == Some(1) {
+                unsupported!("float32 inputs with weights that have zero points, or a scale for each input,");
+            }
+        }
         let (stored, scales) = match (element.dtype, element.quant.as_ref().map(Quant::scales)) {
             (DType::F32, _) => return Ok(Self { stored: weights, scales: None }),
             (DType::I8, Some(scales)) => (node.relabel(weights, DType::I8)?, scales),

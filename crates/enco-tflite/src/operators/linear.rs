@@ -8,11 +8,12 @@ use super::hybrid::{self, Weights};
 use crate::error::{Result, ensure, unsupported};
 use crate::integer::Int;
 use crate::node::{Node, describe};
-use crate::options::{Conv3dOptions, window};
+use crate::options::{Conv3dOptions, ConvSumOptions, TransposeConvSumOptions, window};
 use crate::schema::{
     BatchMatMulOptionsRef, ConvOptionsRef, DepthwiseOptionsRef, FullyConnectedOptionsRef,
     TransposeConvOptionsRef,
 };
+use crate::tensor;
 
 pub(super) fn conv(node: &Node) -> Result<()> {
     let options: ConvOptionsRef = node.options()?;
@@ -29,6 +30,7 @@ pub(super) fn conv(node: &Node) -> Result<()> {
         let y = Weights::of(node, inputs[1])?.apply(node, op, inputs[0], asymmetric)?;
         return finish_hybrid(node, y, &inputs, options.activation()?);
     }
+    add_bias_for_sums(node, &mut inputs, node.options::<ConvSumOptions>()?.sum_type()?)?;
     inputs[1] = node.builder().filter(inputs[1], Nhwc);
     node.finish_fused(op, &inputs, options.activation()?)
 }
@@ -81,6 +83,10 @@ pub(super) fn transpose_conv(node: &Node) -> Result<()> {
     if hybrid::applies(node, &inputs) {
         [inputs[0], inputs[1]] = [hybrid::rounded(node, inputs[0])?, node.real(inputs[1])?];
     }
+    // TensorFlow Lite Micro always sums in 64 bits here.
+    if !node.follows_micro() {
+        add_bias_for_sums(node, &mut inputs, node.options::<TransposeConvSumOptions>()?.sum_type()?)?;
+    }
     if inputs.len() == 2 {
         inputs.push(match node.element(inputs[0]).dtype {
             DType::F32 => node.constants::<f32>(&[])?,
@@ -114,7 +120,11 @@ pub(super) fn fully_connected(node: &Node) -> Result<()> {
     if options.weights_format()? != 0 {
         unsupported!("shuffled weights");
     }
+    if !options.quant_spec()?.is_empty() {
+        unsupported!("layers with a quant_spec");
+    }
     let mut inputs = operands(node, [0, 1, 2], Some(0))?;
+    add_bias_for_sums(node, &mut inputs, options.sum_type()?)?;
     if let Some(shape) = node.shape(inputs[1]) {
         ensure!(shape.rank() == 2, "expected weights of [units, depth], found {shape}");
     }
@@ -157,6 +167,17 @@ pub(super) fn batch_matmul(node: &Node) -> Result<()> {
     }
     let weights = Weights::of(node, inputs[1])?;
     node.give(0, weights.apply(node, Op::MatMul(product), inputs[0], options.asymmetric_inputs()?)?)
+}
+
+/// The products of 16-bit inputs are rounded by one rule if they are summed in 32 bits, and by another in 64. The
+/// type of the bias says which, so a layer that has none and asks for 32 bits gets one of zeros.
+fn add_bias_for_sums(node: &Node, inputs: &mut Vec<ObjectId>, sum_type: i8) -> Result<()> {
+    let is_wide_without_bias = inputs.len() == 2 && node.element(inputs[0]).dtype == DType::I16;
+    if is_wide_without_bias && tensor::dtype(sum_type)? == DType::I32 {
+        let channels = node.vector(&[node.length(inputs[1], 0)?])?;
+        inputs.push(node.apply(Op::Broadcast, &[node.constant(0i32)?, channels])?);
+    }
+    Ok(())
 }
 
 fn finish_hybrid(node: &Node, product: ObjectId, inputs: &[ObjectId], activation: i8) -> Result<()> {

@@ -8,6 +8,7 @@ mod micro;
 mod model;
 mod operators;
 mod refusals;
+mod rounding;
 mod stateful;
 mod values;
 

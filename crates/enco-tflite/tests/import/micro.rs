@@ -40,6 +40,18 @@ fn relu6_keeps_the_scale_of_its_input() {
 }
 
 #[test]
+fn so_does_a_16_bit_relu6() {
+    let mut model = Model::default();
+    let x = model.input(INT16, &[2]);
+    model.retype(x, INT16, 1.0, 0);
+    let y = model.apply(Builtin(21, 0), &[x], &[]);
+    model.retype(y, INT16, 0.5, 0);
+    let options = Options::default().rounding(Rounding::TfliteMicro);
+    let mut session = enco::Model::from_bytes(&model.write(&[y]), &options).unwrap().session();
+    assert_eq!(session.run(&[Input::new(&[2], &[2i16, 9])]).unwrap()[0].values::<i16>().unwrap(), [2, 6]);
+}
+
+#[test]
 fn space_to_batch_pads_with_a_stored_zero() {
     let (mut model, x) = bytes(&[1, 1, 1], 5);
     let inputs = [x, model.integers(&[2]), model.integers(&[0, 1])];

@@ -8,6 +8,7 @@ pub(crate) const FLOAT32: i64 = 0;
 pub(crate) const FLOAT16: i64 = 1;
 pub(crate) const INT32: i64 = 2;
 pub(crate) const UINT8: i64 = 3;
+pub(crate) const INT16: i64 = 7;
 pub(crate) const INT8: i64 = 9;
 
 /// A builtin operator's code, and the tag of its options.

@@ -97,3 +97,43 @@ fn parts_that_would_need_rescaling() {
         @r#"operator 0 (CONCATENATION "t2"): parts that are quantised differently from the output are not supported"#
     );
 }
+
+#[test]
+fn fields_that_could_change_a_result_are_not_passed_over() {
+    let with_option = |position, field| {
+        layer(&[], |model, [x, _]| {
+            model.operators[0].extend([(3, Field::Number(8)), (4, Field::Table(vec![(position, field)]))]);
+            x
+        })
+    };
+    let refusals = [
+        with_option(5, Field::bytes("spec")),
+        with_option(6, Field::Number(1)),
+        layer(&[], |model, [x, _]| {
+            model.operators[0].push((14, Field::Number(1)));
+            x
+        }),
+        layer(&[], |model, [_, weights]| model.set(weights, 11, Field::Number(1))),
+        layer(&[], |model, [x, _]| {
+            model.set(x, 1, Field::Number(INT8));
+            model.set(x, 4, Field::Table(vec![(7, Field::Number(1))]))
+        }),
+        layer(&[], |model, [_, weights]| {
+            model.buffers[0] = vec![(0, Field::bytes([1; 4]))];
+            model.retype(weights, INT8, 0.5, 3)
+        }),
+        layer(&[], |model, [_, weights]| {
+            model.buffers[0] = vec![(0, Field::bytes([1; 16]))];
+            model.set(weights, 5, Field::Number(1))
+        }),
+    ];
+    assert_snapshot!(refusals.join("\n"), @r#"
+    operator 0 (FULLY_CONNECTED "t2"): layers with a quant_spec are not supported
+    operator 0 (FULLY_CONNECTED "t2"): options with the unknown field 6 are not supported
+    operator 0 (FULLY_CONNECTED "t2"): operators with the unknown field 14 are not supported
+    operator 0 (FULLY_CONNECTED "t2"): tensor "t1": tensors with the unknown field 11 are not supported
+    tensor "t0": quantisations with the unknown field 7 are not supported
+    operator 0 (FULLY_CONNECTED "t2"): float32 inputs with weights that have zero points, or a scale for each input, are not supported
+    operator 0 (FULLY_CONNECTED "t2"): tensor "t1": variable tensors that have first values are not supported
+    "#);
+}
