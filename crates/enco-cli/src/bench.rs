@@ -12,9 +12,7 @@ use crate::inputs::InputFiles;
 use crate::load::Load;
 use crate::profile::Profile;
 use crate::save;
-
-/// The fewest runs that are timed, and that warm up before them.
-const MIN_RUNS: usize = 3;
+use crate::timing::{milliseconds, parse_seconds, repeat};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -104,21 +102,4 @@ impl Bench {
 
 fn is_trace(file: &[u8]) -> bool {
     serde_json::from_slice::<Value>(file).is_ok_and(|old| old["otherData"]["generator"] == "enco")
-}
-
-/// The results of calling `run` for about this long.
-pub(crate) fn repeat<T>(period: Duration, mut run: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
-    let (start, mut results) = (Instant::now(), Vec::new());
-    while results.len() < MIN_RUNS || start.elapsed() < period {
-        results.push(run()?);
-    }
-    Ok(results)
-}
-
-pub(crate) fn milliseconds(time: Duration) -> f64 {
-    time.as_secs_f64() * 1e3
-}
-
-pub(crate) fn parse_seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }

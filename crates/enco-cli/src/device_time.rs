@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use neurun_core::{Offload, Part, PartKind};
 use serde_json::{Value, json};
 
-use crate::bench::{milliseconds, repeat};
+use crate::timing::{median, microseconds, milliseconds, repeat};
 
 /// Each part, with its median time if it is a kernel and the device has a clock.
 pub(crate) struct DeviceTime(Vec<(Part, Option<Duration>)>);
@@ -15,11 +15,7 @@ pub(crate) struct DeviceTime(Vec<(Part, Option<Duration>)>);
 impl DeviceTime {
     pub(crate) fn measure(run: &dyn Offload, period: Duration) -> Result<Self> {
         let rounds = repeat(period, || run.time_kernels().map_err(|cause| anyhow!(cause)))?;
-        let mut medians = (0..).map(|n| {
-            let mut times: Vec<_> = rounds.iter().flatten().map(|times| times[n]).collect();
-            times.sort_unstable();
-            times.get(times.len() / 2).copied()
-        });
+        let mut medians = (0..).map(|n| median(rounds.iter().flatten().map(|times| times[n])));
         let timed = |part: &Part| match part.kind {
             PartKind::Kernel(_) => (part.clone(), medians.next().flatten()),
             PartKind::Upload | PartKind::Download => (part.clone(), None),
@@ -34,7 +30,7 @@ impl DeviceTime {
     /// Rows for a profile's table, under that of the step, which took `step` of the `whole` run.
     pub(crate) fn print(&self, step: Duration, whole: Duration, out: &mut dyn Write) -> Result<()> {
         let columns = |time: Duration| {
-            format!("{:>10.2} {:>5.1}%", 1e3 * milliseconds(time), 100.0 * time.div_duration_f64(whole))
+            format!("{:>10.2} {:>5.1}%", microseconds(time), 100.0 * time.div_duration_f64(whole))
         };
         let rate = |amount: f64, time: &Duration| format!("{:.1}", amount / time.as_secs_f64() / 1e9);
         for (Part { name, kind, bytes, work }, time) in &self.0 {

@@ -20,6 +20,7 @@ mod save;
 mod set;
 mod split;
 mod terminal;
+mod timing;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

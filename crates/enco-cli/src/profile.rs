@@ -9,8 +9,8 @@ use neurun_core::{Action, Step, Work};
 use neurun_cpu::{Isa, Peak};
 use serde_json::{Value, json};
 
-use crate::bench::{milliseconds, repeat};
 use crate::device_time::DeviceTime;
+use crate::timing::{median, microseconds, milliseconds, repeat};
 
 /// The steps of one run, in order.
 pub(crate) struct Profile {
@@ -46,9 +46,7 @@ impl Profile {
         // State may send a run down another branch.
         runs.retain(|starts| starts.len() == rows.len() + 1);
         for (n, row) in rows.iter_mut().enumerate() {
-            let mut times: Vec<_> = runs.iter().map(|starts| starts[n + 1] - starts[n]).collect();
-            times.sort_unstable();
-            row.time = times.get(times.len() / 2).copied().unwrap_or_default();
+            row.time = median(runs.iter().map(|starts| starts[n + 1] - starts[n])).unwrap_or_default();
         }
         let (model, threads) = (session.model(), session.model().threads() as f64);
         let Peak { float_macs, integer_macs, bytes } =
@@ -103,7 +101,7 @@ impl Profile {
                 Some(Work { macs, integer: false }) => (2.0 * *macs as f64, "GFLOP/s"),
                 None => (*bytes as f64, "GB/s"),
             };
-            let (micros, share) = (1e3 * milliseconds(*time), 100.0 * time.div_duration_f64(total));
+            let (micros, share) = (microseconds(*time), 100.0 * time.div_duration_f64(total));
             let (speed, of_peak) =
                 (amount / micros / 1e3, 100.0 * self.ideal_seconds(row) / time.as_secs_f64());
             let of_peak = if device.is_some() { String::new() } else { format!("{of_peak:.0}%") };
@@ -139,7 +137,7 @@ impl Profile {
     /// The steps end to end, in the trace format of Chrome and Perfetto.
     pub(crate) fn trace(&self) -> Value {
         let events = self.rows.iter().scan(0.0, |clock, row| {
-            let micros = 1e3 * milliseconds(row.time);
+            let micros = microseconds(row.time);
             let args = json!({"macs": row.work.map(|work| work.macs), "bytes": row.bytes});
             let start = std::mem::replace(clock, *clock + micros);
             Some(json!({"name": row.name, "cat": row.kernel, "ph": "X", "ts": start, "dur": micros, "pid": 0, "tid": 0, "args": args}))

@@ -1,13 +1,12 @@
 //! An open device, and what all plans on it share. wgpu's failures become errors here.
 
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 
 use nncc_core::{Blob, BlobKey, View};
 use wgpu::{Buffer, BufferUsages, ComputePipeline, ErrorFilter, ShaderRuntimeChecks};
 
 use crate::Error;
-use crate::frame::Frame;
 use crate::shared::Shared;
 
 /// Shaders load whole vectors, so every binding is a multiple of this.
@@ -17,16 +16,13 @@ pub(crate) struct Device {
     pub(crate) raw: wgpu::Device,
     pub(crate) queue: wgpu::Queue,
     pub(crate) limits: wgpu::Limits,
-    /// Those that no run is using.
-    pub(crate) frames: Mutex<Vec<Frame>>,
     pipelines: Shared<String, ComputePipeline>,
     weights: Shared<(BlobKey, Option<View>), Buffer>,
 }
 
 impl Device {
     pub(crate) fn new(raw: wgpu::Device, queue: wgpu::Queue) -> Self {
-        let (frames, pipelines, weights) = Default::default();
-        Self { limits: raw.limits(), raw, queue, frames, pipelines, weights }
+        Self { limits: raw.limits(), raw, queue, pipelines: Shared::default(), weights: Shared::default() }
     }
 
     /// Does `work`, and reports what wgpu has objected to on this thread meanwhile. Else it would panic.

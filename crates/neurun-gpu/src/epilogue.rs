@@ -6,7 +6,6 @@ use nncc_core::op::{BinaryKind, Clamp, Unary};
 use nncc_core::{Op, Shape};
 
 use crate::Result;
-use crate::shader::number;
 use crate::value::Value;
 
 /// Where a shader's results go, and what is done to them on the way.
@@ -73,6 +72,11 @@ pub(crate) fn stages(op: &Op, flowing: usize, others: &[Value], shape: &Shape) -
         }
         _ => decline!("the GPU has no kernel for it"),
     })
+}
+
+/// An expression for exactly this float, be it infinite or NaN.
+pub(crate) fn number(value: f32) -> String {
+    format!("number({:#x}u)", value.to_bits())
 }
 
 /// What is missing here is what GPUs compute too roughly, as they do a sine far from zero.

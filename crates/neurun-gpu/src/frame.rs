@@ -4,7 +4,7 @@
 //! as there have been sessions running at once.
 
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use wgpu::{BindGroup, BindingResource, Buffer, BufferUsages, ComputePass, ComputePipeline};
 
@@ -34,26 +34,33 @@ pub(crate) struct Frame {
 /// A list of calls that has run in a frame, and its bindings there.
 type Bound = (Weak<[Call]>, Arc<[BindGroup]>);
 
-impl Frame {
+/// The frames of a device that no run is using.
+#[derive(Default)]
+pub(crate) struct FramePool(Mutex<Vec<Frame>>);
+
+impl FramePool {
     /// Lends `work` a frame with buffers of at least these sizes. One that has seen a failure is not used again.
     pub(crate) fn lend<T>(
+        &self,
         device: &Device,
         sizes: [u64; 2],
-        work: impl FnOnce(&mut Self) -> Result<T, Error>,
+        work: impl FnOnce(&mut Frame) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let idle = lock(&device.frames).pop();
+        let idle = lock(&self.0).pop();
         let (frame, result) = device.guarded(|| {
             let had = idle.as_ref().map_or([0; 2], |frame| [frame.arena.size(), frame.readback.size()]);
             let mut frame = match idle.filter(|_| had[0] >= sizes[0] && had[1] >= sizes[1]) {
                 Some(frame) => frame,
-                None => Self::new(device, had[0].max(sizes[0]), had[1].max(sizes[1]))?,
+                None => Frame::new(device, had[0].max(sizes[0]), had[1].max(sizes[1]))?,
             };
             work(&mut frame).map(|result| (frame, result))
         })?;
-        lock(&device.frames).push(frame);
+        lock(&self.0).push(frame);
         Ok(result)
     }
+}
 
+impl Frame {
     fn new(device: &Device, arena: u64, readback: u64) -> Result<Self, Error> {
         Ok(Self {
             arena: device

@@ -52,6 +52,7 @@ use nncc_core::{Op, Operand, TensorType};
 pub use wgpu;
 
 use crate::device::Device;
+use crate::frame::FramePool;
 use crate::script::Script;
 use crate::select::Selector;
 use crate::submission::Submission;
@@ -60,7 +61,10 @@ type Result<T = (), E = Cause> = std::result::Result<T, E>;
 
 /// The backend. Clones share one device, with its compiled shaders, its weights and its arenas.
 #[derive(Clone)]
-pub struct Gpu(Arc<Device>);
+pub struct Gpu {
+    device: Arc<Device>,
+    frames: Arc<FramePool>,
+}
 
 impl Gpu {
     /// Opens the first of [`Adapter::all`].
@@ -70,17 +74,17 @@ impl Gpu {
 
     /// Uses a device that the application already has, within the limits that it was opened with.
     pub fn on(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self(Arc::new(Device::new(device, queue)))
+        Self { device: Arc::new(Device::new(device, queue)), frames: Arc::default() }
     }
 
     /// The device that it computes on.
     pub fn device(&self) -> &wgpu::Device {
-        &self.0.raw
+        &self.device.raw
     }
 
     /// What that device's adapter is.
     pub fn info(&self) -> Info {
-        self.0.raw.adapter_info().into()
+        self.device.raw.adapter_info().into()
     }
 }
 
@@ -94,14 +98,14 @@ impl Backend for Gpu {
     }
 
     fn supports(&self, op: &Op, inputs: &[Operand<'_>], outputs: &[&TensorType]) -> Result {
-        Selector::new(&self.0.limits).try_out(op, inputs, outputs)
+        Selector::new(&self.device.limits).try_out(op, inputs, outputs)
     }
 
     fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result {
-        let script = Script::new(graph, group, &self.0.limits)?;
+        let script = Script::new(graph, group, &self.device.limits)?;
         let slots =
             |transfers: &[(OperandId, usize)]| transfers.iter().map(|&(x, _)| Slot::Operand(x)).collect();
-        let submission = Submission::new(self.0.clone(), graph, &script)?;
+        let submission = Submission::new(self.device.clone(), self.frames.clone(), graph, &script)?;
         steps.push(Arc::new(submission), slots(&script.uploads), slots(&script.downloads));
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::fmt::Display;
 use nncc_core::{DType, MAX_ELEMENTS, View};
 
 use crate::Result;
-use crate::epilogue::Output;
+use crate::epilogue::{Output, number};
 use crate::value::{Storage, Value};
 
 /// The size of every workgroup.
@@ -147,11 +147,6 @@ impl Shader {
         ));
         Ok(())
     }
-}
-
-/// An expression for exactly this float, be it infinite or NaN.
-pub(crate) fn number(value: f32) -> String {
-    format!("number({:#x}u)", value.to_bits())
 }
 
 /// An expression for the position of element `index`. Negative strides wrap around.

@@ -7,13 +7,14 @@ use std::time::Duration;
 use neurun_core::{Graph, Kernel, Offload, OperandId, Part, PartKind, Work};
 
 use crate::device::{Device, VECTOR_BYTES};
-use crate::frame::{Binding, Call, Frame};
+use crate::frame::{Binding, Call, Frame, FramePool};
 use crate::script::Script;
 use crate::value::Storage;
 use crate::{Error, Result, timing};
 
 pub(crate) struct Submission {
     device: Arc<Device>,
+    frames: Arc<FramePool>,
     calls: Arc<[Call]>,
     parts: Vec<Part>,
     arena_bytes: u64,
@@ -54,7 +55,12 @@ impl Readback {
 
 impl Submission {
     /// Places the script's buffers, compiles its shaders and uploads its weights.
-    pub(crate) fn new(device: Arc<Device>, graph: &Graph, script: &Script<'_>) -> Result<Self> {
+    pub(crate) fn new(
+        device: Arc<Device>,
+        frames: Arc<FramePool>,
+        graph: &Graph,
+        script: &Script<'_>,
+    ) -> Result<Self> {
         let selector = &script.selector;
         let arena =
             script.place((device.limits.min_storage_buffer_offset_alignment as usize).max(VECTOR_BYTES))?;
@@ -105,11 +111,11 @@ impl Submission {
         let (alarms, uploads) =
             (alarms.collect(), script.uploads.iter().map(|upload| range(upload.1).start).collect());
         let (calls, arena_bytes) = (calls.into(), arena.bytes as u64);
-        Ok(Self { device, calls, parts, arena_bytes, uploads, readback, outputs, alarms })
+        Ok(Self { device, frames, calls, parts, arena_bytes, uploads, readback, outputs, alarms })
     }
 
     fn in_frame<T>(&self, work: impl FnOnce(&mut Frame) -> Result<T, Error>) -> Result<T, Error> {
-        Frame::lend(&self.device, [self.arena_bytes, self.readback.bytes], work)
+        self.frames.lend(&self.device, [self.arena_bytes, self.readback.bytes], work)
     }
 
     /// Runs on `inputs`, and shows `read` the readback buffer.

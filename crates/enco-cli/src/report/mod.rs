@@ -16,11 +16,11 @@ use enco::{Model, Outline, Routine, Summary};
 
 use self::text::{Text, amount, bytes, time};
 use self::times::Layers;
-use crate::bench::parse_seconds;
 use crate::inputs::InputFiles;
 use crate::load::Load;
 use crate::profile::Profile;
 use crate::save;
+use crate::timing::parse_seconds;
 
 /// A later run knows its own page by this.
 const HEAD: &str = r#"<!DOCTYPE html>
