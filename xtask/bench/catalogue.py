@@ -26,6 +26,7 @@ class PublicModel:
     wheel: str = ""
     members: list[str] = field(default_factory=list)
     inputs: list[dict[str, Any]] = field(default_factory=list)
+    tables: list[str] = field(default_factory=lambda: ["speed"])
 
     def fetch(self) -> Path:
         suffix = Path(self.url or self.members[-1]).suffix

@@ -1,8 +1,9 @@
 """Times enco beside LiteRT, ONNX Runtime and OpenVINO, and prints a Markdown table.
 
 Engines take short turns on the same cores, each in a process of its own, so keep the machine otherwise idle.
-Times and speed-ups are medians over the rounds. A model that enco answers wrongly is not timed. The public
-models, with their sources and licences, are in xtask/bench/models.toml. Needs Linux and Python 3.11 or later.
+Times and speed-ups are medians over the rounds. A model that enco answers wrongly is not timed. With --ram,
+the table has RAM beside TensorFlow Lite Micro's instead. The public models, with their sources and licences, are
+in xtask/bench/models.toml. Needs Linux and Python 3.11 or later.
 """
 
 import argparse
@@ -14,33 +15,47 @@ import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
+import ram
 from catalogue import public_models
 from peers import PEERS
-from race import NotTimed, Race, Result
+from race import NotMeasured, Race, Result
 
 BUILT = Path(__file__).resolve().parents[2] / "target/release/enco"
 COLUMNS = ["enco", *(peer.name for peer in PEERS), "Speed-up", "Share of peak"]
+
+# A model's name, its file, and what that leaves open about each input.
+Entrant = tuple[str, Path, list[dict[str, Any]]]
 
 
 def main() -> int:
     cores = sorted(os.sched_getaffinity(0))
     args = arguments(len(cores))
-    chosen = [model for model in public_models() if args.only.search(model.name)]
-    entrants = [(model.name, model.fetch(), model.inputs) for model in chosen]
+    table = "ram" if args.ram else "speed"
+    listed = [model for model in public_models() if table in model.tables]
+    entrants = [(model.name, model.fetch(), model.inputs) for model in listed if args.only.search(model.name)]
     entrants += [(str(path), path, []) for path in args.models]
     if not entrants:
-        raise SystemExit("--only matches none of " + ", ".join(model.name for model in public_models()))
+        raise SystemExit("--only matches none of " + ", ".join(model.name for model in listed))
     os.sched_setaffinity(0, cores[: args.threads])
 
-    print_row(["Model", *COLUMNS])
-    print_row(["---", *["---:"] * len(COLUMNS)])
-    speedups, failures = [], []
+    failures = print_ram(entrants, args.enco) if args.ram else print_speed(entrants, args)
+    for line in failures:
+        print(f"\n{line}")
+    return int(bool(failures))
+
+
+def print_speed(entrants: list[Entrant], args: argparse.Namespace) -> list[str]:
+    """Returns a line for each model that is left out."""
+    print_heading(COLUMNS)
+    speedups = []
+    failures = []
     for name, path, hints in entrants:
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 result = Race(args.enco, path, args.threads, Path(scratch)).run(hints, args.rounds)
-        except NotTimed as failure:
+        except NotMeasured as failure:
             failures.append(f"{name} was not timed: {failure}")
             continue
         speedups.append(result.speedup())
@@ -51,9 +66,27 @@ def main() -> int:
     versions = ", ".join(f"{peer.name} {version(peer.package)}" for peer in PEERS)
     print(f"\nMilliseconds over {args.rounds} round(s) on {args.threads} thread(s) of {processor()}.")
     print(f"The speed-up is over the fastest of {versions}.")
-    for line in failures:
-        print(f"\n{line}")
-    return int(bool(failures))
+    return failures
+
+
+def print_ram(entrants: list[Entrant], enco: Path) -> list[str]:
+    """Returns a line for each model that is left out."""
+    print_heading(["TFLite Micro", "enco", "Ratio"])
+    ratios = []
+    failures = []
+    for name, path, hints in entrants:
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                theirs, ours = ram.measure(enco, path, hints, Path(scratch))
+        except NotMeasured as failure:
+            failures.append(f"{name} was not measured: {failure}")
+            continue
+        ratios.append(theirs / ours)
+        print_row([name, f"{theirs:,}", f"{ours:,}", f"{ratios[-1]:.2f}"])
+    if ratios:
+        print_row(["Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"])
+        print(f"\nBytes with inputs and outputs, on {processor()}. TFLite Micro is {version('tflite-micro')}.")
+    return failures
 
 
 def arguments(cores: int) -> argparse.Namespace:
@@ -61,6 +94,7 @@ def arguments(cores: int) -> argparse.Namespace:
     add = parser.add_argument
     add("models", type=Path, nargs="*", metavar="MODEL", help="further files; open axes get length 1")
     add("--enco", type=Path, default=BUILT, metavar="PATH", help="time this binary instead of building one")
+    add("--ram", action="store_true", help="compare RAM instead of time; needs x86-64")
     add("--threads", type=int, default=1, metavar="N", help="for every engine (default: 1)")
     add("--rounds", type=int, default=11, metavar="N", help="turns for every engine (default: 11)")
     add("--only", type=re.compile, default="", metavar="REGEX", help="of the public models; '^$' for none")
@@ -80,6 +114,11 @@ def cells(result: Result) -> list[str]:
     times = [result.ours, *(result.theirs.get(peer) for peer in PEERS)]
     medians = [f"{statistics.median(rounds):.4g}" if rounds else "" for rounds in times]
     return [*medians, f"{result.speedup():.2f}x", f"{result.share_of_peak:.0%}"]
+
+
+def print_heading(columns: list[str]) -> None:
+    print_row(["Model", *columns])
+    print_row(["---", *["---:"] * len(columns)])
 
 
 def print_row(row: list[str]) -> None:

@@ -17,6 +17,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 Arrays = list[np.ndarray]
 T = TypeVar("T")
 MIN_RUNS = 3
+MAX_REASON_LENGTH = 200
 
 
 class PeerFailed(Exception):
@@ -89,17 +90,10 @@ class Peer:
 
     def answer(self, model: Path, inputs: Arrays, plain: bool) -> Arrays:
         """`plain` asks for reference kernels and no graph rewrites."""
-        return self.isolated(run_once, model, inputs, plain)
+        return isolated(self.name, run_once, self, model, inputs, plain)
 
     def milliseconds(self, model: Path, inputs: Arrays, threads: int, seconds: float) -> float:
-        return self.isolated(median_milliseconds, model, inputs, threads, seconds)
-
-    def isolated(self, work: Callable[..., T], *arguments: object) -> T:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), silence) as process:
-            try:
-                return process.submit(work, self, *arguments).result()
-            except Exception as failure:
-                raise PeerFailed(f"{self.name}: {' '.join(str(failure).split())[:200]}") from failure
+        return isolated(self.name, median_milliseconds, self, model, inputs, threads, seconds)
 
 
 # A format's own runtime comes before any other peer that reads it.
@@ -108,6 +102,15 @@ PEERS = [
     Peer("ONNX Runtime", "onnxruntime", (".onnx",), onnxruntime),
     Peer("OpenVINO", "openvino", (".tflite", ".onnx"), openvino),
 ]
+
+
+def isolated(peer: str, work: Callable[..., T], *arguments: object) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), silence) as process:
+        try:
+            return process.submit(work, *arguments).result()
+        except Exception as failure:
+            reason = " ".join(str(failure).split())
+            raise PeerFailed(f"{peer}: {reason[:MAX_REASON_LENGTH]}") from failure
 
 
 def silence() -> None:

@@ -15,7 +15,7 @@ from peers import PEERS, Arrays, Peer, PeerFailed
 SECONDS = 0.2
 
 
-class NotTimed(Exception):
+class NotMeasured(Exception):
     """enco refused the model or answered wrongly, or there is no peer to compare it with."""
 
 
@@ -38,20 +38,13 @@ class Race:
     model: Path
     threads: int
     scratch: Path
+    flags: tuple[str, ...] = ()
 
     def run(self, hints: list[dict[str, Any]], rounds: int) -> Result:
         peers = [peer for peer in PEERS if self.model.suffix.lower() in peer.suffixes]
         if not peers:
-            raise NotTimed("no peer reads this format")
-        ports = json.loads(self.call("inspect", "--json"))["inputs"]
-        rng = np.random.default_rng(0)
-        inputs = [
-            noise(port | hint, rng) for port, hint in zip(ports, hints or [{}] * len(ports), strict=True)
-        ]
-        feed = []
-        for n, x in enumerate(inputs):
-            np.save(path := self.scratch / f"input_{n}.npy", x)
-            feed.append(f"--input={path}")
+            raise NotMeasured("no peer reads this format")
+        inputs, feed = self.make_inputs(hints)
         self.check(peers[0], inputs, feed)
 
         bench = ["bench", "--json", f"--seconds={SECONDS}", *feed]
@@ -66,26 +59,37 @@ class Race:
                     print(f"{self.model.name} goes on without {failure}", file=sys.stderr)
                     del theirs[peer]
         if not theirs:
-            raise NotTimed("every peer failed")
+            raise NotMeasured("every peer failed")
         return Result(ours, theirs, json.loads(self.call(*bench, "--profile"))["share_of_peak"])
+
+    def make_inputs(self, hints: list[dict[str, Any]]) -> tuple[Arrays, list[str]]:
+        """Noise for each input, and the arguments that give it to enco."""
+        ports = json.loads(self.call("inspect", "--json"))["inputs"]
+        hints = hints or [{}] * len(ports)
+        rng = np.random.default_rng(0)
+        inputs = [noise(port | hint, rng) for port, hint in zip(ports, hints, strict=True)]
+        paths = [self.scratch / f"input_{n}.npy" for n in range(len(inputs))]
+        for path, x in zip(paths, inputs, strict=True):
+            np.save(path, x)
+        return inputs, [f"--input={path}" for path in paths]
 
     def check(self, peer: Peer, inputs: Arrays, feed: list[str]) -> None:
         self.call("run", f"--output={self.scratch}", *feed)
         try:
             plain, fast = (peer.answer(self.model, inputs, plain) for plain in (True, False))
         except PeerFailed as failure:
-            raise NotTimed(f"no answer to check against, from {failure}") from None
+            raise NotMeasured(f"no answer to check against, from {failure}") from None
         if (count := len(list(self.scratch.glob("output_*.npy")))) != len(plain):
-            raise NotTimed(f"{count} outputs, and {peer.name} has {len(plain)}")
+            raise NotMeasured(f"{count} outputs, and {peer.name} has {len(plain)}")
         for n, (wanted, other) in enumerate(zip(plain, fast, strict=True)):
             if complaint := mismatch(np.load(self.scratch / f"output_{n}.npy"), wanted, other):
-                raise NotTimed(f"output {n} differs from {peer.name}'s: {complaint}")
+                raise NotMeasured(f"output {n} differs from {peer.name}'s: {complaint}")
 
     def call(self, task: str, *options: str) -> str:
-        command = [str(self.enco), task, str(self.model), f"--threads={self.threads}", *options]
+        command = [str(self.enco), task, str(self.model), f"--threads={self.threads}", *self.flags, *options]
         done = subprocess.run(command, check=False, capture_output=True, text=True)
         if done.returncode != 0:
-            raise NotTimed(" ".join(done.stderr.split()) or f"enco ended with status {done.returncode}")
+            raise NotMeasured(" ".join(done.stderr.split()) or f"enco ended with status {done.returncode}")
         return done.stdout
 
 

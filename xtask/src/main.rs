@@ -5,7 +5,7 @@
 //!
 //! `cargo xtask operators` writes docs/operators.md.
 //!
-//! `cargo xtask bench` times enco beside other engines on public models.
+//! `cargo xtask bench` times enco beside other engines on public models, or compares their RAM.
 //!
 //! The first two build `enco`, unless the variable `ENCO` names a binary.
 
