@@ -1,7 +1,16 @@
 # Sourced by .ci/run: tools for other targets, kept in $tools.
 
+has_packages() {
+  dpkg -s "$@" >/dev/null 2>&1
+}
+
+can_install() {
+  ((EUID == 0)) && command -v apt-get >/dev/null
+}
+
 install_packages() {
-  dpkg -s "$@" >/dev/null 2>&1 && return
+  has_packages "$@" && return
+  can_install || skip_step "the Debian packages $*"
   apt-get update -qq
   apt-get install -y -qq --no-install-recommends "$@"
 }
@@ -13,6 +22,7 @@ use_rust_targets() {
   version=$(rustc --version | cut -d' ' -f2)
   folder=$tools/rust-$version
   if [[ ! -e $folder/sysroot/lib/rustlib/src ]]; then
+    needs_program micromamba
     rm -rf "$folder"
     micromamba create -q -y -p "$folder/src" -c conda-forge --no-deps "rust-src=$version"
     mkdir "$folder/sysroot"
@@ -39,6 +49,7 @@ use_rust_targets() {
 use_qemu_system() {
   local folder=$tools/qemu
   if [[ ! -e $folder/bin/qemu-system-arm ]]; then
+    can_install || skip_step "root's right to fetch qemu-system-arm"
     mkdir -p "$folder/bin"
     apt-get update -qq
     apt-get -s install --no-install-recommends qemu-system-arm | awk '$1 == "Inst" { print $2 }' |

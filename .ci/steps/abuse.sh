@@ -8,11 +8,13 @@ step_fuzz_targets() {
 }
 
 step_limits() {
+  needs_program prlimit
   local capped='target."cfg(unix)".runner=["prlimit", "--as=2147483648", "--cpu=60"]'
   cargo test --locked --workspace --test library --test import --config "$capped" -- --test-threads 2 \
     limits:: damage:: files:: refusals:: stateful::
 }
 
 step_abuse() {
+  needs_shared
   $judge abuse corpus --enco "$enco" --only 'hello|micro_speech|mnist|mww|rnet|circle' --copies 20
 }

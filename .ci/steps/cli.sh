@@ -10,6 +10,7 @@ step_readme() {
 }
 
 step_photos() {
+  needs_shared
   local samples=$corpus/_samples labels=target/ci/labels.txt answer
   mkdir -p target/ci
   for edit in '' 's/$/\r/' '1s/^/\xef\xbb\xbf/'; do
@@ -28,7 +29,9 @@ step_report() {
   rm -rf "$out"
   "$enco" report tests/command/hostile.coco --seconds 0 -o "$out/hostile.html"
   "$enco" report "$sample" --seconds 0 -o "$out/shapes.html"
-  "$enco" report "$corpus/ultraface_rfb_onnx/model.onnx" --seconds 0 -o "$out/large.html"
+  local large=$corpus/ultraface_rfb_onnx/model.onnx
+  has_shared 'the page of a large model' || large=$sample
+  "$enco" report "$large" --seconds 0 -o "$out/large.html"
   cp tests/command/browser.html "$out"
   verdict=$(timeout 60 chromium-headless-shell "${flags[@]}" --user-data-dir="$out/profile" --dump-dom "file://$out/browser.html" |
     grep -m1 -o '<title>.*</title>')

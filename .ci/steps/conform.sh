@@ -1,6 +1,7 @@
 # The judge's suites, which hold enco's outputs to those of other engines.
 
 step_judge() {
+  needs_shared
   # This is the last file that make_large writes.
   [[ -e $judge_cache/large/resnet50_int8_tflite/model.tflite ]] || $judge make_large
   # This installs its peers and prepares the real models' cases, which several steps read.
@@ -8,6 +9,7 @@ step_judge() {
 }
 
 step_conform() {
+  needs_shared
   "${conform[@]}" corpus large reports tflite_ops
   "${conform[@]}" onnx_graphs
   "${conform[@]}" onnx_graphs --seed 1 --flags='--optimize size'
@@ -28,6 +30,7 @@ step_conform() {
 }
 
 step_compiled() {
+  needs_shared
   "${conform[@]}" corpus large reports --compiled --only '^(?!resnet50)' --need 0.95
   # A third of the graphs, and one case of most operators, so that their kernels' parameters are printed and built.
   "${conform[@]}" tflite_ops --compiled --only '^graph.*[189]$|^(?!graph)\w+-(int8|bool)-0$|^[l-w].*float32-0$'
@@ -39,6 +42,7 @@ step_compiled() {
 step_xtask() {
   export ENCO=$enco
   cargo xtask compile
+  has_shared 'a published model' || return 0
   # The judge leaves a photo as this model's input in its cache.
   "${conform[@]}" corpus --only mlperf_vww_int8
   cargo xtask verify "$corpus/mlperf_vww_int8/model.tflite" "$judge_cache/cases/real-0/mlperf_vww_int8/input_0.npy"

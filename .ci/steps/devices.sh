@@ -43,10 +43,11 @@ step_build_script() {
 step_aarch64() {
   install_packages "${aarch64_packages[@]}"
   use_rust_targets $aarch64
-  local out=target/ci/aarch64 tuning model
+  local out=target/ci/aarch64 tuning model models=("$sample")
+  if has_shared 'published models'; then models=("$corpus"/mlperf_*_int8/model.tflite); fi
   # Each core is run with the kernels for it. `max` has all that a Neoverse N2 has.
   for tuning in cortex-a53:cortex-a53 cortex-a76:cortex-a76 neoverse-n2:max; do
-    for model in "$corpus"/mlperf_*_int8/model.tflite; do
+    for model in "${models[@]}"; do
       "$enco" compile "$model" --emit c --name net --self-test --target $aarch64 --cpu "${tuning%:*}" -o "$out"
       aarch64-linux-gnu-gcc -I "$out" tests/c_interface.c "$out/libnet.a" -o "$out/check"
       $qemu_aarch64 -cpu "${tuning#*:}" "$out/check"
@@ -66,9 +67,11 @@ step_aarch64_kernels() {
 }
 
 step_wasm() {
+  needs_program node
   use_rust_targets $wasm
-  local out=target/ci/wasm model
-  for model in "$corpus"/mlperf_*_int8/model.tflite "$corpus"/mlperf_resnet_f32/model.tflite; do
+  local out=target/ci/wasm model models=("$sample")
+  if has_shared 'published models'; then models=("$corpus"/mlperf_{*_int8,resnet_f32}/model.tflite); fi
+  for model in "${models[@]}"; do
     "$enco" compile "$model" --emit c --name net --self-test --target $wasm -o "$out"
     "$(rustc --print target-libdir)/../bin/rust-lld" -flavor wasm --no-entry --export=net_self_test \
       "$out/libnet.a" -o "$out/net.wasm"
@@ -89,36 +92,64 @@ step_cortex_m_rust() {
   sees_a_circle timeout 600 cargo run --release
 }
 
-# Runs a model of the corpus on a core, and holds it to so many bytes of code and instructions for each
-# multiply-accumulate.
-firmware() {
-  local core=$1 model=$corpus/$2/model.tflite output macs
-  output=$(sees_a_circle timeout 600 make -s run ENCO="$enco" CORE="$core" OTHER="$model" 2>&1) ||
-    { echo "$output" && return 1; }
-  macs=$("$enco" inspect "$model" | awk '$1 == "work" { print $2 }')
-  awk -v name="$2 on $core" -v macs="$macs" -v most_code="$3" -v most_each="$4" '
+# measure_firmware CORE MODEL runs the C example, and prints the model's bytes of weights, code and stack, its
+# multiply-accumulates, and the instructions for each.
+measure_firmware() {
+  local output macs
+  output=$(sees_a_circle timeout 600 make -s run ENCO="$enco" CORE="$1" OTHER="$2" 2>&1) ||
+    { echo "$output" >&2 && return 1; }
+  macs=$("$enco" inspect "$2" | awk '$1 == "work" { print $2 }')
+  awk -v macs="$macs" '
     $1 == "weights" { weights = $2 }
     $1 == "code" { code = $2 }
     $1 == "other:" { each = $5 / macs; stack = $8 }
-    END {
+    END { print weights, code, stack, macs, each }' <<<"$output"
+}
+
+# Runs a model of the corpus on a core, and holds it to so many bytes of code and instructions for each
+# multiply-accumulate.
+firmware() {
+  measure_firmware "$1" "$corpus/$2/model.tflite" | awk -v name="$2 on $1" -v most_code="$3" -v most_each="$4" '
+    {
+      weights = $1; code = $2; stack = $3; macs = $4; each = $5
       printf "%s: %d bytes of weights, %d of code, %d of stack; %.2f instructions for each of %d multiply-accumulates\n",
         name, weights, code, stack, each, macs
       exit !(code > 0 && code <= most_code && each > 0 && each <= most_each && stack <= 1024)
-    }' <<<"$output"
+    }'
 }
 
-step_cortex_m_c() {
+enter_cortex_m_example() {
   install_packages "${cortex_m_packages[@]}"
   use_rust_targets $cortex_m4 $cortex_m0
   use_qemu_system
   cd tests/examples/cortex-m-c
   rm -rf build
-  firmware cortex-m4 mlperf_ad_int8 24000 3
-  firmware cortex-m4 mlperf_kws_int8 24000 3
-  firmware cortex-m4 mlperf_resnet_int8 24000 3
-  firmware cortex-m4 mlperf_vww_int8 24000 3
-  firmware cortex-m4 mlperf_resnet_f32 24000 5
-  firmware cortex-m0 mlperf_kws_int8 24000 12
+}
+
+# The table of docs/deployment.md, on models that `cargo xtask bench --ram` has fetched. It is no part of CI.
+step_cortex_m_table() {
+  local models=$PWD/target/bench/models row
+  enter_cortex_m_example
+  for row in anomaly_detection:4 keyword_spotting:4 resnet8:4 mobilenet_v1:4 keyword_spotting:0; do
+    local name=${row%:*}_int8_tflite core=${row#*:}
+    measure_firmware "cortex-m$core" "$models/$name.tflite" |
+      awk -v start="| $name | M$core" '{ printf "%s | %d | %d | %d | %d | %.2f |\n", start, $1, $2, $3, $4, $5 }'
+  done
+}
+
+step_cortex_m_c() {
+  enter_cortex_m_example
+  if has_shared 'published models'; then
+    firmware cortex-m4 mlperf_ad_int8 24000 3
+    firmware cortex-m4 mlperf_kws_int8 24000 3
+    firmware cortex-m4 mlperf_resnet_int8 24000 3
+    firmware cortex-m4 mlperf_vww_int8 24000 3
+    firmware cortex-m4 mlperf_resnet_f32 24000 5
+    firmware cortex-m0 mlperf_kws_int8 24000 12
+  else
+    sees_a_circle timeout 600 make -s run ENCO="$enco" CORE=cortex-m4
+    sees_a_circle timeout 600 make -s run ENCO="$enco" CORE=cortex-m0
+  fi
 
   local complaint
   complaint=$(arm-none-eabi-gcc -mcpu=cortex-m4 -mfloat-abi=soft -fsyntax-only -Ibuild/cortex-m4 main.c 2>&1) || true

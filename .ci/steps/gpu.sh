@@ -24,6 +24,7 @@ step_gpu() {
   [[ $(LD_DEBUG=files "$enco" inspect "$sample" 2>&1) != *libvulkan* ]]
   [[ $(LD_DEBUG=files "$enco" inspect "$sample" --backend gpu 2>&1) == *libvulkan* ]]
 
+  has_shared 'published models and the conformance suites' || return 0
   is_all_on_the_gpu 1 mobilenetv2_f32_onnx/model.onnx
   is_all_on_the_gpu 1 resnet50_f32_tflite/model.tflite
   is_all_on_the_gpu 3 minilm_f32_onnx/model.onnx --shape={0,1,2}=1x128

@@ -35,7 +35,10 @@ step_install() {
 }
 
 step_package() {
-  cargo package --locked --workspace --allow-dirty --no-verify --no-metadata --offline
+  local output
+  output=$(cargo package --locked --workspace --allow-dirty --no-verify --offline 2>&1) ||
+    { echo "$output" && return 1; }
+  ! grep -A2 '^warning' <<<"$output"
 }
 
 step_doc() {

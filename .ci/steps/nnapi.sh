@@ -24,8 +24,8 @@ find_case() {
   input=$judge_cache/cases/real-0/$1/input_0.npy
 }
 
-step_nnapi() {
-  install_packages cmake g++ valgrind
+# The library under its clients' tests, and the generator on published models.
+nnapi_conformance() {
   $judge nnapi_client "$built"
   # It fails by itself on a wrong answer, but not on a refusal.
   local tally
@@ -53,10 +53,24 @@ step_nnapi() {
   "$enco" inspect "$model" --show nnapi --rounding tflite-micro | grep ' 0 on the host'
   build_for_nnapi "$model" "$input" --rounding tflite-micro
   rounding=tflite-micro as_enco_runs_it "$model" "$input"
+}
 
-  (cd "$nnapi_out" && "$judge_cache/peers/bin/python" -c "import numpy as n
-n.save('flow', n.float32([[-1.5, 0.5, -2], [-1, -3, -4]]))
-n.save('split', (n.arange(72) ** 2 * 37).astype('int8').reshape(1, 6, 6, 2))")
+# save_input NAME TYPE VALUES writes NAME.npy.
+save_input() {
+  mkdir -p "$nnapi_out"
+  printf 'const %%x: %s = [%s]\noutput %%x' "$2" "$3" >"$nnapi_out/$1.coco"
+  "$enco" run "$nnapi_out/$1.coco" -o "$nnapi_out/$1"
+  mv "$nnapi_out/$1/output_0.npy" "$nnapi_out/$1.npy"
+}
+
+step_nnapi() {
+  install_packages cmake g++ valgrind
+  if has_shared 'the conformance suites'; then nnapi_conformance; fi
+
+  local n bytes=()
+  for n in {0..71}; do bytes+=($(((n * n * 37 + 128) % 256 - 128))); done
+  save_input flow 'float32[2, 3]' '-1.5, 0.5, -2, -1, -3, -4'
+  save_input split 'int8[1, 6, 6, 2]' "$(IFS=, && echo "${bytes[*]}")"
   build_for_nnapi tests/nnapi/flow.coco "$nnapi_out/flow.npy"
   as_enco_runs_it tests/nnapi/flow.coco "$nnapi_out/flow.npy"
 

@@ -2,6 +2,7 @@
 
 # Puts the tools on the path. The package under test never goes into their environment.
 use_python_tools() {
+  python3 -c 'import ensurepip, tomllib' 2>/dev/null || skip_step 'Python 3.11 or later with venv'
   python3 -m venv "$tools/lint"
   "$tools/lint/bin/pip" install -q -r .ci/requirements.txt
   export PATH=$tools/lint/bin:$PATH

@@ -2,6 +2,7 @@
 
 # use_release_build CASE... also has the judge prepare those cases.
 use_release_build() {
+  needs_shared
   cargo build --locked --release
   enco=$PWD/target/release/enco nnapi_library=$PWD/target/release/libneuralnetworks.so
   $judge conform corpus large --only "^($(IFS='|' && echo "$*"))$"
