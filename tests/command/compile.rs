@@ -11,6 +11,9 @@ fn a_crate_needs_no_toolchain_and_is_the_same_each_time() {
     assert!(report.starts_with("RAM ") && report.contains("3072 of inputs, 4 of outputs"), "{report}");
     assert!(report.contains(&format!("weights    {} bytes", desk.read("a/src/weights.bin").len())));
     crate::exits(desk.command(&format!("{RUST} -o b --self-test")).env("PATH", ""), 0);
+    for manifest in ["a/Cargo.toml", "a/kernels/Cargo.toml"] {
+        assert!(String::from_utf8(desk.read(manifest)).unwrap().contains("\nlicense = \"Apache-2.0\"\n"));
+    }
     // The record has the digest of every file.
     assert_eq!(desk.read("a/.enco-shapes-rust"), desk.read("b/.enco-shapes-rust"));
 }

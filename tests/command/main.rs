@@ -2,7 +2,7 @@
 
 mod compile;
 mod diff;
-mod echo;
+pub(crate) mod echo;
 mod gpu;
 mod inspect;
 mod manual;
@@ -20,11 +20,11 @@ use std::process::{Command, Output};
 
 use tempfile::TempDir;
 
-const MODEL: &[u8] = include_bytes!("../models/shapes.tflite");
-const IMAGE: &[u8] = include_bytes!("../models/shapes_input.npy");
+pub(crate) const MODEL: &[u8] = include_bytes!("../models/shapes.tflite");
+pub(crate) const IMAGE: &[u8] = include_bytes!("../models/shapes_input.npy");
 
 /// A folder with `shapes.tflite` and `image.npy`, in which commands run.
-struct Desk(TempDir);
+pub(crate) struct Desk(TempDir);
 
 impl Desk {
     fn new() -> Self {
@@ -70,7 +70,7 @@ impl Desk {
 }
 
 #[track_caller]
-fn exits(command: &mut Command, status: i32) -> Output {
+pub(crate) fn exits(command: &mut Command, status: i32) -> Output {
     let output = command.output().unwrap();
     assert_eq!(
         output.status.code(),
@@ -82,7 +82,7 @@ fn exits(command: &mut Command, status: i32) -> Output {
 }
 
 #[track_caller]
-fn refuses(command: &mut Command, reason: &str) {
+pub(crate) fn refuses(command: &mut Command, reason: &str) {
     let Output { stdout, stderr, .. } = exits(command, 1);
     let message = String::from_utf8(stderr).unwrap();
     assert!(stdout.is_empty() && message.contains(reason), "{command:?}: {message}");

@@ -18,8 +18,8 @@ fn so_is_the_page_on_nnapi() {
 }
 
 #[test]
-fn so_is_any_transcript_in_the_readme() {
-    replay("README.md");
+fn so_is_the_readme() {
+    assert_eq!(replay("README.md"), 1);
 }
 
 #[test]

@@ -10,7 +10,8 @@ use crate::library::NOTICE;
 pub(crate) fn manifest(name: &str) -> String {
     // The copy is named after its model, or Cargo would refuse two models in one program.
     let kernels = format!(r#"neurun-kernels = {{ package = "{name}-kernels", path = "kernels" }}"#);
-    format!("{}\n[dependencies]\n{kernels}\n", package(name))
+    let licence = "# That is the licence of the code. The weights keep that of their model.";
+    format!("{}{licence}\n\n[dependencies]\n{kernels}\n", package(name))
 }
 
 /// Adds the folder `kernels`, with only one instruction set enabled.
@@ -34,5 +35,6 @@ fn package(name: &str) -> String {
     let mut text = format!("# {NOTICE}\n\n[package]\nname = \"{name}\"\n");
     put!(text, "version = \"{}\"\nedition = \"2024\"", env!("CARGO_PKG_VERSION"));
     put!(text, "rust-version = \"{}\"", env!("CARGO_PKG_RUST_VERSION"));
+    put!(text, "license = \"{}\"", env!("CARGO_PKG_LICENSE"));
     text
 }
