@@ -28,12 +28,15 @@ CALLS = [
     "three.run(a=x, b=x, c=x)",
     "one.run(strided)",
 ]
-ROUNDS, REPEATS = 51, 2000
+ROUNDS = 51
+REPEATS = 2000
 
 
 def main() -> None:
-    one, three = enco.load(ONE), enco.load(THREE)
-    x, strided = np.ones(4, np.float32), np.ones(8, np.float32)[::2]
+    one = enco.load(ONE)
+    three = enco.load(THREE)
+    x = np.ones(4, np.float32)
+    strided = np.ones(8, np.float32)[::2]
     names = {"one": one, "three": three, "session": one.session(), "x": x, "strided": strided}
     for call in CALLS:
         seconds = statistics.median(timeit.repeat(call, number=REPEATS, repeat=ROUNDS, globals=names))

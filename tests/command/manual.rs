@@ -24,8 +24,8 @@ fn so_is_the_readme() {
 
 #[test]
 fn the_page_names_every_flag_of_its_commands() {
-    let (desk, page) =
-        (Desk::new(), fs::read_to_string(Path::new(ROOT).join("docs/command-line.md")).unwrap());
+    let desk = Desk::new();
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/command-line.md")).unwrap();
     for command in ["run", "bench", "inspect", "report", "diff"] {
         let help = desk.succeeds(&format!("{command} -h"));
         let flags = help.lines().filter(|line| line.trim_start().starts_with('-'));
@@ -37,8 +37,8 @@ fn the_page_names_every_flag_of_its_commands() {
 
 /// Runs each `$ enco` line of a page's `console` blocks beside a copy of the samples, and returns their number.
 fn replay(page: &str) -> usize {
-    let (desk, page) =
-        (Desk::new(), fs::read_to_string(Path::new(ROOT).join(page)).unwrap().replace('\r', ""));
+    let desk = Desk::new();
+    let page = fs::read_to_string(Path::new(ROOT).join(page)).unwrap().replace('\r', "");
     for folder in ["tests/models", "tests/models/pictures"] {
         let paths = fs::read_dir(Path::new(ROOT).join(folder)).unwrap().map(|entry| entry.unwrap().path());
         for path in paths.filter(|path| path.is_file()) {

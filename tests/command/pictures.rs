@@ -106,10 +106,8 @@ fn a_jpeg_is_turned_as_its_exif_says() {
         let file = [&BLOCKS[..2], b"\xff\xe1\0\x22Exif\0\0", &exif(orientation), &BLOCKS[2..]].concat();
         let desk = desk("uint8 dims [1, h, w, 1]", &file);
         desk.succeeds("run same.coco -i file -o out");
-        let (pixels, across) = (
-            *desk.read("out/output_0.npy").last_chunk::<384>().unwrap(),
-            if orientation < 5 { 3 } else { 2 },
-        );
+        let pixels = *desk.read("out/output_0.npy").last_chunk::<384>().unwrap();
+        let across = if orientation < 5 { 3 } else { 2 };
         assert_eq!(
             pixels,
             std::array::from_fn(|n| blocks[n / (64 * across) * across + n / 8 % across]),

@@ -85,7 +85,9 @@ def print_ram(entrants: list[Entrant], enco: Path) -> list[str]:
         print_row([name, f"{theirs:,}", f"{ours:,}", f"{ratios[-1]:.2f}"])
     if ratios:
         print_row(["Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"])
-        print(f"\nBytes with inputs and outputs, on {processor()}. TFLite Micro is {version('tflite-micro')}.")
+        print(
+            f"\nBytes with inputs and outputs, on {processor()}. TFLite Micro is {version('tflite-micro')}."
+        )
     return failures
 
 

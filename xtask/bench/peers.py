@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -17,6 +18,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 Arrays = list[np.ndarray]
 T = TypeVar("T")
 MIN_RUNS = 3
+WARM_UP_SHARE = 0.1
 MAX_REASON_LENGTH = 200
 
 
@@ -114,8 +116,8 @@ def isolated(peer: str, work: Callable[..., T], *arguments: object) -> T:
 
 
 def silence() -> None:
-    for stream in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def run_once(peer: Peer, model: Path, inputs: Arrays, plain: bool) -> Arrays:
@@ -128,7 +130,7 @@ def run_once(peer: Peer, model: Path, inputs: Arrays, plain: bool) -> Arrays:
 def median_milliseconds(peer: Peer, model: Path, inputs: Arrays, threads: int, seconds: float) -> float:
     """Warms up and measures as `enco bench` does."""
     engine = peer.load(model, inputs, threads)
-    repeat(engine, seconds / 10)
+    repeat(engine, seconds * WARM_UP_SHARE)
     return 1e3 * statistics.median(repeat(engine, seconds))
 
 

@@ -13,6 +13,10 @@ from peers import PEERS, Arrays, Peer, PeerFailed
 
 # Of timing, per engine and round. A shared core can slow down for seconds, which short turns spread evenly.
 SECONDS = 0.2
+# How far a float may be off, as a share of its output's largest, and the distance that always passes.
+FLOAT_PRECISION = 1e-4
+FLOAT16_PRECISION = 4e-3
+NEGLIGIBLE = 1e-7
 
 
 class NotMeasured(Exception):
@@ -99,7 +103,12 @@ def noise(port: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
     dtype = np.dtype(port["type"])
     if dtype.kind == "f":
         return rng.uniform(-1, 1, shape).astype(dtype)
-    low, high = port.get("range") or ((np.iinfo(dtype).min, np.iinfo(dtype).max) if port["scale"] else (1, 1))
+    if port.get("range"):
+        low, high = port["range"]
+    elif port["scale"]:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    else:
+        low = high = 1
     return rng.integers(low, high, shape, endpoint=True).astype(dtype)
 
 
@@ -109,8 +118,8 @@ def mismatch(got: np.ndarray, wanted: np.ndarray, other: np.ndarray) -> str | No
         return f"{got.dtype}{list(got.shape)} for {wanted.dtype}{list(wanted.shape)}"
     if wanted.dtype.kind != "f":
         return None if np.array_equal(got, wanted) else f"{np.sum(got != wanted)} of {got.size} integers"
-    precision = 4e-3 if wanted.dtype == np.float16 else 1e-4
-    limit = max(2 * largest(other - wanted), precision * largest(wanted), 1e-7)
+    precision = FLOAT16_PRECISION if wanted.dtype == np.float16 else FLOAT_PRECISION
+    limit = max(2 * largest(other - wanted), precision * largest(wanted), NEGLIGIBLE)
     if np.allclose(got, wanted, rtol=10 * precision, atol=limit, equal_nan=True):
         return None
     return f"off by {np.abs(got - wanted).max():.3g}, limit {limit:.3g}"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ from race import NotMeasured, Race
 
 # The interpreter is given plenty, and reports how much of it was used.
 OFFERED_BYTES = 1 << 28
-STANDARD_ERROR = 2
 
 
 def measure(enco: Path, model: Path, hints: list[dict[str, Any]], scratch: Path) -> tuple[int, int]:
@@ -36,7 +36,7 @@ def micro_arena(model: Path) -> int:
     )
     # Its native code prints the figures and does not return them.
     with tempfile.NamedTemporaryFile() as printed:
-        os.dup2(printed.fileno(), STANDARD_ERROR)
+        os.dup2(printed.fileno(), sys.stderr.fileno())
         interpreter.print_allocations()
         return number_after("Arena allocation total", Path(printed.name).read_text())
 

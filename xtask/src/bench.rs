@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use crate::{root, run};
 
 pub(crate) fn compare(arguments: &[OsString]) -> Result<ExitStatus> {
-    let (scripts, target) = (root().join("xtask/bench"), root().join("target"));
+    let scripts = root().join("xtask/bench");
+    let target = root().join("target");
     let peers = target.join("bench/peers");
     let python = || Command::new(peers.join("bin/python"));
     if !peers.join("bin/pip").exists() {

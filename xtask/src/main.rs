@@ -16,10 +16,12 @@ mod operators;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+
+const WRONG_USAGE: u8 = 2;
 
 const RUNNER_MANIFEST: &str = r#"
 [package]
@@ -36,23 +38,24 @@ fn main() -> Result<ExitCode> {
     let arguments: Vec<OsString> = env::args_os().skip(1).collect();
     match &arguments[..] {
         [task] if task == "compile" => sample()?,
-        [task, ..] if task == "compile" => {
-            return Ok(ExitCode::from(enco().args(&arguments).status()?.code().unwrap_or(1) as u8));
-        }
+        [task, ..] if task == "compile" => return Ok(exit_code(enco().args(&arguments).status()?)),
         [task, model, input] if task == "verify" => drop(verify(model.as_ref(), input.as_ref())?),
         [task] if task == "operators" => fs::write(operators::path(), operators::page())?,
-        [task, options @ ..] if task == "bench" => {
-            return Ok(ExitCode::from(bench::compare(options)?.code().unwrap_or(1) as u8));
-        }
+        [task, options @ ..] if task == "bench" => return Ok(exit_code(bench::compare(options)?)),
         _ => {
             eprintln!("usage: cargo xtask compile [ARGUMENTS OF enco compile]");
             eprintln!("       cargo xtask verify MODEL INPUT.npy");
             eprintln!("       cargo xtask operators");
             eprintln!("       cargo xtask bench [--help | OPTIONS] [MODEL...]");
-            return Ok(ExitCode::from(2));
+            return Ok(ExitCode::from(WRONG_USAGE));
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// That of a child, which has failed if a signal has ended it.
+fn exit_code(status: ExitStatus) -> ExitCode {
+    status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8))
 }
 
 fn sample() -> Result<()> {
@@ -79,13 +82,19 @@ fn verify(model: &Path, input: &Path) -> Result<Vec<i8>> {
     run(cargo_run(&folder, "runner", "release").arg(input).arg(folder.join("answer")))?;
 
     let signed = |bytes: &[u8]| bytes.iter().map(|byte| byte.cast_signed()).collect::<Vec<_>>();
-    let (generated, npy) =
-        (signed(&fs::read(folder.join("answer"))?), fs::read(folder.join("output_0.npy"))?);
-    let runtime = signed(&npy[10 + usize::from(u16::from_le_bytes([npy[8], npy[9]]))..]);
+    let generated = signed(&fs::read(folder.join("answer"))?);
+    let runtime = signed(npy_elements(&fs::read(folder.join("output_0.npy"))?));
     println!("\nThe crate in {} answers {generated:?}.", folder.join("net").display());
     ensure!(generated == runtime, "the runtime answers {runtime:?}");
     println!("The runtime gives the same bytes.");
     Ok(generated)
+}
+
+/// What follows the header of a `.npy` file, whose length stands after the magic string and the version.
+fn npy_elements(file: &[u8]) -> &[u8] {
+    const LENGTH_OFFSET: usize = 8;
+    let (length, rest) = file[LENGTH_OFFSET..].split_first_chunk().expect("enco has written a header");
+    &rest[usize::from(u16::from_le_bytes(*length))..]
 }
 
 fn root() -> PathBuf {

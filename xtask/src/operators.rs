@@ -15,18 +15,21 @@ pub(crate) fn page() -> String {
         ("onnx", enco_onnx::operators()),
         ("caffe", enco_caffe::operators()),
     ];
-    let template = include_str!("operators.md").replace('\r', "");
-    formats.iter().fold(template, |page, (format, names)| {
-        page.replace(&format!("{{{format} count}}"), &names.len().to_string())
-            .replace(&format!("{{{format}}}"), &list(names))
-    })
+    let mut page = include_str!("operators.md").replace('\r', "");
+    for (format, names) in formats {
+        page = page.replace(&format!("{{{format} count}}"), &names.len().to_string());
+        page = page.replace(&format!("{{{format}}}"), &list(&names));
+    }
+    page
 }
 
+/// The names as code, with commas between them, on lines that are as full as they can be.
 fn list(names: &[&str]) -> String {
     let mut lines: Vec<String> = Vec::new();
     for name in names {
+        let continuation = format!(", `{name}`");
         match lines.last_mut() {
-            Some(line) if line.len() + name.len() + 4 < WIDTH => *line += &format!(", `{name}`"),
+            Some(line) if line.len() + continuation.len() < WIDTH => *line += &continuation,
             _ => lines.push(format!("`{name}`")),
         }
     }

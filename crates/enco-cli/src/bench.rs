@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use cpu_time::ProcessTime;
+use enco::{Input, Session};
 use serde_json::{Value, json};
 
 use crate::inputs::InputFiles;
@@ -40,63 +41,104 @@ pub(crate) struct Bench {
     inputs: InputFiles,
 }
 
+/// The runs that warm up take this many times less than those that are timed.
+const WARM_UP_DIVISOR: u32 = 10;
+
+/// Of whole runs, in milliseconds.
+struct Times {
+    first: f64,
+    least: f64,
+    median: f64,
+    p90: f64,
+    /// The mean of what all threads spend together.
+    cpu: f64,
+    runs: usize,
+}
+
 impl Bench {
     pub(crate) fn execute(self, out: &mut dyn Write) -> Result<()> {
         let start = Instant::now();
         let model = self.load.load()?;
         let load_ms = milliseconds(start.elapsed());
-        let inputs = self.inputs.read_or_make_up(&self.load, &model)?;
-        let (mut session, inputs) = (model.session(), inputs.borrow());
-        let mut run = || {
-            let start = Instant::now();
-            self.load.blame(session.run(&inputs)).map(|_| start.elapsed())
-        };
-        let first_ms = milliseconds(run()?);
-        repeat(self.seconds / 10, &mut run)?;
-        let clock = ProcessTime::try_now()?;
-        let mut times = repeat(self.seconds, &mut run)?;
-        let cpu_ms = milliseconds(clock.try_elapsed()?) / times.len() as f64;
-        times.sort_unstable();
-        let [min_ms, median_ms, p90_ms] =
-            [0, 50, 90].map(|percent| milliseconds(times[times.len() * percent / 100]));
+        let tensors = self.inputs.read_or_make_up(&self.load, &model)?;
+        let inputs = tensors.borrow();
+        let mut session = model.session();
+        let Times { first, least, median, p90, cpu, runs } = self.time(&mut session, &inputs)?;
+
         let gpu = self.load.place.adapter()?.map(|adapter| adapter.info().to_string());
         if gpu.is_some() {
+            // This run tells if the GPU had nothing to do.
             self.load.blame(self.load.place.run(&mut session, &inputs))?;
         }
-        let profiled = self.profile || self.trace.is_some();
-        let profile = profiled.then(|| Profile::measure(&mut session, &inputs, self.seconds)).transpose()?;
-        if let Some((path, profile)) = self.trace.as_ref().zip(profile.as_ref()) {
-            save::file(
-                path,
-                &profile.trace().to_string(),
-                &self.inputs.sources(&self.load, &model),
-                is_trace,
-            )?;
+        let needs_profile = self.profile || self.trace.is_some();
+        let profile =
+            needs_profile.then(|| Profile::measure(&mut session, &inputs, self.seconds)).transpose()?;
+        if let (Some(path), Some(profile)) = (&self.trace, &profile) {
+            let sources = self.inputs.sources(&self.load, &model);
+            save::file(path, &profile.trace().to_string(), &sources, is_trace)?;
         }
         let profile = profile.filter(|_| self.profile);
 
-        let (runs, threads, isa) = (times.len(), model.threads(), model.isa().name());
+        let threads = model.threads();
+        let isa = model.isa().name();
         if self.json {
             let mut report = json!({
-                "median_ms": median_ms, "min_ms": min_ms, "p90_ms": p90_ms, "cpu_ms": cpu_ms, "runs": runs,
-                "load_ms": load_ms, "first_run_ms": first_ms, "threads": threads, "isa": isa, "gpu": gpu,
+                "median_ms": median,
+                "min_ms": least,
+                "p90_ms": p90,
+                "cpu_ms": cpu,
+                "runs": runs,
+                "load_ms": load_ms,
+                "first_run_ms": first,
+                "threads": threads,
+                "isa": isa,
+                "gpu": gpu,
             });
             if let Some(profile) = profile {
                 profile.describe(&mut report);
             }
             return Ok(writeln!(out, "{report}")?);
         }
-        profile.map_or(Ok(()), |profile| profile.print(out))?;
+        if let Some(profile) = profile {
+            profile.print(out)?;
+        }
         writeln!(
             out,
-            "median {median_ms:.4} ms, least {min_ms:.4} ms, 90th percentile {p90_ms:.4} ms; {cpu_ms:.4} ms of CPU time"
+            "median {median:.4} ms, least {least:.4} ms, 90th percentile {p90:.4} ms; {cpu:.4} ms of CPU time"
         )?;
         writeln!(
             out,
-            "{runs} runs on {threads} thread(s) with {isa}; load {load_ms:.1} ms, first run {first_ms:.1} ms"
+            "{runs} runs on {threads} thread(s) with {isa}; load {load_ms:.1} ms, first run {first:.1} ms"
         )?;
-        gpu.iter().try_for_each(|gpu| writeln!(out, "the GPU is {gpu}"))?;
+        if let Some(gpu) = gpu {
+            writeln!(out, "the GPU is {gpu}")?;
+        }
         Ok(())
+    }
+
+    fn time(&self, session: &mut Session, inputs: &[Input<'_>]) -> Result<Times> {
+        let mut run = || {
+            let start = Instant::now();
+            self.load.blame(session.run(inputs))?;
+            Ok(start.elapsed())
+        };
+        let first = milliseconds(run()?);
+        repeat(self.seconds / WARM_UP_DIVISOR, &mut run)?;
+
+        let cpu_clock = ProcessTime::try_now()?;
+        let mut times = repeat(self.seconds, &mut run)?;
+        let cpu_time = cpu_clock.try_elapsed()?;
+        times.sort_unstable();
+        let runs = times.len();
+        let percentile = |percent: usize| milliseconds(times[runs * percent / 100]);
+        Ok(Times {
+            first,
+            least: percentile(0),
+            median: percentile(50),
+            p90: percentile(90),
+            cpu: milliseconds(cpu_time) / runs as f64,
+            runs,
+        })
     }
 }
 

@@ -64,13 +64,10 @@ impl Compile {
         // This machine need not have the device's instruction set.
         let isa = self.load.isa.take();
         let model = self.load.load()?;
+        // Files bring their own shapes.
         let shapes = self.inputs.is_empty().then(|| self.load.shapes(&model)).transpose()?;
-        let inputs = self.self_test.then(|| match &shapes {
-            Some(shapes) => Inputs::made_up(&model, shapes.clone()),
-            None => self.inputs.read(&self.load, &model),
-        });
-        let inputs = inputs.transpose()?;
-        let inputs = inputs.as_ref().map(Inputs::borrow);
+        let tensors = self.self_test.then(|| self.inputs.read_or_make_up(&self.load, &model)).transpose()?;
+        let inputs = tensors.as_ref().map(Inputs::borrow);
 
         let stem = self.load.model.file_stem().unwrap_or_default().to_string_lossy();
         let name = self.name.unwrap_or_else(|| Name::like(&stem)).to_string();
@@ -80,9 +77,12 @@ impl Compile {
             Emit::Nnapi => enco::Emit::Nnapi,
         };
         let mut request = enco::Compile::new(emit, &name);
-        (request.target, request.cpu, request.isa) = (self.target.as_deref(), self.cpu.as_deref(), isa);
-        (request.shapes, request.self_test, request.max_ram) =
-            (shapes.as_deref(), inputs.as_deref(), self.max_ram);
+        request.target = self.target.as_deref();
+        request.cpu = self.cpu.as_deref();
+        request.isa = isa;
+        request.shapes = shapes.as_deref();
+        request.self_test = inputs.as_deref();
+        request.max_ram = self.max_ram;
         request.feature_level = self.feature_level;
         request.optimize = self.load.optimize;
         request.progress = |line| drop(writeln!(io::stderr(), "{line}"));
@@ -101,7 +101,8 @@ impl Compile {
 
 fn report(library: &Generated, out: &mut dyn Write) -> io::Result<()> {
     let Flash { weights, self_test, code } = library.flash;
-    writeln!(out, "RAM        {}\nweights    {weights} bytes", library.ram)?;
+    writeln!(out, "RAM        {}", library.ram)?;
+    writeln!(out, "weights    {weights} bytes")?;
     if self_test > 0 {
         writeln!(out, "self-test  {self_test} bytes")?;
     }
@@ -112,11 +113,12 @@ fn report(library: &Generated, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn parse_bytes(text: &str) -> Result<usize> {
+    const KIB: usize = 1024;
     let number = text.trim_end_matches(char::is_alphabetic);
     let unit = match &*text[number.len()..].to_lowercase() {
         "" | "b" => 1,
-        "k" | "kb" | "kib" => 1 << 10,
-        "m" | "mb" | "mib" => 1 << 20,
+        "k" | "kb" | "kib" => KIB,
+        "m" | "mb" | "mib" => KIB * KIB,
         _ => bail!("expected bytes, as in 65536, 64k or 1M"),
     };
     Ok(number.trim().parse::<usize>()?.saturating_mul(unit))

@@ -7,6 +7,8 @@ use enco::{Adapter, Target};
 use neurun_cpu::{Cpu, Isa};
 use serde_json::{Value, json};
 
+const MIB: u64 = 1 << 20;
+
 #[derive(clap::Args)]
 pub(crate) struct Devices {
     /// Prints one JSON object
@@ -18,13 +20,18 @@ impl Devices {
     pub(crate) fn execute(self, out: &mut dyn Write) -> Result<()> {
         let isas: Vec<_> =
             Target::ALL.into_iter().filter_map(Isa::detect).map(|isa| isa.target().name()).collect();
-        let (architecture, cores, features) = (std::env::consts::ARCH, Cpu::cores(), features());
+        let architecture = std::env::consts::ARCH;
+        let cores = Cpu::cores();
+        let features = features();
         let adapters: Vec<_> =
             Adapter::all().iter().map(|adapter| (adapter.info(), adapter.largest_tensor_bytes())).collect();
         if self.json {
             let gpus = adapters.iter().map(|(info, largest)| {
                 json!({
-                    "name": info.name, "kind": info.kind, "interface": info.interface, "driver": info.driver,
+                    "name": info.name,
+                    "kind": info.kind,
+                    "interface": info.interface,
+                    "driver": info.driver,
                     "largest_tensor_bytes": largest,
                 })
             });
@@ -37,7 +44,8 @@ impl Devices {
             writeln!(out, "       {}", features.join(" "))?;
         }
         for (n, (info, largest)) in adapters.iter().enumerate() {
-            writeln!(out, "gpu {n}  {info}\n       {}; tensors of up to {} MiB", info.driver, largest >> 20)?;
+            writeln!(out, "gpu {n}  {info}")?;
+            writeln!(out, "       {}; tensors of up to {} MiB", info.driver, largest / MIB)?;
         }
         if adapters.is_empty() {
             writeln!(out, "gpu    none found")?;

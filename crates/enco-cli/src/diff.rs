@@ -74,6 +74,7 @@ impl Diff {
         }
 
         let diff = comparison.diff();
+        // Two models are expected to differ, unless the user has said by how much.
         let is_judged = self.other.is_none() || self.tolerance.is_some();
         let printed = match self.json {
             true => writeln!(out, "{}", serde_json::to_string(&diff)?),
@@ -98,7 +99,10 @@ impl Diff {
         }
         load.place = Default::default();
         match self.against.as_deref().unwrap_or("unoptimized") {
-            "unoptimized" => (load.isa, load.unoptimized) = (Some(Target::Portable), true),
+            "unoptimized" => {
+                load.isa = Some(Target::Portable);
+                load.unoptimized = true;
+            }
             "cpu" => {}
             isa => load.isa = Target::ALL.into_iter().find(|target| target.name() == isa),
         }
@@ -113,40 +117,50 @@ impl Diff {
         if self.all || self.other.is_some() {
             writeln!(out, "{diff}")?;
         }
-        let (tensors, outputs, samples) = (diff.tensors.len(), diff.outputs.len(), diff.samples);
-        writeln!(out, "compared       {tensors} tensor(s) and {outputs} output(s), on {samples} sample(s)")?;
+        writeln!(
+            out,
+            "compared       {} tensor(s) and {} output(s), on {} sample(s)",
+            diff.tensors.len(),
+            diff.outputs.len(),
+            diff.samples
+        )?;
         if let Some(loss) = diff.greatest_loss.as_ref().filter(|_| self.other.is_some()) {
-            let (name, added, saturated) = (&loss.name, 100.0 * loss.added, 100.0 * loss.saturated);
             writeln!(
                 out,
-                "greatest loss  {STRONG}{name:?}{STRONG:#} adds {added:.2}% of error, with {saturated:.2}% saturated"
+                "greatest loss  {STRONG}{:?}{STRONG:#} adds {:.2}% of error, with {:.2}% saturated",
+                loss.name,
+                100.0 * loss.added,
+                100.0 * loss.saturated
             )?;
         }
-        for output in diff.outputs.iter().filter(|_| self.other.is_some() || samples > 1) {
-            if let Some(Top1 { agreed, rows }) = output.top1 {
+        if self.other.is_some() || diff.samples > 1 {
+            for output in &diff.outputs {
+                let Some(Top1 { agreed, rows }) = output.top1 else { continue };
                 let share = 100.0 * agreed as f64 / rows.max(1) as f64;
                 writeln!(out, "top-1          {:?} agrees on {agreed} of {rows} ({share:.1}%)", output.name)?;
             }
         }
-        let rows = || diff.tensors.iter().chain(&diff.outputs).filter(|row| row.unequal > 0);
-        match (
-            &diff.first_departure,
-            rows().max_by(|a, b| (a.worst / a.largest).total_cmp(&(b.worst / b.largest))),
-        ) {
-            _ if !is_judged => Ok(()),
-            (Some(first), _) => {
-                writeln!(out, "{BAD}departs{BAD:#}        {first}")?;
-                diff.outputs.iter().try_for_each(|output| match output.unequal {
-                    0 if output.other_shape.is_none() => {
-                        writeln!(out, "output         {:?} is identical", output.name)
-                    }
-                    _ => writeln!(out, "output         {output}"),
-                })
-            }
-            (None, Some(worst)) => writeln!(out, "{GOOD}agrees{GOOD:#}         furthest apart is {worst}"),
-            (None, None) => writeln!(out, "{GOOD}identical{GOOD:#}"),
+        if is_judged { print_verdict(diff, out) } else { Ok(()) }
+    }
+}
+
+fn print_verdict(diff: &enco::Diff, out: &mut dyn Write) -> io::Result<()> {
+    let Some(first) = &diff.first_departure else {
+        let unequal = diff.tensors.iter().chain(&diff.outputs).filter(|row| row.unequal > 0);
+        return match unequal.max_by(|a, b| (a.worst / a.largest).total_cmp(&(b.worst / b.largest))) {
+            Some(worst) => writeln!(out, "{GOOD}agrees{GOOD:#}         furthest apart is {worst}"),
+            None => writeln!(out, "{GOOD}identical{GOOD:#}"),
+        };
+    };
+    writeln!(out, "{BAD}departs{BAD:#}        {first}")?;
+    for output in &diff.outputs {
+        if output.unequal == 0 && output.other_shape.is_none() {
+            writeln!(out, "output         {:?} is identical", output.name)?;
+        } else {
+            writeln!(out, "output         {output}")?;
         }
     }
+    Ok(())
 }
 
 /// The arrays at `path` that the model has a tensor for. A dump of another engine's has weights and inputs too.
@@ -154,31 +168,28 @@ fn saved(path: &Path, model: &Model) -> Result<Vec<(String, Tensor)>> {
     let mut saved = Vec::new();
     let paths = if path.is_dir() { files::find(path, &["npy"])? } else { vec![path.to_owned()] };
     for file in paths {
-        // Folders stand for the slashes in a tensor's name.
+        // Folders stand for the slashes in a tensor's name. A file that is named alone has no stem here.
         let stem = file.strip_prefix(path)?.with_extension("");
         let stem = stem.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
-        for (n, (name, contents)) in
-            files::read(&file).with_context(|| file.display().to_string())?.into_iter().enumerate()
-        {
+        let arrays = files::read(&file).with_context(|| file.display().to_string())?;
+        for (n, (name, contents)) in arrays.into_iter().enumerate() {
             let Contents::Array(tensor) = contents else { bail!("expected a .npy or .npz file") };
-            saved.push((
-                name.unwrap_or_else(|| if stem.is_empty() { format!("output_{n}") } else { stem.clone() }),
-                tensor,
-            ));
+            let implied = if stem.is_empty() { format!("output_{n}") } else { stem.clone() };
+            saved.push((name.unwrap_or(implied), tensor));
         }
     }
     let outputs =
         model.outputs().iter().enumerate().flat_map(|(n, port)| [port.name.clone(), format!("output_{n}")]);
     let known: HashSet<_> = model.tensors().into_iter().map(str::to_owned).chain(outputs).collect();
-    let (saved, strangers): (Vec<_>, Vec<_>) = saved.into_iter().partition(|(name, _)| known.contains(name));
+    let (saved, unknown): (Vec<_>, Vec<_>) = saved.into_iter().partition(|(name, _)| known.contains(name));
     ensure!(
         !saved.is_empty(),
         "no array there has the name of one of the model's tensors, or output_0 and so on"
     );
-    if let [(first, _), ..] = &strangers[..] {
+    if let Some((first, _)) = unknown.first() {
         note(format_args!(
             "{} saved array(s), such as {first:?}, are not computed by the model",
-            strangers.len()
+            unknown.len()
         ));
     }
     Ok(saved)

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use enco::{DType, Input, Model, Port, Shape, Tensor, TensorType};
 use nncc_core::{Buffer, f16};
 
@@ -58,10 +58,15 @@ impl InputFiles {
             found.extend(entries.into_iter().map(|(name, contents)| (name, path, contents)));
         }
         self.conversion.check(found.iter().map(|(.., contents)| contents))?;
-        let (ports, shapes) = (model.inputs(), load.given_shapes(model)?);
-        let is_free = |&n: &usize| !found.iter().any(|(name, ..)| name.as_ref() == Some(&ports[n].name));
-        let mut free = (0..ports.len()).filter(is_free).collect::<Vec<_>>().into_iter();
-        let inputs = found.into_iter().map(|(name, path, contents)| {
+
+        let ports = model.inputs();
+        let shapes = load.given_shapes(model)?;
+        // What has no name goes, in order, to the inputs that nothing names.
+        let is_named = |port: &Port| found.iter().any(|(name, ..)| name.as_ref() == Some(&port.name));
+        let free: Vec<_> = (0..ports.len()).filter(|&n| !is_named(&ports[n])).collect();
+        let mut free = free.into_iter();
+        let mut inputs = Vec::new();
+        for (name, path, contents) in found {
             let position = match &name {
                 Some(name) => ports.iter().position(|port| port.name == *name),
                 None => free.next(),
@@ -72,12 +77,12 @@ impl InputFiles {
                 (None, Contents::Array(tensor)) => Ok(tensor),
                 (None, _) => {
                     let names: Vec<_> = ports.iter().map(|port| &port.name).collect();
-                    bail!("{}: there is no input for it; the model takes {names:?}", path.display())
+                    Err(anyhow!("there is no input for it; the model takes {names:?}"))
                 }
             };
-            Ok((name, tensor.with_context(|| path.display().to_string())?))
-        });
-        Ok(Inputs(inputs.collect::<Result<_>>()?))
+            inputs.push((name, tensor.with_context(|| path.display().to_string())?));
+        }
+        Ok(Inputs(inputs))
     }
 
     fn fit(&self, contents: Contents, model: &Model, port: &Port, shape: Option<&Shape>) -> Result<Tensor> {
@@ -103,7 +108,7 @@ fn entries(name: Option<&str>, path: &Path) -> Result<Vec<(Option<String>, Conte
     Ok(vec![(Some(name.to_owned()), contents)])
 }
 
-/// Tells `NAME=FILE` from a path.
+/// Tells `NAME=FILE` from a path: by the name of an input, or else by which of the two is a file.
 fn split<'a>(argument: &'a OsString, model: &Model) -> (Option<&'a str>, &'a Path) {
     let named = argument.to_str().and_then(|text| {
         let cuts = || load::cuts(text).map(|(name, path)| (name, Path::new(path)));
@@ -115,7 +120,7 @@ fn split<'a>(argument: &'a OsString, model: &Model) -> (Option<&'a str>, &'a Pat
 
 impl Inputs {
     /// Repeatable noise for real numbers, and zeros for plain integers, which may be indices.
-    pub(crate) fn made_up(model: &Model, shapes: Vec<Shape>) -> Result<Self> {
+    fn made_up(model: &Model, shapes: Vec<Shape>) -> Result<Self> {
         let inputs = model.inputs().iter().zip(shapes).map(|(port, shape)| Ok((None, noise(port, shape)?)));
         Ok(Self(inputs.collect::<Result<_>>()?))
     }
@@ -129,10 +134,12 @@ impl Inputs {
 }
 
 fn noise(port: &Port, shape: Shape) -> Result<Tensor> {
+    // 2^32 over the golden ratio, whose multiples spread evenly over the range.
+    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
     let ty = TensorType::new(port.dtype, shape);
     let mut bytes = Buffer::zeroed(ty.bytes())?;
     for (n, element) in bytes.chunks_exact_mut(port.dtype.size()).enumerate() {
-        let byte = (n as u32).wrapping_mul(0x9e37_79b9).to_be_bytes()[0];
+        let [byte, ..] = (n as u32).wrapping_mul(GOLDEN_RATIO).to_be_bytes();
         let real = f32::from(byte) / 256.0;
         match port.dtype {
             DType::F16 => element.copy_from_slice(&f16::from_f32(real).to_ne_bytes()),

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
+use coco_ir::Code;
 use enco::{FeatureLevel, Model, Routine, Shape};
 
 use crate::load::Load;
@@ -55,57 +56,77 @@ impl Inspect {
             bail!(Misuse("--after goes with --show ir or --show text"));
         }
         let model = self.load.load()?;
+        // A --shape for no input is an error, but a shape that stays open only limits what can be shown.
         self.load.given_shapes(&model)?;
         let shapes = self.load.shapes(&model);
         match self.show.or(self.feature_level.map(|_| Show::Nnapi)) {
             None => self.summarise(&model, shapes, out),
-            Some(Show::Plan) => Ok(match &*self.load.blame(model.plan(&shapes?))? {
-                Routine::Static(program) => write!(out, "{program}"),
-                Routine::Staged(staged) => writeln!(out, "{}the rest is planned at run time", staged.head()),
-            }?),
+            Some(Show::Plan) => {
+                match &*self.load.blame(model.plan(&shapes?))? {
+                    Routine::Static(program) => write!(out, "{program}")?,
+                    Routine::Staged(staged) => {
+                        writeln!(out, "{}the rest is planned at run time", staged.head())?
+                    }
+                }
+                Ok(())
+            }
             Some(Show::Nnapi) => {
                 let level = self.feature_level.unwrap_or_default();
-                split::show(&self.load.blame(model.split_for_nnapi(&shapes?, level))?, self.json, out)
+                let split = self.load.blame(model.split_for_nnapi(&shapes?, level))?;
+                split::show(&split, self.json, out)
             }
-            Some(Show::Dot) => Ok(write!(out, "{}", self.load.blame(model.dot(&shapes?))?)?),
-            Some(Show::Passes) => {
-                let mut lines = Vec::new();
-                let outcome = model.replay(shapes.as_deref().ok(), |name, code| {
-                    lines.push(format!(
-                        "{:>2}  {:<26} {:>6}",
-                        lines.len(),
-                        word(name),
-                        code.module.all_instrs().len()
-                    ));
-                });
-                writeln!(out, "{}", lines.join("\n"))?;
-                shapes.err().inspect(|error| note(format_args!("further passes need shapes: {error}")));
-                self.load.blame(outcome)
+            Some(Show::Dot) => {
+                let dot = self.load.blame(model.dot(&shapes?))?;
+                Ok(write!(out, "{dot}")?)
             }
+            Some(Show::Passes) => self.list_passes(&model, shapes, out),
             Some(show @ (Show::Ir | Show::Text)) => {
-                let mut code = self.after.is_none().then(|| model.code().clone());
-                if let Some(wanted) = &self.after {
-                    let mut number = 0;
-                    let outcome = model.replay(shapes.as_deref().ok(), |name, left| {
-                        if word(name) == word(wanted) || wanted.parse() == Ok(number) {
-                            code = Some(left.clone());
-                        }
-                        number += 1;
-                    });
-                    // The IR before a pass that fails is what explains the failure.
-                    if code.is_none() {
-                        self.load.blame(outcome)?;
-                    }
+                let code = match &self.after {
+                    Some(pass) => &self.code_after(pass, &model, shapes)?,
+                    None => model.code(),
+                };
+                if show == Show::Ir {
+                    write!(out, "{}", code.brief())?;
+                } else {
+                    write!(out, "{code}")?;
                 }
-                match (code, shapes) {
-                    (Some(code), _) if show == Show::Ir => Ok(write!(out, "{}", code.brief())?),
-                    (Some(code), _) => Ok(write!(out, "{code}")?),
-                    (None, Ok(_)) => bail!("--after: there is no such pass; --show passes lists them"),
-                    (None, Err(error)) => {
-                        bail!("--after: no such pass runs before the shapes are known: {error}")
-                    }
-                }
+                Ok(())
             }
+        }
+    }
+
+    fn list_passes(&self, model: &Model, shapes: Result<Vec<Shape>>, out: &mut dyn Write) -> Result<()> {
+        let mut lines = Vec::new();
+        let outcome = model.replay(shapes.as_deref().ok(), |name, code| {
+            let number = lines.len();
+            let instructions = code.module.all_instrs().len();
+            lines.push(format!("{number:>2}  {:<26} {instructions:>6}", word(name)));
+        });
+        writeln!(out, "{}", lines.join("\n"))?;
+        if let Err(error) = shapes {
+            note(format_args!("further passes need shapes: {error}"));
+        }
+        self.load.blame(outcome)
+    }
+
+    /// What the pass of this number leaves, or the last run of the pass of this name.
+    fn code_after(&self, pass: &str, model: &Model, shapes: Result<Vec<Shape>>) -> Result<Code> {
+        let mut found = None;
+        let mut number = 0;
+        let outcome = model.replay(shapes.as_deref().ok(), |name, code| {
+            if word(name) == word(pass) || pass.parse() == Ok(number) {
+                found = Some(code.clone());
+            }
+            number += 1;
+        });
+        // The IR before a pass that fails is what explains the failure.
+        if let Some(code) = found {
+            return Ok(code);
+        }
+        self.load.blame(outcome)?;
+        match shapes {
+            Ok(_) => bail!("--after: there is no such pass; --show passes lists them"),
+            Err(error) => bail!("--after: no such pass runs before the shapes are known: {error}"),
         }
     }
 
@@ -113,11 +134,12 @@ impl Inspect {
         let mut summary = self.load.blame(model.summary(shapes.as_deref().ok()))?;
         // This message names the flag that helps.
         summary.no_plan = shapes.err().map(|error| error.to_string()).or(summary.no_plan);
-        Ok(if self.json {
-            writeln!(out, "{}", serde_json::to_string(&summary)?)
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string(&summary)?)?;
         } else {
-            write!(out, "{summary}")
-        }?)
+            write!(out, "{summary}")?;
+        }
+        Ok(())
     }
 }
 

@@ -45,20 +45,23 @@ impl Labels {
             Some((number.parse().ok()?, name.trim_start().to_owned()))
         });
         // Names may begin with numbers of their own, but not in a rising row from zero.
-        Ok(match numbered.collect::<Option<Vec<(usize, _)>>>() {
-            Some(pairs)
-                if pairs.first().is_some_and(|(n, _)| *n == 0) && pairs.is_sorted_by(|a, b| a.0 < b.0) =>
-            {
-                Self::Numbered(pairs.into_iter().collect())
-            }
-            _ => Self::Listed(lines.into_iter().map(str::to_owned).collect()),
+        let rises_from_zero = |pairs: &Vec<(usize, String)>| {
+            matches!(pairs.first(), Some((0, _))) && pairs.is_sorted_by(|a, b| a.0 < b.0)
+        };
+        Ok(match numbered.collect::<Option<_>>().filter(rises_from_zero) {
+            Some(pairs) => Self::Numbered(pairs.into_iter().collect()),
+            None => Self::Listed(lines.into_iter().map(str::to_owned).collect()),
         })
     }
 
     fn from_json(json: &Value) -> Option<Self> {
         // Keras has a pair of an identifier and a name for each class.
         let name = |value: &Value| {
-            Some(value.as_array().map_or(Some(value), |pair| pair.last())?.as_str()?.trim().to_owned())
+            let name = match value {
+                Value::Array(pair) => pair.last()?,
+                name => name,
+            };
+            Some(name.as_str()?.trim().to_owned())
         };
         Some(match json.get("id2label").unwrap_or(json) {
             Value::Array(names) => Self::Listed(names.iter().map(name).collect::<Option<_>>()?),
@@ -80,6 +83,7 @@ impl Labels {
                 (0..=last).map(|n| names.get(&n).map_or("unnamed", String::as_str)).collect()
             }
         };
+        // An empty line may stand for a class without a name, or for nothing.
         if names.len() != classes {
             names.retain(|name| !name.is_empty());
         }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use enco::{Model, Optimize, Options, Rounding, Shape, Target};
 
@@ -25,6 +25,7 @@ pub(crate) struct Load {
     threads: Option<NonZeroUsize>,
     /// The instruction set to use
     #[arg(long, default_value = "auto", value_parser = isa_parser())]
+    // Spelled in full, so that clap takes `auto` for a value and the flag not for an optional one.
     pub(crate) isa: std::option::Option<Target>,
     /// What to plan and build for [default: size when compiling for bare metal, else speed]
     #[arg(long, value_name = "GOAL", value_parser = goal_parser())]
@@ -58,8 +59,8 @@ impl Load {
             let known = cuts(setting).find(|(input, _)| position(&model, input).is_ok());
             let (input, text) = known.or_else(|| cuts(setting).next()).expect("the parser has found a `=`");
             let port = &model.inputs()[position(&model, input).context("--set")?];
-            options =
-                options.set(&port.name, set::value(text, port).with_context(|| format!("--set {input}"))?);
+            let value = set::value(text, port).with_context(|| format!("--set {input}"))?;
+            options = options.set(&port.name, value);
         }
         self.blame(model.with_options(&options))
     }
@@ -105,22 +106,23 @@ pub(crate) fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// The input that has this name, or else this position.
-pub(crate) fn position(model: &Model, input: &str) -> Result<usize> {
+fn position(model: &Model, input: &str) -> Result<usize> {
     let ports = model.inputs();
-    match ports.iter().position(|port| port.name == input).or(input.parse().ok().filter(|&n| n < ports.len()))
-    {
-        Some(position) => Ok(position),
-        None => bail!(
-            "there is no input {input:?}, only {:?}",
-            ports.iter().map(|port| &port.name).collect::<Vec<_>>()
-        ),
-    }
+    let by_name = ports.iter().position(|port| port.name == input);
+    let by_number = input.parse().ok().filter(|&n| n < ports.len());
+    by_name.or(by_number).with_context(|| {
+        let names: Vec<_> = ports.iter().map(|port| &port.name).collect();
+        format!("there is no input {input:?}, only {names:?}")
+    })
 }
 
 fn parse_shape(text: &str) -> Result<(String, Shape)> {
     let (input, lengths) = text.rsplit_once('=').context("expected INPUT=SHAPE, as in 0=1x3x224x224")?;
-    let lengths =
-        lengths.split(['x', 'X', ',']).filter(|_| !lengths.is_empty()).map(|length| length.trim().parse());
+    // A scalar has no lengths.
+    if lengths.is_empty() {
+        return Ok((input.to_owned(), Shape::default()));
+    }
+    let lengths = lengths.split(['x', 'X', ',']).map(|length| length.trim().parse());
     let lengths: Vec<usize> =
         lengths.collect::<Result<_, _>>().context("expected lengths, as in 1x3x224x224")?;
     Ok((input.to_owned(), Shape::new(lengths)?))

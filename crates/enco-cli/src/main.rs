@@ -29,6 +29,9 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
+const REFUSED: u8 = 1;
+const WRONG_USAGE: u8 = 2;
+
 /// Runs trained neural networks, or compiles them into libraries.
 #[derive(Parser)]
 #[command(
@@ -84,11 +87,12 @@ fn main() -> ExitCode {
     };
     let flushed = out.flush();
     let Err(error) = outcome.and_then(|()| Ok(flushed?)) else { return ExitCode::SUCCESS };
+    // A reader such as `head` has seen all that it wanted.
     if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     terminal::error(format_args!("{error:#}"));
-    ExitCode::from(if error.is::<terminal::Misuse>() { 2 } else { 1 })
+    ExitCode::from(if error.is::<terminal::Misuse>() { WRONG_USAGE } else { REFUSED })
 }
 
 fn complete(shell: Shell, out: &mut dyn Write) -> Result<()> {

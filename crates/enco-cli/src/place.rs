@@ -50,7 +50,10 @@ impl Place {
         if !self.prefers_gpu() {
             options = options.backend_for("*", "cpu");
         }
-        Ok(self.backend_for.iter().fold(options, |options, (op, backend)| options.backend_for(op, backend)))
+        for (op, backend) in &self.backend_for {
+            options = options.backend_for(op, backend);
+        }
+        Ok(options)
     }
 
     /// Tells of each rule that names nothing in the model.

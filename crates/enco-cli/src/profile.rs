@@ -10,13 +10,20 @@ use neurun_cpu::{Isa, Peak};
 use serde_json::{Value, json};
 
 use crate::device_time::DeviceTime;
-use crate::timing::{median, microseconds, milliseconds, repeat};
+use crate::timing::{FLOPS_PER_MAC, GIGA, giga_rate, median, microseconds, milliseconds, repeat};
 
 /// The steps of one run, in order.
 pub(crate) struct Profile {
     rows: Vec<Row>,
     /// Of all the threads together.
     peak: Peak,
+}
+
+pub(crate) struct StepTime<'a> {
+    /// The names of the nodes that it computes, joined by ` + `.
+    pub(crate) name: &'a str,
+    pub(crate) kernel: &'a str,
+    pub(crate) time: Duration,
 }
 
 struct Row {
@@ -32,6 +39,7 @@ struct Row {
 }
 
 impl Profile {
+    /// Lists the steps in one run, and then reads the clock between them in many.
     pub(crate) fn measure(session: &mut Session, inputs: &[Input<'_>], period: Duration) -> Result<Self> {
         let mut steps = Vec::new();
         session.run_observed(inputs, |step| steps.push(step.clone()))?;
@@ -48,9 +56,9 @@ impl Profile {
         for (n, row) in rows.iter_mut().enumerate() {
             row.time = median(runs.iter().map(|starts| starts[n + 1] - starts[n])).unwrap_or_default();
         }
-        let (model, threads) = (session.model(), session.model().threads() as f64);
-        let Peak { float_macs, integer_macs, bytes } =
-            Peak::measure(Isa::detect(model.isa()).context("the instruction set is gone")?);
+        let threads = session.model().threads() as f64;
+        let isa = Isa::detect(session.model().isa()).context("the instruction set is gone")?;
+        let Peak { float_macs, integer_macs, bytes } = Peak::measure(isa);
         Ok(Self {
             rows,
             peak: Peak {
@@ -79,9 +87,11 @@ impl Profile {
         ideal / self.total().as_secs_f64()
     }
 
-    /// Each step's name, kernel and time.
-    pub(crate) fn steps(&self) -> Vec<(&str, &str, Duration)> {
-        self.rows.iter().map(|row| (&*row.name, &*row.kernel, row.time)).collect()
+    pub(crate) fn steps(&self) -> Vec<StepTime<'_>> {
+        self.rows
+            .iter()
+            .map(|row| StepTime { name: &row.name, kernel: &row.kernel, time: row.time })
+            .collect()
     }
 
     fn total(&self) -> Duration {
@@ -98,21 +108,25 @@ impl Profile {
         for row @ Row { name, kernel, work, bytes, time, device } in &self.rows {
             let (amount, unit) = match work {
                 Some(Work { macs, integer: true }) => (*macs as f64, "GMAC/s"),
-                Some(Work { macs, integer: false }) => (2.0 * *macs as f64, "GFLOP/s"),
+                Some(Work { macs, integer: false }) => (FLOPS_PER_MAC * *macs as f64, "GFLOP/s"),
                 None => (*bytes as f64, "GB/s"),
             };
-            let (micros, share) = (microseconds(*time), 100.0 * time.div_duration_f64(total));
-            let (speed, of_peak) =
-                (amount / micros / 1e3, 100.0 * self.ideal_seconds(row) / time.as_secs_f64());
+            let micros = microseconds(*time);
+            let share = 100.0 * time.div_duration_f64(total);
+            let speed = giga_rate(amount, *time);
+            let of_peak = 100.0 * self.ideal_seconds(row) / time.as_secs_f64();
             let of_peak = if device.is_some() { String::new() } else { format!("{of_peak:.0}%") };
             writeln!(
                 out,
                 "{kernel:<18} {micros:>10.2} {share:>5.1}% {speed:>8.1} {unit:<7} {of_peak:>7}  {name:?}"
             )?;
-            device.iter().try_for_each(|device| device.print(*time, total, out))?;
+            if let Some(device) = device {
+                device.print(*time, total, out)?;
+            }
         }
-        let [floats, integers, bytes] =
-            [2.0 * self.peak.float_macs, self.peak.integer_macs, self.peak.bytes].map(|rate| rate / 1e9);
+        let floats = FLOPS_PER_MAC * self.peak.float_macs / GIGA;
+        let integers = self.peak.integer_macs / GIGA;
+        let bytes = self.peak.bytes / GIGA;
         let share = 100.0 * self.share_of_peak();
         Ok(writeln!(
             out,
@@ -124,25 +138,41 @@ impl Profile {
     pub(crate) fn describe(&self, report: &mut Value) {
         let step = |row: &Row| {
             json!({
-                "name": row.name, "kernel": row.kernel, "ms": milliseconds(row.time), "macs": row.work.map(|work| work.macs),
-                "bytes": row.bytes, "share_of_peak": self.ideal_seconds(row) / row.time.as_secs_f64(),
+                "name": row.name,
+                "kernel": row.kernel,
+                "ms": milliseconds(row.time),
+                "macs": row.work.map(|work| work.macs),
+                "bytes": row.bytes,
+                "share_of_peak": self.ideal_seconds(row) / row.time.as_secs_f64(),
                 "device": row.device.as_ref().map(DeviceTime::describe),
             })
         };
         report["steps"] = self.rows.iter().map(step).collect();
         report["share_of_peak"] = self.share_of_peak().into();
-        report["peak"] = json!({"float_macs": self.peak.float_macs, "integer_macs": self.peak.integer_macs, "bytes": self.peak.bytes});
+        let Peak { float_macs, integer_macs, bytes } = self.peak;
+        report["peak"] = json!({"float_macs": float_macs, "integer_macs": integer_macs, "bytes": bytes});
     }
 
     /// The steps end to end, in the trace format of Chrome and Perfetto.
     pub(crate) fn trace(&self) -> Value {
-        let events = self.rows.iter().scan(0.0, |clock, row| {
-            let micros = microseconds(row.time);
-            let args = json!({"macs": row.work.map(|work| work.macs), "bytes": row.bytes});
-            let start = std::mem::replace(clock, *clock + micros);
-            Some(json!({"name": row.name, "cat": row.kernel, "ph": "X", "ts": start, "dur": micros, "pid": 0, "tid": 0, "args": args}))
-        });
-        json!({"traceEvents": events.collect::<Value>(), "otherData": {"generator": "enco"}})
+        const COMPLETE_EVENT: &str = "X";
+        let mut events = Vec::new();
+        let mut start = 0.0;
+        for row in &self.rows {
+            let duration = microseconds(row.time);
+            events.push(json!({
+                "name": row.name,
+                "cat": row.kernel,
+                "ph": COMPLETE_EVENT,
+                "ts": start,
+                "dur": duration,
+                "pid": 0,
+                "tid": 0,
+                "args": {"macs": row.work.map(|work| work.macs), "bytes": row.bytes},
+            }));
+            start += duration;
+        }
+        json!({"traceEvents": events, "otherData": {"generator": "enco"}})
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use enco::Output;
 
 use crate::inputs::InputFiles;
@@ -15,6 +15,8 @@ use crate::terminal::{FAINT, STRONG};
 
 /// How many elements of an output are shown.
 const SHOWN: usize = 10;
+/// A longer label does not push the other lines' scores further out.
+const MAX_PADDED_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -52,8 +54,9 @@ impl Run {
         if !self.tensor.is_empty() {
             model = self.load.blame(model.with_outputs(&self.tensor))?;
         }
-        let inputs = self.inputs.read(&self.load, &model)?;
-        let (mut session, inputs) = (model.session(), inputs.borrow());
+        let tensors = self.inputs.read(&self.load, &model)?;
+        let inputs = tensors.borrow();
+        let mut session = model.session();
         for _ in 1..self.repeat.get() {
             self.load.blame(session.run(&inputs))?;
         }
@@ -85,15 +88,14 @@ fn names(labels: &Labels, outputs: &[Output]) -> Result<Vec<Option<Vec<String>>>
     if names.iter().flatten().any(Result::is_ok) {
         return Ok(names.into_iter().map(|names| names?.ok()).collect());
     }
-    Err(names.into_iter().flatten().find_map(Result::err).unwrap_or_else(|| {
-        let types: Vec<_> = outputs.iter().map(|output| output.ty().to_string()).collect();
-        anyhow!(
-            "labels need an output with one score for each class, but the model gives {}",
-            types.join(", ")
-        )
-    }))
+    if let Some(misfit) = names.into_iter().flatten().find_map(Result::err) {
+        return Err(misfit);
+    }
+    let types: Vec<_> = outputs.iter().map(|output| output.ty().to_string()).collect();
+    bail!("labels need an output with one score for each class, but the model gives {}", types.join(", "))
 }
 
+/// Prints the `top` classes of each row. A `titled` one says which output it belongs to.
 fn rank(output: &Output, names: &[String], top: usize, titled: bool, out: &mut dyn Write) -> Result<()> {
     let scores = output.reals()?;
     for (n, row) in scores.chunks(names.len()).enumerate() {
@@ -103,10 +105,16 @@ fn rank(output: &Output, names: &[String], top: usize, titled: bool, out: &mut d
         let mut classes: Vec<_> = (0..row.len()).collect();
         classes.sort_by(|&a, &b| row[b].total_cmp(&row[a]));
         classes.truncate(top);
-        let width = classes.iter().map(|&class| names[class].chars().count()).max().unwrap_or(0).min(100);
+        let width = classes
+            .iter()
+            .map(|&class| names[class].chars().count())
+            .max()
+            .unwrap_or(0)
+            .min(MAX_PADDED_WIDTH);
         for (place, class) in classes.into_iter().enumerate() {
             let style = if place == 0 { STRONG } else { Default::default() };
-            let (name, score) = (&names[class], row[class]);
+            let name = &names[class];
+            let score = row[class];
             writeln!(out, "{style}{name:<width$} {score:>8.4}{style:#}  {FAINT}class {class}{FAINT:#}")?;
         }
     }
@@ -124,7 +132,9 @@ fn summarise(output: &Output, out: &mut dyn Write) -> Result<()> {
     if numbers.len() <= SHOWN {
         return Ok(writeln!(out, "]")?);
     }
-    let [least, most] = [f64::min, f64::max].map(|pick| numbers.iter().copied().fold(f64::NAN, pick));
+    // Both pass over NaN unless there is nothing else.
+    let least = numbers.iter().copied().fold(f64::NAN, f64::min);
+    let most = numbers.iter().copied().fold(f64::NAN, f64::max);
     write!(out, ", ...], from {} to {}", show(least), show(most))?;
     if let Some(index) = numbers.iter().position(|&number| number == most) {
         write!(out, " at index {index}")?;

@@ -38,6 +38,7 @@ pub(crate) fn value(text: &str, port: &Port) -> Result<Tensor> {
         (Ok(shape), _) if shape.count() == words.len() => shape,
         (_, None) if words.len() == 1 && !text.contains('[') => Shape::default(),
         (_, dims) => {
+            // The values lie along the last axis.
             let rank = dims.as_ref().map_or(1, Vec::len);
             ensure!(rank > 0, "expected one value, found {}", words.len());
             Shape::new([vec![1; rank - 1], vec![words.len()]].concat())?
@@ -62,11 +63,9 @@ mod tests {
     use super::*;
 
     fn set(ty: &str, text: &str) -> Result<Tensor> {
-        value(
-            text,
-            &Model::from_code(format!("input %x: {ty}\noutput %x").parse()?, &Options::default())?.inputs()
-                [0],
-        )
+        let code = format!("input %x: {ty}\noutput %x").parse()?;
+        let model = Model::from_code(code, &Options::default())?;
+        value(text, &model.inputs()[0])
     }
 
     #[test]

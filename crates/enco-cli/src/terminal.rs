@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io::Write;
+use std::ops::RangeInclusive;
 
 use anstyle::{AnsiColor, Style};
 
@@ -31,6 +32,8 @@ pub(crate) fn note(message: impl Display) {
 
 /// Spells out the characters that would move the cursor or turn the direction of writing.
 pub(crate) fn printable(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    const EMBEDDINGS_AND_OVERRIDES: RangeInclusive<char> = '\u{202a}'..='\u{202e}';
+    const ISOLATES: RangeInclusive<char> = '\u{2066}'..='\u{2069}';
+    let steers = |c: char| c.is_control() || EMBEDDINGS_AND_OVERRIDES.contains(&c) || ISOLATES.contains(&c);
     text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

@@ -1,8 +1,12 @@
-//! Repeating a measurement, and its units.
+//! Repeated measurements, and their units.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+
+pub(crate) const GIGA: f64 = 1e9;
+/// A multiply-accumulate counts as a multiplication and an addition.
+pub(crate) const FLOPS_PER_MAC: f64 = 2.0;
 
 /// The fewest runs that are timed, and that warm up before them.
 const MIN_RUNS: usize = 3;
@@ -29,6 +33,11 @@ pub(crate) fn milliseconds(time: Duration) -> f64 {
 
 pub(crate) fn microseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e6
+}
+
+/// Thousands of millions of `amount` in a second.
+pub(crate) fn giga_rate(amount: f64, time: Duration) -> f64 {
+    amount / time.as_secs_f64() / GIGA
 }
 
 pub(crate) fn parse_seconds(text: &str) -> Result<Duration> {

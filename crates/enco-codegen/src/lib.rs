@@ -8,7 +8,8 @@
 //! use neurun_core::ProgramBuilder;
 //! use nncc_core::{DType, Shape, TensorType};
 //!
-//! let (ty, mut builder) = (TensorType::new(DType::F32, Shape::new([4])?), ProgramBuilder::new());
+//! let ty = TensorType::new(DType::F32, Shape::new([4])?);
+//! let mut builder = ProgramBuilder::new();
 //! let x = builder.input(ty.clone());
 //! let library = Library {
 //!     name: "identity".parse()?,

@@ -54,7 +54,8 @@ pub(crate) struct Port<'a> {
 impl Library {
     /// The inputs and the outputs.
     pub(crate) fn ports(&self) -> [Vec<Port<'_>>; 2] {
-        let (program, mut scope) = (&self.program, Scope::default());
+        let program = &self.program;
+        let mut scope = Scope::default();
         let sides = [("input", &self.inputs, program.inputs()), ("output", &self.outputs, program.outputs())];
         sides.map(|(kind, names, types)| {
             let ports = names.iter().zip(types);

@@ -58,12 +58,13 @@ impl Scope {
             .split(|letter: char| !letter.is_ascii_alphanumeric())
             .filter(|word| !word.is_empty())
             .collect();
-        if words.first().is_none_or(|word| word.as_bytes()[0].is_ascii_digit())
-            || is_reserved(&words.join("_"))
-        {
+        let starts_with_letter = words.first().is_some_and(|word| word.starts_with(char::is_alphabetic));
+        if !starts_with_letter || is_reserved(&words.join("_")) {
             words.insert(0, kind);
         }
-        let (mut name, number) = (words.join("_"), self.0.len());
+        // A name that is taken gets its position in the scope, as often as it needs to.
+        let number = self.0.len();
+        let mut name = words.join("_");
         while !self.0.insert(name.clone()) {
             name = format!("{name}_{number}");
         }

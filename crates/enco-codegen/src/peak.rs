@@ -16,7 +16,8 @@ pub(crate) fn describe(program: &Program) -> String {
     let mut sizes = Vec::from_iter(sizes);
     sizes.sort_by_key(|&(_, bytes)| Reverse(bytes));
     let lines = sizes.iter().map(|((writer, is_read), bytes)| {
-        format!("\n  {bytes:>10} bytes: {} of {writer:?}", if *is_read { "result" } else { "working memory" })
+        let kind = if *is_read { "result" } else { "working memory" };
+        format!("\n  {bytes:>10} bytes: {kind} of {writer:?}")
     });
     let node = program.steps().nth(peak).map_or("", |step| &step.name);
     format!("\n  the scratch is fullest at node {node:?}{}", lines.collect::<String>())

@@ -31,8 +31,11 @@ impl Platform {
     /// Without `triple` it is this machine, and without `cpu` that one's processor or the target's baseline.
     /// `kernels` overrides the choice that follows from them. Only `triple` and `cpu` need rustc.
     pub fn new(triple: Option<&str>, cpu: Option<&str>, kernels: Option<Target>) -> Result<Self> {
-        let (triple, cpu) = (triple.map(str::to_owned), cpu.map(str::to_owned));
-        let mut platform = Self { triple, cpu, kernels: kernels.unwrap_or(Isa::best().target()) };
+        let mut platform = Self {
+            triple: triple.map(str::to_owned),
+            cpu: cpu.map(str::to_owned),
+            kernels: kernels.unwrap_or(Isa::best().target()),
+        };
         if platform.triple.is_some() || platform.cpu.is_some() {
             platform.check_names()?;
             platform.kernels = platform.choose_kernels(kernels)?;
@@ -65,11 +68,13 @@ impl Platform {
 
     /// The best kernels that the processor can run, or the wanted ones if they are of its architecture.
     fn choose_kernels(&self, wanted: Option<Target>) -> Result<Target> {
-        let (cfg, cpu) = (self.cfg()?, self.cpu.as_deref().unwrap_or_default());
+        let cfg = self.cfg()?;
+        let cpu = self.cpu.as_deref().unwrap_or_default();
+        // Whoever asks for a set vouches for the processor's features.
         let has =
             |features: &str| wanted.is_some() || features.split(' ').all(|name| cfg.has("feature", name));
-        let (x86, neon) =
-            (cfg.has("arch", "x86_64"), cfg.has("arch", "aarch64") && cfg.has("feature", "neon"));
+        let x86 = cfg.has("arch", "x86_64");
+        let neon = cfg.has("arch", "aarch64") && cfg.has("feature", "neon");
         let suits = |kernels: &Target| match kernels {
             Target::Avx512 => x86 && has("avx512f avx512bw avx512dq avx512vl avx512vnni"),
             Target::Avx2 => x86 && has("avx2 fma f16c"),
@@ -97,16 +102,24 @@ impl Platform {
             let words: Vec<_> = list.get_args().map(|word| word.to_string_lossy()).collect();
             Err(Error::Argument(format!("Rust does not know {name:?}; see `rustc {}`", words.join(" "))))
         };
-        let targets = || Self { triple: None, ..self.clone() }.rustc("target-list");
-        self.triple.iter().try_for_each(|triple| check(triple, &mut targets()))?;
-        self.cpu.iter().try_for_each(|cpu| check(cpu, &mut self.rustc("target-cpus")))
+        if let Some(triple) = &self.triple {
+            // Given an unknown target, rustc would not even list the known ones.
+            let host = Self { triple: None, ..self.clone() };
+            check(triple, &mut host.rustc("target-list"))?;
+        }
+        if let Some(cpu) = &self.cpu {
+            check(cpu, &mut self.rustc("target-cpus"))?;
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.triple.as_deref().unwrap_or("this machine"))?;
-        self.cpu.iter().try_for_each(|cpu| write!(f, " ({cpu})"))?;
+        if let Some(cpu) = &self.cpu {
+            write!(f, " ({cpu})")?;
+        }
         write!(f, ", with the {} kernels", self.kernels)
     }
 }

@@ -17,7 +17,8 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
 /// Runs `command`, and shows `watch` each line of its standard error as it comes.
 pub(crate) fn watched(command: &mut Command, mut watch: impl FnMut(&str)) -> Result<()> {
     let spawned = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
-    let (mut child, mut log) = (spawned.map_err(|cause| not_run(command, &cause))?, String::new());
+    let mut child = spawned.map_err(|cause| not_run(command, &cause))?;
+    let mut log = String::new();
     let lines = BufReader::new(child.stderr.take().expect("it is piped")).split(b'\n');
     for line in lines.map_while(io::Result::ok) {
         let line = String::from_utf8_lossy(&line);

@@ -34,20 +34,23 @@ impl<'py> Array<'py> {
     pub(crate) fn input(&self) -> Input<'_> {
         let ffi::Py_buffer { buf, len, shape, ndim, .. } = *self.view.0;
         // SAFETY: both live as long as the view, and no length is negative.
-        unsafe {
-            Input::from_bytes(self.dtype, parts(shape.cast(), ndim as usize), parts(buf.cast(), len as usize))
-        }
+        let dims = unsafe { parts(shape.cast(), ndim as usize) };
+        // SAFETY: as above.
+        let bytes = unsafe { parts(buf.cast(), len as usize) };
+        Input::from_bytes(self.dtype, dims, bytes)
     }
 }
 
 /// A new NumPy array.
 pub(crate) fn array<'py>(py: Python<'py>, ty: &TensorType, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
     let Imports { empty, dtypes, .. } = imports::get();
-    let array = empty.bind(py).call1((PyTuple::new(py, ty.shape.dims())?, &dtypes[ty.dtype as usize]))?;
+    let shape = PyTuple::new(py, ty.shape.dims())?;
+    let array = empty.bind(py).call1((shape, &dtypes[ty.dtype as usize]))?;
     let view = View::of(&array, ffi::PyBUF_WRITABLE)?;
     if view.0.len > 0 {
         // SAFETY: nobody else knows the array yet.
-        unsafe { slice::from_raw_parts_mut(view.0.buf.cast(), view.0.len as usize) }.copy_from_slice(bytes);
+        let elements = unsafe { slice::from_raw_parts_mut(view.0.buf.cast(), view.0.len as usize) };
+        elements.copy_from_slice(bytes);
     }
     Ok(array)
 }
@@ -81,6 +84,7 @@ unsafe fn parts<'a, T>(start: *const T, length: usize) -> &'a [T] {
     if length == 0 { &[] } else { unsafe { slice::from_raw_parts(start, length) } }
 }
 
+/// The type that a format string of Python's `struct` module names, if it is in this machine's byte order.
 fn dtype(format: &CStr) -> Option<DType> {
     let foreign: &[u8] = if cfg!(target_endian = "little") { b">!" } else { b"<" };
     if foreign.contains(format.to_bytes().first()?) {

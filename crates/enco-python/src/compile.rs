@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use enco::{Compile, Emit, Error, Flash, Optimize, Ram};
+use enco::{Compile, Emit, Error, Optimize};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -45,32 +45,34 @@ pub(crate) fn compile(
     folder: PathBuf,
     given: Request<'_>,
 ) -> PyResult<Library> {
-    let (model, forms) = (&model.0, [("c", Emit::C), ("rust", Emit::Rust), ("nnapi", Emit::Nnapi)]);
+    let model = &model.0;
     let arrays = given.self_test.map(|sample| Inputs::gather(model.inputs(), &sample, None)).transpose()?;
     let inputs = arrays.as_ref().map(Inputs::borrow);
     let shapes = inputs.is_none().then(|| shapes(model.inputs(), &given.shapes)).transpose()?;
 
+    let forms = [("c", Emit::C), ("rust", Emit::Rust), ("nnapi", Emit::Nnapi)];
     let mut request = Compile::new(choose("emit", &given.emit, &forms)?, &given.name);
     let goals = [("speed", Optimize::Speed), ("size", Optimize::Size)];
     request.optimize = given.optimize.map(|goal| choose("optimize", &goal, &goals)).transpose()?;
     request.feature_level =
         given.feature_level.parse().map_err(|error| exception(py, Error::Compile(error)))?;
     request.isa = given.isa.as_deref().map(isa).transpose()?;
-    (request.target, request.cpu) = (given.target.as_deref(), given.cpu.as_deref());
-    (request.shapes, request.self_test, request.max_ram) =
-        (shapes.as_deref(), inputs.as_deref(), given.max_ram);
+    request.target = given.target.as_deref();
+    request.cpu = given.cpu.as_deref();
+    request.shapes = shapes.as_deref();
+    request.self_test = inputs.as_deref();
+    request.max_ram = given.max_ram;
 
     let library = released(py, |_| model.compile(&request))?;
     // After Ctrl-C, nothing is written.
     py.check_signals()?;
     released(py, |_| Ok(library.files.write(&folder)?))?;
-    let (Ram { scratch, state, .. }, Flash { weights, code, .. }) = (library.ram, library.flash);
     Ok(Library {
         files: library.files.iter().map(|(path, _)| folder.join(path)).collect(),
         ram_bytes: library.ram.total(),
-        scratch_bytes: scratch,
-        state_bytes: state,
-        weight_bytes: weights,
-        code_bytes: code,
+        scratch_bytes: library.ram.scratch,
+        state_bytes: library.ram.state,
+        weight_bytes: library.flash.weights,
+        code_bytes: library.flash.code,
     })
 }

@@ -22,17 +22,24 @@ pub(crate) fn diff<'py>(
     samples: &Bound<'py, PyAny>,
     tolerance: Option<f64>,
 ) -> PyResult<(Bound<'py, PyAny>, String)> {
-    let (py, model) = (samples.py(), &model.0);
-    let (mut comparison, ports) = match &reference {
+    let py = samples.py();
+    let model = &model.0;
+    // The samples are the reference's inputs, where it has any.
+    let ports = match &reference {
+        Reference::Model(reference) => reference.get().0.inputs(),
+        Reference::Saved(_) => model.inputs(),
+    };
+    let mut comparison = match &reference {
         Reference::Model(reference) => {
             let reference = &reference.get().0;
-            (released(py, |_| enco::Comparison::new(reference, model))?, reference.inputs())
+            released(py, |_| enco::Comparison::new(reference, model))?
         }
-        Reference::Saved(saved) => {
-            let saved =
-                by_name(&[], saved)?.into_iter().map(|(name, x)| Ok((name.to_string(), tensor(py, &x)?)));
-            let saved = saved.collect::<PyResult<Vec<_>>>()?;
-            (released(py, |_| enco::Comparison::with_saved(&saved, model))?, model.inputs())
+        Reference::Saved(arrays) => {
+            let mut saved = Vec::new();
+            for (name, array) in by_name(&[], arrays)? {
+                saved.push((name.to_string(), tensor(py, &array)?));
+            }
+            released(py, |_| enco::Comparison::with_saved(&saved, model))?
         }
     };
     if let Some(tolerance) = tolerance {

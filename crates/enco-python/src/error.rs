@@ -14,9 +14,10 @@ import_exception!(enco._errors, ModelError);
 
 pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
     use enco_codegen::Error as Codegen;
-    let (message, cause, path) = match &error {
-        Error::File { path, cause } => (error.to_string(), &**cause, Some(&**path)),
-        cause => (error.to_string(), cause, None),
+    let message = error.to_string();
+    let (cause, path) = match &error {
+        Error::File { path, cause } => (&**cause, Some(&**path)),
+        cause => (cause, None),
     };
     match cause {
         Error::Io(cause) => os_error(py, cause, path).unwrap_or_else(|| PyOSError::new_err(message)),
@@ -34,8 +35,11 @@ pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
 /// As `open` would raise it. The constructor picks the subclass by the code: the first argument, or on Windows
 /// the fourth.
 fn os_error(py: Python<'_>, cause: &io::Error, path: Option<&Path>) -> Option<PyErr> {
-    let (code, text) = (cause.raw_os_error()?, cause.to_string());
-    let arguments = (code, text.split(" (os error").next(), path.map(Path::as_os_str), code);
+    let code = cause.raw_os_error()?;
+    let text = cause.to_string();
+    // Python adds the code itself.
+    let description = text.split(" (os error").next();
+    let arguments = (code, description, path.map(Path::as_os_str), code);
     py.get_type::<PyOSError>().call1(arguments).ok().map(PyErr::from_value)
 }
 

@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 
+const POLL_PERIOD: Duration = Duration::from_micros(200);
+
 static INSIDE: AtomicUsize = AtomicUsize::new(0);
 static FORKING: AtomicUsize = AtomicUsize::new(0);
 
@@ -17,6 +19,7 @@ static FORKING: AtomicUsize = AtomicUsize::new(0);
 pub(crate) struct Inside(());
 
 impl Inside {
+    /// A thread counts itself in before it looks for a fork, and a fork does the reverse, so one sees the other.
     pub(crate) fn enter() -> Self {
         INSIDE.fetch_add(1, SeqCst);
         while is_forking() {
@@ -40,7 +43,7 @@ pub(crate) fn is_forking() -> bool {
 
 fn wait_for_zero(count: &AtomicUsize) {
     while count.load(SeqCst) > 0 {
-        thread::sleep(Duration::from_micros(200));
+        thread::sleep(POLL_PERIOD);
     }
 }
 

@@ -23,11 +23,11 @@ impl<'py> Inputs<'py> {
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Self> {
         let mut named = Vec::new();
-        for dictionary in
-            positional.iter().filter_map(|value| value.cast_into().ok()).chain(keywords.cloned())
-        {
+        let dictionaries = positional.iter().filter_map(|value| value.cast_into().ok());
+        for dictionary in dictionaries.chain(keywords.cloned()) {
             named.extend(by_name(ports, &dictionary)?);
         }
+        // The other arrays go, in order, to the inputs that nothing names.
         let mut free = ports.iter().filter(|port| named.iter().all(|(name, _)| **name != port.name));
         let unnamed = positional.iter().filter(|value| !value.is_instance_of::<PyDict>());
         let unnamed = unnamed.map(|value| convert(&value, free.next())).collect::<PyResult<_>>()?;
@@ -73,7 +73,8 @@ pub(crate) fn shapes(ports: &[Port], given: &Bound<'_, PyDict>) -> PyResult<Vec<
         };
         let names = || ports.iter().map(|port| &port.name).collect::<Vec<_>>();
         let missing = || ArgumentError::new_err(format!("there is no input {key:?}, only {:?}", names()));
-        shapes[position.ok_or_else(missing)?] = Shape::from_signed(&dims).map_err(|error| error.to_string());
+        let position = position.ok_or_else(missing)?;
+        shapes[position] = Shape::from_signed(&dims).map_err(|error| error.to_string());
     }
     shapes.into_iter().map(|shape| shape.map_err(ArgumentError::new_err)).collect()
 }

@@ -27,8 +27,9 @@ impl Choices<'_> {
         let mut options =
             Options::default().unoptimized(self.unoptimized).frugal(self.frugal).rounding(rounding);
         if let Some(threads) = self.threads {
-            let few = || ArgumentError::new_err(format!("threads must be at least 1, not {threads}"));
-            options = options.threads(threads.try_into().ok().and_then(NonZeroUsize::new).ok_or_else(few)?);
+            let count = threads.try_into().ok().and_then(NonZeroUsize::new);
+            let too_few = || ArgumentError::new_err(format!("threads must be at least 1, not {threads}"));
+            options = options.threads(count.ok_or_else(too_few)?);
         }
         if let Some(name) = &self.isa {
             options = options.isa(isa(name)?);

@@ -12,6 +12,7 @@ use crate::fork::{self, Inside};
 const PERIOD: Duration = Duration::from_millis(100);
 /// While steps are quicker than this, the clock is read after ever more of them, up to [`LONGEST_STRIDE`].
 const QUICK: Duration = Duration::from_micros(500);
+const STRIDE_GROWTH: u32 = 4;
 const LONGEST_STRIDE: u32 = 16;
 
 /// Runs `work` while other Python threads go on. If it is long, it asks the [`Watch`] now and then.
@@ -20,10 +21,9 @@ pub(crate) fn released<T: Send>(
     work: impl FnOnce(&mut Watch) -> enco::Result<T> + Send,
 ) -> PyResult<T> {
     let (outcome, raised) = py.detach(|| {
-        let (inside, now) = (Some(Inside::enter()), Instant::now());
-        let mut watch =
-            Watch { inside, raised: None, read: now, due: Some(now + PERIOD), stride: 1, left: 1 };
-        (work(&mut watch), watch.raised)
+        let mut watch = Watch::start();
+        let outcome = work(&mut watch);
+        (outcome, watch.raised)
     });
     outcome.map_err(|error| {
         // Ctrl-C at a terminal also ends Cargo, whose failure is then only a consequence.
@@ -39,11 +39,18 @@ pub(crate) struct Watch {
     read: Instant,
     /// When handlers are next to run. Only the main thread has them.
     due: Option<Instant>,
+    /// How many steps lie between two readings, and how many are left before the next.
     stride: u32,
     left: u32,
 }
 
 impl Watch {
+    fn start() -> Self {
+        let inside = Some(Inside::enter());
+        let now = Instant::now();
+        Self { inside, raised: None, read: now, due: Some(now + PERIOD), stride: 1, left: 1 }
+    }
+
     /// Lets a fork pass, and breaks if a signal handler raises an exception.
     pub(crate) fn pause(&mut self) -> ControlFlow<()> {
         if self.is_due() || fork::is_forking() {
@@ -62,18 +69,18 @@ impl Watch {
             return false;
         }
         let now = Instant::now();
-        self.stride = if now - self.read < QUICK { LONGEST_STRIDE.min(4 * self.stride) } else { 1 };
-        (self.read, self.left) = (now, self.stride);
+        self.stride =
+            if now - self.read < QUICK { LONGEST_STRIDE.min(STRIDE_GROWTH * self.stride) } else { 1 };
+        self.read = now;
+        self.left = self.stride;
         self.due.is_some_and(|due| now >= due)
     }
 
     fn handle_signals(&mut self, py: Python<'_>) -> PyResult<()> {
         py.check_signals()?;
         let threading = py.import("threading")?;
-        let is_main = threading
-            .call_method0("main_thread")?
-            .getattr("ident")?
-            .eq(threading.call_method0("get_ident")?)?;
+        let main_thread = threading.call_method0("main_thread")?.getattr("ident")?;
+        let is_main = threading.call_method0("get_ident")?.eq(main_thread)?;
         self.due = is_main.then(|| Instant::now() + PERIOD);
         Ok(())
     }

@@ -23,12 +23,15 @@ impl Session {
         inputs: &Bound<'py, PyTuple>,
         named: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyList>> {
-        let (py, mut session) = (inputs.py(), self.lock()?);
+        let py = inputs.py();
+        let session = &mut *self.lock()?;
         let arrays = Inputs::gather(session.model().inputs(), inputs, named)?;
-        let (session, inputs) = (&mut *session, arrays.borrow());
+        let inputs = arrays.borrow();
         let outputs = released(py, move |watch| session.run_watched(&inputs, |_| watch.pause()))?;
         let list = PyList::empty(py);
-        outputs.iter().try_for_each(|y| list.append(array(py, y.ty(), y.bytes())?))?;
+        for output in outputs {
+            list.append(array(py, output.ty(), output.bytes())?)?;
+        }
         Ok(list)
     }
 

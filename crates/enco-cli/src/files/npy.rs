@@ -39,6 +39,7 @@ pub(super) fn parse(mut bytes: &[u8]) -> Result<Tensor> {
 
     let mut elements = Buffer::copy_of(bytes)?;
     if header.layout.is_fortran() {
+        // The file holds the transposed array row by row, so a transposed view of that is the array itself.
         let reversed: Vec<_> = (0..ty.shape.rank()).rev().collect();
         let stored = Shape::new(View::dense(&ty.shape).permuted(&reversed).dims)?;
         let view = View::dense(&stored).permuted(&reversed);

@@ -12,7 +12,9 @@ use super::npy;
 /// Each array with its name. Those that NumPy has merely numbered come first, in order and without one.
 pub(super) fn parse(file: &[u8]) -> Result<Vec<(Option<String>, Tensor)>> {
     let archive = ZipArchive::from_slice(file).context("the archive is damaged")?;
-    let (mut records, mut arrays, mut unread) = (archive.entries(), Vec::new(), file.len());
+    let mut records = archive.entries();
+    let mut arrays = Vec::new();
+    let mut unread = file.len();
     while let Some(record) = records.next_entry()? {
         let name = String::from_utf8_lossy(record.file_path().as_bytes()).into_owned();
         let name = name.strip_suffix(".npy").unwrap_or(&name);
@@ -31,7 +33,8 @@ pub(super) fn parse(file: &[u8]) -> Result<Vec<(Option<String>, Tensor)>> {
             npy::parse(&bytes)
         };
         let number = name.strip_prefix("arr_").and_then(|number| number.parse::<usize>().ok());
-        arrays.push((number, name.to_owned(), read().with_context(|| format!("the array {name:?}"))?));
+        let array = read().with_context(|| format!("the array {name:?}"))?;
+        arrays.push((number, name.to_owned(), array));
     }
     arrays.sort_by_key(|(number, ..)| number.unwrap_or(usize::MAX));
     Ok(arrays.into_iter().map(|(number, name, array)| (number.is_none().then_some(name), array)).collect())

@@ -19,7 +19,8 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Resul
     let Some((peak, most)) = program.fullest().filter(|&(_, most)| most > 0) else {
         return writeln!(f, "<p>No step needs memory of its own.</p></section>");
     };
-    let (steps, size) = (program.steps().collect::<Vec<_>>(), program.arena_bytes());
+    let steps: Vec<_> = program.steps().collect();
+    let size = program.arena_bytes();
     let across = |step: usize| percent(step as f64, steps.len() as f64);
     let up = |offset: usize| percent(offset as f64, size as f64);
     writeln!(f, "<p><i class=\"key tensor\"></i>tensor <i class=\"key scratch\"></i>scratch")?;
@@ -31,10 +32,14 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Resul
     )?;
     writeln!(f, "<figure><span>{}</span><span>0</span><svg class=arena>", bytes(size))?;
     for Resident { writer, place, steps, is_read } in program.residents() {
-        let (class, writer, size) =
-            (if is_read { "tensor" } else { "scratch" }, Text(writer), bytes(place.len()));
-        let (x, y, width, height) =
-            (across(steps.start), 100.0 - up(place.end), across(steps.len()), up(place.len()));
+        let class = if is_read { "tensor" } else { "scratch" };
+        let writer = Text(writer);
+        let size = bytes(place.len());
+        let x = across(steps.start);
+        // A picture counts from the top.
+        let y = 100.0 - up(place.end);
+        let width = across(steps.len());
+        let height = up(place.len());
         writeln!(
             f,
             r#"<rect class={class} x="{x:.3}%" y="{y:.3}%" width="{width:.3}%" height="{height:.3}%"><title>{size} at offset {}, steps {} to {}: {writer}</title></rect>"#,
@@ -43,7 +48,8 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Resul
             steps.end
         )?;
     }
-    writeln!(f, r#"<line class=peak x1="{0:.3}%" x2="{0:.3}%" y2="100%"/>"#, across(2 * peak + 1) / 2.0)?;
+    let middle = across(peak).midpoint(across(peak + 1));
+    writeln!(f, r#"<line class=peak x1="{middle:.3}%" x2="{middle:.3}%" y2="100%"/>"#)?;
     writeln!(
         f,
         "</svg><figcaption><span>step 1</span><span>{}</span></figcaption></figure></section>",

@@ -13,6 +13,7 @@ const ROW: usize = 24;
 /// The most pixels for one lane, and for all.
 const LANE: f64 = 14.0;
 const LANES: f64 = 140.0;
+const DOT_RADIUS: usize = 4;
 
 pub(super) fn write(f: &mut fmt::Formatter<'_>, outline: &Outline, layers: &Layers<'_>) -> fmt::Result {
     let Outline { nodes, sections, .. } = outline;
@@ -22,9 +23,7 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, outline: &Outline, layers: &Laye
     let indent = edges(f, outline)?;
     let slowest = layers.slowest();
     let mut sections = sections.iter().peekable();
-    for (n, (node @ Node { name, op, result, backend, .. }, layer)) in
-        nodes.iter().zip(&layers.times).enumerate()
-    {
+    for (n, (node, layer)) in nodes.iter().zip(&layers.times).enumerate() {
         if let Some(Section { title, depth, .. }) = sections.next_if(|section| section.start == n) {
             writeln!(
                 f,
@@ -33,8 +32,11 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, outline: &Outline, layers: &Laye
                 Text(title)
             )?;
         }
-        let (name, op, result, colour) = (Text(name), Text(op), Text(result), colour(node));
-        let backend = Text(backend.as_deref().unwrap_or_default());
+        let name = Text(&node.name);
+        let op = Text(&node.op);
+        let result = Text(&node.result);
+        let backend = Text(node.backend.as_deref().unwrap_or_default());
+        let colour = colour(node);
         write!(f, r#"<div class="node {colour}" style="padding-left:{indent}px"><b title="{op}">{op}</b>"#)?;
         write!(
             f,
@@ -61,22 +63,29 @@ fn edges(f: &mut fmt::Formatter<'_>, Outline { nodes, sections, .. }: &Outline) 
     let count = lanes.iter().max().map_or(1, |last| last + 1) as f64;
     let pitch = LANE.min(LANES / count);
     let place = |n: usize| {
+        // Each section's title takes a row too.
         let row = n + sections.partition_point(|section| section.start <= n);
         (LANE + pitch * lanes[n] as f64, row * ROW + ROW / 2)
     };
     let width = (2.0 * LANE + pitch * (count - 1.0)) as usize;
     write!(f, r#"<svg width={width} height={}><path d=""#, (nodes.len() + sections.len()) * ROW)?;
     for (n, node) in nodes.iter().enumerate() {
-        for ((x0, y0), (x, y)) in node.sources.iter().map(|&source| (place(source), place(n))) {
-            let (turn, middle) = (y - ROW, y - ROW / 2);
+        let (x, y) = place(n);
+        for &source in &node.sources {
+            // An edge runs down its source's lane, and curves over in the last row.
+            let (x0, y0) = place(source);
+            let turn = y - ROW;
+            let middle = y - ROW / 2;
             write!(f, "M{x0:.1} {y0}V{turn}C{x0:.1} {middle} {x:.1} {middle} {x:.1} {y}")?;
         }
     }
     writeln!(f, r#""/>"#)?;
-    for (node, (x, y)) in nodes.iter().zip((0..).map(place)) {
-        writeln!(f, r#"<circle class={} cx={x:.1} cy={y} r="4"/>"#, colour(node))?;
+    for (n, node) in nodes.iter().enumerate() {
+        let (x, y) = place(n);
+        writeln!(f, r#"<circle class={} cx={x:.1} cy={y} r="{DOT_RADIUS}"/>"#, colour(node))?;
     }
-    writeln!(f, "</svg>").map(|()| width)
+    writeln!(f, "</svg>")?;
+    Ok(width)
 }
 
 /// A class of the style sheet, which is never text of the model's or of a backend's.

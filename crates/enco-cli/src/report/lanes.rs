@@ -9,14 +9,17 @@ pub(super) fn assign(sources: &[&[usize]]) -> Vec<usize> {
     for (node, sources) in sources.iter().enumerate() {
         sources.iter().for_each(|&source| last_reader[source] = node);
     }
-    let (mut lanes, mut free, mut opened) = (Vec::<usize>::new(), BTreeSet::new(), 0..);
+    let mut lanes: Vec<usize> = Vec::new();
+    let mut free = BTreeSet::new();
+    let mut unopened = 0..;
     for (node, sources) in sources.iter().enumerate() {
         let ended =
             sources.iter().filter(|&&source| last_reader[source] == node).map(|&source| lanes[source]);
         // Going on in a source's lane keeps a chain straight.
         let straight = ended.clone().min();
         free.extend(ended);
-        let lane = straight.or_else(|| free.first().copied()).or_else(|| opened.next()).unwrap_or_default();
+        let lane = straight.or_else(|| free.first().copied()).or_else(|| unopened.next()).unwrap_or_default();
+        // A result that nothing reads gives its lane up at once.
         if last_reader[node] == node {
             free.insert(lane);
         } else {

@@ -6,7 +6,7 @@ mod lanes;
 mod text;
 mod times;
 
-use std::fmt::{self, Write as _};
+use std::fmt::{self};
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -52,8 +52,9 @@ pub(crate) struct Report {
 impl Report {
     pub(crate) fn execute(self, out: &mut dyn Write) -> Result<()> {
         let model = self.load.load()?;
-        let inputs = self.inputs.read_or_make_up(&self.load, &model)?;
-        let (mut session, inputs) = (model.session(), inputs.borrow());
+        let tensors = self.inputs.read_or_make_up(&self.load, &model)?;
+        let inputs = tensors.borrow();
+        let mut session = model.session();
         self.load.blame(session.run(&inputs))?;
         let shapes = session.shapes().unwrap_or_default().to_vec();
         let profile = Profile::measure(&mut session, &inputs, self.seconds)?;
@@ -86,41 +87,37 @@ struct Page<'a> {
 impl Page<'_> {
     fn figures(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Summary { weights, weight_bytes, operators, plan, .. } = self.summary;
-        let (threads, isa) = (self.model.threads(), self.model.isa().name());
-        let mut figures = vec![
-            (
-                "Time",
-                time(self.layers.total),
-                format!("{threads} thread{}, {isa}", if threads == 1 { "" } else { "s" }),
-            ),
-            ("Weights", bytes(*weight_bytes), format!("{} values", amount(*weights as u64))),
-        ];
-        let mut steps = String::new();
+        let threads = self.model.threads();
+        let plural = if threads == 1 { "" } else { "s" };
+        let isa = self.model.isa().name();
+
+        writeln!(f, "<dl>")?;
+        let mut figure = |label: &str, value: String, detail: &str| {
+            writeln!(f, "<div><dt>{label}</dt><dd><b>{value}</b>{detail}</dd></div>")
+        };
+        figure("Time", time(self.layers.total), &format!("{threads} thread{plural}, {isa}"))?;
+        figure("Weights", bytes(*weight_bytes), &format!("{} values", amount(*weights as u64)))?;
         if let Some(plan) = plan {
-            write!(steps, "in {} steps", plan.steps)?;
-            figures.push((
+            figure(
                 "Arena",
                 bytes(plan.arena_bytes),
-                format!("lower bound {}", bytes(plan.arena_lower_bound)),
-            ));
-            figures.extend(
-                (plan.state_bytes > 0)
-                    .then(|| ("State", bytes(plan.state_bytes), "kept between runs".into())),
-            );
-            figures.push(("Work", amount(plan.macs), "multiply-accumulates".into()));
+                &format!("lower bound {}", bytes(plan.arena_lower_bound)),
+            )?;
+            if plan.state_bytes > 0 {
+                figure("State", bytes(plan.state_bytes), "kept between runs")?;
+            }
+            figure("Work", amount(plan.macs), "multiply-accumulates")?;
         }
-        figures.push(("Operators", operators.values().sum::<usize>().to_string(), steps));
-        writeln!(f, "<dl>")?;
-        for (label, value, detail) in figures {
-            writeln!(f, "<div><dt>{label}</dt><dd><b>{value}</b>{detail}</dd></div>")?;
-        }
+        let steps = plan.as_ref().map(|plan| format!("in {} steps", plan.steps)).unwrap_or_default();
+        figure("Operators", operators.values().sum::<usize>().to_string(), &steps)?;
         writeln!(f, "</dl>")
     }
 }
 
 impl fmt::Display for Page<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (title, style) = (Text(self.title), include_str!("page.css"));
+        let title = Text(self.title);
+        let style = include_str!("page.css");
         writeln!(
             f,
             r#"{HEAD}<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -136,9 +133,10 @@ impl fmt::Display for Page<'_> {
         self.layers.write(f)?;
         writeln!(f, "</aside>")?;
         graph::write(f, self.outline, self.layers)?;
-        let (summary, version) = (self.summary.to_string(), env!("CARGO_PKG_VERSION"));
         writeln!(f, "</main>\n<footer><h2>Summary</h2>")?;
-        summary.lines().try_for_each(|line| writeln!(f, "<pre>{}</pre>", Text(line)))?;
-        writeln!(f, "<p>Written by enco {version}.</p></footer>")
+        for line in self.summary.to_string().lines() {
+            writeln!(f, "<pre>{}</pre>", Text(line))?;
+        }
+        writeln!(f, "<p>Written by enco {}.</p></footer>", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -33,7 +33,12 @@ pub(super) fn time(time: Duration) -> String {
 fn scaled(value: f64, base: f64, units: &[&str]) -> String {
     let unit = (1..units.len()).take_while(|&n| value >= base.powi(n as i32)).count();
     let value = value / base.powi(unit as i32);
-    let decimals = if unit == 0 { 0 } else { [10.0, 100.0].iter().filter(|&&bound| value < bound).count() };
+    let decimals = match value {
+        _ if unit == 0 => 0,
+        ..10.0 => 2,
+        ..100.0 => 1,
+        _ => 0,
+    };
     format!("{value:.decimals$}{}", units[unit])
 }
 

@@ -8,16 +8,35 @@ use std::time::Duration;
 use enco::Node;
 
 use super::text::{Text, percent, time};
+use crate::profile::StepTime;
 
 /// How many kernels the table lists.
 const LISTED: usize = 8;
+/// The share of its column that a bar fills.
+const BAR_WIDTH: f64 = 0.8;
+/// What stands between the names of fused nodes.
+const JOINT: &str = " + ";
 
 pub(super) struct Layers<'a> {
     /// For each node of the graph.
     pub(super) times: Vec<Time<'a>>,
-    /// The time and the number of steps of each kernel, the slowest first.
-    kernels: Vec<(&'a str, (Duration, usize))>,
+    /// The slowest first.
+    kernels: Vec<(&'a str, Cost)>,
     pub(super) total: Duration,
+}
+
+/// Of all the steps that use one kernel.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Cost {
+    time: Duration,
+    steps: usize,
+}
+
+/// The nodes that share a name, and how often one of them has had its turn.
+#[derive(Default)]
+struct Namesakes {
+    nodes: Vec<usize>,
+    turns: usize,
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,44 +56,9 @@ pub(super) struct Layer<'a> {
 }
 
 impl<'a> Layers<'a> {
-    /// Each step has a name, a kernel and a time. It goes to the node that its name begins with. Where several
-    /// have that name they take turns, so that the rounds of a loop add up.
-    pub(super) fn new(steps: &[(&'a str, &'a str, Duration)], nodes: &[Node]) -> Self {
-        let first = |name| str::split(name, " + ").next().unwrap_or_default();
-        let ran: HashSet<_> = steps.iter().flat_map(|step| step.0.split(" + ")).collect();
-        let (mut times, mut places) = (Vec::new(), HashMap::<&str, (Vec<usize>, usize)>::new());
-        for (n, node) in nodes.iter().enumerate() {
-            let (name, is_kernel) =
-                (first(&node.name), node.backend.as_ref().is_some_and(|backend| backend != "host"));
-            let follows = n > 0 && times[n - 1] != Time::Unknown && first(&nodes[n - 1].name) == name;
-            places.entry(name).or_default().0.extend((is_kernel && !follows).then_some(n));
-            times.push(if is_kernel && ran.contains(name) { Time::Shared } else { Time::Unknown });
-        }
-        for steps in steps.chunk_by(|a, b| first(a.0) == first(b.0)) {
-            let Some((places, turn)) =
-                places.get_mut(first(steps[0].0)).filter(|(places, _)| !places.is_empty())
-            else {
-                continue;
-            };
-            let (kernels, time) = (steps.iter().map(|step| step.1), steps.iter().map(|step| step.2).sum());
-            match &mut times[places[*turn % places.len()]] {
-                Time::Own(layer) => {
-                    layer.kernels.extend(kernels);
-                    layer.time += time;
-                }
-                other => *other = Time::Own(Layer { name: steps[0].0, kernels: kernels.collect(), time }),
-            }
-            *turn += 1;
-        }
-
-        let mut kernels = HashMap::<_, (Duration, usize)>::new();
-        for &(_, kernel, time) in steps {
-            let (total, count) = kernels.entry(kernel).or_default();
-            (*total, *count) = (*total + time, *count + 1);
-        }
-        let mut kernels = Vec::from_iter(kernels);
-        kernels.sort_by_key(|&(kernel, cost)| (Reverse(cost), kernel));
-        Self { times, kernels, total: steps.iter().map(|step| step.2).sum() }
+    pub(super) fn new(steps: &[StepTime<'a>], nodes: &[Node]) -> Self {
+        let total = steps.iter().map(|step| step.time).sum();
+        Self { times: node_times(steps, nodes), kernels: kernel_costs(steps), total }
     }
 
     fn layers(&self) -> impl Iterator<Item = &Layer<'a>> {
@@ -93,18 +77,25 @@ impl<'a> Layers<'a> {
             "<section id=time><h2>Time per layer</h2><p>The median of each, in the order of the graph.</p>"
         )?;
         writeln!(f, "<figure><span>{}</span><span>0</span><svg class=times>", time(slowest))?;
-        let width = percent(1.0, self.layers().count() as f64);
+        let column = percent(1.0, self.layers().count() as f64);
         for (n, layer) in self.layers().enumerate() {
-            let (x, height) = ((n as f64 + 0.1) * width, share(layer.time, slowest));
-            let (y, width, name, time) = (100.0 - height, 0.8 * width, Text(layer.name), time(layer.time));
+            let x = (n as f64 + (1.0 - BAR_WIDTH) / 2.0) * column;
+            let width = BAR_WIDTH * column;
+            let height = share(layer.time, slowest);
+            let y = 100.0 - height;
+            let name = Text(layer.name);
+            let time = time(layer.time);
             writeln!(
                 f,
                 r#"<rect x="{x:.3}%" y="{y:.3}%" width="{width:.3}%" height="{height:.3}%"><title>{time}: {name}</title></rect>"#
             )?;
         }
         writeln!(f, "</svg></figure>\n<table><tr><th>Kernel<th>Steps<th>Time<th>Share<th>")?;
-        for &(kernel, (spent, steps)) in self.kernels.iter().take(LISTED) {
-            let (kernel, share, spent) = (Text(kernel), share(spent, self.total), time(spent));
+        for &(kernel, cost) in self.kernels.iter().take(LISTED) {
+            let kernel = Text(kernel);
+            let steps = cost.steps;
+            let spent = time(cost.time);
+            let share = share(cost.time, self.total);
             writeln!(
                 f,
                 r#"<tr><td>{kernel}<td>{steps}<td>{spent}<td>{share:.1}%<td><i class=bar style="width:{share:.1}%"></i>"#
@@ -112,6 +103,57 @@ impl<'a> Layers<'a> {
         }
         writeln!(f, "</table></section>")
     }
+}
+
+/// A step's time goes to the node that its name begins with. Where several have that name they take turns, so that
+/// the rounds of a loop add up.
+fn node_times<'a>(steps: &[StepTime<'a>], nodes: &[Node]) -> Vec<Time<'a>> {
+    let ran: HashSet<_> = steps.iter().flat_map(|step| step.name.split(JOINT)).collect();
+    let mut times = Vec::new();
+    let mut namesakes = HashMap::<&str, Namesakes>::new();
+    for (n, node) in nodes.iter().enumerate() {
+        let name = first_name(&node.name);
+        let is_kernel = node.backend.as_ref().is_some_and(|backend| backend != "host");
+        // Neighbours of one name are parts of one layer, whose time goes to the first.
+        let follows = n > 0 && times[n - 1] != Time::Unknown && first_name(&nodes[n - 1].name) == name;
+        if is_kernel && !follows {
+            namesakes.entry(name).or_default().nodes.push(n);
+        }
+        times.push(if is_kernel && ran.contains(name) { Time::Shared } else { Time::Unknown });
+    }
+
+    for run in steps.chunk_by(|a, b| first_name(a.name) == first_name(b.name)) {
+        let name = run[0].name;
+        let Some(Namesakes { nodes, turns }) = namesakes.get_mut(first_name(name)) else { continue };
+        let node = nodes[*turns % nodes.len()];
+        *turns += 1;
+        let kernels = run.iter().map(|step| step.kernel);
+        let time = run.iter().map(|step| step.time).sum();
+        match &mut times[node] {
+            Time::Own(layer) => {
+                layer.kernels.extend(kernels);
+                layer.time += time;
+            }
+            other => *other = Time::Own(Layer { name, kernels: kernels.collect(), time }),
+        }
+    }
+    times
+}
+
+fn first_name(fused: &str) -> &str {
+    fused.split_once(JOINT).map_or(fused, |(first, _)| first)
+}
+
+fn kernel_costs<'a>(steps: &[StepTime<'a>]) -> Vec<(&'a str, Cost)> {
+    let mut costs = HashMap::<_, Cost>::new();
+    for step in steps {
+        let cost = costs.entry(step.kernel).or_default();
+        cost.time += step.time;
+        cost.steps += 1;
+    }
+    let mut costs = Vec::from_iter(costs);
+    costs.sort_by_key(|&(kernel, cost)| (Reverse(cost), kernel));
+    costs
 }
 
 #[cfg(test)]
@@ -122,7 +164,8 @@ mod tests {
     fn steps_find_their_nodes_through_fusion_loops_and_repeated_names() {
         let nodes = ["pad + conv", "add", "split", "split", "skipped", "body", "split"].map(|name| {
             let mut node = Node::default();
-            (node.name, node.backend) = (name.into(), Some("cpu".into()));
+            node.name = name.into();
+            node.backend = Some("cpu".into());
             node
         });
         let steps = [
@@ -134,7 +177,9 @@ mod tests {
             ("body", 32),
             ("split", 64),
         ];
-        let layers = Layers::new(&steps.map(|(name, nanos)| (name, "", Duration::from_nanos(nanos))), &nodes);
+        let steps =
+            steps.map(|(name, nanos)| StepTime { name, kernel: "", time: Duration::from_nanos(nanos) });
+        let layers = Layers::new(&steps, &nodes);
         let times = layers.times.iter().map(|time| match time {
             Time::Own(layer) => layer.time.as_nanos().to_string(),
             other => format!("{other:?}"),

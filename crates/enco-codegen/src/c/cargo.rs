@@ -14,6 +14,10 @@ use crate::{Error, Files, Optimize, Platform, Result, tool};
 
 /// Every model is built under one name, so that it finds the kernels of the last.
 const PACKAGE: &str = "model";
+/// What Cargo expects between encoded flags.
+const FLAG_SEPARATOR: &str = "\x1f";
+/// rustc's code for a crate that it cannot find.
+const MISSING_CRATE: &str = "E0463";
 
 /// The cached package for one platform, which no other process uses while this value lives.
 pub(super) struct Build<'a> {
@@ -33,18 +37,21 @@ impl<'a> Build<'a> {
         let cfg = platform.cfg()?;
         let flags = flags(platform, &cfg);
 
+        // All that does not depend on the model names the folder, so that what is built there is never out of date.
+        let for_size = optimize == Optimize::Size && platform.kernels().is_small();
         let mut fixed = Files::new("build");
-        fixed.add("Cargo.toml", manifest(&cfg, optimize == Optimize::Size && platform.kernels().is_small()));
+        fixed.add("Cargo.toml", manifest(&cfg, for_size));
         kernels::copy(PACKAGE, platform.kernels(), &mut fixed);
-        let (fixed, mut key) = (fixed.iter().collect::<Vec<_>>(), DefaultHasher::new());
+        let fixed: Vec<_> = fixed.iter().collect();
+        let mut key = DefaultHasher::new();
         (&fixed, &flags, toolchain).hash(&mut key);
         let folder = cache()?.join(format!("{triple}-{:016x}", key.finish()));
 
         fs::create_dir_all(&folder).map_err(at(&folder))?;
-        let lock = File::create(folder.join("lock")).and_then(|lock| lock.lock().map(|()| lock));
-        let lock = lock.map_err(at(&folder))?;
-        let missing = fixed.into_iter().filter(|(path, _)| !folder.join(path).exists());
-        replace(&folder, &missing.collect::<Vec<_>>())?;
+        let lock = File::create(folder.join("lock")).map_err(at(&folder))?;
+        lock.lock().map_err(at(&folder))?;
+        let missing: Vec<_> = fixed.into_iter().filter(|(path, _)| !folder.join(path).exists()).collect();
+        replace(&folder, &missing)?;
         Ok(Self { platform, cfg, triple, folder, flags, _lock: lock })
     }
 
@@ -56,23 +63,17 @@ impl<'a> Build<'a> {
         take: impl FnOnce(&Path) -> Result<T>,
     ) -> Result<T> {
         replace(&self.folder, &sources.iter().collect::<Vec<_>>())?;
-        let built =
-            tool::watched(&mut self.cargo("build"), |line| match line.split(' ').collect::<Vec<_>>()[..] {
-                ["Compiling", PACKAGE, ..] => progress("building the model"),
-                ["Compiling", name, ..] if name.starts_with(PACKAGE) => {
-                    progress("building the kernels, which later models for this target will reuse");
-                }
-                ["Compiling", name, ..] => progress(&format!("building {name}")),
-                ["Updating" | "Downloading" | "Blocking", ..] => progress(&line.to_lowercase()),
-                _ => {}
-            });
+        let built = tool::watched(&mut self.cargo("build"), |line| relay(line, progress));
         let file =
             if self.cfg.has("env", "msvc") { format!("{PACKAGE}.lib") } else { format!("lib{PACKAGE}.a") };
         let archive = self.folder.join("target").join(&self.triple).join("release").join(file);
         let taken = built.map_err(|error| self.explain(error)).and_then(|()| take(&archive));
+        // The cache is cleaned after a failure too.
         let cleaned = tool::output(self.cargo("clean").args(["--package", PACKAGE]));
         fs::remove_dir_all(self.folder.join("src")).map_err(at(&self.folder))?;
-        taken.and_then(|taken| cleaned.map(|_| taken))
+        let taken = taken?;
+        cleaned?;
+        Ok(taken)
     }
 
     fn cargo(&self, verb: &str) -> Command {
@@ -81,19 +82,33 @@ impl<'a> Build<'a> {
         cargo.arg("--manifest-path").arg(self.folder.join("Cargo.toml"));
         cargo.arg("--target-dir").arg(self.folder.join("target"));
         // This outranks flags from the environment and from Cargo's settings, which are not meant for us.
-        cargo.env("CARGO_ENCODED_RUSTFLAGS", self.flags.join("\x1f"));
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", self.flags.join(FLAG_SEPARATOR));
         cargo
     }
 
     /// The target is not looked for beforehand, since Cargo may be set up to build its standard library.
     fn explain(&self, error: Error) -> Error {
-        let lacks_core = matches!(&error, Error::Tool { output, .. } if output.contains("E0463"));
+        let lacks_core = matches!(&error, Error::Tool { output, .. } if output.contains(MISSING_CRATE));
         match tool::output(&mut self.platform.rustc("target-libdir")) {
             Ok(folder) if lacks_core && !Path::new(&folder).exists() => {
                 Error::MissingTarget(self.triple.clone())
             }
             _ => error,
         }
+    }
+}
+
+/// Puts a line of Cargo's in the user's terms, if it tells of progress.
+fn relay(line: &str, progress: &mut dyn FnMut(&str)) {
+    let words: Vec<_> = line.split(' ').collect();
+    match words[..] {
+        ["Compiling", PACKAGE, ..] => progress("building the model"),
+        ["Compiling", name, ..] if name.starts_with(PACKAGE) => {
+            progress("building the kernels, which later models for this target will reuse");
+        }
+        ["Compiling", name, ..] => progress(&format!("building {name}")),
+        ["Updating" | "Downloading" | "Blocking", ..] => progress(&line.to_lowercase()),
+        _ => {}
     }
 }
 

@@ -19,7 +19,8 @@ pub(super) fn print(library: &Library) -> String {
     }
     for (kind, ports) in ["input", "output"].into_iter().zip(library.ports()) {
         let layouts: Vec<_> = ports.iter().map(|port| (port.ty.bytes(), port.ty.dtype.size())).collect();
-        let (count, tensors) = (ports.len(), ports.iter().map(tensor).collect::<String>());
+        let count = ports.len();
+        let tensors: String = ports.iter().map(tensor).collect();
         put!(text, "const {}_LAYOUTS: [(usize, usize); {count}] = {layouts:?};", kind.to_uppercase());
         put!(
             text,
@@ -31,10 +32,13 @@ pub(super) fn print(library: &Library) -> String {
 }
 
 fn tensor(port: &Port) -> String {
-    let (ty, (scale, zero_point)) = (port.ty, port.quant().unwrap_or_default());
-    let [name, dtype] = [port.name, ty.dtype.name()]
-        .map(|text| format!("b\"{}\\0\".as_ptr()", text.as_bytes().escape_ascii()));
-    let (rank, dims, bytes) = (ty.shape.rank(), ty.shape.dims(), ty.bytes());
+    let c_string = |text: &str| format!("b\"{}\\0\".as_ptr()", text.as_bytes().escape_ascii());
+    let name = c_string(port.name);
+    let dtype = c_string(port.ty.dtype.name());
+    let dims = port.ty.shape.dims();
+    let rank = dims.len();
+    let bytes = port.ty.bytes();
+    let (scale, zero_point) = port.quant().unwrap_or_default();
     format!(
         "Tensor {{ name: {name}, dtype: {dtype}, rank: {rank}, dims: <[usize]>::as_ptr(&{dims:?}), \
          bytes: {bytes}, scale: {scale:?}, zero_point: {zero_point} }},\n"

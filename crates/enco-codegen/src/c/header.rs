@@ -15,10 +15,12 @@ int net_self_test(void *arena, void *const outputs[]);
 
 /// `notes` follow the functions.
 pub(crate) fn print(library: &Library, platform: &Platform, cfg: &Cfg, notes: &str) -> String {
-    let (net, ram) = (library.name.to_string().to_uppercase(), Ram::of(&library.program));
+    let net = library.name.to_string().to_uppercase();
+    let ram = Ram::of(&library.program);
     let mut text = format!("/* {NOTICE}\n   For {platform}. */\n\n");
     put!(text, "#ifndef {net}_H\n#define {net}_H\n\n#include <stddef.h>\n#include <stdint.h>\n");
     if cfg.has("arch", "arm") {
+        // Compilers define this macro for the hard float ABI.
         let (wrong, abi) = if cfg.has("abi", "eabihf") { ("!", "hard") } else { ("", "soft") };
         put!(text, "#if defined(__arm__) && {wrong}defined(__ARM_PCS_VFP)");
         put!(

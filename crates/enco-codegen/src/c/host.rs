@@ -15,7 +15,8 @@ pub(crate) fn archive(
     optimize: Optimize,
     progress: &mut dyn FnMut(&str),
 ) -> Result<(Vec<u8>, usize)> {
-    let (build, mut sources) = (Build::open(platform, optimize)?, Files::new("build"));
+    let build = Build::open(platform, optimize)?;
+    let mut sources = Files::new("build");
     let (steps, weights) = rust::blocks::source(library, blocks, &mut sources)?;
     let exports = renamed(include_str!("../../templates/nnapi/host.rs"), library);
     let panic = include_str!("../../templates/panic.rs");

@@ -17,7 +17,8 @@ pub fn archive(
     optimize: Optimize,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Generated> {
-    let (name, build) = (&library.name, Build::open(platform, optimize)?);
+    let name = &library.name;
+    let build = Build::open(platform, optimize)?;
     let mut sources = Files::new("build");
     let (source, mut flash) = rust::source(library, "", "src/", &mut sources)?;
     sources.add("src/lib.rs", format!("#![no_std]\n{source}\n{}", exports::print(library)));

@@ -25,10 +25,12 @@ pub(super) struct Sealed {
 
 pub(super) fn seal(platform: &Platform, cfg: &Cfg, library: &Path, exports: &[String]) -> Result<Sealed> {
     let folder = tempfile::tempdir().map_err(at(&std::env::temp_dir()))?;
-    let (script, path) = (folder.path().join("script"), folder.path().join("model.o"));
+    let script = folder.path().join("script");
+    let path = folder.path().join("model.o");
     fs::write(&script, SCRIPT).map_err(at(&script))?;
     let libraries = PathBuf::from(tool::output(&mut platform.rustc("sysroot"))?).join("lib");
-    let tools = libraries.join("rustlib").join(tool::output(&mut platform.rustc("host-tuple"))?).join("bin");
+    let host = tool::output(&mut platform.rustc("host-tuple"))?;
+    let tools = libraries.join("rustlib").join(host).join("bin");
     let bundled = |name: &str| {
         // They expect to be started by rustc, which has its LLVM on the path.
         let mut command = Command::new(tools.join(name));
@@ -36,6 +38,7 @@ pub(super) fn seal(platform: &Platform, cfg: &Cfg, library: &Path, exports: &[St
         command
     };
 
+    // Linking keeps only what the exports reach, in one object.
     let mut link = bundled("rust-lld");
     link.args([
         "-flavor",
@@ -47,14 +50,15 @@ pub(super) fn seal(platform: &Platform, cfg: &Cfg, library: &Path, exports: &[St
     ]);
     link.args(exports.iter().map(|symbol| format!("--undefined={symbol}")));
     tool::output(link.arg("--script").arg(&script).arg(library).arg("-o").arg(&path))?;
+
+    // Then all its other symbols can be local.
     let mut hide = bundled("rust-objcopy");
     if cfg.is_bare_metal() {
         // GNU ld would warn that the firmware's own objects lack it.
         hide.arg("--remove-section=.note.GNU-stack");
     }
-    tool::output(
-        hide.args(exports.iter().map(|symbol| format!("--keep-global-symbol={symbol}"))).arg(&path),
-    )?;
+    hide.args(exports.iter().map(|symbol| format!("--keep-global-symbol={symbol}")));
+    tool::output(hide.arg(&path))?;
 
     let object = fs::read(&path).map_err(at(&path))?;
     Ok(Sealed { loaded_bytes: loaded_bytes(&object)?, archive: archive(&object, exports) })
@@ -63,28 +67,39 @@ pub(super) fn seal(platform: &Platform, cfg: &Cfg, library: &Path, exports: &[St
 fn loaded_bytes(object: &[u8]) -> Result<usize> {
     let object = object::File::parse(object)
         .map_err(|cause| Error::Tool { tool: "rust-lld".into(), output: cause.to_string() })?;
-    let is_loaded = |flags| matches!(flags, SectionFlags::Elf { sh_flags } if sh_flags & u64::from(object::elf::SHF_ALLOC) != 0);
-    Ok(object
-        .sections()
-        .filter(|section| is_loaded(section.flags()))
-        .map(|section| section.size() as usize)
-        .sum())
+    let is_loaded = |flags| match flags {
+        SectionFlags::Elf { sh_flags } => sh_flags & u64::from(object::elf::SHF_ALLOC) != 0,
+        _ => false,
+    };
+    let loaded = object.sections().filter(|section| is_loaded(section.flags()));
+    Ok(loaded.map(|section| section.size() as usize).sum())
 }
 
 /// An `ar` archive of one object, after the index that says which symbols it has. It holds no dates.
 fn archive(object: &[u8], symbols: &[String]) -> Vec<u8> {
     const MAGIC: &[u8] = b"!<arch>\n";
-    let member = |name: &str, bytes: &[u8]| {
-        let header = format!("{name:<16}{0:<12}{0:<6}{0:<6}{1:<8}{2:<10}`\n", 0, 644, bytes.len());
-        [header.as_bytes(), bytes, &b"\n"[..bytes.len() % 2]].concat()
-    };
-    let index = |object_offset: usize| {
-        let numbers = [symbols.len()].into_iter().chain(symbols.iter().map(|_| object_offset));
-        let names = symbols.iter().flat_map(|symbol| symbol.bytes().chain([0]));
-        member(
-            "/",
-            &numbers.flat_map(|number| (number as u32).to_be_bytes()).chain(names).collect::<Vec<_>>(),
-        )
-    };
-    [MAGIC, &index(MAGIC.len() + index(0).len()), &member("model.o/", object)].concat()
+    // The index holds the object's offset, but its length does not depend on that.
+    let object_offset = MAGIC.len() + index(symbols, 0).len();
+    [MAGIC, &index(symbols, object_offset), &member("model.o/", object)].concat()
+}
+
+/// The number of symbols, the offset of the member that defines each, and their names.
+fn index(symbols: &[String], object_offset: usize) -> Vec<u8> {
+    let mut bytes = Vec::from((symbols.len() as u32).to_be_bytes());
+    bytes.extend((object_offset as u32).to_be_bytes().repeat(symbols.len()));
+    for symbol in symbols {
+        bytes.extend(symbol.bytes());
+        bytes.push(0);
+    }
+    member("/", &bytes)
+}
+
+/// A header of text in fixed columns, and the bytes, padded to an even length.
+fn member(name: &str, bytes: &[u8]) -> Vec<u8> {
+    const MODE: &str = "644";
+    let [date, owner, group] = [0; 3];
+    let size = bytes.len();
+    let header = format!("{name:<16}{date:<12}{owner:<6}{group:<6}{MODE:<8}{size:<10}`\n");
+    let padding = if size.is_multiple_of(2) { "" } else { "\n" };
+    [header.as_bytes(), bytes, padding.as_bytes()].concat()
 }

@@ -14,14 +14,17 @@ pub(crate) fn source(library: &Library, blocks: &[&[Step]], files: &mut Files) -
             Location::Constant(bytes) => Some(bytes),
             _ => None,
         });
-    let (weights, program) = (Data::new(constants, library.kernels)?, &library.program);
+    let weights = Data::new(constants, library.kernels)?;
     let mut printer = Printer::new(&weights);
     let mut arms = String::new();
     for (number, &steps) in blocks.iter().enumerate() {
-        put!(arms, "{number} => {{\n{}}}", indent(&printer.stages(&[Stage::Steps(steps.to_vec())])?));
+        let calls = printer.stages(&[Stage::Steps(steps.to_vec())])?;
+        put!(arms, "{number} => {{\n{}}}", indent(&calls));
     }
 
-    let (inputs, bytes) = (program.inputs().len(), weights.bytes().len());
+    let program = &library.program;
+    let inputs = program.inputs().len();
+    let bytes = weights.bytes().len();
     let mut text = format!("const SCRATCH_BYTES: usize = {};\n\nmod steps {{\n", Ram::of(program).scratch);
     text += include_str!("../../templates/steps.rs");
     put!(text, "static WEIGHTS: Aligned<{bytes}> = Aligned(*include_bytes!(\"weights.bin\"));");

@@ -8,12 +8,17 @@ use nncc_core::{ALIGN, Blob, BlobKey};
 
 use crate::Result;
 
+/// Those of NEON and WebAssembly.
+const NARROW_VECTOR_BYTES: usize = 16;
+
 pub(super) struct Data(GlobalData<BlobKey>);
 
 impl Data {
     pub(super) fn new<'a>(blobs: impl Iterator<Item = &'a Blob>, kernels: Target) -> Result<Self> {
         // Devices with narrow vectors, or none, are too short of flash for more padding.
-        let align = if kernels.lanes() > 4 { ALIGN } else { (4 * kernels.lanes()).max(size_of::<u64>()) };
+        let vector_bytes = kernels.lanes() * size_of::<f32>();
+        let align =
+            if vector_bytes > NARROW_VECTOR_BYTES { ALIGN } else { vector_bytes.max(size_of::<u64>()) };
         Ok(Self(GlobalData::lay_out(blobs.map(|blob| (blob.key(), blob.clone())), align)?))
     }
 

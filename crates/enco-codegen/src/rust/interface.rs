@@ -17,8 +17,13 @@ const RUN: &str = "\
 const SELF_TEST: &str = "\
 /// Runs the model on a built-in input, and compares the outputs with the host's. It resets any state.";
 
+/// Clippy complains of a function with more.
+const CLIPPY_MAX_PARAMETERS: usize = 7;
+
 pub(super) fn print(library: &Library) -> String {
-    let (ram, [inputs, outputs], mut text) = (Ram::of(&library.program), library.ports(), String::new());
+    let ram = Ram::of(&library.program);
+    let [inputs, outputs] = library.ports();
+    let mut text = String::new();
     let stateful = !library.program.state().is_empty();
     put!(text, "{RUN}\n{}", entry("run", "invoke", stateful, Some(&inputs), &outputs));
     if library.self_test.is_some() {
@@ -38,7 +43,7 @@ pub(super) fn print(library: &Library) -> String {
     text
 }
 
-/// A safe function around `steps::INNER`.
+/// A safe function around `steps::INNER`: each buffer is a parameter of the one, and a pointer for the other.
 fn entry(name: &str, inner: &str, stateful: bool, inputs: Option<&[Port]>, outputs: &[Port]) -> String {
     let mut parameters = vec!["scratch: &mut [u8]".to_owned()];
     parameters.extend(stateful.then(|| "state: &mut State".to_owned()));
@@ -53,7 +58,8 @@ fn entry(name: &str, inner: &str, stateful: bool, inputs: Option<&[Port]>, outpu
             ports.iter().map(|port| format!("{}.{pointer}().cast()", port.identifier)).collect();
         arguments.push(bracketed("[", &pointers, "]"));
     }
-    let lints = if parameters.len() > 7 { "#[allow(clippy::too_many_arguments)]\n" } else { "" };
+    let lints =
+        if parameters.len() > CLIPPY_MAX_PARAMETERS { "#[allow(clippy::too_many_arguments)]\n" } else { "" };
     let signature = bracketed(&format!("pub fn {name}("), &parameters, ") -> Result<(), Error>");
     let call = indent(&bracketed(&format!("steps::{inner}("), &arguments, ")"));
     let safety =
@@ -61,8 +67,10 @@ fn entry(name: &str, inner: &str, stateful: bool, inputs: Option<&[Port]>, outpu
     format!("{lints}{signature} {{\n{}}}\n", indent(&format!("{safety}\nunsafe {{\n{call}}}")))
 }
 
+/// The module for one input or output.
 fn describe(kind: &str, position: usize, port: &Port) -> String {
-    let (Port { name, identifier, ty }, mut items) = (port, String::new());
+    let Port { name, identifier, ty } = port;
+    let mut items = String::new();
     put!(items, "/// Its name in the model.\npub const NAME: &str = {name:?};");
     put!(items, "/// Its shape.\npub const SHAPE: [usize; {}] = {:?};", ty.shape.rank(), ty.shape.dims());
     put!(items, "/// Its number of elements.\npub const LEN: usize = {};", ty.shape.count());

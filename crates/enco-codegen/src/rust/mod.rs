@@ -29,7 +29,8 @@ pub fn package(library: &Library) -> Result<Generated> {
     let mut files = Files::new(&format!("{name}-rust"));
     let (source, flash) = source(library, "", "src/", &mut files)?;
     let about = "A neural network, which [`run`] computes without a heap or an operating system.";
-    let lints = if name == crate::Name::like(&name).to_string() { "" } else { "#![allow(non_snake_case)]\n" };
+    let is_snake_case = library.name == crate::Name::like(&name);
+    let lints = if is_snake_case { "" } else { "#![allow(non_snake_case)]\n" };
     files.add("src/lib.rs", format!("// {NOTICE}\n\n//! {about}\n\n#![no_std]\n{lints}\n{source}"));
     files.add("Cargo.toml", kernels::manifest(&name));
     kernels::copy(&name, library.kernels, &mut files);
@@ -44,8 +45,10 @@ pub(crate) fn source(
     folder: &str,
     files: &mut Files,
 ) -> Result<(String, Flash)> {
+    // Adds the file, and gives the item that includes it.
     let mut embed = |name: &str, data: &Data| {
-        let (file, bytes) = (format!("{prefix}{}.bin", name.to_lowercase()), data.bytes());
+        let file = format!("{prefix}{}.bin", name.to_lowercase());
+        let bytes = data.bytes();
         files.add(format!("{folder}{file}"), bytes);
         format!("static {name}: Aligned<{}> = Aligned(*include_bytes!({file:?}));\n", bytes.len())
     };

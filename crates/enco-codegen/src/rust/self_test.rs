@@ -11,13 +11,12 @@ const TOLERANCE: f64 = 1e-4;
 
 /// The same as a distance, for an output that is not compared exactly.
 pub(crate) fn tolerance(ty: &TensorType, bytes: &Blob) -> Option<f64> {
-    let expected = Tensor::new(ty.clone(), bytes.clone())
-        .ok()
-        .filter(|_| matches!(ty.dtype, DType::F32 | DType::F64))?;
-    Some(
-        TOLERANCE
-            * expected.numbers().into_iter().filter(|x| x.is_finite()).map(f64::abs).fold(0.0, f64::max),
-    )
+    if !matches!(ty.dtype, DType::F32 | DType::F64) {
+        return None;
+    }
+    let expected = Tensor::new(ty.clone(), bytes.clone()).ok()?.numbers();
+    let largest = expected.into_iter().filter(|x| x.is_finite()).map(f64::abs).fold(0.0, f64::max);
+    Some(TOLERANCE * largest)
 }
 
 pub(super) fn print(library: &Library, test: &SelfTest, data: &Data) -> String {
@@ -32,8 +31,8 @@ pub(super) fn print(library: &Library, test: &SelfTest, data: &Data) -> String {
     for (n, (bytes, ty)) in test.outputs.iter().zip(library.program.outputs()).enumerate() {
         let near = match tolerance(ty, bytes) {
             Some(limit) => {
-                let float = 8 * ty.dtype.size();
-                format!("|a: f{float}, b| a == b || (a - b).abs() <= {limit:e} || a.is_nan() && b.is_nan()")
+                let bits = 8 * ty.dtype.size();
+                format!("|a: f{bits}, b| a == b || (a - b).abs() <= {limit:e} || a.is_nan() && b.is_nan()")
             }
             None => "|a: u8, b| a == b".to_owned(),
         };

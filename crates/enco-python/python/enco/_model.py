@@ -203,7 +203,8 @@ class Model:
         return _restore, (*self._native.detach(), self._options)
 
     def __repr__(self) -> str:
-        inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
+        inputs = [port.name for port in self.inputs]
+        outputs = [port.name for port in self.outputs]
         return f"<enco.Model {inputs} -> {outputs}>"
 
     def _with(self, options: Options) -> "Model":

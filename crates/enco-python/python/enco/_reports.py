@@ -145,7 +145,8 @@ def build(kind: Callable[..., T], value: object) -> T:
 
 
 def _convert(kind: Any, value: Any) -> Any:  # noqa: ANN401
-    origin, parameters = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    parameters = get_args(kind)
     if value is None:
         return None
     if origin is UnionType:

@@ -46,7 +46,8 @@ impl Sound {
         }
         // The filter delays the sound by half a block. If a block has an even length at both rates, that delay is
         // a whole number of samples, and the resampler takes all of it off.
-        let (old, new) = (self.rate as usize, rate as usize);
+        let old = self.rate as usize;
+        let new = rate as usize;
         let common = num_integer::gcd(old, new);
         let periods = FILTER_LENGTH.div_ceil(old.min(new) / common).next_multiple_of(2);
         let block = periods * (old / common);
