@@ -58,7 +58,7 @@ step_layers() {
   local compiler=(coco-ir enco-passes) runtime=(neurun-core neurun-cpu neurun-kernels)
   has_layers pass nncc-core "${compiler[@]}"
   has_layers graph nncc-core "${runtime[@]}"
-  has_layers backend nncc-core "${compiler[@]}" "${runtime[@]}" enco-lower enco-driver enco-onnx
-  has_layers application nncc-core "${compiler[@]}" "${runtime[@]}" enco-lower enco-driver enco-tflite
+  has_layers backend nncc-core "${compiler[@]}" "${runtime[@]}" enco-lower enco-driver nncc-compose enco-onnx
+  has_layers application nncc-core "${compiler[@]}" "${runtime[@]}" enco-lower enco-driver nncc-compose enco-tflite
   cargo check --locked -p example-application
 }

@@ -166,6 +166,16 @@ impl Builder {
         self.append(node, kind, inputs, &outputs)
     }
 
+    pub(crate) fn unnamed_control(
+        &mut self,
+        node: &str,
+        kind: InstrKind,
+        inputs: &[ObjectId],
+    ) -> Result<Vec<ObjectId>> {
+        let names = vec![""; self.code.results(&kind).len()];
+        self.control(node, kind, inputs, &names)
+    }
+
     /// The name and type of `object`.
     pub fn object(&self, object: ObjectId) -> &Object {
         &self.code.module[object]

@@ -33,6 +33,7 @@ macro_rules! ensure {
 }
 
 mod bag;
+mod build;
 mod builder;
 mod code;
 mod id;

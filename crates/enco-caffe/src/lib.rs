@@ -12,17 +12,18 @@
 
 #![forbid(unsafe_code)]
 
-mod error;
+mod layer;
 mod layers;
 mod network;
-mod node;
 mod text;
 mod weights;
 
 use coco_ir::Code;
+pub use nncc_compose::Error;
+use nncc_compose::{Budget, Result};
 
-pub use crate::error::Error;
-use crate::error::Result;
+/// What even the smallest model may expand to, in bytes.
+const BASE_BUDGET: usize = 128 << 20;
 
 /// Translates the contents of a `.prototxt` and its `.caffemodel` into verified code.
 ///
@@ -30,7 +31,8 @@ use crate::error::Result;
 /// the channels of an image are fixed. The outputs are the blobs that no layer consumes, in the file's order.
 pub fn import(prototxt: &[u8], caffemodel: &[u8]) -> Result<Code> {
     let network = text::parse(&encoding_rs::UTF_8.decode(prototxt).0)?;
-    network::convert(&network, &weights::Weights::read(caffemodel)?)
+    let weights = weights::Weights::read(caffemodel)?;
+    network::convert(&network, &weights, Budget::new(prototxt.len() + caffemodel.len(), BASE_BUDGET))
 }
 
 /// The types of layer that [`import`] takes, sorted.

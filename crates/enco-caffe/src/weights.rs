@@ -1,69 +1,60 @@
 //! The caffemodel, of which only the layers' names and blobs matter.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 
-use half::f16;
-use nncc_core::{Shape, Tensor};
+use nncc_compose::{Error, Result, ensure};
+use nncc_core::{Shape, Tensor, f16};
 use prost::Message;
 
-use crate::error::{Error, Result, ensure};
-
-/// Layers of one name all get its blobs, and each makes its own copy: this many times the file's size.
-const USES_PER_BYTE: usize = 16;
-/// What even the smallest file may hand out.
-const BASE_ALLOWANCE: usize = 128 << 20;
+// The types of a blob's raw bytes.
+const RAW_F64: i32 = 0;
+const RAW_F32: i32 = 1;
+const RAW_F16: i32 = 2;
 
 /// The blobs of each layer.
 pub(crate) struct Weights {
     layers: HashMap<String, Vec<Tensor>>,
-    /// How many more bytes may be handed out.
-    allowance: Cell<usize>,
 }
 
 impl Weights {
     pub(crate) fn read(file: &[u8]) -> Result<Self> {
-        let network = Network::decode(file).map_err(|error| Error::Damaged(error.to_string()))?;
+        let network = Caffemodel::decode(file)
+            .map_err(|error| Error::Damaged(error.to_string()).at("the caffemodel"))?;
         let old = network.old_layers.into_iter().map(|layer| match layer.oldest {
             Some(oldest) => (oldest.name, oldest.blobs),
             None => (layer.name, layer.blobs),
         });
         let layers = network.layers.into_iter().map(|layer| (layer.name, layer.blobs)).chain(old);
-        let convert = |(name, blobs): (Vec<u8>, Vec<Blob>)| {
+        let convert = |(name, blobs): (Vec<u8>, Vec<StoredBlob>)| {
             let name = String::from_utf8_lossy(&name).into_owned();
-            match blobs.into_iter().map(Blob::into_tensor).collect() {
+            match blobs.into_iter().map(StoredBlob::into_tensor).collect::<Result<_>>() {
                 Ok(tensors) => Ok((name, tensors)),
-                Err(cause) => Err(Error::At { name, cause: Box::new(cause) }),
+                Err(cause) => Err(cause.in_named("layer", name)),
             }
         };
         let layers = layers.filter(|(_, blobs)| !blobs.is_empty()).map(convert).collect::<Result<_>>()?;
-        let allowance = file.len().saturating_mul(USES_PER_BYTE).saturating_add(BASE_ALLOWANCE);
-        Ok(Self { layers, allowance: allowance.into() })
+        Ok(Self { layers })
     }
 
-    pub(crate) fn of(&self, layer: &str) -> Result<&[Tensor]> {
-        let blobs = self.layers.get(layer).map_or(&[][..], Vec::as_slice);
-        let bytes: usize = blobs.iter().map(|blob| blob.bytes().len() + size_of::<Tensor>()).sum();
-        ensure!(bytes <= self.allowance.get(), "so many layers of this name are over the limit on weights");
-        self.allowance.update(|left| left - bytes);
-        Ok(blobs)
+    pub(crate) fn of(&self, layer: &str) -> &[Tensor] {
+        self.layers.get(layer).map_or(&[], Vec::as_slice)
     }
 }
 
 #[derive(Message)]
-struct Network {
+struct Caffemodel {
     #[prost(message, repeated, tag = "2")]
     old_layers: Vec<OldLayer>,
     #[prost(message, repeated, tag = "100")]
-    layers: Vec<Layer>,
+    layers: Vec<StoredLayer>,
 }
 
 #[derive(Message)]
-struct Layer {
+struct StoredLayer {
     #[prost(bytes = "vec", tag = "1")]
     name: Vec<u8>,
     #[prost(message, repeated, tag = "7")]
-    blobs: Vec<Blob>,
+    blobs: Vec<StoredBlob>,
 }
 
 /// Caffe's V1.
@@ -74,7 +65,7 @@ struct OldLayer {
     #[prost(bytes = "vec", tag = "4")]
     name: Vec<u8>,
     #[prost(message, repeated, tag = "6")]
-    blobs: Vec<Blob>,
+    blobs: Vec<StoredBlob>,
 }
 
 /// Caffe's V0.
@@ -83,11 +74,11 @@ struct OldestLayer {
     #[prost(bytes = "vec", tag = "1")]
     name: Vec<u8>,
     #[prost(message, repeated, tag = "50")]
-    blobs: Vec<Blob>,
+    blobs: Vec<StoredBlob>,
 }
 
 #[derive(Message)]
-struct Blob {
+struct StoredBlob {
     #[prost(int64, optional, tag = "1")]
     num: Option<i64>,
     #[prost(int64, tag = "2")]
@@ -102,7 +93,7 @@ struct Blob {
     shape: Option<Lengths>,
     #[prost(double, repeated, tag = "8")]
     doubles: Vec<f64>,
-    /// NVIDIA's fork and OpenCV keep the values as bytes instead: 0 stands for f64, 1 for f32 and 2 for f16.
+    /// NVIDIA's fork and OpenCV keep the values as bytes instead.
     #[prost(int32, tag = "10")]
     raw_type: i32,
     #[prost(bytes = "vec", tag = "12")]
@@ -115,7 +106,7 @@ struct Lengths {
     dims: Vec<i64>,
 }
 
-impl Blob {
+impl StoredBlob {
     fn into_tensor(self) -> Result<Tensor> {
         let shape = match self.num {
             Some(num) => Shape::from_signed(&[num, self.channels, self.height, self.width])?,
@@ -123,13 +114,13 @@ impl Blob {
         };
         let values: Vec<f32> = match self.raw_type {
             _ if !self.doubles.is_empty() => self.doubles.into_iter().map(|value| value as f32).collect(),
-            0 if !self.raw.is_empty() => {
+            RAW_F64 if !self.raw.is_empty() => {
                 self.raw.as_chunks().0.iter().map(|&raw| f64::from_le_bytes(raw) as f32).collect()
             }
-            1 if !self.raw.is_empty() => {
+            RAW_F32 if !self.raw.is_empty() => {
                 self.raw.as_chunks().0.iter().map(|&raw| f32::from_le_bytes(raw)).collect()
             }
-            2 if !self.raw.is_empty() => {
+            RAW_F16 if !self.raw.is_empty() => {
                 self.raw.as_chunks().0.iter().map(|&raw| f16::from_le_bytes(raw).into()).collect()
             }
             _ => self.floats,

@@ -6,9 +6,9 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
+use nncc_compose::{Result, invalid};
 use nncc_core::{Blob, Buffer};
 
-use crate::error::{Error, Result};
 use crate::proto;
 
 /// How many times over a file may be read, by tensors that overlap without being the same.
@@ -46,7 +46,7 @@ impl External {
             }
             _ => self.part(self.resolve(&location)?, number("offset")?.unwrap_or(0), length),
         };
-        read().map_err(|cause| Error::External { cause: cause.to_string(), location })
+        read().map_err(|cause| invalid!("cannot read the external data {location:?}: {cause}"))
     }
 
     fn resolve(&self, location: &str) -> Result<PathBuf, Box<dyn StdError>> {

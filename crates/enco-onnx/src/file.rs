@@ -7,11 +7,11 @@ use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 
+use nncc_compose::{Error, Result};
 use nncc_core::{Blob, Buffer};
 use prost::Message;
 use prost::bytes::Bytes;
 
-use crate::error::{Error, Result};
 use crate::{proto, tensor};
 
 /// Lends the file to the parser, which takes only what it can own.
@@ -57,7 +57,9 @@ pub(crate) fn parse(file: Buffer) -> Result<(proto::Model, Blob)> {
 
 /// Every tensor that has raw bytes. The others let go of the file.
 fn raw_tensors(model: &mut proto::Model) -> Vec<&mut proto::Tensor> {
-    let (mut tensors, mut sparse, mut attributes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut tensors = Vec::new();
+    let mut sparse = Vec::new();
+    let mut attributes = Vec::new();
     let mut graphs: Vec<_> = model.graph.iter_mut().collect();
     for function in &mut model.functions {
         attributes.extend(function.nodes.iter_mut().flat_map(|node| &mut node.attributes));

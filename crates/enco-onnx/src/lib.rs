@@ -15,11 +15,10 @@
 #![forbid(unsafe_code)]
 
 mod attribute;
-mod error;
 mod expr;
 mod external;
 mod file;
-mod model;
+mod importer;
 mod node;
 mod operators;
 mod order;
@@ -30,10 +29,10 @@ mod tensor;
 use std::path::Path;
 
 use coco_ir::Code;
+pub use nncc_compose::Error;
 use nncc_core::Buffer;
 use nncc_core::op::Definition;
 
-pub use crate::error::Error;
 pub use crate::operators::operators;
 
 /// Translates an `.onnx` file into verified code, whose weights share the file's bytes.
@@ -47,7 +46,7 @@ pub fn import(file: Buffer, folder: Option<&Path>) -> Result<Code, Error> {
 /// As [`import`], with custom operators of the caller's.
 pub fn import_with(file: Buffer, folder: Option<&Path>, definitions: &[Definition]) -> Result<Code, Error> {
     let (proto, bytes) = file::parse(file)?;
-    model::convert(&proto, bytes, folder, definitions)
+    importer::convert(&proto, bytes, folder, definitions)
 }
 
 /// Whether a file that starts with these bytes looks like an ONNX model. The format has no identifier, but

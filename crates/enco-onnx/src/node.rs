@@ -4,17 +4,17 @@
 
 use std::cell::Cell;
 
+use nncc_compose::{Result, ensure, invalid, unsupported};
 use nncc_core::DType;
 
 use crate::attribute::Attribute;
-use crate::error::{Result, ensure, invalid, unsupported};
-use crate::expr::{Graph, Value};
+use crate::expr::{Composer, Expr};
 use crate::scope::{Item, Scope};
 use crate::{proto, tensor};
 
 /// One node while it is converted.
 pub(crate) struct Node<'a> {
-    pub(crate) graph: &'a Graph,
+    pub(crate) composer: &'a Composer,
     pub(crate) scope: &'a Scope<'a>,
     pub(crate) proto: &'a proto::Node,
     inputs: Vec<Item>,
@@ -45,7 +45,7 @@ impl<'a> Node<'a> {
     pub(crate) fn new(scope: &'a Scope<'a>, proto: &'a proto::Node, inputs: Vec<Item>) -> Self {
         let read_inputs = vec![Cell::new(false); inputs.len()];
         let read_attributes = vec![Cell::new(false); proto.attributes.len()];
-        Self { graph: scope.model.graph, scope, proto, inputs, read_inputs, read_attributes }
+        Self { composer: scope.importer.composer, scope, proto, inputs, read_inputs, read_attributes }
     }
 
     /// Refuses the first attribute or input that the conversion has not asked for.
@@ -99,30 +99,30 @@ impl<'a> Node<'a> {
         self.scope.opset
     }
 
-    pub(crate) fn input(&self, n: usize) -> Result<Value<'a>> {
+    pub(crate) fn input(&self, n: usize) -> Result<Expr<'a>> {
         self.optional(n).ok_or_else(|| invalid!("expected a tensor as input {n}"))
     }
 
-    pub(crate) fn optional(&self, n: usize) -> Option<Value<'a>> {
-        let &Item::Tensor(slot) = self.inputs.get(n)? else { return None };
+    pub(crate) fn optional(&self, n: usize) -> Option<Expr<'a>> {
+        let &Item::Tensor(handle) = self.inputs.get(n)? else { return None };
         self.read_inputs[n].set(true);
-        Some(self.graph.value(slot))
+        Some(self.composer.expr(handle))
     }
 
     /// The first `N` inputs.
-    pub(crate) fn first<const N: usize>(&self) -> Result<[Value<'a>; N]> {
+    pub(crate) fn first<const N: usize>(&self) -> Result<[Expr<'a>; N]> {
         let values = (0..N).map(|n| self.input(n)).collect::<Result<Vec<_>>>()?;
         Ok(std::array::from_fn(|n| values[n]))
     }
 
     /// The inputs from `start` on.
-    pub(crate) fn rest(&self, start: usize) -> Result<Vec<Value<'a>>> {
+    pub(crate) fn rest(&self, start: usize) -> Result<Vec<Expr<'a>>> {
         (start..self.inputs.len()).map(|n| self.input(n)).collect()
     }
 
     /// Input `n`, or the list attribute that older opsets have in its place.
-    pub(crate) fn parameter(&self, n: usize, name: &str) -> Result<Option<Value<'a>>> {
-        Ok(self.get::<&[i64]>(name)?.map(|list| self.graph.list(list)).or_else(|| self.optional(n)))
+    pub(crate) fn parameter(&self, n: usize, name: &str) -> Result<Option<Expr<'a>>> {
+        Ok(self.get::<&[i64]>(name)?.map(|list| self.composer.list(list)).or_else(|| self.optional(n)))
     }
 
     /// Whether the model has a name for output `n`.
@@ -144,7 +144,7 @@ impl<'a> Node<'a> {
 
     pub(crate) fn get<T: Attribute<'a>>(&self, name: &str) -> Result<Option<T>> {
         let Some(attribute) = self.attribute(name) else { return Ok(None) };
-        self.graph.spend(attribute.ints.len() + attribute.floats.len() + attribute.string.len())?;
+        self.composer.spend(attribute.ints.len() + attribute.floats.len() + attribute.string.len())?;
         let value = T::read(attribute).filter(|_| [0, T::KIND].contains(&attribute.kind));
         value.map(Some).ok_or_else(|| invalid!("the attribute {name} is not {}", T::NOUN))
     }

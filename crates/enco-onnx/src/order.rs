@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::error::{Result, invalid};
+use nncc_compose::{Result, invalid};
+
 use crate::proto;
 
 /// The nodes in the file's order, but for those that have to come before one of their readers.
@@ -16,7 +17,8 @@ pub(crate) fn sorted(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>> {
     let outputs =
         nodes.iter().enumerate().flat_map(|(n, node)| node.outputs.iter().map(move |y| (&y[..], n)));
     let producers: HashMap<_, _> = outputs.collect();
-    let (mut visits, mut order) = (vec![Visit::Pending; nodes.len()], Vec::with_capacity(nodes.len()));
+    let mut visits = vec![Visit::Pending; nodes.len()];
+    let mut order = Vec::with_capacity(nodes.len());
     // Each entry is a node, and whether what it reads has been visited.
     let mut stack: Vec<_> = (0..nodes.len()).rev().map(|n| (n, false)).collect();
     while let Some((n, ready)) = stack.pop() {
@@ -30,7 +32,7 @@ pub(crate) fn sorted(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>> {
                 visits[n] = Visit::Done;
                 order.push(&nodes[n]);
             }
-            Visit::Open => return Err(invalid!("it depends on itself").at("node", label(&nodes[n]))),
+            Visit::Open => return Err(invalid!("it depends on itself").in_named("node", label(&nodes[n]))),
             Visit::Done => {}
         }
     }

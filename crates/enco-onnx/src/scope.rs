@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use nncc_compose::{Result, ensure, invalid, unsupported};
 use prost::Message;
 
-use crate::error::{Result, ensure, invalid, unsupported};
-use crate::expr::{Slot, Value};
-use crate::model::{self, Model};
+use crate::expr::{Expr, Handle};
+use crate::importer::{self, Importer};
 use crate::node::Node;
 use crate::operators::{self, Sequence};
 use crate::{order, proto};
@@ -20,15 +20,15 @@ const INLINED_NODE_BYTES: usize = 512;
 /// What a name stands for.
 #[derive(Clone)]
 pub(crate) enum Item {
-    Tensor(Slot),
+    Tensor(Handle),
     Sequence(Rc<Sequence>),
     /// An optional input that is left out, or an optional without an element.
     Absent,
 }
 
-impl From<Value<'_>> for Item {
-    fn from(value: Value<'_>) -> Self {
-        Self::Tensor(value.slot())
+impl From<Expr<'_>> for Item {
+    fn from(value: Expr<'_>) -> Self {
+        Self::Tensor(value.handle())
     }
 }
 
@@ -41,7 +41,7 @@ enum Binding<'a> {
 
 /// The names of one graph or function.
 pub(crate) struct Scope<'a> {
-    pub(crate) model: &'a Model<'a>,
+    pub(crate) importer: &'a Importer<'a>,
     pub(crate) opset: i64,
     /// The graph around a subgraph. A function sees nothing of its caller.
     outer: Option<&'a Scope<'a>>,
@@ -52,8 +52,8 @@ pub(crate) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub(crate) fn new(model: &'a Model<'a>, opset: i64) -> Self {
-        Self { model, opset, outer: None, names: HashMap::new(), attributes: Rc::default(), calls: 0 }
+    pub(crate) fn new(importer: &'a Importer<'a>, opset: i64) -> Self {
+        Self { importer, opset, outer: None, names: HashMap::new(), attributes: Rc::default(), calls: 0 }
     }
 
     /// Defines the initializers of `graph`, and returns those inputs that are none.
@@ -72,17 +72,17 @@ impl<'a> Scope<'a> {
     pub(crate) fn item(&self, name: &[u8]) -> Result<Item> {
         match (self.names.get(name), self.outer) {
             (Some(Binding::Item(item)), _) => Ok(item.clone()),
-            (Some(Binding::Initializer(tensor)), _) => self.model.constant(tensor).map(Item::from),
-            (Some(Binding::Sparse(tensor)), _) => self.model.sparse_constant(tensor).map(Item::from),
+            (Some(Binding::Initializer(tensor)), _) => self.importer.constant(tensor).map(Item::from),
+            (Some(Binding::Sparse(tensor)), _) => self.importer.sparse_constant(tensor).map(Item::from),
             _ if name.is_empty() => Ok(Item::Absent),
             (None, Some(outer)) => outer.item(name),
             (None, None) => Err(invalid!("nothing defines {:?}", String::from_utf8_lossy(name))),
         }
     }
 
-    pub(crate) fn tensor(&self, name: &[u8]) -> Result<Value<'a>> {
+    pub(crate) fn tensor(&self, name: &[u8]) -> Result<Expr<'a>> {
         match self.item(name)? {
-            Item::Tensor(slot) => Ok(self.model.graph.value(slot)),
+            Item::Tensor(handle) => Ok(self.importer.composer.expr(handle)),
             _ => unsupported!("sequences and empty optionals as the results of a graph"),
         }
     }
@@ -99,18 +99,21 @@ impl<'a> Scope<'a> {
     pub(crate) fn convert(&mut self, nodes: &'a [proto::Node]) -> Result<()> {
         for node in order::sorted(nodes)? {
             self.convert_node(node).map_err(|error| {
-                error.at(&format!("{} node", operators::name(node).escape_debug()), order::label(node))
+                error.in_named(&format!("{} node", operators::name(node).escape_debug()), order::label(node))
             })?;
         }
         Ok(())
     }
 
     /// Appends a subgraph to the current region, and returns its outputs.
-    pub(crate) fn nest(&'a self, graph: &'a proto::Graph, arguments: &[Value<'a>]) -> Result<Vec<Value<'a>>> {
-        let (attributes, outer) = (self.attributes.clone(), Some(self));
-        let mut inner = Scope { outer, attributes, calls: self.calls, ..Scope::new(self.model, self.opset) };
+    pub(crate) fn nest(&'a self, graph: &'a proto::Graph, arguments: &[Expr<'a>]) -> Result<Vec<Expr<'a>>> {
+        let attributes = self.attributes.clone();
+        let outer = Some(self);
+        let mut inner =
+            Scope { outer, attributes, calls: self.calls, ..Scope::new(self.importer, self.opset) };
         let ports = inner.define_initializers(graph);
-        let (expected, found) = (arguments.len(), ports.len());
+        let expected = arguments.len();
+        let found = ports.len();
         ensure!(expected == found, "expected a subgraph with {expected} inputs, found {found}");
         ports.iter().zip(arguments).try_for_each(|(port, &value)| inner.define(&port.name, value.into()))?;
         inner.convert(&graph.nodes)?;
@@ -118,21 +121,20 @@ impl<'a> Scope<'a> {
     }
 
     fn convert_node(&mut self, node: &'a proto::Node) -> Result<()> {
-        let graph = self.model.graph;
-        graph.begin_node(&String::from_utf8_lossy(order::label(node)));
+        let composer = self.importer.composer;
+        composer.begin_node(&String::from_utf8_lossy(order::label(node)));
         let inputs = node.inputs.iter().map(|name| self.item(name)).collect::<Result<Vec<_>>>()?;
-        let results = match self.model.function(node) {
+        let results = match self.importer.function(node) {
             Some(function) => self.call(function, node, inputs),
             None => operators::convert(&Node::new(self, node, inputs)),
         };
-        // A failed expression comes first, since any other error may only follow from it.
-        let mut results = graph.check().and(results)?.into_iter();
+        let mut results = composer.end_node(results)?.into_iter();
         for (n, name) in node.outputs.iter().enumerate() {
             match results.next() {
                 _ if name.is_empty() => {}
-                Some(Item::Tensor(slot)) => {
-                    graph.value(slot).name(&String::from_utf8_lossy(name));
-                    self.define(name, graph.value(slot).plain().into())?;
+                Some(Item::Tensor(handle)) => {
+                    composer.expr(handle).offer_name(&String::from_utf8_lossy(name));
+                    self.define(name, composer.expr(handle).plain().into())?;
                 }
                 Some(item) => self.define(name, item)?,
                 None => unsupported!("such nodes with an output {n}"),
@@ -154,12 +156,15 @@ impl<'a> Scope<'a> {
         if order::subgraphs(node).next().is_some() {
             unsupported!("functions that take a graph");
         }
-        self.model.graph.spend(function.encoded_len() + INLINED_NODE_BYTES * (1 + count(&function.nodes)))?;
+        self.importer
+            .composer
+            .spend(function.encoded_len() + INLINED_NODE_BYTES * (1 + count(&function.nodes)))?;
         let given = node.attributes.iter().filter_map(|given| Some((&*given.name, self.resolve(given)?)));
         let attributes = function.defaults.iter().map(|default| (&*default.name, default)).chain(given);
-        let opset = model::opset(&function.opsets)?.unwrap_or(self.opset);
-        let (attributes, calls) = (Rc::new(attributes.collect()), self.calls + 1);
-        let mut inner = Scope { attributes, calls, ..Scope::new(self.model, opset) };
+        let opset = importer::opset(&function.opsets)?.unwrap_or(self.opset);
+        let attributes = Rc::new(attributes.collect());
+        let calls = self.calls + 1;
+        let mut inner = Scope { attributes, calls, ..Scope::new(self.importer, opset) };
         let most = function.inputs.len();
         ensure!(inputs.len() <= most, "expected at most {most} inputs, found {}", inputs.len());
         let mut inputs = inputs.into_iter();

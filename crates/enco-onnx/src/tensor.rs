@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
+use nncc_compose::{Result, ensure, invalid, unsupported};
 use nncc_core::{Blob, Buffer, DType, Dim, Shape, Tensor, TensorType, f16};
 
-use crate::error::{Result, ensure, invalid, unsupported};
 use crate::external::External;
 use crate::proto;
 
@@ -89,7 +89,8 @@ impl Store {
         tensor: &proto::SparseTensor,
         reserve: impl FnOnce(usize) -> Result<()>,
     ) -> Result<(Tensor, bool)> {
-        let ((values, narrow), (indices, _)) = (self.read(&tensor.values)?, self.read(&tensor.indices)?);
+        let (values, narrow) = self.read(&tensor.values)?;
+        let (indices, _) = self.read(&tensor.indices)?;
         let ty = TensorType::new(values.dtype(), Shape::from_signed(&tensor.dims)?);
         let lengths = if indices.shape().rank() == 2 { ty.shape.to_vec() } else { vec![ty.shape.count()] };
         ensure!(
@@ -99,7 +100,8 @@ impl Store {
             values.ty()
         );
         reserve(ty.bytes())?;
-        let (mut dense, size) = (Buffer::zeroed(ty.bytes())?, ty.dtype.size());
+        let mut dense = Buffer::zeroed(ty.bytes())?;
+        let size = ty.dtype.size();
         for (index, value) in indices.integers()?.chunks(lengths.len()).zip(values.bytes().chunks(size)) {
             let place = index.iter().zip(&lengths).try_fold(0, |place, (&index, &length)| {
                 (0..length as i64).contains(&index).then(|| place * length + index as usize)

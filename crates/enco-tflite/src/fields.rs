@@ -3,11 +3,12 @@
 //! A reader sees only the fields that it asks for, and a new one may change what the others mean. Every field up to
 //! the counts here is honoured, refused where it is read, or known to repeat what the tensors say.
 
+use nncc_compose::unsupported;
 use planus::errors::ErrorKind;
 use planus::table_reader::Table;
 use planus::{SliceWithStartOffset, TableRead};
 
-use crate::error::{Result, unsupported};
+use crate::error::Result;
 use crate::schema::OperatorRef;
 
 pub(crate) const BUFFER: usize = 3;

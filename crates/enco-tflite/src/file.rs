@@ -1,22 +1,22 @@
-//! Reading a file within an allowance.
+//! Reading a file within a budget.
 //!
 //! Any number of a FlatBuffer's offsets may point at the same bytes, so a small file can describe a vast model.
 //! Whatever is not of constant size is therefore read through [`File`], which counts it.
 
-use std::cell::Cell;
 use std::fmt::Display;
 
+use nncc_compose::{Budget, Error, ensure, invalid, unsupported};
 use nncc_core::Blob;
 use planus::{ReadAsRoot, Vector, VectorRead};
 
-use crate::error::{Result, unsupported};
+use crate::error::Result;
+use crate::fields;
 use crate::schema::{BufferRef, ModelRef};
-use crate::{Error, fields};
 
-/// How many times over a file may be read. Converters share some buffers, but stay near 1.
-const READS_PER_BYTE: usize = 16;
-/// What even the smallest file may have read.
-const BASE_ALLOWANCE: usize = 16 << 20;
+/// What even the smallest file may expand to, in bytes.
+const BASE_BUDGET: usize = 16 << 20;
+/// The only version of the schema that there is.
+const VERSION: u32 = 3;
 
 /// A model's root table, and how much more may be read from it.
 pub(crate) struct File<'a> {
@@ -24,30 +24,31 @@ pub(crate) struct File<'a> {
     pub(crate) bytes: &'a Blob,
     pub(crate) is_circle: bool,
     buffers: Vec<BufferRef<'a>>,
-    spent: Cell<usize>,
+    pub(crate) budget: Budget,
 }
 
 impl<'a> File<'a> {
     pub(crate) fn open(bytes: &'a Blob) -> Result<Self> {
-        if !crate::recognises(bytes) {
-            return Err(Error::NotAModel);
-        }
+        ensure!(
+            crate::recognises(bytes),
+            "not a TFLite or circle model: expected the identifier \"TFL3\" or \"CIR0\" at byte 4"
+        );
         let model = ModelRef::read_as_root(bytes)?;
-        let (version, is_circle) = (model.version()?, bytes[4..].starts_with(b"CIR"));
+        let version = model.version()?;
+        let is_circle = bytes[4..].starts_with(b"CIR");
         // Circle's converters write 0, or keep the version of the TFLite file that they started from.
-        if version != 3 && !is_circle {
-            unsupported!("files of schema version {version}, rather than 3,");
+        if version != VERSION && !is_circle {
+            unsupported!("files of schema version {version}, rather than {VERSION},");
         }
-        let mut file = Self { model, bytes, is_circle, buffers: Vec::new(), spent: Cell::new(0) };
+        let budget = Budget::new(bytes.len(), BASE_BUDGET);
+        let mut file = Self { model, bytes, is_circle, buffers: Vec::new(), budget };
         file.buffers = file.tables(model.buffers()?)?;
         Ok(file)
     }
 
     /// Counts `bytes` as read.
     pub(crate) fn spend(&self, bytes: usize) -> Result<()> {
-        let allowance = self.bytes.len().saturating_mul(READS_PER_BYTE).saturating_add(BASE_ALLOWANCE);
-        self.spent.set(self.spent.get().saturating_add(bytes));
-        if self.spent.get() > allowance { Err(Error::Repetitive(allowance)) } else { Ok(()) }
+        Ok(self.budget.spend(bytes)?)
     }
 
     /// The elements of a vector. An absent one is empty.
@@ -97,7 +98,7 @@ impl<'a> File<'a> {
         what: impl Display,
     ) -> Result<&'a [u8]> {
         let appended = || self.bytes.get(offset.try_into().ok()?..)?.get(..size.try_into().ok()?);
-        let missing = || Error::Damaged(format!("{size} bytes of {what} at byte {offset}"));
+        let missing = || Error::Damaged(format!("expected {size} bytes of {what} at byte {offset}"));
         let bytes = if offset > 1 { appended().ok_or_else(missing)? } else { inline.unwrap_or_default() };
         self.spend(bytes.len())?;
         Ok(bytes)
@@ -121,5 +122,5 @@ impl<'a> File<'a> {
 /// The item at an index that the file gives.
 pub(crate) fn pick<'a, T>(items: &'a [T], index: i64, noun: &str) -> Result<&'a T> {
     let item = usize::try_from(index).ok().and_then(|index| items.get(index));
-    item.ok_or_else(|| Error::invalid(format!("there is no {noun} {index}; the file lists {}", items.len())))
+    Ok(item.ok_or_else(|| invalid!("there is no {noun} {index}; the file lists {}", items.len()))?)
 }

@@ -20,16 +20,19 @@ pub(crate) fn number(buffer: &[u8], key: &str) -> Option<f64> {
 
     let (rest, &[root_type, root_width]) = buffer.split_last_chunk()?;
     let root = rest.len().checked_sub(root_width.into()).filter(|_| root_type >> 2 == MAP)?;
-    let (values, width) = (follow(root, root_width.into())?, 1 << (root_type & 3));
+    let values = follow(root, root_width.into())?;
+    let width = 1 << (root_type & 3);
     // Before the values lie the offset of the keys, their width, and the count. The types come after.
     let header = values.checked_sub(3 * width)?;
-    let (keys, key_width) = (follow(header, width)?, size(header + width, width)?.min(9));
+    let keys = follow(header, width)?;
+    let key_width = size(header + width, width)?.min(9);
     let count = size(header + 2 * width, width).filter(|&count| count <= buffer.len() / width)?;
     let name = [key.as_bytes(), &[0]].concat();
     let is_it =
         |n: &usize| follow(keys + n * key_width, key_width).is_some_and(|at| buffer[at..].starts_with(&name));
     let index = (0..count).find(is_it)?;
-    let (bits, spare) = (unsigned(values + index * width, width)?, 64 - 8 * width);
+    let bits = unsigned(values + index * width, width)?;
+    let spare = 64 - 8 * width;
     match (buffer.get(values + count * width + index)? >> 2, width) {
         (INT, _) => Some(((bits << spare) as i64 >> spare) as f64),
         (UINT | BOOL, _) => Some(bits as f64),

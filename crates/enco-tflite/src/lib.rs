@@ -14,14 +14,12 @@
 
 #![deny(unsafe_code)]
 
-mod compose;
 mod error;
 mod fields;
 mod file;
 mod flexbuffer;
 mod importer;
-mod integer;
-mod node;
+mod operator;
 mod operators;
 mod options;
 mod ports;
@@ -33,11 +31,10 @@ mod subgraph;
 mod tensor;
 
 use coco_ir::Code;
+pub use nncc_compose::Error;
 use nncc_core::Blob;
 use nncc_core::op::Definition;
 
-pub use crate::error::Error;
-use crate::error::Result;
 use crate::file::File;
 use crate::importer::Importer;
 pub use crate::operators::operators;
@@ -46,7 +43,7 @@ pub use crate::operators::operators;
 ///
 /// The shapes of computed tensors are inferred, never read. Time and memory are linear in the file's size,
 /// whatever it holds.
-pub fn import(file: &Blob) -> Result<Code> {
+pub fn import(file: &Blob) -> Result<Code, Error> {
     import_with(file, Engine::LiteRt, &[])
 }
 
@@ -61,10 +58,10 @@ pub enum Engine {
 }
 
 /// As [`import`], with the arithmetic of `engine`, and custom operators of the caller's.
-pub fn import_with(file: &Blob, engine: Engine, definitions: &[Definition]) -> Result<Code> {
+pub fn import_with(file: &Blob, engine: Engine, definitions: &[Definition]) -> Result<Code, Error> {
     let importer = Importer::new(File::open(file)?, engine, definitions)?;
     ports::convert_main(&importer)?;
-    Ok(importer.builder.into_inner().finish()?)
+    importer.composer.finish()?.finish().map_err(Error::unverified)
 }
 
 /// Whether a file that starts with these bytes claims to be a TFLite or circle model.

@@ -1,12 +1,12 @@
 //! The union of an operator's option tables, and the enumerations that several of them hold.
 
+use nncc_compose::{invalid, unsupported};
 use nncc_core::op::{Clamp, Padding, Unary, Window};
 use planus::errors::ErrorKind;
 use planus::table_reader::Table;
 use planus::{SliceWithStartOffset, TableRead};
 
-use crate::Error;
-use crate::error::{Result, unsupported};
+use crate::error::Result;
 use crate::fields::{FIRST_UNION, SECOND_UNION};
 use crate::schema::*;
 
@@ -145,13 +145,16 @@ impl OperatorRef<'_> {
     }
 }
 
+/// The code of a fused activation that is none.
+pub(crate) const NO_ACTIVATION: i8 = 0;
+
 /// What RELU_N1_TO_1 does, whether it is fused or an operator.
 pub(crate) const RELU_N1_TO_1: Clamp = Clamp { min: -1.0, max: 1.0 };
 
 /// The function that the code of a fused activation stands for.
 pub(crate) fn activation(code: i8) -> Result<Option<Unary>> {
     Ok(Some(match code {
-        0 => return Ok(None),
+        NO_ACTIVATION => return Ok(None),
         1 => Unary::Clamp(Clamp::RELU),
         2 => Unary::Clamp(RELU_N1_TO_1),
         3 => Unary::Clamp(Clamp::RELU6),
@@ -177,6 +180,6 @@ pub(crate) fn window<const N: usize>(padding: i8, strides: [i32; N], dilations: 
 /// Lengths that must be at least 1.
 pub(crate) fn positive<const N: usize>(what: &str, lengths: [i32; N]) -> Result<Vec<usize>> {
     let checked = lengths.iter().map(|&length| usize::try_from(length).ok().filter(|&length| length > 0));
-    let invalid = || Error::invalid(format!("expected positive {what}, found {lengths:?}"));
-    checked.collect::<Option<_>>().ok_or_else(invalid)
+    let invalid = || invalid!("expected positive {what}, found {lengths:?}");
+    Ok(checked.collect::<Option<_>>().ok_or_else(invalid)?)
 }

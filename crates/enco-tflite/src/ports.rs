@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use nncc_compose::ensure;
 use nncc_core::Dim;
 
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::file::File;
 use crate::importer::Importer;
 use crate::schema::NamedTensorRef;
@@ -13,7 +14,8 @@ use crate::tensor;
 
 /// Converts the first subgraph. Its ports keep their order, and take the names that its signature gives them.
 pub(crate) fn convert_main(importer: &Importer<'_>) -> Result<()> {
-    let (file, main) = (&importer.file, Subgraph::new(importer, 0, 0)?);
+    let Importer { file, composer, .. } = importer;
+    let main = Subgraph::new(importer, 0, 0)?;
     ensure!(!main.outputs.is_empty(), "the model has no outputs");
     let signatures = file.tables(file.model.signatures()?)?;
     let (inputs, outputs) = match signatures.iter().find(|signature| matches!(signature.subgraph(), Ok(0))) {
@@ -22,22 +24,24 @@ pub(crate) fn convert_main(importer: &Importer<'_>) -> Result<()> {
     };
     for (&index, alias) in main.inputs.iter().zip(aliases(file, &inputs, &main.inputs)?) {
         let name = alias.map_or_else(|| main.name(index), Ok)?;
-        let (element, dims) = (main.element(index)?, main.parse(index, tensor::dims)?);
-        let object =
-            main.parse(index, |_, _| Ok(importer.builder.borrow_mut().input(&name, element, Some(dims))?))?;
-        main.bind(index, Binding::Object(object))?;
+        let element = main.element(index)?;
+        let dims = main.parse(index, tensor::dims)?;
+        let rank = dims.len();
+        let object = main.parse(index, |_, _| Ok(composer.builder().input(&name, element, Some(dims))?))?;
+        main.bind(index, Binding::Tensor(composer.local(object, Some(rank)).handle()))?;
     }
     main.convert()?;
     for (&index, alias) in main.outputs.iter().zip(aliases(file, &outputs, &main.outputs)?) {
-        let (object, name) = (main.object(index)?, alias.map_or_else(|| main.name(index), Ok)?);
-        let mut builder = importer.builder.borrow_mut();
-        let dims = match builder.shape(object) {
+        let value = main.value(index)?;
+        let name = alias.map_or_else(|| main.name(index), Ok)?;
+        let dims = match value.fixed_shape() {
             Some(shape) => Some(shape.iter().copied().map(Dim::Fixed).collect()),
             // A declaration without an open axis cannot be trusted for a shape that is not known yet.
             None => Some(main.parse(index, tensor::dims)?)
                 .filter(|dims| dims.iter().any(|dim| matches!(dim, Dim::Open { .. }))),
         };
-        builder.output(&name, object, dims);
+        let object = value.id()?;
+        composer.builder().output(&name, object, dims);
     }
     Ok(())
 }

@@ -3,15 +3,18 @@
 //! The stored elements are the leaves of a tree, which has a level for each axis of the tensor and of its blocks.
 //! A dense level gives every node all indices as children; a compressed one lists each node's.
 
+use nncc_compose::{ensure, invalid};
 use nncc_core::{Blob, Buffer, TensorType};
 
-use crate::Error;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::file::{File, pick};
 use crate::schema::{IndicesRef, SparseLevelRef, SparsityRef};
 
 /// Expanded bytes count this many times less than bytes that are read, since pruning may keep very few.
 const DISCOUNT: usize = 4;
+
+/// The format of a level that is not compressed.
+const DENSE: i8 = 0;
 
 /// All elements of a tensor of which `stored` are not zero.
 pub(crate) fn expand<'a>(
@@ -21,14 +24,17 @@ pub(crate) fn expand<'a>(
     stored: &[u8],
 ) -> Result<Blob> {
     file.spend(ty.bytes() / DISCOUNT)?;
-    let (levels, size) = (file.tables(table.levels()?)?, ty.dtype.size());
+    let levels = file.tables(table.levels()?)?;
+    let size = ty.dtype.size();
     let mut positions = vec![0u32];
     for (level, [length, stride]) in levels.iter().zip(axes(file, table, &levels, ty)?) {
         positions = match level.format()? {
-            0 => positions.iter().flat_map(|&start| (0..length).map(move |n| start + n * stride)).collect(),
+            DENSE => {
+                positions.iter().flat_map(|&start| (0..length).map(move |n| start + n * stride)).collect()
+            }
             _ => {
-                let (segments, indices) =
-                    (numbers(file, level.segments()?)?, numbers(file, level.indices()?)?);
+                let segments = numbers(file, level.segments()?)?;
+                let indices = numbers(file, level.indices()?)?;
                 ensure!(segments.len() > positions.len(), "a sparse axis has too few segments");
                 let mut children = Vec::new();
                 for (start, ends) in positions.iter().zip(segments.windows(2)) {
@@ -36,16 +42,16 @@ pub(crate) fn expand<'a>(
                     let fits = |listed: &&[u32]| {
                         listed.len() <= length as usize && listed.iter().all(|&n| n < length)
                     };
-                    let listed = listed
-                        .filter(fits)
-                        .ok_or_else(|| Error::invalid("a sparse index is out of range"))?;
+                    let listed =
+                        listed.filter(fits).ok_or_else(|| invalid!("a sparse index is out of range"))?;
                     children.extend(listed.iter().map(|n| start + n * stride));
                 }
                 children
             }
         };
     }
-    let (needed, given) = (positions.len(), stored.len() / size);
+    let needed = positions.len();
+    let given = stored.len() / size;
     ensure!(needed <= given, "the sparse indices need {needed} values, but {given} are given");
     let mut bytes = Buffer::zeroed(ty.bytes())?;
     for (&position, value) in positions.iter().zip(stored.chunks_exact(size)) {
@@ -61,8 +67,10 @@ fn axes<'a>(
     levels: &[SparseLevelRef<'a>],
     ty: &TensorType,
 ) -> Result<Vec<[u32; 2]>> {
-    let (order, blocked) = (file.list(table.traversal_order()?)?, file.list(table.block_map()?)?);
-    let (rank, mut sorted) = (ty.shape.rank(), order.clone());
+    let order = file.list(table.traversal_order()?)?;
+    let blocked = file.list(table.block_map()?)?;
+    let rank = ty.shape.rank();
+    let mut sorted = order.clone();
     sorted.sort_unstable();
     let is_whole = sorted.into_iter().eq(0..(rank + blocked.len()) as i32) && levels.len() == order.len();
     ensure!(is_whole && blocked.len() <= rank && ty.bytes() > 0, "its sparse axes do not suit {ty}");
@@ -71,8 +79,8 @@ fn axes<'a>(
     for (n, &axis) in blocked.iter().enumerate() {
         let level =
             order.iter().position(|&listed| listed as usize == rank + n).expect("all axes are listed");
-        let (block, [length, stride]) =
-            (levels[level].dense_size()? as u32, *pick(&axes[..rank], axis.into(), "axis")?);
+        let block = levels[level].dense_size()? as u32;
+        let [length, stride] = *pick(&axes[..rank], axis.into(), "axis")?;
         ensure!(length.is_multiple_of(block), "blocks of {block} do not divide a length of {length}");
         axes[axis as usize] = [length / block, stride * block];
         axes.push([block, stride]);

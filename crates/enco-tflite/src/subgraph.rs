@@ -3,19 +3,20 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use coco_ir::{MAX_NESTING, ObjectId};
+use coco_ir::MAX_NESTING;
+use nncc_compose::{ensure, unsupported};
 use nncc_core::{Buffer, DType, ElementType, Tensor};
 
-use crate::error::{Result, ensure, unsupported};
+use crate::error::Result;
 use crate::file::{File, pick};
-use crate::importer::Importer;
-use crate::node::Node;
+use crate::importer::{Expr, Handle, Importer};
+use crate::operator::Operator;
 use crate::schema::{OperatorRef, TensorRef};
 use crate::{fields, tensor};
 
 /// One use of a subgraph. Its tensors go by the indices that the file uses.
-pub(crate) struct Subgraph<'a, 'i> {
-    pub(crate) importer: &'i Importer<'a>,
+pub(crate) struct Subgraph<'a> {
+    pub(crate) importer: &'a Importer<'a>,
     pub(crate) inputs: Vec<i32>,
     pub(crate) outputs: Vec<i32>,
     pub(crate) operators: Vec<OperatorRef<'a>>,
@@ -27,7 +28,7 @@ pub(crate) struct Subgraph<'a, 'i> {
 /// What a tensor stands for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Binding {
-    Object(ObjectId),
+    Tensor(Handle),
     /// The handle of the variable with this number.
     Variable(usize),
 }
@@ -39,11 +40,13 @@ struct Entry<'a> {
     binding: Cell<Option<Binding>>,
 }
 
-impl<'a, 'i> Subgraph<'a, 'i> {
-    pub(crate) fn new(importer: &'i Importer<'a>, index: i32, depth: usize) -> Result<Self> {
+impl<'a> Subgraph<'a> {
+    pub(crate) fn new(importer: &'a Importer<'a>, index: i32, depth: usize) -> Result<Self> {
         ensure!(depth <= MAX_NESTING, "subgraphs are nested over the limit of {MAX_NESTING} levels");
-        let (file, table) = (&importer.file, pick(&importer.subgraphs, index.into(), "subgraph")?);
-        let (inputs, outputs) = (file.list(table.inputs()?)?, file.list(table.outputs()?)?);
+        let file = &importer.file;
+        let table = pick(&importer.subgraphs, index.into(), "subgraph")?;
+        let inputs = file.list(table.inputs()?)?;
+        let outputs = file.list(table.outputs()?)?;
         let entry = |table| Entry { table, name: String::new(), binding: Cell::new(None) };
         let mut entries: Vec<_> = file.tables(table.tensors()?)?.into_iter().map(entry).collect();
         // Callers ask for tensors by name, so each gets one of its own. The ports have first choice.
@@ -63,13 +66,18 @@ impl<'a, 'i> Subgraph<'a, 'i> {
 
     /// Appends the operators to the builder's current region. The inputs have been bound.
     pub(crate) fn convert(&self) -> Result<()> {
-        let file = &self.importer.file;
+        let Importer { file, composer, conversions, .. } = self.importer;
         for (position, &table) in self.operators.iter().enumerate() {
-            let (kind, conversion) = self.importer.operators.of(table)?;
-            let (inputs, outputs) = (file.list(table.inputs()?)?, file.list(table.outputs()?)?);
-            let node = Node { subgraph: self, table, inputs, outputs };
-            let outcome = fields::refuse_unknown_options(table).and_then(|()| conversion(&node));
-            outcome.map_err(|error| match node.name() {
+            let (kind, conversion) = conversions.of(table)?;
+            let inputs = file.list(table.inputs()?)?;
+            let outputs = file.list(table.outputs()?)?;
+            let operator = Operator { subgraph: self, composer, table, inputs, outputs };
+            let convert = || {
+                composer.begin_node(&operator.name()?);
+                fields::refuse_unknown_options(table)?;
+                conversion(&operator)
+            };
+            composer.end_node(convert()).map_err(|error| match operator.name() {
                 Ok(name) if !name.is_empty() => error.at(format!("operator {position} ({kind} {name:?})")),
                 _ => error.at(format!("operator {position} ({kind})")),
             })?;
@@ -93,17 +101,22 @@ impl<'a, 'i> Subgraph<'a, 'i> {
             return Ok(binding);
         }
         let name = self.name(index)?;
-        let binding = Binding::Object(self.parse(index, |file, table| match table.is_variable()? {
-            true => self.state(&name, table),
-            false => Ok(self.importer.builder.borrow_mut().constant(&name, tensor::constant(file, table)?)),
-        })?);
+        let composer = &self.importer.composer;
+        let value = self.parse(index, |file, table| {
+            if table.is_variable()? {
+                return self.state(&name, table);
+            }
+            let constant = composer.builder().constant(&name, tensor::constant(file, table)?);
+            Ok(composer.global(constant))
+        })?;
+        let binding = Binding::Tensor(value.handle());
         self.bind(index, binding).map(|()| binding)
     }
 
-    /// The object that holds the tensor's value.
-    pub(crate) fn object(&self, index: i32) -> Result<ObjectId> {
-        let Binding::Object(object) = self.binding(index)? else { unsupported!("resources as operands") };
-        Ok(object)
+    /// The tensor's value.
+    pub(crate) fn value(&self, index: i32) -> Result<Expr<'a>> {
+        let Binding::Tensor(handle) = self.binding(index)? else { unsupported!("resources as operands") };
+        Ok(self.importer.composer.expr(handle))
     }
 
     pub(crate) fn bind(&self, index: i32, binding: Binding) -> Result<()> {
@@ -118,9 +131,14 @@ impl<'a, 'i> Subgraph<'a, 'i> {
 
     /// Binds the tensor to the stored values of `value`, under its own name and quantisation.
     pub(crate) fn adopt(&self, index: i32, value: Binding) -> Result<()> {
-        let Binding::Object(object) = value else { return self.bind(index, value) };
-        let (name, element) = (self.name(index)?, self.element(index)?);
-        self.bind(index, Binding::Object(self.importer.builder.borrow_mut().relabel(object, &name, element)?))
+        let Binding::Tensor(handle) = value else { return self.bind(index, value) };
+        let name = self.name(index)?;
+        let element = self.element(index)?;
+        let mut value = self.importer.composer.expr(handle);
+        if value.element() != element || !value.offer_name(&name) {
+            value = value.alias(&name, element);
+        }
+        self.bind(index, Binding::Tensor(value.handle()))
     }
 
     /// Calls `parser` on the tensor's table, and names the tensor in an error.
@@ -134,7 +152,7 @@ impl<'a, 'i> Subgraph<'a, 'i> {
     }
 
     /// State with the type of a variable tensor, which is left unbound.
-    pub(crate) fn private_state(&self, index: i32) -> Result<ObjectId> {
+    pub(crate) fn private_state(&self, index: i32) -> Result<Expr<'a>> {
         self.parse(index, |_, table| {
             ensure!(table.is_variable()?, "it is not a variable");
             self.state("", table)
@@ -142,7 +160,7 @@ impl<'a, 'i> Subgraph<'a, 'i> {
     }
 
     /// As in LiteRT, int8 state starts at its zero point and any other at bytes of zero.
-    fn state(&self, name: &str, table: TensorRef<'a>) -> Result<ObjectId> {
+    fn state(&self, name: &str, table: TensorRef<'a>) -> Result<Expr<'a>> {
         let file = &self.importer.file;
         let ty = tensor::element(file, table)?.shaped(tensor::shape(file, table)?);
         let zero_point =
@@ -157,7 +175,8 @@ impl<'a, 'i> Subgraph<'a, 'i> {
             bytes.fill(zero_point);
             initial = Some(Tensor::new(ty.clone(), bytes.into())?);
         }
-        Ok(self.importer.builder.borrow_mut().state(name, ty, initial)?)
+        let state = self.importer.composer.builder().state(name, ty, initial)?;
+        Ok(self.importer.composer.global(state))
     }
 
     fn entry(&self, index: i32) -> Result<&Entry<'a>> {

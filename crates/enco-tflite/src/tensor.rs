@@ -1,11 +1,17 @@
 //! A tensor's table: its type, its declared axes and its value.
 
+use nncc_compose::{ensure, invalid, unsupported};
 use nncc_core::{Blob, Buffer, DType, Dim, ElementType, MAX_RANK, Quant, Shape, Tensor, TensorType};
 
-use crate::error::{Result, ensure, unsupported};
+use crate::error::Result;
 use crate::file::File;
 use crate::schema::TensorRef;
-use crate::{Error, fields, sparse};
+use crate::{fields, sparse};
+
+// The codes of the types that have several elements in a byte.
+const INT4: i8 = 17;
+const INT2: i8 = 19;
+const UINT4: i8 = 20;
 
 /// What the tensor's elements mean.
 pub(crate) fn element<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<ElementType> {
@@ -38,14 +44,15 @@ pub(crate) fn dtype(code: i8) -> Result<DType> {
         14 => "variant",
         15 => "uint32",
         16 => "uint16",
-        17 => "int4",
+        INT4 => "int4",
         18 => "bfloat16",
-        19 => "int2",
-        20 => "uint4",
+        INT2 => "int2",
+        UINT4 => "uint4",
         21 | 22 => "float8",
         _ => unsupported!("tensors of type code {code}"),
     };
-    DType::from_name(name).ok_or_else(|| Error::Unsupported(format!("{name} tensors")))
+    let Some(dtype) = DType::from_name(name) else { unsupported!("{name} tensors") };
+    Ok(dtype)
 }
 
 fn quant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Option<Quant>> {
@@ -59,11 +66,9 @@ fn quant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Option<Quant>> {
     if matches!(scales[..], [] | [0.0]) {
         return Ok(None);
     }
-    let narrow = |point| {
-        i32::try_from(point).map_err(|_| Error::invalid(format!("the zero point {point} is out of range")))
-    };
+    let narrow = |point| i32::try_from(point).map_err(|_| invalid!("the zero point {point} is out of range"));
     let mut zero_points =
-        file.list(table.zero_points()?)?.into_iter().map(narrow).collect::<Result<Vec<_>>>()?;
+        file.list(table.zero_points()?)?.into_iter().map(narrow).collect::<Result<Vec<_>, _>>()?;
     if zero_points.len() <= 1 {
         zero_points = vec![zero_points.first().copied().unwrap_or(0); scales.len()];
     }
@@ -76,7 +81,8 @@ fn quant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Option<Quant>> {
 
 /// The axes as the file declares them. The stored length of an open one is its default.
 pub(crate) fn dims<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Vec<Dim>> {
-    let (shape, signature) = (file.list(tensor.shape()?)?, file.list(tensor.shape_signature()?)?);
+    let shape = file.list(tensor.shape()?)?;
+    let signature = file.list(tensor.shape_signature()?)?;
     if shape.len() > MAX_RANK {
         return Err(nncc_core::Error::Rank(shape.len()).into());
     }
@@ -98,12 +104,13 @@ pub(crate) fn constant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Ten
         unsupported!("weights in a separate file");
     }
     let (dtype, bits) = match tensor.element_type()? {
-        17 => (DType::I8, 4),
-        19 => (DType::I8, 2),
-        20 => (DType::U8, 4),
+        INT4 => (DType::I8, 4),
+        INT2 => (DType::I8, 2),
+        UINT4 => (DType::U8, 4),
         code => (dtype(code)?, 8),
     };
-    let (ty, sparsity) = (element_as(file, tensor, dtype)?.shaped(shape(file, tensor)?), tensor.sparsity()?);
+    let ty = element_as(file, tensor, dtype)?.shaped(shape(file, tensor)?);
+    let sparsity = tensor.sparsity()?;
     let mut bytes = file.bytes.share(file.buffer(tensor.buffer()?)?)?;
     let is_given = !bytes.is_empty() || ty.bytes() == 0 || sparsity.is_some();
     ensure!(is_given, "it has no data, and no earlier operator writes it");
@@ -119,7 +126,8 @@ pub(crate) fn constant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Ten
 
 /// A byte for each element of `bits`. The lowest bits come first.
 fn unpack(packed: &[u8], bits: usize, ty: &TensorType) -> Result<Blob> {
-    let (per_byte, spare) = (8 / bits, 8 - bits);
+    let per_byte = 8 / bits;
+    let spare = 8 - bits;
     let mut bytes = Buffer::zeroed(ty.bytes().min(packed.len().saturating_mul(per_byte)))?;
     for (n, byte) in bytes.iter_mut().enumerate() {
         let top = packed[n / per_byte] << (spare - n % per_byte * bits);

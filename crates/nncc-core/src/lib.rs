@@ -16,6 +16,7 @@
 
 mod blob;
 mod buffer;
+mod build;
 mod dtype;
 mod error;
 pub mod exact;
@@ -27,6 +28,7 @@ mod view;
 
 pub use blob::{Blob, BlobKey};
 pub use buffer::{ALIGN, Buffer, Shelf};
+pub use build::{Build, BuildRegions};
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
 pub use half::f16;

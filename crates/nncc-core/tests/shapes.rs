@@ -91,3 +91,15 @@ fn resizes() {
     check("Resize(sizing: NotSmaller)", &[&[2, 4]], &[&[7, 8]], "[7, 14]");
     check("Resize()", &[&[2, 4]], &[&[7]], "expected 2 new lengths or scales, found 1");
 }
+
+#[test]
+fn a_rank_can_be_known_without_the_lengths() {
+    use nncc_core::op::PartialOperand;
+    let open = |rank| PartialOperand { rank: Some(rank), ..PartialOperand::default() };
+    let rank =
+        |op: &str, inputs: &[PartialOperand]| op.parse::<nncc_core::Op>().unwrap().infer_rank(inputs, 0);
+    assert_eq!(rank("MatMul()", &[open(4), open(1)]), Some(3));
+    assert_eq!(rank("Binary(kind: Add)", &[open(2), open(3)]), Some(3));
+    assert_eq!(rank("Binary(kind: Add)", &[open(2), PartialOperand::default()]), None);
+    assert_eq!(rank("Reshape(To)", &[open(2), open(1)]), None);
+}

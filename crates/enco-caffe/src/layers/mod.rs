@@ -8,20 +8,20 @@ mod priors;
 mod reduce;
 mod windows;
 
+use nncc_compose::{Result, ensure};
 use nncc_core::op::{Clamp, Unary};
 
-use crate::error::{Result, ensure};
-use crate::node::{self, Blob, Node};
+use crate::layer::{self, Expr, Layer};
 use crate::text::Message;
 
 /// The field that holds a layer's options, and what gives its tops.
-pub(crate) type Conversion = (&'static str, fn(&Node<'_>) -> Result<Vec<Blob>>);
+pub(crate) type Conversion = (&'static str, for<'a> fn(&Layer<'a>) -> Result<Vec<Expr<'a>>>);
 
 #[rustfmt::skip]
 pub(crate) const TABLE: &[(&str, Conversion)] = &[
-    ("AbsVal", ("", |node| elementwise::unary(node, Unary::Abs))),
+    ("AbsVal", ("", |layer| elementwise::unary(layer, Unary::Abs))),
     ("ArgMax", ("argmax_param", reduce::arg_max)),
-    ("BNLL", ("", |node| elementwise::unary(node, Unary::Softplus))),
+    ("BNLL", ("", |layer| elementwise::unary(layer, Unary::Softplus))),
     ("BatchNorm", ("batch_norm_param", normalize::batch)),
     ("BatchReindex", ("", movement::reindex)),
     ("Bias", ("bias_param", elementwise::bias)),
@@ -34,7 +34,7 @@ pub(crate) const TABLE: &[(&str, Conversion)] = &[
     ("DepthwiseConvolution", ("convolution_param", windows::convolution)),
     ("DetectionOutput", ("detection_output_param", detection::output)),
     ("Dropout", ("dropout_param", elementwise::dropout)),
-    ("ELU", ("elu_param", |node| elementwise::unary(node, Unary::Elu { alpha: node.options.or("alpha", 1.0)? }))),
+    ("ELU", ("elu_param", |layer| elementwise::unary(layer, Unary::Elu { alpha: layer.options.or("alpha", 1.0)? }))),
     ("Eltwise", ("eltwise_param", elementwise::combine)),
     ("Embed", ("embed_param", movement::embed)),
     ("Exp", ("exp_param", elementwise::exp)),
@@ -52,18 +52,18 @@ pub(crate) const TABLE: &[(&str, Conversion)] = &[
     ("Power", ("power_param", elementwise::power)),
     ("PriorBox", ("prior_box_param", priors::boxes)),
     ("ReLU", ("relu_param", elementwise::relu)),
-    ("ReLU6", ("relu6_param", |node| elementwise::unary(node, Unary::Clamp(Clamp::RELU6)))),
+    ("ReLU6", ("relu6_param", |layer| elementwise::unary(layer, Unary::Clamp(Clamp::RELU6)))),
     ("Reduction", ("reduction_param", reduce::reduction)),
     ("Reshape", ("reshape_param", movement::reshape)),
     ("Scale", ("scale_param", elementwise::scale)),
     ("ShuffleChannel", ("shuffle_channel_param", movement::shuffle)),
-    ("Sigmoid", ("sigmoid_param", |node| elementwise::unary(node, Unary::Sigmoid))),
+    ("Sigmoid", ("sigmoid_param", |layer| elementwise::unary(layer, Unary::Sigmoid))),
     ("Silence", ("", |_| Ok(Vec::new()))),
     ("Slice", ("slice_param", movement::slice)),
     ("Softmax", ("softmax_param", reduce::softmax)),
-    ("Split", ("", |node| Ok(vec![node.take::<1>()?[0]; node.tops.len()]))),
+    ("Split", ("", |layer| Ok(vec![layer.bottom()?; layer.tops.len()]))),
     ("Swish", ("swish_param", elementwise::swish)),
-    ("TanH", ("tanh_param", |node| elementwise::unary(node, Unary::Tanh))),
+    ("TanH", ("tanh_param", |layer| elementwise::unary(layer, Unary::Tanh))),
     ("Threshold", ("threshold_param", elementwise::threshold)),
     ("Tile", ("tile_param", movement::tile)),
 ];
@@ -81,16 +81,17 @@ pub(crate) fn shapes(message: &Message, name: &str) -> Result<Vec<Vec<usize>>> {
     message.all(name)?.into_iter().map(lengths).collect()
 }
 
-fn input(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let (shapes, count) = (shapes(node.options, "shape")?, node.tops.len());
+fn input<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let [] = layer.take()?;
+    let shapes = shapes(layer.options, "shape")?;
+    let count = layer.tops.len();
     ensure!([0, 1, count].contains(&shapes.len()), "{} shapes do not suit {count} tops", shapes.len());
-    let declare = |(n, name): (usize, &&str)| {
-        node::input(&mut node.builder.borrow_mut(), name, shapes.get(n).or(shapes.first()))
-    };
-    node.take::<0>().and_then(|_| node.tops.iter().enumerate().map(declare).collect())
+    let declare =
+        |(n, name): (usize, &&str)| layer::input(layer.composer, name, shapes.get(n).or(shapes.first()));
+    layer.tops.iter().enumerate().map(declare).collect()
 }
 
-fn parameter(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let dims: Vec<_> = shapes(node.options, "shape")?.concat().into_iter().map(Some).collect();
-    Ok(vec![node.shaped_weight(0, &dims)?])
+fn parameter<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let dims: Vec<_> = shapes(layer.options, "shape")?.concat().into_iter().map(Some).collect();
+    Ok(vec![layer.shaped_weight(0, &dims)?])
 }

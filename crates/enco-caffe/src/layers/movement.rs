@@ -2,124 +2,114 @@
 
 use std::ops::Range;
 
-use nncc_core::op::{BinaryKind, Indexing};
+use nncc_compose::operators::channel_shuffle;
+use nncc_compose::{END, Result, ensure, invalid};
 use nncc_core::{DType, Op};
 
-use crate::error::{Result, ensure, invalid};
-use crate::node::{Blob, Node};
+use crate::layer::{Expr, Layer};
 use crate::text::Message;
 
 /// The option `axis`, which older files call by another name.
-fn axis(node: &Node<'_>, x: Blob, old_name: &str) -> Result<usize> {
-    x.axis(node.options.or(old_name, node.options.or("axis", 1)?)?)
+fn axis(layer: &Layer<'_>, x: Expr<'_>, old_name: &str) -> Result<i64> {
+    x.known_axis(layer.options.or(old_name, layer.options.or("axis", 1)?)?)
 }
 
-pub(super) fn concat(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let &first = node.bottoms.first().ok_or_else(|| invalid!("expected a bottom"))?;
-    Ok(vec![node.eval(Op::Concat(axis(node, first, "concat_dim")? as i64), node.bottoms)?])
+pub(super) fn concat<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let (&first, others) = layer.bottoms.split_first().ok_or_else(|| invalid!("expected a bottom"))?;
+    Ok(vec![first.apply(Op::Concat(axis(layer, first, "concat_dim")?), others)])
 }
 
-pub(super) fn slice(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let ([x], points, count) = (node.take()?, node.options.all::<usize>("slice_point")?, node.tops.len());
-    let axis = axis(node, x, "slice_dim")? as i64;
-    let fits = points.is_empty() || (points.len() + 1 == count && points.is_sorted_by(|a, b| a < b));
+pub(super) fn slice<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let x = layer.bottom()?;
+    let axis = axis(layer, x, "slice_dim")?;
+    let points = layer.options.all::<usize>("slice_point")?;
+    let count = layer.tops.len();
+    if points.is_empty() {
+        return Ok((0..count).map(|index| x.apply(Op::Part { axis, index, count }, &[])).collect());
+    }
+    let fits = points.len() + 1 == count && points.is_sorted_by(|a, b| a < b);
     ensure!(fits, "expected a rising slice_point between each two of the {count} tops");
-    let bound = |n: usize| points.get(n).map_or(i64::MAX, |&point| point as i64);
-    let part = |index: usize| {
-        node.top.set(index);
-        match points.is_empty() {
-            true => node.eval(Op::Part { axis, index, count }, &[x]),
-            false => node.slice(x, axis as usize, index.checked_sub(1).map_or(0, bound)..bound(index)),
-        }
-    };
-    (0..count).map(part).collect()
+    let bounds: Vec<_> =
+        [0].into_iter().chain(points.iter().map(|&point| point as i64)).chain([END]).collect();
+    Ok(bounds.windows(2).map(|pair| x.slice(axis, pair[0], pair[1])).collect())
 }
 
-pub(super) fn flatten(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let [x] = node.take()?;
-    let (first, last) = (x.axis(node.options.or("axis", 1)?)?, x.axis(node.options.or("end_axis", -1)?)?);
-    with_lengths(node, x, first..last + 1, &[-1])
+pub(super) fn flatten<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let x = layer.bottom()?;
+    let last = x.known_axis(layer.options.or("end_axis", -1)?)?;
+    Ok(vec![with_lengths(x, layer.axis(x, 1)?..last + 1, &[-1])?])
 }
 
-pub(super) fn reshape(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let [x] = node.take()?;
-    let shape: &Message = node.options.required("shape")?;
+pub(super) fn reshape<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let x = layer.bottom()?;
+    let shape: &Message = layer.options.required("shape")?;
     let lengths = shape.all("dim")?;
     shape.check_all_read(|_| false)?;
-    let (axis, count): (i64, i64) = (node.options.or("axis", 0)?, node.options.or("num_axes", -1)?);
-    let start = if axis < 0 { x.rank as i64 + axis + 1 } else { axis };
-    let end = if count == -1 { x.rank as i64 } else { start + count };
-    with_lengths(node, x, start as usize..end as usize, &lengths)
+    let rank = x.known_rank()?;
+    let start = match layer.options.or("axis", 0i64)? {
+        axis @ ..0 => rank + axis + 1,
+        axis => axis,
+    };
+    let end = match layer.options.or("num_axes", -1i64)? {
+        -1 => rank,
+        count => start + count,
+    };
+    Ok(vec![with_lengths(x, start..end, &lengths)?])
 }
 
-/// Puts other axes in the place of some.
-fn with_lengths(node: &Node<'_>, x: Blob, old: Range<usize>, new: &[i64]) -> Result<Vec<Blob>> {
-    ensure!(old.start <= old.end && old.end <= x.rank, "its axes do not suit a blob of rank {}", x.rank);
-    let (head, tail) = ([&vec![0; old.start], new].concat(), old.end..x.rank);
-    if tail.is_empty() {
-        return Ok(vec![node.reshape(x, &head)?]);
-    }
-    let rank = head.len() + tail.len();
-    Ok(vec![node.reshape_to(x, &[node.list(&head)?, node.lengths(x, tail)?], rank)?])
+/// Puts other axes in the place of some. A length of 0 keeps the input's, and one of -1 takes what is left.
+pub(super) fn with_lengths<'a>(x: Expr<'a>, old: Range<i64>, new: &[i64]) -> Result<Expr<'a>> {
+    let rank = x.known_rank()?;
+    ensure!([0, old.start, old.end, rank].is_sorted(), "its axes do not suit a blob of rank {rank}");
+    let head = [&vec![0; old.start as usize], new].concat();
+    Ok(if old.end == rank { x.regroup(head) } else { x.regroup((head, x.dims(old.end, END))) })
 }
 
-pub(super) fn permute(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let ([x], order) = (node.take()?, node.options.all::<usize>("order")?);
-    let rest = (0..x.rank).filter(|axis| !order.contains(axis));
-    Ok(vec![node.transpose(x, order.iter().copied().chain(rest))?])
+pub(super) fn permute<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let x = layer.bottom()?;
+    let listed = layer.options.all::<usize>("order")?;
+    let rest = (0..x.known_rank()? as usize).filter(|axis| !listed.contains(axis));
+    let order: Vec<_> = listed.iter().copied().chain(rest).collect();
+    Ok(vec![x.transpose(&order[..])])
 }
 
-pub(super) fn shuffle(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let ([x], groups) = (node.take()?, node.options.or("group", 1usize)? as i64);
-    let tail = node.lengths(x, x.axis(1)? + 1..x.rank)?;
-    let grouped = node.reshape_to(x, &[node.list(&[0, groups, -1])?, tail], x.rank + 1)?;
-    let mixed = node.transpose(grouped, [0, 2, 1].into_iter().chain(3..=x.rank))?;
-    Ok(vec![node.reshape_to(mixed, &[node.list(&[0, -1])?, tail], x.rank)?])
+pub(super) fn shuffle<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let x = layer.bottom()?;
+    let groups = layer.options.or("group", 1i64)?;
+    ensure!(groups > 0, "there cannot be {groups} groups");
+    Ok(vec![channel_shuffle(x, x.known_axis(1)?, groups)])
 }
 
-pub(super) fn crop(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let ([x, model], offsets) = (node.take()?, node.options.all::<usize>("offset")?);
-    let axes = x.axis(node.options.or("axis", 2)?)?..x.rank;
-    ensure!(
-        [0, 1, axes.len()].contains(&offsets.len()),
-        "{} offsets do not suit {} axes",
-        offsets.len(),
-        axes.len()
-    );
-    let start = |n: usize| offsets.get(n).or(offsets.first()).map_or(0, |&offset| offset as i64);
-    let (starts, lengths) =
-        (node.list(&(0..axes.len()).map(start).collect::<Vec<_>>())?, node.lengths(model, axes.clone())?);
-    let (ends, steps) = (node.binary(BinaryKind::Add, starts, lengths)?, node.list(&vec![1; axes.len()])?);
-    let listed = node.list(&axes.clone().map(|axis| axis as i64).collect::<Vec<_>>())?;
-    let part = node.eval(Op::Slice, &[x, starts, ends, steps, listed])?;
+pub(super) fn crop<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let [x, model] = layer.take()?;
+    let offsets = layer.options.all::<usize>("offset")?;
+    let axes = layer.axis(x, 2)?..x.known_rank()?;
+    let count = axes.clone().count();
+    ensure!([0, 1, count].contains(&offsets.len()), "{} offsets do not suit {count} axes", offsets.len());
+    let starts: Vec<_> = (0..count).map(|n| offsets.get(n).or(offsets.first()).map_or(0, |&at| at)).collect();
+    let starts = layer.composer.list(&starts[..]);
+    let lengths = model.dims(axes.start, axes.end);
+    let steps = layer.composer.list(vec![1; count]);
+    let part = x.apply(Op::Slice, &[starts, starts + lengths, steps, layer.composer.list(axes.clone())]);
     // A slice stops at the edge. This refuses one that had to.
-    Ok(vec![node.reshape_to(part, &[node.list(&vec![0; axes.start])?, lengths], x.rank)?])
+    Ok(vec![part.regroup((vec![0; axes.start as usize], lengths))])
 }
 
-pub(super) fn tile(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let [x] = node.take()?;
-    let mut repeats = vec![1; x.rank];
-    repeats[x.axis(node.options.or("axis", 1)?)?] = node.options.required("tiles")?;
-    Ok(vec![node.eval(Op::Tile, &[x, node.list(&repeats)?])?])
-}
-
-pub(super) fn reindex(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let [x, indices] = node.take()?;
-    Ok(vec![rows(node, x, indices)?])
-}
-
-pub(super) fn embed(node: &Node<'_>) -> Result<Vec<Blob>> {
-    let (inputs, outputs) = (node.options.required("input_dim")?, node.options.required("num_output")?);
-    let vectors = rows(node, node.shaped_weight(0, &[Some(inputs), Some(outputs)])?, node.take::<1>()?[0])?;
-    Ok(vec![
-        super::windows::bias(node, outputs)?
-            .map_or(Ok(vectors), |bias| node.binary(BinaryKind::Add, vectors, bias))?,
-    ])
+pub(super) fn tile<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let x = layer.bottom()?;
+    let mut repeats = vec![1i64; x.known_rank()? as usize];
+    repeats[layer.axis(x, 1)? as usize] = layer.options.required("tiles")?;
+    Ok(vec![x.apply(Op::Tile, &[layer.composer.list(repeats)])])
 }
 
 /// Every blob holds floats, even one of indices.
-fn rows(node: &Node<'_>, x: Blob, indices: Blob) -> Result<Blob> {
-    let [integers] = node.apply(Op::Cast, &[indices], indices.rank, [DType::I64])?;
-    let rank = indices.rank + x.axis(-1)?;
-    node.ranked(Op::Gather(Indexing::Slices { axis: 0, batch: 0 }), &[x, integers], rank)
+pub(super) fn reindex<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let [x, indices] = layer.take()?;
+    Ok(vec![x.gather(x.known_axis(0)?, indices.cast(DType::I64))])
+}
+
+pub(super) fn embed<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
+    let outputs = layer.options.required("num_output")?;
+    let table = layer.shaped_weight(0, &[Some(layer.options.required("input_dim")?), Some(outputs)])?;
+    Ok(vec![table.gather(0, layer.bottom()?.cast(DType::I64)).plus(layer.bias(outputs)?)])
 }

@@ -6,8 +6,9 @@ mod parse;
 use std::cell::Cell;
 use std::fmt::Display;
 
+use nncc_compose::{Error, Result, invalid};
+
 pub(crate) use self::parse::parse;
-use crate::error::{Error, Result};
 
 pub(crate) struct Message {
     fields: Vec<Field>,
@@ -16,15 +17,20 @@ pub(crate) struct Message {
 
 pub(crate) struct Field {
     pub(crate) name: String,
-    value: Value,
+    value: Content,
     line: usize,
     read: Cell<bool>,
 }
 
-enum Value {
+enum Content {
     /// With or without quotes.
     Text(String),
     Message(Message),
+}
+
+/// Lines count from 1.
+fn error_in_line(line: usize, cause: impl Display) -> Error {
+    invalid!("{cause}").at(format!("line {line} of the prototxt"))
 }
 
 impl Message {
@@ -41,10 +47,10 @@ impl Message {
         let convert = |field: &'a Field| {
             field.read.set(true);
             T::from_field(field).ok_or_else(|| match &field.value {
-                Value::Text(text) => {
+                Content::Text(text) => {
                     field.error(format!("expected {} for {name}, found {text:?}", T::EXPECTED))
                 }
-                Value::Message(_) => {
+                Content::Message(_) => {
                     field.error(format!("expected {} for {name}, found a bracket", T::EXPECTED))
                 }
             })
@@ -91,17 +97,17 @@ impl Message {
     }
 
     pub(crate) fn error(&self, cause: impl Display) -> Error {
-        Error::Text { line: self.line, cause: cause.to_string() }
+        error_in_line(self.line, cause)
     }
 }
 
 impl Field {
     pub(crate) fn is_message(&self) -> bool {
-        matches!(self.value, Value::Message(_))
+        matches!(self.value, Content::Message(_))
     }
 
     fn error(&self, cause: String) -> Error {
-        Error::Text { line: self.line, cause }
+        error_in_line(self.line, cause)
     }
 }
 
@@ -115,7 +121,7 @@ impl<'a> FromField<'a> for &'a Message {
     const EXPECTED: &'static str = "fields in brackets";
 
     fn from_field(field: &'a Field) -> Option<Self> {
-        if let Value::Message(message) = &field.value { Some(message) } else { None }
+        if let Content::Message(message) = &field.value { Some(message) } else { None }
     }
 }
 
@@ -123,7 +129,7 @@ impl<'a> FromField<'a> for &'a str {
     const EXPECTED: &'static str = "a name";
 
     fn from_field(field: &'a Field) -> Option<Self> {
-        if let Value::Text(text) = &field.value { Some(text) } else { None }
+        if let Content::Text(text) = &field.value { Some(text) } else { None }
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 
-use super::{Field, Message, Value};
-use crate::error::{Error, Result};
+use nncc_compose::{Error, Result};
+
+use super::{Content, Field, Message, error_in_line};
 
 /// How deeply messages may be nested.
 const MAX_DEPTH: usize = 32;
@@ -35,7 +36,8 @@ impl<'a> Parser<'a> {
                 return Err(self.expected(&format!("\":\" after {name:?}")));
             }
             while !(list && self.eat(']')) {
-                let (line, value) = (self.line, self.value(depth)?);
+                let line = self.line;
+                let value = self.value(depth)?;
                 message.fields.push(Field {
                     name: name.chars().take(64).collect(),
                     value,
@@ -54,28 +56,29 @@ impl<'a> Parser<'a> {
         Ok(message)
     }
 
-    fn value(&mut self, depth: usize) -> Result<Value> {
+    fn value(&mut self, depth: usize) -> Result<Content> {
         for (open, close) in [('{', '}'), ('<', '>')] {
             if self.eat(open) {
-                return self.message(Some(close), depth + 1).map(Value::Message);
+                return self.message(Some(close), depth + 1).map(Content::Message);
             }
         }
         if !matches!(self.peek(), Some('"' | '\'')) {
-            return Ok(Value::Text(self.word("a value")?.to_owned()));
+            return Ok(Content::Text(self.word("a value")?.to_owned()));
         }
         let mut bytes = Vec::new();
         while let Some(quote @ ('"' | '\'')) = self.peek() {
             self.quoted(quote as u8, &mut bytes)?;
         }
-        Ok(Value::Text(String::from_utf8_lossy(&bytes).into_owned()))
+        Ok(Content::Text(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     fn quoted(&mut self, quote: u8, text: &mut Vec<u8>) -> Result<()> {
-        let (bytes, mut at) = (self.rest.as_bytes(), 1);
+        let bytes = self.rest.as_bytes();
+        let mut at = 1;
         loop {
             let (byte, length) = match bytes[at..] {
                 [] | [b'\n', ..] => {
-                    return Err(Error::Text { line: self.line, cause: "a quote is never closed".into() });
+                    return Err(error_in_line(self.line, "a quote is never closed"));
                 }
                 [byte, ..] if byte == quote => break,
                 [b'\\', b'0'..=b'7', ..] => escaped(&bytes[at..], 1, 8),
@@ -131,7 +134,7 @@ impl<'a> Parser<'a> {
 
     fn expected(&self, what: &str) -> Error {
         let found = self.rest.chars().next().map_or("the end".into(), |next| format!("{next:?}"));
-        Error::Text { line: self.line, cause: format!("expected {what}, found {found}") }
+        error_in_line(self.line, format!("expected {what}, found {found}"))
     }
 }
 

@@ -90,12 +90,12 @@ fn faults_are_named() {
     layer "it": line 9 of the prototxt: num_output is given twice
     layer "it": the caffemodel has 1 blobs for it, which is too few
     layer "relu": line 11 of the prototxt: no earlier layer writes "z"
-    unsupported layers: SoftmaxWithLoss (1); this prototxt is for training, so use the one for deployment
+    this prototxt is for training, so use the one for deployment: unsupported operators: SoftmaxWithLoss (1)
     line 11 of the prototxt: expected a value, found '“'
     line 11 of the prototxt: expected ":" after "ReLU", found '"'
     line 11 of the prototxt: the bracket that opens here is never closed
     line 1 of the prototxt: brackets are nested over the limit of 32 levels
-    the caffemodel is truncated or damaged: failed to decode Protobuf message: Network.layers: buffer underflow
+    the caffemodel: the file is truncated or damaged: failed to decode Protobuf message: Caffemodel.layers: buffer underflow
     layer "it": a blob of the shape [1073741824] has 1 values
     "#);
 }
@@ -110,7 +110,7 @@ fn a_name_or_its_weights_cannot_be_copied_without_bound() {
     let text =
         "input: 'x' ".to_owned() + &"layer { name: 'it' type: 'Scale' bottom: 'x' top: 'x' }".repeat(1000);
     let refusal = result(text, &weights(&[(&[100_000], &[1.0; 100_000])]));
-    assert_eq!(refusal, r#"layer "it": so many layers of this name are over the limit on weights"#);
+    assert_eq!(refusal, r#"layer "it": the model expands to over the limit of 141498288 bytes"#);
 }
 
 proptest! {

@@ -1,9 +1,9 @@
 //! Activation functions, as nodes of their own and as the attributes of others.
 
+use nncc_compose::{Result, unsupported};
 use nncc_core::op::{Clamp, Unary};
 
-use crate::error::{Result, unsupported};
-use crate::expr::Value;
+use crate::expr::Expr;
 use crate::node::Node;
 
 /// A function that is given by its name and up to two coefficients.
@@ -13,7 +13,7 @@ pub(super) struct Activation {
     coefficients: [f32; 2],
 }
 
-type Formula = fn(Value<'_>, f32, f32) -> Value<'_>;
+type Formula = fn(Expr<'_>, f32, f32) -> Expr<'_>;
 
 /// The name, the defaults of the coefficients that it has, and the formula.
 const ACTIVATIONS: &[(&str, &[f32], Formula)] = &[
@@ -46,32 +46,35 @@ impl Activation {
         Ok(Self { formula, coefficients })
     }
 
-    pub(super) fn apply(self, x: Value<'_>) -> Value<'_> {
+    pub(super) fn apply(self, x: Expr<'_>) -> Expr<'_> {
         (self.formula)(x, self.coefficients[0], self.coefficients[1])
     }
 }
 
 /// An operator that is one of [`ACTIVATIONS`].
-pub(super) fn activation<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn activation<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     Ok(Activation::new(&node.proto.operator, |n| node.get(["alpha", "beta"][n]))?.apply(node.input(0)?))
 }
 
-pub(super) fn gelu<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn gelu<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     Ok(node.input(0)?.unary(node.choice("approximate", &[("none", Unary::Gelu), ("tanh", Unary::GeluTanh)])?))
 }
 
-pub(super) fn swish<'a>(node: &Node<'a>, default: f32) -> Result<Value<'a>> {
-    let (x, alpha) = (node.input(0)?, node.get_or("alpha", default)?);
+pub(super) fn swish<'a>(node: &Node<'a>, default: f32) -> Result<Expr<'a>> {
+    let x = node.input(0)?;
+    let alpha = node.get_or("alpha", default)?;
     Ok(if alpha == 1.0 { x.unary(Unary::Swish) } else { x * (x * alpha).sigmoid() })
 }
 
-pub(super) fn selu<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn selu<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let alpha = node.get_or("alpha", 1.673_263_2)?;
     Ok(node.input(0)?.unary(Unary::Elu { alpha }).scaled(node.get_or("gamma", 1.050_701)?))
 }
 
-pub(super) fn shrink<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (x, bias, limit) = (node.input(0)?, node.get_or("bias", 0f32)?, node.get_or("lambd", 0.5f32)?);
+pub(super) fn shrink<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let x = node.input(0)?;
+    let bias = node.get_or("bias", 0f32)?;
+    let limit = node.get_or("lambd", 0.5f32)?;
     let wide = super::elementwise::as_float(x);
     Ok((wide + bias).only_if(wide.less(-limit), (wide - bias).only_if(wide.greater(limit), 0)).like(x))
 }

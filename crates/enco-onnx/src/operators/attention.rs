@@ -1,16 +1,16 @@
 //! The standard operators of attention.
 
+use nncc_compose::{Result, ensure, invalid};
 use nncc_core::DType;
 use nncc_core::op::ReduceKind;
 
 use super::heads::{
     appended, capped, join_heads, lead, penalty, rotary_table, rotate, scores, shared, split_heads,
 };
-use crate::error::{Result, ensure, invalid};
-use crate::expr::Value;
+use crate::expr::Expr;
 use crate::node::Node;
 
-pub(super) fn attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+pub(super) fn attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     let [mut q, mut k, mut v] = node.first()?;
     let is_packed = q.rank().map_or(node.get::<i64>("q_num_heads")?.is_some(), |rank| rank == 3);
     node.ignore(&["kv_num_heads"]);
@@ -19,9 +19,11 @@ pub(super) fn attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
         let heads = node.count("kv_num_heads", None)?;
         [k, v] = [k, v].map(|x| split_heads(x, heads));
     }
-    let (k, v) = (appended(node.optional(4), k), appended(node.optional(5), v));
+    let k = appended(node.optional(4), k);
+    let v = appended(node.optional(5), v);
     let raw = scores(q, shared(k, q.dim(1)), node.get("scale")?);
-    let (bent, bias) = (capped(raw, node.get_or("softcap", 0.0)?), bias(node, raw)?);
+    let bent = capped(raw, node.get_or("softcap", 0.0)?);
+    let bias = bias(node, raw)?;
     let biased = bent.plus(bias);
     let mut weights = biased.softmax(-1, false);
     // A query that may see no key gets zeros.
@@ -36,11 +38,12 @@ pub(super) fn attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
 }
 
 /// What the mask, the lengths and the window add to the scores.
-fn bias<'a>(node: &Node<'a>, scores: Value<'a>) -> Result<Option<Value<'a>>> {
+fn bias<'a>(node: &Node<'a>, scores: Expr<'a>) -> Result<Option<Expr<'a>>> {
     let lengths = node.optional(6).map(|lengths| lengths.unsqueeze([1, 2, 3]));
     let cached = node.optional(4).map(|past| past.dim(2)).or(lengths.map(|lengths| lengths - scores.dim(2)));
-    let lead = lead(scores, cached.unwrap_or(node.graph.list(0)));
-    let (left, right) = (node.get_or::<i64>("left_window_size", -1)?, node.get_or("right_window_size", -1)?);
+    let lead = lead(scores, cached.unwrap_or(node.composer.list(0)));
+    let left = node.get_or::<i64>("left_window_size", -1)?;
+    let right = node.get_or("right_window_size", -1)?;
     let right = if node.get_or("is_causal", false)? { 0 } else { right };
     let limits = [
         (left >= 0).then(|| lead.at_least(-left)),
@@ -55,7 +58,7 @@ fn bias<'a>(node: &Node<'a>, scores: Value<'a>) -> Result<Option<Value<'a>>> {
     Ok(allowed.map(|allowed| penalty(scores, allowed, f32::NEG_INFINITY).plus(mask)).or(mask))
 }
 
-pub(super) fn rotary_embedding<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn rotary_embedding<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [x, cos, sin] = node.first()?;
     let tables = [rotary_table(node, cos)?, rotary_table(node, sin)?];
     let angles = tables.map(|table| node.optional(3).map_or(table, |places| table.gather(0, places)));
@@ -70,9 +73,11 @@ pub(super) fn rotary_embedding<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 }
 
 /// Each head keeps a matrix from keys to values, which every token updates.
-pub(super) fn linear_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
-    let ([q, k, v], graph) = (node.first()?, node.graph);
-    let (q_heads, k_heads) = (node.count("q_num_heads", None)?, node.count("kv_num_heads", None)?);
+pub(super) fn linear_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
+    let [q, k, v] = node.first()?;
+    let composer = node.composer;
+    let q_heads = node.count("q_num_heads", None)?;
+    let k_heads = node.count("kv_num_heads", None)?;
     let heads = if node.get_or("v_num_heads", 0)? == 0 { k_heads } else { node.count("v_num_heads", None)? };
     let rules = [
         ("gated_delta", [true; 2]),
@@ -80,18 +85,20 @@ pub(super) fn linear_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
         ("delta", [false, true]),
         ("linear", [false; 2]),
     ];
-    let (decay, rate) = (node.optional(4), node.optional(5));
+    let decay = node.optional(4);
+    let rate = node.optional(5);
     let expected = node.choice("update_rule", &rules)?;
     ensure!([decay, rate].map(|input| input.is_some()) == expected, "the inputs do not suit the update rule");
 
-    let q = shared(split_heads(q, q_heads), graph.list([heads.max(q_heads)]));
-    let (k, v) = (shared(split_heads(k, k_heads), graph.list([heads])), split_heads(v, heads));
+    let q = shared(split_heads(q, q_heads), composer.list([heads.max(q_heads)]));
+    let k = shared(split_heads(k, k_heads), composer.list([heads]));
+    let v = split_heads(v, heads);
     let decay = decay.map(|decay| split_heads(decay.exp(), heads));
     let rate = rate.map(|rate| rate.transpose([0, 2, 1]).unsqueeze(3));
     let first = node.optional(3).unwrap_or_else(|| k.filled(0.0, (k.dims(0, 2), k.dim(3), v.dim(3))));
-    let results = graph.repeat(q.dim(2), &[first], |t, last| {
-        let row = |x: Value<'a>| x.gather(2, t).unsqueeze(2);
-        let column = |x: Value<'a>| x.gather(2, t).unsqueeze(3);
+    let results = composer.repeat(q.dim(2), &[first], |t, last| {
+        let row = |x: Expr<'a>| x.gather(2, t).unsqueeze(2);
+        let column = |x: Expr<'a>| x.gather(2, t).unsqueeze(3);
         let state = decay.map_or(last[0], |decay| last[0] * column(decay));
         let update = rate.map_or(row(v), |rate| row(rate) * (row(v) - row(k).matmul(state)));
         let state = state + column(k) * update;
@@ -99,8 +106,8 @@ pub(super) fn linear_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
         Ok([state, y].into_iter().chain(node.wants(2).then_some(state)).collect())
     })?;
     let scale = match node.get_or("scale", 0f32)? {
-        0.0 => q.peer(1) / q.dim(3).like(q).sqrt(),
-        scale => q.peer(scale),
+        0.0 => q.same_type(1) / q.dim(3).like(q).sqrt(),
+        scale => q.same_type(scale),
     };
     let states = results.get(2).map(|states| states.transpose([1, 0, 2, 3, 4]));
     Ok([results[1].transpose([1, 0, 2]) * scale, results[0]].into_iter().chain(states).collect())

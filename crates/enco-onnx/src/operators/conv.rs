@@ -1,11 +1,12 @@
 //! Convolutions.
 
+use coco_ir::Nchw;
+use nncc_compose::{END, Result, ensure, invalid};
 use nncc_core::Op;
-use nncc_core::op::{BinaryKind, Conv, ConvTranspose, FeatureLayout, Padding, ReduceKind, Unary, Window};
+use nncc_core::op::{BinaryKind, Conv, ConvTranspose, FeatureLayout, Padding, Unary, Window};
 
 use super::window::{Taps, lengths, per_axis, positions, window};
-use crate::error::{Result, ensure, invalid};
-use crate::expr::{END, Value};
+use crate::expr::Expr;
 use crate::node::Node;
 
 fn channels_first(window: Window) -> Conv {
@@ -13,7 +14,7 @@ fn channels_first(window: Window) -> Conv {
 }
 
 /// The rank of the filter `w`, which is also that of the input.
-pub(super) fn filter_rank(node: &Node<'_>, w: Value<'_>) -> Result<i64> {
+pub(super) fn filter_rank(node: &Node<'_>, w: Expr<'_>) -> Result<i64> {
     let kernel = lengths(node, "kernel_shape")?;
     let rank =
         if w.rank().is_none() && !kernel.is_empty() { kernel.len() as i64 + 2 } else { w.known_rank()? };
@@ -28,9 +29,9 @@ pub(super) fn filter_rank(node: &Node<'_>, w: Value<'_>) -> Result<i64> {
 }
 
 /// The convolution of `x` by `w`. Its number of groups follows from their shapes, which must agree with the node.
-pub(super) fn convolution(node: &Node<'_>, x: Value<'_>, w: Value<'_>) -> Result<Conv> {
+pub(super) fn convolution(node: &Node<'_>, x: Expr<'_>, w: Expr<'_>) -> Result<Conv> {
     let groups = node.count("group", Some(1))? as usize;
-    let channels = |tensor: Value<'_>| tensor.fixed_shape()?.get(1).copied();
+    let channels = |tensor: Expr<'_>| tensor.fixed_shape()?.get(1).copied();
     if let (Some(all), Some(each)) = (channels(x), channels(w)) {
         ensure!(all == groups.saturating_mul(each), "{all} channels are not {groups} groups of {each}");
     }
@@ -40,32 +41,35 @@ pub(super) fn convolution(node: &Node<'_>, x: Value<'_>, w: Value<'_>) -> Result
 /// `w` as [`Op::Conv`] reads it. `label` may give it a quantisation along its first axis.
 pub(super) fn filter<'a>(
     node: &Node<'a>,
-    w: Value<'a>,
-    label: impl FnOnce(Value<'a>) -> Value<'a>,
-) -> Result<Value<'a>> {
+    w: Expr<'a>,
+    label: impl FnOnce(Expr<'a>) -> Expr<'a>,
+) -> Result<Expr<'a>> {
     Ok(match filter_rank(node, w)? {
-        4 => label(w).nchw(),
-        rank => label(w.transpose((0, (2..rank).collect::<Vec<_>>(), 1))),
+        4 => label(w).viewed(|builder, filter| Ok(builder.filter(filter, Nchw))),
+        rank => label(w.transpose((0, 2..rank, 1))),
     })
 }
 
-pub(super) fn conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn conv<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [x, w] = node.first()?;
     let inputs: Vec<_> = [filter(node, w, |w| w)?].into_iter().chain(node.optional(2)).collect();
     Ok(x.combine(Op::Conv(convolution(node, x, w)?), &inputs, x.dtype()))
 }
 
-pub(super) fn conv_transpose<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let ([x, w], groups) = (node.first()?, node.count("group", Some(1))?);
-    let (rank, mut window) = (filter_rank(node, w)?, window(node)?);
-    let grouped = w.reshape((groups, -1, w.dims(1, END))).transpose((0, (2..=rank).collect::<Vec<_>>(), 1));
+pub(super) fn conv_transpose<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let [x, w] = node.first()?;
+    let groups = node.count("group", Some(1))?;
+    let rank = filter_rank(node, w)?;
+    let mut window = window(node)?;
+    let grouped = w.reshape((groups, -1, w.dims(1, END))).transpose((0, 2..rank + 1, 1));
     let mut inputs = vec![grouped.reshape((-1, grouped.dims(2, END)))];
     inputs.extend(node.optional(2));
     let extra = lengths(node, "output_padding")?;
     let sizes = match node.get_or::<&[i64]>("output_shape", &[])? {
         [] if matches!(window.padding, Padding::SameUpper | Padding::SameLower) => {
             // Padding only crops, so a kernel that is shorter than its stride gives less than the same length.
-            let (map, strides) = (x.dims(2, END), per_axis(x, &window.strides, 1));
+            let map = x.dims(2, END);
+            let strides = per_axis(x, &window.strides, 1);
             let reach = (w.dims(2, END) - 1) * per_axis(x, &window.dilations, 1) + 1 + per_axis(x, &extra, 0);
             Some((map - 1) * strides + reach.min(strides))
         }
@@ -75,7 +79,7 @@ pub(super) fn conv_transpose<'a>(node: &Node<'a>) -> Result<Value<'a>> {
             if window.padding != Padding::SameUpper {
                 window.padding = Padding::SameLower;
             }
-            Some(node.graph.list(&sizes[sizes.len().saturating_sub(rank as usize - 2)..]))
+            Some(node.composer.list(&sizes[sizes.len().saturating_sub(rank as usize - 2)..]))
         }
     };
     if let Some(sizes) = sizes {
@@ -85,8 +89,9 @@ pub(super) fn conv_transpose<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     Ok(x.apply(Op::ConvTranspose(ConvTranspose { conv: channels_first(window), extra }), &inputs))
 }
 
-pub(super) fn causal_conv<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
-    let ([x, w], dilation) = (node.first()?, node.count("dilation", Some(1))?);
+pub(super) fn causal_conv<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
+    let [x, w] = node.first()?;
+    let dilation = node.count("dilation", Some(1))?;
     let past = node.optional(3).unwrap_or_else(|| x.filled(0.0, (x.dims(0, 2), (w.dim(2) - 1) * dilation)));
     let samples = past.concat(2, &[x]);
     let conv = channels_first(Window { dilations: vec![dilation as usize], ..Window::default() });
@@ -100,12 +105,13 @@ pub(super) fn causal_conv<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
     Ok(vec![if swish { y.unary(Unary::Swish) } else { y }, samples.slice(2, x.dim(2), END)])
 }
 
-pub(super) fn col2im<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let ([columns, image, block], window) = (node.first()?, window(node)?);
+pub(super) fn col2im<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let [columns, image, block] = node.first()?;
+    let window = window(node)?;
     let rank = image.fixed_count().ok_or_else(|| invalid!("the rank of the image is not known"))?;
     let taps = Taps::new(&window, rank, [block, image, positions(&window, block, image)])?;
     let parts = columns.regroup((0, -1, taps.places.shape())).only_if(taps.inside, 0);
-    let blank = columns.filled(0.0, (image.total(ReduceKind::Product), parts.dims(0, 2)));
+    let blank = columns.filled(0.0, (image.product(), parts.dims(0, 2)));
     let sums = blank.scatter(taps.places, parts.transpose([2, 3, 0, 1]), Some(BinaryKind::Add));
     Ok(sums.transpose([1, 2, 0]).regroup((0, 0, image)))
 }

@@ -1,10 +1,10 @@
 //! Operators that the application has defined.
 
+use nncc_compose::{Result, unsupported};
 use nncc_core::op::{Attribute, Attributes, Definition};
 use nncc_core::{ElementType, Op};
 
-use crate::error::{Result, unsupported};
-use crate::expr::Value;
+use crate::expr::Expr;
 use crate::node::Node;
 use crate::proto;
 
@@ -12,19 +12,21 @@ pub(super) fn find(definitions: &[Definition], node: &proto::Node) -> Option<Def
     definitions.iter().find(|definition| definition.name == super::name(node)).copied()
 }
 
-pub(super) fn defined<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
-    let definition = find(node.scope.model.definitions, node.proto).expect("its definition led here");
+pub(super) fn defined<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
+    let definition = find(node.scope.importer.definitions, node.proto).expect("its definition led here");
     let inputs = node.proto.inputs.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let inputs = (0..inputs).map(|n| node.input(n)).collect::<Result<Vec<_>>>()?;
-    let (attributes, dtypes) = (attributes(node)?, inputs.iter().map(|x| x.dtype()).collect::<Vec<_>>());
+    let attributes = attributes(node)?;
+    let dtypes = inputs.iter().map(|x| x.dtype()).collect::<Vec<_>>();
     let elements: Vec<_> =
         (definition.types)(&attributes, &dtypes).into_iter().map(ElementType::from).collect();
-    node.graph.eval_all(Op::Custom(definition.with(attributes)), &inputs, &elements)
+    node.composer.try_apply(Op::Custom(definition.with(attributes)), &inputs, &elements)
 }
 
 fn attributes(node: &Node<'_>) -> Result<Attributes> {
     let entries = node.attributes().map(|(name, given)| {
-        node.graph.spend(name.len() + 8 * given.ints.len() + 4 * given.floats.len() + given.string.len())?;
+        node.composer
+            .spend(name.len() + 8 * given.ints.len() + 4 * given.floats.len() + given.string.len())?;
         let value = match given.kind {
             1 => Attribute::Floats(vec![given.float]),
             2 => Attribute::Integers(vec![given.int]),

@@ -1,10 +1,9 @@
 //! Einstein summation, as one matrix product for each further operand.
 
+use nncc_compose::{Result, ensure};
 use nncc_core::MAX_RANK;
-use nncc_core::op::ReduceKind;
 
-use crate::error::{Result, ensure};
-use crate::expr::Value;
+use crate::expr::Expr;
 use crate::node::Node;
 
 /// The label of the last axis that an ellipsis stands for. Earlier ones count down, and letters lie above.
@@ -14,11 +13,11 @@ const MAX_OPERANDS: usize = 64;
 
 /// A tensor with a label for each axis.
 struct Operand<'a> {
-    value: Value<'a>,
+    value: Expr<'a>,
     labels: Vec<u8>,
 }
 
-pub(super) fn einsum<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn einsum<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let equation = node.need::<&str>("equation")?.replace(' ', "");
     let (left, right) =
         equation.split_once("->").map_or((&*equation, None), |(left, right)| (left, Some(right)));
@@ -28,7 +27,7 @@ pub(super) fn einsum<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let mut operands = Vec::new();
     for (term, value) in left.split(',').zip(inputs) {
         let open = if term.contains("...") {
-            (value.known_rank()? as usize + 3).saturating_sub(term.len())
+            (value.known_rank()? as usize + "...".len()).saturating_sub(term.len())
         } else {
             0
         };
@@ -71,7 +70,8 @@ impl<'a> Operand<'a> {
     /// Takes the diagonal of axes that share a label, and sums over those whose label is not `needed`.
     fn keeping(mut self, needed: &[u8]) -> Self {
         for axis in (0..self.labels.len()).rev() {
-            let (label, x) = (self.labels[axis], self.value);
+            let label = self.labels[axis];
+            let x = self.value;
             self.value = match self.labels[..axis].iter().position(|&other| other == label) {
                 Some(twin) => x.only_if(x.positions(axis as i64).equals(x.positions(twin as i64)), 0),
                 None if needed.contains(&label) => continue,
@@ -88,11 +88,11 @@ impl<'a> Operand<'a> {
         labels.iter().filter_map(axis).map(|axis| axis as i64).collect()
     }
 
-    fn arranged(&self, labels: &[u8]) -> Value<'a> {
+    fn arranged(&self, labels: &[u8]) -> Expr<'a> {
         if self.labels == labels { self.value } else { self.value.transpose(self.axes(labels)) }
     }
 
-    fn lengths(&self, labels: &[u8]) -> Value<'a> {
+    fn lengths(&self, labels: &[u8]) -> Expr<'a> {
         self.value.shape().gather(0, self.axes(labels))
     }
 
@@ -112,15 +112,16 @@ impl<'a> Operand<'a> {
         let mut value = self.value;
         if may_differ {
             let length = |&label: &u8| {
-                if labels.contains(&label) { other.lengths(&[label]) } else { value.graph.list([1]) }
+                if labels.contains(&label) { other.lengths(&[label]) } else { value.composer.list([1]) }
             };
-            value = value.broadcast(value.graph.joined(&self.labels.iter().map(length).collect::<Vec<_>>()));
+            value =
+                value.broadcast(value.composer.joined(&self.labels.iter().map(length).collect::<Vec<_>>()));
         }
         Self { value, labels: self.labels.clone() }
     }
 
-    fn matrices(&self, [batch, rows, columns]: [&[u8]; 3]) -> Value<'a> {
-        let count = |labels| self.lengths(labels).total(ReduceKind::Product);
+    fn matrices(&self, [batch, rows, columns]: [&[u8]; 3]) -> Expr<'a> {
+        let count = |labels| self.lengths(labels).product();
         let lengths = (self.lengths(batch), count(rows), count(columns));
         self.arranged(&[batch, rows, columns].concat()).reshape(lengths)
     }

@@ -1,51 +1,52 @@
 //! The operators in which ONNX Runtime's optimiser joins a few standard ones.
 
+use nncc_compose::{Result, ensure, unsupported};
 use nncc_core::Op;
 use nncc_core::op::{BinaryKind, Unary};
 
 use super::activation::Activation;
 use super::conv::conv;
 use super::linear::{gemm, transposed};
-use crate::error::{Result, ensure, unsupported};
-use crate::expr::Value;
+use crate::expr::Expr;
 use crate::node::Node;
 
-pub(super) fn biased<'a>(node: &Node<'a>, function: Unary) -> Result<Value<'a>> {
+pub(super) fn biased<'a>(node: &Node<'a>, function: Unary) -> Result<Expr<'a>> {
     Ok(node.input(0)?.plus(node.optional(1)).unary(function))
 }
 
 fn activated<'a>(
     node: &Node<'a>,
-    x: Value<'a>,
+    x: Expr<'a>,
     coefficient: impl FnMut(usize) -> Result<Option<f32>>,
-) -> Result<Value<'a>> {
+) -> Result<Expr<'a>> {
     match node.get_or("activation", "")? {
         "" => Ok(x),
         name => Ok(Activation::new(name, coefficient)?.apply(x)),
     }
 }
 
-pub(super) fn fused_conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn fused_conv<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let coefficients = node.get_or::<&[f32]>("activation_params", &[])?;
     activated(node, conv(node)?.plus(node.optional(3)), |n| Ok(coefficients.get(n).copied()))
 }
 
-pub(super) fn fused_gemm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn fused_gemm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let coefficients = [node.get("activation_alpha")?, node.get("activation_beta")?];
     activated(node, gemm(node)?, |n| Ok(coefficients[n]))
 }
 
-pub(super) fn fused_matmul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn fused_matmul<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     // With `transBatch` the rows come before the batch axes.
     let factor = |n, name| {
         Ok::<_, crate::Error>(node.input(n)?.move_axis(0, if node.get_or(name, false)? { -2 } else { 0 }))
     };
-    let (a, b) = (factor(0, "transBatchA")?, factor(1, "transBatchB")?);
+    let a = factor(0, "transBatchA")?;
+    let b = factor(1, "transBatchB")?;
     Ok(a.combine(Op::MatMul(transposed(node)?), &[b], a.dtype()).scaled(node.get_or("alpha", 1.0)?))
 }
 
 /// The normalised sum, two outputs for training, and the sum itself.
-pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Value<'a>>> {
+pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Expr<'a>>> {
     if node.wants(1) || node.wants(2) {
         unsupported!("such nodes with statistics for training");
     }
@@ -57,17 +58,19 @@ pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Valu
 
 /// A product with weights of a few bits, in blocks along the inner axis that each have a scale and a zero point.
 /// The weights are expanded to floats, so `accuracy_level`, which allows a coarser input, has no effect.
-pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     node.refuse_flags(&["weight_prepacked"])?;
     if node.optional(4).is_some() {
         unsupported!("weights whose blocks are given by indices");
     }
-    let ([x, packed, scales], bits) = (node.first()?, node.get_or::<i64>("bits", 4)?);
+    let [x, packed, scales] = node.first()?;
+    let bits = node.get_or::<i64>("bits", 4)?;
     ensure!([2, 4, 8].contains(&bits), "weights cannot have {bits} bits");
-    let (depth, columns, block) =
-        (node.count("K", None)?, node.count("N", None)?, node.count("block_size", None)?);
-    let unpack = |bytes: Value<'a>| {
-        let shifts = node.graph.list((0..8).step_by(bits as usize).collect::<Vec<i64>>()).like(bytes);
+    let depth = node.count("K", None)?;
+    let columns = node.count("N", None)?;
+    let block = node.count("block_size", None)?;
+    let unpack = |bytes: Expr<'a>| {
+        let shifts = node.composer.list((0..8).step_by(bits as usize).collect::<Vec<i64>>()).like(bytes);
         let codes =
             bytes.reshape([columns, -1, 1]).binary(BinaryKind::ShiftRight, shifts) & ((1i64 << bits) - 1);
         codes.regroup([0, -1]).like(scales)
@@ -76,7 +79,7 @@ pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     let zeros = match node.optional(3) {
         Some(zeros) if zeros.dtype().is_float() => zeros.reshape(scales.shape()),
         Some(zeros) => unpack(zeros).slice(1, 0, scales.dim(1)).unsqueeze(2),
-        None => scales.peer(1i64 << (bits - 1)),
+        None => scales.same_type(1i64 << (bits - 1)),
     };
     let weights = (unpack(packed).regroup([0, -1, block]) - zeros) * scales;
     Ok(x.project(weights.regroup([0, -1]).slice(1, 0, depth), node.optional(5)))

@@ -34,11 +34,11 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use nncc_compose::Result;
 use nncc_core::op::Definition;
 
 pub(crate) use self::sequence::Sequence;
-use crate::error::Result;
-use crate::expr::Value;
+use crate::expr::Expr;
 use crate::node::Node;
 use crate::proto;
 use crate::scope::Item;
@@ -47,9 +47,9 @@ use crate::scope::Item;
 #[derive(Clone, Copy)]
 pub(crate) enum Conversion {
     /// One tensor.
-    One(for<'a> fn(&Node<'a>) -> Result<Value<'a>>),
+    One(for<'a> fn(&Node<'a>) -> Result<Expr<'a>>),
     /// Tensors, of which the last may be left out if the node does not want them.
-    Many(for<'a> fn(&Node<'a>) -> Result<Vec<Value<'a>>>),
+    Many(for<'a> fn(&Node<'a>) -> Result<Vec<Expr<'a>>>),
     /// One result that need not be a tensor.
     Any(fn(&Node<'_>) -> Result<Item>),
 }
@@ -81,7 +81,7 @@ pub(crate) fn find(node: &proto::Node, definitions: &[Definition]) -> Option<Con
 }
 
 pub(crate) fn convert(node: &Node<'_>) -> Result<Vec<Item>> {
-    let conversion = find(node.proto, node.scope.model.definitions);
+    let conversion = find(node.proto, node.scope.importer.definitions);
     let results = match conversion.expect("operators without a conversion were refused") {
         Conversion::One(convert) => vec![convert(node)?.into()],
         Conversion::Many(convert) => convert(node)?.into_iter().map(Item::from).collect(),

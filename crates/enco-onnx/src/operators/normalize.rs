@@ -1,10 +1,11 @@
 //! Normalisations.
 
-use nncc_core::op::{Padding, Pool, PoolKind, ReduceKind, Window};
-use nncc_core::{Op, Tensor};
+use nncc_compose::operators::LocalResponse;
+use nncc_compose::{END, Result, ensure, unsupported};
+use nncc_core::Op;
+use nncc_core::op::{FeatureLayout, ReduceKind};
 
-use crate::error::{Result, ensure, unsupported};
-use crate::expr::{END, Value};
+use crate::expr::{Expr, declared_as};
 use crate::node::Node;
 
 fn epsilon(node: &Node<'_>) -> Result<f32> {
@@ -12,11 +13,11 @@ fn epsilon(node: &Node<'_>) -> Result<f32> {
 }
 
 /// `x * scale + shift`, for each channel.
-fn affine<'a>(x: Value<'a>, scale: Value<'a>, shift: Value<'a>) -> Value<'a> {
+fn affine<'a>(x: Expr<'a>, scale: Expr<'a>, shift: Expr<'a>) -> Expr<'a> {
     x.apply(Op::Affine(1), &[scale.like(x), shift.like(x)])
 }
 
-pub(super) fn batch_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn batch_norm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     if node.get_or("training_mode", false)? {
         unsupported!("nodes in training mode");
     }
@@ -29,13 +30,14 @@ pub(super) fn batch_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     Ok(if by_channel { affine(x, scale, shift) } else { x * scale + shift })
 }
 
-pub(super) fn instance_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn instance_norm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [x, scale, bias] = node.first()?;
     Ok(affine(x.normalize(2, epsilon(node)?, false, &[]), scale, bias))
 }
 
-pub(super) fn group_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let ([x, scale, bias], groups) = (node.first()?, node.count("num_groups", None)?);
+pub(super) fn group_norm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let [x, scale, bias] = node.first()?;
+    let groups = node.count("num_groups", None)?;
     let y = x.regroup([0, groups, -1]).normalize(2, epsilon(node)?, false, &[]);
     // The factors were for each group at first.
     Ok(match node.opset() {
@@ -45,27 +47,29 @@ pub(super) fn group_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 }
 
 /// Layer normalisation and its form without a mean, each with the statistics that it has.
-pub(super) fn layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Value<'a>>> {
-    let ([x, scale], axis, epsilon) = (node.first()?, node.axis(-1)?, epsilon(node)?);
+pub(super) fn layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Expr<'a>>> {
+    let [x, scale] = node.first()?;
+    let axis = node.axis(-1)?;
+    let epsilon = epsilon(node)?;
     let factors: Vec<_> = [scale].into_iter().chain(node.optional(2)).collect();
     let mut outputs = vec![x.normalize(axis, epsilon, rms, &factors)];
     if node.wants(1) || node.wants(2) {
-        let mean_of = |of: Value<'a>| of.reduce(ReduceKind::Mean, x.axes().slice(0, axis, END), true);
+        let mean_of = |of: Expr<'a>| of.reduce(ReduceKind::Mean, x.axes().slice(0, axis, END), true);
         let mean = (!rms).then(|| mean_of(x));
         let deviation = (mean_of(mean.map_or(x, |mean| x - mean).square()) + epsilon).sqrt();
-        let statistics = mean.into_iter().chain([x.peer(1) / deviation]);
+        let statistics = mean.into_iter().chain([x.same_type(1) / deviation]);
         let dtype = node.dtype("stash_type")?.unwrap_or(nncc_core::DType::F32);
-        outputs.extend(statistics.map(|statistic| statistic.cast(dtype)));
+        outputs.extend(statistics.map(|statistic| declared_as(statistic, dtype)));
     }
     Ok(outputs)
 }
 
-pub(super) fn mean_variance_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn mean_variance_norm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let x = node.input(0)?;
     let epsilon = node.get_or("epsilon", 1e-9f32)?;
     let axes = match node.get_or::<&[i64]>("axes", &[0, 2, 3])? {
         axes if node.get_or("across_channels", false)? || axes.is_empty() => x.axes(),
-        axes => node.graph.list(axes),
+        axes => node.composer.list(axes),
     };
     let centred = x - x.reduce(ReduceKind::Mean, axes, true);
     if !node.get_or("normalize_variance", true)? {
@@ -74,31 +78,33 @@ pub(super) fn mean_variance_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     Ok(centred / (centred.square().reduce(ReduceKind::Mean, axes, true).sqrt() + epsilon))
 }
 
-pub(super) fn lp_norm<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (x, axis, p) = (node.input(0)?, node.axis(-1)?, node.get_or("p", 2)?);
+pub(super) fn lp_norm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let x = node.input(0)?;
+    let axis = node.axis(-1)?;
+    let p = node.get_or("p", 2)?;
     ensure!(p == 1 || p == 2, "p is {p}, rather than 1 or 2");
-    let sum = |x: Value<'a>| x.reduce(ReduceKind::Sum, axis, true);
+    let sum = |x: Expr<'a>| x.reduce(ReduceKind::Sum, axis, true);
     let norm = if p == 1 { sum(x.abs()) } else { sum(x.square()).sqrt() };
     Ok(x / norm.only_if(norm.differs(0), 1))
 }
 
-/// The window over the channels is a pool that takes them for its one spatial axis.
-pub(super) fn lrn<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (x, size) = (node.input(0)?, node.count("size", None)? as usize);
-    let window = Window { padding: Padding::Explicit(vec![[(size - 1) / 2, size / 2]]), ..Window::default() };
-    let pool = Pool { kind: PoolKind::PaddedAverage, size: vec![size], window, ..Pool::default() };
-    let mean = x.square().regroup([0, 0, -1]).apply(Op::Pool(pool), &[]).reshape(x.shape());
-    let base = mean * node.get_or("alpha", 1e-4f32)? + node.get_or("bias", 1f32)?;
-    Ok(x * base.pow(-node.get_or("beta", 0.75f32)?))
+pub(super) fn lrn<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let response = LocalResponse {
+        size: node.count("size", None)? as usize,
+        alpha: node.get_or("alpha", 1e-4)?,
+        beta: node.get_or("beta", 0.75)?,
+        bias: node.get_or("bias", 1.0)?,
+    };
+    Ok(response.across_channels(node.input(0)?, FeatureLayout::ChannelsFirst))
 }
 
 /// An operator of the first opsets.
-pub(super) fn image_scaler<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (x, scale, bias) = (node.input(0)?, node.get_or("scale", 1f32)?, node.get_or::<&[f32]>("bias", &[])?);
-    let vector = |numbers: &[f32]| node.graph.constant(Tensor::vector(numbers));
-    Ok(if bias.is_empty() {
-        x.scaled(scale)
-    } else {
-        affine(x, vector(&vec![scale; bias.len()]), vector(bias))
-    })
+pub(super) fn image_scaler<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let x = node.input(0)?;
+    let scale = node.get_or("scale", 1f32)?;
+    let bias = node.get_or::<&[f32]>("bias", &[])?;
+    if bias.is_empty() {
+        return Ok(x.scaled(scale));
+    }
+    Ok(affine(x, node.composer.vector(&vec![scale; bias.len()]), node.composer.vector(bias)))
 }

@@ -1,5 +1,6 @@
 //! The quantised operators of ONNX Runtime, with the order of operations that decides their last bit.
 
+use nncc_compose::{END, Result, unsupported};
 use nncc_core::op::{BinaryKind, FeatureLayout, Padding, Pool, PoolKind, ReduceKind};
 use nncc_core::{DType, ElementType, Op};
 
@@ -7,57 +8,64 @@ use super::activation::Activation;
 use super::pool::average;
 use super::quantize::Scaling;
 use super::reduce::normalised;
-use crate::error::{Result, unsupported};
-use crate::expr::{END, Value};
+use crate::expr::Expr;
 use crate::node::Node;
 
 /// The scale and the zero point at inputs `n` and `n + 1`, as float32 scalars.
-fn numbers<'a>(node: &Node<'a>, n: usize) -> Result<[Value<'a>; 2]> {
+fn numbers<'a>(node: &Node<'a>, n: usize) -> Result<[Expr<'a>; 2]> {
     let scaling = Scaling::at(node, n)?.map(|parameter| parameter.scalar().cast(DType::F32));
-    Ok([scaling.scale, scaling.zero.unwrap_or(scaling.scale.peer(0))])
+    Ok([scaling.scale, scaling.zero.unwrap_or(scaling.scale.same_type(0))])
 }
 
 /// For steps that include the zero point already.
-fn rounded(steps: Value<'_>, dtype: DType) -> Value<'_> {
-    Scaling { scale: steps.peer(1), zero: None }.saturate(steps, dtype)
+fn rounded(steps: Expr<'_>, dtype: DType) -> Expr<'_> {
+    Scaling { scale: steps.same_type(1), zero: None }.saturate(steps, dtype)
 }
 
-pub(super) fn qlinear_add<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (a, b, quant) = (node.input(0)?, node.input(3)?, |n| Scaling::at(node, n).map(|at| at.quant(None)));
-    let (Some(a_quant), Some(b_quant), quant @ Some(_)) = (quant(1)?, quant(4)?, quant(6)?) else {
-        unsupported!("such nodes without constant, positive scales")
+pub(super) fn qlinear_add<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let quant = |n| -> Result<_> {
+        let Some(quant) = Scaling::at(node, n)?.quant(None) else {
+            unsupported!("such nodes without constant, positive scales")
+        };
+        Ok(quant)
     };
-    let (sum, element) = (Op::Binary(BinaryKind::FusedAdd.into()), ElementType { dtype: a.dtype(), quant });
-    Ok(a.quantised(a_quant).apply_as(sum, &[b.quantised(b_quant)], element))
+    let a = node.input(0)?.quantised(quant(1)?);
+    let b = node.input(3)?.quantised(quant(4)?);
+    let sum = Op::Binary(BinaryKind::FusedAdd.into());
+    let element = ElementType { dtype: a.dtype(), quant: Some(quant(6)?) };
+    Ok(a.apply_as(sum, &[b], element))
 }
 
-pub(super) fn qlinear_mul<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let ([a_scale, a_zero], [b_scale, b_zero], [scale, zero]) =
-        (numbers(node, 1)?, numbers(node, 4)?, numbers(node, 6)?);
-    let (a, b) = (node.input(0)?, node.input(3)?);
+pub(super) fn qlinear_mul<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let [a_scale, a_zero] = numbers(node, 1)?;
+    let [b_scale, b_zero] = numbers(node, 4)?;
+    let [scale, zero] = numbers(node, 6)?;
+    let a = node.input(0)?;
+    let b = node.input(3)?;
     let product = (a.like(scale) - a_zero) * (b.like(scale) - b_zero);
     Ok(rounded(product * (a_scale * b_scale / scale) + zero, a.dtype()))
 }
 
 /// Input `n`, which its scale and zero point follow, as real numbers.
-fn real<'a>(node: &Node<'a>, n: usize) -> Result<Value<'a>> {
+fn real<'a>(node: &Node<'a>, n: usize) -> Result<Expr<'a>> {
     Ok(Scaling::at(node, n + 1)?.dequantize(node.input(n)?))
 }
 
-pub(super) fn qlinear_activation<'a>(node: &Node<'a>, name: &str) -> Result<Value<'a>> {
+pub(super) fn qlinear_activation<'a>(node: &Node<'a>, name: &str) -> Result<Expr<'a>> {
     let y = Activation::new(name, |_| node.get("alpha"))?.apply(real(node, 0)?);
     Ok(Scaling::at(node, 3)?.quantize(y, node.input(0)?.dtype()))
 }
 
-pub(super) fn qlinear_softmax<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn qlinear_softmax<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let y = normalised(node.need("opset")?, real(node, 0)?, node.axis(-1)?, |x, axis| x.softmax(axis, false));
     let output = Scaling::at(node, 3)?;
-    Ok(output.saturate(y * (y.peer(1) / output.scale).floor(), node.input(0)?.dtype()))
+    Ok(output.saturate(y * (y.same_type(1) / output.scale).floor(), node.input(0)?.dtype()))
 }
 
 /// Input `n` in the quantisation `output`.
-fn rescaled<'a>(node: &Node<'a>, n: usize, output: Scaling<'a>) -> Result<Value<'a>> {
-    let (x, quant) = (node.input(n)?, Scaling::at(node, n + 1)?.quant(None));
+fn rescaled<'a>(node: &Node<'a>, n: usize, output: Scaling<'a>) -> Result<Expr<'a>> {
+    let x = node.input(n)?;
+    let quant = Scaling::at(node, n + 1)?.quant(None);
     Ok(if quant.is_some() && quant == output.quant(None) {
         x
     } else {
@@ -65,14 +73,14 @@ fn rescaled<'a>(node: &Node<'a>, n: usize, output: Scaling<'a>) -> Result<Value<
     })
 }
 
-pub(super) fn qlinear_concat<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn qlinear_concat<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let output = Scaling::at(node, 0)?;
     let others =
         (5..node.input_count()).step_by(3).map(|n| rescaled(node, n, output)).collect::<Result<Vec<_>>>()?;
     Ok(rescaled(node, 2, output)?.concat(node.need("axis")?, &others))
 }
 
-pub(super) fn qlinear_where<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn qlinear_where<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let output = Scaling::at(node, 7)?;
     Ok(rescaled(node, 1, output)?.only_if(node.input(0)?, rescaled(node, 4, output)?))
 }
@@ -101,7 +109,7 @@ fn padded_for_overhang(mut pool: Pool) -> Option<Pool> {
     Some(Pool { ceil: false, ..pool })
 }
 
-pub(super) fn qlinear_average_pool<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn qlinear_average_pool<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let x = real(node, 0)?;
     let pool = Pool { layout: layout(node)?, ..average(node)? };
     let mut means = x.apply(Op::Pool(pool.clone()), &[]);
@@ -114,10 +122,12 @@ pub(super) fn qlinear_average_pool<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     Ok(rounded(means / scale + zero, node.input(0)?.dtype()))
 }
 
-pub(super) fn qlinear_global_average_pool<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (x, [scale, zero], output) = (node.input(0)?, numbers(node, 1)?, Scaling::at(node, 3)?);
+pub(super) fn qlinear_global_average_pool<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let x = node.input(0)?;
+    let [scale, zero] = numbers(node, 1)?;
+    let output = Scaling::at(node, 3)?;
     let (start, end) = if layout(node)? == FeatureLayout::ChannelsLast { (1, -1) } else { (2, END) };
-    let count = x.dims(start, end).total(ReduceKind::Product).cast(DType::I32);
+    let count = x.dims(start, end).product().cast(DType::I32);
     let sums =
         x.like(count).reduce(ReduceKind::Sum, x.axes().slice(0, start, end), true) - count * zero.like(count);
     Ok(output.saturate(sums.like(scale) * (scale / (output.scale * count.like(scale))), x.dtype()))

@@ -3,19 +3,19 @@
 //! With parameters that the file holds, a tensor is labelled with its [`Quant`], and passes can fuse the
 //! conversions into integer operators. Otherwise they are spelt out.
 
+use nncc_compose::{Result, ensure, unsupported};
 use nncc_core::op::{DynamicQuantize, Rounding};
 use nncc_core::{DType, ElementType, Op, Quant};
 
-use crate::error::{Result, ensure, unsupported};
-use crate::expr::Value;
+use crate::expr::{Expr, declared_as, declared_type};
 use crate::node::Node;
 use crate::tensor::{INT4, UINT4};
 
 /// A scale and a zero point, for a whole tensor or along one axis of it.
 #[derive(Clone, Copy)]
 pub(super) struct Scaling<'a> {
-    pub(super) scale: Value<'a>,
-    pub(super) zero: Option<Value<'a>>,
+    pub(super) scale: Expr<'a>,
+    pub(super) zero: Option<Expr<'a>>,
 }
 
 impl<'a> Scaling<'a> {
@@ -28,7 +28,7 @@ impl<'a> Scaling<'a> {
     pub(super) fn quant(self, axis: Option<usize>) -> Option<Quant> {
         let scales = self.scale.literal().filter(|scales| scales.shape().rank() <= 1)?;
         let scales = scales.values::<f32>().ok()?;
-        self.scale.graph.spend(scales.len()).ok()?;
+        self.scale.composer.spend(scales.len()).ok()?;
         let mut zeros = self.zero.map_or(Some(vec![0]), |zero| zero.literal()?.integers().ok())?;
         if let [zero] = zeros[..] {
             zeros.resize(scales.len(), zero);
@@ -39,20 +39,20 @@ impl<'a> Scaling<'a> {
 
     /// The type of what it quantises to, unless the node says otherwise.
     pub(super) fn dtype(self) -> DType {
-        self.zero.map_or(DType::U8, Value::dtype)
+        self.zero.map_or(DType::U8, Expr::dtype)
     }
 
-    pub(super) fn map(self, function: impl Fn(Value<'a>) -> Value<'a>) -> Self {
+    pub(super) fn map(self, function: impl Fn(Expr<'a>) -> Expr<'a>) -> Self {
         Self { scale: function(self.scale), zero: self.zero.map(function) }
     }
 
     /// For parameters of one element each, or that broadcast to `x`.
-    pub(super) fn dequantize(self, x: Value<'a>) -> Value<'a> {
+    pub(super) fn dequantize(self, x: Expr<'a>) -> Expr<'a> {
         self.dequantize_as(x, self.quant(None))
     }
 
     /// Likewise.
-    pub(super) fn quantize(self, x: Value<'a>, dtype: DType) -> Value<'a> {
+    pub(super) fn quantize(self, x: Expr<'a>, dtype: DType) -> Expr<'a> {
         match self.quant(None).filter(|_| x.dtype() == DType::F32 && dtype.size() == 1) {
             Some(quant) => requantize(x, ElementType { dtype, quant: Some(quant) }),
             None => self.saturate(x.like(self.scale) / self.scale, dtype),
@@ -60,52 +60,56 @@ impl<'a> Scaling<'a> {
     }
 
     /// Rounds `steps`, adds the zero point, and limits the sum to the range of `dtype`.
-    pub(super) fn saturate(self, steps: Value<'a>, dtype: DType) -> Value<'a> {
+    pub(super) fn saturate(self, steps: Expr<'a>, dtype: DType) -> Expr<'a> {
         let range = dtype.quantised_range().unwrap_or(0..=0);
         let sum = steps.round().plus(self.zero.map(|zero| zero.like(steps)));
         sum.clamp(i64::from(*range.start()), i64::from(*range.end())).cast(dtype)
     }
 
-    fn dequantize_as(self, x: Value<'a>, quant: Option<Quant>) -> Value<'a> {
+    fn dequantize_as(self, x: Expr<'a>, quant: Option<Quant>) -> Expr<'a> {
         match quant {
             Some(quant) => requantize(x.quantised(quant), DType::F32.into()).narrow(self.scale.is_narrow()),
             None => self.centred(x).like(self.scale) * self.scale,
         }
     }
 
-    fn centred(self, x: Value<'a>) -> Value<'a> {
+    fn centred(self, x: Expr<'a>) -> Expr<'a> {
         self.zero.map_or(x, |zero| x.cast(DType::I32) - zero.cast(DType::I32))
     }
 
     /// In a shape that broadcasts to `x`, by the node's axis and block size.
-    fn spread(self, node: &Node<'a>, x: Value<'a>) -> Result<Self> {
-        let (axis, block) = (node.axis(1)?, node.get_or::<i64>("block_size", 0)?);
+    fn spread(self, node: &Node<'a>, x: Expr<'a>) -> Result<Self> {
+        let axis = node.axis(1)?;
+        let block = node.get_or::<i64>("block_size", 0)?;
         ensure!(block >= 0, "a block cannot have the size {block}");
         Ok(match self.scale.fixed_count() {
-            Some(1) => self.map(Value::scalar),
-            _ if block > 0 => self.map(|blocks| blocks.gather(axis, node.graph.range(x.dim(axis)) / block)),
+            Some(1) => self.map(Expr::scalar),
+            _ if block > 0 => {
+                self.map(|blocks| blocks.gather(axis, node.composer.range(x.dim(axis)) / block))
+            }
             _ => self.map(|vector| x.along(axis, vector)),
         })
     }
 }
 
-fn requantize(x: Value<'_>, element: ElementType) -> Value<'_> {
+fn requantize(x: Expr<'_>, element: ElementType) -> Expr<'_> {
     x.apply_as(Op::Requantize(Rounding::HalfEven), &[], element)
 }
 
-pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (x, scaling) = (node.input(0)?, Scaling::at(node, 1)?);
+pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let x = node.input(0)?;
+    let scaling = Scaling::at(node, 1)?;
     let (dtype, narrow) = match node.get_or::<i64>("output_dtype", 0)?.try_into() {
         Ok(INT4) => (DType::I8, true),
         Ok(UINT4) => (DType::U8, true),
         _ => (
             node.dtype("output_dtype")?.unwrap_or(scaling.dtype()),
-            scaling.zero.is_some_and(Value::is_narrow),
+            scaling.zero.is_some_and(Expr::is_narrow),
         ),
     };
     ensure!(dtype.is_integer() && dtype.size() <= 2, "cannot quantise to {dtype}");
     let precision = node.dtype("precision")?.unwrap_or(DType::F32);
-    if ![DType::F32, scaling.scale.declared()].contains(&precision) {
+    if ![DType::F32, declared_type(scaling.scale)].contains(&precision) {
         unsupported!("divisions by the scale in {precision}");
     }
     let scaling = if scaling.quant(None).is_some() {
@@ -122,8 +126,9 @@ pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     })
 }
 
-pub(super) fn dequantize_linear<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let (x, scaling) = (node.input(0)?, Scaling::at(node, 1)?);
+pub(super) fn dequantize_linear<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let x = node.input(0)?;
+    let scaling = Scaling::at(node, 1)?;
     ensure!(x.dtype().quantised_range().is_some(), "{} cannot be quantised", x.dtype());
     let is_blocked = node.get_or::<i64>("block_size", 0)? != 0;
     let axis = x.known_axis(node.axis(1)?).ok().filter(|_| !is_blocked).map(|axis| axis as usize);
@@ -131,11 +136,11 @@ pub(super) fn dequantize_linear<'a>(node: &Node<'a>) -> Result<Value<'a>> {
         Some(quant) => scaling.dequantize_as(x, Some(quant)),
         None => scaling.spread(node, x)?.dequantize_as(x, None),
     };
-    Ok(node.dtype("output_dtype")?.map_or(y, |dtype| y.cast(dtype)))
+    Ok(node.dtype("output_dtype")?.map_or(y, |dtype| declared_as(y, dtype)))
 }
 
 /// The integers, the scale and the zero point.
-pub(super) fn dynamic(x: Value<'_>) -> [Value<'_>; 3] {
+pub(super) fn dynamic(x: Expr<'_>) -> [Expr<'_>; 3] {
     let elements = [DType::U8, DType::F32, DType::U8].map(ElementType::from);
-    x.graph.eval(Op::DynamicQuantize(DynamicQuantize::Whole), &[x], elements)
+    x.composer.apply(Op::DynamicQuantize(DynamicQuantize::Whole), &[x], elements)
 }

@@ -1,24 +1,24 @@
 //! Resampling on a regular grid.
 
+use nncc_compose::{Result, invalid};
+use nncc_core::Op;
 use nncc_core::op::{Coordinates, Interpolation, Resize, Sizing};
-use nncc_core::{Op, Tensor};
 
-use crate::error::{Result, invalid};
-use crate::expr::Value;
+use crate::expr::Expr;
 use crate::node::Node;
 
 /// `Upsample`, and `Resize` before opset 11.
-pub(super) fn upsample<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn upsample<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     use Interpolation::{FloorOrCeil, Linear};
     let interpolation =
         node.choice("mode", &[("nearest", FloorOrCeil), ("linear", Linear), ("bilinear", Linear)])?;
-    let listed = node.get::<&[f32]>("scales")?.map(|scales| node.graph.constant(Tensor::vector(scales)));
+    let listed = node.get::<&[f32]>("scales")?.map(|scales| node.composer.vector(scales));
     let scales = listed.map_or_else(|| node.input(1), Ok)?;
     let resize = Resize { interpolation, sizing: Sizing::Scales, ..Resize::default() };
     Ok(node.input(0)?.apply(Op::Resize(resize), &[scales]))
 }
 
-pub(super) fn resize<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn resize<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     if node.opset() < 11 {
         return upsample(node);
     }
@@ -55,8 +55,8 @@ fn interpolation(node: &Node<'_>) -> Result<Interpolation> {
         ("floor", Floor),
         ("ceil", Ceil),
     ];
-    let (nearest, cubic) =
-        (node.choice("nearest_mode", &roundings)?, Cubic(node.get_or("cubic_coeff_a", -0.75)?));
+    let nearest = node.choice("nearest_mode", &roundings)?;
+    let cubic = Cubic(node.get_or("cubic_coeff_a", -0.75)?);
     node.choice("mode", &[("nearest", nearest), ("linear", Linear), ("cubic", cubic)])
 }
 

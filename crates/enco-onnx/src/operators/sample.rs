@@ -1,26 +1,27 @@
 //! Operators that read a feature map between its elements, at places that are computed.
 
+use nncc_compose::{END, Result, ensure, invalid};
 use nncc_core::DType;
 use nncc_core::op::ReduceKind;
 
 use super::conv::filter_rank;
 use super::window::{Taps, window};
-use crate::error::{Result, ensure, invalid};
-use crate::expr::{END, Value};
+use crate::expr::Expr;
 use crate::node::Node;
 
 /// An index along one axis, still as a float, and the weight of the element there.
-type Tap<'a> = [Value<'a>; 2];
+type Tap<'a> = [Expr<'a>; 2];
 
 /// The work grows exponentially with them.
 const MAX_SPATIAL_AXES: i64 = 3;
 
-fn linear(at: Value<'_>) -> Vec<Tap<'_>> {
-    let (low, fraction) = (at.floor(), at - at.floor());
-    vec![[low, at.peer(1) - fraction], [low + 1, fraction]]
+fn linear(at: Expr<'_>) -> Vec<Tap<'_>> {
+    let low = at.floor();
+    let fraction = at - at.floor();
+    vec![[low, at.same_type(1) - fraction], [low + 1, fraction]]
 }
 
-fn cubic(at: Value<'_>) -> Vec<Tap<'_>> {
+fn cubic(at: Expr<'_>) -> Vec<Tap<'_>> {
     const A: f64 = -0.75;
     let tap = |offset: i64| {
         let index = at.floor() + offset;
@@ -34,19 +35,19 @@ fn cubic(at: Value<'_>) -> Vec<Tap<'_>> {
 }
 
 /// Takes the weight from a tap that lies outside.
-fn zero_padded<'a>([index, weight]: Tap<'a>, length: Value<'a>) -> Tap<'a> {
+fn zero_padded<'a>([index, weight]: Tap<'a>, length: Expr<'a>) -> Tap<'a> {
     [index, weight.only_if(index.at_least(0) & index.less(length), 0)]
 }
 
 /// For each way to choose a tap along every spatial axis, the weighted channels there, along a new last axis.
 /// `images` has the index in the batch. Taps outside read the edge.
 fn corners<'a>(
-    x: Value<'a>,
-    images: Value<'a>,
+    x: Expr<'a>,
+    images: Expr<'a>,
     taps: &[Vec<Tap<'a>>],
-) -> impl Iterator<Item = Value<'a>> + use<'a> {
+) -> impl Iterator<Item = Expr<'a>> + use<'a> {
     let pixels = x.regroup([0, 0, -1]).transpose([0, 2, 1]).matrix(2);
-    let mut corners = vec![[images, x.peer(1)]];
+    let mut corners = vec![[images, x.same_type(1)]];
     for (axis, taps) in (2..).zip(taps) {
         let length = x.dim(axis).scalar();
         let taps: Vec<_> =
@@ -59,7 +60,7 @@ fn corners<'a>(
     corners.into_iter().map(move |[place, weight]| pixels.gather(0, place) * weight.unsqueeze(-1))
 }
 
-fn total<'a>(x: Value<'a>, terms: impl Iterator<Item = Value<'a>>) -> Value<'a> {
+fn total<'a>(x: Expr<'a>, terms: impl Iterator<Item = Expr<'a>>) -> Expr<'a> {
     terms.reduce(|sum, term| sum + term).unwrap_or(x)
 }
 
@@ -68,9 +69,9 @@ fn spatial_axes(rank: i64) -> Result<i64> {
     Ok(rank - 2)
 }
 
-pub(super) fn grid_sample<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    type Filter = fn(Value<'_>) -> Vec<Tap<'_>>;
-    let nearest: Filter = |at| vec![[at.round(), at.peer(1)]];
+pub(super) fn grid_sample<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    type Filter = fn(Expr<'_>) -> Vec<Tap<'_>>;
+    let nearest: Filter = |at| vec![[at.round(), at.same_type(1)]];
     let filters: [(_, Filter); 5] = [
         ("linear", linear),
         ("bilinear", linear),
@@ -78,13 +79,15 @@ pub(super) fn grid_sample<'a>(node: &Node<'a>) -> Result<Value<'a>> {
         ("bicubic", cubic),
         ("nearest", nearest),
     ];
-    let ([x, grid], filter, aligned) =
-        (node.first()?, node.choice("mode", &filters)?, node.get_or("align_corners", false)?);
+    let [x, grid] = node.first()?;
+    let filter = node.choice("mode", &filters)?;
+    let aligned = node.get_or("align_corners", false)?;
     let padding =
         node.choice("padding_mode", &[("zeros", None), ("border", Some(false)), ("reflection", Some(true))])?;
     let axes = spatial_axes(grid.known_rank().or(x.known_rank())?)?;
     let taps = (0..axes).map(|axis| {
-        let (unit, length) = (grid.like(x).gather(-1, axes - 1 - axis) + 1, x.dim(axis + 2).like(x));
+        let unit = grid.like(x).gather(-1, axes - 1 - axis) + 1;
+        let length = x.dim(axis + 2).like(x);
         let pad = |[index, weight]: Tap<'a>| match padding {
             None => zero_padded([index, weight], length),
             Some(false) => [index, weight],
@@ -103,12 +106,14 @@ pub(super) fn grid_sample<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     Ok(total(x, corners(x, images, &taps.collect::<Vec<_>>())).move_axis(-1, 1))
 }
 
-pub(super) fn affine_grid<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let ([theta, size], aligned) = (node.first()?, node.get_or("align_corners", false)?);
+pub(super) fn affine_grid<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let [theta, size] = node.first()?;
+    let aligned = node.get_or("align_corners", false)?;
     let rank = size.fixed_count().ok_or_else(|| invalid!("the rank of the grid is not known"))?;
     let ones = theta.filled(1.0, size.slice(0, 2, END));
     let coordinate = |axis: i64| {
-        let (steps, length) = (ones.positions(axis).like(theta) * 2, ones.dim(axis).like(theta));
+        let steps = ones.positions(axis).like(theta) * 2;
+        let length = ones.dim(axis).like(theta);
         (if aligned { steps / (length - 1).max(1) } else { (steps + 1) / length } - 1) * ones
     };
     let coordinates: Vec<_> = (0..spatial_axes(rank as i64)?).rev().map(coordinate).chain([ones]).collect();
@@ -116,9 +121,10 @@ pub(super) fn affine_grid<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     Ok(points.project(theta, None).reshape((theta.dim(0), ones.shape(), theta.dim(1))))
 }
 
-pub(super) fn deform_conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn deform_conv<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [x, w, offsets] = node.first()?;
-    let (axes, output) = (spatial_axes(filter_rank(node, w)?)?, offsets.dims(2, END));
+    let axes = spatial_axes(filter_rank(node, w)?)?;
+    let output = offsets.dims(2, END);
     let regular = Taps::new(&window(node)?, axes as usize, [w.dims(2, END), x.dims(2, END), output])?;
     // Each group of channels that shares its offsets counts as an image.
     let images = x.reshape((x.dim(0) * node.count("offset_group", Some(1))?, -1, x.dims(2, END)));
@@ -136,21 +142,24 @@ pub(super) fn deform_conv<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 }
 
 /// Tensors here are `[region, bin row, bin column, sample row, sample column]`.
-pub(super) fn roi_align<'a>(node: &Node<'a>) -> Result<Value<'a>> {
-    let ([x, regions, images], graph) = (node.first()?, node.graph);
+pub(super) fn roi_align<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let [x, regions, images] = node.first()?;
+    let composer = node.composer;
     let shifts = [("half_pixel", true), ("output_half_pixel", false)];
     let shifted = node.opset() >= 16 && node.choice("coordinate_transformation_mode", &shifts)?;
     let edges = regions * node.get_or("spatial_scale", 1f32)? - if shifted { 0.5 } else { 0.0 };
     let ratio = node.get_or::<i64>("sampling_ratio", 0)?;
-    let (mut taps, mut sampled) = (Vec::new(), graph.list(0).equals(0));
+    let mut taps = Vec::new();
+    let mut sampled = composer.boolean(true);
     for (axis, name) in [(0, "output_height"), (1, "output_width")] {
-        let (bins, length) = (node.count(name, Some(1))?, x.dim(2 + axis).like(x));
+        let bins = node.count(name, Some(1))?;
+        let length = x.dim(2 + axis).like(x);
         let [start, end] = [1, 3].map(|n| edges.gather(1, n - axis).unsqueeze([1, 2, 3, 4]));
         let step = if shifted { end - start } else { (end - start).max(1) } / bins;
-        let samples = if ratio > 0 { x.peer(ratio) } else { step.ceil() };
-        let spread = |count: Value<'a>, axis| start.along(axis, graph.range(count).like(x));
-        let (bin, sample) =
-            (spread(graph.list(bins), 1 + axis), spread(samples.total(ReduceKind::Max).max(1), 3 + axis));
+        let samples = if ratio > 0 { x.same_type(ratio) } else { step.ceil() };
+        let spread = |count: Expr<'a>, axis| start.along(axis, composer.range(count).like(x));
+        let bin = spread(composer.list(bins), 1 + axis);
+        let sample = spread(samples.total(ReduceKind::Max).max(1), 3 + axis);
         let at = start + bin * step + (sample + 0.5) * step / samples.max(1);
         let inside = at.at_least(-1) & at.at_most(length);
         taps.push(
@@ -161,11 +170,11 @@ pub(super) fn roi_align<'a>(node: &Node<'a>) -> Result<Value<'a>> {
         );
         sampled = sampled & sample.less(samples);
     }
-    let (terms, sampled) =
-        (corners(x, images.cast(DType::I64).unsqueeze([1, 2, 3, 4]), &taps), sampled.unsqueeze(-1));
+    let terms = corners(x, images.cast(DType::I64).unsqueeze([1, 2, 3, 4]), &taps);
+    let sampled = sampled.unsqueeze(-1);
     let counts = sampled.like(x).sum([-3, -2]);
     let y = if node.choice("mode", &[("avg", false), ("max", true)])? {
-        let peaks = terms.reduce(Value::max).unwrap_or(x).only_if(sampled, f64::NEG_INFINITY);
+        let peaks = terms.reduce(Expr::max).unwrap_or(x).only_if(sampled, f64::NEG_INFINITY);
         peaks.reduce(ReduceKind::Max, [3, 4], false).only_if(counts.greater(0), 0)
     } else {
         total(x, terms).only_if(sampled, 0).sum([3, 4]) / counts.max(1)

@@ -2,75 +2,64 @@
 //!
 //! Each works on tensors of the greatest length that could be needed, and ends with a slice to the real one.
 
+use nncc_compose::operators::{coordinates, true_indices};
+use nncc_compose::{END, Result};
 use nncc_core::op::{ReduceKind, Suppress};
 use nncc_core::{DType, Op};
 
-use crate::error::Result;
-use crate::expr::{END, Value};
+use crate::expr::Expr;
 use crate::node::Node;
 
-/// The indices at which a vector of booleans holds.
-fn found(holds: Value<'_>) -> Value<'_> {
-    let (ones, all) = (holds.cast(DType::I64), holds.graph.range(holds.dim(0)));
-    // The others all go to the last place, which the slice drops if there are any.
-    let places = ones.cumulate(0, true).only_if(holds, -1);
-    all.scatter(places, all, None).slice(0, 0, ones.total(ReduceKind::Sum))
-}
-
-/// The coordinates in `x`, as `[axes, count]`, of these indices into its elements.
-fn coordinates<'a>(x: Value<'a>, indices: Value<'a>) -> Value<'a> {
-    indices / x.strides().unsqueeze(1) % x.shape().unsqueeze(1)
-}
-
-pub(super) fn non_zero<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn non_zero<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let x = node.input(0)?;
-    Ok(coordinates(x, found(x.cast(DType::Bool).flat())))
+    Ok(coordinates(x, true_indices(x.cast(DType::Bool).flat())))
 }
 
 /// The input and the axis to work along, or the flattened input if the node has no axis.
-fn along_axis<'a>(node: &Node<'a>) -> Result<(Value<'a>, i64)> {
+fn along_axis<'a>(node: &Node<'a>) -> Result<(Expr<'a>, i64)> {
     let x = node.input(0)?;
     Ok((if node.get::<i64>("axis")?.is_some() { x } else { x.flat() }, node.axis(0)?))
 }
 
-pub(super) fn compress<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn compress<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let (x, axis) = along_axis(node)?;
-    Ok(x.gather(axis, found(node.input(1)?.slice(0, 0, x.dim(axis)))))
+    Ok(x.gather(axis, true_indices(node.input(1)?.slice(0, 0, x.dim(axis)))))
 }
 
-pub(super) fn non_max_suppression<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn non_max_suppression<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [mut boxes, scores] = node.first()?;
     if node.get_or("center_point_box", false)? {
         let [centres, sizes] = boxes.parts(2);
         boxes = (centres - sizes / 2).concat(2, &[centres + sizes / 2]);
     }
-    let limit = node.optional(2).unwrap_or(node.graph.list(0));
-    let overlap = node.optional(3).unwrap_or(scores.peer(0));
-    let threshold = node.optional(4).unwrap_or(scores.peer(f64::NEG_INFINITY));
+    let limit = node.optional(2).unwrap_or(node.composer.list(0));
+    let overlap = node.optional(3).unwrap_or(scores.same_type(0));
+    let threshold = node.optional(4).unwrap_or(scores.same_type(f64::NEG_INFINITY));
     let suppress = Op::Suppress(Suppress { inclusive: node.optional(4).is_none(), candidates: None });
     let taken = boxes.apply_as(suppress, &[scores, limit, overlap, threshold], DType::I64);
-    let places = found(taken.flat().at_least(0));
+    let places = true_indices(taken.flat().at_least(0));
     let owners = coordinates(taken, places).slice(0, 0, 2);
     Ok(owners.concat(0, &[taken.flat().gather(0, places).unsqueeze(0)]).transpose([1, 0]))
 }
 
 /// The order that sorts a vector, in which equal elements keep theirs.
-fn ranking(x: Value<'_>) -> Value<'_> {
+fn ranking(x: Expr<'_>) -> Expr<'_> {
     x.top(x.dim(0), 0, false)[1]
 }
 
-pub(super) fn unique<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+pub(super) fn unique<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     let (x, axis) = along_axis(node)?;
-    let (rows, all) = (x.move_axis(axis, 0).matrix(1), node.graph.range(x.dim(axis)));
+    let rows = x.move_axis(axis, 0).matrix(1);
+    let all = node.composer.range(x.dim(axis));
     // Stable sorts by each column, from the last to the first, put the rows in lexical order.
-    let order = node.graph.repeat(rows.dim(1), &[all], |step, order| {
+    let order = node.composer.repeat(rows.dim(1), &[all], |step, order| {
         Ok(vec![order[0].gather(0, ranking(rows.gather(1, -step - 1).gather(0, order[0])))])
     })?[0];
     let changes = rows.gather(0, order).differs(rows.gather(0, order.gather(0, all - 1)));
     let is_first = changes.reduce(ReduceKind::Max, 1, false) | all.equals(0);
-    let starts = found(is_first);
-    let (mut firsts, mut counts) =
-        (order.gather(0, starts), starts.concat(0, &[all.dim(0)]).slice(0, 1, END) - starts);
+    let starts = true_indices(is_first);
+    let mut firsts = order.gather(0, starts);
+    let mut counts = starts.concat(0, &[all.dim(0)]).slice(0, 1, END) - starts;
     let mut groups = all.scatter(order, is_first.cast(DType::I64).cumulate(0, false) - 1, None);
     if !node.get_or("sorted", true)? {
         let order = ranking(firsts);

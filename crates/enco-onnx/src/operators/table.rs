@@ -29,7 +29,7 @@ use super::search::*;
 use super::sequence::*;
 use super::signal::*;
 use super::transformer::*;
-use crate::expr::Value;
+use crate::expr::Expr;
 
 pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Abs", One(|node| unary(node, Unary::Abs))),
@@ -167,7 +167,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("RNN", Many(|node| recurrent(node, Cell::Rnn))),
     ("Range", One(range)),
     ("Reciprocal", One(|node| unary(node, Unary::Reciprocal))),
-    ("ReduceL1", One(|node| sum_of(node, Value::abs))),
+    ("ReduceL1", One(|node| sum_of(node, Expr::abs))),
     ("ReduceL2", One(reduce_l2)),
     ("ReduceLogSum", One(reduce_log_sum)),
     ("ReduceLogSumExp", One(reduce_log_sum_exp)),
@@ -195,7 +195,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("SequenceAt", One(sequence_at)),
     (
         "SequenceConstruct",
-        Any(|node| Ok(node.rest(0)?.into_iter().map(Value::slot).collect::<Vec<_>>().into())),
+        Any(|node| Ok(node.rest(0)?.into_iter().map(Expr::handle).collect::<Vec<_>>().into())),
     ),
     ("SequenceEmpty", Any(sequence_empty)),
     ("SequenceErase", Any(sequence_erase)),
@@ -208,7 +208,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("SimplifiedLayerNormalization", Many(|node| layer_norm(node, true))),
     ("Sin", One(|node| unary(node, Unary::Sin))),
     ("Sinh", One(|node| unary(node, Unary::Sinh))),
-    ("Size", One(|node| node.input(0).map(Value::count))),
+    ("Size", One(|node| node.input(0).map(Expr::count))),
     ("Slice", One(slice)),
     ("Softmax", One(|node| softmax(node, false))),
     ("SoftmaxCrossEntropyLoss", Many(softmax_cross_entropy)),

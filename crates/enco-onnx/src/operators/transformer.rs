@@ -1,15 +1,15 @@
 //! The attention operators that ONNX Runtime's transformer optimiser writes.
 
+use nncc_compose::{END, Result, ensure, invalid, unsupported};
 use nncc_core::op::{MatMul, ReduceKind};
 use nncc_core::{DType, Op};
 
 use super::heads::{
     appended, capped, join_heads, lead, penalty, rotary_table, rotate, scores, shared, split_heads,
 };
-use super::integer::Product;
+use super::integer::IntegerProduct;
 use super::quantize::Scaling;
-use crate::error::{Result, ensure, invalid, unsupported};
-use crate::expr::{END, Value};
+use crate::expr::Expr;
 use crate::node::Node;
 
 fn scale(node: &Node<'_>) -> Result<Option<f32>> {
@@ -19,9 +19,9 @@ fn scale(node: &Node<'_>) -> Result<Option<f32>> {
 /// Attention with the heads joined again. `cached` keys come before the first query.
 fn attend<'a>(
     node: &Node<'a>,
-    [q, k, v]: [Value<'a>; 3],
-    [mask, bias, cached]: [Option<Value<'a>>; 3],
-) -> Result<Value<'a>> {
+    [q, k, v]: [Expr<'a>; 3],
+    [mask, bias, cached]: [Option<Expr<'a>>; 3],
+) -> Result<Expr<'a>> {
     let mut scores = scores(q, k, scale(node)?).plus(bias);
     let masked = node.get_or("mask_filter_value", -10000.0)?;
     if let Some(mask) = mask {
@@ -29,7 +29,7 @@ fn attend<'a>(
     }
     if node.get_or("unidirectional", false)? {
         // The last query sees all keys, however many there are.
-        let earlier = lead(scores, cached.map_or(node.graph.list(0), |past| past.dim(2))).at_most(0);
+        let earlier = lead(scores, cached.map_or(node.composer.list(0), |past| past.dim(2))).at_most(0);
         scores =
             scores + penalty(scores, earlier | scores.positions(2).equals(q.dim(2) - 1), f32::NEG_INFINITY);
     }
@@ -38,7 +38,7 @@ fn attend<'a>(
 
 /// Which scores a mask lets through. A vector has the end of each sequence. If it is twice as long as the batch,
 /// the starts follow. What follows in a longer one is for kernels that leave the padding out.
-fn allowed<'a>(mask: Value<'a>, scores: Value<'a>) -> Result<Value<'a>> {
+fn allowed<'a>(mask: Expr<'a>, scores: Expr<'a>) -> Result<Expr<'a>> {
     Ok(match mask.known_rank()? {
         1 => {
             let batch = scores.dim(0);
@@ -56,53 +56,57 @@ fn allowed<'a>(mask: Value<'a>, scores: Value<'a>) -> Result<Value<'a>> {
 /// Attention on the queries, keys and values that lie side by side in `projected`.
 fn self_attention<'a>(
     node: &Node<'a>,
-    projected: Value<'a>,
-    extras: [Option<Value<'a>>; 3],
-) -> Result<Vec<Value<'a>>> {
+    projected: Expr<'a>,
+    extras: [Option<Expr<'a>>; 3],
+) -> Result<Vec<Expr<'a>>> {
     node.refuse_flags(&["do_rotary", "past_present_share_buffer"])?;
     node.ignore(&["rotary_embedding_dim"]);
-    let ([mask, bias, past], heads) = (extras, node.count("num_heads", None)?);
-    let sizes = node.get::<&[i64]>("qkv_hidden_sizes")?.map(|sizes| node.graph.list(sizes));
+    let [mask, bias, past] = extras;
+    let heads = node.count("num_heads", None)?;
+    let sizes = node.get::<&[i64]>("qkv_hidden_sizes")?.map(|sizes| node.composer.list(sizes));
     let part = |index| projected.apply(Op::Part { axis: 2, index, count: 3 }, sizes.as_slice());
     let [q, k, v] = [0, 1, 2].map(|index| split_heads(part(index), heads));
     let [past_k, past_v] = [0, 1].map(|n| past.map(|past| past.gather(0, n)));
-    let (k, v) = (appended(past_k, k), appended(past_v, v));
+    let k = appended(past_k, k);
+    let v = appended(past_v, v);
     let y = attend(node, [q, k, v], [mask, bias, past_k])?;
     Ok([y].into_iter().chain(node.wants(1).then(|| k.stack(0, &[v]))).collect())
 }
 
-pub(super) fn fused_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+pub(super) fn fused_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     let projected = node.input(0)?.matmul(node.input(1)?).plus(node.optional(2));
     self_attention(node, projected, [3, 5, 4].map(|n| node.optional(n)))
 }
 
-pub(super) fn quantised_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+pub(super) fn quantised_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     let [x, w, bias, x_scale, w_scale] = node.first()?;
     let [x_scaling, w_scaling] =
         [(x_scale, 6), (w_scale, 7)].map(|(scale, n)| Scaling { scale, zero: node.optional(n) });
-    let [sums, scale] = Product::matmul(node, x, w, MatMul::default()).real(x_scaling, w_scaling, None)?;
+    let [sums, scale] =
+        IntegerProduct::matmul(node, x, w, MatMul::default()).real(x_scaling, w_scaling, None)?;
     self_attention(node, sums * scale + bias, [node.optional(5), None, node.optional(8)])
 }
 
-pub(super) fn multi_head_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+pub(super) fn multi_head_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     if node.optional(2).is_none() {
         unsupported!("packed queries, keys and values");
     }
-    let ([q, k, v], heads) = (node.first()?, node.count("num_heads", None)?);
+    let [q, k, v] = node.first()?;
+    let heads = node.count("num_heads", None)?;
     let bias = node.optional(3);
     let width = q.dim(2);
-    let prepare = |x: Value<'a>, start: Value<'a>, end: Value<'a>| match x.known_rank()? {
+    let prepare = |x: Expr<'a>, start: Expr<'a>, end: Expr<'a>| match x.known_rank()? {
         3 => Ok::<_, crate::Error>(split_heads(x.plus(bias.map(|bias| bias.slice(0, start, end))), heads)),
         _ => Ok(x),
     };
     let k = appended(node.optional(6), prepare(k, width, width * 2)?);
-    let v = appended(node.optional(7), prepare(v, width * 2, width.peer(END))?);
-    let q = prepare(q, width.peer(0), width)?;
+    let v = appended(node.optional(7), prepare(v, width * 2, width.same_type(END))?);
+    let q = prepare(q, width.same_type(0), width)?;
     Ok(vec![attend(node, [q, k, v], [4, 5, 6].map(|n| node.optional(n)))?, k, v])
 }
 
 /// The queries, keys and values, which may all lie in the first input.
-fn grouped_heads<'a>(node: &Node<'a>) -> Result<[Value<'a>; 3]> {
+fn grouped_heads<'a>(node: &Node<'a>) -> Result<[Expr<'a>; 3]> {
     let heads = node.count("num_heads", None)?;
     let kv_heads = node.count("kv_num_heads", None)?;
     if node.optional(1).is_some() {
@@ -116,7 +120,7 @@ fn grouped_heads<'a>(node: &Node<'a>) -> Result<[Value<'a>; 3]> {
 
 /// The cache has room for at least the total length. Each sequence's new keys, which may be none, go in after its
 /// old ones.
-pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     node.refuse_flags(&["smooth_softmax", "qk_output", "kv_cache_bit_width", "sliding_window_cache"])?;
     for name in ["k_quant_type", "v_quant_type"] {
         node.choice(name, &[("NONE", ())])?;
@@ -128,8 +132,8 @@ pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>
     let ends = node.input(5)?.cast(DType::I64).flat() + 1;
     let total = node.input(6)?.cast(DType::I64).flat();
     // The place of the first token of `x` in each sequence. A first prompt starts at 0, even if it is padded.
-    let start = |x: Value<'a>| (ends - x.dim(2)).only_if(total.differs(x.dim(2)), 0).unsqueeze(1);
-    let places = |x: Value<'a>| start(x) + node.graph.range(x.dim(2));
+    let start = |x: Expr<'a>| (ends - x.dim(2)).only_if(total.differs(x.dim(2)), 0).unsqueeze(1);
+    let places = |x: Expr<'a>| start(x) + node.composer.range(x.dim(2));
 
     let [cos, sin, position_ids] = [7, 8, 9].map(|n| node.optional(n));
     let interleaved = node.get_or("rotary_interleaved", false)?;
@@ -139,7 +143,7 @@ pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>
         };
         let positions = position_ids.map_or(places(q), |ids| {
             // The first prompts of all sequences count on from the very first id.
-            let counted = ids.flat().slice(0, 0, 1) + node.graph.range(q.dim(2));
+            let counted = ids.flat().slice(0, 0, 1) + node.composer.range(q.dim(2));
             ids.only_if(total.differs(q.dim(2)), counted)
         });
         let angles = [cos, sin].map(|table| table.gather(0, positions));
@@ -176,11 +180,12 @@ pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>
     Ok(vec![join_heads(y), k, v])
 }
 
-pub(super) fn fused_rotary_embedding<'a>(node: &Node<'a>) -> Result<Value<'a>> {
+pub(super) fn fused_rotary_embedding<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     node.refuse_flags(&["is_packed_batching"])?;
     // ONNX Runtime, which defines the operator, makes no use of it.
     node.ignore(&["scale"]);
-    let ([x, places, cos, sin], interleaved) = (node.first()?, node.get_or("interleaved", false)?);
+    let [x, places, cos, sin] = node.first()?;
+    let interleaved = node.get_or("interleaved", false)?;
     let heads = match (x.known_rank()?, node.get_or("num_heads", 0)?) {
         (3, 0) => x.reshape((x.dims(0, 2), -1, cos.dim(1) * 2)).transpose([0, 2, 1, 3]),
         (3, _) => split_heads(x, node.count("num_heads", None)?),
@@ -188,7 +193,7 @@ pub(super) fn fused_rotary_embedding<'a>(node: &Node<'a>) -> Result<Value<'a>> {
     };
     // A single position is that of the first token.
     let places = if places.known_rank()? < 2 {
-        (places + node.graph.range(heads.dim(2))).unsqueeze(0)
+        (places + node.composer.range(heads.dim(2))).unsqueeze(0)
     } else {
         places
     };
@@ -198,9 +203,9 @@ pub(super) fn fused_rotary_embedding<'a>(node: &Node<'a>) -> Result<Value<'a>> {
 }
 
 /// The embeddings of tokens, places and segments, summed and normalised; the masks' lengths; the sum itself.
-pub(super) fn embed_layer_norm<'a>(node: &Node<'a>) -> Result<Vec<Value<'a>>> {
+pub(super) fn embed_layer_norm<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     let tokens = node.input(0)?;
-    let places = node.optional(8).unwrap_or_else(|| node.graph.range(tokens.dim(1)));
+    let places = node.optional(8).unwrap_or_else(|| node.composer.range(tokens.dim(1)));
     ensure!(
         node.optional(1).is_some() == node.optional(4).is_some(),
         "segments need both ids and embeddings"

@@ -1,73 +1,83 @@
 //! Operators that describe a tensor, or make one from a few numbers.
 
-use coco_ir::ObjectId;
-use nncc_core::op::BinaryKind;
+use nncc_compose::{ensure, invalid};
 use nncc_core::{DType, Op};
 
-use crate::error::{Result, ensure};
-use crate::node::Node;
+use crate::error::Result;
+use crate::importer::Expr;
+use crate::operator::Operator;
 use crate::schema::OneHotOptionsRef;
 
-pub(super) fn shape(node: &Node) -> Result<()> {
-    finish_shape(node, node.input(0)?)
+/// The int64 numbers below `count`, followed by `trailing` axes of length 1.
+pub(super) fn positions(count: Expr<'_>, trailing: usize) -> Expr<'_> {
+    count.composer.range(count).reshape((count, vec![1; trailing]))
 }
 
-pub(super) fn rank(node: &Node) -> Result<()> {
-    let rank = node.reshape(node.shape_of(node.shape_of(node.input(0)?)?)?, &[])?;
-    node.finish(Op::Cast, &[rank])
+pub(super) fn shape(operator: &Operator<'_>) -> Result<()> {
+    finish_shape(operator, operator.input(0)?)
+}
+
+pub(super) fn rank(operator: &Operator<'_>) -> Result<()> {
+    operator.finish(Op::Cast, &[operator.input(0)?.shape().dim(0).scalar()])
 }
 
 /// The shape that two shapes broadcast to. The tensors that have them are never made.
-pub(super) fn broadcast_args(node: &Node) -> Result<()> {
-    let first = node.apply(Op::Broadcast, &[node.boolean(false)?, node.input(0)?])?;
-    finish_shape(node, node.apply(Op::Broadcast, &[first, node.input(1)?])?)
-}
-
-fn finish_shape(node: &Node, x: ObjectId) -> Result<()> {
-    let dtype = node.output_element()?.dtype;
-    ensure!(matches!(dtype, DType::I32 | DType::I64), "expected an int32 or int64 output, found {dtype}");
-    node.finish(Op::Shape, &[x])
-}
-
-pub(super) fn fill(node: &Node) -> Result<()> {
-    node.finish(Op::Broadcast, &[node.reshape(node.input_as_output(1)?, &[])?, node.input(0)?])
-}
-
-pub(super) fn zeros_like(node: &Node) -> Result<()> {
-    node.finish(Op::Broadcast, &[node.zero(node.output_element()?)?, node.shape_of(node.input(0)?)?])
-}
-
-pub(super) fn range(node: &Node) -> Result<()> {
-    node.finish(
-        Op::Range,
-        &[node.input_like_output(0)?, node.input_like_output(1)?, node.input_like_output(2)?],
+pub(super) fn broadcast_args(operator: &Operator<'_>) -> Result<()> {
+    finish_shape(
+        operator,
+        operator.composer.boolean(false).broadcast(operator.input(0)?).broadcast(operator.input(1)?),
     )
 }
 
-pub(super) fn one_hot(node: &Node) -> Result<()> {
-    let (indices, axis) =
-        (node.cast(node.input(0)?, DType::I64)?, node.options::<OneHotOptionsRef>()?.axis()?);
-    let trailing =
-        usize::try_from(axis).map_or(Ok(0), |axis| node.rank(0).map(|rank| rank.saturating_sub(axis)))?;
-    ensure!(axis >= -1 && (axis < 0 || axis as usize <= node.rank(0)?), "the axis {axis} is out of range");
-    let (indices, classes) =
-        (node.unsqueeze(indices, &[-1 - trailing as i64])?, node.positions(node.integer(1)?, trailing)?);
-    let is_hot = node.binary(indices, BinaryKind::Equal, classes)?;
-    node.finish(Op::Select, &[is_hot, node.input_as_output(2)?, node.input_as_output(3)?])
+fn finish_shape(operator: &Operator<'_>, x: Expr<'_>) -> Result<()> {
+    let dtype = operator.output_element()?.dtype;
+    ensure!(matches!(dtype, DType::I32 | DType::I64), "expected an int32 or int64 output, found {dtype}");
+    operator.finish(Op::Shape, &[x])
 }
 
-pub(super) fn diagonal(node: &Node) -> Result<()> {
-    let x = node.input_as_output(0)?;
-    let side = node.length(x, -1)?;
-    let is_diagonal = node.binary(node.positions(side, 1)?, BinaryKind::Equal, node.positions(side, 0)?)?;
+pub(super) fn fill(operator: &Operator<'_>) -> Result<()> {
+    operator.finish(Op::Broadcast, &[operator.input_as_output(1)?.scalar(), operator.input(0)?])
+}
+
+pub(super) fn zeros_like(operator: &Operator<'_>) -> Result<()> {
+    let element = operator.output_element()?;
+    let zero_point = element.quant.as_ref().map_or(0, |quant| quant.channel(0).1);
+    let zero = operator.composer.number(element.dtype, zero_point.into()).relabel(element);
+    operator.finish(Op::Broadcast, &[zero, operator.input(0)?.shape()])
+}
+
+pub(super) fn range(operator: &Operator<'_>) -> Result<()> {
+    operator.finish(
+        Op::Range,
+        &[operator.input_like_output(0)?, operator.input_like_output(1)?, operator.input_like_output(2)?],
+    )
+}
+
+pub(super) fn one_hot(operator: &Operator<'_>) -> Result<()> {
+    let axis = operator.options::<OneHotOptionsRef>()?.axis()?;
+    // How many axes of the indices follow the new one.
+    let trailing = match usize::try_from(axis) {
+        Ok(axis) => operator.rank(0)?.checked_sub(axis),
+        Err(_) => (axis == -1).then_some(0),
+    };
+    let trailing = trailing.ok_or_else(|| invalid!("the axis {axis} is out of range"))?;
+    let indices = operator.input(0)?.cast(DType::I64).unsqueeze([-1 - trailing as i64]);
+    let is_hot = indices.equals(positions(operator.integer(1)?, trailing));
+    operator.finish(Op::Select, &[is_hot, operator.input_as_output(2)?, operator.input_as_output(3)?])
+}
+
+pub(super) fn diagonal(operator: &Operator<'_>) -> Result<()> {
+    let x = operator.input_as_output(0)?;
+    let is_diagonal = positions(x.dim(-1), 1).equals(positions(x.dim(-1), 0));
     // LiteRT fills the rest with stored zeros, whatever they mean.
-    let zero = node.relabel(node.zero(node.element(x).dtype.into())?, node.element(x))?;
-    node.finish(Op::Select, &[is_diagonal, node.unsqueeze(x, &[-1])?, zero])
+    let zero = x.same_type(0).relabel(x.element());
+    operator.finish(Op::Select, &[is_diagonal, x.unsqueeze([-1]), zero])
 }
 
-pub(super) fn set_diagonal(node: &Node) -> Result<()> {
-    let (x, values) = (node.input_as_output(0)?, node.input_as_output(1)?);
-    let (rows, columns) = (node.positions(node.length(x, -2)?, 1)?, node.positions(node.length(x, -1)?, 0)?);
-    let spread = node.gather(values, -1, node.binary(rows, BinaryKind::Min, columns)?)?;
-    node.finish(Op::Select, &[node.binary(rows, BinaryKind::Equal, columns)?, spread, x])
+pub(super) fn set_diagonal(operator: &Operator<'_>) -> Result<()> {
+    let x = operator.input_as_output(0)?;
+    let rows = positions(x.dim(-2), 1);
+    let columns = positions(x.dim(-1), 0);
+    let spread = operator.input_as_output(1)?.gather(-1, rows.min(columns));
+    operator.finish(Op::Select, &[rows.equals(columns), spread, x])
 }

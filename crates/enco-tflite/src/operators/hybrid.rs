@@ -1,106 +1,94 @@
 //! Float inputs with 8-bit weights. LiteRT quantises each image or row over its own range, and sums integers.
 
-use coco_ir::ObjectId;
-use nncc_core::op::{BinaryKind, DynamicQuantize, MatMul};
+use nncc_compose::{ensure, unsupported};
+use nncc_core::op::{DynamicQuantize, MatMul};
 use nncc_core::{DType, Op, Quant};
 
-use crate::error::{Result, ensure, unsupported};
-use crate::integer::Int;
-use crate::node::{Node, describe};
+use crate::error::Result;
+use crate::importer::Expr;
+use crate::operator::describe;
 
 /// Whether an input and its weights are of this kind.
-pub(super) fn applies(node: &Node, inputs: &[ObjectId]) -> bool {
-    node.element(inputs[0]).dtype == DType::F32 && node.element(inputs[1]).quant.is_some()
+pub(super) fn applies(inputs: &[Expr<'_>]) -> bool {
+    inputs[0].dtype() == DType::F32 && inputs[1].element().quant.is_some()
 }
 
 /// The weights of a float input.
 #[derive(Clone, Copy)]
-pub(super) struct Weights {
+pub(super) struct Weights<'a> {
     /// Floats, or plain int8.
-    pub(super) stored: ObjectId,
+    pub(super) stored: Expr<'a>,
     /// For int8: one scale, or one for each output channel.
-    scales: Option<ObjectId>,
+    scales: Option<Expr<'a>>,
 }
 
-impl Weights {
-    pub(super) fn of(node: &Node, weights: ObjectId) -> Result<Self> {
-        let element = node.element(weights);
+impl<'a> Weights<'a> {
+    pub(super) fn of(weights: Expr<'a>) -> Result<Self> {
+        let element = weights.element();
         if let Some(quant) = &element.quant {
-            let is_matrix = node.shape(weights).is_some_and(|shape| shape.rank() == 2);
+            let is_matrix = weights.rank() == Some(2);
             if quant.zero_points().iter().any(|&zero| zero != 0) || is_matrix && quant.axis() == Some(1) {
                 unsupported!("float32 inputs with weights that have zero points, or a scale for each input,");
             }
         }
         let (stored, scales) = match (element.dtype, element.quant.as_ref().map(Quant::scales)) {
             (DType::F32, _) => return Ok(Self { stored: weights, scales: None }),
-            (DType::I8, Some(scales)) => (node.relabel(weights, DType::I8)?, scales),
+            (DType::I8, Some(scales)) => (weights.plain(), scales),
             // The first converters had no type for int8, and wrote its bits as uint8.
-            (DType::U8, Some(scales)) => (node.apply_as(Op::Bitcast, &[weights], DType::I8)?, scales),
+            (DType::U8, Some(scales)) => (weights.bits_as(DType::I8), scales),
             _ => unsupported!("float32 inputs with {} weights", describe(&element)),
         };
-        Ok(Self { stored, scales: Some(node.constants(scales)?) })
+        Ok(Self { stored, scales: Some(weights.composer.vector(scales)) })
     }
 
     /// The rows of several matrices, as one.
-    pub(super) fn stacked(node: &Node, matrices: &[ObjectId]) -> Result<Self> {
-        let (mut stored, mut scales) = (Vec::new(), Vec::new());
-        for &matrix in matrices {
-            let (part, rows) = (Self::of(node, matrix)?, node.vector(&[node.length(matrix, 0)?])?);
+    pub(super) fn stacked(matrices: impl Iterator<Item = Expr<'a>>) -> Result<Self> {
+        let mut stored = Vec::new();
+        let mut scales = Vec::new();
+        for matrix in matrices {
+            let part = Self::of(matrix)?;
             stored.push(part.stored);
-            scales.extend(part.scales.map(|scale| node.apply(Op::Broadcast, &[scale, rows])).transpose()?);
+            scales.extend(part.scales.map(|scale| scale.broadcast(matrix.dim(0))));
         }
         ensure!([0, stored.len()].contains(&scales.len()), "only some of the weights are quantised");
-        let scales = (!scales.is_empty()).then(|| node.apply(Op::Concat(0), &scales)).transpose()?;
-        Ok(Self { stored: node.apply(Op::Concat(0), &stored)?, scales })
-    }
-
-    /// The same weights through other objects.
-    pub(super) fn map(self, function: impl Fn(ObjectId) -> Result<ObjectId>) -> Result<Self> {
-        Ok(Self { stored: function(self.stored)?, scales: self.scales.map(function).transpose()? })
+        let scales = scales.split_first().map(|(first, others)| first.concat(0, others));
+        Ok(Self { stored: stored[0].concat(0, &stored[1..]), scales })
     }
 
     /// The products of each row of `x` with each row of the weights, plus a bias.
-    pub(super) fn multiply(
-        self,
-        node: &Node,
-        x: ObjectId,
-        bias: Option<ObjectId>,
-        asymmetric: bool,
-    ) -> Result<ObjectId> {
-        let op = Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() });
-        match (self.scales, bias) {
-            (None, Some(bias)) => node.apply(op, &[x, self.stored, bias]),
-            _ => node.plus(self.apply(node, op, x, asymmetric)?, bias),
+    pub(super) fn multiply(self, x: Expr<'a>, bias: Option<Expr<'a>>, asymmetric: bool) -> Expr<'a> {
+        if self.scales.is_none() {
+            return x.project(self.stored, bias);
         }
+        self.apply(Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() }), x, asymmetric).plus(bias)
     }
 
     /// A convolution or a matrix product, without a bias.
-    pub(super) fn apply(self, node: &Node, op: Op, x: ObjectId, asymmetric: bool) -> Result<ObjectId> {
-        let Some(scales) = self.scales else { return node.apply(op, &[x, self.stored]) };
-        let is_rows = matches!(op, Op::Conv(_)) || node.shape(x).is_some_and(|shape| shape.rank() == 2);
-        let rows = if is_rows { x } else { node.reshape(x, &[Int::Known(-1), node.length(x, -1)?])? };
-        let [mut integers, mut scale, zero_points] = quantize(node, rows, asymmetric)?;
+    pub(super) fn apply(self, op: Op, x: Expr<'a>, asymmetric: bool) -> Expr<'a> {
+        let Some(scales) = self.scales else { return x.apply(op, &[self.stored]) };
+        let is_rows = matches!(op, Op::Conv(_)) || x.rank() == Some(2);
+        let rows = if is_rows { x } else { x.reshape((-1, x.dim(-1))) };
+        let [mut integers, mut scale, zero_points] = quantize(rows, asymmetric);
         if !is_rows {
-            integers = node.reshape_like(integers, x)?;
-            scale = node.reshape_like(scale, node.slice(x, -1, 0, 1)?)?;
+            integers = integers.reshape(x.shape());
+            scale = scale.reshape((x.dims(0, -1), 1));
         }
-        let mut inputs = vec![integers, self.stored];
+        let mut operands = vec![self.stored];
         if asymmetric {
-            inputs.extend([node.constants::<i32>(&[])?, zero_points]);
+            let no_bias = x.composer.vector::<i32>(&[]);
+            operands.extend([no_bias, zero_points]);
         }
-        let sums = node.cast(node.apply_as(op, &inputs, DType::I32)?, DType::F32)?;
-        node.binary(sums, BinaryKind::Mul, node.binary(scale, BinaryKind::Mul, scales)?)
+        integers.apply_as(op, &operands, DType::I32).cast(DType::F32) * (scale * scales)
     }
 }
 
 /// `x` with the error of an asymmetric quantisation, for operators that have no integer form with one.
-pub(super) fn rounded(node: &Node, x: ObjectId) -> Result<ObjectId> {
-    let [integers, scale, zero_points] = quantize(node, x, true)?;
-    let centred = node.binary(node.real(integers)?, BinaryKind::Sub, node.real(zero_points)?)?;
-    node.binary(centred, BinaryKind::Mul, scale)
+pub(super) fn rounded(x: Expr<'_>) -> Expr<'_> {
+    let [integers, scale, zero_points] = quantize(x, true);
+    (integers.real() - zero_points.real()) * scale
 }
 
-fn quantize(node: &Node, x: ObjectId, asymmetric: bool) -> Result<[ObjectId; 3]> {
+fn quantize(x: Expr<'_>, asymmetric: bool) -> [Expr<'_>; 3] {
     let rule = if asymmetric { DynamicQuantize::AsymmetricRows } else { DynamicQuantize::SymmetricRows };
-    node.apply_all(Op::DynamicQuantize(rule), &[x], [DType::I8, DType::F32, DType::I8].map(Into::into))
+    x.composer.apply(Op::DynamicQuantize(rule), &[x], [DType::I8, DType::F32, DType::I8].map(Into::into))
 }

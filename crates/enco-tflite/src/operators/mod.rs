@@ -20,17 +20,17 @@ mod variables;
 
 use std::collections::BTreeMap;
 
+use nncc_compose::Error;
 use nncc_core::op::Definition;
 
 pub(crate) use self::variables::Variables;
-use crate::Error;
 use crate::error::Result;
 use crate::file::{File, pick};
-use crate::node::Node;
+use crate::operator::Operator;
 use crate::schema::{OperatorCodeRef, OperatorRef, SubgraphRef};
 
 /// Appends the instructions that do what an operator does.
-type Conversion = fn(&Node<'_, '_>) -> Result<()>;
+type Conversion = fn(&Operator<'_>) -> Result<()>;
 
 /// The builtin code of every custom operator.
 const CUSTOM: i32 = 32;
@@ -45,9 +45,9 @@ pub fn operators() -> Vec<&'static str> {
 }
 
 /// The name and conversion of each operator code that a file lists.
-pub(crate) struct Operators(Vec<(String, Option<Conversion>)>);
+pub(crate) struct Conversions(Vec<(String, Option<Conversion>)>);
 
-impl Operators {
+impl Conversions {
     /// Looks up the file's codes, and refuses at once all those in use that have no conversion.
     pub(crate) fn resolve<'a>(
         file: &File<'a>,
@@ -72,7 +72,7 @@ impl Operators {
                 *missing.entry(name.clone()).or_default() += count;
             }
         }
-        if missing.is_empty() { Ok(Self(known)) } else { Err(Error::UnsupportedOperators(missing)) }
+        if missing.is_empty() { Ok(Self(known)) } else { Err(Error::UnsupportedOperators(missing).into()) }
     }
 
     /// The name and conversion of an operator in one of the subgraphs that were resolved.

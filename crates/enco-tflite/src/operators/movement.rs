@@ -1,125 +1,135 @@
 //! Operators that move elements without computing.
 
-use coco_ir::ObjectId;
+use nncc_compose::{ensure, unsupported};
 use nncc_core::op::{PadMode, Reshape};
 use nncc_core::{DType, Op};
 
-use crate::error::{Result, ensure, unsupported};
-use crate::node::Node;
+use crate::error::Result;
+use crate::importer::Expr;
+use crate::operator::Operator;
 use crate::schema::{
     ConcatenationOptionsRef, MirrorPadOptionsRef, PackOptionsRef, ReshapeOptionsRef, SqueezeOptionsRef,
 };
 
 /// PAD and PADV2, which differ only in the optional value.
-pub(super) fn pad(node: &Node) -> Result<()> {
-    let mut inputs = vec![node.input_as_output(0)?, node.input(1)?];
-    if node.optional_input(2)?.is_some() {
-        inputs.push(node.input_as_output(2)?);
+pub(super) fn pad(operator: &Operator<'_>) -> Result<()> {
+    let mut inputs = vec![operator.input_as_output(0)?, operator.input(1)?];
+    if operator.optional_input(2)?.is_some() {
+        inputs.push(operator.input_as_output(2)?);
     }
-    node.finish(Op::Pad(PadMode::Constant), &inputs)
+    operator.finish(Op::Pad(PadMode::Constant), &inputs)
 }
 
-pub(super) fn mirror_pad(node: &Node) -> Result<()> {
-    match node.options::<MirrorPadOptionsRef>()?.mode()? {
-        0 => rearrange(node, Op::Pad(PadMode::Reflect)),
-        1 => rearrange(node, Op::Pad(PadMode::Symmetric)),
+pub(super) fn mirror_pad(operator: &Operator<'_>) -> Result<()> {
+    match operator.options::<MirrorPadOptionsRef>()?.mode()? {
+        0 => rearrange(operator, Op::Pad(PadMode::Reflect)),
+        1 => rearrange(operator, Op::Pad(PadMode::Symmetric)),
         mode => unsupported!("mirror paddings of mode {mode}"),
     }
 }
 
-pub(super) fn pack(node: &Node) -> Result<()> {
-    let axis = node.options::<PackOptionsRef>()?.axis()?.into();
-    let parts = (0..node.inputs.len().max(1)).map(|n| node.unsqueeze(node.input_as_output(n)?, &[axis]));
+pub(super) fn pack(operator: &Operator<'_>) -> Result<()> {
+    let axis = operator.options::<PackOptionsRef>()?.axis()?.into();
+    let parts = (0..operator.inputs.len().max(1)).map(|n| Ok(operator.input_as_output(n)?.unsqueeze([axis])));
     match parts.collect::<Result<Vec<_>>>()?[..] {
-        [only] => node.give(0, only),
-        ref parts => node.finish(Op::Concat(axis), parts),
+        [only] => operator.give(0, only),
+        ref parts => operator.finish(Op::Concat(axis), parts),
     }
 }
 
-pub(super) fn unpack(node: &Node) -> Result<()> {
-    let (axis, count) = (node.options::<PackOptionsRef>()?.axis()?.into(), node.outputs.len());
-    let x = node.input_as_output(0)?;
+pub(super) fn unpack(operator: &Operator<'_>) -> Result<()> {
+    let axis = operator.options::<PackOptionsRef>()?.axis()?.into();
+    let count = operator.outputs.len();
+    let x = operator.input_as_output(0)?;
     (0..count).try_for_each(|index| {
-        node.give(index, node.squeeze(node.apply(Op::Part { axis, index, count }, &[x])?, &[axis])?)
+        operator.give(index, x.apply(Op::Part { axis, index, count }, &[]).squeeze([axis]))
     })
 }
 
 /// Sparse constants are expanded when they are read.
-pub(super) fn densify(node: &Node) -> Result<()> {
-    node.give(0, node.input(0)?)
+pub(super) fn densify(operator: &Operator<'_>) -> Result<()> {
+    operator.give(0, operator.input(0)?)
 }
 
-pub(super) fn concatenation(node: &Node) -> Result<()> {
-    let options: ConcatenationOptionsRef = node.options()?;
-    let output = node.output_element()?;
-    let parts = (0..node.inputs.len()).map(|n| {
+pub(super) fn concatenation(operator: &Operator<'_>) -> Result<()> {
+    let options: ConcatenationOptionsRef = operator.options()?;
+    let output = operator.output_element()?;
+    let parts = (0..operator.inputs.len()).map(|n| {
         // LiteRT rescales uint8 parts here and refuses others, so their stored values cannot just be joined.
-        if node.element(node.input(n)?).quant != output.quant {
+        if operator.input(n)?.element().quant != output.quant {
             match output.dtype {
-                DType::U8 => return node.input_like_output(n),
+                DType::U8 => return operator.input_like_output(n),
                 DType::I8 | DType::I16 => {
                     unsupported!("parts that are quantised differently from the output")
                 }
                 _ => {}
             }
         }
-        node.input_as_output(n)
+        operator.input_as_output(n)
     });
     let parts = parts.collect::<Result<Vec<_>>>()?;
-    node.finish_fused(Op::Concat(options.axis()?.into()), &parts, options.activation()?)
+    operator.finish_fused(Op::Concat(options.axis()?.into()), &parts, options.activation()?)
 }
 
 /// The new shape is the second input if that is a vector, and otherwise the option.
-pub(super) fn reshape(node: &Node) -> Result<()> {
-    let (x, given) = (node.input_as_output(0)?, node.optional_input(1)?);
-    let option = node.options::<ReshapeOptionsRef>()?.new_shape()?;
+pub(super) fn reshape(operator: &Operator<'_>) -> Result<()> {
+    let x = operator.input_as_output(0)?;
+    let given = operator.optional_input(1)?;
+    let option = operator.options::<ReshapeOptionsRef>()?.new_shape()?;
     let shape = match given {
-        Some(shape) if option.is_none() || node.shape(shape).is_none_or(|dims| dims.rank() == 1) => shape,
+        Some(shape) if option.is_none() || shape.fixed_shape().is_none_or(|dims| dims.rank() == 1) => shape,
         _ => {
-            let lengths = node.list(option)?;
+            let lengths = operator.list(option)?;
             // The first converters could not write an empty list, and gave a scalar's shape as [0].
-            node.parameter("shape", if lengths == [0] { &[] } else { &lengths })?
+            operator.parameter("shape", if lengths == [0] { &[] } else { &lengths })?
         }
     };
-    node.finish(Op::Reshape(Reshape::To), &[x, shape])
+    operator.finish(Op::Reshape(Reshape::To), &[x, shape])
 }
 
-pub(super) fn squeeze(node: &Node) -> Result<()> {
-    let axes = node.list(node.options::<SqueezeOptionsRef>()?.axes()?)?;
-    let mut inputs = vec![node.input_as_output(0)?];
+pub(super) fn squeeze(operator: &Operator<'_>) -> Result<()> {
+    let axes = operator.list(operator.options::<SqueezeOptionsRef>()?.axes()?)?;
+    let mut inputs = vec![operator.input_as_output(0)?];
     if !axes.is_empty() {
-        inputs.push(node.parameter("axes", &axes)?);
+        inputs.push(operator.parameter("axes", &axes)?);
     }
-    node.finish(Op::Reshape(Reshape::Squeeze), &inputs)
+    operator.finish(Op::Reshape(Reshape::Squeeze), &inputs)
 }
 
 /// An operator whose second input says how the first is rearranged.
-pub(super) fn rearrange(node: &Node, op: Op) -> Result<()> {
-    let inputs = [node.input_as_output(0)?, node.input(1)?];
-    node.finish(op, &inputs)
+pub(super) fn rearrange(operator: &Operator<'_>, op: Op) -> Result<()> {
+    let inputs = [operator.input_as_output(0)?, operator.input(1)?];
+    operator.finish(op, &inputs)
 }
 
-pub(super) fn split(node: &Node) -> Result<()> {
-    let (axis, x, count) = (node.constant_integer(0, "axis")?, node.input_as_output(1)?, node.outputs.len());
-    if let Some(shape) = node.shape(x) {
+pub(super) fn split(operator: &Operator<'_>) -> Result<()> {
+    let axis = operator.constant_integer(0, "axis")?;
+    let x = operator.input_as_output(1)?;
+    let count = operator.outputs.len();
+    if let Some(shape) = x.fixed_shape() {
         let length = shape[shape.axis(axis)?];
         ensure!(length.is_multiple_of(count), "cannot cut a length of {length} into {count} equal parts");
     }
-    parts(node, axis, &[x])
+    parts(operator, axis, x, &[])
 }
 
-pub(super) fn split_by_sizes(node: &Node) -> Result<()> {
-    let (inputs, axis) = ([node.input_as_output(0)?, node.input(1)?], node.constant_integer(2, "axis")?);
-    parts(node, axis, &inputs)
+pub(super) fn split_by_sizes(operator: &Operator<'_>) -> Result<()> {
+    parts(
+        operator,
+        operator.constant_integer(2, "axis")?,
+        operator.input_as_output(0)?,
+        &[operator.input(1)?],
+    )
 }
 
-fn parts(node: &Node, axis: i64, inputs: &[ObjectId]) -> Result<()> {
-    let (count, element) = (node.outputs.len(), node.output_element()?);
+fn parts<'a>(operator: &Operator<'a>, axis: i64, x: Expr<'a>, sizes: &[Expr<'a>]) -> Result<()> {
+    let count = operator.outputs.len();
+    let element = operator.output_element()?;
     for index in 0..count {
-        if node.subgraph.element(node.outputs[index])? != element {
+        if operator.subgraph.element(operator.outputs[index])? != element {
             unsupported!("parts that differ in type or quantisation");
         }
-        node.finish_output(index, Op::Part { axis, index, count }, inputs)?;
+        operator.give(index, x.apply(Op::Part { axis, index, count }, sizes))?;
     }
     Ok(())
 }

@@ -1,122 +1,140 @@
 //! Slices. Where only the start is computed they are gathers, so that their shapes stay known.
 
-use nncc_core::op::BinaryKind::{Add, FloorMod, Less, Max, Min, Mul, Sub};
-use nncc_core::op::{Indexing, Reshape, Scatter};
-use nncc_core::{DType, Op};
+use nncc_compose::ensure;
+use nncc_compose::operators::reverse_sequences;
+use nncc_core::Op;
 
-use crate::error::{Result, ensure};
-use crate::integer::{FAR, Int};
-use crate::node::Node;
+use super::create::positions;
+use crate::error::Result;
+use crate::importer::Expr;
+use crate::operator::Operator;
 use crate::options::ReverseSequenceOptions;
 use crate::schema::StridedSliceOptionsRef;
 
-pub(super) fn slice(node: &Node) -> Result<()> {
-    let (mut x, mut starts, sizes) = (node.input_as_output(0)?, node.integers(1)?, node.integers(2)?);
+/// Beyond any length, and far from overflowing.
+const FAR: i64 = 1 << 31;
+
+pub(super) fn slice(operator: &Operator<'_>) -> Result<()> {
+    let mut x = operator.input_as_output(0)?;
+    let mut starts = operator.integers(1)?;
+    let sizes = operator.integers(2)?;
     ensure!(starts.len() == sizes.len(), "{} starts come with {} sizes", starts.len(), sizes.len());
     let mut ends = Vec::new();
     for (axis, (start, size)) in (0..).zip(starts.iter_mut().zip(sizes)) {
-        if let (Int::Computed(offset), Int::Known(0..)) = (*start, size) {
-            if size != node.length(x, axis)? {
-                x = node.gather(x, axis, node.binary(node.positions(size, 0)?, Add, offset)?)?;
+        if start.literal().is_none() && matches!(size.literal_integer(), Some(0..)) {
+            if !are_known_equal(size, x.dim(axis)) {
+                x = x.gather(axis, operator.composer.range(size) + *start);
             }
-            *start = Int::Known(0);
+            *start = operator.composer.list([0]);
         }
         // A size of -1 takes all the rest.
-        ends.push(node.calculate(*start, Add, node.calculate(size, FloorMod, FAR)?)?);
+        ends.push(*start + size % FAR);
     }
-    node.finish(Op::Slice, &[x, node.vector(&starts)?, node.vector(&ends)?])
+    operator.finish(Op::Slice, &[x, operator.composer.joined(&starts), operator.composer.joined(&ends)])
 }
 
 /// NumPy's indexing, with a bit in each mask for each item of the key.
-pub(super) fn strided_slice(node: &Node) -> Result<()> {
-    let options: StridedSliceOptionsRef = node.options()?;
-    let (begins, ends, strides) = (node.integers(1)?, node.integers(2)?, node.integers(3)?);
+pub(super) fn strided_slice(operator: &Operator<'_>) -> Result<()> {
+    let options: StridedSliceOptionsRef = operator.options()?;
+    let [begins, ends, strides] = [operator.integers(1)?, operator.integers(2)?, operator.integers(3)?];
     let count = begins.len();
     ensure!([ends.len(), strides.len()] == [count; 2], "the slice's lists differ in length");
-    let (all, has) = ((1 << count) - 1, |mask: i32, n: usize| mask >> n & 1 != 0);
+    let all = (1 << count) - 1;
+    let has = |mask: i32, n: usize| mask >> n & 1 != 0;
     let ellipsis = options.ellipsis_mask()? & all;
     ensure!(ellipsis.count_ones() <= 1, "a slice cannot have several ellipses");
     let added = options.new_axis_mask()? & !ellipsis;
     let dropped = options.shrink_axis_mask()? & !ellipsis & !added;
     // The axis of item `n` where the items in `absent` have none. After an ellipsis it counts from the end.
-    let axis = |n: usize, absent: i32| match (!absent & all, (1 << n) - 1) {
-        (present, before) if ellipsis & before != 0 => -i64::from((present & !before).count_ones()),
-        (present, before) => i64::from((present & before).count_ones()),
+    let axis = |n: usize, absent: i32| {
+        let present = !absent & all;
+        let before = (1 << n) - 1;
+        if ellipsis & before == 0 {
+            i64::from((present & before).count_ones())
+        } else {
+            -i64::from((present & !before).count_ones())
+        }
     };
 
-    let (mut x, mut lists) = (node.input_as_output(0)?, [const { Vec::new() }; 4]);
+    let mut x = operator.input_as_output(0)?;
+    let far = operator.composer.list([FAR]);
+    // The start, end, step and axis of each item that is left to the slice.
+    let mut items = Vec::new();
     for n in (0..count).filter(|&n| !has(ellipsis | added, n)) {
-        let start =
-            if has(options.begin_mask()?, n) { node.calculate(strides[n], Mul, -FAR)? } else { begins[n] };
-        let (end, step) = match start {
-            Int::Computed(index) if has(dropped, n) && start == begins[n] => {
-                x = node.gather(x, axis(n, added), index)?;
-                continue;
-            }
-            _ if has(dropped, n) => (Int::Known(FAR), Int::Known(FAR)),
-            _ if has(options.end_mask()?, n) => (node.calculate(strides[n], Mul, FAR)?, strides[n]),
-            _ if options.offset()? => (node.calculate(begins[n], Add, ends[n])?, strides[n]),
-            _ => (ends[n], strides[n]),
-        };
-        lists
-            .iter_mut()
-            .zip([start, end, step, axis(n, added).into()])
-            .for_each(|(list, item)| list.push(item));
-    }
-    if !lists[0].is_empty() {
-        let lists = lists.iter().map(|list| node.vector(list)).collect::<Result<Vec<_>>>()?;
-        x = node.apply(Op::Slice, &[&[x], &lists[..]].concat())?;
-    }
-    for (reshape, mask, absent) in [(Reshape::Squeeze, dropped, added), (Reshape::Unsqueeze, added, dropped)]
-    {
-        let axes: Vec<_> = (0..count).filter(|&n| has(mask, n)).map(|n| axis(n, absent)).collect();
-        if !axes.is_empty() {
-            x = node.apply(Op::Reshape(reshape), &[x, node.constants(&axes)?])?;
+        let from_first = has(options.begin_mask()?, n);
+        if has(dropped, n) && !from_first && begins[n].literal().is_none() {
+            x = x.gather(axis(n, added), begins[n]);
+            continue;
         }
+        let start = if from_first { strides[n] * -FAR } else { begins[n] };
+        let [end, step] = if has(dropped, n) {
+            [far, far]
+        } else if has(options.end_mask()?, n) {
+            [strides[n] * FAR, strides[n]]
+        } else if options.offset()? {
+            [begins[n] + ends[n], strides[n]]
+        } else {
+            [ends[n], strides[n]]
+        };
+        items.push([start, end, step, operator.composer.list(axis(n, added))]);
     }
-    node.give(0, x)
+    if !items.is_empty() {
+        let column =
+            |n: usize| operator.composer.joined(&items.iter().map(|item| item[n]).collect::<Vec<_>>());
+        x = x.apply(Op::Slice, &[0, 1, 2, 3].map(column));
+    }
+
+    let axes =
+        |mask, absent| (0..count).filter(|&n| has(mask, n)).map(|n| axis(n, absent)).collect::<Vec<_>>();
+    if dropped & all != 0 {
+        x = x.squeeze(axes(dropped, added));
+    }
+    if added & all != 0 {
+        x = x.unsqueeze(axes(added, dropped));
+    }
+    operator.give(0, x)
 }
 
-pub(super) fn reverse(node: &Node) -> Result<()> {
-    node.give(0, node.reverse(node.input_as_output(0)?, &node.integers(1)?)?)
+pub(super) fn reverse(operator: &Operator<'_>) -> Result<()> {
+    let axes = operator.integers(1)?;
+    let [last, past_first] = [-1, -FAR - 1].map(|bound| operator.composer.list(vec![bound; axes.len()]));
+    operator.finish(
+        Op::Slice,
+        &[operator.input_as_output(0)?, last, past_first, last, operator.composer.joined(&axes)],
+    )
 }
 
 /// Reverses the start of each sequence, as far as its own length.
-pub(super) fn reverse_sequence(node: &Node) -> Result<()> {
-    let options: ReverseSequenceOptions = node.options()?;
-    let (x, rank) = (node.input_as_output(0)?, node.rank(0)? as i64);
-    let (batch, time) = (i64::from(options.batch_axis()?), i64::from(options.sequence_axis()?));
-    let order: Vec<_> =
-        [batch, time].into_iter().chain((0..rank).filter(|n| ![batch, time].contains(n))).collect();
-    let (x, steps) = (node.transpose(x, &order)?, node.positions(node.length(x, time)?, 0)?);
-    let lengths = node.unsqueeze(node.cast(node.input(1)?, DType::I64)?, &[1])?;
-    let mirrored = node.binary(node.binary(lengths, Sub, node.constant(1i64)?)?, Sub, steps)?;
-    let indices = node.select(node.binary(steps, Less, lengths)?, mirrored, steps)?;
-    let x = node.apply(Op::Gather(Indexing::Slices { axis: 1, batch: 1 }), &[x, indices])?;
-    let mut inverse: Vec<_> = (0..order.len() as i64).collect();
-    inverse.sort_by_key(|&n| order[n as usize]);
-    node.give(0, node.transpose(x, &inverse)?)
+pub(super) fn reverse_sequence(operator: &Operator<'_>) -> Result<()> {
+    let options: ReverseSequenceOptions = operator.options()?;
+    let time = options.sequence_axis()?.into();
+    let batch = options.batch_axis()?.into();
+    ensure!(time != batch, "axis {time} cannot be both the sequence and the batch");
+    operator.give(0, reverse_sequences(operator.input_as_output(0)?, operator.input(1)?, time, batch))
 }
 
 /// Overwrites a block, whose start is moved as far as it takes to fit.
-pub(super) fn update_slice(node: &Node) -> Result<()> {
-    let (x, update, starts) = (node.input_as_output(0)?, node.input_as_output(1)?, node.integers(2)?);
-    let (lengths, sizes) = (node.lengths(x, starts.len())?, node.lengths(update, starts.len())?);
+pub(super) fn update_slice(operator: &Operator<'_>) -> Result<()> {
+    let x = operator.input_as_output(0)?;
+    let update = operator.input_as_output(1)?;
+    let starts = operator.integers(2)?;
+    let lengths = x.lengths(starts.len());
+    let sizes = update.lengths(starts.len());
     // The last axes that the block spans in full are moved as whole rows.
-    let partial = (0..starts.len()).rfind(|&axis| lengths[axis] != sizes[axis]).map_or(0, |axis| axis + 1);
-    let mut rows = node.constant(0i64)?;
+    let last_partial = (0..starts.len()).rfind(|&axis| !are_known_equal(lengths[axis], sizes[axis]));
+    let partial = last_partial.map_or(0, |axis| axis + 1);
+    let mut rows = operator.composer.list(0);
     for axis in 0..partial {
-        let room = node.calculate(lengths[axis], Sub, sizes[axis])?;
-        ensure!(!matches!(room, Int::Known(..0)), "the update is longer than the tensor along axis {axis}");
-        let start = node.calculate(node.calculate(starts[axis], Min, room)?, Max, 0)?;
-        let positions =
-            node.binary(node.positions(sizes[axis], partial - 1 - axis)?, Add, node.vector(&[start])?)?;
-        rows = node.binary(node.binary(rows, Mul, node.vector(&[lengths[axis]])?)?, Add, positions)?;
+        let room = lengths[axis] - sizes[axis];
+        let fits = room.literal_integer().is_none_or(|room| room >= 0);
+        ensure!(fits, "the update is longer than the tensor along axis {axis}");
+        let start = starts[axis].min(room).max(0);
+        rows = rows * lengths[axis] + (positions(sizes[axis], partial - 1 - axis) + start);
     }
-    let flat = node.reshape(x, &[&[node.product(&lengths[..partial])?], &lengths[partial..]].concat())?;
-    let (scatter, rows) = (
-        Scatter { indexing: Indexing::Coordinates { batch: 0 }, combine: None },
-        node.unsqueeze(rows, &[-1])?,
-    );
-    node.give(0, node.reshape(node.apply(Op::Scatter(scatter), &[flat, rows, update])?, &lengths)?)
+    let flat = x.reshape((x.dims(0, partial as i64).product(), &lengths[partial..]));
+    operator.give(0, flat.scatter(rows, update, None).reshape(&lengths[..]))
+}
+
+fn are_known_equal(a: Expr<'_>, b: Expr<'_>) -> bool {
+    a.literal_integer().is_some_and(|a| b.literal_integer() == Some(a))
 }

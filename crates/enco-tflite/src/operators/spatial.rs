@@ -1,42 +1,47 @@
 //! Pooling and resizing.
 
+use nncc_compose::unsupported;
 use nncc_core::Op;
 use nncc_core::op::{Coordinates, Interpolation, Pool, PoolKind, Resize, Unary};
 
-use crate::error::{Result, unsupported};
-use crate::node::Node;
+use crate::error::Result;
+use crate::operator::Operator;
 use crate::options::{positive, window};
 use crate::schema::{PoolOptionsRef, ResizeBilinearOptionsRef, ResizeNearestOptionsRef};
 
-pub(super) fn pool(node: &Node, kind: PoolKind) -> Result<()> {
-    let (pool, activation) = pooling(node, kind)?;
-    node.finish_fused(pool, &[node.input_as_output(0)?], activation)
+pub(super) fn pool(operator: &Operator<'_>, kind: PoolKind) -> Result<()> {
+    let (pool, activation) = pooling(operator, kind)?;
+    operator.finish_fused(pool, &[operator.input_as_output(0)?], activation)
 }
 
 /// The root of the mean square.
-pub(super) fn l2_pool(node: &Node) -> Result<()> {
-    let (pool, activation) = pooling(node, PoolKind::Average)?;
-    let squares = node.unary(Unary::Square, node.real(node.input_like_output(0)?)?)?;
-    node.finish_fused(Op::Unary(Unary::Sqrt), &[node.apply(pool, &[squares])?], activation)
+pub(super) fn l2_pool(operator: &Operator<'_>) -> Result<()> {
+    let (pool, activation) = pooling(operator, PoolKind::Average)?;
+    let mean = operator.input_like_output(0)?.real().square().apply(pool, &[]);
+    operator.finish_fused(Op::Unary(Unary::Sqrt), &[mean], activation)
 }
 
-fn pooling(node: &Node, kind: PoolKind) -> Result<(Op, i8)> {
-    let options: PoolOptionsRef = node.options()?;
+fn pooling(operator: &Operator<'_>, kind: PoolKind) -> Result<(Op, i8)> {
+    let options: PoolOptionsRef = operator.options()?;
     let window = window(options.padding()?, [options.stride_height()?, options.stride_width()?], [1, 1])?;
     let size = positive("window lengths", [options.height()?, options.width()?])?;
     Ok((Op::Pool(Pool { kind, size, window, ..Pool::default() }), options.activation()?))
 }
 
-pub(super) fn resize_bilinear(node: &Node) -> Result<()> {
-    let options: ResizeBilinearOptionsRef = node.options()?;
-    resize(node, Interpolation::Linear, coordinates(options.align_corners()?, options.half_pixel_centers()?)?)
+pub(super) fn resize_bilinear(operator: &Operator<'_>) -> Result<()> {
+    let options: ResizeBilinearOptionsRef = operator.options()?;
+    resize(
+        operator,
+        Interpolation::Linear,
+        coordinates(options.align_corners()?, options.half_pixel_centers()?)?,
+    )
 }
 
-pub(super) fn resize_nearest(node: &Node) -> Result<()> {
-    let options: ResizeNearestOptionsRef = node.options()?;
+pub(super) fn resize_nearest(operator: &Operator<'_>) -> Result<()> {
+    let options: ResizeNearestOptionsRef = operator.options()?;
     match coordinates(options.align_corners()?, options.half_pixel_centers()?)? {
-        Coordinates::Asymmetric => resize(node, Interpolation::Floor, Coordinates::Asymmetric),
-        coordinates => resize(node, Interpolation::NearestUp, coordinates),
+        Coordinates::Asymmetric => resize(operator, Interpolation::Floor, Coordinates::Asymmetric),
+        coordinates => resize(operator, Interpolation::NearestUp, coordinates),
     }
 }
 
@@ -49,9 +54,9 @@ fn coordinates(align_corners: bool, half_pixel_centers: bool) -> Result<Coordina
     })
 }
 
-fn resize(node: &Node, interpolation: Interpolation, coordinates: Coordinates) -> Result<()> {
-    let inputs = [node.input_as_output(0)?, node.input(1)?];
-    node.finish(
+fn resize(operator: &Operator<'_>, interpolation: Interpolation, coordinates: Coordinates) -> Result<()> {
+    let inputs = [operator.input_as_output(0)?, operator.input(1)?];
+    operator.finish(
         Op::Resize(Resize { axes: vec![1, 2], interpolation, coordinates, ..Resize::default() }),
         &inputs,
     )

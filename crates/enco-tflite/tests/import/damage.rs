@@ -13,9 +13,11 @@ use crate::{SAMPLE, import};
 fn other_files_are_not_taken_for_models() {
     for file in [&b""[..], b"TFL3", b"\x93NUMPY\x01\x00"] {
         assert!(!enco_tflite::recognises(file));
-        assert_eq!(import(file).unwrap_err(), Error::NotAModel);
+        assert_eq!(
+            import(file).unwrap_err().to_string(),
+            r#"not a TFLite or circle model: expected the identifier "TFL3" or "CIR0" at byte 4"#
+        );
     }
-    assert_snapshot!(Error::NotAModel, @r#"not a TFLite or circle model: expected the identifier "TFL3" or "CIR0" at byte 4"#);
     assert_snapshot!(
         import(&flatbuffer::write(&vec![])).unwrap_err(),
         @"files of schema version 0, rather than 3, are not supported"
@@ -65,7 +67,7 @@ fn assert_repetitive(file: &[u8]) {
     while let Error::At { cause, .. } = error {
         error = *cause;
     }
-    assert!(matches!(error, Error::Repetitive(_)), "{error}");
+    assert!(matches!(error, Error::Expansive(_)), "{error}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use nncc_core::{ElementType, Op, Shape, Tensor, TensorType};
+use nncc_core::{Build, ElementType, Op, Shape, Tensor, TensorType, View};
 use typed_index_collections::TiVec;
 
 use super::{Graph, Links, OperandId, OperandInfo, Operation, OperationId};
@@ -160,5 +160,74 @@ impl GraphBuilder {
             Some(id) => Err(Error::at(&self.operations[id].name, "it depends on a cycle")),
             None => Ok(order),
         }
+    }
+}
+
+/// Every shape in a graph is known.
+impl Build for GraphBuilder {
+    type Id = OperandId;
+
+    fn element(&self, id: OperandId) -> ElementType {
+        self.operands[id].ty.element()
+    }
+
+    fn known_shape(&self, id: OperandId) -> Option<Shape> {
+        Some(self.operands[id].ty.shape.clone())
+    }
+
+    fn known_value(&self, id: OperandId) -> Option<Tensor> {
+        self.operands[id].value.clone()
+    }
+
+    fn name(&self, id: OperandId) -> &str {
+        &self.operands[id].name
+    }
+
+    fn set_name(&mut self, id: OperandId, name: &str) {
+        name.clone_into(&mut self.operands[id].name);
+    }
+
+    fn add_input(
+        &mut self,
+        name: &str,
+        element: ElementType,
+        shape: Option<Shape>,
+    ) -> nncc_core::Result<OperandId> {
+        let shape =
+            shape.ok_or_else(|| nncc_core::Error::Invalid(format!("the input {name:?} has no shape")))?;
+        Ok(self.input(name, element.shaped(shape)))
+    }
+
+    fn add_constant(&mut self, value: Tensor) -> OperandId {
+        self.constant("", value)
+    }
+
+    fn add_alias(&mut self, id: OperandId, name: &str, element: ElementType) -> nncc_core::Result<OperandId> {
+        let OperandInfo { ty, value, .. } = self.operands[id].clone();
+        match value {
+            Some(value) => Ok(self.constant(name, value.with_type(element.shaped(ty.shape))?)),
+            None => Ok(self.add_operation(name, Op::View(View::dense(&ty.shape)), &[id], &[element])?[0]),
+        }
+    }
+
+    fn add_operation(
+        &mut self,
+        node: &str,
+        op: Op,
+        inputs: &[OperandId],
+        outputs: &[ElementType],
+    ) -> nncc_core::Result<Vec<OperandId>> {
+        op.check_counts(inputs.len(), outputs.len())?;
+        let operands: Vec<_> = inputs.iter().map(|&id| self.operands[id].operand()).collect();
+        let shapes = op.infer(&operands)?;
+        let types = outputs.iter().zip(shapes).map(|(element, shape)| element.shaped(shape));
+        let outputs: Vec<_> = types.map(|ty| self.operand(node, ty)).collect();
+        self.operation(Operation {
+            name: node.to_owned(),
+            op,
+            inputs: inputs.to_vec(),
+            outputs: outputs.clone(),
+        });
+        Ok(outputs)
     }
 }

@@ -1,30 +1,53 @@
 //! The operands and options of the LSTM operators.
 
-use coco_ir::ObjectId;
-use nncc_core::{DType, Op};
+use nncc_compose::{ensure, unsupported};
+use nncc_core::DType;
 
 use super::sequence::Steps;
-use crate::error::{Result, ensure, unsupported};
-use crate::node::Node;
+use crate::error::Result;
+use crate::importer::Expr;
+use crate::operator::Operator;
 use crate::options::BidirectionalLstmOptions;
 use crate::schema::{LstmOptionsRef, SequenceLstmOptionsRef};
 
-pub(super) struct Lstm {
+/// Input, forget, cell and output, in the order of their operands.
+pub(super) const GATES: usize = 4;
+
+/// The inputs at which the operands of one direction start.
+#[derive(Clone, Copy)]
+struct Positions {
+    weights: usize,
+    states: usize,
+    norms: Option<usize>,
+}
+
+const ONE_WAY: Positions = Positions { weights: 1, states: 18, norms: Some(20) };
+const FORWARD: Positions = Positions { weights: 1, states: 35, norms: None };
+const BACKWARD: Positions = Positions { weights: 18, states: 37, norms: None };
+const AUXILIARY_INPUT: usize = 39;
+
+// How far these lie after the first weights. The cell's own gate has no peephole.
+const RECURRENT: usize = 4;
+const PEEPHOLES: [Option<usize>; GATES] = [Some(8), Some(9), None, Some(10)];
+const BIASES: usize = 11;
+const PROJECTION: usize = 15;
+
+pub(super) struct Lstm<'a> {
     /// Input, forget, cell and output. Without the first, the input gate is one less the forget gate.
-    pub(super) gates: Vec<Gate>,
-    pub(super) projection: Option<ObjectId>,
-    pub(super) projection_bias: Option<ObjectId>,
+    pub(super) gates: Vec<GateWeights<'a>>,
+    pub(super) projection: Option<Expr<'a>>,
+    pub(super) projection_bias: Option<Expr<'a>>,
     /// The output and the cell.
-    pub(super) states: [ObjectId; 2],
+    pub(super) states: [Expr<'a>; 2],
     pub(super) settings: Settings,
 }
 
-pub(super) struct Gate {
-    pub(super) input: ObjectId,
-    pub(super) recurrent: ObjectId,
-    pub(super) bias: ObjectId,
-    pub(super) peephole: Option<ObjectId>,
-    pub(super) norm: Option<ObjectId>,
+pub(super) struct GateWeights<'a> {
+    pub(super) input: Expr<'a>,
+    pub(super) recurrent: Expr<'a>,
+    pub(super) bias: Expr<'a>,
+    pub(super) peephole: Option<Expr<'a>>,
+    pub(super) norm: Option<Expr<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,89 +75,70 @@ macro_rules! settings {
     };
 }
 
-pub(crate) fn lstm(node: &Node) -> Result<()> {
-    let options: LstmOptionsRef = node.options()?;
+pub(crate) fn lstm(operator: &Operator<'_>) -> Result<()> {
+    let options: LstmOptionsRef = operator.options()?;
     if options.kernel()? != 0 {
         unsupported!("LSTM cells with joined weights");
     }
-    node.give(0, layer(node, [1, 18], Some(20), settings!(options, Steps::Single))?)
+    operator.give(0, layer(operator, ONE_WAY, settings!(options, Steps::Single))?)
 }
 
-pub(crate) fn sequence_lstm(node: &Node) -> Result<()> {
-    let options: SequenceLstmOptionsRef = node.options()?;
+pub(crate) fn sequence_lstm(operator: &Operator<'_>) -> Result<()> {
+    let options: SequenceLstmOptionsRef = operator.options()?;
     if options.diagonal_recurrence()? {
         unsupported!("diagonal recurrent weights");
     }
     let steps = Steps::Along { time_major: options.time_major()?, backwards: false };
-    node.give(0, layer(node, [1, 18], Some(20), settings!(options, steps))?)
+    operator.give(0, layer(operator, ONE_WAY, settings!(options, steps))?)
 }
 
-pub(crate) fn bidirectional_lstm(node: &Node) -> Result<()> {
-    let options: BidirectionalLstmOptions = node.options()?;
-    if optional(node, 39)?.is_some() {
+pub(crate) fn bidirectional_lstm(operator: &Operator<'_>) -> Result<()> {
+    let options: BidirectionalLstmOptions = operator.options()?;
+    if optional(operator, AUXILIARY_INPUT)?.is_some() {
         unsupported!("auxiliary inputs");
     }
-    let direction = |positions, backwards| {
-        layer(
-            node,
-            positions,
-            None,
-            settings!(options, Steps::Along { time_major: options.time_major()?, backwards }),
-        )
-    };
-    let outputs = [direction([1, 35], false)?, direction([18, 37], true)?];
-    match options.merge_outputs()? {
-        true => node.give(0, node.apply(Op::Concat(2), &outputs)?),
-        false => node.give(0, outputs[0]).and_then(|()| node.give(1, outputs[1])),
+    let time_major = options.time_major()?;
+    let forward =
+        layer(operator, FORWARD, settings!(options, Steps::Along { time_major, backwards: false }))?;
+    let backward =
+        layer(operator, BACKWARD, settings!(options, Steps::Along { time_major, backwards: true }))?;
+    if options.merge_outputs()? {
+        return operator.give(0, forward.concat(2, &[backward]));
     }
+    operator.give(0, forward)?;
+    operator.give(1, backward)
 }
 
-/// The output of a layer whose weights, states and normalisations start at these inputs.
-fn layer(
-    node: &Node,
-    [weights, states]: [usize; 2],
-    norms: Option<usize>,
-    settings: Settings,
-) -> Result<ObjectId> {
+/// The output of one direction.
+fn layer<'a>(operator: &Operator<'a>, at: Positions, settings: Settings) -> Result<Expr<'a>> {
     let gate = |n: usize| {
-        Ok(Gate {
-            input: node.input(weights + n)?,
-            recurrent: node.input(weights + 4 + n)?,
-            // The cell's own gate has no peephole.
-            peephole: if n == 2 { None } else { optional(node, weights + 8 + n.min(2))? },
-            bias: node.input(weights + 11 + n)?,
-            norm: norms.map_or(Ok(None), |norms| optional(node, norms + n))?,
+        Ok(GateWeights {
+            input: operator.input(at.weights + n)?,
+            recurrent: operator.input(at.weights + RECURRENT + n)?,
+            peephole: PEEPHOLES[n].map_or(Ok(None), |peephole| optional(operator, at.weights + peephole))?,
+            bias: operator.input(at.weights + BIASES + n)?,
+            norm: at.norms.map_or(Ok(None), |norms| optional(operator, norms + n))?,
         })
     };
+    let first_gate = usize::from(optional(operator, at.weights)?.is_none());
     let lstm = Lstm {
-        gates: (usize::from(optional(node, weights)?.is_none())..4).map(gate).collect::<Result<_>>()?,
-        projection: optional(node, weights + 15)?,
-        projection_bias: optional(node, weights + 16)?,
-        states: [node.input(states)?, node.input(states + 1)?],
+        gates: (first_gate..GATES).map(gate).collect::<Result<_>>()?,
+        projection: optional(operator, at.weights + PROJECTION)?,
+        projection_bias: optional(operator, at.weights + PROJECTION + 1)?,
+        states: [operator.input(at.states)?, operator.input(at.states + 1)?],
         settings,
     };
     let normalised = lstm.gates.iter().filter(|gate| gate.norm.is_some()).count();
     ensure!([0, lstm.gates.len()].contains(&normalised), "only some of the gates are normalised");
-    let x = node.input_like_output(0)?;
-    match node.element(x).dtype {
-        DType::F32 => lstm.float(node, x),
-        _ if node.follows_micro() => lstm.micro(node, x),
-        _ => lstm.integer(node, x),
+    let x = operator.input_like_output(0)?;
+    match x.dtype() {
+        DType::F32 => lstm.float(operator, x),
+        _ if operator.follows_micro() => lstm.micro(operator, x),
+        _ => lstm.integer(operator, x),
     }
 }
 
 /// Old converters give an empty tensor for an input that is left out.
-fn optional(node: &Node, n: usize) -> Result<Option<ObjectId>> {
-    Ok(node.optional_input(n)?.filter(|&input| node.shape(input).is_none_or(|shape| shape.count() > 0)))
-}
-
-impl Lstm {
-    /// One tensor of each gate.
-    pub(super) fn each(&self, field: impl Fn(&Gate) -> ObjectId) -> Vec<ObjectId> {
-        self.gates.iter().map(field).collect()
-    }
-
-    pub(super) fn is_normalised(&self) -> bool {
-        self.gates[0].norm.is_some()
-    }
+fn optional<'a>(operator: &Operator<'a>, n: usize) -> Result<Option<Expr<'a>>> {
+    Ok(operator.optional_input(n)?.filter(|input| input.fixed_count() != Some(0)))
 }

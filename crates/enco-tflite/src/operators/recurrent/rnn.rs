@@ -1,31 +1,29 @@
 //! The plain recurrent layer: `state = activation(weights * x + bias + recurrent * state)`.
 
-use nncc_core::op::BinaryKind;
-
-use super::activate;
 use super::sequence::Steps;
 use crate::error::Result;
-use crate::node::Node;
+use crate::operator::Operator;
 use crate::operators::hybrid::Weights;
-use crate::options::{RnnOptions, SequenceRnnOptions};
+use crate::options::{self, RnnOptions, SequenceRnnOptions};
 
-pub(crate) fn rnn(node: &Node) -> Result<()> {
-    let options: RnnOptions = node.options()?;
-    layer(node, Steps::Single, options.activation()?, options.asymmetric_inputs()?)
+pub(crate) fn rnn(operator: &Operator<'_>) -> Result<()> {
+    let options: RnnOptions = operator.options()?;
+    layer(operator, Steps::Single, options.activation()?, options.asymmetric_inputs()?)
 }
 
-pub(crate) fn sequence_rnn(node: &Node) -> Result<()> {
-    let options: SequenceRnnOptions = node.options()?;
+pub(crate) fn sequence_rnn(operator: &Operator<'_>) -> Result<()> {
+    let options: SequenceRnnOptions = operator.options()?;
     let steps = Steps::Along { time_major: options.time_major()?, backwards: false };
-    layer(node, steps, options.activation()?, options.asymmetric_inputs()?)
+    layer(operator, steps, options.activation()?, options.asymmetric_inputs()?)
 }
 
-fn layer(node: &Node, steps: Steps, activation: i8, asymmetric: bool) -> Result<()> {
-    let (weights, recurrent) = (Weights::of(node, node.input(1)?)?, Weights::of(node, node.input(2)?)?);
-    let x = weights.multiply(node, node.input_like_output(0)?, Some(node.input(3)?), asymmetric)?;
-    let y = steps.run(node, x, [node.input(4)?], |x, [state], capture| {
-        let sums = recurrent.map(capture)?.multiply(node, state, None, asymmetric)?;
-        Ok([activate(node, activation, node.binary(sums, BinaryKind::Add, x)?)?])
+fn layer(operator: &Operator<'_>, steps: Steps, activation: i8, asymmetric: bool) -> Result<()> {
+    let weights = Weights::of(operator.input(1)?)?;
+    let recurrent = Weights::of(operator.input(2)?)?;
+    let activation = options::activation(activation)?;
+    let sums = weights.multiply(operator.input_like_output(0)?, Some(operator.input(3)?), asymmetric);
+    let y = steps.run(operator, sums, [operator.input(4)?], |sums, [state]| {
+        Ok([(recurrent.multiply(state, None, asymmetric) + sums).activated(activation)])
     })?;
-    node.give(0, y)
+    operator.give(0, y)
 }

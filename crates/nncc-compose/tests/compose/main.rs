@@ -1,0 +1,4 @@
+//! Expressions on the builders of both IRs.
+
+mod building;
+mod operators;
