@@ -38,6 +38,15 @@ impl From<nncc_core::Error> for Error {
     }
 }
 
+impl From<nncc_compose::Error> for Error {
+    fn from(error: nncc_compose::Error) -> Self {
+        match error {
+            nncc_compose::Error::Invalid(cause) => cause.into(),
+            _ => Status::BadData.because(error),
+        }
+    }
+}
+
 impl From<neurun_core::Error> for Error {
     fn from(error: neurun_core::Error) -> Self {
         match error {

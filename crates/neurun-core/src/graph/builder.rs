@@ -220,6 +220,8 @@ impl Build for GraphBuilder {
         op.check_counts(inputs.len(), outputs.len())?;
         let operands: Vec<_> = inputs.iter().map(|&id| self.operands[id].operand()).collect();
         let shapes = op.infer(&operands)?;
+        // Whatever only picks elements becomes a view, which is the form that backends fuse.
+        let (op, inputs) = op.view(&operands)?.map_or((op, inputs), |view| (Op::View(view), &inputs[..1]));
         let types = outputs.iter().zip(shapes).map(|(element, shape)| element.shaped(shape));
         let outputs: Vec<_> = types.map(|ty| self.operand(node, ty)).collect();
         self.operation(Operation {

@@ -1,100 +1,62 @@
-//! One step of an LSTM with 8-bit inputs and weights and a 16-bit cell, in LiteRT's arithmetic.
+//! One step of an LSTM with 8-bit inputs and weights and a 16-bit cell.
 
-use neurun_core::{OperandId, Operation};
-use nncc_core::op::{BinaryKind, LstmCell, LstmGate, MatMul, Rounding};
-use nncc_core::{DType, ElementType, Op, Quant};
+use nncc_compose::operators::{GateRole, IntegerGate, IntegerLstm};
+use nncc_core::{DType, ElementType, Quant};
 
-use super::Node;
+use super::Call;
+use super::recurrent::{BIASES, PEEPHOLES, PROJECTION, RECURRENT, matrix};
 use crate::error::{Result, ensure};
+use crate::operand::Code;
 
-/// The scale of a gate that is not normalised.
-const GATE_SCALE: f32 = 1.0 / 4096.0;
+// The positions of the inputs. Those of the gates start here, in the order of `GateRole`.
+const WEIGHTS: usize = 1;
+const NORMS: usize = 20;
+const SUM_SCALES: usize = 26;
+// The others.
+const LAST_OUTPUT: usize = 18;
+const LAST_CELL: usize = 19;
+const CELL_CLIP: usize = 24;
+const PROJECTION_CLIP: usize = 25;
+const HIDDEN_ZERO_POINT: usize = 30;
+const HIDDEN_SCALE: usize = 31;
 
-/// The input with the peephole of the input, forget, cell and output gate. Their other inputs lie in that order.
-const PEEPHOLES: [Option<usize>; 4] = [Some(9), Some(10), None, Some(11)];
-
-pub(super) fn quantized_lstm(node: &Node) -> Result {
-    let gates = usize::from(node.optional(1)?.is_none())..4;
-    let (is_normalised, has_peepholes) = (node.optional(21)?.is_some(), node.optional(10)?.is_some());
-    let scale = |n: usize| node.declared(n).scale;
-    let factors = |gate: usize| -> Result<LstmGate> {
-        let unit = if is_normalised { node.float(26 + gate)? } else { GATE_SCALE };
-        Ok(LstmGate {
-            input: scale(1 + gate) * scale(0) / unit,
-            recurrent: scale(5 + gate) * scale(18) / unit,
-            peephole: PEEPHOLES[gate].filter(|_| has_peepholes).map_or(0.0, |n| scale(19) * scale(n) / unit),
-            norm: if is_normalised { scale(20 + gate) } else { 0.0 },
+pub(super) fn quantized_lstm(call: &Call) -> Result {
+    let weights = |n: usize| {
+        ensure!(call.declared(n).code == Code::Quant8Symm, "input {n} must be symmetric int8");
+        matrix(call, n)
+    };
+    // Every cell has a forget gate, so that one tells what the others have.
+    let forget = GateRole::Forget as usize;
+    let is_normalised = call.optional(NORMS + forget)?.is_some();
+    let has_peepholes = PEEPHOLES[forget].map_or(Ok(None), |n| call.optional(WEIGHTS + n))?.is_some();
+    let gate = |n: usize| -> Result<_> {
+        let norm = || -> Result<_> { Ok((call.input(NORMS + n)?, call.float(SUM_SCALES + n)?)) };
+        Ok(IntegerGate {
+            input: weights(WEIGHTS + n)?,
+            recurrent: weights(WEIGHTS + RECURRENT + n)?,
+            bias: call.input(WEIGHTS + BIASES + n)?,
+            peephole: PEEPHOLES[n].filter(|_| has_peepholes).map(|n| call.input(WEIGHTS + n)).transpose()?,
+            norm: is_normalised.then(norm).transpose()?,
         })
     };
-    let op = LstmCell { gates: gates.clone().map(factors).collect::<Result<_>>()?, clip: limit(node, 24)? };
+    let clip = |n: usize| call.optional(n)?.map_or(Ok(0.0), |_| call.float(n));
 
-    let joined = |part: &dyn Fn(usize) -> Result<OperandId>| {
-        node.apply(Op::Concat(-1), &gates.clone().map(part).collect::<Result<Vec<_>>>()?)
+    let first = usize::from(call.optional(WEIGHTS)?.is_none());
+    let hidden = Quant::per_tensor(call.float(HIDDEN_SCALE)?, call.integer(HIDDEN_ZERO_POINT)? as i32)?;
+    let lstm = IntegerLstm {
+        gates: (first..=GateRole::Output as usize).map(gate).collect::<Result<_>>()?,
+        projection: call
+            .optional(WEIGHTS + PROJECTION)?
+            .map(|_| weights(WEIGHTS + PROJECTION))
+            .transpose()?,
+        projection_bias: call.optional(WEIGHTS + PROJECTION + 1)?,
+        hidden: ElementType { dtype: DType::I8, quant: Some(hidden) },
+        cell_clip: clip(CELL_CLIP)?,
+        projection_clip: clip(PROJECTION_CLIP)?,
     };
-    let plain = |n: usize| node.relabel(node.input(n)?, DType::I16);
-    let bias = |gate: usize| (!is_normalised).then(|| node.input(12 + gate)).transpose();
-    let mut inputs = vec![
-        joined(&|gate| sums(node, node.input(0)?, 1 + gate, bias(gate)?))?,
-        joined(&|gate| sums(node, node.input(18)?, 5 + gate, None))?,
-        node.input(19)?,
-        // The gate without a peephole has a factor of zero, so any weights will do.
-        if has_peepholes {
-            joined(&|gate| plain(PEEPHOLES[gate].unwrap_or(10)))?
-        } else {
-            node.vector::<i16>(&[])?
-        },
-    ];
-    if is_normalised {
-        inputs.extend([joined(&|gate| plain(20 + gate))?, joined(&|gate| node.input(12 + gate))?]);
-    }
-
-    let (memory, hidden_scale) = (node.ty(node.input(19)?)?, node.float(31)?);
-    let hidden = quantised(DType::I8, hidden_scale, node.integer(30)? as i32)?.shaped(memory.shape.clone());
-    let mut builder = node.translation.builder.borrow_mut();
-    let [mut y, cell] = [hidden, memory].map(|ty| builder.operand(node.name.clone(), ty));
-    builder.operation(Operation {
-        name: node.name.clone(),
-        op: Op::LstmCell(op),
-        inputs,
-        outputs: vec![y, cell],
-    });
-    drop(builder);
-    if node.optional(16)?.is_some() {
-        y = project(node, y, hidden_scale)?;
-    }
-    let y = node.relabel(y, node.output())?;
-    [y, cell, y].into_iter().enumerate().try_for_each(|(n, y)| node.give(n, y))
-}
-
-/// The factor is rounded to f32, so it is the scale on one side. The clip is of stored values, around a stored zero.
-fn project(node: &Node, hidden: OperandId, hidden_scale: f32) -> Result<OperandId> {
-    let (scale, zero_point) = node.output().quant.as_ref().and_then(Quant::uniform).unwrap_or_default();
-    let from = quantised(DType::I32, node.declared(16).scale * hidden_scale / scale, 0)?;
-    let projected = node.relabel(sums(node, hidden, 16, node.optional(17)?)?, from)?;
-    let into = quantised(DType::I8, 1.0, zero_point)?;
-    let y =
-        node.relabel(node.apply_as(Op::Requantize(Rounding::FixedPoint), &[projected], into)?, DType::I8)?;
-    match (limit(node, 25)? / scale) as i8 {
-        most @ 1.. => {
-            let below = node.binary(y, BinaryKind::Min, node.vector(&[most])?)?;
-            node.binary(below, BinaryKind::Max, node.vector(&[-most])?)
-        }
-        _ => Ok(y),
-    }
-}
-
-/// A clip, which is 0 or omitted if there is none.
-fn limit(node: &Node, n: usize) -> Result<f32> {
-    node.optional(n)?.map_or(Ok(0.0), |_| node.float(n))
-}
-
-fn quantised(dtype: DType, scale: f32, zero_point: i32) -> Result<ElementType> {
-    Ok(ElementType { dtype, quant: Some(Quant::per_tensor(scale, zero_point)?) })
-}
-
-/// The int32 sums of products of each row of `x` with each row of input `n`.
-fn sums(node: &Node, x: OperandId, n: usize, bias: Option<OperandId>) -> Result<OperandId> {
-    ensure!(node.declared(n).code == crate::operand::Code::Quant8Symm, "input {n} must be symmetric int8");
-    let inputs: Vec<_> = [x, node.ranked::<2>(n)?.0].into_iter().chain(bias).collect();
-    node.apply_as(Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() }), &inputs, DType::I32)
+    let states = [call.input(LAST_OUTPUT)?, call.input(LAST_CELL)?];
+    let (input_sums, step) = lstm.prepare(call.input(0)?, states)?;
+    let [output, cell] = step.run(input_sums, states)?;
+    let output = output.relabel(call.output());
+    [output, cell, output].into_iter().enumerate().try_for_each(|(n, y)| call.give(n, y))
 }

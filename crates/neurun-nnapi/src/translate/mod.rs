@@ -1,14 +1,13 @@
 //! Turns a model into a graph. `table` lists the operators, and each other module converts one family.
 
 mod blocks;
-mod compose;
+mod call;
 mod domain;
 mod elementwise;
 mod index;
 mod integer_lstm;
 mod linear;
 mod movement;
-mod node;
 mod recurrent;
 mod reduce;
 mod sequence;
@@ -21,12 +20,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use neurun_core::{Backend, Graph, GraphBuilder, OperandId, Plan, PlanState};
-use nncc_core::{DType, Op, TensorType};
+use nncc_compose::{Budget, Handle};
+use nncc_core::{DType, TensorType};
 
-use self::node::Node;
+use self::call::Call;
 pub(crate) use self::signature::Operator;
 use crate::error::{Error, Result, Status};
 use crate::model::{Model, Source};
+
+type Composer = nncc_compose::Composer<GraphBuilder>;
+type Expr<'c> = nncc_compose::Expr<'c, GraphBuilder>;
 
 /// An input of the model. Its bytes are there only during an execution.
 pub(crate) struct Feed<'a> {
@@ -41,9 +44,9 @@ struct Translation<'a> {
     model: &'a Model,
     /// Those of the model's inputs, or nothing for one that is omitted.
     feeds: &'a [Option<Feed<'a>>],
-    builder: RefCell<GraphBuilder>,
+    composer: Composer,
     /// Where the model's operands are in the graph.
-    ids: RefCell<HashMap<usize, OperandId>>,
+    handles: RefCell<HashMap<usize, Handle<OperandId>>>,
     pinned: RefCell<BTreeMap<usize, Vec<u8>>>,
 }
 
@@ -56,7 +59,8 @@ pub(crate) fn model(model: &Model, feeds: &[Option<Feed<'_>>]) -> Result<(Graph,
         }
     }
     model.order.iter().try_for_each(|&n| translation.operation(n))?;
-    Ok((translation.graph(&model.outputs)?, translation.pinned.take().into_iter().collect()))
+    let pinned = translation.pinned.take().into_iter().collect();
+    Ok((translation.graph(&model.outputs)?, pinned))
 }
 
 /// Whether each operation lowers by itself. One that waits for an execution's shapes or values counts as able to.
@@ -65,7 +69,8 @@ pub(crate) fn supported(model: &Model, backends: &[Arc<dyn Backend>]) -> Vec<boo
     let mut answers = vec![false; model.operations.len()];
     for &n in &model.order {
         let mut lower = || -> Result<bool> {
-            let (translation, operation) = (Translation::new(model, &[]), &model.operations[n]);
+            let translation = Translation::new(model, &[]);
+            let operation = &model.operations[n];
             for &x in
                 operation.inputs.iter().filter(|&&x| matches!(model.operands[x].source, Source::Computed))
             {
@@ -93,41 +98,40 @@ impl<'a> Translation<'a> {
         Self {
             model,
             feeds,
-            builder: RefCell::default(),
-            ids: RefCell::default(),
+            composer: Composer::new(GraphBuilder::new(), Budget::unlimited()),
+            handles: RefCell::default(),
             pinned: RefCell::default(),
         }
     }
 
     fn input(&self, x: usize, ty: TensorType) -> Result {
-        let (mut builder, name) = (self.builder.borrow_mut(), format!("operand {x}"));
-        let id = if ty.dtype == DType::Bool {
+        let name = format!("operand {x}");
+        self.composer.begin_node(&name);
+        let value = if ty.dtype == DType::Bool {
             // A client may write any byte but 0 for true, and kernels expect 1.
-            let bytes = builder.input(name.clone(), TensorType::new(DType::U8, ty.shape));
-            builder.apply(&name, Op::Cast, &[bytes], DType::Bool.into())?
+            self.composer.input(&name, DType::U8.into(), Some(ty.shape)).cast(DType::Bool)
         } else {
-            builder.input(name, ty)
+            self.composer.input(&name, ty.element(), Some(ty.shape))
         };
-        self.ids.borrow_mut().insert(x, id);
-        Ok(())
+        self.handles.borrow_mut().insert(x, value.handle());
+        Ok(self.composer.check()?)
     }
 
     fn operation(&self, n: usize) -> Result {
         let operation = &self.model.operations[n];
-        let node = Node { translation: self, operation, name: format!("{} {n}", operation.operator.name) };
-        let outcome = node.check_ranks().and_then(|()| (operation.operator.convert)(&node));
-        outcome.map_err(|Error { status, reason }| {
-            status.because(if reason.contains(&node.name) {
-                reason
-            } else {
-                format!("node {:?}: {reason}", node.name)
-            })
-        })
+        let name = format!("{} {n}", operation.operator.name);
+        let call = Call { translation: self, composer: &self.composer, operation };
+        self.composer.begin_node(&name);
+        let outcome = call.check_ranks().and_then(|()| (operation.operator.convert)(&call));
+        let in_node = |Error { status, reason }| status.because(format!("node {name:?}: {reason}"));
+        self.composer.end_node(outcome).map_err(in_node)
     }
 
-    fn graph(&self, outputs: &[usize]) -> Result<Graph> {
-        let mut builder = self.builder.take();
-        outputs.iter().for_each(|y| builder.output(self.ids.borrow()[y]));
-        Ok(builder.finish()?)
+    fn graph(self, outputs: &[usize]) -> Result<Graph> {
+        for y in outputs {
+            let id = self.composer.expr(self.handles.borrow()[y]).id()?;
+            self.composer.builder().output(id);
+        }
+        Ok(self.composer.finish()?.finish()?)
     }
 }

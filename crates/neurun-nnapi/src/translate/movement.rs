@@ -1,42 +1,40 @@
 //! Operations that move elements without computing.
 
-use neurun_core::OperandId;
-use nncc_core::op::{PadMode, Reshape, Rounding};
-use nncc_core::{DType, ElementType, Op, Quant, Shape, Tensor};
+use nncc_core::op::PadMode;
+use nncc_core::{DType, ElementType, Op, Quant};
 
-use super::Node;
-use super::node::SIGN_OFFSET;
+use super::Call;
+use super::call::{SIGN_OFFSET, shape_of};
 use crate::error::{Result, ensure, refuse};
 
 /// An operator whose second input, if there is one, says how the first is rearranged.
-pub(super) fn rearrange(node: &Node, op: Op) -> Result {
-    match node.optional(1)? {
-        Some(_) => node.finish_moved(op, &[node.input(0)?, node.parameter(1)?]),
-        None => node.finish_moved(op, &[node.input(0)?]),
+pub(super) fn rearrange(call: &Call, op: Op) -> Result {
+    match call.optional(1)? {
+        Some(_) => call.finish_moved(op, &[call.input(0)?, call.parameter(1)?]),
+        None => call.finish_moved(op, &[call.input(0)?]),
     }
 }
 
-pub(super) fn transpose(node: &Node) -> Result {
-    if node.optional(1)?.is_some() {
-        ensure!(node.integers(1)?.iter().all(|&axis| axis >= 0), "an axis cannot be negative");
+pub(super) fn transpose(call: &Call) -> Result {
+    if call.optional(1)?.is_some() {
+        ensure!(call.integers(1)?.iter().all(|&axis| axis >= 0), "an axis cannot be negative");
     }
-    rearrange(node, Op::Transpose)
+    rearrange(call, Op::Transpose)
 }
 
 /// The axis comes last. `Concat` rescales uint8 parts by Android's rule, and Android takes int8 parts through uint8.
-pub(super) fn concatenation(node: &Node) -> Result {
-    let count = node.operation.inputs.len() - 1;
-    let concat = Op::Concat(node.at_least(count, 0)? as i64);
-    let parts = (0..count).map(|n| node.input(n)).collect::<Result<Vec<_>>>()?;
-    let output = node.output();
-    if output.dtype != DType::I8 || (0..count).all(|n| node.declared(n).element == output) {
-        return node.finish(concat, &parts);
+pub(super) fn concatenation(call: &Call) -> Result {
+    let count = call.operation.inputs.len() - 1;
+    let concat = Op::Concat(call.at_least(count, 0)? as i64);
+    let parts = (0..count).map(|n| call.input(n)).collect::<Result<Vec<_>>>()?;
+    let output = call.output();
+    if output.dtype != DType::I8 || (0..count).all(|n| call.declared(n).element == output) {
+        return call.finish(concat, &parts);
     }
-    let shift = Op::Requantize(Rounding::FixedPoint);
-    let shifted =
-        |&part: &OperandId| node.apply_as(shift.clone(), &[part], unsigned(node.ty(part)?.element())?);
-    let parts = parts.iter().map(shifted).collect::<Result<Vec<_>>>()?;
-    node.finish(shift, &[node.apply_as(concat, &parts, unsigned(output)?)?])
+    let shifted = parts.iter().map(|part| Ok(part.requantized(unsigned(part.element())?)));
+    let shifted = shifted.collect::<Result<Vec<_>>>()?;
+    let [joined] = call.composer.apply(concat, &shifted, [unsigned(output.clone())?]);
+    call.give(0, joined.requantized(output))
 }
 
 /// The uint8 type that has the real values of an int8 one.
@@ -46,44 +44,45 @@ fn unsigned(element: ElementType) -> Result<ElementType> {
     Ok(ElementType { dtype: DType::U8, quant: quant.transpose()? })
 }
 
-pub(super) fn pack(node: &Node) -> Result {
-    let part = |n| {
-        node.apply(Op::Reshape(Reshape::Unsqueeze), &[node.rescaled(node.input(n)?)?, node.parameter(0)?])
-    };
-    let parts = (1..node.operation.inputs.len()).map(part).collect::<Result<Vec<_>>>()?;
-    node.finish(Op::Concat(node.integer(0)?), &parts)
+pub(super) fn pack(call: &Call) -> Result {
+    let part = |n| Ok(call.input(n)?.requantized(call.output()).unsqueeze(call.parameter(0)?));
+    let parts = (1..call.operation.inputs.len()).map(part).collect::<Result<Vec<_>>>()?;
+    call.finish(Op::Concat(call.integer(0)?), &parts)
 }
 
-pub(super) fn split(node: &Node) -> Result {
-    let (x, axis, count) = (node.input(0)?, node.integer(1)?, node.at_least(2, 1)?);
-    let shape = node.shape(x)?;
-    let fits = count == node.operation.outputs.len() && shape[shape.axis(axis)?].is_multiple_of(count);
+pub(super) fn split(call: &Call) -> Result {
+    let x = call.input(0)?;
+    let axis = call.integer(1)?;
+    let count = call.at_least(2, 1)?;
+    let shape = shape_of(x);
+    let fits = count == call.operation.outputs.len() && shape[shape.axis(axis)?].is_multiple_of(count);
     ensure!(fits, "cannot cut axis {axis} of {shape} into {count} equal outputs");
-    (0..count).try_for_each(|index| node.give(index, node.apply(Op::Part { axis, index, count }, &[x])?))
+    (0..count).try_for_each(|index| call.give(index, x.apply(Op::Part { axis, index, count }, &[])))
 }
 
-pub(super) fn pad(node: &Node, mode: PadMode) -> Result {
-    let x = node.input(0)?;
-    let amounts = node.paddings(1, node.shape(x)?.rank())?;
-    let mut inputs = vec![x, node.vector(&amounts)?];
-    let element = node.output();
-    if let (PadMode::Constant, Some(mut value)) = (mode, node.optional(2)?) {
+pub(super) fn pad(call: &Call, mode: PadMode) -> Result {
+    let x = call.input(0)?;
+    let amounts = call.paddings(1, shape_of(x).rank())?;
+    let mut inputs = vec![x, call.composer.vector(&amounts)];
+    let element = call.output();
+    if let (PadMode::Constant, Some(value)) = (mode, call.optional(2)?) {
         // A quantised tensor's value comes as a stored one, in 32 bits.
-        if element.quant.is_some() {
-            let stored = node.integer(2)?;
+        inputs.push(if element.quant.is_some() {
+            let stored = call.integer(2)?;
             let fits = element.dtype.quantised_range().is_some_and(|range| range.contains(&(stored as i32)));
             ensure!(fits, "cannot pad {} with {stored}", element.dtype);
-            value = node.constant(Tensor::scalar(stored as u8)?.with_type(element.shaped(Shape::default()))?);
-        }
-        inputs.push(node.cast(value, element.dtype)?);
+            x.same_type(stored).relabel(element)
+        } else {
+            value.cast(element.dtype)
+        });
     }
-    node.finish_moved(Op::Pad(mode), &inputs)
+    call.finish_moved(Op::Pad(mode), &inputs)
 }
 
-pub(super) fn mirror_pad(node: &Node) -> Result {
-    match node.integer(2)? {
-        0 => pad(node, PadMode::Reflect),
-        1 => pad(node, PadMode::Symmetric),
+pub(super) fn mirror_pad(call: &Call) -> Result {
+    match call.integer(2)? {
+        0 => pad(call, PadMode::Reflect),
+        1 => pad(call, PadMode::Symmetric),
         mode => refuse!("{mode} is not a mirroring mode"),
     }
 }
@@ -92,8 +91,10 @@ pub(super) fn mirror_pad(node: &Node) -> Result {
 const FAR: i64 = 1 << 40;
 
 /// A size of -1 takes all the rest.
-pub(super) fn slice(node: &Node) -> Result {
-    let (shape, starts, sizes) = (node.shape(node.input(0)?)?, node.integers(1)?, node.integers(2)?);
+pub(super) fn slice(call: &Call) -> Result {
+    let shape = shape_of(call.input(0)?);
+    let starts = call.integers(1)?;
+    let sizes = call.integers(2)?;
     ensure!([starts.len(), sizes.len()] == [shape.rank(); 2], "expected a start and a size for each axis");
     let mut ends = Vec::new();
     for ((&start, &size), &length) in starts.iter().zip(&sizes).zip(shape.iter()) {
@@ -101,18 +102,24 @@ pub(super) fn slice(node: &Node) -> Result {
         ensure!(0 <= start && start <= end && end <= length as i64, "the slice is outside {shape}");
         ends.push(end);
     }
-    node.finish_moved(Op::Slice, &[node.input(0)?, node.vector(&starts)?, node.vector(&ends)?])
+    call.finish_moved(
+        Op::Slice,
+        &[call.input(0)?, call.composer.vector(&starts), call.composer.vector(&ends)],
+    )
 }
 
-pub(super) fn strided_slice(node: &Node) -> Result {
-    let (x, mut starts, mut ends, mut steps) =
-        (node.input(0)?, node.integers(1)?, node.integers(2)?, node.integers(3)?);
-    let rank = node.shape(x)?.rank();
+pub(super) fn strided_slice(call: &Call) -> Result {
+    let x = call.input(0)?;
+    let mut starts = call.integers(1)?;
+    let mut ends = call.integers(2)?;
+    let mut steps = call.integers(3)?;
+    let rank = shape_of(x).rank();
     ensure!(
         [starts.len(), ends.len(), steps.len()] == [rank; 3],
         "expected bounds and a stride for each axis"
     );
-    let (masks, mut dropped) = ([node.integer(4)?, node.integer(5)?, node.integer(6)?], Vec::new());
+    let masks = [call.integer(4)?, call.integer(5)?, call.integer(6)?];
+    let mut dropped = Vec::new();
     for (axis, ((start, end), step)) in (0i64..).zip(starts.iter_mut().zip(&mut ends).zip(&mut steps)) {
         let [from_first, to_last, shrinks] = masks.map(|mask| (mask >> axis) & 1 != 0);
         if from_first {
@@ -127,16 +134,11 @@ pub(super) fn strided_slice(node: &Node) -> Result {
             dropped.push(axis);
         }
     }
-    let y = node.apply(Op::Slice, &[x, node.vector(&starts)?, node.vector(&ends)?, node.vector(&steps)?])?;
-    node.finish_moved(Op::Reshape(Reshape::Squeeze), &[y, node.vector(&dropped)?])
+    let bounds = [starts, ends, steps].map(|list| call.composer.list(list));
+    call.give(0, x.apply(Op::Slice, &bounds).squeeze(dropped))
 }
 
-pub(super) fn reverse(node: &Node) -> Result {
-    node.give(0, reversed(node, node.input(0)?, &node.integers(1)?)?)
-}
-
-/// `x` backwards along its one axis in `axes`.
-pub(super) fn reversed(node: &Node, x: OperandId, axes: &[i64]) -> Result<OperandId> {
-    let [start, end, step] = [FAR, -FAR, -1].map(|value| node.vector(&[value]));
-    node.apply(Op::Slice, &[x, start?, end?, step?, node.vector(axes)?])
+pub(super) fn reverse(call: &Call) -> Result {
+    let [axis] = call.integers(1)?[..] else { refuse!("expected one axis") };
+    call.give(0, call.input(0)?.flip(axis))
 }

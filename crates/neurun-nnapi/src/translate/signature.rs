@@ -1,6 +1,6 @@
 //! Checks an operation's operands when it is added.
 
-use super::Node;
+use super::Call;
 use super::domain::Domain;
 use super::table::OPERATORS;
 use crate::error::{Result, ensure, refuse};
@@ -19,7 +19,7 @@ pub(crate) struct Operator {
     /// scalar for one of its elements. A list may end at `|`, and `*` repeats the letter before it. Without `>` there
     /// is one output, a tensor.
     pub(super) forms: &'static [&'static str],
-    pub(super) convert: fn(&Node) -> Result,
+    pub(super) convert: fn(&Call) -> Result,
 }
 
 impl Operator {
@@ -48,7 +48,8 @@ impl Operator {
 }
 
 fn spells(letters: &str, codes: &[Code], output: Code) -> bool {
-    let (mut codes, mut previous) = (codes.iter().copied().peekable(), '|');
+    let mut codes = codes.iter().copied().peekable();
+    let mut previous = '|';
     for letter in letters.chars() {
         match letter {
             '|' if codes.peek().is_none() => return true,

@@ -30,6 +30,7 @@ pub enum GateRole {
 }
 
 /// What goes into the activation of one gate, in the order of the fields.
+#[derive(Clone)]
 pub struct Gate<'c, B: Build> {
     /// The products of the input and of the last output with the gate's weights, as `[batch, units]`.
     pub sums: Expr<'c, B>,

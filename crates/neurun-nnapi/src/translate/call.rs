@@ -1,47 +1,53 @@
-//! One operation's view of the translation: its operands, by position.
+//! What a conversion sees of its operation: the operands, by position.
 
-use neurun_core::OperandId;
 use nncc_core::op::{Clamp, FeatureLayout, Padding, Window};
 use nncc_core::{Blob, DType, ElementType, Op, Shape, Tensor};
 
-use super::Translation;
+use super::{Composer, Expr, Translation};
 use crate::error::{Result, Status, ensure, refuse};
 use crate::model::{Operand, Operation, Source};
 use crate::operand::{Code, Declared};
 
 pub(super) const RELU1: Clamp = Clamp { min: -1.0, max: 1.0 };
 
+const PADDING_SAME: i64 = 1;
+const PADDING_VALID: i64 = 2;
+
 /// What lies between the uint8 and the int8 form of a quantised value.
 pub(super) const SIGN_OFFSET: i32 = 128;
 
-pub(super) struct Node<'a> {
+/// One operation while it is converted.
+pub(super) struct Call<'a> {
     pub(super) translation: &'a Translation<'a>,
+    pub(super) composer: &'a Composer,
     pub(super) operation: &'a Operation,
-    pub(super) name: String,
 }
 
-impl Node<'_> {
+impl<'a> Call<'a> {
     /// An input, unless it is omitted or the list ends before it.
-    pub(super) fn optional(&self, n: usize) -> Result<Option<OperandId>> {
+    pub(super) fn optional(&self, n: usize) -> Result<Option<Expr<'a>>> {
         let Some(&x) = self.operation.inputs.get(n) else { return Ok(None) };
-        let Translation { model, ids, builder, .. } = self.translation;
-        let (Operand { ty, source }, mut ids) = (&model.operands[x], ids.borrow_mut());
-        if let (Source::Constant(bytes), Some(ty), false) = (source, ty.known(), ids.contains_key(&x)) {
-            let value = Tensor::new(ty, bytes.clone())?;
-            ids.insert(x, builder.borrow_mut().constant(format!("operand {x}"), value));
+        let Operand { ty, source } = &self.translation.model.operands[x];
+        let mut handles = self.translation.handles.borrow_mut();
+        if let (Source::Constant(bytes), Some(ty)) = (source, ty.known())
+            && !handles.contains_key(&x)
+        {
+            let id =
+                self.composer.builder().constant(format!("operand {x}"), Tensor::new(ty, bytes.clone())?);
+            handles.insert(x, self.composer.global(id).handle());
         }
-        Ok(ids.get(&x).copied())
+        Ok(handles.get(&x).map(|&handle| self.composer.expr(handle)))
     }
 
-    pub(super) fn input(&self, n: usize) -> Result<OperandId> {
-        let Some(id) = self.optional(n)? else { refuse!("input {n} cannot be omitted") };
-        Ok(id)
+    pub(super) fn input(&self, n: usize) -> Result<Expr<'a>> {
+        let Some(x) = self.optional(n)? else { refuse!("input {n} cannot be omitted") };
+        Ok(x)
     }
 
     /// An input and its lengths.
-    pub(super) fn ranked<const RANK: usize>(&self, n: usize) -> Result<(OperandId, [usize; RANK])> {
+    pub(super) fn ranked<const RANK: usize>(&self, n: usize) -> Result<(Expr<'a>, [usize; RANK])> {
         let x = self.input(n)?;
-        let shape = self.shape(x)?;
+        let shape = shape_of(x);
         let Ok(dims) = <[usize; RANK]>::try_from(shape.dims()) else {
             refuse!("input {n} must have rank {RANK}, but is {shape}")
         };
@@ -53,11 +59,9 @@ impl Node<'_> {
         let most = self.operation.operator.domain.max_rank;
         for (n, x) in self.operation.inputs.iter().enumerate() {
             // Only a constant is not in the graph yet, and its shape is declared.
-            let id = self.translation.ids.borrow().get(x).copied();
-            let rank = match id {
-                Some(id) => self.shape(id)?.rank(),
-                None => self.declared(n).dims.len(),
-            };
+            let handle = self.translation.handles.borrow().get(x).copied();
+            let rank = handle.and_then(|handle| self.composer.expr(handle).rank());
+            let rank = rank.unwrap_or(self.declared(n).dims.len());
             ensure!(rank <= most, "input {n} may have at most {most} axes, but has {rank}");
         }
         Ok(())
@@ -69,9 +73,10 @@ impl Node<'_> {
 
     /// The value of a parameter. If it is an input of the model, the graph holds only for this value.
     fn value(&self, n: usize) -> Result<Tensor> {
-        let (id, Translation { model, feeds, builder, pinned, .. }) = (self.input(n)?, self.translation);
-        if let Some(value) = &builder.borrow().info(id)?.value {
-            return Ok(value.clone());
+        let Translation { model, feeds, pinned, .. } = self.translation;
+        let x = self.input(n)?;
+        if let Some(value) = x.literal() {
+            return Ok(value);
         }
         let Some(position) = model.inputs.iter().position(|&x| x == self.operation.inputs[n]) else {
             refuse!("input {n} must be a constant or an input of the model")
@@ -80,7 +85,7 @@ impl Node<'_> {
             return Err(Status::Incomplete.because("a parameter comes with the execution"));
         };
         pinned.borrow_mut().insert(position, bytes.to_vec());
-        Ok(Tensor::new(self.ty(id)?, Blob::copy_of(bytes)?)?)
+        Ok(Tensor::new(x.element().shaped(shape_of(x)), Blob::copy_of(bytes)?)?)
     }
 
     pub(super) fn integers(&self, n: usize) -> Result<Vec<i64>> {
@@ -88,8 +93,8 @@ impl Node<'_> {
     }
 
     /// An integer parameter as a constant of the graph.
-    pub(super) fn parameter(&self, n: usize) -> Result<OperandId> {
-        self.vector(&self.integers(n)?)
+    pub(super) fn parameter(&self, n: usize) -> Result<Expr<'a>> {
+        Ok(self.composer.list(self.integers(n)?))
     }
 
     pub(super) fn integer(&self, n: usize) -> Result<i64> {
@@ -140,8 +145,8 @@ impl Node<'_> {
         let pair = |n: usize| -> Result<[usize; 2]> { Ok([self.at_least(n, 0)?, self.at_least(n + 1, 0)?]) };
         let (padding, n) = match (self.operation.form, self.integer(n)?) {
             (0, _) => (Padding::Explicit(vec![pair(n + 2)?, pair(n)?]), n + 4),
-            (_, 1) => (Padding::SameUpper, n + 1),
-            (_, 2) => (Padding::Valid, n + 1),
+            (_, PADDING_SAME) => (Padding::SameUpper, n + 1),
+            (_, PADDING_VALID) => (Padding::Valid, n + 1),
             (_, code) => refuse!("{code} is not a padding scheme"),
         };
         Ok((Window { strides: self.extent(n)?, dilations: Vec::new(), padding }, n + 2))
@@ -183,36 +188,36 @@ impl Node<'_> {
     }
 
     /// Makes `y` output `n`, if it is what the model declares.
-    pub(super) fn give(&self, n: usize, mut y: OperandId) -> Result {
+    pub(super) fn give(&self, n: usize, mut y: Expr<'a>) -> Result {
         let operand = self.operation.outputs[n];
         let declared = &self.translation.model.operands[operand].ty;
         // NNAPI has no tensors of rank 0.
-        if !declared.code.is_scalar() && self.shape(y)?.is_empty() {
-            y = self.reshape(y, &[1])?;
+        if !declared.code.is_scalar() && y.rank() == Some(0) {
+            y = y.reshape([1]);
         }
-        let ty = self.ty(y)?;
+        let ty = y.element().shaped(shape_of(y));
         ensure!(
             ty.element() == declared.element,
             "output {n} must have the type and quantisation of the input"
         );
         ensure!(declared.admits(&ty.shape), "output {n} is {ty}, but is declared as {:?}", declared.dims);
-        self.translation.ids.borrow_mut().insert(operand, y);
+        self.translation.handles.borrow_mut().insert(operand, y.handle());
         Ok(())
     }
 
     /// Ends with an operator that computes in the output's declared type.
-    pub(super) fn finish(&self, op: Op, inputs: &[OperandId]) -> Result {
-        self.give(0, self.apply_as(op, inputs, self.output())?)
+    pub(super) fn finish(&self, op: Op, inputs: &[Expr<'a>]) -> Result {
+        self.give(0, inputs[0].apply_as(op, &inputs[1..], self.output()))
     }
 
     /// Ends with an operator that keeps the stored values of its first input.
-    pub(super) fn finish_moved(&self, op: Op, inputs: &[OperandId]) -> Result {
-        self.give(0, self.apply(op, inputs)?)
+    pub(super) fn finish_moved(&self, op: Op, inputs: &[Expr<'a>]) -> Result {
+        self.give(0, inputs[0].apply(op, &inputs[1..]))
     }
+}
 
-    pub(super) fn shape(&self, x: OperandId) -> Result<Shape> {
-        Ok(self.ty(x)?.shape)
-    }
+pub(super) fn shape_of(x: Expr<'_>) -> Shape {
+    x.fixed_shape().expect("every shape in a graph is known")
 }
 
 /// Refuses padding so wide that a window of `size` could lie wholly in it.
