@@ -3,7 +3,7 @@
 use crate::proto;
 
 /// The value of one kind of attribute.
-pub(crate) trait Attribute<'a>: Sized {
+pub(crate) trait FromAttribute<'a>: Sized {
     /// The schema's number for the kind.
     const KIND: i32;
     /// The kind in words.
@@ -14,7 +14,7 @@ pub(crate) trait Attribute<'a>: Sized {
 
 macro_rules! kinds {
     ($($kind:literal, $noun:literal, $ty:ty, $read:expr;)*) => {
-        $(impl<'a> Attribute<'a> for $ty {
+        $(impl<'a> FromAttribute<'a> for $ty {
             const KIND: i32 = $kind;
             const NOUN: &'static str = $noun;
 

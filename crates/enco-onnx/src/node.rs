@@ -7,7 +7,7 @@ use std::cell::Cell;
 use nncc_compose::{Result, ensure, invalid, unsupported};
 use nncc_core::DType;
 
-use crate::attribute::Attribute;
+use crate::attribute::FromAttribute;
 use crate::expr::{Composer, Expr};
 use crate::scope::{Item, Scope};
 use crate::{proto, tensor};
@@ -115,6 +115,11 @@ impl<'a> Node<'a> {
         Ok(std::array::from_fn(|n| values[n]))
     }
 
+    /// `N` inputs from `start` on, each of which may be left out.
+    pub(crate) fn optionals<const N: usize>(&self, start: usize) -> [Option<Expr<'a>>; N] {
+        std::array::from_fn(|n| self.optional(start + n))
+    }
+
     /// The inputs from `start` on.
     pub(crate) fn rest(&self, start: usize) -> Result<Vec<Expr<'a>>> {
         (start..self.inputs.len()).map(|n| self.input(n)).collect()
@@ -142,18 +147,18 @@ impl<'a> Node<'a> {
         self.proto.attributes.iter().filter_map(|given| Some((&*given.name, self.scope.resolve(given)?)))
     }
 
-    pub(crate) fn get<T: Attribute<'a>>(&self, name: &str) -> Result<Option<T>> {
+    pub(crate) fn get<T: FromAttribute<'a>>(&self, name: &str) -> Result<Option<T>> {
         let Some(attribute) = self.attribute(name) else { return Ok(None) };
         self.composer.spend(attribute.ints.len() + attribute.floats.len() + attribute.string.len())?;
         let value = T::read(attribute).filter(|_| [0, T::KIND].contains(&attribute.kind));
         value.map(Some).ok_or_else(|| invalid!("the attribute {name} is not {}", T::NOUN))
     }
 
-    pub(crate) fn get_or<T: Attribute<'a>>(&self, name: &str, default: T) -> Result<T> {
+    pub(crate) fn get_or<T: FromAttribute<'a>>(&self, name: &str, default: T) -> Result<T> {
         Ok(self.get(name)?.unwrap_or(default))
     }
 
-    pub(crate) fn need<T: Attribute<'a>>(&self, name: &str) -> Result<T> {
+    pub(crate) fn need<T: FromAttribute<'a>>(&self, name: &str) -> Result<T> {
         self.get(name)?.ok_or_else(|| invalid!("the attribute {name} is missing"))
     }
 

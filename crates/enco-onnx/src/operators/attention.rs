@@ -19,11 +19,12 @@ pub(super) fn attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
         let heads = node.count("kv_num_heads", None)?;
         [k, v] = [k, v].map(|x| split_heads(x, heads));
     }
-    let k = appended(node.optional(4), k);
-    let v = appended(node.optional(5), v);
+    let [mask, past_k, past_v, lengths] = node.optionals(3);
+    let k = appended(past_k, k);
+    let v = appended(past_v, v);
     let raw = scores(q, shared(k, q.dim(1)), node.get("scale")?);
     let bent = capped(raw, node.get_or("softcap", 0.0)?);
-    let bias = bias(node, raw)?;
+    let bias = bias(node, raw, [mask, past_k, lengths])?;
     let biased = bent.plus(bias);
     let mut weights = biased.softmax(-1, false);
     // A query that may see no key gets zeros.
@@ -38,9 +39,13 @@ pub(super) fn attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
 }
 
 /// What the mask, the lengths and the window add to the scores.
-fn bias<'a>(node: &Node<'a>, scores: Expr<'a>) -> Result<Option<Expr<'a>>> {
-    let lengths = node.optional(6).map(|lengths| lengths.unsqueeze([1, 2, 3]));
-    let cached = node.optional(4).map(|past| past.dim(2)).or(lengths.map(|lengths| lengths - scores.dim(2)));
+fn bias<'a>(
+    node: &Node<'a>,
+    scores: Expr<'a>,
+    [mask, past, lengths]: [Option<Expr<'a>>; 3],
+) -> Result<Option<Expr<'a>>> {
+    let lengths = lengths.map(|lengths| lengths.unsqueeze([1, 2, 3]));
+    let cached = past.map(|past| past.dim(2)).or(lengths.map(|lengths| lengths - scores.dim(2)));
     let lead = lead(scores, cached.unwrap_or(node.composer.list(0)));
     let left = node.get_or::<i64>("left_window_size", -1)?;
     let right = node.get_or("right_window_size", -1)?;
@@ -51,7 +56,7 @@ fn bias<'a>(node: &Node<'a>, scores: Expr<'a>) -> Result<Option<Expr<'a>>> {
         lengths.map(|lengths| scores.positions(3).less(lengths)),
     ];
     let allowed = limits.into_iter().flatten().reduce(|a, b| a & b);
-    let mask = node.optional(3).map(|mask| {
+    let mask = mask.map(|mask| {
         let mask = if mask.dtype() == DType::Bool { penalty(scores, mask, f32::NEG_INFINITY) } else { mask };
         mask.like(scores).fitted(-1, scores.dim(3), f64::NEG_INFINITY)
     });
@@ -85,8 +90,7 @@ pub(super) fn linear_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
         ("delta", [false, true]),
         ("linear", [false; 2]),
     ];
-    let decay = node.optional(4);
-    let rate = node.optional(5);
+    let [past, decay, rate] = node.optionals(3);
     let expected = node.choice("update_rule", &rules)?;
     ensure!([decay, rate].map(|input| input.is_some()) == expected, "the inputs do not suit the update rule");
 
@@ -95,7 +99,7 @@ pub(super) fn linear_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     let v = split_heads(v, heads);
     let decay = decay.map(|decay| split_heads(decay.exp(), heads));
     let rate = rate.map(|rate| rate.transpose([0, 2, 1]).unsqueeze(3));
-    let first = node.optional(3).unwrap_or_else(|| k.filled(0.0, (k.dims(0, 2), k.dim(3), v.dim(3))));
+    let first = past.unwrap_or_else(|| k.filled(0.0, (k.dims(0, 2), k.dim(3), v.dim(3))));
     let results = composer.repeat(q.dim(2), &[first], |t, last| {
         let row = |x: Expr<'a>| x.gather(2, t).unsqueeze(2);
         let column = |x: Expr<'a>| x.gather(2, t).unsqueeze(3);

@@ -4,6 +4,7 @@ use nncc_compose::{Result, unsupported};
 use nncc_core::op::{Attribute, Attributes, Definition};
 use nncc_core::{ElementType, Op};
 
+use crate::attribute::FromAttribute;
 use crate::expr::Expr;
 use crate::node::Node;
 use crate::proto;
@@ -25,15 +26,16 @@ pub(super) fn defined<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
 
 fn attributes(node: &Node<'_>) -> Result<Attributes> {
     let entries = node.attributes().map(|(name, given)| {
-        node.composer
-            .spend(name.len() + 8 * given.ints.len() + 4 * given.floats.len() + given.string.len())?;
+        node.composer.spend(
+            name.len() + size_of_val(&given.ints[..]) + size_of_val(&given.floats[..]) + given.string.len(),
+        )?;
         let value = match given.kind {
-            1 => Attribute::Floats(vec![given.float]),
-            2 => Attribute::Integers(vec![given.int]),
-            3 => String::from_utf8(given.string.clone())
+            f32::KIND => Attribute::Floats(vec![given.float]),
+            i64::KIND => Attribute::Integers(vec![given.int]),
+            <&str>::KIND => String::from_utf8(given.string.clone())
                 .map_or_else(|error| Attribute::Bytes(error.into_bytes()), Attribute::Text),
-            6 => Attribute::Floats(given.floats.clone()),
-            7 => Attribute::Integers(given.ints.clone()),
+            <&[f32]>::KIND => Attribute::Floats(given.floats.clone()),
+            <&[i64]>::KIND => Attribute::Integers(given.ints.clone()),
             _ => unsupported!("attributes of a custom operator that are no numbers or text, as {name:?},"),
         };
         Ok((name.to_owned(), value))

@@ -51,8 +51,10 @@ pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Expr
         unsupported!("such nodes with statistics for training");
     }
     let [x, skip, scale] = node.first()?;
-    let sum = x.plus(node.optional(if rms { 3 } else { 4 })) + skip;
-    let factors: Vec<_> = [scale].into_iter().chain(node.optional(3).filter(|_| !rms)).collect();
+    // Only the form with a mean has a bias after the normalisation.
+    let [later_bias, bias] = if rms { [None, node.optional(3)] } else { node.optionals(3) };
+    let sum = x.plus(bias) + skip;
+    let factors: Vec<_> = [scale].into_iter().chain(later_bias).collect();
     Ok(vec![sum.normalize(-1, node.get_or("epsilon", 1e-12)?, rms, &factors), sum, sum, sum])
 }
 
@@ -60,7 +62,8 @@ pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Expr
 /// The weights are expanded to floats, so `accuracy_level`, which allows a coarser input, has no effect.
 pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     node.refuse_flags(&["weight_prepacked"])?;
-    if node.optional(4).is_some() {
+    let [zero_points, block_indices, bias] = node.optionals(3);
+    if block_indices.is_some() {
         unsupported!("weights whose blocks are given by indices");
     }
     let [x, packed, scales] = node.first()?;
@@ -76,11 +79,11 @@ pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         codes.regroup([0, -1]).like(scales)
     };
     let scales = scales.reshape([columns, -1, 1]);
-    let zeros = match node.optional(3) {
+    let zeros = match zero_points {
         Some(zeros) if zeros.dtype().is_float() => zeros.reshape(scales.shape()),
         Some(zeros) => unpack(zeros).slice(1, 0, scales.dim(1)).unsqueeze(2),
         None => scales.same_type(1i64 << (bits - 1)),
     };
     let weights = (unpack(packed).regroup([0, -1, block]) - zeros) * scales;
-    Ok(x.project(weights.regroup([0, -1]).slice(1, 0, depth), node.optional(5)))
+    Ok(x.project(weights.regroup([0, -1]).slice(1, 0, depth), bias))
 }

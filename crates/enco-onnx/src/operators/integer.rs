@@ -118,17 +118,21 @@ fn by_row(parameter: Expr<'_>) -> Expr<'_> {
     }
 }
 
+/// Those of the input, the weights and the output of a QLinear operator.
 fn scalings<'a>(node: &Node<'a>) -> Result<[Scaling<'a>; 3]> {
     Ok([Scaling::at(node, 1)?, Scaling::at(node, 4)?, Scaling::at(node, 6)?])
 }
 
 pub(super) fn conv_integer<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    IntegerProduct::conv(node, node.input(0)?, node.input(1)?)?.sums(node.optional(2), node.optional(3))
+    let [x, w] = node.first()?;
+    let [x_zero, w_zero] = node.optionals(2);
+    IntegerProduct::conv(node, x, w)?.sums(x_zero, w_zero)
 }
 
 pub(super) fn matmul_integer<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    IntegerProduct::matmul(node, node.input(0)?, node.input(1)?, MatMul::default())
-        .sums(node.optional(2), node.optional(3))
+    let [x, w] = node.first()?;
+    let [x_zero, w_zero] = node.optionals(2);
+    IntegerProduct::matmul(node, x, w, MatMul::default()).sums(x_zero, w_zero)
 }
 
 pub(super) fn qlinear_conv<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
@@ -163,11 +167,12 @@ pub(super) fn qgemm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
 
 pub(super) fn matmul_integer_to_float<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [a, b, a_scale, b_scale] = node.first()?;
-    let [a_scaling, b_scaling] =
-        [(a_scale, 4), (b_scale, 5)].map(|(scale, n)| Scaling { scale, zero: node.optional(n) });
+    let [a_zero, b_zero, bias] = node.optionals(4);
+    let a_scaling = Scaling { scale: a_scale, zero: a_zero };
+    let b_scaling = Scaling { scale: b_scale, zero: b_zero };
     let [sums, scale] =
         IntegerProduct::matmul(node, a, b, MatMul::default()).real(a_scaling, b_scaling, None)?;
-    Ok((sums * scale).plus(node.optional(6)))
+    Ok((sums * scale).plus(bias))
 }
 
 pub(super) fn dynamic_quantize_matmul<'a>(node: &Node<'a>) -> Result<Expr<'a>> {

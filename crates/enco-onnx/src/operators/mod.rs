@@ -9,6 +9,7 @@ mod custom;
 mod einsum;
 mod elementwise;
 mod fused;
+mod grouped;
 mod heads;
 mod index;
 mod integer;

@@ -116,7 +116,8 @@ pub(super) fn qlinear_average_pool<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     if let Some(whole_windows) = padded_for_overhang(pool) {
         // The further padding may add a last window.
         let lengths = means.shape();
-        means = x.apply(Op::Pool(whole_windows), &[]).apply(Op::Slice, &[lengths * 0, lengths]);
+        let origin = lengths.filled(0.0, lengths.shape());
+        means = x.apply(Op::Pool(whole_windows), &[]).apply(Op::Slice, &[origin, lengths]);
     }
     let [scale, zero] = numbers(node, 3)?;
     Ok(rounded(means / scale + zero, node.input(0)?.dtype()))

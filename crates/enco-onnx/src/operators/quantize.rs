@@ -3,6 +3,8 @@
 //! With parameters that the file holds, a tensor is labelled with its [`Quant`], and passes can fuse the
 //! conversions into integer operators. Otherwise they are spelt out.
 
+use std::ops::RangeInclusive;
+
 use nncc_compose::{Result, ensure, unsupported};
 use nncc_core::op::{DynamicQuantize, Rounding};
 use nncc_core::{DType, ElementType, Op, Quant};
@@ -10,6 +12,9 @@ use nncc_core::{DType, ElementType, Op, Quant};
 use crate::expr::{Expr, declared_as, declared_type};
 use crate::node::Node;
 use crate::tensor::{INT4, UINT4};
+
+const INT4_RANGE: RangeInclusive<i64> = -8..=7;
+const UINT4_MAX: i64 = 15;
 
 /// A scale and a zero point, for a whole tensor or along one axis of it.
 #[derive(Clone, Copy)]
@@ -120,8 +125,8 @@ pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     };
     let y = scaling.quantize(x, dtype);
     Ok(match (narrow, dtype) {
-        (true, DType::I8) => y.plain().clamp(-8, 7).narrow(true),
-        (true, _) => y.plain().min(15).narrow(true),
+        (true, DType::I8) => y.plain().clamp(*INT4_RANGE.start(), *INT4_RANGE.end()).narrow(true),
+        (true, _) => y.plain().min(UINT4_MAX).narrow(true),
         (false, _) => y,
     })
 }

@@ -32,10 +32,11 @@ pub(super) fn non_max_suppression<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         let [centres, sizes] = boxes.parts(2);
         boxes = (centres - sizes / 2).concat(2, &[centres + sizes / 2]);
     }
-    let limit = node.optional(2).unwrap_or(node.composer.list(0));
-    let overlap = node.optional(3).unwrap_or(scores.same_type(0));
-    let threshold = node.optional(4).unwrap_or(scores.same_type(f64::NEG_INFINITY));
-    let suppress = Op::Suppress(Suppress { inclusive: node.optional(4).is_none(), candidates: None });
+    let [limit, overlap, threshold] = node.optionals(2);
+    let suppress = Op::Suppress(Suppress { inclusive: threshold.is_none(), candidates: None });
+    let limit = limit.unwrap_or(node.composer.list(0));
+    let overlap = overlap.unwrap_or(scores.same_type(0));
+    let threshold = threshold.unwrap_or(scores.same_type(f64::NEG_INFINITY));
     let taken = boxes.apply_as(suppress, &[scores, limit, overlap, threshold], DType::I64);
     let places = true_indices(taken.flat().at_least(0));
     let owners = coordinates(taken, places).slice(0, 0, 2);

@@ -12,6 +12,7 @@ use super::conv::*;
 use super::einsum::*;
 use super::elementwise::*;
 use super::fused::*;
+use super::grouped::*;
 use super::index::*;
 use super::integer::*;
 use super::linear::*;
@@ -30,6 +31,9 @@ use super::sequence::*;
 use super::signal::*;
 use super::transformer::*;
 use crate::expr::Expr;
+
+/// The slope with which a swish is closest to GELU.
+const QUICK_GELU_ALPHA: f32 = 1.702;
 
 pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Abs", One(|node| unary(node, Unary::Abs))),
@@ -264,7 +268,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("com.microsoft.QLinearSoftmax", One(qlinear_softmax)),
     ("com.microsoft.QLinearWhere", One(qlinear_where)),
     ("com.microsoft.QuantizeLinear", One(quantize_linear)),
-    ("com.microsoft.QuickGelu", One(|node| swish(node, 1.702))),
+    ("com.microsoft.QuickGelu", One(|node| swish(node, QUICK_GELU_ALPHA))),
     ("com.microsoft.RotaryEmbedding", One(fused_rotary_embedding)),
     ("com.microsoft.SkipLayerNormalization", Many(|node| skip_layer_norm(node, false))),
     ("com.microsoft.SkipSimplifiedLayerNormalization", Many(|node| skip_layer_norm(node, true))),

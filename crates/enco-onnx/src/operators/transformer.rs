@@ -1,18 +1,17 @@
 //! The attention operators that ONNX Runtime's transformer optimiser writes.
 
-use nncc_compose::{END, Result, ensure, invalid, unsupported};
+use nncc_compose::{END, Result, ensure, unsupported};
 use nncc_core::op::{MatMul, ReduceKind};
 use nncc_core::{DType, Op};
 
-use super::heads::{
-    appended, capped, join_heads, lead, penalty, rotary_table, rotate, scores, shared, split_heads,
-};
+use super::heads::{appended, join_heads, lead, penalty, rotary_table, rotate, scores, split_heads};
 use super::integer::IntegerProduct;
 use super::quantize::Scaling;
 use crate::expr::Expr;
 use crate::node::Node;
 
-fn scale(node: &Node<'_>) -> Result<Option<f32>> {
+/// One of 0 stands for the default.
+pub(super) fn scale(node: &Node<'_>) -> Result<Option<f32>> {
     Ok(node.get("scale")?.filter(|&scale| scale != 0.0))
 }
 
@@ -74,17 +73,19 @@ fn self_attention<'a>(
 }
 
 pub(super) fn fused_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
-    let projected = node.input(0)?.matmul(node.input(1)?).plus(node.optional(2));
-    self_attention(node, projected, [3, 5, 4].map(|n| node.optional(n)))
+    let [x, weights] = node.first()?;
+    let [bias, mask, past, attention_bias] = node.optionals(2);
+    self_attention(node, x.matmul(weights).plus(bias), [mask, attention_bias, past])
 }
 
 pub(super) fn quantised_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     let [x, w, bias, x_scale, w_scale] = node.first()?;
-    let [x_scaling, w_scaling] =
-        [(x_scale, 6), (w_scale, 7)].map(|(scale, n)| Scaling { scale, zero: node.optional(n) });
+    let [mask, x_zero, w_zero, past] = node.optionals(5);
+    let x_scaling = Scaling { scale: x_scale, zero: x_zero };
+    let w_scaling = Scaling { scale: w_scale, zero: w_zero };
     let [sums, scale] =
         IntegerProduct::matmul(node, x, w, MatMul::default()).real(x_scaling, w_scaling, None)?;
-    self_attention(node, sums * scale + bias, [node.optional(5), None, node.optional(8)])
+    self_attention(node, sums * scale + bias, [mask, None, past])
 }
 
 pub(super) fn multi_head_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
@@ -93,91 +94,16 @@ pub(super) fn multi_head_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>>
     }
     let [q, k, v] = node.first()?;
     let heads = node.count("num_heads", None)?;
-    let bias = node.optional(3);
+    let [bias, mask, attention_bias, past_k, past_v] = node.optionals(3);
     let width = q.dim(2);
     let prepare = |x: Expr<'a>, start: Expr<'a>, end: Expr<'a>| match x.known_rank()? {
         3 => Ok::<_, crate::Error>(split_heads(x.plus(bias.map(|bias| bias.slice(0, start, end))), heads)),
         _ => Ok(x),
     };
-    let k = appended(node.optional(6), prepare(k, width, width * 2)?);
-    let v = appended(node.optional(7), prepare(v, width * 2, width.same_type(END))?);
+    let k = appended(past_k, prepare(k, width, width * 2)?);
+    let v = appended(past_v, prepare(v, width * 2, width.same_type(END))?);
     let q = prepare(q, width.same_type(0), width)?;
-    Ok(vec![attend(node, [q, k, v], [4, 5, 6].map(|n| node.optional(n)))?, k, v])
-}
-
-/// The queries, keys and values, which may all lie in the first input.
-fn grouped_heads<'a>(node: &Node<'a>) -> Result<[Expr<'a>; 3]> {
-    let heads = node.count("num_heads", None)?;
-    let kv_heads = node.count("kv_num_heads", None)?;
-    if node.optional(1).is_some() {
-        let [q, k, v] = node.first()?;
-        return Ok([split_heads(q, heads), split_heads(k, kv_heads), split_heads(v, kv_heads)]);
-    }
-    let packed = split_heads(node.input(0)?, heads + 2 * kv_heads);
-    let first_value = heads + kv_heads;
-    Ok([(0, heads), (heads, first_value), (first_value, END)].map(|(start, end)| packed.slice(1, start, end)))
-}
-
-/// The cache has room for at least the total length. Each sequence's new keys, which may be none, go in after its
-/// old ones.
-pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
-    node.refuse_flags(&["smooth_softmax", "qk_output", "kv_cache_bit_width", "sliding_window_cache"])?;
-    for name in ["k_quant_type", "v_quant_type"] {
-        node.choice(name, &[("NONE", ())])?;
-    }
-    // They go with inputs that are refused.
-    node.ignore(&["qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"]);
-
-    let [mut q, mut k, v] = grouped_heads(node)?;
-    let ends = node.input(5)?.cast(DType::I64).flat() + 1;
-    let total = node.input(6)?.cast(DType::I64).flat();
-    // The place of the first token of `x` in each sequence. A first prompt starts at 0, even if it is padded.
-    let start = |x: Expr<'a>| (ends - x.dim(2)).only_if(total.differs(x.dim(2)), 0).unsqueeze(1);
-    let places = |x: Expr<'a>| start(x) + node.composer.range(x.dim(2));
-
-    let [cos, sin, position_ids] = [7, 8, 9].map(|n| node.optional(n));
-    let interleaved = node.get_or("rotary_interleaved", false)?;
-    if node.get_or("do_rotary", false)? {
-        let (Some(cos), Some(sin)) = (cos, sin) else {
-            return Err(invalid!("the cosines and sines are missing"));
-        };
-        let positions = position_ids.map_or(places(q), |ids| {
-            // The first prompts of all sequences count on from the very first id.
-            let counted = ids.flat().slice(0, 0, 1) + node.composer.range(q.dim(2));
-            ids.only_if(total.differs(q.dim(2)), counted)
-        });
-        let angles = [cos, sin].map(|table| table.gather(0, positions));
-        q = rotate(q, angles, interleaved);
-        k = rotate(k, angles.map(|angles| angles.slice(1, 0, k.dim(2))), interleaved);
-    }
-
-    let [k, v] = [(k, 3), (v, 4)].map(|(new, n)| {
-        let past = node.optional(n).unwrap_or(new.slice(2, 0, 0));
-        let room = past.fitted(2, past.dim(2).max(total), 0.0);
-        let kept = room.only_if(room.positions(2).less(start(new).unsqueeze([2, 3])), 0);
-        kept.scatter_elements(2, places(new).unsqueeze([1, 3]).broadcast(new.shape()), new)
-    });
-
-    let raw = capped(scores(q, shared(k, q.dim(1)), scale(node)?), node.get_or("softcap", 0.0)?);
-    let lead = lead(raw, start(q).unsqueeze([2, 3]));
-    let mut allowed = raw.positions(3).less(ends.unsqueeze([1, 2, 3]));
-    let is_causal = node.get_or("causal", true)?;
-    if is_causal {
-        allowed = allowed & lead.at_most(0);
-    }
-    let window = node.get_or::<i64>("local_window_size", -1)?;
-    if window >= 0 {
-        ensure!(is_causal, "only causal attention can have a local_window_size");
-        allowed = allowed & lead.greater(-window);
-    }
-    let biased = raw.plus(node.optional(10).map(|bias| bias.fitted(3, raw.dim(3), 0.0)));
-    let weights = (biased + penalty(raw, allowed, f32::NEG_INFINITY)).softmax(-1, false);
-    let mut y = weights.matmul(shared(v, q.dim(1)));
-    if window >= 0 {
-        // A query whose window holds no key gets zeros.
-        y = y.only_if(allowed.reduce(ReduceKind::Max, -1, true), 0);
-    }
-    Ok(vec![join_heads(y), k, v])
+    Ok(vec![attend(node, [q, k, v], [mask, attention_bias, past_k])?, k, v])
 }
 
 pub(super) fn fused_rotary_embedding<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
@@ -205,14 +131,18 @@ pub(super) fn fused_rotary_embedding<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
 /// The embeddings of tokens, places and segments, summed and normalised; the masks' lengths; the sum itself.
 pub(super) fn embed_layer_norm<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     let tokens = node.input(0)?;
-    let places = node.optional(8).unwrap_or_else(|| node.composer.range(tokens.dim(1)));
-    ensure!(
-        node.optional(1).is_some() == node.optional(4).is_some(),
-        "segments need both ids and embeddings"
-    );
-    let segments = node.optional(4).zip(node.optional(1)).map(|(table, ids)| table.gather(0, ids));
-    let sum = (node.input(2)?.gather(0, tokens) + node.input(3)?.gather(0, places)).plus(segments);
-    let y = sum.normalize(-1, node.get_or("epsilon", 1e-12)?, false, &[node.input(5)?, node.input(6)?]);
-    let counted = node.optional(7).map_or_else(|| tokens.filled(0.0, tokens.shape()), |mask| mask.equals(1));
+    let segment_ids = node.optional(1);
+    let token_table = node.input(2)?;
+    let place_table = node.input(3)?;
+    let segment_table = node.optional(4);
+    let scale_and_bias = [node.input(5)?, node.input(6)?];
+    let [mask, places] = node.optionals(7);
+    ensure!(segment_ids.is_some() == segment_table.is_some(), "segments need both ids and embeddings");
+
+    let places = places.unwrap_or_else(|| node.composer.range(tokens.dim(1)));
+    let segments = segment_table.zip(segment_ids).map(|(table, ids)| table.gather(0, ids));
+    let sum = (token_table.gather(0, tokens) + place_table.gather(0, places)).plus(segments);
+    let y = sum.normalize(-1, node.get_or("epsilon", 1e-12)?, false, &scale_and_bias);
+    let counted = mask.map_or_else(|| tokens.filled(0.0, tokens.shape()), |mask| mask.equals(1));
     Ok(vec![y, counted.cast(DType::I32).reduce(ReduceKind::Sum, 1, false), sum])
 }

@@ -98,7 +98,7 @@ impl<'a> Lstm<'a> {
     pub(super) fn micro(&self, operator: &Operator<'a>, x: Expr<'a>) -> Result<Expr<'a>> {
         let is_plain =
             self.projection.is_none() && self.gates.iter().all(|gate| gate.peephole.or(gate.norm).is_none());
-        let (true, [input, forget, candidate, output]) = (is_plain, &self.gates[..]) else {
+        let Some([input, forget, candidate, output]) = is_plain.then_some(&self.gates[..]) else {
             unsupported!("TensorFlow Lite Micro's rounding of any but a plain LSTM");
         };
         let fixed_point = |bits: i32| -> Result<_> {
