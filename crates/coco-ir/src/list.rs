@@ -106,20 +106,27 @@ impl<N: Node> Lists<'_, N> {
         }
     }
 
-    /// Gives a new node its position. Where there is no gap, it spreads out the shortest run of nodes whose
+    /// Positions grow along a list and leave gaps, so that comparing two of them tells which node is first.
+    ///
+    /// This gives a new node its position. Where there is no gap, it spreads out the shortest run of nodes whose
     /// room exceeds the square of their count. That rule, Dietz and Sleator's, keeps the amortised cost
     /// logarithmic even when every insertion is at one spot.
     fn number(&mut self, node: Id<N>) {
         let floor = self.links(node).previous.map_or(0, |previous| self.links(previous).position);
-        let (mut gaps, mut limit) = (2, self.links(node).next);
+        // Widen the run, one node at a time, until there is room below the node that ends it.
+        let mut gaps = 2;
+        let mut limit = self.links(node).next;
         let step = loop {
             let Some(links) = limit.map(|limit| self.links(limit)) else { break SPACING };
             if links.position - floor > gaps * gaps {
                 break (links.position - floor) / gaps;
             }
-            (gaps, limit) = (gaps + 1, links.next);
+            gaps += 1;
+            limit = links.next;
         };
-        let (mut position, mut current) = (floor, Some(node));
+        // Number the run again, at even distances.
+        let mut position = floor;
+        let mut current = Some(node);
         while let Some(node) = current.filter(|_| current != limit) {
             position += step;
             self.links(node).position = position;

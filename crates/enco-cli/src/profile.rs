@@ -179,13 +179,12 @@ impl Profile {
 impl Row {
     /// It spends about `period` on timing the kernels of a device.
     fn of(step: &Step, period: Duration) -> Result<Self> {
-        let bytes = step.buffers().map(|location| location.range().len());
         let work = if let Action::Kernel(kernel) = &step.action { kernel.work() } else { None };
         Ok(Self {
             name: step.name.clone(),
             kernel: step.action.name(),
             work,
-            bytes: bytes.sum(),
+            bytes: step.bytes(),
             time: Duration::ZERO,
             device: step.action.offload().map(|run| DeviceTime::measure(run, period)).transpose()?,
         })

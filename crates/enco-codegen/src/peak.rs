@@ -10,8 +10,8 @@ pub(crate) fn describe(program: &Program) -> String {
     let Some((peak, _)) = program.fullest() else { return String::new() };
     // A node that is rolled has several rows alive.
     let mut sizes = BTreeMap::<_, usize>::new();
-    for resident in program.residents().into_iter().filter(|resident| resident.steps.contains(&peak)) {
-        *sizes.entry((resident.writer, resident.is_read)).or_default() += resident.place.len();
+    for live in program.live_ranges().into_iter().filter(|live| live.steps.contains(&peak)) {
+        *sizes.entry((live.writer, live.is_read)).or_default() += live.place.len();
     }
     let mut sizes = Vec::from_iter(sizes);
     sizes.sort_by_key(|&(_, bytes)| Reverse(bytes));

@@ -40,11 +40,11 @@ impl Memory {
     unsafe fn call(
         &self,
         step: usize,
-        kernel: &impl k::Kernel,
+        kernel: &impl k::CpuKernel,
         inputs: &[*const [u8]],
         outputs: &[*mut [u8]],
     ) -> Result<(), Error> {
-        kernel.run_all(&k::Args::new(self.isa, inputs, outputs)).map_err(|fault| Error::Step(step, fault))
+        kernel.run_all(self.isa, inputs, outputs).map_err(|fault| Error::Step(step, fault))
     }
 }
 

@@ -11,7 +11,8 @@ use crate::staged::run;
 
 /// The working memory that folding an operation may take, and how much more for each element of its operands.
 /// Padding or a dilation can make it vast beside them.
-const ARENA_BYTES: [u64; 2] = [16 << 20, 64];
+const BASE_ARENA_BYTES: u64 = 16 << 20;
+const ARENA_BYTES_PER_ELEMENT: u64 = 64;
 
 /// Backends in order of preference.
 #[derive(Clone)]
@@ -58,7 +59,7 @@ impl Backends {
         builder.operation(operation);
         let program = Program::from_plan(self.plan(builder.finish()?).compile()?)?;
         let operands = inputs.iter().map(Tensor::ty).chain(outputs).map(|ty| ty.shape.count() as u64);
-        if program.arena_bytes() as u64 > ARENA_BYTES[0] + ARENA_BYTES[1] * operands.sum::<u64>() {
+        if program.arena_bytes() as u64 > BASE_ARENA_BYTES + ARENA_BYTES_PER_ELEMENT * operands.sum::<u64>() {
             return Ok(None);
         }
         run(&program, &mut Workspace::default(), &[], &mut |_| ControlFlow::Continue(())).map(Some)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use coco_ir::Code;
-use enco_passes::{Pipeline, Stage};
+use enco_passes::{Cut, Pipeline};
 use neurun_core::{Location, Program};
 use nncc_core::{Shape, Tensor};
 
@@ -112,7 +112,7 @@ impl Compiler {
             enco_passes::freeze(&mut code, &number.to_string(), value)?;
         }
         self.specialization(&key.shapes).run(&mut code)?;
-        let routine = match Stage::cut(&code)? {
+        let routine = match Cut::of(&code)? {
             None => Routine::Static(lower(&code, &self.backends)?),
             Some(stage) => Routine::Staged(Box::new(Staged::new(stage, &self.backends)?)),
         };

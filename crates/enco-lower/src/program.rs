@@ -64,20 +64,18 @@ impl Lowering<'_> {
     fn subnet(&mut self, builder: &mut ProgramBuilder, block: BlockId) -> Result<()> {
         let module = &self.code.module;
         let Subnet { graph, inputs, outputs } = Subnet::new(self.code, block)?;
+        let inputs: Vec<_> = inputs.iter().map(|bag| self.values[bag]).collect();
+        let state = outputs.iter().enumerate().filter(|&(_, &bag)| module[bag].kind() == BagKind::State);
+        let updates: Vec<_> = state.map(|(position, bag)| (position, self.values[bag])).collect();
         let results = match self.backends.plan(graph).compile() {
-            Ok(plan) => builder.plan(plan, &inputs.iter().map(|bag| self.values[bag]).collect::<Vec<_>>())?,
+            Ok(plan) => builder.plan_updating(plan, &inputs, &updates)?,
             Err(neurun_core::Error::Unsupported(operations)) => {
                 self.unsupported.extend(operations);
                 self.variables(builder, outputs.iter().map(|&bag| module[bag].home()))?
             }
             Err(error) => return Err(error.into()),
         };
-        for (bag, result) in outputs.into_iter().zip(results) {
-            match module[bag].kind() {
-                BagKind::State => builder.copy(result, self.values[&bag])?,
-                _ => drop(self.values.insert(bag, result)),
-            }
-        }
+        self.values.extend(outputs.into_iter().zip(results));
         Ok(())
     }
 

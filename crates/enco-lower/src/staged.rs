@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use enco_passes::{HostLoop, Stage};
+use enco_passes::{Cut, HostLoop};
 use neurun_core::{MAX_TRIPS, Program, Step, Workspace};
 use nncc_core::{Blob, Buffer, DType, ElementType, MAX_ELEMENTS, Shape, Tensor, TensorType};
 
@@ -12,7 +12,7 @@ use crate::{Backends, Compiler, Function, Result, Routine, lower};
 /// Is shown each step before it runs, or `None` before each round of a loop, and may stop the run.
 pub type Watch<'a> = dyn FnMut(Option<&Step>) -> ControlFlow<()> + 'a;
 
-/// A [`Stage`] whose head is planned.
+/// A [`Cut`] whose head is planned.
 pub struct Staged {
     pub(crate) head: Program,
     repeat: Option<Repeat>,
@@ -29,7 +29,7 @@ struct Repeat {
 }
 
 impl Staged {
-    pub(crate) fn new(Stage { head, repeat, tail, arguments }: Stage, backends: &Backends) -> Result<Self> {
+    pub(crate) fn new(Cut { head, repeat, tail, arguments }: Cut, backends: &Backends) -> Result<Self> {
         let repeat = repeat.map(|HostLoop { name, body, carried, arguments, scans }| Repeat {
             name,
             body: Function::new(body),

@@ -1,8 +1,8 @@
 //! What crosses the edge of a block.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use coco_ir::{BagId, BagKind, BlockId, BlockKind, InstrId, Module};
+use coco_ir::{BagId, BagKind, BlockId, BlockKind, Module};
 
 use crate::access::{Access, accesses};
 
@@ -21,7 +21,7 @@ pub struct Boundary {
 impl Boundary {
     /// Finds the boundary of `block`.
     pub fn of(module: &Module, block: BlockId) -> Self {
-        let elsewhere = |instr: InstrId| module[instr].block() != Some(block);
+        let is_elsewhere = |blocks: BTreeSet<BlockId>| blocks.into_iter().any(|other| other != block);
         let mut boundary = Self { block, inputs: Vec::new(), outputs: Vec::new() };
         let mut seen = HashSet::new();
         for (id, access) in module.instrs(block).flat_map(|instr| accesses(module, instr)) {
@@ -29,8 +29,8 @@ impl Boundary {
             let crosses = match (bag.kind(), access) {
                 (BagKind::Constant, _) => false,
                 (BagKind::State | BagKind::Input, _) => true,
-                (BagKind::Temporary, Access::Read) => bag.updates().any(elsewhere),
-                (BagKind::Temporary, Access::Update) => bag.is_output() || bag.reads().any(elsewhere),
+                (BagKind::Temporary, Access::Read) => is_elsewhere(module.updaters(id)),
+                (BagKind::Temporary, Access::Update) => bag.is_output() || is_elsewhere(module.readers(id)),
             };
             if crosses && seen.insert((id, access)) {
                 if access == Access::Read { &mut boundary.inputs } else { &mut boundary.outputs }.push(id);

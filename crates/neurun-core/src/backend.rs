@@ -1,12 +1,11 @@
 //! What a backend implements.
 
 use std::any::Any;
-use std::sync::Arc;
 
-use nncc_core::{Blob, Op, Operand, TensorType};
+use nncc_core::{Op, Operand, TensorType};
 
 use crate::graph::index;
-use crate::{Action, Graph, Offload, OperandId, OperationId, Step};
+use crate::{Contract, Graph, Offload, OperationId, Steps};
 
 /// Why a backend declined or failed. Whoever called it adds the name of the operation.
 pub type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -65,11 +64,21 @@ pub trait Backend: Send + Sync {
 
     /// Writes the steps for one operation and those claimed with it. An operand that no step mentions, as one
     /// between fused operations, gets no memory.
-    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause>;
+    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps<'_>) -> Result<(), Cause>;
 }
 
 /// The executable part of a step. A generator downcasts it to its backend's own type.
-pub trait Kernel: Any + Send + Sync {
+///
+/// # Safety
+///
+/// [`contract`](Self::contract) always gives the same. Given buffers that suit it, whatever bytes they hold,
+/// [`run`](Self::run) touches no other memory of its caller's and writes no input. This is the one promise that a backend
+/// makes: the planner checks all else.
+#[allow(unsafe_code)]
+pub unsafe trait Kernel: Any + Send + Sync {
+    /// What it asks of its buffers.
+    fn contract(&self) -> &Contract;
+
     /// A short name for dumps and profiles.
     fn name(&self) -> String;
 
@@ -92,9 +101,9 @@ pub trait Kernel: Any + Send + Sync {
     ///
     /// # Safety
     ///
-    /// The buffers are those of the slots that the kernel was pushed with, in order: valid, of the slots'
-    /// sizes, and aligned for their elements (temporaries to [`nncc_core::ALIGN`]). An output overlaps no other
-    /// buffer, except that the first may be the very same as an input named in [`Step::reusable`].
+    /// There is a buffer for each clause of the contract, in order: valid, initialised, and of the size and the alignment
+    /// that the clause asks for. An output overlaps no other buffer, except that the first may be the very same as an
+    /// [overwritable](crate::Clause::overwritable) input.
     #[allow(unsafe_code)]
     unsafe fn run(&self, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Cause>;
 }
@@ -106,42 +115,4 @@ pub struct Work {
     pub macs: u64,
     /// Whether they are on 8-bit numbers.
     pub integer: bool,
-}
-
-/// A buffer as a backend names it, before it has a place.
-#[derive(Clone, Debug)]
-pub enum Slot {
-    /// An operand of the graph.
-    Operand(OperandId),
-    /// Bytes of the backend's making, such as packed weights.
-    Constant(Blob),
-    /// The result of [`Steps::temporary`].
-    Temporary(usize),
-}
-
-/// Collects what a backend compiles. Several steps may each write a part of one slot.
-#[derive(Default)]
-pub struct Steps {
-    pub(crate) name: String,
-    pub(crate) steps: Vec<Step<Slot>>,
-    pub(crate) temporaries: Vec<usize>,
-}
-
-impl Steps {
-    /// Memory that lives from the first step that mentions it to the last. It starts with arbitrary bytes.
-    pub fn temporary(&mut self, bytes: usize) -> Slot {
-        self.temporaries.push(bytes);
-        Slot::Temporary(self.temporaries.len() - 1)
-    }
-
-    /// Appends a step, named after the operations being compiled.
-    pub fn push(
-        &mut self,
-        kernel: Arc<dyn Kernel>,
-        inputs: Vec<Slot>,
-        outputs: Vec<Slot>,
-    ) -> &mut Step<Slot> {
-        let action = Action::Kernel(kernel);
-        self.steps.push_mut(Step { name: self.name.clone(), action, inputs, outputs, reusable: Vec::new() })
-    }
 }

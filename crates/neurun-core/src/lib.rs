@@ -24,6 +24,8 @@
 #![deny(unsafe_code)]
 
 mod backend;
+mod contract;
+mod epilogue;
 mod error;
 mod graph;
 mod linearize;
@@ -32,14 +34,19 @@ pub mod memory;
 mod offload;
 mod plan;
 mod program;
+mod region;
 mod step;
+mod steps;
 
-pub use backend::{Backend, BackendId, Cause, Kernel, Slot, Steps, Work};
+pub use backend::{Backend, BackendId, Cause, Kernel, Work};
+pub use contract::{Clause, Contract};
+pub use epilogue::{Epilogue, EpilogueOp};
 pub use error::{Error, Result, Unsupported};
 pub use graph::{Graph, GraphBuilder, OperandId, OperandInfo, Operation, OperationId};
 pub use linearize::Linearized;
 pub use lower::{Assignment, Layout, Lowered, Pins, Site};
 pub use offload::{Offload, Part, PartKind};
 pub use plan::{Compiled, Plan, PlanState};
-pub use program::{MAX_TRIPS, Program, ProgramBuilder, Resident, Stage, ValueId, Workspace};
+pub use program::{LiveRange, MAX_TRIPS, Program, ProgramBuilder, Stage, ValueId, Workspace};
 pub use step::{Action, Location, Step};
+pub use steps::{Slot, SlotView, Steps};

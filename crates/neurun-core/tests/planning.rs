@@ -12,9 +12,14 @@ struct Mock {
     takes: &'static [&'static str],
 }
 
-struct Named(String);
+struct Named(String, Contract);
 
-impl Kernel for Named {
+// SAFETY: it touches nothing.
+unsafe impl Kernel for Named {
+    fn contract(&self) -> &Contract {
+        &self.1
+    }
+
     fn name(&self) -> String {
         self.0.clone()
     }
@@ -56,13 +61,13 @@ impl Backend for Mock {
 
     fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {
         let (first, last) = (&graph[group[0]], &graph[group[group.len() - 1]]);
-        let inputs = first.inputs.iter().map(|&x| Slot::Operand(x)).collect();
-        let kernel = Arc::new(Named(format!("{}.{}", self.name, first.op.name())));
-        let step = steps.push(kernel, inputs, vec![Slot::Operand(last.outputs[0])]);
-        if matches!(first.op, Op::Binary(_)) {
-            step.reusable = vec![0, 1];
-        }
-        Ok(())
+        let in_place = matches!(first.op, Op::Binary(_));
+        let inputs = ["a", "b", "c"].into_iter().zip(first.inputs.iter().copied());
+        let reads = inputs.clone().map(|(name, x)| Clause::tensor(name, &graph[x].ty).overwritable(in_place));
+        let contract =
+            Contract::new(reads.collect::<Vec<_>>(), [Clause::tensor("y", &graph[last.outputs[0]].ty)]);
+        let kernel = Arc::new(Named(format!("{}.{}", self.name, first.op.name()), contract));
+        steps.push(kernel, inputs.chain([("y", last.outputs[0])]))
     }
 }
 

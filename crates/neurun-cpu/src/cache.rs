@@ -4,13 +4,47 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use neurun_core::Cause;
-use nncc_core::{Blob, BlobKey, Buffer, Shelf};
+use neurun_kernels::{PackFilters, WinogradFilters};
+use nncc_core::{Blob, BlobKey, Buffer, DType, Slab, TensorType};
 
-/// What was made, and from which bytes.
+/// What was made, and from what.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Key {
-    pub(crate) recipe: String,
-    pub(crate) sources: Vec<BlobKey>,
+    pub(crate) recipe: Recipe,
+    /// The bytes of each source, and its whole type with its scales.
+    pub(crate) sources: Vec<(BlobKey, TensorType)>,
+}
+
+/// A way to make a constant from others. With the sources it must determine every byte.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Recipe {
+    Packed(PackFilters),
+    Winograd(WinogradFilters),
+    /// Converted to another element type.
+    Cast(DType),
+    /// The high bytes of 16-bit values.
+    HighBytes,
+    /// Depthwise filters with their channels last.
+    ChannelsLast,
+    /// Filters whose first spatial axis has moved into the channels.
+    Flattened,
+    /// A transposed convolution's filters, with one for each phase. Each axis has its stride and its dilation.
+    PhaseFilters {
+        axes: Vec<[usize; 2]>,
+        groups: usize,
+    },
+    /// Its bias, likewise.
+    PhaseBias {
+        groups: usize,
+        phases: usize,
+    },
+    /// Filters for this many neighbouring outputs at once, which are `stride` apart.
+    Widened {
+        outputs: usize,
+        stride: usize,
+    },
+    /// The same values this many times over.
+    Repeated(usize),
 }
 
 #[derive(Default)]
@@ -21,7 +55,7 @@ struct Entries {
     made: HashMap<Key, Arc<OnceLock<Result<Blob, String>>>>,
     /// How many entries the last sweep left.
     swept: usize,
-    shelf: Shelf,
+    slab: Slab,
 }
 
 impl Cache {
@@ -30,7 +64,7 @@ impl Cache {
         let entry = {
             let mut entries = self.lock();
             if entries.made.len() > 2 * entries.swept {
-                entries.made.retain(|key, _| key.sources.iter().all(BlobKey::is_alive));
+                entries.made.retain(|key, _| key.sources.iter().all(|(bytes, _)| bytes.is_alive()));
                 entries.swept = entries.made.len();
             }
             entries.made.entry(key).or_default().clone()
@@ -45,7 +79,7 @@ impl Cache {
 
     /// Room for something that is about to be made, and is kept for long.
     pub(crate) fn room(&self, bytes: usize) -> nncc_core::Result<Buffer> {
-        self.lock().shelf.zeroed(bytes)
+        self.lock().slab.zeroed(bytes)
     }
 
     fn lock(&self) -> MutexGuard<'_, Entries> {

@@ -3,37 +3,82 @@
 use std::any::type_name;
 use std::sync::OnceLock;
 
-use neurun_core::{Cause, Work};
-use neurun_kernels::{Args, Isa, Kernel};
+use neurun_core::{Cause, Contract, Kernel, Work};
+use neurun_kernels::{CpuKernel, Fault, Isa};
 use nncc_core::ALIGN;
 
 use crate::pool;
 
 /// Any kernel of `neurun-kernels`.
-pub(crate) trait Parameters: Kernel + erased_serde::Serialize + Send + 'static {
+pub(crate) trait Parameters: CpuKernel + erased_serde::Serialize + Send + 'static {}
+
+impl<K: CpuKernel + erased_serde::Serialize + Send + 'static> Parameters for K {}
+
+/// The same without its type.
+trait AnyKernel: erased_serde::Serialize + Send + Sync {
+    fn name(&self) -> &'static str;
+
+    fn can_fail(&self) -> bool;
+
+    /// As [`CpuKernel::run_all`].
+    unsafe fn run_all(&self, isa: Isa, buffers: Buffers<'_>) -> Result<(), Fault>;
+
+    /// As [`CpuKernel::run`], with this scratch.
+    unsafe fn run(&self, isa: Isa, buffers: Buffers<'_>, scratch: *mut u8, task: usize) -> Result<(), Fault>;
+}
+
+impl<K: Parameters> AnyKernel for K {
     fn name(&self) -> &'static str {
-        type_name::<Self>().rsplit("::").next().unwrap_or_default()
+        name_of::<K>()
+    }
+
+    fn can_fail(&self) -> bool {
+        CpuKernel::can_fail(self)
+    }
+
+    unsafe fn run_all(&self, isa: Isa, buffers: Buffers<'_>) -> Result<(), Fault> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { CpuKernel::run_all(self, isa, buffers.inputs, buffers.outputs) }
+    }
+
+    unsafe fn run(&self, isa: Isa, buffers: Buffers<'_>, scratch: *mut u8, task: usize) -> Result<(), Fault> {
+        let args = K::args(isa, buffers.inputs, buffers.outputs).with_scratch(scratch);
+        // SAFETY: the caller's promise is passed on.
+        unsafe { CpuKernel::run(self, &args, task) }
     }
 }
 
-impl<K: Kernel + erased_serde::Serialize + Send + 'static> Parameters for K {}
+pub(crate) fn name_of<K>() -> &'static str {
+    type_name::<K>().rsplit("::").next().unwrap_or_default()
+}
 
 /// What the CPU backend puts in a [`Step`](neurun_core::Step).
 pub struct Call {
-    kernel: Box<dyn Parameters>,
+    kernel: Box<dyn AnyKernel>,
     isa: Option<Isa>,
     tasks: usize,
     threads: usize,
     /// From one thread's scratch to the next.
     scratch_stride: usize,
+    pub(crate) contract: Contract,
     pub(crate) work: Option<Work>,
 }
 
 impl Call {
+    /// Its contract is still to be filled in.
     pub(crate) fn new(kernel: impl Parameters, isa: Option<Isa>, threads: usize) -> Self {
-        let (tasks, scratch) = (kernel.tasks(), kernel.scratch_bytes());
-        let scratch_stride = scratch.checked_next_multiple_of(ALIGN).unwrap_or(usize::MAX);
-        Self { kernel: Box::new(kernel), isa, tasks, threads: threads.min(tasks), scratch_stride, work: None }
+        let tasks = kernel.tasks();
+        let scratch_stride = kernel.scratch_bytes().checked_next_multiple_of(ALIGN).unwrap_or(usize::MAX);
+        let contract = Contract { is_copy: kernel.is_copy(), ..Contract::default() };
+        Self {
+            kernel: Box::new(kernel),
+            isa,
+            tasks,
+            threads: threads.min(tasks),
+            scratch_stride,
+            contract,
+            work: None,
+        }
     }
 
     /// The kernel as a value of one of the public types of `neurun-kernels`, for a generator to print.
@@ -51,7 +96,13 @@ impl Call {
     }
 }
 
-impl neurun_core::Kernel for Call {
+// SAFETY: only the selector makes calls. It holds each operand to the kernel's own contract, states in this one just what it
+// found there, and adds the scratch.
+unsafe impl Kernel for Call {
+    fn contract(&self) -> &Contract {
+        &self.contract
+    }
+
     fn name(&self) -> String {
         self.kernel.name().to_owned()
     }
@@ -65,24 +116,21 @@ impl neurun_core::Kernel for Call {
     }
 
     unsafe fn run(&self, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Cause> {
-        let args = Args::new(self.isa.ok_or("the step was planned for another machine")?, inputs, outputs);
+        let isa = self.isa.ok_or("the step was planned for another machine")?;
+        let buffers = Buffers { inputs, outputs };
         if self.threads <= 1 {
-            // SAFETY: selection made the parameters and the slots to suit each other.
-            return Ok(unsafe { self.kernel.run_all(&args) }?);
+            // SAFETY: the buffers suit the contract.
+            return Ok(unsafe { self.kernel.run_all(isa, buffers) }?);
         }
-        let (shared, fault) = (Shared(args), OnceLock::new());
+        let fault = OnceLock::new();
         pool::run(self.threads, self.tasks, &|worker, task| {
-            let args = match worker {
-                Some(worker) if self.scratch_stride <= pool::SCRATCH_BYTES => {
-                    shared.args().with_scratch(worker.scratch)
-                }
-                Some(worker) => shared.args().with_scratch(
-                    shared.args().scratch::<u8>().wrapping_add(worker.number * self.scratch_stride),
-                ),
-                None => shared.args(),
+            let scratch = match worker {
+                Some(worker) if self.scratch_stride <= pool::SCRATCH_BYTES => worker.scratch,
+                Some(worker) => buffers.scratch().wrapping_add(worker.number * self.scratch_stride),
+                None => buffers.scratch(),
             };
             // SAFETY: as above, and each thread has scratch of its own.
-            if let Err(found) = unsafe { self.kernel.run(&args, task) } {
+            if let Err(found) = unsafe { self.kernel.run(isa, buffers, scratch, task) } {
                 fault.get_or_init(|| found);
             }
         });
@@ -90,13 +138,18 @@ impl neurun_core::Kernel for Call {
     }
 }
 
-struct Shared<'a>(Args<'a>);
+#[derive(Clone, Copy)]
+struct Buffers<'a> {
+    inputs: &'a [*const [u8]],
+    outputs: &'a [*mut [u8]],
+}
 
 // SAFETY: a kernel's tasks write different bytes, so they may follow the same pointers at the same time.
-unsafe impl Sync for Shared<'_> {}
+unsafe impl Sync for Buffers<'_> {}
 
-impl<'a> Shared<'a> {
-    fn args(&self) -> Args<'a> {
-        self.0
+impl Buffers<'_> {
+    /// The last output, which is the scratch if the kernel has any.
+    fn scratch(&self) -> *mut u8 {
+        self.outputs.last().map_or(std::ptr::null_mut(), |last| last.cast())
     }
 }

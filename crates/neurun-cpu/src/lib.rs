@@ -128,7 +128,7 @@ impl Backend for Cpu {
         first: OperationId,
         free: &dyn Fn(OperationId) -> bool,
     ) -> Vec<OperationId> {
-        if self.plain { Vec::new() } else { fuse::claim(graph, first, free) }
+        if self.plain { Vec::new() } else { fuse::claim(graph, first, free, self.frugal) }
     }
 
     fn is_frugal(&self) -> bool {
@@ -139,10 +139,9 @@ impl Backend for Cpu {
         (!self.frugal).then_some(select::CACHED_BYTES)
     }
 
-    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {
+    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps<'_>) -> Result<(), Cause> {
         let mut selector = Selector::new(self);
         fuse::select(&mut selector, graph, group)?;
-        selector.write(steps);
-        Ok(())
+        selector.write(steps)
     }
 }

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::ptr;
 use std::time::{Duration, Instant};
 
-use neurun_kernels::{Args, Busy, Isa, Kernel};
+use neurun_kernels::{Busy, CpuKernel, Isa};
 
 /// Rates of one core, per second.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,7 @@ impl Peak {
             let outputs = [ptr::from_mut(bytemuck::cast_slice_mut(&mut result))];
             let kernel = Busy { integer, rounds: ROUNDS, tasks: 1 };
             // SAFETY: the one task writes four aligned bytes.
-            let time = least_time(|| _ = unsafe { kernel.run_all(&Args::new(isa, &[], &outputs)) });
+            let time = least_time(|| _ = unsafe { kernel.run_all(isa, &[], &outputs) });
             (ROUNDS * Busy::SUMS * isa.target().lanes() * depth) as f64 / time
         };
         let (from, mut into) = (vec![1u8; COPY_BYTES], vec![0; COPY_BYTES]);

@@ -6,15 +6,18 @@
 //! - Each thread has scratch of its own, which stays in its cache. In the arena it would move from step to step,
 //!   onto lines that another core has last written.
 //! - A caller that finds the pool busy computes alone.
+//! - A panic in a task, on whichever thread, reaches the caller once all threads have left the job. The pool stays usable.
 //! - A forked process makes a pool of its own. The one it inherits has no workers, and may be busy for ever.
 
+use std::any::Any;
 use std::cell::UnsafeCell;
 use std::hint::spin_loop;
 use std::num::NonZeroUsize;
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
-use std::sync::{Arc, Barrier, LazyLock, Mutex};
+use std::sync::{Arc, Barrier, LazyLock, Mutex, PoisonError, TryLockError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -23,8 +26,21 @@ use nncc_core::ALIGN;
 /// How long a worker waits for the next step before it sleeps.
 const PATIENCE: Duration = Duration::from_micros(300);
 
-/// The low bits of the state count the workers inside a job, and those above this one count jobs.
+/// This bit of the state is set while workers may enter a job. The bits below it count the workers that are inside.
 const OPEN: u64 = 1 << 20;
+
+/// The bits from this one up count jobs, so that no worker enters one twice.
+const JOB: u64 = 2 * OPEN;
+
+/// How often a worker looks for a job between two looks at the clock.
+const POLLS: usize = 256;
+
+/// How often a caller spins for the workers before it offers them its core.
+const SPINS: u64 = 1024;
+
+/// Added to a seat's tasks, these take one from the front and from the back.
+const FIRST_TASK: u64 = 1;
+const LAST_TASK: u64 = (1u64 << 32).wrapping_neg();
 
 /// The size of each thread's scratch. Only what is touched takes memory.
 pub(crate) const SCRATCH_BYTES: usize = 2 << 20;
@@ -67,6 +83,8 @@ fn first_pool() -> &'static Pool {
         job: UnsafeCell::new(Job { work: &|_, _| (), threads: 0 }),
         seats: (0..cores().get()).map(|_| Line(Seat::default())).collect(),
         workers: Line(Mutex::new(Vec::new())),
+        has_panicked: AtomicBool::new(false),
+        panic: Mutex::new(None),
     }));
     let _ = POOL.compare_exchange(null_mut(), new, Release, Relaxed);
     pool()
@@ -81,8 +99,11 @@ pub(crate) fn cores() -> NonZeroUsize {
 /// Calls `work` once for each task, on threads that are numbered from 0 to below `threads`.
 pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
     let pool = pool();
-    let Ok(mut workers) = pool.workers.0.try_lock() else {
-        return (0..tasks).for_each(|task| work(None, task));
+    let mut workers = match pool.workers.0.try_lock() {
+        Ok(workers) => workers,
+        // The list of threads is whole, whatever its last holder was doing.
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(TryLockError::WouldBlock) => return (0..tasks).for_each(|task| work(None, task)),
     };
     while workers.len() + 1 < threads {
         let seat = workers.len() + 1;
@@ -109,14 +130,21 @@ pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
     unsafe {
         *pool.job.get() = Job { work: std::mem::transmute::<&Work<'_>, &Work<'static>>(work), threads }
     };
-    pool.state.0.fetch_add(3 * OPEN, SeqCst);
-    let _closing = Closing(&pool.state.0);
+    pool.state.0.fetch_add(JOB + OPEN, SeqCst);
+    let closing = Closing(&pool.state.0);
     for (worker, seat) in workers.iter().zip(&pool.seats[1..threads]) {
         if seat.0.asleep.load(SeqCst) && seat.0.asleep.swap(false, SeqCst) {
             worker.unpark();
         }
     }
-    pool.take_tasks(0, threads, work);
+    pool.work_on(0, threads, work);
+    drop(closing);
+    if pool.has_panicked.load(Relaxed) {
+        pool.has_panicked.store(false, Relaxed);
+        let payload = pool.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        drop(workers);
+        panic::resume_unwind(payload.expect("it was stored before the flag was set"));
+    }
 }
 
 struct Pool {
@@ -125,6 +153,10 @@ struct Pool {
     seats: Vec<Line<Seat>>,
     /// Whoever holds the lock is the caller.
     workers: Line<Mutex<Vec<Thread>>>,
+    /// Spares a job without a panic the lock below.
+    has_panicked: AtomicBool,
+    /// The first panic of the present job.
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 // SAFETY: the job is written only by the caller while it is closed, and read only by workers inside it.
@@ -152,9 +184,9 @@ struct Line<T>(T);
 impl Pool {
     fn serve(&self, seat: usize) {
         let (mut last, mut idle_since) = (0, Instant::now());
-        let is_new = |state: u64, last: u64| state & OPEN != 0 && state / OPEN != last;
+        let is_new = |state: u64, last: u64| state & OPEN != 0 && state / JOB != last;
         loop {
-            for _ in 0..256 {
+            for _ in 0..POLLS {
                 let enter = |state| is_new(state, last).then_some(state + 1);
                 let Ok(state) = self.state.0.try_update(Acquire, Relaxed, enter) else {
                     spin_loop();
@@ -163,11 +195,10 @@ impl Pool {
                 // SAFETY: this worker is inside the job, so the caller waits for it.
                 let Job { work, threads } = unsafe { *self.job.get() };
                 if seat < threads {
-                    let _abort = AbortOnPanic;
-                    self.take_tasks(seat, threads, work);
+                    self.work_on(seat, threads, work);
                 }
                 self.state.0.fetch_sub(1, Release);
-                last = state / OPEN;
+                last = state / JOB;
                 if seat < threads {
                     idle_since = Instant::now();
                 }
@@ -186,6 +217,14 @@ impl Pool {
         }
     }
 
+    /// Takes tasks, and keeps a panic for the caller. A worker that unwound would leave it waiting for ever.
+    fn work_on(&self, seat: usize, threads: usize, work: &Work<'_>) {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| self.take_tasks(seat, threads, work))) {
+            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
+            self.has_panicked.store(true, Relaxed);
+        }
+    }
+
     /// Takes its own tasks from the front, and then the others' from the back.
     fn take_tasks(&self, seat: usize, threads: usize, work: &Work<'_>) {
         let worker = Some(Worker { number: seat, scratch: self.seats[seat].0.scratch.load(Relaxed) });
@@ -194,11 +233,11 @@ impl Pool {
             let update = |range| remain(range).then(|| range.wrapping_add(change));
             self.seats[seat].0.tasks.try_update(Relaxed, Relaxed, update)
         };
-        while let Ok(range) = take(seat, 1) {
+        while let Ok(range) = take(seat, FIRST_TASK) {
             work(worker, range as u32 as usize);
         }
         for other in (seat + 1..threads).chain(0..seat) {
-            while let Ok(range) = take(other, u64::MAX << 32) {
+            while let Ok(range) = take(other, LAST_TASK) {
                 work(worker, (range >> 32) as usize - 1);
             }
         }
@@ -213,7 +252,7 @@ impl Drop for Closing<'_> {
         let (mut state, mut spins) = (self.0.fetch_sub(OPEN, AcqRel), 0);
         while !state.is_multiple_of(OPEN) {
             // A worker that has lost its core may need this one.
-            if spins < 1024 {
+            if spins < SPINS {
                 spin_loop()
             } else {
                 thread::yield_now()
@@ -223,20 +262,44 @@ impl Drop for Closing<'_> {
     }
 }
 
-/// A worker that unwound would leave the caller waiting for ever.
-struct AbortOnPanic;
-
-impl Drop for AbortOnPanic {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            std::process::abort();
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Repeats a job of two tasks until the pool is free and a worker joins in. Each task waits a while for the other.
+    fn on_two_threads(task: impl Fn(Worker) + Sync) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        let has_met = AtomicBool::new(false);
+        while !has_met.load(SeqCst) {
+            assert!(Instant::now() < deadline, "the pool is no longer used");
+            let threads = AtomicU64::new(0);
+            run(2, 2, &|worker, _| {
+                let Some(worker) = worker else { return };
+                threads.fetch_or(1 << worker.number, SeqCst);
+                let start = Instant::now();
+                while threads.load(SeqCst) != 0b11 && start.elapsed() < Duration::from_millis(100) {
+                    thread::yield_now();
+                }
+                if threads.load(SeqCst) == 0b11 {
+                    has_met.store(true, SeqCst);
+                    task(worker);
+                }
+            });
+        }
+    }
+
+    #[test]
+    fn a_panic_on_either_thread_reaches_the_caller_and_spares_the_pool() {
+        if cores().get() < 2 {
+            return eprintln!("skipped a test of the pool: there is one core");
+        }
+        for culprit in [0, 1] {
+            let fail = |worker: Worker| assert!(worker.number != culprit, "thread {culprit}");
+            let payload = panic::catch_unwind(|| on_two_threads(fail)).unwrap_err();
+            assert_eq!(payload.downcast_ref(), Some(&format!("thread {culprit}")));
+            on_two_threads(|_| ());
+        }
+    }
 
     #[test]
     fn every_task_runs_once_whoever_else_is_calling() {

@@ -2,76 +2,60 @@
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
-use nncc_core::op::{BinaryKind, Clamp, Unary};
+use neurun_core::EpilogueOp;
+use nncc_core::op::{BinaryKind, Unary};
 use nncc_core::{Op, Shape};
 
 use crate::Result;
-use crate::value::Value;
+use crate::tensor::DeviceTensor;
+
+/// Each operand in it has the shape of the result.
+pub(crate) type Epilogue = neurun_core::Epilogue<DeviceTensor>;
 
 /// Where a shader's results go, and what is done to them on the way.
 #[derive(Clone)]
 pub(crate) struct Output {
-    pub(crate) stages: Vec<Stage>,
-    pub(crate) value: Value,
+    pub(crate) epilogue: Epilogue,
+    pub(crate) value: DeviceTensor,
 }
 
-impl From<Value> for Output {
-    fn from(value: Value) -> Self {
-        Self { stages: Vec::new(), value }
+impl From<DeviceTensor> for Output {
+    fn from(value: DeviceTensor) -> Self {
+        Self { epilogue: Epilogue::default(), value }
     }
 }
 
 impl Output {
-    /// The same with these stages first.
-    pub(crate) fn after(mut self, stages: impl IntoIterator<Item = Stage>) -> Self {
-        self.stages.splice(0..0, stages);
-        self
+    /// The same with these operations first.
+    pub(crate) fn after(self, mut first: Epilogue) -> Self {
+        first.extend(self.epilogue);
+        Self { epilogue: first, value: self.value }
     }
 }
 
-/// A WGSL expression in the result so far, `v`, and the matching element of the operand, `w`.
-#[derive(Clone)]
-pub(crate) struct Stage {
-    pub(crate) formula: String,
-    pub(crate) operand: Option<Value>,
-}
-
-impl Stage {
-    pub(crate) fn times(factor: Value) -> Self {
-        Self { formula: "v * w".into(), operand: Some(factor) }
-    }
-
-    pub(crate) fn plus(addend: Value) -> Self {
-        Self { formula: "v + w".into(), operand: Some(addend) }
-    }
-
-    pub(crate) fn clamp(clamp: Clamp) -> Option<Self> {
-        let formula = format!("clamped(v, {}, {})", number(clamp.min), number(clamp.max));
-        (clamp != Clamp::NONE).then_some(Self { formula, operand: None })
-    }
-}
-
-/// Whether the operator can be stages on its input number `flowing`.
+/// Whether the operator can be an epilogue on its input number `flowing`.
 pub(crate) fn accepts(op: &Op, flowing: usize) -> bool {
     matches!((op, flowing), (Op::Binary(_), _) | (Op::Unary(_) | Op::Affine(_), 0))
 }
 
-/// The stages of such an operator, given its other inputs and the shape of its result.
-pub(crate) fn stages(op: &Op, flowing: usize, others: &[Value], shape: &Shape) -> Result<Vec<Stage>> {
-    Ok(match *op {
-        Op::Unary(Unary::Clamp(clamp)) => Stage::clamp(clamp).into_iter().collect(),
-        Op::Unary(function) => vec![Stage { formula: unary(function)?, operand: None }],
-        Op::Binary(op) => {
-            let formula = if flowing == 0 { binary(op.kind, 'v', 'w') } else { binary(op.kind, 'w', 'v') }?;
-            let stage = Stage { formula, operand: Some(others[0].broadcast(shape)) };
-            [stage].into_iter().chain(Stage::clamp(op.clamp)).collect()
-        }
-        Op::Affine(axis) => {
-            let axis = shape.axis(axis)?;
-            vec![Stage::times(others[0].along(axis, shape)), Stage::plus(others[1].along(axis, shape))]
-        }
-        _ => decline!("the GPU has no kernel for it"),
-    })
+/// Such an operator as an epilogue, given its other inputs and the shape of its result.
+pub(crate) fn of(op: &Op, flowing: usize, others: &[DeviceTensor], shape: &Shape) -> Result<Epilogue> {
+    if let Op::Affine(axis) = *op {
+        let axis = shape.axis(axis)?;
+        let scaled = Epilogue::default().then_with(BinaryKind::Mul, others[0].along(axis, shape));
+        return Ok(scaled.then_with(BinaryKind::Add, others[1].along(axis, shape)));
+    }
+    Ok(Epilogue::of(op, flowing, || others[0].broadcast(shape)).ok_or("the GPU has no kernel for it")?)
+}
+
+/// A WGSL expression in the result so far, `v`, and the matching element of the operand, `w`.
+pub(crate) fn formula(op: &EpilogueOp<DeviceTensor>) -> Result<String> {
+    match *op {
+        EpilogueOp::Unary(function) => unary(function),
+        EpilogueOp::Binary { kind, is_reversed: false, .. } => binary(kind, 'v', 'w'),
+        EpilogueOp::Binary { kind, is_reversed: true, .. } => binary(kind, 'w', 'v'),
+        EpilogueOp::Cast => decline!("the GPU computes only in float32"),
+    }
 }
 
 /// An expression for exactly this float, be it infinite or NaN.
@@ -82,6 +66,7 @@ pub(crate) fn number(value: f32) -> String {
 /// What is missing here is what GPUs compute too roughly, as they do a sine far from zero.
 fn unary(function: Unary) -> Result<String> {
     Ok(match function {
+        Unary::Clamp(clamp) => format!("clamped(v, {}, {})", number(clamp.min), number(clamp.max)),
         Unary::HardSigmoid { slope, offset } => {
             format!("clamped(v * {} + {}, 0, 1)", number(slope), number(offset))
         }

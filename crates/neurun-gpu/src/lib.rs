@@ -35,25 +35,25 @@ mod epilogue;
 mod error;
 mod frame;
 mod fuse;
-mod script;
+mod recording;
 mod select;
 mod shader;
 mod shared;
 mod submission;
+mod tensor;
 mod timing;
-mod value;
 
 use std::sync::Arc;
 
 pub use adapter::{Adapter, Info};
 pub use error::Error;
-use neurun_core::{Backend, Cause, Graph, OperandId, OperationId, Slot, Steps};
+use neurun_core::{Backend, Cause, Graph, OperationId, Steps};
 use nncc_core::{Op, Operand, TensorType};
 pub use wgpu;
 
 use crate::device::Device;
 use crate::frame::FramePool;
-use crate::script::Script;
+use crate::recording::Recording;
 use crate::select::Selector;
 use crate::submission::Submission;
 
@@ -101,12 +101,9 @@ impl Backend for Gpu {
         Selector::new(&self.device.limits).try_out(op, inputs, outputs)
     }
 
-    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result {
-        let script = Script::new(graph, group, &self.device.limits)?;
-        let slots =
-            |transfers: &[(OperandId, usize)]| transfers.iter().map(|&(x, _)| Slot::Operand(x)).collect();
-        let submission = Submission::new(self.device.clone(), self.frames.clone(), graph, &script)?;
-        steps.push(Arc::new(submission), slots(&script.uploads), slots(&script.downloads));
-        Ok(())
+    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps<'_>) -> Result {
+        let recording = Recording::new(graph, group, &self.device.limits)?;
+        let submission = Submission::new(self.device.clone(), self.frames.clone(), graph, &recording)?;
+        steps.push(Arc::new(submission), recording.transfers().concat())
     }
 }

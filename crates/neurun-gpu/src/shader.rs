@@ -4,11 +4,12 @@
 
 use std::fmt::Display;
 
+use neurun_core::EpilogueOp;
 use nncc_core::{DType, MAX_ELEMENTS, View};
 
 use crate::Result;
-use crate::epilogue::{Output, number};
-use crate::value::{Storage, Value};
+use crate::epilogue::{Output, formula, number};
+use crate::tensor::{DeviceTensor, Storage};
 
 /// The size of every workgroup.
 pub(crate) const THREADS: usize = 256;
@@ -72,7 +73,7 @@ impl Shader {
 
     /// Defines `NAME_1(i)`, which is element `i` as a float; `NAME_4(i)`, which is four from a multiple of four
     /// on; and `NAME(i)`, which is a `V`.
-    pub(crate) fn read(&mut self, name: &str, value: &Value) -> Result {
+    pub(crate) fn read(&mut self, name: &str, value: &DeviceTensor) -> Result {
         if value.count() > MAX_ELEMENTS {
             decline!("an operand is repeated to over {MAX_ELEMENTS} elements");
         }
@@ -111,7 +112,7 @@ impl Shader {
     }
 
     /// Defines `indices(i)`, for dense integers. One that is too wide for an `i32` comes out of any range.
-    pub(crate) fn read_indices(&mut self, indices: &Value) {
+    pub(crate) fn read_indices(&mut self, indices: &DeviceTensor) {
         let index = match (indices.dtype, self.bind_input(&indices.storage)) {
             (DType::I64, (_, word)) => format!("narrow({word}(2 * i), {word}(2 * i + 1))"),
             (_, (_, word)) => format!("bitcast<i32>({word}(i))"),
@@ -122,12 +123,12 @@ impl Shader {
     /// Defines `finish(i, result)`, which takes a `V` through the epilogue and stores it.
     pub(crate) fn write(&mut self, output: &Output) -> Result {
         let mut body = String::new();
-        for (n, stage) in output.stages.iter().enumerate() {
-            if let Some(operand) = &stage.operand {
+        for (n, op) in output.epilogue.ops().iter().enumerate() {
+            if let EpilogueOp::Binary { operand, .. } = op {
                 self.read(&format!("operand{n}"), operand)?;
                 body += &format!("    w = operand{n}(i);\n");
             }
-            body += &format!("    v = {};\n", stage.formula);
+            body += &format!("    v = {};\n", formula(op)?);
         }
         let view = output.value.view.simplified();
         let vectors = self.width == 4 && innermost_stride(&view) == Some(1);

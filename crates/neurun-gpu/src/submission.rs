@@ -4,18 +4,19 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use neurun_core::{Graph, Kernel, Offload, OperandId, Part, PartKind, Work};
+use neurun_core::{Clause, Contract, Graph, Kernel, Offload, OperandId, Part, PartKind, Work};
 
 use crate::device::{Device, VECTOR_BYTES};
 use crate::frame::{Binding, Call, Frame, FramePool};
-use crate::script::Script;
-use crate::value::Storage;
+use crate::recording::Recording;
+use crate::tensor::Storage;
 use crate::{Error, Result, timing};
 
 pub(crate) struct Submission {
     device: Arc<Device>,
     frames: Arc<FramePool>,
     calls: Arc<[Call]>,
+    contract: Contract,
     parts: Vec<Part>,
     arena_bytes: u64,
     /// Where each of the step's inputs goes in the arena.
@@ -54,16 +55,16 @@ impl Readback {
 }
 
 impl Submission {
-    /// Places the script's buffers, compiles its shaders and uploads its weights.
+    /// Places the recording's buffers, compiles its shaders and uploads its weights.
     pub(crate) fn new(
         device: Arc<Device>,
         frames: Arc<FramePool>,
         graph: &Graph,
-        script: &Script<'_>,
+        recording: &Recording<'_>,
     ) -> Result<Self> {
-        let selector = &script.selector;
-        let arena =
-            script.place((device.limits.min_storage_buffer_offset_alignment as usize).max(VECTOR_BYTES))?;
+        let selector = &recording.selector;
+        let arena = recording
+            .place((device.limits.min_storage_buffer_offset_alignment as usize).max(VECTOR_BYTES))?;
         device.check_size(arena.bytes as u64)?;
         let range = |buffer: usize| {
             let start = arena.offsets[buffer];
@@ -75,7 +76,8 @@ impl Submission {
             bytes: graph[x].ty.bytes(),
             work: None,
         };
-        let mut parts: Vec<_> = script.uploads.iter().map(|&(x, _)| transfer(PartKind::Upload, x)).collect();
+        let mut parts: Vec<_> =
+            recording.uploads.iter().map(|&(x, _)| transfer(PartKind::Upload, x)).collect();
 
         let mut calls = Vec::new();
         for dispatch in &selector.dispatches {
@@ -98,7 +100,7 @@ impl Submission {
         }
 
         let (mut readback, mut outputs) = (Readback::default(), Vec::new());
-        for &(y, buffer) in &script.downloads {
+        for &(y, buffer) in &recording.downloads {
             let (place, new) = readback.add(range(buffer));
             outputs.push(place);
             parts.extend(new.then(|| transfer(PartKind::Download, y)));
@@ -109,9 +111,13 @@ impl Submission {
             node: node.clone(),
         });
         let (alarms, uploads) =
-            (alarms.collect(), script.uploads.iter().map(|upload| range(upload.1).start).collect());
+            (alarms.collect(), recording.uploads.iter().map(|upload| range(upload.1).start).collect());
         let (calls, arena_bytes) = (calls.into(), arena.bytes as u64);
-        Ok(Self { device, frames, calls, parts, arena_bytes, uploads, readback, outputs, alarms })
+        let clause = |(name, x): (String, OperandId)| Clause::tensor(name, &graph[x].ty);
+        let [reads, writes] =
+            recording.transfers().map(|side| side.into_iter().map(clause).collect::<Vec<_>>());
+        let contract = Contract::new(reads, writes);
+        Ok(Self { device, frames, calls, contract, parts, arena_bytes, uploads, readback, outputs, alarms })
     }
 
     fn in_frame<T>(&self, work: impl FnOnce(&mut Frame) -> Result<T, Error>) -> Result<T, Error> {
@@ -150,7 +156,13 @@ impl Submission {
     }
 }
 
-impl Kernel for Submission {
+// SAFETY: it sees its buffers only as slices, and overwrites no input.
+#[allow(unsafe_code)]
+unsafe impl Kernel for Submission {
+    fn contract(&self) -> &Contract {
+        &self.contract
+    }
+
     fn name(&self) -> String {
         "gpu".to_owned()
     }
@@ -164,7 +176,6 @@ impl Kernel for Submission {
         Some(self)
     }
 
-    #[allow(unsafe_code)]
     unsafe fn run(&self, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result {
         // SAFETY: the caller vouches that the buffers are valid.
         let inputs = inputs.iter().map(|&x| unsafe { &*x });

@@ -1,6 +1,6 @@
 //! Conversion between element types.
 
-use crate::{Fault, Io, Plain, Scalar};
+use crate::{Clause, Fault, Isa, Plain, Scalar, Slices, UnaryOperands};
 
 /// An element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum Number {
     F64,
 }
 
-/// `(x) -> y`. Floats become integers by truncation, and integers wrap.
+/// Converts stored values. Floats become integers by truncation, and integers wrap.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -31,39 +31,45 @@ pub struct Cast {
 }
 
 impl Plain for Cast {
-    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
+    type Operands = UnaryOperands;
+
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        UnaryOperands { x: Clause::any(self.from), y: Clause::any(self.into) }
+    }
+
+    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
         match self.from {
-            Number::Bool => self.write(io, |x: u8| u8::from(x != 0)),
-            Number::I8 => self.write(io, |x: i8| x),
-            Number::U8 => self.write(io, |x: u8| x),
-            Number::I16 => self.write(io, |x: i16| x),
-            Number::U16 => self.write(io, |x: u16| x),
-            Number::I32 => self.write(io, |x: i32| x),
-            Number::U32 => self.write(io, |x: u32| x),
-            Number::I64 => self.write(io, |x: i64| x),
-            Number::U64 => self.write(io, |x: u64| x),
-            Number::F16 => self.write(io, half_to_f32),
-            Number::F32 => self.write(io, |x: f32| x),
-            Number::F64 => self.write(io, |x: f64| x),
+            Number::Bool => self.write(operands, |x: u8| u8::from(x != 0)),
+            Number::I8 => self.write(operands, |x: i8| x),
+            Number::U8 => self.write(operands, |x: u8| x),
+            Number::I16 => self.write(operands, |x: i16| x),
+            Number::U16 => self.write(operands, |x: u16| x),
+            Number::I32 => self.write(operands, |x: i32| x),
+            Number::U32 => self.write(operands, |x: u32| x),
+            Number::I64 => self.write(operands, |x: i64| x),
+            Number::U64 => self.write(operands, |x: u64| x),
+            Number::F16 => self.write(operands, half_to_f32),
+            Number::F32 => self.write(operands, |x: f32| x),
+            Number::F64 => self.write(operands, |x: f64| x),
         }
         Ok(())
     }
 }
 
 impl Cast {
-    fn write<X: Scalar, V: Value>(&self, io: &mut Io<'_>, read: impl Fn(X) -> V) {
-        fn map<X: Scalar, Y: Scalar>(io: &mut Io<'_>, function: impl Fn(X) -> Y) {
-            io.output(0).iter_mut().zip(io.input(0)).for_each(|(y, &x)| *y = function(x));
+    fn write<X: Scalar, V: Value>(&self, operands: Slices<'_, Self>, read: impl Fn(X) -> V) {
+        fn map<X: Scalar, Y: Scalar>(operands: Slices<'_, Cast>, function: impl Fn(X) -> Y) {
+            operands.y.elements().iter_mut().zip(operands.x.elements()).for_each(|(y, &x)| *y = function(x));
         }
         match self.into {
-            Number::Bool => map(io, |x| u8::from(read(x).double() != 0.0)),
-            Number::I8 | Number::U8 => map(io, |x| read(x).whole() as u8),
-            Number::I16 | Number::U16 => map(io, |x| read(x).whole() as u16),
-            Number::I32 | Number::U32 => map(io, |x| read(x).whole() as u32),
-            Number::I64 | Number::U64 => map(io, |x| read(x).whole()),
-            Number::F16 => map(io, |x| f64_to_half(read(x).double())),
-            Number::F32 => map(io, |x| read(x).single()),
-            Number::F64 => map(io, |x| read(x).double()),
+            Number::Bool => map(operands, |x| u8::from(read(x).double() != 0.0)),
+            Number::I8 | Number::U8 => map(operands, |x| read(x).whole() as u8),
+            Number::I16 | Number::U16 => map(operands, |x| read(x).whole() as u16),
+            Number::I32 | Number::U32 => map(operands, |x| read(x).whole() as u32),
+            Number::I64 | Number::U64 => map(operands, |x| read(x).whole()),
+            Number::F16 => map(operands, |x| f64_to_half(read(x).double())),
+            Number::F32 => map(operands, |x| read(x).single()),
+            Number::F64 => map(operands, |x| read(x).double()),
         }
     }
 }

@@ -1,16 +1,134 @@
 //! Strided copies: every transposition, slice, broadcast, concatenation and padding.
 
+use crate::elementwise::Rows;
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
-use crate::nest::for_runs;
+use crate::nest::{extent, for_runs};
 use crate::simd::Simd;
-use crate::{Args, List, Loop};
+use crate::{Args, Clause, List, Loop, UnaryOperands};
 
 /// The elements of a row that are copied from each of several rows before the next, so that the cache lines of a
 /// transposition are used up while they are near.
 const STRIPE: usize = 64;
 
-/// `(x) -> y`. Strides `a` are in `x` and strides `b` in `y`, of which no element is written twice.
+/// A copy of whole pixels, of which either side may have gaps. Slices and the parts of a concatenation are such.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct CopyPixels {
+    pub pixels: usize,
+    pub channels: usize,
+    /// 1, 2, 4 or 8.
+    pub element_bytes: usize,
+    pub tasks: usize,
+}
+
+vectorised_kernel!(unsafe CopyPixels(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        let elements = Clause::sized(self.element_bytes, self.pixels * self.channels).strided(self.channels);
+        UnaryOperands { x: elements.overwritable(), y: elements }
+    }
+
+    fn is_copy(&self) -> bool {
+        true
+    }
+});
+
+impl CopyPixels {
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
+        let shape = [self.pixels, self.channels * self.element_bytes];
+        let rows = Rows::<u8>::of(args.x, args.y, shape, self.tasks, task);
+        let Rows { from: (from, from_pitch), into: (into, into_pitch), count, len } = rows;
+        // SAFETY: the rows lie in both buffers.
+        unsafe {
+            // A row of a constant size is one move, which is quicker than a part of a vector.
+            match len {
+                1 => copy_rows::<1>(&rows),
+                2 => copy_rows::<2>(&rows),
+                4 => copy_rows::<4>(&rows),
+                8 => copy_rows::<8>(&rows),
+                12 => copy_rows::<12>(&rows),
+                16 => copy_rows::<16>(&rows),
+                _ => (0..count).for_each(
+                    #[inline(always)]
+                    |row| copy_run(s, from.add(row * from_pitch), into.add(row * into_pitch), len),
+                ),
+            }
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn copy_rows<const LEN: usize>(rows: &Rows<u8>) {
+    let Rows { from: (from, from_pitch), into: (into, into_pitch), count, .. } = *rows;
+    for row in 0..count {
+        // SAFETY: the caller vouches for the rows.
+        unsafe { *into.add(row * into_pitch).cast::<[u8; LEN]>() = *from.add(row * from_pitch).cast() };
+    }
+}
+
+#[inline(always)]
+unsafe fn copy_run<S: Simd>(s: S, from: *const u8, into: *mut u8, len: usize) {
+    s.for_packed(
+        len,
+        #[inline(always)]
+        // SAFETY: the caller vouches for the bytes.
+        |at, count| unsafe {
+            s.store_packed::<1>(into.add(at), s.load_packed(from.add(at), count), 0, count)
+        },
+    );
+}
+
+/// Nearest-neighbour resizing by whole factors, which repeats each pixel. Either side may have gaps.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct Upsample {
+    /// Of the input, in all images.
+    pub rows: usize,
+    /// Of the input.
+    pub columns: usize,
+    pub pixel_bytes: usize,
+    pub row_factor: usize,
+    pub column_factor: usize,
+    pub tasks: usize,
+}
+
+vectorised_kernel!(unsafe Upsample(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        let clause = |pixels: usize| Clause::sized(1, pixels * self.pixel_bytes).strided(self.pixel_bytes);
+        UnaryOperands { x: clause(self.rows * self.columns), y: clause(self.output_pixels()) }
+    }
+});
+
+impl Upsample {
+    #[inline(always)]
+    fn output_pixels(&self) -> usize {
+        self.rows * self.row_factor * self.columns * self.column_factor
+    }
+
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
+        let x_stride = args.x.stride::<u8>(self.rows * self.columns, self.pixel_bytes);
+        let y_stride = args.y.stride::<u8>(self.output_pixels(), self.pixel_bytes);
+        for row in share(self.rows * self.row_factor, 1, self.tasks, task) {
+            for column in 0..self.columns {
+                let source = row / self.row_factor * self.columns + column;
+                let first = (row * self.columns + column) * self.column_factor;
+                for pixel in first..first + self.column_factor {
+                    // SAFETY: both pixels lie in their buffers.
+                    unsafe {
+                        let from = args.x.start::<u8>().add(source * x_stride);
+                        copy_run(s, from, args.y.start::<u8>().add(pixel * y_stride), self.pixel_bytes);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Any copy. Strides `a` are in `x` and strides `b` in `y`, of which no element is written twice.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -24,17 +142,26 @@ pub struct StridedCopy {
     /// The first element's positions.
     pub from: usize,
     pub into: usize,
+    /// Whether it leaves some of `y` as it is.
+    pub is_partial: bool,
 }
 
-vectorised_kernel!(StridedCopy);
+vectorised_kernel!(unsafe StridedCopy(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        let loops = || self.nest.iter().chain([&self.row]);
+        let x = Clause::sized(self.element_bytes, extent(self.from, loops().map(|level| (level.len, level.a))));
+        let y = Clause::sized(self.element_bytes, extent(self.into, loops().map(|level| (level.len, level.b))));
+        UnaryOperands { x: x.or_more(), y: if self.is_partial { y.or_more().updated() } else { y } }
+    }
+});
 
 impl StridedCopy {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         let (size, step, bytes) =
             (self.element_bytes as isize, self.nest.innermost(), self.row.len * self.element_bytes);
-        let x = args.input::<u8>(0).wrapping_add(self.from * self.element_bytes);
-        let y = args.output::<u8>(0).wrapping_add(self.into * self.element_bytes);
+        let x = args.x.start::<u8>().wrapping_add(self.from * self.element_bytes);
+        let y = args.y.start::<u8>().wrapping_add(self.into * self.element_bytes);
         // SAFETY: the nest stays inside the buffers.
         for_runs(
             &self.nest,
@@ -45,14 +172,7 @@ impl StridedCopy {
                 match (self.row.a, self.row.b, size) {
                     (1, 1, _) => {
                         for n in 0..run.len as isize {
-                            let (x, y) = (x.offset(n * step.a * size), y.offset(n * step.b * size));
-                            s.for_packed(
-                                bytes,
-                                #[inline(always)]
-                                |at, count| {
-                                    s.store_packed::<1>(y.add(at), s.load_packed(x.add(at), count), 0, count)
-                                },
-                            );
+                            copy_run(s, x.offset(n * step.a * size), y.offset(n * step.b * size), bytes);
                         }
                     }
                     (1, 2, 4) if step.b == 1 && run.len == 2 => {

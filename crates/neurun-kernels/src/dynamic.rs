@@ -2,9 +2,10 @@
 
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
+use crate::operands::operands;
 use crate::quantize::round_away;
 use crate::simd::{Floats, Simd};
-use crate::{Args, ByteOutput};
+use crate::{Args, ByteOutput, Clause};
 
 /// How a range becomes a scale and a zero point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +19,12 @@ pub enum Calibration {
     Asymmetric,
 }
 
-/// `(x) -> (y, scales, zero points)`, with an `f32` scale and a one-byte zero point for each row.
+operands! {
+    /// There is an `f32` scale and a one-byte zero point for each row.
+    DynamicQuantizeOperands { x => y, scales, zero_points }
+}
+
+/// Quantises each row over its own range.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -29,16 +35,26 @@ pub struct DynamicQuantize {
     pub calibration: Calibration,
 }
 
-vectorised_kernel!(DynamicQuantize);
+vectorised_kernel!(unsafe DynamicQuantize(DynamicQuantizeOperands) {
+    fn contract(&self) -> DynamicQuantizeOperands<Clause, Clause> {
+        let Self { rows, len, .. } = *self;
+        DynamicQuantizeOperands {
+            x: Clause::floats(rows * len),
+            y: Clause::bytes(rows * len),
+            scales: Clause::floats(rows),
+            zero_points: Clause::bytes(rows),
+        }
+    }
+});
 
 impl DynamicQuantize {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<DynamicQuantizeOperands>, task: usize) {
         let Self { rows, len, calibration, .. } = *self;
         for row in share(rows, 1, self.tasks, task) {
             // SAFETY: each row lies in the buffers.
             unsafe {
-                let (x, y) = (args.input::<f32>(0).add(row * len), args.output::<u8>(0).add(row * len));
+                let (x, y) = (args.x.start::<f32>().add(row * len), args.y.start::<u8>().add(row * len));
                 let (mut least, mut most) = ([s.float(0.0); 2], [s.float(0.0); 2]);
                 s.for_vectors(
                     len,
@@ -60,8 +76,8 @@ impl DynamicQuantize {
                     |a, b| a.at_least(b),
                 ));
                 let (scale, zero_point) = calibration.of(least, most);
-                *args.output::<f32>(1).add(row) = scale;
-                *args.output::<u8>(2).add(row) = zero_point as u8;
+                *args.scales.start::<f32>().add(row) = scale;
+                *args.zero_points.start::<u8>().add(row) = zero_point as u8;
                 if calibration == Calibration::Unsigned {
                     let output = ByteOutput { zero_point, min: 0, max: 255 };
                     output.write(

@@ -1,10 +1,16 @@
 //! Reading and writing by index. Indices are int64, and a negative one counts from the end.
 
+use crate::generic::{Arithmetical, for_number};
 use crate::nest::for_runs;
-use crate::scalar::{Operand, for_number};
-use crate::{Arithmetic, Fault, Io, List, Loop, Number, Plain};
+use crate::operands::operands;
+use crate::{Arithmetic, Clause, Element, Fault, Isa, List, Loop, Number, Plain, Slices, UnaryOperands};
 
-/// `(x, indices) -> y`: `x` is `[batches, outer, len, inner]`, and `y` has its rows at each batch's indices.
+operands! {
+    /// `x` is `[batches, outer, len, inner]`.
+    GatherOperands { x, indices => y }
+}
+
+/// Picks the rows of `x` at each batch's indices.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -15,25 +21,33 @@ pub struct Gather {
 }
 
 impl Plain for Gather {
+    type Operands = GatherOperands;
+
+    fn contract(&self) -> GatherOperands<Clause, Clause> {
+        let rows = Clause::new(Element::Any, 0).or_more();
+        GatherOperands { x: rows, indices: Clause::any(Number::I64), y: rows }
+    }
+
     fn can_fail(&self) -> bool {
         true
     }
 
-    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
+    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
         // A constant size turns each copy into a move.
         match self.inner_bytes {
-            1 => self.rows_of(1, io),
-            4 => self.rows_of(4, io),
-            8 => self.rows_of(8, io),
-            bytes => self.rows_of(bytes, io),
+            1 => self.rows_of(1, operands),
+            4 => self.rows_of(4, operands),
+            8 => self.rows_of(8, operands),
+            bytes => self.rows_of(bytes, operands),
         }
     }
 }
 
 impl Gather {
     #[inline(always)]
-    fn rows_of(&self, bytes: usize, io: &mut Io<'_>) -> Result<(), Fault> {
-        let (mut x, indices, y) = (io.input::<u8>(0), io.input::<i64>(1), io.output::<u8>(0));
+    fn rows_of(&self, bytes: usize, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        let (mut x, indices, y) =
+            (operands.x.elements::<u8>(), operands.indices.elements::<i64>(), operands.y.elements::<u8>());
         let (count, batch_bytes) = (indices.len() / self.batches, y.len() / self.batches);
         for (y, indices) in y.chunks_exact_mut(batch_bytes).zip(indices.chunks_exact(count)) {
             for rows in y.chunks_exact_mut(count * bytes) {
@@ -47,7 +61,12 @@ impl Gather {
     }
 }
 
-/// `(rows, updates) -> y`: updates those rows of `y`, in order, and leaves the rest as it is.
+operands! {
+    /// The updates have a row for each of `rows`.
+    ScatterOperands { rows, updates => y }
+}
+
+/// Updates some rows of `y`, in order, and leaves the rest as it is.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -60,20 +79,32 @@ pub struct Scatter {
 }
 
 impl Plain for Scatter {
+    type Operands = ScatterOperands;
+
+    fn contract(&self) -> ScatterOperands<Clause, Clause> {
+        let rows = Clause::of(self.number, self.inner).or_more();
+        ScatterOperands { rows: Clause::any(Number::I64), updates: rows, y: rows.updated() }
+    }
+
     fn can_fail(&self) -> bool {
         true
     }
 
-    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
-        for_number!(self.number, self.typed(io))
+    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        for_number!(self.number, self.typed(operands))
     }
 }
 
 impl Scatter {
-    fn typed<T: Operand>(&self, io: &mut Io<'_>) -> Result<(), Fault> {
-        let y = io.output::<T>(0);
+    fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        let y = operands.y.elements::<T>();
         let rows = y.len() / self.inner;
-        for (&row, updates) in io.input::<i64>(0).iter().zip(io.input::<T>(1).chunks_exact(self.inner)) {
+        for (&row, updates) in operands
+            .rows
+            .elements::<i64>()
+            .iter()
+            .zip(operands.updates.elements::<T>().chunks_exact(self.inner))
+        {
             for (y, &update) in y[resolve(row, rows)? * self.inner..].iter_mut().zip(updates) {
                 *y = self.combine.map_or(Ok(update), |arithmetic| y.apply(arithmetic, update))?;
             }
@@ -82,7 +113,7 @@ impl Scatter {
     }
 }
 
-/// `(coordinates) -> y`: the int64 position that each row of coordinates names.
+/// The int64 position that each row of coordinates names.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -94,12 +125,20 @@ pub struct Locate {
 }
 
 impl Plain for Locate {
+    type Operands = UnaryOperands;
+
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        let rows = self.nest.count();
+        UnaryOperands { x: Clause::of(Number::I64, rows * self.axes.len()), y: Clause::of(Number::I64, rows) }
+    }
+
     fn can_fail(&self) -> bool {
         true
     }
 
-    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
-        let (y, mut rows) = (io.output::<i64>(0), io.input::<i64>(0).chunks_exact(self.axes.len()));
+    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        let (y, mut rows) =
+            (operands.y.elements::<i64>(), operands.x.elements::<i64>().chunks_exact(self.axes.len()));
         let (step, mut outcome) = (self.nest.innermost().a, Ok(()));
         for_runs(&self.nest, 0..y.len(), |run| {
             for (n, (y, row)) in y[run.index..][..run.len].iter_mut().zip(&mut rows).enumerate() {

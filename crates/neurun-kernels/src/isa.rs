@@ -113,20 +113,42 @@ pub(crate) enum Products {
     Matrices,
 }
 
-/// Implements [`Kernel`](crate::Kernel) for a type with a `tasks` field and the method
-/// `unsafe fn compute<S: Simd>(&self, s: S, args: &Args, task: usize)`. A colon and its [`Products`] may follow the
-/// type, and then further trait methods.
+impl Isa {
+    /// Runs `work` with the instruction set's vectors at the compiler's disposal. That covers only what is inlined
+    /// into it, so the closure should be `#[inline(always)]`.
+    #[inline(always)]
+    pub(crate) fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
+        struct Closure<W>(W);
+        impl<R, W: FnOnce() -> R> Vectorised for Closure<W> {
+            type Output = R;
+
+            #[inline(always)]
+            unsafe fn run<S: Simd>(self, _: S) -> R {
+                self.0()
+            }
+        }
+        // SAFETY: `Closure` asks nothing of its caller.
+        unsafe { self.dispatch(Closure(work)) }
+    }
+}
+
+/// Implements [`CpuKernel`](crate::CpuKernel) for a type with a `tasks` field and the method
+/// `unsafe fn compute<S: Simd>(&self, s: S, args: &Args<_>, task: usize)`. After the type come the struct of its operands,
+/// perhaps its [`Products`], and further methods of the trait. The `unsafe` is the promise that its contract is true.
 macro_rules! vectorised_kernel {
-    ($kernel:ty $(: $products:ident)? $(, $method:item)*) => {
-        impl $crate::Kernel for $kernel {
+    (unsafe $kernel:ident($operands:ident) $(with $products:ident)? { $($method:item)* }) => {
+        // SAFETY: whoever invokes this macro has written `unsafe`.
+        unsafe impl $crate::CpuKernel for $kernel {
+            type Operands = $operands;
+
             fn tasks(&self) -> usize {
                 self.tasks
             }
 
             $($method)*
 
-            unsafe fn run(&self, args: &$crate::Args<'_>, task: usize) -> Result<(), $crate::Fault> {
-                struct Call<'a>(&'a $kernel, &'a $crate::Args<'a>, usize);
+            unsafe fn run(&self, args: &$crate::Args<$operands>, task: usize) -> Result<(), $crate::Fault> {
+                struct Call<'a>(&'a $kernel, &'a $crate::Args<$operands>, usize);
                 impl $crate::isa::Vectorised for Call<'_> {
                     type Output = ();
 
@@ -134,7 +156,7 @@ macro_rules! vectorised_kernel {
 
                     #[inline(always)]
                     unsafe fn run<S: $crate::simd::Simd>(self, s: S) {
-                        // SAFETY: the promise made to `Kernel::run` is passed on.
+                        // SAFETY: the promise made to `CpuKernel::run` is passed on.
                         unsafe { self.0.compute(s, self.1, self.2) }
                     }
                 }

@@ -1,15 +1,31 @@
 //! How a kernel is called.
 
 use core::fmt;
-use core::ops::Range;
-use core::slice;
+use core::marker::PhantomData;
+use core::ops::{Deref, Range};
+use core::ptr;
 
-use crate::Isa;
-use crate::isa::Vectorised;
-use crate::simd::Simd;
+use crate::{Clause, Input, Isa, Operands, Output, Reader, Writer};
 
-/// A computation whose parameters are all known. Each implementation lists its buffers as `(inputs) -> outputs`.
-pub trait Kernel: Sync {
+/// The operands of the kernel `K`, with an `I` for each input and an `O` for each output.
+pub type OperandsOf<K, I, O> = <<K as CpuKernel>::Operands as Operands>::Of<I, O>;
+
+/// The operands of a [`Plain`] kernel while it runs.
+pub type Slices<'a, K> = <<K as Plain>::Operands as Operands>::Of<Reader<'a>, Writer<'a>>;
+
+/// A computation whose parameters are all known.
+///
+/// # Safety
+///
+/// While its parameters agree with each other, it touches no memory but what its [`contract`](Self::contract) and its
+/// [`scratch_bytes`](Self::scratch_bytes) declare, in the ways that they declare. Its tasks write different bytes.
+pub unsafe trait CpuKernel: Sync {
+    /// The struct that names its operands.
+    type Operands: Operands;
+
+    /// What it asks of each operand.
+    fn contract(&self) -> OperandsOf<Self, Clause, Clause>;
+
     /// The number of parts, which may run in any order and at the same time.
     fn tasks(&self) -> usize {
         1
@@ -25,46 +41,86 @@ pub trait Kernel: Sync {
         false
     }
 
+    /// Whether it only copies its one input to its one output, so that it is needless where those are one buffer.
+    fn is_copy(&self) -> bool {
+        false
+    }
+
     /// Computes one part.
     ///
     /// # Safety
     ///
     /// - The parameters agree with each other, and `task` is below [`tasks`](Self::tasks).
-    /// - The buffers are valid, initialised, aligned for their elements and of the sizes that the parameters
-    ///   imply. If the kernel needs scratch, that is the last output, aligned to 64 bytes and this thread's alone.
-    /// - No output overlaps another buffer, unless the kernel says that it may.
-    unsafe fn run(&self, args: &Args<'_>, task: usize) -> Result<(), Fault>;
+    /// - The buffers are valid, initialised, aligned for their elements and as the contract asks. The scratch is
+    ///   aligned to 64 bytes and this thread's alone.
+    /// - No output overlaps another buffer, unless the contract says that it may.
+    unsafe fn run(&self, args: &Args<OperandsOf<Self, Input, Output>>, task: usize) -> Result<(), Fault>;
+
+    /// The arguments for buffers that are in the order of the operands. The scratch, if any, is a last output.
+    #[inline(always)]
+    fn args(
+        isa: Isa,
+        inputs: &[*const [u8]],
+        outputs: &[*mut [u8]],
+    ) -> Args<OperandsOf<Self, Input, Output>> {
+        const MISSING: *mut [u8] = ptr::slice_from_raw_parts_mut(ptr::null_mut(), 0);
+        let mut inputs = inputs.iter().copied();
+        let mut outputs = outputs.iter().copied();
+        let operands = Self::Operands::map(
+            Self::Operands::UNIT,
+            |_, ()| Input(inputs.next().unwrap_or(MISSING)),
+            |_, ()| Output(outputs.next().unwrap_or(MISSING)),
+        );
+        Args { isa, operands, scratch: outputs.next().unwrap_or(MISSING).cast() }
+    }
 
     /// Computes all parts on this thread.
     ///
     /// # Safety
     ///
-    /// As for [`run`](Self::run).
+    /// As for [`run`](Self::run), with the buffers as for [`args`](Self::args).
     #[inline]
-    unsafe fn run_all(&self, args: &Args<'_>) -> Result<(), Fault> {
+    unsafe fn run_all(&self, isa: Isa, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Fault> {
+        let args = Self::args(isa, inputs, outputs);
         // SAFETY: the caller's promise holds for every task.
-        (0..self.tasks()).try_for_each(|task| unsafe { self.run(args, task) })
+        (0..self.tasks()).try_for_each(|task| unsafe { self.run(&args, task) })
     }
 }
 
 /// A kernel that works on slices, in one part, and so needs no `unsafe`.
 pub trait Plain: Sync {
-    /// See [`Kernel::can_fail`].
+    /// The struct that names its operands, as [`Operands::Of`] with buffers in it.
+    type Operands: Operands<Of<Input, Output>: Copy>;
+
+    /// What it asks of each operand. Whatever that says, none is strided or overwritten.
+    fn contract(&self) -> <Self::Operands as Operands>::Of<Clause, Clause>;
+
+    /// See [`CpuKernel::can_fail`].
     fn can_fail(&self) -> bool {
         false
     }
 
     /// Computes the outputs.
-    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault>;
+    fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault>;
 }
 
-impl<K: Plain> Kernel for K {
+// SAFETY: it sees only slices of its buffers, and the contract keeps those apart.
+unsafe impl<K: Plain> CpuKernel for K {
+    type Operands = K::Operands;
+
+    fn contract(&self) -> OperandsOf<K, Clause, Clause> {
+        let apart = |_, clause| Clause { is_overwritable: false, pixel: None, ..clause };
+        K::Operands::map(Plain::contract(self), apart, apart)
+    }
+
     fn can_fail(&self) -> bool {
         Plain::can_fail(self)
     }
 
-    unsafe fn run(&self, args: &Args<'_>, _: usize) -> Result<(), Fault> {
-        self.compute(&mut Io { args, taken: 0 })
+    unsafe fn run(&self, args: &Args<OperandsOf<K, Input, Output>>, _: usize) -> Result<(), Fault> {
+        let slices =
+            K::Operands::map(args.operands, |_, x| Reader(x, PhantomData), |_, y| Writer(y, PhantomData));
+        self.compute(args.isa, slices)
     }
 }
 
@@ -91,51 +147,16 @@ impl core::error::Error for Fault {}
 
 /// The buffers of one call, and the instruction set to use.
 #[derive(Clone, Copy)]
-pub struct Args<'a> {
+pub struct Args<O> {
     pub(crate) isa: Isa,
-    inputs: &'a [*const [u8]],
-    outputs: &'a [*mut [u8]],
+    operands: O,
     scratch: *mut u8,
 }
 
-impl<'a> Args<'a> {
-    /// The arguments of a call.
-    #[inline]
-    pub fn new(isa: Isa, inputs: &'a [*const [u8]], outputs: &'a [*mut [u8]]) -> Self {
-        Self {
-            isa,
-            inputs,
-            outputs,
-            scratch: outputs.last().map_or(core::ptr::null_mut(), |last| last.cast()),
-        }
-    }
-
-    /// The same with the scratch somewhere else than in the last output.
+impl<O> Args<O> {
+    /// The same with other scratch.
     pub fn with_scratch(self, scratch: *mut u8) -> Self {
         Self { scratch, ..self }
-    }
-
-    #[inline(always)]
-    pub(crate) fn input<T>(&self, n: usize) -> *const T {
-        self.inputs[n].cast()
-    }
-
-    /// An input that is left out, or given as an empty buffer, is `None`.
-    #[inline(always)]
-    pub(crate) fn optional<T>(&self, n: usize) -> Option<*const T> {
-        self.inputs.get(n).filter(|buffer| !buffer.is_empty()).map(|buffer| buffer.cast())
-    }
-
-    /// The bytes of an input, or none if it is left out.
-    #[inline(always)]
-    pub(crate) unsafe fn bytes(&self, n: usize) -> &'a [u8] {
-        // SAFETY: the caller vouches that nothing writes them.
-        self.inputs.get(n).map_or(&[], |&buffer| unsafe { &*buffer })
-    }
-
-    #[inline(always)]
-    pub(crate) fn output<T>(&self, n: usize) -> *mut T {
-        self.outputs[n].cast()
     }
 
     /// The start of the scratch.
@@ -145,66 +166,14 @@ impl<'a> Args<'a> {
     }
 }
 
-/// The buffers of a [`Plain`] kernel, as slices.
-pub struct Io<'a> {
-    args: &'a Args<'a>,
-    /// A bit for each output that has been handed out.
-    taken: u32,
-}
+impl<O> Deref for Args<O> {
+    type Target = O;
 
-impl<'a> Io<'a> {
-    /// Input `n`, or nothing if it is left out.
-    pub fn input<T: Scalar>(&self, n: usize) -> &'a [T] {
-        let Some(start) = self.args.optional::<T>(n) else { return &[] };
-        assert!(start.is_aligned());
-        // SAFETY: `Kernel::run` was promised valid memory that nothing writes, and any bytes are a `T`.
-        unsafe { slice::from_raw_parts(start, self.args.inputs[n].len() / size_of::<T>()) }
-    }
-
-    /// Runs `work` with the instruction set's vectors at the compiler's disposal. That covers only what is inlined
-    /// into it, so the closure should be `#[inline(always)]`.
     #[inline(always)]
-    pub(crate) fn vectorised<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
-        struct Work<'i, I, W>(&'i mut I, W);
-        impl<I, R, W: FnOnce(&mut I) -> R> Vectorised for Work<'_, I, W> {
-            type Output = R;
-
-            #[inline(always)]
-            unsafe fn run<S: Simd>(self, _: S) -> R {
-                self.1(self.0)
-            }
-        }
-        // SAFETY: `Work` asks nothing of its caller.
-        unsafe { self.args.isa.dispatch(Work(self, work)) }
-    }
-
-    /// Output `n`, which can be had once.
-    pub fn output<T: Scalar>(&mut self, n: usize) -> &'a mut [T] {
-        let (start, bytes) = (self.args.output::<T>(n), self.args.outputs[n].len());
-        if bytes == 0 {
-            return &mut [];
-        }
-        assert!(start.is_aligned() && self.taken & (1 << n) == 0);
-        self.taken |= 1 << n;
-        // SAFETY: `Kernel::run` was promised valid memory that overlaps no other, and this is its one borrow.
-        unsafe { slice::from_raw_parts_mut(start, bytes / size_of::<T>()) }
+    fn deref(&self) -> &O {
+        &self.operands
     }
 }
-
-/// A type that buffers hold.
-///
-/// # Safety
-///
-/// It has no padding, and every pattern of its bytes is a value.
-pub unsafe trait Scalar: Copy + 'static {}
-
-macro_rules! scalars {
-    ($($ty:ty),*) => {
-        // SAFETY: these are primitive numbers.
-        $(unsafe impl Scalar for $ty {})*
-    };
-}
-scalars!(i8, u8, i16, u16, i32, u32, i64, u64, f32, f64);
 
 /// Part `task` of `0..count`, cut into `tasks` at multiples of `grain`.
 #[inline(always)]

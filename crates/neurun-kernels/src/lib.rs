@@ -5,14 +5,15 @@
 //! and compiled for each [`Isa`].
 //!
 //! ```
-//! use neurun_kernels::{Args, FloatUnary, Function, Isa, Kernel};
+//! use neurun_kernels::{CpuKernel, FloatUnary, Function, Isa};
 //!
 //! let (x, mut y) = ([-1.0f32, 2.0], [0.0f32; 2]);
-//! let relu = FloatUnary { count: 2, tasks: 1, function: Function::Clamp { min: 0.0, max: f32::INFINITY } };
+//! let function = Function::Clamp { min: 0.0, max: f32::INFINITY };
+//! let relu = FloatUnary { pixels: 1, channels: 2, tasks: 1, function };
 //! let inputs = [std::ptr::slice_from_raw_parts(x.as_ptr().cast::<u8>(), 8)];
 //! let outputs = [std::ptr::slice_from_raw_parts_mut(y.as_mut_ptr().cast::<u8>(), 8)];
-//! // SAFETY: the buffers hold the two floats that the kernel reads and writes.
-//! unsafe { relu.run_all(&Args::new(Isa::best(), &inputs, &outputs)) }.unwrap();
+//! // SAFETY: the buffers hold the two floats that the kernel's contract asks for.
+//! unsafe { relu.run_all(Isa::best(), &inputs, &outputs) }.unwrap();
 //! assert_eq!(y, [0.0, 2.0]);
 //! ```
 
@@ -34,8 +35,10 @@ macro_rules! unrolled {
     };
 }
 
+mod buffer;
 mod bytes;
 mod cast;
+mod clause;
 mod conv;
 mod copy;
 mod depthwise;
@@ -43,31 +46,35 @@ mod dynamic;
 mod elementwise;
 pub mod fixed;
 mod gather;
+mod generic;
+mod int16;
+mod interleave;
 mod isa;
 mod kernel;
 mod list;
-mod litert;
 mod lstm;
 mod math;
+mod micro;
 mod nest;
 mod normalize;
+mod operands;
 mod peak;
 mod pool;
 mod quantize;
 mod reduce;
 mod requantize;
 mod resize;
-mod scalar;
 mod simd;
-mod small;
 mod softmax;
 mod suppress;
 mod target;
 mod window;
 
 // Generated code names every kernel and parameter type from here.
+pub use buffer::*;
 pub use bytes::*;
 pub use cast::*;
+pub use clause::*;
 pub use conv::*;
 pub use copy::*;
 pub use depthwise::*;
@@ -75,21 +82,23 @@ pub use dynamic::*;
 pub use elementwise::*;
 pub use fixed::Multiplier;
 pub use gather::*;
+pub use generic::*;
+pub use int16::*;
+pub use interleave::*;
 pub use isa::*;
 pub use kernel::*;
 pub use list::*;
-pub use litert::*;
 pub use lstm::*;
+pub use micro::*;
 pub use nest::*;
 pub use normalize::*;
+pub use operands::*;
 pub use peak::*;
 pub use pool::*;
 pub use quantize::*;
 pub use reduce::*;
 pub use requantize::*;
 pub use resize::*;
-pub use scalar::*;
-pub use small::*;
 pub use softmax::*;
 pub use suppress::*;
 pub use target::*;

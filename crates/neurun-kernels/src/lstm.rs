@@ -2,10 +2,16 @@
 
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
+use crate::operands::operands;
 use crate::simd::{Floats, Simd};
-use crate::{Args, math};
+use crate::{Args, Clause, math};
 
-/// `(sums, cell) -> (hidden, cell)`. A row of sums has `4 * units` elements.
+operands! {
+    /// A row of `gates` has the `4 * units` arguments of their functions.
+    FloatLstmOperands { gates, cell => hidden, next_cell }
+}
+
+/// The gates of one step.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -20,19 +26,28 @@ pub struct FloatLstm {
     pub reveal: usize,
 }
 
-vectorised_kernel!(FloatLstm);
+vectorised_kernel!(unsafe FloatLstm(FloatLstmOperands) {
+    fn contract(&self) -> FloatLstmOperands<Clause, Clause> {
+        let units = Clause::floats(self.rows * self.units);
+        FloatLstmOperands { gates: Clause::floats(4 * self.rows * self.units), cell: units, hidden: units, next_cell: units }
+    }
+});
 
 impl FloatLstm {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<FloatLstmOperands>, task: usize) {
         let Self { rows, units, tasks, admit, forget, candidate, reveal } = *self;
         for row in share(rows, 1, tasks, task) {
             // SAFETY: each row lies in its buffer, and each gate in its row.
             unsafe {
-                let (sums, last) =
-                    (args.input::<f32>(0).add(4 * row * units), args.input::<f32>(1).add(row * units));
-                let (hidden, cell) =
-                    (args.output::<f32>(0).add(row * units), args.output::<f32>(1).add(row * units));
+                let (sums, last) = (
+                    args.gates.start::<f32>().add(4 * row * units),
+                    args.cell.start::<f32>().add(row * units),
+                );
+                let (hidden, cell) = (
+                    args.hidden.start::<f32>().add(row * units),
+                    args.next_cell.start::<f32>().add(row * units),
+                );
                 s.for_vectors(
                     units,
                     #[inline(always)]

@@ -34,10 +34,31 @@ impl List<Loop> {
         self.iter().map(|level| level.len).product()
     }
 
+    /// The elements that each of the two buffers must have, where no stride is negative.
+    pub(crate) fn extents(&self) -> [usize; 2] {
+        [
+            extent(0, self.iter().map(|level| (level.len, level.a))),
+            extent(0, self.iter().map(|level| (level.len, level.b))),
+        ]
+    }
+
     #[inline(always)]
     pub(crate) fn innermost(&self) -> Loop {
         self[self.len() - 1]
     }
+}
+
+/// The elements that a buffer must have for loops of these lengths and strides from `start` on. If they run below zero, no
+/// buffer has enough.
+pub(crate) fn extent(start: usize, loops: impl Iterator<Item = (usize, isize)>) -> usize {
+    let mut lowest = start as isize;
+    let mut highest = start as isize;
+    for (len, stride) in loops {
+        let reach = (len as isize - 1) * stride;
+        lowest += reach.min(0);
+        highest += reach.max(0);
+    }
+    if lowest < 0 { usize::MAX } else { highest as usize + 1 }
 }
 
 /// Visits a range of the nest's rounds, in order.

@@ -1,13 +1,19 @@
 //! Layer normalisation.
 
-use crate::Args;
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
+use crate::operands::operands;
 use crate::reduce::{Reduction, reduce_row};
 use crate::simd::{Floats, Simd};
 use crate::softmax::or_else;
+use crate::{Args, Clause};
 
-/// `(x, scale, bias) -> y` along rows, which may be written over `x`. The scale and the bias may be empty.
+operands! {
+    /// The scale and the bias are as long as a row.
+    NormalizeOperands { x, scale, bias => y }
+}
+
+/// Normalises each row.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -20,12 +26,18 @@ pub struct NormalizeRows {
     pub rms: bool,
 }
 
-vectorised_kernel!(NormalizeRows);
+vectorised_kernel!(unsafe NormalizeRows(NormalizeOperands) {
+    fn contract(&self) -> NormalizeOperands<Clause, Clause> {
+        let rows = Clause::floats(self.rows * self.len);
+        let row = Clause::floats(self.len).optional();
+        NormalizeOperands { x: rows.overwritable(), scale: row, bias: row, y: rows }
+    }
+});
 
 impl NormalizeRows {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
-        let (len, scale, bias) = (self.len, args.optional::<f32>(1), args.optional::<f32>(2));
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<NormalizeOperands>, task: usize) {
+        let (len, scale, bias) = (self.len, args.scale.optional::<f32>(), args.bias.optional::<f32>());
         let (rows, mut measured) = (share(self.rows, 1, self.tasks, task), None);
         // A row is measured before the one above it is written. Otherwise its first load would wait for a store
         // of part of a vector, and the rows' long chains of sums could not overlap.
@@ -33,13 +45,13 @@ impl NormalizeRows {
             // SAFETY: each row lies in both buffers, and the scale and the bias are as long as one.
             unsafe {
                 let next = if row < rows.end {
-                    Some(self.measure(s, args.input::<f32>(0).add(row * len)))
+                    Some(self.measure(s, args.x.start::<f32>().add(row * len)))
                 } else {
                     None
                 };
                 let Some([mean, factor]) = core::mem::replace(&mut measured, next) else { continue };
                 let start = (row - 1) * len;
-                let (x, y) = (args.input::<f32>(0).add(start), args.output::<f32>(0).add(start));
+                let (x, y) = (args.x.start::<f32>().add(start), args.y.start::<f32>().add(start));
                 s.for_vectors(
                     len,
                     #[inline(always)]

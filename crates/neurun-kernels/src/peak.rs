@@ -1,10 +1,10 @@
 //! Multiply-accumulates and nothing else, to find how many a core can do.
 
-use crate::Args;
 use crate::isa::vectorised_kernel;
 use crate::simd::{Floats, Ints, Simd};
+use crate::{Args, Clause, NullaryOperands};
 
-/// `() -> y`: each task does [`Busy::SUMS`] vector operations for each round, and writes four bytes.
+/// Each task does [`Busy::SUMS`] vector operations for each round, and writes four bytes.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct Busy {
@@ -14,14 +14,18 @@ pub struct Busy {
     pub tasks: usize,
 }
 
-vectorised_kernel!(Busy: Dots);
+vectorised_kernel!(unsafe Busy(NullaryOperands) with Dots {
+    fn contract(&self) -> NullaryOperands<Clause> {
+        NullaryOperands { y: Clause::ints(self.tasks) }
+    }
+});
 
 impl Busy {
     /// Enough that none waits for another, and few enough for any register file.
     pub const SUMS: usize = 12;
 
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<NullaryOperands>, task: usize) {
         // Each sum is its own factor, so that the compiler can share or hoist nothing.
         let (mut sums, zero) =
             (core::hint::black_box([s.int(0); Self::SUMS]), core::hint::black_box(s.int(0)));
@@ -44,6 +48,6 @@ impl Busy {
             sums[0] = sums[0] | sums[n];
         }
         // SAFETY: the output has four bytes for each task.
-        unsafe { *args.output::<i32>(0).add(task) = sums[0].total() };
+        unsafe { *args.y.start::<i32>().add(task) = sums[0].total() };
     }
 }

@@ -4,7 +4,7 @@ use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::math::with_sign_of;
 use crate::simd::{Floats, Ints, Simd};
-use crate::{Args, Axis, ByteOutput, Window, math};
+use crate::{Args, Axis, ByteOutput, Clause, UnaryOperands, Window, math};
 
 /// The most taps whose 8-bit mean an `f32` division finds exactly.
 pub const MAX_AVERAGE_TAPS: usize = 1 << 15;
@@ -22,7 +22,7 @@ pub enum Pooling {
     PaddedAverage { rows: usize, columns: usize },
 }
 
-/// `(x) -> y`
+/// A pool in f32.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -34,14 +34,19 @@ pub struct FloatPool {
     pub max: f32,
 }
 
-vectorised_kernel!(FloatPool);
+vectorised_kernel!(unsafe FloatPool(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        contract(&self.window, Clause::floats)
+    }
+});
 
 impl FloatPool {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         let (x, y, Self { pooling, min, max, window, .. }) =
-            (args.input::<f32>(0), args.output::<f32>(0), *self);
-        for_pixels(
+            (args.x.start::<f32>(), args.y.start::<f32>(), *self);
+        for_pixels::<f32>(
+            args,
             &window,
             self.tasks,
             task,
@@ -79,7 +84,7 @@ impl FloatPool {
     }
 }
 
-/// `(x) -> y` on 8-bit values. A mean is of the stored values, has at most [`MAX_AVERAGE_TAPS`], and rounds half
+/// A pool of 8-bit values. A mean is of the stored values, has at most [`MAX_AVERAGE_TAPS`], and rounds half
 /// away from zero.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -95,20 +100,25 @@ pub struct IntegerPool {
     pub max: i32,
 }
 
-vectorised_kernel!(IntegerPool);
+vectorised_kernel!(unsafe IntegerPool(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        contract(&self.window, Clause::bytes)
+    }
+});
 
 impl IntegerPool {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         let (x, y, Self { window, average, min, max, .. }) =
-            (args.input::<u8>(0), args.output::<u8>(0), *self);
+            (args.x.start::<u8>(), args.y.start::<u8>(), *self);
         let flip = if self.signed { 0x80 } else { 0 };
         let output = ByteOutput { zero_point: 0, min, max };
         let packed = |byte: i32| (byte & 0xff).wrapping_mul(0x0101_0101);
         let (flips, floor, ceiling) =
             (s.int(packed(flip)), s.int(packed(min ^ flip)), s.int(packed(!(max ^ flip))));
         // SAFETY: taps lie in the input, and the pixel in the output.
-        for_pixels(
+        for_pixels::<u8>(
+            args,
             &window,
             self.tasks,
             task,
@@ -163,6 +173,12 @@ impl IntegerPool {
     }
 }
 
+/// `clause` makes one for a count of elements.
+fn contract(window: &Window, clause: fn(usize) -> Clause) -> UnaryOperands<Clause, Clause> {
+    let pixels = |count: usize| clause(count * window.channels).strided(window.channels);
+    UnaryOperands { x: pixels(window.input_pixels()), y: pixels(window.output_pixels()) }
+}
+
 /// One output pixel, and those of its taps that lie inside the image. Positions are in elements.
 struct Pixel {
     output: usize,
@@ -191,10 +207,18 @@ impl Pixel {
 }
 
 #[inline(always)]
-fn for_pixels(window: &Window, tasks: usize, task: usize, mut visit: impl FnMut(Pixel)) {
+fn for_pixels<T>(
+    args: &Args<UnaryOperands>,
+    window: &Window,
+    tasks: usize,
+    task: usize,
+    mut visit: impl FnMut(Pixel),
+) {
     let Window { images, rows, columns, channels } = *window;
+    let x_stride = args.x.stride::<T>(window.input_pixels(), channels);
+    let y_stride = args.y.stride::<T>(window.output_pixels(), channels);
     let steps =
-        [rows.dilation.wrapping_mul(columns.input * channels), columns.dilation.wrapping_mul(channels)];
+        [rows.dilation.wrapping_mul(columns.input * x_stride), columns.dilation.wrapping_mul(x_stride)];
     for line in share(images * rows.output, 1, tasks, task) {
         let (image, row) = (line / rows.output, line % rows.output);
         let down = rows.taps(row);
@@ -204,9 +228,9 @@ fn for_pixels(window: &Window, tasks: usize, task: usize, mut visit: impl FnMut(
             let first_pixel =
                 first_row.wrapping_mul(columns.input).wrapping_add(columns.source(column, across.start));
             visit(Pixel {
-                output: (line * columns.output + column) * channels,
+                output: (line * columns.output + column) * y_stride,
                 position: [row, column],
-                first_tap: first_pixel.wrapping_mul(channels),
+                first_tap: first_pixel.wrapping_mul(x_stride),
                 taps: [down.len(), across.len()],
                 steps,
             });

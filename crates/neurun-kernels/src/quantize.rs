@@ -5,9 +5,9 @@ use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::math::with_sign_of;
 use crate::simd::{Floats, Ints, Simd};
-use crate::{Args, ByteInput, ByteOutput};
+use crate::{Args, ByteInput, ByteOutput, Clause, UnaryOperands};
 
-/// `(x) -> y`, from f32. NaN becomes the least value.
+/// From f32 to bytes. NaN becomes the least value.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -20,15 +20,19 @@ pub struct Quantize {
     pub output: ByteOutput,
 }
 
-vectorised_kernel!(Quantize);
+vectorised_kernel!(unsafe Quantize(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        UnaryOperands { x: Clause::floats(self.count), y: Clause::bytes(self.count) }
+    }
+});
 
 impl Quantize {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         let (part, Self { scale, ties_to_even, output, .. }) =
             (share(self.count, GRAIN, self.tasks, task), *self);
         let (x, y) =
-            (args.input::<f32>(0).wrapping_add(part.start), args.output::<u8>(0).wrapping_add(part.start));
+            (args.x.start::<f32>().wrapping_add(part.start), args.y.start::<u8>().wrapping_add(part.start));
         // SAFETY: both buffers hold `count` elements.
         unsafe {
             output.write(
@@ -55,7 +59,7 @@ pub(crate) fn round_away<S: Simd>(s: S, x: S::F) -> S::I {
     (x + with_sign_of(s, s.float(0.5f32.next_down()), x)).truncate()
 }
 
-/// `(x) -> y`, to f32.
+/// From bytes to f32.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -66,14 +70,18 @@ pub struct Dequantize {
     pub scale: f32,
 }
 
-vectorised_kernel!(Dequantize);
+vectorised_kernel!(unsafe Dequantize(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        UnaryOperands { x: Clause::bytes(self.count), y: Clause::floats(self.count) }
+    }
+});
 
 impl Dequantize {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         let (part, Self { input, scale, .. }) = (share(self.count, GRAIN, self.tasks, task), *self);
         let (x, y) =
-            (args.input::<u8>(0).wrapping_add(part.start), args.output::<f32>(0).wrapping_add(part.start));
+            (args.x.start::<u8>().wrapping_add(part.start), args.y.start::<f32>().wrapping_add(part.start));
         // SAFETY: both buffers hold `count` elements.
         s.for_vectors(
             part.len(),

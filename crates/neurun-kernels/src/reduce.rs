@@ -5,7 +5,7 @@ use crate::kernel::share;
 use crate::requantize::VectorMultiplier;
 use crate::simd::{Floats, Simd};
 use crate::softmax::or_else;
-use crate::{Args, ByteInput, ByteOutput, Multiplier};
+use crate::{Args, ByteInput, ByteOutput, Clause, Multiplier, UnaryOperands};
 
 /// Long sums are made of blocks of this many terms, which keeps their rounding error small.
 const BLOCK: usize = 256;
@@ -22,7 +22,7 @@ pub enum Reduction {
     Min,
 }
 
-/// `(x) -> y`: each total, over `divisor`.
+/// Each total, over `divisor`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -35,11 +35,15 @@ pub struct FloatReduce {
     pub divisor: f32,
 }
 
-vectorised_kernel!(FloatReduce);
+vectorised_kernel!(unsafe FloatReduce(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        UnaryOperands { x: Clause::floats(self.outer * self.len * self.inner), y: Clause::floats(self.outer * self.inner) }
+    }
+});
 
 impl FloatReduce {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             match self.reduction {
@@ -52,12 +56,12 @@ impl FloatReduce {
     }
 
     #[inline(always)]
-    unsafe fn by<S: Simd>(&self, s: S, reduction: Reduction, args: &Args<'_>, task: usize) {
+    unsafe fn by<S: Simd>(&self, s: S, reduction: Reduction, args: &Args<UnaryOperands>, task: usize) {
         let Self { outer, len, inner, divisor, .. } = *self;
         for n in share(outer, 1, self.tasks, task) {
             let (x, y) = (
-                args.input::<f32>(0).wrapping_add(n * len * inner),
-                args.output::<f32>(0).wrapping_add(n * inner),
+                args.x.start::<f32>().wrapping_add(n * len * inner),
+                args.y.start::<f32>().wrapping_add(n * inner),
             );
             // SAFETY: the buffers have the stated shape.
             unsafe {
@@ -169,7 +173,7 @@ unsafe fn reduce_vectors<S: Simd>(
     total
 }
 
-/// `(x) -> y` on quantised 8-bit values: each sum, times a multiplier.
+/// Each sum of quantised 8-bit values, times a multiplier.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -183,17 +187,21 @@ pub struct IntegerSum {
     pub output: ByteOutput,
 }
 
-vectorised_kernel!(IntegerSum);
+vectorised_kernel!(unsafe IntegerSum(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        UnaryOperands { x: Clause::bytes(self.outer * self.len * self.inner), y: Clause::bytes(self.outer * self.inner) }
+    }
+});
 
 impl IntegerSum {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         let Self { outer, len, inner, input, multiplier, output, .. } = *self;
         let scale = VectorMultiplier::splat(s, multiplier);
         for n in share(outer, 1, self.tasks, task) {
             let (x, y) = (
-                args.input::<u8>(0).wrapping_add(n * len * inner),
-                args.output::<u8>(0).wrapping_add(n * inner),
+                args.x.start::<u8>().wrapping_add(n * len * inner),
+                args.y.start::<u8>().wrapping_add(n * inner),
             );
             // SAFETY: the buffers have the stated shape.
             s.for_vectors(

@@ -3,7 +3,7 @@
 use core::mem::MaybeUninit;
 
 use crate::simd::{self, Floats, Ints, Simd};
-use crate::{Args, ByteOutput, Multiplier};
+use crate::{ByteOutput, Clause, Input, Multiplier, Number, Output};
 
 /// How each channel's sum is brought to the output's scale, and what the table of scales then holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,15 +32,39 @@ pub struct Requantize {
     pub output: ByteOutput,
 }
 
+impl Requantize {
+    /// The clause for the table of scales.
+    pub(crate) fn scales(self, channels: usize) -> Clause {
+        match self.rescale {
+            Rescale::FixedPoint => Clause::ints(2 * channels),
+            Rescale::HalfAway => Clause::of(Number::F64, channels),
+            Rescale::HalfEven | Rescale::Real { per_channel: true } => Clause::floats(channels),
+            Rescale::Real { per_channel: false } => Clause::floats(1),
+            Rescale::Sums => Clause::bytes(0),
+        }
+    }
+
+    /// The clause for an output of `count` elements.
+    pub(crate) fn result(self, count: usize) -> Clause {
+        match self.rescale {
+            Rescale::Sums => Clause::ints(count),
+            Rescale::Real { .. } => Clause::floats(count),
+            Rescale::FixedPoint | Rescale::HalfAway | Rescale::HalfEven => Clause::bytes(count),
+        }
+    }
+}
+
 /// That stage with its buffers.
 #[derive(Clone, Copy)]
-pub(crate) struct Ending {
+pub(crate) struct Requantizer {
     requantize: Requantize,
     scales: *const i32,
     shifts: Option<*const f32>,
     addend: Option<*const f32>,
     y: *mut u8,
     pub(crate) channels: usize,
+    /// The elements from one pixel of the output to the next.
+    pub(crate) stride: usize,
 }
 
 /// The multipliers of one vector of channels.
@@ -53,11 +77,33 @@ pub(crate) struct Scale<S: Simd> {
     prepared: [S::I; 4],
 }
 
-impl Ending {
+impl Requantizer {
     #[inline(always)]
-    pub(crate) fn new(args: &Args<'_>, requantize: &Requantize, channels: usize) -> Self {
-        let (scales, shifts, addend) = (args.input(3), args.optional(5), args.optional(6));
-        Self { requantize: *requantize, scales, shifts, addend, y: args.output(0), channels }
+    pub(crate) fn new(
+        requantize: Requantize,
+        scales: Input,
+        y: Output,
+        [pixels, channels]: [usize; 2],
+    ) -> Self {
+        let stride = match requantize.rescale {
+            Rescale::Sums | Rescale::Real { .. } => y.stride::<i32>(pixels, channels),
+            _ => y.stride::<u8>(pixels, channels),
+        };
+        Self {
+            requantize,
+            scales: scales.start(),
+            shifts: None,
+            addend: None,
+            y: y.start(),
+            channels,
+            stride,
+        }
+    }
+
+    /// With what [`Rescale::Real`] adds.
+    #[inline(always)]
+    pub(crate) fn with_real_terms(self, shifts: Input, addend: Input) -> Self {
+        Self { shifts: shifts.optional(), addend: addend.optional(), ..self }
     }
 
     #[inline(always)]
@@ -89,41 +135,41 @@ impl Ending {
 
     /// Writes a tile of sums. Each range is its first pixel or channel in the whole output, and a count.
     #[inline(always)]
-    pub(crate) unsafe fn finish<S: Simd, const R: usize, const V: usize>(
+    pub(crate) unsafe fn finish<S: Simd, const MR: usize, const NV: usize>(
         &self,
         s: S,
-        mut sums: [[S::I; V]; R],
-        scales: &[Scale<S>; V],
+        mut sums: [[S::I; NV]; MR],
+        scales: &[Scale<S>; NV],
         pixels: [usize; 2],
         channels: [usize; 2],
     ) {
         let (output, mut usual) = (self.requantize.output, true);
-        for v in 0..V {
+        for v in 0..NV {
             usual &= scales[v].is_usual;
         }
         if !usual {
             // Copies are passed, or the originals would have to live in memory throughout.
-            let (ending, mut copy) = (*self, MaybeUninit::<[[S::I; V]; R]>::uninit());
+            let (requantizer, mut copy) = (*self, MaybeUninit::<[[S::I; NV]; MR]>::uninit());
             let copy = copy.as_mut_ptr().cast::<S::I>();
             // SAFETY: the copy is written before it is read, and the caller's promise is passed on.
             unsafe {
-                for r in 0..R {
-                    for v in 0..V {
-                        copy.add(r * V + v).write(sums[r][v]);
+                for r in 0..MR {
+                    for v in 0..NV {
+                        copy.add(r * NV + v).write(sums[r][v]);
                     }
                 }
-                return ending.finish_any(s, copy, V, pixels, channels);
+                return requantizer.finish_any(s, copy, NV, pixels, channels);
             }
         }
         macro_rules! rescale {
             ($v:ident, |$x:ident| $y:expr) => {
-                for r in 0..R {
+                for r in 0..MR {
                     let $x = sums[r][$v];
                     sums[r][$v] = $y;
                 }
             };
         }
-        unrolled!(v in 0..V, {
+        unrolled!(v in 0..NV, {
             let Scale { is_quick, prepared, .. } = &scales[v];
             if self.requantize.rescale == Rescale::HalfEven {
                 rescale!(v, |x| half_even(s, x, prepared[0].as_floats()));
@@ -138,16 +184,16 @@ impl Ending {
 
         // Four vectors make one of bytes, so a narrow tile has several pixels in it.
         let (each, y) =
-            (if V == 3 { 4 } else { V }, self.y.wrapping_add(pixels[0] * self.channels + channels[0]));
-        for group in 0..R.div_ceil(4 / each) {
+            (if NV == 3 { 4 } else { NV }, self.y.wrapping_add(pixels[0] * self.stride + channels[0]));
+        for group in 0..MR.div_ceil(4 / each) {
             let (first, mut values) = (group * (4 / each), [sums[0][0]; 4]);
             for n in 0..4 {
-                values[n] = sums[(first + n / each).min(R - 1)][(n % each).min(V - 1)];
+                values[n] = sums[(first + n / each).min(MR - 1)][(n % each).min(NV - 1)];
             }
             let bytes = s.narrow(values, output);
             for part in 0..4 / each {
-                if first + part < pixels[1].min(R) {
-                    let into = y.wrapping_add((first + part) * self.channels);
+                if first + part < pixels[1].min(MR) {
+                    let into = y.wrapping_add((first + part) * self.stride);
                     // SAFETY: the tile lies in the output.
                     unsafe {
                         match each {
@@ -175,15 +221,23 @@ impl Ending {
         s.enable(
             #[inline(always)]
             move || unsafe {
-                let Self { requantize: Requantize { rescale, output }, scales, shifts, addend, y, channels } =
-                    *self;
+                let Self {
+                    requantize: Requantize { rescale, output },
+                    scales,
+                    shifts,
+                    addend,
+                    y,
+                    channels,
+                    stride,
+                } = *self;
                 for v in 0..vectors {
                     let (channel, count) = (first + v * S::LANES, (filters - v * S::LANES).min(S::LANES));
                     macro_rules! each {
-                        (|$at:ident, $sums:ident| $write:expr) => {
+                        (|$at:ident, $sums:ident $(, $pixel:ident)?| $write:expr) => {
                             for r in 0..pixels {
-                                let ($at, $sums) =
-                                    ((pixel + r) * channels + channel, *sums.add(r * vectors + v));
+                                let $at = (pixel + r) * stride + channel;
+                                let $sums = *sums.add(r * vectors + v);
+                                $(let $pixel = pixel + r;)?
                                 $write;
                             }
                         };
@@ -222,13 +276,18 @@ impl Ending {
                             if let Some(shifts) = shifts {
                                 shift = s.load(shifts.add(channel), count);
                             }
-                            each!(|at, sums| {
-                                let mut real = sums.to_floats() * factor + shift;
-                                if let Some(addend) = addend {
-                                    real = real + s.load(addend.add(at), count);
-                                }
-                                s.store(y.cast::<f32>().add(at), real, count);
-                            });
+                            let y = y.cast::<f32>();
+                            match addend {
+                                None => each!(|at, sums| s.store(
+                                    y.add(at),
+                                    sums.to_floats() * factor + shift,
+                                    count
+                                )),
+                                Some(addend) => each!(|at, sums, pixel| {
+                                    let addend = s.load(addend.add(pixel * channels + channel), count);
+                                    s.store(y.add(at), sums.to_floats() * factor + shift + addend, count);
+                                }),
+                            }
                         }
                     }
                 }

@@ -2,10 +2,16 @@
 
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
+use crate::operands::operands;
 use crate::simd::{Floats, Ints, Simd};
-use crate::{Args, ByteInput};
+use crate::{Args, ByteInput, Clause, Number};
 
-/// `(x, sources, weights) -> y`, along the middle axis of `[outer, input, inner]`.
+operands! {
+    /// The tables have `taps` entries for each output.
+    InterpolateOperands { x, sources, weights => y }
+}
+
+/// Interpolates along the middle axis of `[outer, input, inner]`.
 ///
 /// Each output is a weighted sum of `taps` inputs. `sources` lists them as `u32`, each below `input`.
 #[derive(Clone, Copy, Debug)]
@@ -20,11 +26,21 @@ pub struct Interpolate {
     pub tasks: usize,
 }
 
-vectorised_kernel!(Interpolate);
+vectorised_kernel!(unsafe Interpolate(InterpolateOperands) {
+    fn contract(&self) -> InterpolateOperands<Clause, Clause> {
+        let Self { outer, input, output, inner, taps, .. } = *self;
+        InterpolateOperands {
+            x: Clause::floats(outer * input * inner),
+            sources: Clause::of(Number::U32, output * taps).trusted(),
+            weights: Clause::floats(output * taps),
+            y: Clause::floats(outer * output * inner),
+        }
+    }
+});
 
 impl Interpolate {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<InterpolateOperands>, task: usize) {
         let Self { outer, input, output, inner, taps, .. } = *self;
         let lines = share(outer * output, 1, self.tasks, task);
         let (mut block, mut position) = (lines.start / output, lines.start % output);
@@ -32,11 +48,13 @@ impl Interpolate {
             // SAFETY: the buffers have the stated shape, and the tables `taps` entries for each output.
             unsafe {
                 let (x, y) = (
-                    args.input::<f32>(0).add(block * input * inner),
-                    args.output::<f32>(0).add(line * inner),
+                    args.x.start::<f32>().add(block * input * inner),
+                    args.y.start::<f32>().add(line * inner),
                 );
-                let (sources, weights) =
-                    (args.input::<u32>(1).add(position * taps), args.input::<f32>(2).add(position * taps));
+                let (sources, weights) = (
+                    args.sources.start::<u32>().add(position * taps),
+                    args.weights.start::<f32>().add(position * taps),
+                );
                 s.for_vectors(
                     inner,
                     #[inline(always)]
@@ -58,7 +76,12 @@ impl Interpolate {
     }
 }
 
-/// `(x, row table, column table) -> y`: bilinear interpolation of 8-bit images, stored channels last.
+operands! {
+    /// The images, and a table for each axis.
+    BilinearOperands { x, rows, columns => y }
+}
+
+/// Bilinear interpolation of 8-bit images, stored channels last.
 ///
 /// A table has three `i32` for each output: its two sources, and the second one's weight. LiteRT weighs signed
 /// images in fixed point, in 1024ths, and unsigned ones by an `f32`, whose bits the table then holds.
@@ -75,22 +98,32 @@ pub struct IntegerBilinear {
     pub tasks: usize,
 }
 
-vectorised_kernel!(IntegerBilinear);
+vectorised_kernel!(unsafe IntegerBilinear(BilinearOperands) {
+    fn contract(&self) -> BilinearOperands<Clause, Clause> {
+        let Self { images, rows, columns, channels, .. } = *self;
+        BilinearOperands {
+            x: Clause::bytes(images * rows[0] * columns[0] * channels),
+            rows: Clause::ints(3 * rows[1]).trusted(),
+            columns: Clause::ints(3 * columns[1]).trusted(),
+            y: Clause::bytes(images * rows[1] * columns[1] * channels),
+        }
+    }
+});
 
 impl IntegerBilinear {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BilinearOperands>, task: usize) {
         let Self { images, rows, columns, channels, signed, .. } = *self;
         let input = ByteInput { signed, zero_point: 0 };
         for line in share(images * rows[1], 1, self.tasks, task) {
             // SAFETY: the tables have an entry for each output, whose sources lie in the input.
             unsafe {
-                let [top, bottom, down] = *args.input::<[i32; 3]>(1).add(line % rows[1]);
-                let image = args.input::<u8>(0).add(line / rows[1] * rows[0] * columns[0] * channels);
+                let [top, bottom, down] = *args.rows.start::<[i32; 3]>().add(line % rows[1]);
+                let image = args.x.start::<u8>().add(line / rows[1] * rows[0] * columns[0] * channels);
                 for column in 0..columns[1] {
-                    let [left, right, across] = *args.input::<[i32; 3]>(2).add(column);
+                    let [left, right, across] = *args.columns.start::<[i32; 3]>().add(column);
                     let corners = [(top, left), (bottom, left), (top, right), (bottom, right)];
-                    let y = args.output::<u8>(0).add((line * columns[1] + column) * channels);
+                    let y = args.y.start::<u8>().add((line * columns[1] + column) * channels);
                     for at in (0..channels).step_by(S::LANES) {
                         let mut values = [s.int(0); 4];
                         for n in 0..4 {

@@ -3,10 +3,16 @@
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::nest::for_runs;
+use crate::operands::operands;
 use crate::simd::{Floats, Ints, MAX_LANES, Simd};
-use crate::{Args, Fault, Io, List, Loop, Plain, fixed, math};
+use crate::{Args, Clause, Fault, Isa, List, Loop, Plain, Slices, TableOperands, fixed, math};
 
-/// `(x, [addend]) -> y`, which may be written over `x`: the softmax of `beta * x + addend`.
+operands! {
+    /// The addend has whole rows.
+    SoftmaxOperands { x, addend => y }
+}
+
+/// The softmax of `beta * x + addend`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -19,15 +25,21 @@ pub struct FloatSoftmax {
     pub log: bool,
 }
 
-vectorised_kernel!(FloatSoftmax);
+vectorised_kernel!(unsafe FloatSoftmax(SoftmaxOperands) {
+    fn contract(&self) -> SoftmaxOperands<Clause, Clause> {
+        let rows = Clause::floats(self.rows.count() * self.len);
+        let [last_row, _] = self.rows.extents();
+        SoftmaxOperands { x: rows.overwritable(), addend: Clause::floats(last_row - 1 + self.len).optional(), y: rows }
+    }
+});
 
 impl FloatSoftmax {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<SoftmaxOperands>, task: usize) {
         /// Rows go through each stage together, so that none waits for the total of its last.
         const TOGETHER: usize = 4;
         let (Self { len, beta, log, .. }, addend, step) =
-            (*self, args.optional::<f32>(1), self.rows.innermost().a);
+            (*self, args.addend.optional::<f32>(), self.rows.innermost().a);
         // SAFETY: each row lies in the buffers.
         for_runs(
             &self.rows,
@@ -37,8 +49,8 @@ impl FloatSoftmax {
                 for first in (0..run.len).step_by(TOGETHER) {
                     let (rows, start) = ((run.len - first).min(TOGETHER), (run.index + first) * len);
                     let (x, y, mut totals) = (
-                        args.input::<f32>(0).add(start),
-                        args.output::<f32>(0).add(start),
+                        args.x.start::<f32>().add(start),
+                        args.y.start::<f32>().add(start),
                         [s.float(0.0); TOGETHER],
                     );
                     for row in 0..rows {
@@ -131,9 +143,9 @@ pub(crate) fn or_else<S: Simd>(s: S, value: S::F, count: usize, filler: f32) -> 
     lanes.to_floats().if_less(s.float(count as f32), value, s.float(filler))
 }
 
-/// `(x, powers) -> y` on 8-bit values, in steps of 1/256 from the least stored value.
+/// The softmax of 8-bit values, in steps of 1/256 from the least stored value.
 ///
-/// `powers[d]` is the exponential of a logit `d` steps below the greatest, as an `i32` with no integer bits.
+/// `table[d]` is the exponential of a logit `d` steps below the greatest, as an `i32` with no integer bits.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -143,11 +155,21 @@ pub struct IntegerSoftmax {
 }
 
 impl Plain for IntegerSoftmax {
-    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
+    type Operands = TableOperands;
+
+    fn contract(&self) -> TableOperands<Clause, Clause> {
+        let rows = Clause::bytes(self.len).or_more();
+        TableOperands { x: rows, table: Clause::ints(256), y: rows }
+    }
+
+    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
         const SUM_BITS: u32 = 12;
-        let (powers, flip) = (&io.input::<i32>(1)[..256], if self.signed { 0x80 } else { 0 });
-        for (y, x) in
-            io.output::<u8>(0).chunks_exact_mut(self.len).zip(io.input::<u8>(0).chunks_exact(self.len))
+        let (powers, flip) = (&operands.table.elements::<i32>()[..256], if self.signed { 0x80 } else { 0 });
+        for (y, x) in operands
+            .y
+            .elements::<u8>()
+            .chunks_exact_mut(self.len)
+            .zip(operands.x.elements::<u8>().chunks_exact(self.len))
         {
             let most = x.iter().map(|x| x ^ flip).max().unwrap_or(0);
             let power = |x: u8| powers[usize::from(most - (x ^ flip))];

@@ -1,10 +1,15 @@
 //! Greedy non-maximum suppression.
 
-use crate::scalar::sort_best;
-use crate::{Fault, Io, Plain};
+use crate::generic::sort_best;
+use crate::operands::operands;
+use crate::{Clause, Fault, Isa, Number, Plain, Slices};
 
-/// `(boxes, scores, overlap, threshold) -> (y, work)`: for each image and class, the int64 indices of up to
-/// `limit` boxes, and then -1. `work` has a `u32` for each box of an image.
+operands! {
+    /// `work` has a `u32` for each box of an image.
+    SuppressOperands { boxes, scores, overlap, threshold => y, work }
+}
+
+/// For each image and class, the int64 indices of up to `limit` boxes, and then -1.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -19,12 +24,33 @@ pub struct Suppress {
 }
 
 impl Plain for Suppress {
-    fn compute(&self, io: &mut Io<'_>) -> Result<(), Fault> {
-        let (overlap, threshold, work) = (io.input::<f32>(2)[0], io.input::<f32>(3)[0], io.output::<u32>(1));
-        let rows =
-            io.output::<i64>(0).chunks_exact_mut(self.limit).zip(io.input::<f32>(1).chunks_exact(self.boxes));
+    type Operands = SuppressOperands;
+
+    fn contract(&self) -> SuppressOperands<Clause, Clause> {
+        SuppressOperands {
+            boxes: Clause::floats(4 * self.boxes).or_more(),
+            scores: Clause::floats(self.classes * self.boxes).or_more(),
+            overlap: Clause::floats(1).or_more(),
+            threshold: Clause::floats(1).or_more(),
+            y: Clause::of(Number::I64, self.classes * self.limit).or_more(),
+            work: Clause::of(Number::U32, self.boxes),
+        }
+    }
+
+    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        let (overlap, threshold, work) = (
+            operands.overlap.elements::<f32>()[0],
+            operands.threshold.elements::<f32>()[0],
+            operands.work.elements::<u32>(),
+        );
+        let rows = operands
+            .y
+            .elements::<i64>()
+            .chunks_exact_mut(self.limit)
+            .zip(operands.scores.elements::<f32>().chunks_exact(self.boxes));
         for (n, (y, scores)) in rows.enumerate() {
-            let (boxes, mut passed) = (&io.input::<f32>(0).as_chunks().0[n / self.classes * self.boxes..], 0);
+            let (boxes, mut passed) =
+                (&operands.boxes.elements::<f32>().as_chunks().0[n / self.classes * self.boxes..], 0);
             for (&score, index) in scores.iter().zip(0..) {
                 if score > threshold || self.inclusive && score == threshold {
                     (work[passed], passed) = (index, passed + 1);

@@ -66,7 +66,7 @@ impl Target {
     }
 
     /// Whether it is for microcontrollers, where memory counts for more than speed.
-    pub const fn is_small(self) -> bool {
+    pub const fn is_microcontroller(self) -> bool {
         self.lanes() == 1
     }
 

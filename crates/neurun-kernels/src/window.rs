@@ -62,3 +62,27 @@ pub struct Window {
     /// Of the input.
     pub channels: usize,
 }
+
+impl Window {
+    /// The pixels of all input images.
+    #[inline(always)]
+    pub const fn input_pixels(&self) -> usize {
+        self.images * self.rows.input * self.columns.input
+    }
+
+    /// The pixels of all output images.
+    #[inline(always)]
+    pub const fn output_pixels(&self) -> usize {
+        self.images * self.rows.output * self.columns.output
+    }
+
+    /// The elements of the input.
+    pub const fn input_count(&self) -> usize {
+        self.input_pixels() * self.channels
+    }
+
+    /// The taps of one window.
+    pub const fn taps(&self) -> usize {
+        self.rows.kernel * self.columns.kernel
+    }
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use neurun_core::{Backend, Cause, Graph, Kernel, OperandId, OperationId, Slot, Steps};
+use neurun_core::{Backend, Cause, Clause, Contract, Graph, Kernel, OperationId, Slot, Steps};
 use nncc_core::{Op, Operand, TensorType};
 
 /// `(lookups, sorted keys)`: the position of each lookup among the keys, or their count if it is missing.
@@ -25,24 +25,36 @@ impl Backend for Hashing {
         }
     }
 
-    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {
+    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps<'_>) -> Result<(), Cause> {
         let operation = &graph[group[0]];
-        let slots = |operands: &[OperandId]| operands.iter().copied().map(Slot::Operand).collect::<Vec<_>>();
-        let (inputs, mut outputs) = (slots(&operation.inputs), slots(&operation.outputs));
-        if matches!(&operation.op, Op::Custom(custom) if custom.name == FIND) {
-            steps.push(Arc::new(Find), inputs, outputs);
-        } else {
-            let items = &graph[operation.inputs[1]].ty;
-            outputs.push(steps.temporary(size_of::<f32>() + items.bytes() / items.shape[0]));
-            steps.push(Arc::new(Signs), inputs, outputs);
+        let is_find = matches!(&operation.op, Op::Custom(custom) if custom.name == FIND);
+        let names: &[_] =
+            if is_find { &["lookups", "keys", "y"] } else { &["seeds", "items", "weights", "y"] };
+        let tensors = names.iter().copied().zip(operation.inputs.iter().chain(&operation.outputs).copied());
+        let mut inputs: Vec<_> =
+            tensors.clone().map(|(name, x)| Clause::tensor(name, &graph[x].ty)).collect();
+        let mut outputs = inputs.split_off(operation.inputs.len());
+        if is_find {
+            return steps.push(Arc::new(Find(Contract::new(inputs, outputs))), tensors);
         }
-        Ok(())
+        let items = &graph[operation.inputs[1]].ty;
+        let key_bytes = size_of::<f32>() + items.bytes() / items.shape[0];
+        outputs.push(Clause::scratch(key_bytes));
+        let operands = tensors
+            .map(|(name, x)| (name, Slot::Operand(x)))
+            .chain([("scratch", steps.temporary(key_bytes))]);
+        steps.push(Arc::new(Signs(Contract::new(inputs, outputs))), operands)
     }
 }
 
-struct Find;
+struct Find(Contract);
 
-impl Kernel for Find {
+// SAFETY: it sees its buffers only as slices, and overwrites no input.
+unsafe impl Kernel for Find {
+    fn contract(&self) -> &Contract {
+        &self.0
+    }
+
     fn name(&self) -> String {
         FIND.into()
     }
@@ -58,9 +70,14 @@ impl Kernel for Find {
     }
 }
 
-struct Signs;
+struct Signs(Contract);
 
-impl Kernel for Signs {
+// SAFETY: it sees its buffers only as slices, and overwrites no input.
+unsafe impl Kernel for Signs {
+    fn contract(&self) -> &Contract {
+        &self.0
+    }
+
     fn name(&self) -> String {
         SIGNS.into()
     }

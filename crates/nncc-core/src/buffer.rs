@@ -50,13 +50,13 @@ impl Buffer {
 ///
 /// In a virtual machine a fresh huge page can take milliseconds to clear, so there are only so many.
 #[derive(Default)]
-pub struct Shelf {
+pub struct Slab {
     /// The pages, and what is left of them.
     rest: Option<(Arc<MmapRaw>, Range<usize>)>,
     asked: usize,
 }
 
-impl Shelf {
+impl Slab {
     const BYTES: usize = 24 * HUGE_PAGE;
 
     /// As [`Buffer::zeroed`].
@@ -131,13 +131,13 @@ mod tests {
     #[test]
     fn an_absurd_size_is_an_error() {
         assert_eq!(Buffer::zeroed(usize::MAX).unwrap_err(), Error::OutOfMemory(usize::MAX));
-        assert_eq!(Shelf::default().zeroed(usize::MAX).unwrap_err(), Error::OutOfMemory(usize::MAX));
+        assert_eq!(Slab::default().zeroed(usize::MAX).unwrap_err(), Error::OutOfMemory(usize::MAX));
     }
 
     #[test]
     fn buffers_from_a_shelf_are_zeroed_aligned_and_apart() {
-        let mut shelf = Shelf::default();
-        let mut buffers = [7, HUGE_PAGE + 1, 0, 100, 23 * HUGE_PAGE, 3].map(|len| shelf.zeroed(len).unwrap());
+        let mut slab = Slab::default();
+        let mut buffers = [7, HUGE_PAGE + 1, 0, 100, 23 * HUGE_PAGE, 3].map(|len| slab.zeroed(len).unwrap());
         for (buffer, mark) in buffers.iter_mut().zip(1..) {
             assert!(buffer.as_ptr().addr().is_multiple_of(ALIGN) && **buffer == vec![0; buffer.len()]);
             buffer.fill(mark);

@@ -27,7 +27,7 @@ mod tensor;
 mod view;
 
 pub use blob::{Blob, BlobKey};
-pub use buffer::{ALIGN, Buffer, Shelf};
+pub use buffer::{ALIGN, Buffer, Slab};
 pub use build::{Build, BuildRegions};
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};

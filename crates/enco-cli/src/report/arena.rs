@@ -3,7 +3,7 @@
 use std::fmt;
 
 use enco::Routine;
-use neurun_core::Resident;
+use neurun_core::LiveRange;
 
 use super::text::{Text, bytes, percent};
 
@@ -31,7 +31,7 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Resul
         Text(&steps[peak].name)
     )?;
     writeln!(f, "<figure><span>{}</span><span>0</span><svg class=arena>", bytes(size))?;
-    for Resident { writer, place, steps, is_read } in program.residents() {
+    for LiveRange { writer, place, steps, is_read } in program.live_ranges() {
         let class = if is_read { "tensor" } else { "scratch" };
         let writer = Text(writer);
         let size = bytes(place.len());

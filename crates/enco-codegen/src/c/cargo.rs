@@ -38,7 +38,7 @@ impl<'a> Build<'a> {
         let flags = flags(platform, &cfg);
 
         // All that does not depend on the model names the folder, so that what is built there is never out of date.
-        let for_size = optimize == Optimize::Size && platform.kernels().is_small();
+        let for_size = optimize == Optimize::Size && platform.kernels().is_microcontroller();
         let mut fixed = Files::new("build");
         fixed.add("Cargo.toml", manifest(&cfg, for_size));
         kernels::copy(PACKAGE, platform.kernels(), &mut fixed);
@@ -130,7 +130,7 @@ fn flags(platform: &Platform, cfg: &Cfg) -> Vec<String> {
     flags
 }
 
-/// Only small kernels are built `for_size`: a tile of vectors whose loops stay rolled is many times slower.
+/// Only microcontrollers' kernels are built `for_size`: a tile of vectors whose loops stay rolled is many times slower.
 fn manifest(cfg: &Cfg, for_size: bool) -> String {
     // Link-time optimisation compiles the kernels again for each model, which takes seconds. It is for where flash
     // is scarce, and for hiding symbols where the archive cannot be sealed.

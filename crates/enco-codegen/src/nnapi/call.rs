@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use coco_ir::{BagKind, BlockId, Code, Instr, InstrKind, Object, Place};
 use enco_lower::{Backends, Subnet};
-use neurun_core::{Action, Backend, Cause, Graph, Kernel, OperationId, Program, Slot, Step, Steps};
+use neurun_core::{
+    Action, Backend, Cause, Clause, Contract, Graph, Kernel, OperationId, Program, Step, Steps,
+};
 use neurun_cpu::Cpu;
 use nncc_core::op::Custom;
 use nncc_core::{DType, Op, Operand, Shape, TensorType};
@@ -15,7 +17,8 @@ use super::model::Model;
 
 pub(super) struct Call {
     pub(super) number: usize,
-    pub(super) model: Model,
+    pub(super) model: Arc<Model>,
+    contract: Contract,
 }
 
 impl Call {
@@ -25,12 +28,17 @@ impl Call {
     }
 }
 
-impl Kernel for Call {
+// SAFETY: it touches nothing.
+#[allow(unsafe_code)]
+unsafe impl Kernel for Call {
+    fn contract(&self) -> &Contract {
+        &self.contract
+    }
+
     fn name(&self) -> String {
         format!("Subnet{}", self.number)
     }
 
-    #[allow(unsafe_code)]
     unsafe fn run(&self, _: &[*const [u8]], _: &[*mut [u8]]) -> Result<(), Cause> {
         Err("the step is only to be printed".into())
     }
@@ -59,8 +67,8 @@ pub(super) fn outline(code: &mut Code, block: BlockId, subnet: &Subnet, number: 
 pub(super) fn lower(mut code: Code, models: Vec<Model>, cpu: Arc<Cpu>) -> enco_lower::Result<Program> {
     let handles = Object::new("", DType::U64.into(), Some(Shape::new([models.len().max(1), 2])?));
     code.module.add_bag(BagKind::State, handles);
-    let calls = models.into_iter().enumerate().map(|(number, model)| Arc::new(Call { number, model }));
-    enco_lower::lower(&code, &Backends::new(vec![Arc::new(Calls(calls.collect())), cpu]))
+    let calls = Calls(models.into_iter().map(Arc::new).collect());
+    enco_lower::lower(&code, &Backends::new(vec![Arc::new(calls), cpu]))
 }
 
 /// Where a program from [`lower`] keeps NNAPI's handles.
@@ -69,13 +77,11 @@ pub(super) fn handles(program: &Program) -> Option<Range<usize>> {
 }
 
 /// The model's own custom operators have been refused by now, so any that is left is a subnet.
-struct Calls(Vec<Arc<Call>>);
+struct Calls(Vec<Arc<Model>>);
 
-impl Calls {
-    fn find(&self, op: &Op) -> Result<&Arc<Call>, Cause> {
-        let Op::Custom(custom) = op else { return Err("it is not a subnet".into()) };
-        Ok(&self.0[custom.name.parse::<usize>()?])
-    }
+fn subnet_number(op: &Op) -> Result<usize, Cause> {
+    let Op::Custom(custom) = op else { return Err("it is not a subnet".into()) };
+    Ok(custom.name.parse()?)
 }
 
 impl Backend for Calls {
@@ -84,15 +90,22 @@ impl Backend for Calls {
     }
 
     fn supports(&self, op: &Op, _: &[Operand<'_>], _: &[&TensorType]) -> Result<(), Cause> {
-        self.find(op).map(drop)
+        subnet_number(op).map(drop)
     }
 
-    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {
+    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps<'_>) -> Result<(), Cause> {
         let operation = &graph[group[0]];
-        let call = self.find(&operation.op)?;
-        let inputs = call.model.inputs.iter().map(|&(_, position)| Slot::Operand(operation.inputs[position]));
-        let outputs = operation.outputs.iter().copied().map(Slot::Operand);
-        steps.push(call.clone(), inputs.collect(), outputs.collect());
-        Ok(())
+        let number = subnet_number(&operation.op)?;
+        let model = self.0[number].clone();
+        let inputs = model.inputs.iter().map(|&(_, position)| operation.inputs[position]);
+        let operands: Vec<_> = inputs
+            .chain(operation.outputs.iter().copied())
+            .zip(0..)
+            .map(|(x, n)| (format!("operand {n}"), x))
+            .collect();
+        let mut inputs: Vec<_> =
+            operands.iter().map(|(name, x)| Clause::tensor(name.clone(), &graph[*x].ty)).collect();
+        let outputs = inputs.split_off(model.inputs.len());
+        steps.push(Arc::new(Call { number, model, contract: Contract::new(inputs, outputs) }), operands)
     }
 }

@@ -56,6 +56,11 @@ fn join(module: &mut Module, second: InstrId) -> nncc_core::Result<()> {
     let Some(view) = view.filter(|_| !is_state(module, origin) && module[target].shape().is_some()) else {
         return Ok(());
     };
+    // The slices of a shuffle would each shuffle again, where they could be views of its result.
+    let splits_an_axis = module[target].shape().is_some_and(|shape| shape.dims() != view.dims);
+    if splits_an_axis && module.bag_of(between).reads().len() > 1 {
+        return Ok(());
+    }
     let source = strided(module, module[origin].bag(), view)?;
     module.set_input(second, 0, source);
     if module[source].shape() != module[target].shape() && !is_state(module, target) {

@@ -11,10 +11,12 @@ use nncc_core::{BlobKey, Op, Tensor, TensorType};
 use super::{ConstantFolding, Evaluator};
 use crate::{EarlyFolding, Pass, Result};
 
-/// The bytes of results that any model may hold, and how many more for each byte of its weights.
-const BYTES: [usize; 2] = [128 << 20, 16];
-/// The same for the elements and products that go into computing them.
-const WORK: [u64; 2] = [1 << 30, 256];
+/// The bytes of results that any model may hold.
+const BASE_BYTES: usize = 128 << 20;
+const BYTES_PER_WEIGHT_BYTE: usize = 16;
+/// The elements and products that may go into computing them.
+const BASE_WORK: u64 = 1 << 30;
+const WORK_PER_WEIGHT_BYTE: u64 = 256;
 /// Less work than this is always done, since shapes depend on it.
 const SLIGHT: u64 = 256;
 
@@ -30,15 +32,15 @@ pub(crate) struct Budget<'a> {
 impl<'a> Budget<'a> {
     /// The budget of a model without weights.
     pub(crate) fn new(evaluator: &'a dyn Evaluator) -> Self {
-        Self { evaluator, bytes: BYTES[0].into(), work: WORK[0].into(), held: RefCell::default() }
+        Self { evaluator, bytes: BASE_BYTES.into(), work: BASE_WORK.into(), held: RefCell::default() }
     }
 
     fn refill(&self, code: &Code) {
         let mut seen = HashSet::new();
         let blobs = code.data.iter().map(|(_, value)| value.bytes()).filter(|bytes| seen.insert(bytes.key()));
         let weights = blobs.map(|bytes| bytes.len()).fold(0, usize::saturating_add);
-        self.bytes.set(weights.saturating_mul(BYTES[1]).saturating_add(BYTES[0]));
-        self.work.set(weights as u64 * WORK[1] + WORK[0]);
+        self.bytes.set(weights.saturating_mul(BYTES_PER_WEIGHT_BYTE).saturating_add(BASE_BYTES));
+        self.work.set(weights as u64 * WORK_PER_WEIGHT_BYTE + BASE_WORK);
         self.held.take();
     }
 

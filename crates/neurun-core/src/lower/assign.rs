@@ -6,13 +6,13 @@ use std::sync::Arc;
 use nncc_core::{Operand, TensorType};
 use typed_index_collections::{TiSlice, TiVec};
 
-use super::layout::{Form, Input};
-use super::{Layout, Site, strays};
+use super::form::{Choice, Form, Input};
+use super::{Layout, Site, isolated, views};
 use crate::{
     Backend, BackendId, Cause, Error, Graph, OperandId, Operation, OperationId, Result, Unsupported,
 };
 
-/// Taking strays off a device renumbers its runs, which can cut off others. Real graphs settle at once.
+/// Taking isolated operations off a device renumbers its runs, which can cut off others. Real graphs settle at once.
 const MAX_ROUNDS: usize = 8;
 
 /// The caller's choice of a backend for some operations. It holds wherever that backend supports them.
@@ -34,13 +34,6 @@ impl Default for Pins {
     }
 }
 
-pub(super) struct Choice {
-    pub(super) id: OperationId,
-    /// Of its outputs.
-    pub(super) site: Site,
-    pub(super) form: Form,
-}
-
 /// The choices, in the graph's order.
 pub(super) fn choose(
     graph: &Graph,
@@ -55,7 +48,7 @@ pub(super) fn choose(
         };
         let choices = choose_by_rank(graph, backends, rank)?;
         let known = kept_home.len();
-        kept_home.extend(strays::find(graph, &choices, &pins));
+        kept_home.extend(isolated::find(graph, &choices, &pins));
         round += 1;
         if kept_home.len() == known || round == MAX_ROUNDS {
             return Ok(choices);
@@ -72,15 +65,25 @@ fn choose_by_rank<R: Ord>(
     let mut sites: TiVec<OperandId, Site> = vec![Site::CALLER; graph.operands().len()].into();
     // The most times that a path to each operand has left a device.
     let mut exits: TiVec<OperandId, usize> = vec![0; sites.len()].into();
-    let (mut choices, mut unsupported) = (Vec::new(), Vec::new());
+    let wants_channels_last = views::wanting_channels_last(graph);
+    let mut choices = Vec::new();
+    let mut unsupported = Vec::new();
     for &id in graph.order() {
         let operation = &graph[id];
+        let carried = match (operation.inputs.first(), &operation.outputs[..]) {
+            (Some(&x), &[y]) if wants_channels_last[y] => {
+                views::carrying_layout(graph, operation, sites[x].layout)?
+            }
+            _ => None,
+        };
         let chosen = if graph.is_alias(id) {
-            Ok((sites[operation.inputs[0]].backend, Form::plain(&operation.op, operation.inputs.len())))
+            let form = carried.unwrap_or_else(|| Form::plain(&operation.op, operation.inputs.len()));
+            Ok((sites[operation.inputs[0]].backend, form))
         } else {
             let mut candidates: Vec<_> = backends.iter_enumerated().collect();
             candidates.sort_by_key(|&(backend, _)| rank(id, backend));
-            first_supported(graph, operation, forms(graph, operation, &sites)?, &candidates)
+            let forms = carried.into_iter().chain(forms(graph, operation, &sites)?).collect();
+            first_supported(graph, operation, forms, &candidates)
         };
         match chosen {
             Ok((backend, form)) => {

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use nncc_core::{Buffer, Op, Operand, Tensor, TensorType, View};
 use typed_index_collections::{TiSlice, TiVec};
 
-use super::assign::Choice;
-use super::layout::Input;
+use super::form::{Choice, Input};
 use super::{Assignment, Layout, Site};
 use crate::{Backend, BackendId, Error, Graph, GraphBuilder, OperandId, Operation, OperationId, Result};
 

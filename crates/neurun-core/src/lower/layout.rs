@@ -1,7 +1,8 @@
-//! Layouts, and how an operation is restated for channels-last storage.
+//! The orders in which tensors lie in memory.
 
-use nncc_core::op::{Conv, ConvTranspose, FeatureLayout, Pool, ReduceKind, Resize, Softmax};
-use nncc_core::{Op, Operand, Result, Shape, Tensor, TensorType, View};
+use std::ops::Range;
+
+use nncc_core::{Result, Shape, TensorType, View};
 
 /// The order in which a tensor's axes lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -10,31 +11,57 @@ pub enum Layout {
     Plain,
     /// With axis 1 moved to the end, after the shape has been extended with leading ones to this rank.
     ChannelsLast(usize),
+    /// The same where a view has split the channels over the axes `first..end`, which all move.
+    #[allow(missing_docs)]
+    SplitChannelsLast { first: usize, end: usize, rank: usize },
 }
 
 impl Layout {
-    /// For each stored axis, the axis of the extended shape.
-    fn order(self, rank: usize) -> Vec<usize> {
+    /// The axes of the extended shape that move to the end.
+    fn channel_axes(self) -> Range<usize> {
         match self {
-            Self::Plain => (0..rank).collect(),
-            Self::ChannelsLast(rank) => [0].into_iter().chain(2..rank).chain([1]).collect(),
+            Self::Plain => 0..0,
+            Self::ChannelsLast(_) => 1..2,
+            Self::SplitChannelsLast { first, end, .. } => first..end,
         }
     }
 
+    /// The rank of the extended shape, for a tensor of this one.
+    fn extended_rank(self, rank: usize) -> usize {
+        match self {
+            Self::Plain => rank,
+            Self::ChannelsLast(rank) | Self::SplitChannelsLast { rank, .. } => rank,
+        }
+    }
+
+    /// For each stored axis, the axis of the extended shape.
+    pub(super) fn order(self, rank: usize) -> Vec<usize> {
+        let channels = self.channel_axes();
+        (0..channels.start).chain(channels.end..self.extended_rank(rank)).chain(channels).collect()
+    }
+
     /// Where `axis` of the extended shape is stored.
-    fn position(self, axis: usize) -> usize {
-        match (self, axis) {
-            (Self::Plain, _) | (_, 0) => axis,
-            (Self::ChannelsLast(rank), 1) => rank - 1,
-            (Self::ChannelsLast(_), _) => axis - 1,
+    pub(super) fn position(self, axis: usize) -> usize {
+        let channels = self.channel_axes();
+        if channels.contains(&axis) {
+            self.extended_rank(0) - (channels.end - axis)
+        } else if axis >= channels.end {
+            axis - channels.len()
+        } else {
+            axis
         }
     }
 
     fn extension(self, rank: usize) -> usize {
-        match self {
-            Self::Plain => 0,
-            Self::ChannelsLast(extended) => extended - rank,
-        }
+        self.extended_rank(rank) - rank
+    }
+
+    /// The numbers of items, of channels and of pixels in a tensor that lies with its channels last.
+    pub(super) fn counts(self, shape: &Shape) -> [usize; 3] {
+        let dims = [vec![1; self.extension(shape.rank())], shape.to_vec()].concat();
+        let channels = self.channel_axes();
+        [0..channels.start, channels.clone(), channels.end..dims.len()]
+            .map(|axes| dims[axes].iter().product())
     }
 
     /// The type of a tensor as it lies in this layout.
@@ -58,118 +85,5 @@ impl Layout {
         let own = (0..rank).map(|axis| strides[self.position(axis + self.extension(rank))]);
         let strides = std::iter::repeat_n(0, to.extension(rank)).chain(own).collect();
         Ok(View { offset: 0, dims: extended(to), strides }.permuted(&to.order(rank)))
-    }
-}
-
-/// An operation in terms of stored tensors.
-pub(super) struct Form {
-    pub(super) op: Op,
-    pub(super) inputs: Vec<Input>,
-    pub(super) output: Layout,
-}
-
-pub(super) enum Input {
-    /// The original input, in this layout.
-    Stored(Layout),
-    /// A new value for a parameter that names axes.
-    Replaced(Tensor),
-}
-
-impl Form {
-    pub(super) fn plain(op: &Op, inputs: usize) -> Self {
-        let inputs = (0..inputs).map(|_| Input::Stored(Layout::Plain)).collect();
-        Self { op: op.clone(), inputs, output: Layout::Plain }
-    }
-
-    /// A transposition to or from the order of channels last, as the same bytes in another layout. The input's
-    /// layout is `lying`.
-    pub(super) fn relabelled(
-        op: &Op,
-        inputs: &[Operand<'_>],
-        output: &Shape,
-        lying: Layout,
-    ) -> Result<Option<Self>> {
-        let Some(view) = op.view(inputs)?.filter(|_| output.rank() > 2) else { return Ok(None) };
-        let x = &inputs[0].ty.shape;
-        let (into, idle) = match lying {
-            Layout::Plain => {
-                let last = Layout::ChannelsLast(output.rank());
-                (last, last.view(output, Layout::Plain)?)
-            }
-            last => (Layout::Plain, Layout::Plain.view(x, last)?),
-        };
-        if x.count() != output.count() || view.simplified() != idle.simplified() {
-            return Ok(None);
-        }
-        let stored = Shape::new(Layout::Plain.view(output, into)?.dims)?;
-        Ok(Some(Self {
-            op: Op::View(View::dense(&stored)),
-            inputs: vec![Input::Stored(lying)],
-            output: into,
-        }))
-    }
-
-    /// The operation with its feature maps stored channels last, if it can be stated so.
-    pub(super) fn channels_last(op: &Op, inputs: &[Operand<'_>], output: &Shape) -> Result<Option<Self>> {
-        let rank = inputs.first().map_or(0, |x| x.ty.shape.rank()).max(output.rank());
-        if rank < 3 || inputs.is_empty() {
-            return Ok(None);
-        }
-        let (x, last) = (&inputs[0].ty.shape, Layout::ChannelsLast(rank));
-        let moved = |axis: i64| x.axis(axis).map(|axis| last.position(axis) as i64);
-        let mut form = Self { output: last, ..Self::plain(op, inputs.len()) };
-        let mut features = 1;
-        match &mut form.op {
-            Op::Conv(Conv { layout, .. })
-            | Op::ConvTranspose(ConvTranspose { conv: Conv { layout, .. }, .. })
-            | Op::Pool(Pool { layout, .. }) => match layout {
-                FeatureLayout::ChannelsFirst => *layout = FeatureLayout::ChannelsLast,
-                FeatureLayout::ChannelsLast => return Ok(None),
-            },
-            Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Cast | Op::Requantize(_) => {
-                features = inputs.len()
-            }
-            Op::Concat(axis) => (*axis, features) = (moved(*axis)?, inputs.len()),
-            Op::Softmax(Softmax { axis, .. }) | Op::Affine(axis) => *axis = moved(*axis)?,
-            Op::Normalize(normalize) if inputs.len() == 1 && x.axis(normalize.axes[0])? >= 2 => {
-                normalize.axes = [moved(normalize.axes[0])?, moved(normalize.axes[1])?];
-            }
-            Op::Resize(Resize { axes, .. }) => {
-                if axes.is_empty() {
-                    axes.extend(0..rank as i64);
-                }
-                *axes = axes.iter().map(|&axis| moved(axis)).collect::<Result<_>>()?
-            }
-            Op::Pad(_) => {
-                let Some(amounts) = inputs[1].value.map(Tensor::integers).transpose()? else {
-                    return Ok(None);
-                };
-                let pairs =
-                    last.order(rank).into_iter().flat_map(|axis| [amounts[2 * axis], amounts[2 * axis + 1]]);
-                form.inputs[1] = Input::Replaced(Tensor::vector(&pairs.collect::<Vec<_>>())?);
-            }
-            Op::Reduce(reduce) if inputs.len() == 2 => {
-                let mask = reduce.mask(inputs)?;
-                // A position among several axes depends on their order.
-                if matches!(reduce.kind, ReduceKind::ArgMax | ReduceKind::ArgMin)
-                    && mask[1]
-                    && mask[2..].contains(&true)
-                {
-                    return Ok(None);
-                }
-                if !reduce.keep_dims {
-                    // The axes that stay are in their plain order only if the channel has nothing to pass.
-                    if !mask[1] && mask[2..].contains(&false) {
-                        return Ok(None);
-                    }
-                    form.output = Layout::Plain;
-                }
-                let axes = (0..rank).filter(|&axis| mask[axis]).map(|axis| last.position(axis) as i64);
-                form.inputs[1] = Input::Replaced(Tensor::vector(&axes.collect::<Vec<_>>())?);
-            }
-            _ => return Ok(None),
-        }
-        form.inputs[..features].fill_with(|| Input::Stored(last));
-        Ok(Some(form))
     }
 }

@@ -7,9 +7,11 @@
 
 mod assign;
 mod eliminate;
+mod form;
 mod insert;
+mod isolated;
 mod layout;
-mod strays;
+mod views;
 
 use std::fmt;
 use std::sync::Arc;

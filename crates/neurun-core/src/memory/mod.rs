@@ -1,14 +1,15 @@
 //! Arena placement: an offset for each block of memory, such that blocks that are alive together are apart.
 //!
-//! [`place`] is a heuristic and [`check`] is its proof. They share no code, and every arena goes through both.
+//! [`place`] is a heuristic that goes by lifetimes. A [`Replay`] is the proof: it follows what the final steps write and
+//! read, and knows nothing of lifetimes. They share no code, and every arena goes through both.
 
-mod check;
 mod place;
+mod replay;
 
 use std::ops::RangeInclusive;
 
-pub use check::check;
 pub use place::place;
+pub use replay::{Content, Lost, Replay};
 
 /// Memory that is needed during some steps.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,6 +67,23 @@ mod tests {
         })
     }
 
+    /// Writes each block at its first step, and reads it at its last.
+    fn replays(blocks: &[Block], offsets: &[usize]) -> bool {
+        let mut events: Vec<_> = (0..blocks.len())
+            .flat_map(|n| [(blocks[n].live.start(), false, n), (blocks[n].live.end(), true, n)])
+            .collect();
+        events.sort_unstable();
+        let mut replay = Replay::default();
+        events.into_iter().all(|(_, is_read, n)| {
+            let place = offsets[n]..offsets[n] + blocks[n].bytes;
+            let content = Content { value: n, offset: 0 };
+            if !is_read {
+                replay.write(0, &place, content);
+            }
+            replay.read(0, &place, content).is_ok()
+        })
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -73,7 +91,7 @@ mod tests {
         fn placement_keeps_live_blocks_apart(blocks in blocks()) {
             let arena = place(&blocks);
             prop_assert!(!collides(&blocks, &arena.offsets));
-            prop_assert!(check(&blocks, &arena).is_ok());
+            prop_assert!(replays(&blocks, &arena.offsets));
             prop_assert!(arena.bytes >= lower_bound(&blocks));
         }
 
@@ -81,7 +99,7 @@ mod tests {
         fn the_checker_finds_exactly_the_collisions(blocks in blocks(), lines in prop::collection::vec(0..200usize, 30)) {
             let offsets: Vec<_> = lines[..blocks.len()].iter().map(|line| line * 64).collect();
             let expected = collides(&blocks, &offsets);
-            prop_assert_eq!(check(&blocks, &Arena { offsets, bytes: 1 << 20 }).is_err(), expected);
+            prop_assert_eq!(!replays(&blocks, &offsets), expected);
         }
     }
 
@@ -95,6 +113,7 @@ mod tests {
     fn very_many_blocks_alive_together_are_still_placed() {
         let blocks = vec![Block { bytes: 64, live: 0..=1 }; 100_000];
         let arena = place(&blocks);
-        assert_eq!((arena.bytes, check(&blocks, &arena)), (6_400_000, Ok(())));
+        assert_eq!(arena.bytes, 6_400_000);
+        assert!(replays(&blocks, &arena.offsets));
     }
 }

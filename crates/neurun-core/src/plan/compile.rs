@@ -1,180 +1,159 @@
 //! Gives every buffer of a plan's steps a location.
 
 use std::fmt;
-use std::ops::Range;
 
 use nncc_core::TensorType;
-use typed_index_collections::TiVec;
 
-use super::write::{self, Part, Roots, Script};
-use super::{batch, roll};
-use crate::memory::{self, Block};
-use crate::{Action, Error, Graph, Linearized, Location, OperandId, Result, Slot, Step};
+use super::coalesce::coalesce;
+use super::lifetimes::Lifetimes;
+use super::schedule::compile_groups;
+use super::storage::{RootView, Storage};
+use super::tile::{self, Aim};
+use crate::memory::{self, Content};
+use crate::step::Placed;
+use crate::{Graph, Linearized, Location, OperandId, Result, Step};
 
-/// A list of steps over one arena. No step writes an input or a constant.
+/// A list of steps over one arena. It runs only as a part of a [`Program`](crate::Program), which checks it.
 #[derive(Clone)]
 pub struct Compiled {
-    pub(crate) steps: Vec<Step>,
+    /// With the copies that are idle, since the checker must know that they happen.
+    pub(crate) steps: Vec<Step<Placed>>,
     pub(crate) inputs: Vec<TensorType>,
     pub(crate) outputs: Vec<TensorType>,
     pub(crate) arena_bytes: usize,
+    /// The numbers of the steps' contents are below this.
+    pub(crate) values: usize,
     lower_bound: usize,
 }
 
-/// A buffer whose offset may be still to find.
-#[derive(Clone)]
-enum Storage {
-    Fixed(Location),
-    /// An index into the sizes, which has operands and then temporaries, and the bytes that are meant.
-    Arena(usize, Range<usize>),
-}
-
-impl Storage {
-    fn part(&self, bytes: &Range<usize>) -> Self {
-        match self {
-            Self::Fixed(location) => Self::Fixed(location.part(bytes)),
-            Self::Arena(n, _) => Self::Arena(*n, bytes.clone()),
-        }
-    }
-}
-
 impl Compiled {
-    /// Compiles each group and places what the steps mention.
+    /// Compiles each group, tiles layers, removes copies and places what is left.
     pub fn new(linearized: &Linearized) -> Result<Self> {
         let graph = linearized.lowered.graph();
-        let (groups, roots) = write::groups(linearized)?;
-        let whole = Self::place(graph, &batch::write(graph, &groups, &roots), &roots)?;
+        let (groups, aliases) = compile_groups(linearized)?;
+        let storage = |aim| Storage::new(graph, tile::schedule(graph, &groups, &aliases, aim), &aliases);
+        let place = |storage: Storage| Self::place(graph, Lifetimes::of(&storage), storage);
         if !groups.iter().any(|group| group.backend.is_frugal()) {
-            return Ok(whole);
+            let mut storage = storage(Aim::Cache);
+            coalesce(&mut storage);
+            return Ok(place(storage));
         }
-        // The search for cascades does not foresee the gaps that placement leaves.
-        let rolled = Self::place(graph, &roll::write(graph, &groups, &roots)?, &roots)?;
-        Ok(if rolled.arena_bytes < whole.arena_bytes { rolled } else { whole })
+
+        // A view can keep a large root alive, and the tiler does not foresee the gaps that placement leaves. So for the
+        // least memory each is tried with and without.
+        let mut candidates = Vec::new();
+        for aim in [Aim::Cache, Aim::Memory] {
+            let apart = storage(aim);
+            let mut joined = apart.clone();
+            if coalesce(&mut joined) {
+                candidates.push(place(joined));
+            }
+            candidates.push(place(apart));
+        }
+        Ok(candidates.into_iter().min_by_key(|plan| plan.arena_bytes).expect("there is one for each aim"))
     }
 
-    fn place(graph: &Graph, script: &Script, roots: &Roots) -> Result<Self> {
-        let (storage, copies) = bind_operands(graph, roots);
-        let store = |Part { slot, bytes }: &Part| {
-            let whole = match *slot {
-                Slot::Operand(x) => storage[roots[x]].clone(),
-                Slot::Constant(ref bytes) => Storage::Fixed(Location::Constant(bytes.clone())),
-                Slot::Temporary(n) => Storage::Arena(storage.len() + n, 0..script.temporaries[n].1),
-            };
-            bytes.as_ref().map(|bytes| whole.part(bytes)).unwrap_or(whole)
-        };
-        let mut steps: Vec<_> = script.steps.iter().map(|step| step.map(store)).collect();
-        steps.extend(copies);
-        let read_only =
-            |buffer: &Storage| matches!(buffer, Storage::Fixed(Location::Input(..) | Location::Constant(_)));
-        if let Some(step) = steps.iter().find(|step| step.outputs.iter().any(read_only)) {
-            return Err(Error::at(&step.name, "its backend writes to an input or a constant"));
-        }
-
-        let temporaries = script.temporaries.iter().map(|&(_, bytes)| bytes);
-        let sizes: Vec<_> = graph.operands().iter().map(|x| x.ty.bytes()).chain(temporaries).collect();
-        let (blocks, block_of) = share_blocks(&steps, &sizes);
+    fn place(
+        graph: &Graph,
+        Lifetimes { blocks, block_of }: Lifetimes,
+        Storage { roots, steps }: Storage,
+    ) -> Self {
         let arena = memory::place(&blocks);
-        memory::check(&blocks, &arena)?;
-        let locate = |buffer: &Storage| match *buffer {
-            Storage::Fixed(ref location) => location.clone(),
-            Storage::Arena(n, ref bytes) => {
-                let offset = arena.offsets[block_of[n].expect("a step mentions it")];
-                Location::Arena(offset + bytes.start..offset + bytes.end)
-            }
+        let locate = |RootView { root, bytes, content }| {
+            let content = content.unwrap_or(Content { value: root, offset: bytes.start });
+            let location = match &roots[root].fixed {
+                Some(location) => location.part(&bytes),
+                None => {
+                    let offset = arena.offsets[block_of[root].expect("a step mentions it")];
+                    Location::Arena(offset + bytes.start..offset + bytes.end)
+                }
+            };
+            Placed { location, content }
         };
         let types = |operands: &[OperandId]| operands.iter().map(|&x| graph[x].ty.clone()).collect();
-        Ok(Self {
-            steps: steps.iter().map(|step| step.map(locate)).filter(|step| !is_idle(step)).collect(),
+        Self {
+            steps: steps.into_iter().map(|step| step.into_map(locate)).collect(),
             inputs: types(graph.inputs()),
             outputs: types(graph.outputs()),
             arena_bytes: arena.bytes,
+            values: roots.len(),
             lower_bound: memory::lower_bound(&blocks),
-        })
+        }
     }
 
-    /// The steps, in order.
-    pub fn steps(&self) -> &[Step] {
-        &self.steps
+    /// Copies of the steps, in order.
+    pub fn steps(&self) -> Vec<Step> {
+        let busy = self.steps.iter().filter(|step| !step.is_idle());
+        busy.map(|step| step.map(|buffer| buffer.location.clone())).collect()
     }
 
     /// The memory that the steps need beside inputs, outputs and constants.
     pub fn arena_bytes(&self) -> usize {
         self.arena_bytes
     }
-}
 
-/// Whether it copies bytes to where they are.
-fn is_idle(step: &Step) -> bool {
-    let sides = (&step.action, &step.inputs[..], &step.outputs[..]);
-    matches!(sides, (Action::Copy, [Location::Arena(from)], [Location::Arena(into)]) if from == into)
-}
-
-/// Outputs are computed straight into the caller's buffers. One whose bytes already have a place is copied.
-fn bind_operands(graph: &Graph, roots: &Roots) -> (TiVec<OperandId, Storage>, Vec<Step<Storage>>) {
-    let mut storage: TiVec<OperandId, Storage> = (graph.operands().iter().enumerate())
-        .map(|(n, x)| {
-            x.value.as_ref().map_or(Storage::Arena(n, 0..x.ty.bytes()), |x| {
-                Storage::Fixed(Location::Constant(x.bytes().clone()))
-            })
-        })
-        .collect();
-    for (n, &x) in graph.inputs().iter().enumerate() {
-        storage[x] = Storage::Fixed(Location::Input(n, 0..graph[x].ty.bytes()));
+    /// Whether the output at one position may be given the same memory as the input at another: the input is read for
+    /// the last time before the output is first written, or by a step that works in place.
+    pub(crate) fn may_overwrite(&self, output: usize, input: usize) -> bool {
+        let is_output = |buffer: &Placed| matches!(buffer.location, Location::Output(n, _) if n == output);
+        let is_input = |buffer: &Placed| matches!(buffer.location, Location::Input(n, _) if n == input);
+        let Some(time) = self.steps.iter().position(|step| step.outputs.iter().any(is_output)) else {
+            return true;
+        };
+        let writer = &self.steps[time];
+        let works_in_place = |(position, x): (usize, &Placed)| {
+            let first = &writer.outputs[0];
+            let is_same = is_output(first) && first.location.range() == x.location.range();
+            is_same && writer.may_overwrite(position) && !writer.outputs[1..].iter().any(is_output)
+        };
+        let is_read_later = self.steps[time + 1..].iter().any(|step| step.inputs.iter().any(is_input));
+        !is_read_later && writer.inputs.iter().enumerate().filter(|(_, x)| is_input(x)).all(works_in_place)
     }
-    let mut copies = Vec::new();
-    for (n, &y) in graph.outputs().iter().enumerate() {
-        let output = Storage::Fixed(Location::Output(n, 0..graph[y].ty.bytes()));
-        match &mut storage[roots[y]] {
-            free @ Storage::Arena(..) => *free = output,
-            taken => copies.push(Step::copy(&graph[y].name, taken.clone(), output)),
-        }
-    }
-    (storage, copies)
-}
-
-/// The blocks to place, and each buffer's block. An output takes over the block of an input that dies with it.
-///
-/// Blocks count half steps, in the first of which a copy only reads, so that it may land on its own source.
-fn share_blocks(steps: &[Step<Storage>], sizes: &[usize]) -> (Vec<Block>, Vec<Option<usize>>) {
-    let in_arena = |buffer: &Storage| if let Storage::Arena(n, _) = buffer { Some(*n) } else { None };
-    let is_copy = |step: &Step<Storage>| usize::from(matches!(step.action, Action::Copy));
-    let mut last = vec![0; sizes.len()];
-    for (time, step) in steps.iter().enumerate() {
-        step.inputs.iter().filter_map(in_arena).for_each(|n| last[n] = 2 * time + 1 - is_copy(step));
-        step.outputs.iter().filter_map(in_arena).for_each(|n| last[n] = 2 * time + 1);
-    }
-    let (mut blocks, mut block_of) = (Vec::<Block>::new(), vec![None::<usize>; sizes.len()]);
-    for (time, step) in steps.iter().enumerate() {
-        if let Some(output) = step.outputs.first().and_then(in_arena).filter(|&n| block_of[n].is_none()) {
-            // The same buffer may also come as an input that the kernel does not let be overwritten.
-            let only_reusable = |n| {
-                let mut inputs = step.inputs.iter().enumerate();
-                inputs
-                    .all(|(position, input)| in_arena(input) != Some(n) || step.reusable.contains(&position))
-            };
-            let mut inputs =
-                step.reusable.iter().filter_map(|&position| in_arena(step.inputs.get(position)?));
-            let dying =
-                inputs.find(|&n| last[n] / 2 == time && sizes[n] == sizes[output] && only_reusable(n));
-            if let Some(block) = dying.and_then(|n| block_of[n]) {
-                block_of[output] = Some(block);
-                blocks[block].live = *blocks[block].live.start()..=last[output];
-            }
-        }
-        for n in step.buffers().filter_map(in_arena) {
-            block_of[n].get_or_insert_with(|| {
-                blocks
-                    .push(Block { bytes: sizes[n], live: (2 * time + is_copy(step)).min(last[n])..=last[n] });
-                blocks.len() - 1
-            });
-        }
-    }
-    (blocks, block_of)
 }
 
 impl fmt::Display for Compiled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "arena {} bytes, lower bound {}", self.arena_bytes, self.lower_bound)?;
-        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))
+        self.steps().iter().try_for_each(|step| writeln!(f, "{step}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nncc_core::{DType, Shape};
+
+    use super::*;
+    use crate::plan::schedule::{Buffer, Schedule};
+    use crate::{GraphBuilder, Program, Slot};
+
+    /// Copies the input to two temporaries, and then each of those to half of the output.
+    fn plan(falsify: impl FnOnce(&mut Lifetimes)) -> Compiled {
+        let mut builder = GraphBuilder::new();
+        let x = builder.input("x", TensorType::new(DType::U8, Shape::new([8]).unwrap()));
+        let y = builder.apply("y", "Unary(Not)".parse().unwrap(), &[x], DType::U8.into()).unwrap();
+        builder.output(y);
+        let graph = builder.finish().unwrap();
+        let mut schedule = Schedule::default();
+        let halves = [0..4, 4..8].map(|bytes| (Buffer::new(schedule.temporary(4), 0..4), bytes));
+        for (half, bytes) in halves.clone() {
+            schedule.steps.push(Step::copy("take", Buffer::new(Slot::Operand(x), bytes), half));
+        }
+        for (half, bytes) in halves {
+            schedule.steps.push(Step::copy("give", half, Buffer::new(Slot::Operand(y), bytes)));
+        }
+        let storage = Storage::new(&graph, schedule, &graph.operands().keys().collect());
+        let mut lifetimes = Lifetimes::of(&storage);
+        falsify(&mut lifetimes);
+        Compiled::place(&graph, lifetimes, storage)
+    }
+
+    #[test]
+    fn the_checker_catches_a_lifetime_that_is_too_short() {
+        assert!(Program::from_plan(plan(|_| ())).is_ok());
+        let wrong = plan(|lifetimes| lifetimes.blocks[0].live = 0..=1);
+        assert_eq!(
+            Program::from_plan(wrong).err().unwrap().to_string(),
+            "node \"give\": it is planned wrongly: the bytes 0..4 have not been written, or have been overwritten"
+        );
     }
 }

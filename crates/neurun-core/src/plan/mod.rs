@@ -1,11 +1,11 @@
 //! A plan takes a graph through the states of compilation.
 
-mod band;
-mod batch;
+mod coalesce;
 mod compile;
-mod roll;
-mod tensors;
-mod write;
+mod lifetimes;
+mod schedule;
+mod storage;
+mod tile;
 
 use std::fmt;
 use std::sync::Arc;

@@ -5,10 +5,11 @@ use std::ops::{Range, RangeInclusive};
 use nncc_core::{ALIGN, DType, Tensor, TensorType};
 use typed_index_collections::TiVec;
 
-use super::{Program, Stage};
+use super::link::{self, Draft};
+use super::{Program, check};
 use crate::graph::index;
 use crate::memory::{self, Block};
-use crate::{Compiled, Error, Location, Result, Step};
+use crate::{Compiled, Error, Location, Result};
 
 index!(
     /// A buffer that stages of one program pass to each other.
@@ -19,28 +20,22 @@ index!(
 /// A program under construction. Values are plain memory: a stage may overwrite what an earlier one wrote.
 #[derive(Default)]
 pub struct ProgramBuilder {
-    values: TiVec<ValueId, Value>,
+    values: TiVec<ValueId, ValueInfo>,
     inputs: Vec<TensorType>,
     state: Vec<(Range<usize>, Tensor)>,
+    /// The inputs and the state, which hold their values when a run starts.
+    given: Vec<ValueId>,
     drafts: Vec<Draft>,
     clock: usize,
     /// When each loop that is being built began, and the values from before it that it mentions.
     open_loops: Vec<(usize, Vec<ValueId>)>,
 }
 
-struct Value {
+struct ValueInfo {
     ty: TensorType,
     /// Unless the value is to be placed in the arena.
     location: Option<Location>,
     live: RangeInclusive<usize>,
-}
-
-enum Draft {
-    Plan { plan: Compiled, time: usize, inputs: Vec<ValueId>, outputs: Vec<ValueId> },
-    Copy { from: ValueId, into: ValueId },
-    If { condition: ValueId, then: Vec<Draft>, otherwise: Vec<Draft> },
-    Loop { counter: ValueId, limit: ValueId, condition: ValueId, body: Vec<Draft> },
-    Stack { counter: ValueId, row: ValueId, rows: ValueId },
 }
 
 impl ProgramBuilder {
@@ -53,7 +48,7 @@ impl ProgramBuilder {
     pub fn input(&mut self, ty: TensorType) -> ValueId {
         self.inputs.push(ty.clone());
         let location = Location::Input(self.inputs.len() - 1, 0..ty.bytes());
-        self.value(ty, Some(location))
+        self.given_value(ty, location)
     }
 
     /// Adds a constant.
@@ -66,7 +61,7 @@ impl ProgramBuilder {
         let start = self.state.last().map_or(0, |(range, _)| range.end.next_multiple_of(ALIGN));
         let range = start..start + initial.bytes().len();
         self.state.push((range.clone(), initial.clone()));
-        self.value(initial.ty().clone(), Some(Location::State(range)))
+        self.given_value(initial.ty().clone(), Location::State(range))
     }
 
     /// Adds a value for later stages to write.
@@ -76,13 +71,45 @@ impl ProgramBuilder {
 
     /// Appends a plan, and returns its outputs. Inputs may differ from the plan's in shape, but not in size.
     pub fn plan(&mut self, plan: Compiled, inputs: &[ValueId]) -> Result<Vec<ValueId>> {
+        self.plan_updating(plan, inputs, &[])
+    }
+
+    /// The same, where some outputs are the next values of state. `updates` has the position of each, and its state,
+    /// which is then what is returned for it. It is computed in the state's own memory if the plan is done with that.
+    pub fn plan_updating(
+        &mut self,
+        plan: Compiled,
+        inputs: &[ValueId],
+        updates: &[(usize, ValueId)],
+    ) -> Result<Vec<ValueId>> {
         require(inputs.len() == plan.inputs.len(), "a plan is given the wrong number of inputs")?;
         for (&x, ty) in inputs.iter().zip(&plan.inputs) {
             require(self.holds(x, ty.dtype, ty.shape.count()), "a plan is given an input of the wrong type")?;
         }
-        let outputs: Vec<_> = plan.outputs.iter().map(|ty| self.variable(ty.clone())).collect();
+        let mut outputs: Vec<_> = plan.outputs.iter().map(|ty| self.variable(ty.clone())).collect();
+        for (n, &(output, state)) in updates.iter().enumerate() {
+            let is_repeated = updates[..n].iter().any(|earlier| earlier.0 == output || earlier.1 == state);
+            let fits =
+                plan.outputs.get(output).is_some_and(|ty| self.holds(state, ty.dtype, ty.shape.count()));
+            let location = self.values[state].location.clone();
+            require(
+                fits && !is_repeated && matches!(location, Some(Location::State(_))),
+                "an update does not fit its state",
+            )?;
+            if (0..inputs.len())
+                .filter(|&input| inputs[input] == state)
+                .all(|input| plan.may_overwrite(output, input))
+            {
+                self.values[outputs[output]].location = location;
+            }
+        }
         let time = self.tick(&[inputs, &outputs].concat());
         self.drafts.push(Draft::Plan { plan, time, inputs: inputs.to_vec(), outputs: outputs.clone() });
+        for &(output, state) in updates {
+            // For one that is there already, the copy is idle and is left out.
+            self.copy(outputs[output], state)?;
+            outputs[output] = state;
+        }
         Ok(outputs)
     }
 
@@ -143,13 +170,17 @@ impl ProgramBuilder {
 
     /// Ends the program with these outputs. Their types may differ from the values' in shape, but not in size.
     pub fn finish(mut self, outputs: Vec<(ValueId, TensorType)>) -> Result<Program> {
+        let mut results = Vec::new();
         for (n, &(y, ref ty)) in outputs.iter().enumerate() {
             require(self.holds(y, ty.dtype, ty.shape.count()), "an output has the wrong type")?;
+            let location = Some(Location::Output(n, 0..ty.bytes()));
             if self.values[y].location.is_none() {
-                self.values[y].location = Some(Location::Output(n, 0..ty.bytes()));
+                self.values[y].location = location;
+                results.push(y);
             } else {
-                let into = self.value(self.values[y].ty.clone(), Some(Location::Output(n, 0..ty.bytes())));
+                let into = self.value(self.values[y].ty.clone(), location);
                 self.copy(y, into)?;
+                results.push(into);
             }
         }
         let mut blocks: Vec<_> = (self.values.iter())
@@ -158,26 +189,36 @@ impl ProgramBuilder {
                 live: x.live.clone(),
             })
             .collect();
-        plan_blocks(&self.drafts, &mut blocks);
+        link::add_plan_blocks(&self.drafts, &mut blocks);
         let arena = memory::place(&blocks);
-        memory::check(&blocks, &arena)?;
         let locations: TiVec<ValueId, Location> = (self.values.iter().zip(&arena.offsets))
             .map(|(x, &offset)| x.location.clone().unwrap_or(Location::Arena(offset..offset + x.ty.bytes())))
             .collect();
+        let mut linker = link::Linker::new(&locations, &arena.offsets[locations.len()..]);
+        let stages = linker.link(self.drafts);
         let mut program = Program {
-            stages: link(self.drafts, &locations, &mut arena.offsets[locations.len()..].iter().copied()),
+            stages: Vec::new(),
             inputs: self.inputs,
             outputs: outputs.into_iter().map(|(_, ty)| ty).collect(),
             state: self.state,
             arena_bytes: arena.bytes,
             widest_step: 0,
         };
+        let placed = |values: &[ValueId]| values.iter().map(|&value| linker.place(value)).collect::<Vec<_>>();
+        check::replay(&program, &placed(&self.given), &stages, &placed(&results))?;
+        program.stages = link::finish(stages);
         program.widest_step = program.steps().map(|step| step.buffers().count()).max().unwrap_or(0);
         Ok(program)
     }
 
     fn value(&mut self, ty: TensorType, location: Option<Location>) -> ValueId {
-        self.values.push_and_get_key(Value { ty, location, live: self.clock..=self.clock })
+        self.values.push_and_get_key(ValueInfo { ty, location, live: self.clock..=self.clock })
+    }
+
+    fn given_value(&mut self, ty: TensorType, location: Location) -> ValueId {
+        let value = self.value(ty, Some(location));
+        self.given.push(value);
+        value
     }
 
     fn holds(&self, value: ValueId, dtype: DType, count: usize) -> bool {
@@ -213,53 +254,34 @@ fn require(holds: bool, fault: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::Malformed(fault.to_owned())) }
 }
 
-/// Each plan's own arena is one block of the program's.
-fn plan_blocks(drafts: &[Draft], blocks: &mut Vec<Block>) {
-    for draft in drafts {
-        match draft {
-            Draft::Plan { plan, time, .. } => {
-                blocks.push(Block { bytes: plan.arena_bytes, live: *time..=*time })
-            }
-            Draft::If { then, otherwise, .. } => {
-                [then, otherwise].iter().for_each(|side| plan_blocks(side, blocks))
-            }
-            Draft::Loop { body, .. } => plan_blocks(body, blocks),
-            Draft::Copy { .. } | Draft::Stack { .. } => {}
-        }
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// `bases` yields the offset of each plan's arena, in the order of [`plan_blocks`].
-fn link(
-    drafts: Vec<Draft>,
-    locations: &TiVec<ValueId, Location>,
-    bases: &mut dyn Iterator<Item = usize>,
-) -> Vec<Stage> {
-    let at = |value: ValueId| locations[value].clone();
-    let stage = |draft| match draft {
-        Draft::Plan { plan, inputs, outputs, .. } => {
-            let base = bases.next().expect("every plan has a block");
-            let relocate = |location: &Location| match location {
-                Location::Arena(range) => Location::Arena(base + range.start..base + range.end),
-                Location::Input(n, bytes) => at(inputs[*n]).part(bytes),
-                Location::Output(n, bytes) => at(outputs[*n]).part(bytes),
-                fixed => fixed.clone(),
-            };
-            Stage::Steps(plan.steps.iter().map(|step| step.map(relocate)).collect())
-        }
-        Draft::Copy { from, into } => Stage::Steps(vec![Step::copy("host", at(from), at(into))]),
-        Draft::If { condition, then, otherwise } => Stage::If {
-            condition: at(condition),
-            then: link(then, locations, bases),
-            otherwise: link(otherwise, locations, bases),
-        },
-        Draft::Loop { counter, limit, condition, body } => {
-            let body = link(body, locations, bases);
-            Stage::Loop { counter: at(counter), limit: at(limit), condition: at(condition), body }
-        }
-        Draft::Stack { counter, row, rows } => {
-            Stage::Stack { counter: at(counter), row: at(row), rows: at(rows) }
-        }
-    };
-    drafts.into_iter().map(stage).collect()
+    #[test]
+    fn the_checker_catches_a_value_that_the_next_round_of_a_loop_needs() {
+        let program = |falsify: bool| {
+            let mut builder = ProgramBuilder::new();
+            let byte = TensorType::new(DType::U8, Default::default());
+            let x = builder.input(byte.clone());
+            let limit = builder.input(TensorType::new(DType::I64, Default::default()));
+            let condition = builder.input(TensorType::new(DType::Bool, Default::default()));
+            let kept = builder.variable(byte.clone());
+            let y = builder.variable(byte.clone());
+            builder.copy(x, kept)?;
+            let mut last_read = 0;
+            builder.repeat(limit, condition, |builder, _| {
+                last_read = builder.clock;
+                builder.copy(kept, y)?;
+                let later = builder.variable(byte.clone());
+                builder.copy(x, later)
+            })?;
+            if falsify {
+                builder.values[kept].live = 0..=last_read;
+            }
+            builder.finish(vec![(y, byte)]).map(drop)
+        };
+        assert_eq!(program(false), Ok(()));
+        assert!(program(true).unwrap_err().to_string().contains("overwritten"));
+    }
 }

@@ -1,7 +1,9 @@
 //! Programs: plans joined by host steps, in one arena. A program is the one thing that runs or is printed.
 
 mod builder;
-mod residents;
+mod check;
+mod link;
+mod live_ranges;
 mod run;
 
 use std::collections::HashSet;
@@ -9,8 +11,8 @@ use std::fmt;
 use std::ops::Range;
 
 pub use builder::{ProgramBuilder, ValueId};
+pub use live_ranges::LiveRange;
 use nncc_core::{Blob, Tensor, TensorType};
-pub use residents::Resident;
 pub use run::Workspace;
 
 use crate::{Action, Compiled, Location, Result, Step};
@@ -19,7 +21,7 @@ use crate::{Action, Compiled, Location, Result, Step};
 /// endless, and fails the run, if it wants more trips than this.
 pub const MAX_TRIPS: i64 = 1 << 20;
 
-/// An immutable list of stages, which threads may share.
+/// An immutable list of stages, which threads may share. The checker has replayed it, so running it is safe.
 #[derive(Clone)]
 pub struct Program {
     stages: Vec<Stage>,
@@ -34,16 +36,16 @@ pub struct Program {
 /// A part of a program. Its locations are the program's own.
 #[derive(Clone)]
 #[allow(missing_docs)]
-pub enum Stage {
+pub enum Stage<B = Location> {
     /// The steps of a plan, or a host's copy.
-    Steps(Vec<Step>),
+    Steps(Vec<Step<B>>),
     /// Runs one of two lists, by a boolean.
-    If { condition: Location, then: Vec<Stage>, otherwise: Vec<Stage> },
+    If { condition: B, then: Vec<Self>, otherwise: Vec<Self> },
     /// Runs `body` with the int64 `counter` at 0, 1 and so on, while that is below `limit` and the boolean
     /// `condition` holds.
-    Loop { counter: Location, limit: Location, condition: Location, body: Vec<Stage> },
+    Loop { counter: B, limit: B, condition: B, body: Vec<Self> },
     /// Copies `row` to row number `counter` of `rows`, which fails if there is no such row.
-    Stack { counter: Location, row: Location, rows: Location },
+    Stack { counter: B, row: B, rows: B },
 }
 
 impl Program {

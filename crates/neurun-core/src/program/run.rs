@@ -5,7 +5,7 @@
 use std::ops::{ControlFlow, Range};
 use std::ptr;
 
-use nncc_core::{Buffer, MAX_ELEMENTS, Shelf, TensorType};
+use nncc_core::{Buffer, MAX_ELEMENTS, Slab, TensorType};
 
 use super::{MAX_TRIPS, Program, Stage};
 use crate::{Action, Error, Location, Result, Step};
@@ -46,7 +46,7 @@ impl Workspace {
         if self.arena.len() < program.arena_bytes {
             // The old one goes first, so that the two are never held together.
             self.arena = Buffer::default();
-            self.arena = Shelf::default().zeroed(program.arena_bytes)?;
+            self.arena = Slab::default().zeroed(program.arena_bytes)?;
         }
         if self.state.len() != program.state_bytes() {
             self.state = Buffer::zeroed(program.state_bytes())?;
@@ -138,7 +138,7 @@ fn endless(body: &[Stage]) -> Error {
 }
 
 /// A run in progress. Every location of the program resolves to valid memory: the workspace fits it, and the
-/// caller's buffers have been checked. The builders have seen to it that none that is read-only is written.
+/// caller's buffers have been checked. The checker has proved that none that is read-only is written.
 struct Machine<'a> {
     arena: *mut u8,
     state: *mut u8,
@@ -194,11 +194,11 @@ impl Machine<'_> {
         let Tables { reads, writes, .. } = &*self.tables;
         match &step.action {
             Action::Kernel(kernel) => {
-                // SAFETY: these are the kernel's own buffers, and the checker has proved them apart.
+                // SAFETY: the checker has proved that these buffers suit the kernel's contract.
                 unsafe { kernel.run(reads, writes) }.map_err(|cause| Error::at(&step.name, cause))
             }
             Action::Copy => {
-                // SAFETY: both sides of a copy have one size.
+                // SAFETY: the checker has proved that both sides have one size.
                 unsafe { ptr::copy(reads[0].cast::<u8>(), writes[0].cast(), writes[0].len()) };
                 Ok(())
             }

@@ -1,11 +1,11 @@
 //! A convolution or a matrix product, and what its [`Epilogue`] can do.
 
-use neurun_core::{Cause, Graph, OperandId, OperationId};
-use nncc_core::op::{BinaryKind, Clamp, FeatureLayout, PadMode, Unary};
+use neurun_core::{Cause, EpilogueOp, Graph, OperandId, OperationId};
+use nncc_core::op::{BinaryKind, Clamp, FeatureLayout, PadMode};
 use nncc_core::{DType, Op};
 
 use super::{Free, binary, next, values};
-use crate::select::{Epilogue, Real, Selector, Value};
+use crate::select::{Epilogue, FusedEpilogue, HostTensor, Selector};
 
 /// The operations of the chain that `first` is part of.
 pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option<Vec<OperationId>> {
@@ -27,7 +27,7 @@ pub(super) fn select(
         group.iter().find_map(|&head| Chain::from(graph, head, &|id| group.contains(&id)))?;
     (members.len() == group.len()).then_some(())?;
     let head = &graph[members[0]];
-    Some(selector.linear(&head.op, &values(graph, &head.inputs), &Value::of(graph, end), epilogue))
+    Some(selector.linear(&head.op, &values(graph, &head.inputs), &HostTensor::of(graph, end), epilogue))
 }
 
 struct Chain<'a> {
@@ -57,13 +57,26 @@ impl<'a> Chain<'a> {
             return None;
         }
         chain.take_addend(free);
-        chain.take_function(free);
+        while chain.take_function(free).is_some() {}
         Some(chain)
     }
 
     fn join(&mut self, id: OperationId) {
         self.members.push(id);
         self.end = self.graph[id].outputs[0];
+    }
+
+    fn append(&mut self, op: EpilogueOp<HostTensor>) {
+        self.epilogue.extend([op]);
+    }
+
+    fn append_binary(&mut self, kind: BinaryKind, operand: OperandId, clamp: Clamp) {
+        self.append(EpilogueOp::Binary {
+            kind,
+            operand: HostTensor::of(self.graph, operand),
+            is_reversed: false,
+        });
+        self.epilogue.extend(Epilogue::clamp(clamp));
     }
 
     /// Integer sums that are cast, scaled, and perhaps shifted.
@@ -78,40 +91,38 @@ impl<'a> Chain<'a> {
         (is_cast && clamp == Clamp::NONE && (graph[factor].ty.shape.count() == 1 || by_channel(factor)))
             .then_some(())?;
         [cast, multiply].into_iter().for_each(|id| self.join(id));
-        let shift =
-            binary(self.graph, self.end, BinaryKind::Add, free).filter(|&(_, shift, _)| by_channel(shift));
-        if let Some((add, _, clamp)) = shift {
+        self.append(EpilogueOp::Cast);
+        self.append_binary(BinaryKind::Mul, factor, Clamp::NONE);
+        let shift = binary(graph, self.end, BinaryKind::Add, free);
+        if let Some((add, shift, clamp)) = shift.filter(|&(_, shift, _)| by_channel(shift)) {
             self.join(add);
-            self.epilogue.clamp = clamp;
+            self.append_binary(BinaryKind::Add, shift, clamp);
         }
-        self.epilogue.real = Some(Real {
-            factor: Value::of(graph, factor),
-            shift: shift.map(|(_, x, _)| Value::of(graph, x)),
-        });
         Some(())
     }
 
     fn take_addend(&mut self, free: Free<'_>) -> Option<()> {
-        let (graph, (add, mut addend, clamp)) =
-            (self.graph, binary(self.graph, self.end, BinaryKind::Add, free)?);
-        (self.epilogue.clamp == Clamp::NONE && graph[addend].ty == graph[self.end].ty).then_some(())?;
+        let graph = self.graph;
+        let (add, mut addend, clamp) = binary(graph, self.end, BinaryKind::Add, free)?;
+        let is_clamped = matches!(self.epilogue.ops().last(), Some(EpilogueOp::Unary(_)));
+        (!is_clamped && graph[addend].ty == graph[self.end].ty).then_some(())?;
         let pad = graph.definition(addend).filter(|&id| free(id) && graph.sole_use(addend).is_some());
-        if let Some(pad) = pad.filter(|&id| self.epilogue.real.is_none() && appends_channels(graph, id)) {
+        if let Some(pad) = pad.filter(|&id| self.epilogue.ops().is_empty() && appends_channels(graph, id)) {
             self.members.push(pad);
             addend = graph[pad].inputs[0];
         }
         self.join(add);
-        (self.epilogue.addend, self.epilogue.clamp) = (Some(Value::of(graph, addend)), clamp);
+        self.append_binary(BinaryKind::Add, addend, clamp);
         Some(())
     }
 
+    /// One more function, if the kernels have room for it.
     fn take_function(&mut self, free: Free<'_>) -> Option<()> {
         let id = next(self.graph, self.end, free)?;
         let Op::Unary(function) = self.graph[id].op else { return None };
-        match function {
-            Unary::Clamp(clamp) => self.epilogue.clamp = self.epilogue.clamp.then(clamp),
-            _ => self.epilogue.then = Some(function),
-        }
+        let longer = self.epilogue.clone().then(EpilogueOp::Unary(function));
+        FusedEpilogue::of(&longer, *self.graph[self.end].ty.shape.last()?).functions().ok()?;
+        self.epilogue = longer;
         self.join(id);
         Some(())
     }

@@ -5,7 +5,7 @@ use nncc_core::op::{Binary, BinaryKind, Clamp, Softmax};
 use nncc_core::{DType, Op};
 
 use super::{Free, binary, next};
-use crate::select::{Selector, Value};
+use crate::select::{HostTensor, Selector};
 
 pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option<Vec<OperationId>> {
     Logits::from(graph, first, free).map(|logits| logits.members)
@@ -18,8 +18,13 @@ pub(super) fn select(
 ) -> Option<Result<(), Cause>> {
     let Logits { x, mask, softmax, members } = Logits::from(graph, group[0], &|id| group.contains(&id))?;
     (members.len() == group.len()).then_some(())?;
-    let (mask, y) = (mask.map(|mask| Value::of(graph, mask)), graph[*members.last()?].outputs[0]);
-    Some(selector.softmax_of_sum(&softmax, &Value::of(graph, x), mask.as_ref(), &Value::of(graph, y)))
+    let (mask, y) = (mask.map(|mask| HostTensor::of(graph, mask)), graph[*members.last()?].outputs[0]);
+    Some(selector.softmax_of_sum(
+        &softmax,
+        &HostTensor::of(graph, x),
+        mask.as_ref(),
+        &HostTensor::of(graph, y),
+    ))
 }
 
 struct Logits {

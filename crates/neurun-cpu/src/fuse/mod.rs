@@ -3,21 +3,24 @@
 mod gates;
 mod linear;
 mod logits;
+mod shuffle;
 
 use neurun_core::{Cause, Graph, OperandId, OperationId};
 use nncc_core::Op;
 use nncc_core::op::{Binary, BinaryKind, Clamp};
 
-use crate::select::{Selector, Value};
+use crate::select::{HostTensor, Selector};
 
 /// Tells which operations a group may take.
 type Free<'a> = &'a dyn Fn(OperationId) -> bool;
 
-pub(crate) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Vec<OperationId> {
+pub(crate) fn claim(graph: &Graph, first: OperationId, free: Free<'_>, is_frugal: bool) -> Vec<OperationId> {
     let free = &|id| id == first || free(id);
     let members = linear::claim(graph, first, free)
         .or_else(|| logits::claim(graph, first, free))
-        .or_else(|| gates::claim(graph, first, free));
+        .or_else(|| gates::claim(graph, first, free))
+        // The tiler cannot cut that group into bands.
+        .or_else(|| shuffle::claim(graph, first, free).filter(|_| !is_frugal));
     members.into_iter().flatten().filter(|&id| id != first).collect()
 }
 
@@ -32,13 +35,14 @@ pub(crate) fn select(selector: &mut Selector<'_>, graph: &Graph, group: &[Operat
     }
     let selected = linear::select(selector, graph, group)
         .or_else(|| logits::select(selector, graph, group))
-        .or_else(|| gates::select(selector, graph, group));
+        .or_else(|| gates::select(selector, graph, group))
+        .or_else(|| shuffle::select(selector, graph, group));
     // The planner may offer the same group on a band of rows, in shapes that no longer show the pattern.
     selected.unwrap_or_else(|| decline!("these operations do not run as one step in these shapes"))
 }
 
-fn values(graph: &Graph, operands: &[OperandId]) -> Vec<Value> {
-    operands.iter().map(|&x| Value::of(graph, x)).collect()
+fn values(graph: &Graph, operands: &[OperandId]) -> Vec<HostTensor> {
+    operands.iter().map(|&x| HostTensor::of(graph, x)).collect()
 }
 
 /// The operation that alone reads `x`.

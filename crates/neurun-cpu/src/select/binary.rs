@@ -1,8 +1,8 @@
 //! Functions of two or three elements, with broadcasting.
 
 use neurun_kernels::{
-    Arithmetic, Compare, CopyWhere, FloatBinary, FloatUnary, Function, IntegerArithmetic, IntegerBinary,
-    List, Loop, ScalarBinary,
+    Arithmetic, BinaryOperands, Compare, CopyWhere, FloatBinary, Function, GenericBinary, IntegerArithmetic,
+    IntegerBinary, List, Loop,
 };
 use nncc_core::op::{Binary, BinaryKind, Clamp, Unary};
 use nncc_core::{DType, Op, View};
@@ -10,8 +10,12 @@ use nncc_core::{DType, Op, View};
 use super::convert::{number, widened};
 use super::nest::nest;
 use super::quant::multiplier;
-use super::value::no_kernel;
-use super::{Result, Selector, Value, sum};
+use super::tensor::no_kernel;
+use super::{HostTensor, Result, Selector, sum};
+use crate::call::Parameters;
+
+/// In a run of this many vectors, a stall at its end no longer shows.
+const SHORT_RUN_VECTORS: usize = 8;
 
 /// The kernels' name for a function whose result has its operands' type, if it is defined for that.
 pub(super) fn arithmetic(kind: BinaryKind, dtype: DType) -> Result<Arithmetic> {
@@ -33,7 +37,13 @@ pub(super) fn arithmetic(kind: BinaryKind, dtype: DType) -> Result<Arithmetic> {
 }
 
 impl Selector<'_> {
-    pub(super) fn binary(&mut self, binary: Binary, a: &Value, b: &Value, y: &Value) -> Result {
+    pub(super) fn binary(
+        &mut self,
+        binary: Binary,
+        a: &HostTensor,
+        b: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
         let Binary { kind, clamp } = binary;
         let (nest, dtype, wide) = (broadcast(a, b, y)?, a.dtype(), widened(a.dtype()));
         let alike = a.ty.element() == b.ty.element();
@@ -45,7 +55,7 @@ impl Selector<'_> {
             let kernel =
                 Compare { nest, number: number(wide), less, equal, otherwise: kind == BinaryKind::NotEqual };
             let (a, b) = (self.converted(a, wide)?, self.converted(b, wide)?);
-            self.push(kernel, &[&a, &b], &[y])?;
+            self.push(kernel, BinaryOperands { a: &a, b: &b, y })?;
         } else if [a, b, y].iter().all(|x| x.is_bytes())
             && matches!(kind, BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul)
         {
@@ -59,33 +69,42 @@ impl Selector<'_> {
             self.binary(binary, &a.stored()?, &b.stored()?, &y.stored()?)?;
         } else if dtype == DType::F32 && FloatBinary::has(arithmetic(kind, dtype)?) {
             let (tasks, arithmetic) = (self.vector_tasks(y.count(), 3), arithmetic(kind, dtype)?);
-            let kernel = FloatBinary { nest, tasks, arithmetic, min: clamp.min, max: clamp.max };
-            let reusable = self.overwritable(&kernel.nest, a, b, y);
-            self.push(kernel, &[a, b], &[y])?.in_place(reusable);
+            let channels = if nest.len() == 1 { y.pixels_and_channels()[1] } else { 0 };
+            let kernel = FloatBinary { nest, channels, tasks, arithmetic, min: clamp.min, max: clamp.max };
+            self.push_binary(kernel, &kernel.nest, BinaryOperands { a, b, y })?;
         } else if clamp != Clamp::NONE {
             let unclamped = self.combined(kind, a, b)?;
             self.unary(Unary::Clamp(clamp), &unclamped, y)?;
         } else if let Some(function) = half_power(kind, b) {
-            let kernel = FloatUnary { count: a.count(), tasks: self.vector_tasks(a.count(), 6), function };
-            self.push(kernel, &[a], &[y])?.in_place([0]);
+            self.float_function(function, a, y)?;
         } else if wide != dtype {
             self.through(wide, &Op::Binary(binary), &[a.clone(), b.clone()], y)?;
         } else {
             self.push(
-                ScalarBinary { nest, number: number(dtype), arithmetic: arithmetic(kind, dtype)? },
-                &[a, b],
-                &[y],
+                GenericBinary { nest, number: number(dtype), arithmetic: arithmetic(kind, dtype)? },
+                BinaryOperands { a, b, y },
             )?;
         }
         Ok(())
     }
 
     /// A function of two values, as a temporary of their type.
-    pub(super) fn combined(&mut self, kind: BinaryKind, a: &Value, b: &Value) -> Result<Value> {
+    pub(super) fn combined(
+        &mut self,
+        kind: BinaryKind,
+        a: &HostTensor,
+        b: &HostTensor,
+    ) -> Result<HostTensor> {
         self.apply(&Op::Binary(kind.into()), &[a.clone(), b.clone()], a.ty.element())
     }
 
-    fn byte_binary(&mut self, Binary { kind, clamp }: Binary, a: &Value, b: &Value, y: &Value) -> Result {
+    fn byte_binary(
+        &mut self,
+        Binary { kind, clamp }: Binary,
+        a: &HostTensor,
+        b: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
         let (left, right, result) = (a.quant()?.0, b.quant()?.0, y.quant()?.0);
         let (arithmetic, factor) = if kind == BinaryKind::Mul {
             // Any larger factor would saturate too, or overflow. Models have such scales on tensors that died in training.
@@ -112,28 +131,40 @@ impl Selector<'_> {
         if y.count() >= 1024 && !self.is_trial() {
             kernel.arithmetic = sum::linear(&kernel).unwrap_or(arithmetic);
         }
-        let reusable = self.overwritable(&kernel.nest, a, b, y);
-        self.push(kernel, &[a, b], &[y])?.in_place(reusable);
+        self.push_binary(kernel, &kernel.nest, BinaryOperands { a, b, y })?;
         Ok(())
     }
 
-    /// The inputs that `y` had best be written over. After a store of part of a vector, a load of the next run from the
-    /// same place would have to wait.
-    fn overwritable(&self, nest: &List<Loop>, a: &Value, b: &Value, y: &Value) -> Vec<usize> {
+    /// Short runs are not computed in place: after a store of part of a vector, a load of the next run from the same place
+    /// would have to wait.
+    fn push_binary<'v, K>(
+        &mut self,
+        kernel: K,
+        nest: &List<Loop>,
+        operands: BinaryOperands<&'v HostTensor, &'v HostTensor>,
+    ) -> Result
+    where
+        K: Parameters<Operands = BinaryOperands>,
+    {
         let vector = size_of::<f32>() * self.target().lanes();
-        let run = nest.last().map_or(0, |inner| inner.len * y.dtype().size());
-        let stalls = nest.len() > 1 && run < 8 * vector && !run.is_multiple_of(vector);
-        if stalls && !self.is_frugal() { Vec::new() } else { whole(a, b, y) }
+        let run = nest.last().map_or(0, |inner| inner.len * operands.y.dtype().size());
+        let stalls = nest.len() > 1 && run < SHORT_RUN_VECTORS * vector && !run.is_multiple_of(vector);
+        let is_frugal = self.is_frugal();
+        let call = self.push(kernel, operands)?;
+        if stalls && !is_frugal {
+            call.out_of_place();
+        }
+        Ok(())
     }
 
-    pub(super) fn affine(&mut self, axis: i64, inputs: &[Value], y: &Value) -> Result {
+    pub(super) fn affine(&mut self, axis: i64, inputs: &[HostTensor], y: &HostTensor) -> Result {
         let (x, axis) = (&inputs[0], y.shape().axis(axis)?);
         let along = [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat();
         let scaled = self.combined(BinaryKind::Mul, x, &inputs[1].reshaped(along.clone())?)?;
         self.binary(BinaryKind::Add.into(), &scaled, &inputs[2].reshaped(along)?, y)
     }
 
-    pub(super) fn choose(&mut self, inputs: &[Value], y: &Value) -> Result {
+    pub(super) fn choose(&mut self, inputs: &[HostTensor], y: &HostTensor) -> Result {
         let (condition, a, b) = (&inputs[0], &inputs[1], &inputs[2]);
         if condition.dtype() != DType::Bool || [a, b].iter().any(|x| x.ty.element() != y.ty.element()) {
             return no_kernel(&[condition, a, b, y]);
@@ -146,15 +177,14 @@ impl Selector<'_> {
         self.fill(b, y)?;
         self.push(
             CopyWhere { nest: broadcast(condition, &a, y)?, element_bytes: y.dtype().size() },
-            &[condition, &a],
-            &[y],
+            BinaryOperands { a: condition, b: &a, y },
         )?;
         Ok(())
     }
 }
 
 /// The function that a power of this exponent is, if that is a constant half or minus a half.
-fn half_power(kind: BinaryKind, exponent: &Value) -> Option<Function> {
+fn half_power(kind: BinaryKind, exponent: &HostTensor) -> Option<Function> {
     match (kind, exponent.constant.as_ref()?.values::<f32>().ok()?) {
         (BinaryKind::Pow, [0.5]) => Some(Function::PowHalf),
         (BinaryKind::Pow, [-0.5]) => Some(Function::PowMinusHalf),
@@ -163,12 +193,7 @@ fn half_power(kind: BinaryKind, exponent: &Value) -> Option<Function> {
 }
 
 /// The nest that runs over `y` and both its inputs.
-pub(super) fn broadcast(a: &Value, b: &Value, y: &Value) -> Result<List<Loop>> {
+pub(super) fn broadcast(a: &HostTensor, b: &HostTensor, y: &HostTensor) -> Result<List<Loop>> {
     let (a, b) = (View::broadcast(a.shape(), y.shape())?, View::broadcast(b.shape(), y.shape())?);
     Ok(nest(y.shape(), &a.strides, &b.strides))
-}
-
-/// The positions of the inputs that are not broadcast.
-pub(super) fn whole(a: &Value, b: &Value, y: &Value) -> Vec<usize> {
-    (0..2).filter(|&n| [a, b][n].count() == y.count()).collect()
 }

@@ -1,11 +1,14 @@
 //! Changes of element type and of quantisation.
 
-use neurun_kernels::{Calibration, Cast, Dequantize, DynamicQuantize, Number, Quantize};
+use neurun_kernels::{
+    Calibration, Cast, Dequantize, DynamicQuantize, DynamicQuantizeOperands, Number, Quantize, UnaryOperands,
+};
 use nncc_core::op::{self, BinaryKind, Clamp, Rounding, Unary};
-use nncc_core::{DType, Op, Quant, TensorType};
+use nncc_core::{DType, Op, Quant, TensorType, View};
 
-use super::value::no_kernel;
-use super::{Result, Selector, Value, lookup};
+use super::tensor::no_kernel;
+use super::{HostTensor, Result, Selector, lookup};
+use crate::cache::Recipe;
 
 pub(super) fn number(dtype: DType) -> Number {
     match dtype {
@@ -36,8 +39,8 @@ pub(super) fn widened(dtype: DType) -> DType {
 
 impl Selector<'_> {
     /// Computes `op` on the stored values of `inputs` as `dtype`, and converts the result.
-    pub(super) fn through(&mut self, dtype: DType, op: &Op, inputs: &[Value], y: &Value) -> Result {
-        let convert = |(n, x): (usize, &Value)| {
+    pub(super) fn through(&mut self, dtype: DType, op: &Op, inputs: &[HostTensor], y: &HostTensor) -> Result {
+        let convert = |(n, x): (usize, &HostTensor)| {
             if op.is_parameter(n) { Ok(x.clone()) } else { self.converted(x, dtype) }
         };
         let inputs = inputs.iter().enumerate().map(convert).collect::<Result<Vec<_>>>()?;
@@ -48,8 +51,8 @@ impl Selector<'_> {
     pub(super) fn written_as(
         &mut self,
         dtype: DType,
-        y: &Value,
-        write: impl FnOnce(&mut Self, &Value) -> Result,
+        y: &HostTensor,
+        write: impl FnOnce(&mut Self, &HostTensor) -> Result,
     ) -> Result {
         if y.dtype() == dtype {
             return write(self, &y.stored()?);
@@ -59,19 +62,20 @@ impl Selector<'_> {
         self.cast(&wide, y)
     }
 
-    pub(super) fn bitcast(&mut self, x: &Value, y: &Value) -> Result {
+    pub(super) fn bitcast(&mut self, x: &HostTensor, y: &HostTensor) -> Result {
         if x.dtype().size() != y.dtype().size() {
             return no_kernel(&[x, y]);
         }
         // A boolean must be 0 or 1.
-        if y.dtype() == DType::Bool { self.cast(x, y) } else { self.fill(&x.retyped(y.ty.clone())?, y) }
+        let all = View::dense(y.shape());
+        if y.dtype() == DType::Bool { self.cast(x, y) } else { self.copy_bits((x, &all), (y, &all)) }
     }
 
     pub(super) fn dynamic_quantize(
         &mut self,
         rule: op::DynamicQuantize,
-        x: &Value,
-        outputs: &[Value],
+        x: &HostTensor,
+        outputs: &[HostTensor],
     ) -> Result {
         let (calibration, bytes) = match rule {
             op::DynamicQuantize::Whole => (Calibration::Unsigned, DType::U8),
@@ -79,7 +83,7 @@ impl Selector<'_> {
             op::DynamicQuantize::AsymmetricRows => (Calibration::Asymmetric, DType::I8),
         };
         let all = [x, &outputs[0], &outputs[1], &outputs[2]];
-        if all.map(Value::dtype) != [DType::F32, bytes, DType::F32, bytes] {
+        if all.map(HostTensor::dtype) != [DType::F32, bytes, DType::F32, bytes] {
             return no_kernel(&all);
         }
         let rows = outputs[1].count();
@@ -89,38 +93,40 @@ impl Selector<'_> {
             tasks: self.vector_tasks(x.count(), 6).min(rows),
             calibration,
         };
-        self.push(kernel, &[x], &all[1..])?;
+        let [x, y, scales, zero_points] = all;
+        self.push(kernel, DynamicQuantizeOperands { x, y, scales, zero_points })?;
         Ok(())
     }
 
-    pub(super) fn cast(&mut self, x: &Value, y: &Value) -> Result {
-        self.push(Cast { from: number(x.dtype()), into: number(y.dtype()) }, &[x], &[y])?;
+    pub(super) fn cast(&mut self, x: &HostTensor, y: &HostTensor) -> Result {
+        self.push(Cast { from: number(x.dtype()), into: number(y.dtype()) }, UnaryOperands { x, y })?;
         Ok(())
     }
 
     /// The stored values of `x` as `dtype`.
-    pub(super) fn converted(&mut self, x: &Value, dtype: DType) -> Result<Value> {
+    pub(super) fn converted(&mut self, x: &HostTensor, dtype: DType) -> Result<HostTensor> {
         if x.dtype() == dtype {
             return x.stored();
         }
-        self.ahead(dtype, &[x], |selector| selector.apply(&Op::Cast, std::slice::from_ref(x), dtype))
+        self.ahead(Recipe::Cast(dtype), &[x], |selector| {
+            selector.apply(&Op::Cast, std::slice::from_ref(x), dtype)
+        })
     }
 
-    pub(super) fn requantize(&mut self, rounding: Rounding, x: &Value, y: &Value) -> Result {
+    pub(super) fn requantize(&mut self, rounding: Rounding, x: &HostTensor, y: &HostTensor) -> Result {
         let (count, tasks) = (x.count(), self.vector_tasks(x.count(), 3));
-        let uniform = |x: &Value| x.is_bytes() && x.quant().is_ok();
+        let uniform = |x: &HostTensor| x.is_bytes() && x.quant().is_ok();
         match (&x.ty.quant, &y.ty.quant) {
             _ if uniform(x) && uniform(y) => self.look_up(&lookup::requantize(rounding, x, y)?, x, y)?,
             (None, _) if x.dtype() == DType::F32 && uniform(y) => {
                 let (scale, output) = (y.quant()?.0, y.byte_output(Clamp::NONE)?);
                 let ties_to_even = rounding == Rounding::HalfEven;
-                self.push(Quantize { count, tasks, scale, ties_to_even, output }, &[x], &[y])?;
+                self.push(Quantize { count, tasks, scale, ties_to_even, output }, UnaryOperands { x, y })?;
             }
             (_, None) if uniform(x) && y.dtype() == DType::F32 => {
                 self.push(
                     Dequantize { count, tasks, input: x.byte_input()?, scale: x.quant()?.0 },
-                    &[x],
-                    &[y],
+                    UnaryOperands { x, y },
                 )?;
             }
             (Some(quant), None) if y.dtype() == DType::F32 => {
@@ -154,10 +160,13 @@ impl Selector<'_> {
 }
 
 /// The scales and the zero points of `x`, as floats that broadcast against it.
-fn parameters(quant: &Quant, x: &Value) -> Result<[Value; 2]> {
+fn parameters(quant: &Quant, x: &HostTensor) -> Result<[HostTensor; 2]> {
     let dims = quant
         .axis()
         .map_or(Vec::new(), |axis| [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat());
     let zero_points: Vec<_> = quant.zero_points().iter().map(|&zero| zero as f32).collect();
-    Ok([Value::table(quant.scales())?.reshaped(dims.clone())?, Value::table(&zero_points)?.reshaped(dims)?])
+    Ok([
+        HostTensor::table(quant.scales())?.reshaped(dims.clone())?,
+        HostTensor::table(&zero_points)?.reshaped(dims)?,
+    ])
 }

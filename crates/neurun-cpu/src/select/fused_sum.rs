@@ -1,14 +1,20 @@
 //! The sum of quantised bytes, as ONNX Runtime rounds it.
 
-use neurun_kernels::{ByteOutput, FusedSum};
+use neurun_kernels::{BinaryOperands, ByteOutput, FusedSum};
 use nncc_core::op::Clamp;
 
-use super::binary::{broadcast, whole};
-use super::value::no_kernel;
-use super::{Result, Selector, Value};
+use super::binary::broadcast;
+use super::tensor::no_kernel;
+use super::{HostTensor, Result, Selector};
 
 impl Selector<'_> {
-    pub(super) fn fused_sum(&mut self, clamp: Clamp, a: &Value, b: &Value, y: &Value) -> Result {
+    pub(super) fn fused_sum(
+        &mut self,
+        clamp: Clamp,
+        a: &HostTensor,
+        b: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
         if [a, b, y].iter().any(|x| !x.is_bytes() || x.dtype() != y.dtype()) {
             return no_kernel(&[a, b, y]);
         }
@@ -27,7 +33,7 @@ impl Selector<'_> {
             offset: zero as f32 - ratios[0].mul_add(a_zero as f32, ratios[1] * b_zero as f32),
             output: ByteOutput { zero_point: 0, ..y.byte_output(clamp)? },
         };
-        self.push(kernel, &[a, b], &[y])?.in_place(whole(a, b, y));
+        self.push(kernel, BinaryOperands { a, b, y })?;
         Ok(())
     }
 }

@@ -1,17 +1,26 @@
 //! Reading and writing by index.
 
-use neurun_kernels::{Gather, List, Locate, Loop, Positions, Scatter};
+use neurun_kernels::{
+    Gather, GatherOperands, List, Locate, Loop, NullaryOperands, Positions, Scatter, ScatterOperands,
+    UnaryOperands,
+};
 use nncc_core::op::{self, BinaryKind, Indexing};
 use nncc_core::{DType, Op, Shape, TensorType};
 
 use super::binary::arithmetic;
 use super::convert::{number, widened};
 use super::nest::nest;
-use super::value::no_kernel;
-use super::{Result, Selector, Value};
+use super::tensor::no_kernel;
+use super::{HostTensor, Result, Selector};
 
 impl Selector<'_> {
-    pub(super) fn gather(&mut self, indexing: Indexing, x: &Value, indices: &Value, y: &Value) -> Result {
+    pub(super) fn gather(
+        &mut self,
+        indexing: Indexing,
+        x: &HostTensor,
+        indices: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
         if x.dtype() != y.dtype() || !indices.dtype().is_integer() {
             return no_kernel(&[x, indices, y]);
         }
@@ -25,17 +34,20 @@ impl Selector<'_> {
                 (1, x.count() / inner, inner, rows)
             }
         };
-        self.push(Gather { batches, len, inner_bytes: inner * x.dtype().size() }, &[x, &rows], &[y])?;
+        self.push(
+            Gather { batches, len, inner_bytes: inner * x.dtype().size() },
+            GatherOperands { x, indices: &rows, y },
+        )?;
         Ok(())
     }
 
     /// The slices of `x` at constant positions along an axis.
-    pub(super) fn taken(&mut self, x: &Value, axis: usize, positions: Value) -> Result<Value> {
+    pub(super) fn taken(&mut self, x: &HostTensor, axis: usize, positions: HostTensor) -> Result<HostTensor> {
         let op = Op::Gather(Indexing::Slices { axis: axis as i64, batch: 0 });
         self.apply(&op, &[x.clone(), positions], x.ty.element())
     }
 
-    pub(super) fn scatter(&mut self, scatter: op::Scatter, inputs: &[Value], y: &Value) -> Result {
+    pub(super) fn scatter(&mut self, scatter: op::Scatter, inputs: &[HostTensor], y: &HostTensor) -> Result {
         let (x, indices, updates) = (&inputs[0], &inputs[1], &inputs[2]);
         let real = scatter.combine.is_some() && y.ty.quant.is_some();
         if real || updates.dtype() != y.dtype() || !indices.dtype().is_integer() {
@@ -51,13 +63,21 @@ impl Selector<'_> {
         if !updates.is_empty() {
             let (rows, inner) = self.rows(scatter.indexing, x.shape(), indices)?;
             let combine = scatter.combine.map(|kind| arithmetic(kind, wide)).transpose()?;
-            self.push(Scatter { inner, number: number(wide), combine }, &[&rows, updates], &[y])?;
+            self.push(
+                Scatter { inner, number: number(wide), combine },
+                ScatterOperands { rows: &rows, updates, y },
+            )?;
         }
         Ok(())
     }
 
     /// The rows of a tensor of `shape` that the indices pick, and the elements in a row.
-    fn rows(&mut self, indexing: Indexing, shape: &Shape, indices: &Value) -> Result<(Value, usize)> {
+    fn rows(
+        &mut self,
+        indexing: Indexing,
+        shape: &Shape,
+        indices: &HostTensor,
+    ) -> Result<(HostTensor, usize)> {
         let (dims, axes, shared) = match indexing {
             Indexing::Elements(axis) => {
                 let axis = shape.axis(axis)?;
@@ -79,14 +99,14 @@ impl Selector<'_> {
         let (indices, rows) =
             (self.converted(indices, DType::I64)?, TensorType::new(DType::I64, Shape::new(dims)?));
         let rows = self.temporary(rows);
-        self.push(Locate { nest, axes: List::of(&axes) }, &[&indices], &[&rows])?;
+        self.push(Locate { nest, axes: List::of(&axes) }, UnaryOperands { x: &indices, y: &rows })?;
         Ok((rows, inner.iter().product()))
     }
 
-    pub(super) fn range(&mut self, inputs: &[Value], y: &Value) -> Result {
+    pub(super) fn range(&mut self, inputs: &[HostTensor], y: &HostTensor) -> Result {
         let wide = if y.dtype().is_float() { DType::F64 } else { DType::I64 };
         let positions = self.temporary(TensorType::new(DType::I64, y.shape().clone()));
-        self.push(Positions {}, &[], &[&positions])?;
+        self.push(Positions {}, NullaryOperands { y: &positions })?;
         let (positions, start, step) = (
             self.converted(&positions, wide)?,
             self.converted(&inputs[0], wide)?,

@@ -8,9 +8,9 @@ use nncc_core::op::{Clamp, Rounding, Unary};
 
 use super::quant::multiplier;
 use super::unary::function;
-use super::{Result, Value};
+use super::{HostTensor, Result};
 
-pub(super) fn unary(unary: Unary, x: &Value, y: &Value) -> Result<[u8; 256]> {
+pub(super) fn unary(unary: Unary, x: &HostTensor, y: &HostTensor) -> Result<[u8; 256]> {
     let (from, into) = (x.quant()?.0, y.quant()?.0);
     if let Some(([above, below], clamp)) = slopes(unary, from, into)? {
         return table(x, y, clamp, |steps| if steps < 0 { below } else { above }.apply(steps));
@@ -60,7 +60,7 @@ pub(super) fn real(unary: Unary) -> Result<impl Fn(f32) -> f32> {
     })
 }
 
-pub(super) fn requantize(rounding: Rounding, x: &Value, y: &Value) -> Result<[u8; 256]> {
+pub(super) fn requantize(rounding: Rounding, x: &HostTensor, y: &HostTensor) -> Result<[u8; 256]> {
     let (from, into) = (x.quant()?.0, y.quant()?.0);
     let ratio = f64::from(from) / f64::from(into);
     let multiplier = multiplier(ratio)?;
@@ -72,7 +72,7 @@ pub(super) fn requantize(rounding: Rounding, x: &Value, y: &Value) -> Result<[u8
 }
 
 /// `function` goes from the steps above one zero point to the steps above the other.
-fn table(x: &Value, y: &Value, clamp: Clamp, function: impl Fn(i32) -> i32) -> Result<[u8; 256]> {
+fn table(x: &HostTensor, y: &HostTensor, clamp: Clamp, function: impl Fn(i32) -> i32) -> Result<[u8; 256]> {
     let (input, output) = (x.byte_input()?, y.byte_output(clamp)?);
     Ok(std::array::from_fn(|byte| {
         function(input.centre(byte as u8)).saturating_add(output.zero_point).clamp(output.min, output.max)

@@ -5,14 +5,15 @@
 
 mod binary;
 mod convert;
+mod fixed_point;
 mod fused_sum;
 mod index;
 mod linear;
-mod litert;
 mod lookup;
 mod movement;
 mod nest;
 mod normalize;
+mod operands;
 mod pool;
 mod quant;
 mod rank;
@@ -21,26 +22,26 @@ mod resize;
 mod selector;
 mod softmax;
 mod sum;
+mod tensor;
 mod unary;
-mod value;
 
 use neurun_core::Cause;
 use nncc_core::Op;
 
-pub(crate) use self::linear::{CACHED_BYTES, Epilogue, Real};
+pub(crate) use self::linear::{CACHED_BYTES, Epilogue, FusedEpilogue};
 pub(crate) use self::selector::Selector;
-pub(crate) use self::value::Value;
+pub(crate) use self::tensor::HostTensor;
 
 type Result<T = (), E = Cause> = std::result::Result<T, E>;
 
 impl Selector<'_> {
     /// Appends the calls that compute `outputs`. The shapes have been checked.
-    pub(crate) fn select(&mut self, op: &Op, inputs: &[Value], outputs: &[Value]) -> Result {
+    pub(crate) fn select(&mut self, op: &Op, inputs: &[HostTensor], outputs: &[HostTensor]) -> Result {
         if let Op::Custom(_) = op {
             decline!("the CPU has no kernel for a custom operator");
         }
         let quantised = inputs.iter().chain(outputs).any(|value| value.ty.quant.is_some());
-        if outputs.iter().all(Value::is_empty) || quantised && self.litert(op, inputs, outputs)? {
+        if outputs.iter().all(HostTensor::is_empty) || quantised && self.fixed_point(op, inputs, outputs)? {
             return Ok(());
         }
         let (x, y) = (&inputs[0], &outputs[0]);
@@ -71,7 +72,7 @@ impl Selector<'_> {
             Op::Concat(axis) => self.concat(*axis, inputs, y),
             Op::Pad(mode) => self.pad(*mode, inputs, y),
             Op::Reshape(_) | Op::Transpose | Op::Slice | Op::Part { .. } | Op::Broadcast | Op::View(_) => {
-                let view = op.view(&Value::operands(inputs))?.expect("these operators are views");
+                let view = op.view(&HostTensor::operands(inputs))?.expect("these operators are views");
                 self.copy_view(x, &view, y)
             }
             Op::Shape => self.shape(x, y),

@@ -1,15 +1,15 @@
 //! Pooling.
 
-use neurun_kernels::{Axis, FloatPool, IntegerPool, MAX_AVERAGE_TAPS, Pooling, Window};
+use neurun_kernels::{Axis, FloatPool, IntegerPool, MAX_AVERAGE_TAPS, Pooling, UnaryOperands, Window};
 use nncc_core::op::{self, Clamp, FeatureLayout, Padding, Pool, PoolKind, WindowAxis};
 use nncc_core::{DType, Op};
 
 use super::linear::axis;
-use super::value::no_kernel;
-use super::{Result, Selector, Value, quant};
+use super::tensor::no_kernel;
+use super::{HostTensor, Result, Selector, quant};
 
 impl Selector<'_> {
-    pub(super) fn pool(&mut self, pool: &Pool, x: &Value, y: &Value) -> Result {
+    pub(super) fn pool(&mut self, pool: &Pool, x: &HostTensor, y: &HostTensor) -> Result {
         if pool.layout != FeatureLayout::ChannelsLast {
             decline!("the channels must come last");
         }
@@ -31,8 +31,7 @@ impl Selector<'_> {
             };
             self.push(
                 FloatPool { window, tasks, pooling, min: pool.clamp.min, max: pool.clamp.max },
-                &[x],
-                &[y],
+                UnaryOperands { x, y },
             )?;
         } else if x.ty.element() != y.ty.element() {
             return no_kernel(&[x, y]);
@@ -46,7 +45,7 @@ impl Selector<'_> {
                 decline!("its window is over the limit of {MAX_AVERAGE_TAPS} taps");
             }
             let signed = x.dtype() == DType::I8;
-            self.push(IntegerPool { window, tasks, average, signed, min, max }, &[x], &[y])?;
+            self.push(IntegerPool { window, tasks, average, signed, min, max }, UnaryOperands { x, y })?;
         } else {
             return no_kernel(&[x, y]);
         }
@@ -54,7 +53,7 @@ impl Selector<'_> {
     }
 
     /// Pools the first spatial axis by itself, and then the rest.
-    fn deep_pool(&mut self, pool: &Pool, axes: &[WindowAxis], x: &Value, y: &Value) -> Result {
+    fn deep_pool(&mut self, pool: &Pool, axes: &[WindowAxis], x: &HostTensor, y: &HostTensor) -> Result {
         if pool.kind != PoolKind::Max && !x.dtype().is_float() {
             decline!("a mean of integers allows only two spatial axes");
         }
@@ -68,7 +67,7 @@ impl Selector<'_> {
         };
         let lines = x.reshaped(x.shape().around(1))?;
         let lines = self.apply(&Op::Pool(over(&axes[..1], Clamp::NONE)), &[lines], x.ty.element())?;
-        let merged = |x: &Value| [&[y.shape()[0] * y.shape()[1]], &x.shape()[2..]].concat();
+        let merged = |x: &HostTensor| [&[y.shape()[0] * y.shape()[1]], &x.shape()[2..]].concat();
         self.pool(&over(&axes[1..], pool.clamp), &lines.reshaped(merged(x))?, &y.reshaped(merged(y))?)
     }
 }

@@ -1,15 +1,21 @@
 //! Operators that rank values and keep the best.
 
-use neurun_kernels::{Rank, Suppress};
+use neurun_kernels::{Rank, RankOperands, Suppress, SuppressOperands};
 use nncc_core::op::{self, Indexing, TopK};
 use nncc_core::{DType, Shape, TensorType};
 
 use super::convert::{number, widened};
-use super::value::no_kernel;
-use super::{Result, Selector, Value};
+use super::tensor::no_kernel;
+use super::{HostTensor, Result, Selector};
 
 impl Selector<'_> {
-    pub(super) fn top(&mut self, top: TopK, x: &Value, values: &Value, indices: &Value) -> Result {
+    pub(super) fn top(
+        &mut self,
+        top: TopK,
+        x: &HostTensor,
+        values: &HostTensor,
+        indices: &HostTensor,
+    ) -> Result {
         let (axis, wide) = (x.shape().axis(top.axis)?, widened(x.dtype()));
         let ([outer, len, inner], count) = (x.shape().around(axis), values.shape()[axis]);
         let rows = self.converted(x, wide)?.reshaped([outer, len, inner])?;
@@ -18,15 +24,19 @@ impl Selector<'_> {
         let work = self.opaque(len * size_of::<u32>())?;
         self.push(
             Rank { len, count, number: number(wide), greatest: top.greatest },
-            &[&rows],
-            &[&best, &work],
+            RankOperands { x: &rows, y: &best, work: &work },
         )?;
         let best = self.permuted(&best, &[0, 2, 1])?.reshaped(values.shape().dims())?;
         self.gather(Indexing::Elements(top.axis), x, &best, values)?;
         self.cast(&best, indices)
     }
 
-    pub(super) fn suppress(&mut self, suppress: op::Suppress, inputs: &[Value], y: &Value) -> Result {
+    pub(super) fn suppress(
+        &mut self,
+        suppress: op::Suppress,
+        inputs: &[HostTensor],
+        y: &HostTensor,
+    ) -> Result {
         let floats = [0, 1, 3, 4].map(|n| &inputs[n]);
         if floats.iter().any(|x| x.dtype() != DType::F32) {
             return no_kernel(&floats);
@@ -40,6 +50,11 @@ impl Selector<'_> {
             inclusive: suppress.inclusive,
         };
         let work = self.opaque(boxes * size_of::<u32>())?;
-        self.written_as(DType::I64, y, |selector, y| selector.push(kernel, &floats, &[y, &work]).map(drop))
+        let [boxes, scores, overlap, threshold] = floats;
+        self.written_as(DType::I64, y, |selector, y| {
+            selector
+                .push(kernel, SuppressOperands { boxes, scores, overlap, threshold, y, work: &work })
+                .map(drop)
+        })
     }
 }

@@ -1,18 +1,20 @@
 //! Reductions.
 
-use neurun_kernels::{Best, FloatReduce, Fold, IntegerSum, Multiplier, Reduction, Scan};
+use neurun_kernels::{
+    Best, FloatReduce, Fold, FoldOperands, IntegerSum, Multiplier, Reduction, Scan, UnaryOperands,
+};
 use nncc_core::op::{BinaryKind, Clamp, Cumulate, Reduce, ReduceKind};
 use nncc_core::{DType, Op};
 
 use super::binary::arithmetic;
 use super::convert::{number, widened};
 use super::quant::multiplier;
-use super::value::no_kernel;
-use super::{Result, Selector, Value};
+use super::tensor::no_kernel;
+use super::{HostTensor, Result, Selector};
 
 impl Selector<'_> {
-    pub(super) fn reduce(&mut self, reduce: &Reduce, inputs: &[Value], y: &Value) -> Result {
-        let mask = reduce.mask(&Value::operands(inputs))?;
+    pub(super) fn reduce(&mut self, reduce: &Reduce, inputs: &[HostTensor], y: &HostTensor) -> Result {
+        let mask = reduce.mask(&HostTensor::operands(inputs))?;
         let (x, [outer, len, inner]) = self.gathered(&inputs[0], &mask)?;
         let tasks = self.vector_tasks(x.count(), 1).min(outer);
         // The sum of nothing is zero.
@@ -32,25 +34,31 @@ impl Selector<'_> {
             let ratio = multiplier(f64::from(x.quant()?.0) / f64::from(y.quant()?.0))?;
             let multiplier = if mean { divided(ratio, len.max(1)) } else { ratio };
             let (input, output) = (x.byte_input()?, y.byte_output(Clamp::NONE)?);
-            self.push(IntegerSum { outer, len, inner, tasks, input, multiplier, output }, &[&x], &[y])?;
+            self.push(
+                IntegerSum { outer, len, inner, tasks, input, multiplier, output },
+                UnaryOperands { x: &x, y },
+            )?;
         } else if x.ty.element() != y.ty.element()
             || x.ty.quant.is_some() && matches!(kind, BinaryKind::Add | BinaryKind::Mul)
         {
             return no_kernel(&[&x, y]);
         } else if let (Some(reduction), DType::F32) = (reduction, x.dtype()) {
             let divisor = if mean { len as f32 } else { 1.0 };
-            self.push(FloatReduce { outer, len, inner, tasks, reduction, divisor }, &[&x], &[y])?;
+            self.push(
+                FloatReduce { outer, len, inner, tasks, reduction, divisor },
+                UnaryOperands { x: &x, y },
+            )?;
         } else if mean {
             let wide = if x.dtype().is_float() { DType::F64 } else { DType::I64 };
             let widened = [&[self.converted(&inputs[0], wide)?], &inputs[1..]].concat();
             let sums =
                 self.apply(&Op::Reduce(Reduce { kind: ReduceKind::Sum, ..*reduce }), &widened, wide)?;
-            let means = self.combined(BinaryKind::Div, &sums, &Value::number(wide, len as f64)?)?;
+            let means = self.combined(BinaryKind::Div, &sums, &HostTensor::number(wide, len as f64)?)?;
             self.cast(&means, y)?;
         } else {
-            let (fold, operands) = self.fold(kind, &x, len, inner)?;
-            self.written_as(operands[0].dtype(), y, |selector, y| {
-                selector.push(fold, &operands.each_ref(), &[y]).map(drop)
+            let (fold, [x, identity]) = self.fold(kind, &x, len, inner)?;
+            self.written_as(x.dtype(), y, |selector, y| {
+                selector.push(fold, FoldOperands { x: &x, identity: &identity, y }).map(drop)
             })?;
         }
         Ok(())
@@ -59,22 +67,30 @@ impl Selector<'_> {
     pub(super) fn cumulate(
         &mut self,
         Cumulate { kind, exclusive, reverse }: Cumulate,
-        inputs: &[Value],
-        y: &Value,
+        inputs: &[HostTensor],
+        y: &HostTensor,
     ) -> Result {
         let x = &inputs[0];
         if x.ty != y.ty || x.ty.quant.is_some() {
             return no_kernel(&[x, y]);
         }
         let [_, len, inner] = x.shape().around(x.shape().axis(inputs[1].integers()?[0])?);
-        let (fold, operands) = self.fold(kind, x, len, inner)?;
-        self.written_as(operands[0].dtype(), y, |selector, y| {
-            selector.push(Scan { fold, exclusive, reverse }, &operands.each_ref(), &[y]).map(drop)
+        let (fold, [x, identity]) = self.fold(kind, x, len, inner)?;
+        self.written_as(x.dtype(), y, |selector, y| {
+            selector
+                .push(Scan { fold, exclusive, reverse }, FoldOperands { x: &x, identity: &identity, y })
+                .map(drop)
         })
     }
 
     /// The kernel for totals of `x`, and its inputs.
-    fn fold(&mut self, kind: BinaryKind, x: &Value, len: usize, inner: usize) -> Result<(Fold, [Value; 2])> {
+    fn fold(
+        &mut self,
+        kind: BinaryKind,
+        x: &HostTensor,
+        len: usize,
+        inner: usize,
+    ) -> Result<(Fold, [HostTensor; 2])> {
         let identity = match kind {
             BinaryKind::Add => 0.0,
             BinaryKind::Mul => 1.0,
@@ -82,24 +98,26 @@ impl Selector<'_> {
             BinaryKind::Min => f64::INFINITY,
             _ => decline!("there is no total by {kind:?}"),
         };
-        let (wide, identity) = (widened(x.dtype()), Value::number(x.dtype(), identity)?);
+        let (wide, identity) = (widened(x.dtype()), HostTensor::number(x.dtype(), identity)?);
         let fold = Fold { len, inner, number: number(wide), arithmetic: arithmetic(kind, wide)? };
         Ok((fold, [self.converted(x, wide)?, self.converted(&identity, wide)?]))
     }
 
     /// The position of the best element along the middle of three axes.
-    fn best(&mut self, greatest: bool, x: &Value, y: &Value) -> Result {
+    fn best(&mut self, greatest: bool, x: &HostTensor, y: &HostTensor) -> Result {
         let (len, wide) = (x.shape()[1], widened(x.dtype()));
         if len == 0 {
             decline!("an empty axis has no best element");
         }
         let rows = self.permuted(x, &[0, 2, 1])?;
         let (rows, kernel) = (self.converted(&rows, wide)?, Best { len, number: number(wide), greatest });
-        self.written_as(DType::I64, y, |selector, y| selector.push(kernel, &[&rows], &[y]).map(drop))
+        self.written_as(DType::I64, y, |selector, y| {
+            selector.push(kernel, UnaryOperands { x: &rows, y }).map(drop)
+        })
     }
 
     /// `x` with the marked axes side by side, and the element counts before, along and after them.
-    pub(super) fn gathered(&mut self, x: &Value, mask: &[bool]) -> Result<(Value, [usize; 3])> {
+    pub(super) fn gathered(&mut self, x: &HostTensor, mask: &[bool]) -> Result<(HostTensor, [usize; 3])> {
         let last = mask.iter().rposition(|&marked| marked).map_or(0, |axis| axis + 1);
         let (marked, before): (Vec<_>, Vec<_>) = (0..last).partition(|&axis| mask[axis]);
         let parts = [before, marked, (last..mask.len()).collect()];

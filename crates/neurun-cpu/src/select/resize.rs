@@ -1,19 +1,36 @@
 //! Resampling, one axis at a time.
 
-use neurun_kernels::{Gather, IntegerBilinear, Interpolate};
+use neurun_kernels::{
+    BilinearOperands, Gather, GatherOperands, IntegerBilinear, Interpolate, InterpolateOperands,
+    UnaryOperands, Upsample,
+};
 use nncc_core::op::{Coordinates, Interpolation, Resize, ResizeAxis, ResizeLine, Sizing};
 use nncc_core::{DType, Op, Shape, View};
 
-use super::value::{no_kernel, table_len};
-use super::{Result, Selector, Value};
+use super::tensor::{no_kernel, table_len};
+use super::{HostTensor, Result, Selector};
+
+/// In bytes. Shorter pixels are gathered faster than they are copied as a part of a vector.
+const LEAST_UPSAMPLED_PIXEL: usize = 16;
+
+/// How often each of `input` elements comes in a row, if that is all that happens along the line.
+fn repeats(line: &ResizeLine<'_>, input: usize) -> Option<usize> {
+    let output = line.axis.output;
+    let is_crop = matches!(line.resize.coordinates, Coordinates::Crop { .. });
+    if is_crop || !line.resize.interpolation.is_nearest() || !output.is_multiple_of(input) {
+        return None;
+    }
+    let factor = output / input;
+    (0..output).all(|n| line.nearest(n) == n / factor).then_some(factor)
+}
 
 impl Selector<'_> {
-    pub(super) fn resize(&mut self, resize: &Resize, inputs: &[Value], y: &Value) -> Result {
+    pub(super) fn resize(&mut self, resize: &Resize, inputs: &[HostTensor], y: &HostTensor) -> Result {
         let (x, nearest) = (&inputs[0], resize.interpolation.is_nearest());
         if x.ty.element() != y.ty.element() || (!nearest && !x.is_bytes() && x.dtype() != DType::F32) {
             return no_kernel(&[x, y]);
         }
-        let lines = resize.lines(&Value::operands(inputs))?;
+        let lines = resize.lines(&HostTensor::operands(inputs))?;
         for line in &lines {
             table_len(line.axis.output.saturating_mul(line.taps()))?;
         }
@@ -22,6 +39,9 @@ impl Selector<'_> {
         }
         if !nearest && x.is_bytes() {
             return self.resize_bytes(resize, x, y);
+        }
+        if let Some(kernel) = self.upsample(&lines, x, y) {
+            return self.push(kernel, UnaryOperands { x, y }).map(drop);
         }
         let mut from = x.clone();
         for (n, line) in lines.iter().enumerate() {
@@ -41,25 +61,52 @@ impl Selector<'_> {
         }
     }
 
-    fn resize_axis(&mut self, line: &ResizeLine<'_>, x: &Value, y: &Value) -> Result {
+    /// The kernel for a resize that only repeats pixels, along their rows and columns.
+    fn upsample(&self, lines: &[ResizeLine<'_>], x: &HostTensor, y: &HostTensor) -> Option<Upsample> {
+        // Of axes that grow, the inner one comes first.
+        let [columns, rows] = lines else { return None };
+        if self.is_trial() || rows.axis.axis + 1 != columns.axis.axis || y.count() == 0 {
+            return None;
+        }
+        let [lines, pixels, channels] = x.shape().around(columns.axis.axis);
+        let pixel_bytes = channels * x.dtype().size();
+        (pixel_bytes >= LEAST_UPSAMPLED_PIXEL).then_some(Upsample {
+            rows: lines,
+            columns: pixels,
+            pixel_bytes,
+            row_factor: repeats(rows, x.shape()[rows.axis.axis])?,
+            column_factor: repeats(columns, pixels)?,
+            tasks: self.vector_tasks(y.count(), 1),
+        })
+    }
+
+    fn resize_axis(&mut self, line: &ResizeLine<'_>, x: &HostTensor, y: &HostTensor) -> Result {
         let ([outer, input, inner], output) = (x.shape().around(line.axis.axis), line.axis.output);
         // A trial reads no table, and a long one takes seconds.
         let entries = 0..if self.is_trial() { 0 } else { output };
         if line.resize.interpolation.is_nearest() {
             let sources: Vec<_> = entries.map(|n| line.nearest(n) as i64).collect();
             let kernel = Gather { batches: 1, len: input, inner_bytes: inner * x.dtype().size() };
-            self.push(kernel, &[x, &Value::table(&sources)?], &[y])?;
+            self.push(kernel, GatherOperands { x, indices: &HostTensor::table(&sources)?, y })?;
         } else {
             let (sources, weights): (Vec<u32>, Vec<f32>) = entries.flat_map(|n| line.weights(n)).unzip();
             let (taps, tasks) = (line.taps(), self.vector_tasks(y.count(), 2 * line.taps()));
             let kernel = Interpolate { outer, input, output, inner, taps, tasks };
-            self.push(kernel, &[x, &Value::table(&sources)?, &Value::table(&weights)?], &[y])?;
+            self.push(
+                kernel,
+                InterpolateOperands {
+                    x,
+                    sources: &HostTensor::table(&sources)?,
+                    weights: &HostTensor::table(&weights)?,
+                    y,
+                },
+            )?;
         }
         Ok(())
     }
 
     /// LiteRT's bilinear rule, which weighs both axes before it rounds.
-    fn resize_bytes(&mut self, resize: &Resize, x: &Value, y: &Value) -> Result {
+    fn resize_bytes(&mut self, resize: &Resize, x: &HostTensor, y: &HostTensor) -> Result {
         let (&[images, rows, columns, channels], &[same_images, .., same_channels]) =
             (x.shape().dims(), y.shape().dims())
         else {
@@ -79,21 +126,20 @@ impl Selector<'_> {
             table_len(output.saturating_mul(3))?;
             let axis =
                 ResizeAxis { axis, input, output, scale: output as f32 / input as f32, region: [0.0, 1.0] };
-            Value::table(&ResizeLine { resize, axis }.byte_table(signed))
+            HostTensor::table(&ResizeLine { resize, axis }.byte_table(signed))
         };
         let (rows, columns, images) = ([rows, y.shape()[1]], [columns, y.shape()[2]], y.shape()[0]);
         let tasks = self.vector_tasks(y.count(), 16).min(images * rows[1]);
         self.push(
             IntegerBilinear { images, rows, columns, channels, signed, tasks },
-            &[x, &table(1)?, &table(2)?],
-            &[y],
+            BilinearOperands { x, rows: &table(1)?, columns: &table(2)?, y },
         )?;
         Ok(())
     }
 
     /// Overwrites the outputs whose position lies outside the input.
-    fn fill_outside(&mut self, lines: &[ResizeLine<'_>], value: f32, y: &Value) -> Result {
-        let filler = self.apply(&Op::Cast, &[Value::table(&[value])?], y.dtype())?;
+    fn fill_outside(&mut self, lines: &[ResizeLine<'_>], value: f32, y: &HostTensor) -> Result {
+        let filler = self.apply(&Op::Cast, &[HostTensor::table(&[value])?], y.dtype())?;
         for line in lines {
             let (axis, mut start) = (line.axis.axis, 0);
             let outside: Vec<_> = (0..line.axis.output).map(|n| line.is_outside(n)).collect();

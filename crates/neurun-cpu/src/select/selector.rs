@@ -1,16 +1,17 @@
 //! Collects the calls that rules choose, and hands them to a plan or runs them on the spot.
 
-use std::fmt::Debug;
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use neurun_core::{Kernel, Slot, Steps, Work};
-use neurun_kernels::{Isa, Target};
+use neurun_core::{Clause, Kernel, Slot, Steps, Work};
+use neurun_kernels::{Isa, Operands, OperandsOf, Target};
 use nncc_core::{Blob, Buffer, DType, ElementType, Op, Operand, Shape, Tensor, TensorType};
 
-use super::{Result, Value};
-use crate::cache::Key;
-use crate::call::Parameters;
+use super::operands::{self, Strides};
+use super::{HostTensor, Result};
+use crate::cache::{Key, Recipe};
+use crate::call::{Parameters, name_of};
 use crate::{Call, Cpu};
 
 /// What each thread adds to a step. So `n` threads take `cycles / n + n * THREAD_CYCLES`, which is least where `n` is
@@ -47,23 +48,23 @@ enum Mode {
     Ahead,
 }
 
+/// A call that is not yet a step.
 pub(super) struct Draft {
     call: Call,
-    inputs: Vec<Slot>,
-    outputs: Vec<Slot>,
-    reusable: Vec<usize>,
+    /// In the order of its contract.
+    operands: Vec<(&'static str, Slot, Option<Range<usize>>)>,
 }
 
 impl Draft {
-    /// Says that the kernel may write its first output over these inputs.
-    pub(super) fn in_place(&mut self, inputs: impl IntoIterator<Item = usize>) {
-        self.reusable.extend(inputs);
+    /// Keeps the output apart from the inputs, although the kernel could work in place.
+    pub(super) fn out_of_place(&mut self) {
+        let inputs = &mut self.call.contract.inputs;
+        *inputs = inputs.drain(..).map(|clause| clause.overwritable(false)).collect();
     }
 
     /// Records its arithmetic, for profiles.
-    pub(super) fn does(&mut self, work: Work) -> &mut Self {
+    pub(super) fn does(&mut self, work: Work) {
         self.call.work = Some(work);
-        self
     }
 }
 
@@ -83,15 +84,15 @@ impl<'a> Selector<'a> {
     }
 
     /// Appends the calls to a plan.
-    pub(crate) fn write(self, steps: &mut Steps) {
+    pub(crate) fn write(self, steps: &mut Steps<'_>) -> Result {
         let temporaries: Vec<_> = self.temporaries.iter().map(|&bytes| steps.temporary(bytes)).collect();
-        let place = |slots: Vec<Slot>| {
-            let place = |slot| if let Slot::Temporary(n) = slot { temporaries[n].clone() } else { slot };
-            slots.into_iter().map(place).collect()
+        let place = |(name, slot, bytes): (&'static str, Slot, Option<Range<usize>>)| {
+            let slot = if let Slot::Temporary(n) = slot { temporaries[n].clone() } else { slot };
+            (name, if let Some(bytes) = bytes { slot.part(bytes) } else { slot.into() })
         };
-        for Draft { call, inputs, outputs, reusable } in self.drafts {
-            steps.push(Arc::new(call), place(inputs), place(outputs)).reusable = reusable;
-        }
+        self.drafts
+            .into_iter()
+            .try_for_each(|draft| steps.push(Arc::new(draft.call), draft.operands.into_iter().map(place)))
     }
 
     pub(super) fn target(&self) -> Target {
@@ -129,43 +130,63 @@ impl<'a> Selector<'a> {
         self.tasks((count / self.target().lanes()).saturating_mul(cycles))
     }
 
-    pub(super) fn temporary(&mut self, ty: TensorType) -> Value {
+    pub(super) fn temporary(&mut self, ty: TensorType) -> HostTensor {
         self.temporaries.push(ty.bytes());
-        Value { slot: Slot::Temporary(self.temporaries.len() - 1), ty, constant: None }
+        HostTensor { slot: Slot::Temporary(self.temporaries.len() - 1), ty, constant: None, part: None }
     }
 
     /// A temporary that only kernels make sense of.
-    pub(super) fn opaque(&mut self, bytes: usize) -> Result<Value> {
+    pub(super) fn opaque(&mut self, bytes: usize) -> Result<HostTensor> {
         Ok(self.temporary(TensorType::new(DType::U32, Shape::new([bytes.div_ceil(4)])?)))
     }
 
-    /// Appends a call, and gives it scratch if it wants any.
-    pub(super) fn push(
+    /// Appends a call, and gives it scratch if it wants any. It fails unless the operands suit the kernel's contract.
+    pub(super) fn push<'v, K: Parameters>(
         &mut self,
-        kernel: impl Parameters,
-        inputs: &[&Value],
-        outputs: &[&Value],
+        kernel: K,
+        given: OperandsOf<K, &'v HostTensor, &'v HostTensor>,
     ) -> Result<&mut Draft> {
+        let mut clauses = Vec::new();
+        let mut operands = Vec::new();
+        // A trial has left some tables empty, and its calls are dropped.
+        if self.mode != Mode::Trial {
+            let strides = if kernel.is_copy() { Strides::Always } else { Strides::OfLongPixels };
+            let wanted = listed::<K, _>(kernel.contract());
+            for (wanted, given) in wanted.into_iter().zip(listed::<K, _>(given)) {
+                let mut side = Vec::new();
+                for ((name, wanted), (_, given)) in wanted.into_iter().zip(given) {
+                    let clause = operands::clause(name, wanted, given, strides);
+                    side.push(
+                        clause.map_err(|cause| format!("operand {name:?} of {}: {cause}", name_of::<K>()))?,
+                    );
+                    operands.push((name, given.slot.clone(), given.part.clone()));
+                }
+                clauses.push(side);
+            }
+        }
         let isa = self.cpu.isa.or((self.mode == Mode::Ahead).then_some(Isa::PORTABLE));
-        let call = Call::new(kernel, isa, self.cpu.threads);
-        let [inputs, mut outputs] =
-            [inputs, outputs].map(|values| values.iter().map(|value| value.slot.clone()).collect::<Vec<_>>());
+        let mut call = Call::new(kernel, isa, self.cpu.threads);
+        call.contract.outputs = clauses.pop().unwrap_or_default();
+        call.contract.inputs = clauses.pop().unwrap_or_default();
         match call.scratch_bytes() {
             0 => {}
-            bytes @ ..=MAX_WORKING_BYTES => outputs.push(self.opaque(bytes)?.slot),
+            bytes @ ..=MAX_WORKING_BYTES => {
+                call.contract.outputs.push(Clause::scratch(bytes));
+                operands.push(("scratch", self.opaque(bytes)?.slot, None));
+            }
             _ => decline!("it needs over the limit of {MAX_WORKING_BYTES} bytes of working memory"),
         }
-        Ok(self.drafts.push_mut(Draft { call, inputs, outputs, reusable: Vec::new() }))
+        Ok(self.drafts.push_mut(Draft { call, operands }))
     }
 
     /// Computes another operator into a temporary.
     pub(super) fn apply(
         &mut self,
         op: &Op,
-        inputs: &[Value],
+        inputs: &[HostTensor],
         element: impl Into<ElementType>,
-    ) -> Result<Value> {
-        let shape = op.infer(&Value::operands(inputs))?.swap_remove(0);
+    ) -> Result<HostTensor> {
+        let shape = op.infer(&HostTensor::operands(inputs))?.swap_remove(0);
         let result = self.temporary(element.into().shaped(shape));
         self.select(op, inputs, std::slice::from_ref(&result))?;
         Ok(result)
@@ -175,23 +196,17 @@ impl<'a> Selector<'a> {
     /// plans that have the same `recipe`, which with the sources' types must determine the result.
     pub(super) fn ahead(
         &mut self,
-        recipe: impl Debug,
-        sources: &[&Value],
-        build: impl FnOnce(&mut Selector<'_>) -> Result<Value>,
-    ) -> Result<Value> {
+        recipe: Recipe,
+        sources: &[&HostTensor],
+        build: impl FnOnce(&mut Selector<'_>) -> Result<HostTensor>,
+    ) -> Result<HostTensor> {
         let constants: Option<Vec<_>> = sources.iter().map(|source| source.constant.as_ref()).collect();
         let (Some(constants), Mode::Plan) = (constants, self.mode) else { return build(self) };
         let mut nested = Selector { mode: Mode::Ahead, ..Selector::new(self.cpu) };
         let result = build(&mut nested)?;
         let Slot::Temporary(index) = result.slot else { return Ok(result) };
-        // Every plan spells the key out, and most layers have hundreds of equal zero points.
-        let runs =
-            |points: &[i32]| points.chunk_by(i32::eq).map(|run| (run[0], run.len())).collect::<Vec<_>>();
-        let types = constants
-            .iter()
-            .map(|x| (x.dtype(), x.shape(), x.ty().quant.as_ref().map(|q| runs(q.zero_points()))));
-        let recipe = format!("{recipe:?} of {:?}", types.collect::<Vec<_>>());
-        let key = Key { recipe, sources: constants.iter().map(|source| source.bytes().key()).collect() };
+        let sources = constants.iter().map(|source| (source.bytes().key(), source.ty().clone())).collect();
+        let key = Key { recipe, sources };
         let bytes = self.cpu.cache.get(key, || nested.run(index))?;
         Ok(Tensor::new(result.ty, bytes)?.into())
     }
@@ -207,16 +222,32 @@ impl<'a> Selector<'a> {
         });
         let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
         let places: Vec<*mut [u8]> = buffers.iter_mut().map(|buffer| ptr::from_mut(&mut **buffer)).collect();
-        for Draft { call, inputs, outputs, .. } in &self.drafts {
-            let resolve = |slot: &Slot| match slot {
-                Slot::Temporary(n) => places[*n],
-                Slot::Constant(bytes) => ptr::from_ref(&**bytes).cast_mut(),
-                Slot::Operand(_) => unreachable!("work that is done ahead reads only its sources"),
+        for Draft { call, operands } in &self.drafts {
+            let resolve = |(_, slot, part): &(_, Slot, Option<Range<usize>>)| {
+                let whole = match slot {
+                    Slot::Temporary(n) => places[*n],
+                    Slot::Constant(bytes) => ptr::from_ref(&**bytes).cast_mut(),
+                    Slot::Operand(_) => unreachable!("work that is done ahead reads only its sources"),
+                };
+                let bytes = part.clone().unwrap_or(0..whole.len());
+                assert!(bytes.end <= whole.len());
+                ptr::slice_from_raw_parts_mut(whole.cast::<u8>().wrapping_add(bytes.start), bytes.len())
             };
-            let inputs: Vec<_> = inputs.iter().map(|slot| resolve(slot).cast_const()).collect();
-            // SAFETY: each slot has a buffer of its own, and rules write only to temporaries.
-            unsafe { call.run(&inputs, &outputs.iter().map(resolve).collect::<Vec<_>>()) }?;
+            let (inputs, outputs) = operands.split_at(call.contract.inputs.len());
+            let inputs: Vec<_> = inputs.iter().map(|operand| resolve(operand).cast_const()).collect();
+            let outputs: Vec<_> = outputs.iter().map(resolve).collect();
+            // SAFETY: `push` has held the operands to the contract, each slot has a buffer of its own, and rules write
+            // only to temporaries.
+            unsafe { call.run(&inputs, &outputs) }?;
         }
         Ok(buffers.swap_remove(result).into())
     }
+}
+
+/// The inputs and the outputs, each with its name.
+fn listed<K: Parameters, T>(operands: OperandsOf<K, T, T>) -> [Vec<(&'static str, T)>; 2] {
+    let mut inputs = Vec::new();
+    let mut outputs = Vec::new();
+    K::Operands::map(operands, |name, x| inputs.push((name, x)), |name, y| outputs.push((name, y)));
+    [inputs, outputs]
 }

@@ -1,19 +1,19 @@
 //! Softmax.
 
-use neurun_kernels::{FloatSoftmax, IntegerSoftmax, fixed};
+use neurun_kernels::{FloatSoftmax, IntegerSoftmax, SoftmaxOperands, TableOperands, fixed};
 use nncc_core::op::{BinaryKind, Reduce, ReduceKind, Softmax, Unary};
 use nncc_core::{DType, Op, View};
 
 use super::nest::nest;
 use super::quant::multiplier;
-use super::value::no_kernel;
-use super::{Result, Selector, Value};
+use super::tensor::no_kernel;
+use super::{HostTensor, Result, Selector};
 
 /// The integer bits of a scaled difference of logits.
 const DIFFERENCE_BITS: u32 = 5;
 
 impl Selector<'_> {
-    pub(super) fn softmax(&mut self, softmax: &Softmax, x: &Value, y: &Value) -> Result {
+    pub(super) fn softmax(&mut self, softmax: &Softmax, x: &HostTensor, y: &HostTensor) -> Result {
         let [outer, len, inner] = x.shape().around(x.shape().axis(softmax.axis)?);
         if [x.dtype(), y.dtype()] == [DType::F32; 2] && !softmax.log && softmax.beta == 1.0 {
             // Vectors run across the rows if those are strided or short.
@@ -40,8 +40,8 @@ impl Selector<'_> {
             if (scale * 256.0 - 1.0).abs() > 0.001 || zero_point != if signed { -128 } else { 0 } {
                 decline!("the output must run from 0 to 1 in steps of 1/256");
             }
-            let powers = Value::table(&powers(f64::from(beta) * f64::from(x.quant()?.0))?)?;
-            self.push(IntegerSoftmax { len, signed }, &[x, &powers], &[y])?;
+            let powers = HostTensor::table(&powers(f64::from(beta) * f64::from(x.quant()?.0))?)?;
+            self.push(IntegerSoftmax { len, signed }, TableOperands { x, table: &powers, y })?;
         } else if x.dtype().is_float() && y.dtype().is_float() {
             self.through(DType::F32, &Op::Softmax(*softmax), std::slice::from_ref(x), y)?;
         } else {
@@ -54,9 +54,9 @@ impl Selector<'_> {
     pub(crate) fn softmax_of_sum(
         &mut self,
         &Softmax { beta, log, .. }: &Softmax,
-        x: &Value,
-        addend: Option<&Value>,
-        y: &Value,
+        x: &HostTensor,
+        addend: Option<&HostTensor>,
+        y: &HostTensor,
     ) -> Result {
         if y.is_empty() {
             return Ok(());
@@ -66,16 +66,16 @@ impl Selector<'_> {
         let rows = nest(rows, &strides, &strides);
         let kernel =
             FloatSoftmax { rows, len, tasks: self.vector_tasks(y.count(), 12).min(rows.count()), beta, log };
-        self.push(kernel, &[x].into_iter().chain(addend).collect::<Vec<_>>(), &[y])?.in_place([0]);
+        self.push(kernel, SoftmaxOperands { x, addend: HostTensor::optional(addend), y })?;
         Ok(())
     }
 
     /// Along the middle one of three axes.
-    fn softmax_across(&mut self, x: &Value, y: &Value) -> Result {
-        let total = |selector: &mut Self, kind, x: &Value| {
+    fn softmax_across(&mut self, x: &HostTensor, y: &HostTensor) -> Result {
+        let total = |selector: &mut Self, kind, x: &HostTensor| {
             selector.apply(
                 &Op::Reduce(Reduce { kind, keep_dims: true }),
-                &[x.clone(), Value::table(&[1i64])?],
+                &[x.clone(), HostTensor::table(&[1i64])?],
                 DType::F32,
             )
         };

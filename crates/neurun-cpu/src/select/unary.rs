@@ -1,11 +1,13 @@
 //! Functions of one element.
 
-use neurun_kernels::{DoubleUnary, FloatLstm, FloatUnary, Function, Lookup};
+use neurun_kernels::{
+    DoubleUnary, FloatLstm, FloatLstmOperands, FloatUnary, Function, Lookup, TableOperands, UnaryOperands,
+};
 use nncc_core::op::{BinaryKind, Clamp, Unary};
 use nncc_core::{DType, Op};
 
-use super::value::no_kernel;
-use super::{Result, Selector, Value};
+use super::tensor::no_kernel;
+use super::{HostTensor, Result, Selector};
 
 /// The kernels' name for a function of real numbers.
 pub(crate) fn function(unary: Unary) -> Option<Function> {
@@ -28,20 +30,20 @@ pub(crate) fn function(unary: Unary) -> Option<Function> {
 }
 
 impl Selector<'_> {
-    pub(super) fn unary(&mut self, unary: Unary, x: &Value, y: &Value) -> Result {
+    pub(super) fn unary(&mut self, unary: Unary, x: &HostTensor, y: &HostTensor) -> Result {
         if x.ty != y.ty || x.ty.quant.is_some() {
             return no_kernel(&[x, y]);
         }
         match (function(unary), x.dtype()) {
-            (Some(function), DType::F32) if function.needs_doubles() && self.target().is_small() => {
+            (Some(function), DType::F32)
+                if function.needs_doubles() && self.target().is_microcontroller() =>
+            {
                 self.through(DType::F64, &Op::Unary(unary), std::slice::from_ref(x), y)?
             }
-            (Some(function), DType::F32) => {
-                let kernel =
-                    FloatUnary { count: x.count(), tasks: self.vector_tasks(x.count(), 6), function };
-                self.push(kernel, &[x], &[y])?.in_place([0]);
+            (Some(function), DType::F32) => self.float_function(function, x, y)?,
+            (Some(function), DType::F64) => {
+                _ = self.push(DoubleUnary { function }, UnaryOperands { x, y })?
             }
-            (Some(function), DType::F64) => _ = self.push(DoubleUnary { function }, &[x], &[y])?,
             (Some(_), DType::F16) => {
                 self.through(DType::F32, &Op::Unary(unary), std::slice::from_ref(x), y)?
             }
@@ -51,9 +53,15 @@ impl Selector<'_> {
         Ok(())
     }
 
-    fn whole_unary(&mut self, unary: Unary, x: &Value, y: &Value) -> Result {
+    pub(super) fn float_function(&mut self, function: Function, x: &HostTensor, y: &HostTensor) -> Result {
+        let [pixels, channels] = x.pixels_and_channels();
+        let kernel = FloatUnary { pixels, channels, tasks: self.vector_tasks(x.count(), 6), function };
+        self.push(kernel, UnaryOperands { x, y }).map(drop)
+    }
+
+    fn whole_unary(&mut self, unary: Unary, x: &HostTensor, y: &HostTensor) -> Result {
         let (number, unsigned) = (
-            |value: f64| Value::number(x.dtype(), value),
+            |value: f64| HostTensor::number(x.dtype(), value),
             matches!(x.dtype(), DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64),
         );
         let (kind, a, b) = match unary {
@@ -79,16 +87,30 @@ impl Selector<'_> {
     }
 
     /// The functions of all gates of an LSTM, and what joins them.
-    pub(crate) fn float_lstm(&mut self, kernel: FloatLstm, inputs: &[Value], outputs: &[Value]) -> Result {
+    pub(crate) fn float_lstm(
+        &mut self,
+        kernel: FloatLstm,
+        inputs: &[HostTensor],
+        outputs: &[HostTensor],
+    ) -> Result {
         let tasks = self.vector_tasks(inputs[0].count(), 10).min(kernel.rows);
-        self.push(FloatLstm { tasks, ..kernel }, &[&inputs[0], &inputs[1]], &[&outputs[0], &outputs[1]])
-            .map(drop)
+        self.push(
+            FloatLstm { tasks, ..kernel },
+            FloatLstmOperands {
+                gates: &inputs[0],
+                cell: &inputs[1],
+                hidden: &outputs[0],
+                next_cell: &outputs[1],
+            },
+        )
+        .map(drop)
     }
 
     /// Maps each byte of `x` through a table.
-    pub(super) fn look_up(&mut self, table: &[u8; 256], x: &Value, y: &Value) -> Result {
-        let kernel = Lookup { count: x.count(), tasks: self.vector_tasks(x.count(), 4) };
-        self.push(kernel, &[x, &Value::table(table)?], &[y])?.in_place([0]);
+    pub(super) fn look_up(&mut self, table: &[u8; 256], x: &HostTensor, y: &HostTensor) -> Result {
+        let [pixels, channels] = x.pixels_and_channels();
+        let kernel = Lookup { pixels, channels, tasks: self.vector_tasks(x.count(), 4) };
+        self.push(kernel, TableOperands { x, table: &HostTensor::table(table)?, y })?;
         Ok(())
     }
 }

@@ -101,11 +101,11 @@ properties! { 40;
     }
 
     #[test]
-    fn a_depthwise_convolution_takes_a_function(side in 1..12usize, channels in 2..40usize, function in functions(), seed: u64) {
+    fn a_depthwise_convolution_takes_functions(side in 1..12usize, channels in 2..40usize, functions in prop::collection::vec(functions(), 1..=2), seed: u64) {
         let (mut chain, mut noise, geometry) = (Chain::default(), Noise(seed), square(side, 3, 1, (channels, 1, 1)));
         let operands = [chain.input(noise.floats(&geometry.x)), chain.constant(noise.floats(&geometry.filter))];
         let sums = chain.apply(Op::Conv(Conv { window: geometry.window, ..Conv::default() }), &operands, DType::F32);
-        chain.apply(Op::Unary(function), &[sums], DType::F32);
+        functions.into_iter().fold(sums, |x, function| chain.apply(Op::Unary(function), &[x], DType::F32));
         prop_assert_eq!(chain.check(), 1);
     }
 

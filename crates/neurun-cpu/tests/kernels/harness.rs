@@ -1,11 +1,14 @@
 //! Runs operators in every way that this machine allows.
 
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use neurun_core::{Graph, GraphBuilder, Location, Operation, Plan, Program, Stage, Workspace};
 use neurun_cpu::{Cpu, Isa, Target};
 use nncc_core::{Buffer, DType, ElementType, Op, Operand, Quant, Shape, Tensor, TensorType};
+
+use crate::guarded::{self, Side};
 
 /// What a test expects: stored values, each to within `tolerance` times one more than its magnitude.
 pub(crate) struct Expected {
@@ -50,11 +53,31 @@ pub(crate) fn graph(
     builder.finish().unwrap()
 }
 
-pub(crate) fn check_graph(graph: &Graph, inputs: &[Tensor], expected: &[Expected]) {
+/// The instruction sets that can run here. The first call says which cannot.
+pub(crate) fn isas() -> Vec<Isa> {
+    static REPORT: Once = Once::new();
+    REPORT.call_once(|| {
+        let absent: Vec<_> = Target::ALL
+            .into_iter()
+            .filter(|&target| Isa::detect(target).is_none())
+            .map(Target::name)
+            .collect();
+        // Straight to the stream, which the test runner does not capture.
+        writeln!(
+            io::stderr(),
+            "skipped the kernels for instruction sets that are not here: {}",
+            absent.join(", ")
+        )
+        .unwrap();
+    });
     let isas = Target::ALL.into_iter().filter_map(Isa::detect);
     #[cfg(target_arch = "x86_64")]
     let isas = isas.chain(Isa::detect(Target::Avx512).is_none().then_some(Isa::EMULATED_AVX512));
-    for (isa, threads) in isas.map(|isa| (isa, 1)).chain([(Isa::best(), 4)]) {
+    isas.collect()
+}
+
+pub(crate) fn check_graph(graph: &Graph, inputs: &[Tensor], expected: &[Expected]) {
+    for (isa, threads) in isas().into_iter().map(|isa| (isa, 1)).chain([(Isa::best(), 4)]) {
         let program = program(graph, Cpu::new(isa, NonZeroUsize::new(threads).unwrap()));
         if threads == 1 {
             let printed = self::program(graph, Cpu::for_target(isa.target()));
@@ -88,7 +111,8 @@ fn constants(program: &Program) -> Vec<&[u8]> {
         .collect()
 }
 
-/// Runs twice, so that what the first run leaves in the arena would show, and guards both ends of each output.
+/// Runs twice, so that what the first run leaves in the arena would show, and guards both ends of each output. Then it runs
+/// with a guard page at either end of every buffer, which must give the same bytes.
 pub(crate) fn run(program: &Program, inputs: &[Tensor]) -> neurun_core::Result<Vec<Tensor>> {
     const GUARD: [u8; 72] = [0xa5; 72];
     let mut buffers: Vec<_> = program
@@ -101,6 +125,14 @@ pub(crate) fn run(program: &Program, inputs: &[Tensor]) -> neurun_core::Result<V
         let outputs =
             buffers.iter_mut().zip(program.outputs()).map(|(y, ty)| &mut y[GUARD.len()..][..ty.bytes()]);
         program.run(&mut workspace, inputs.iter().map(|x| &**x.bytes()), outputs)?;
+    }
+    for side in [Side::Start, Side::End] {
+        for (found, y) in guarded::run(program, inputs, side).iter().zip(&buffers) {
+            assert!(
+                found[..] == y[GUARD.len()..][..found.len()],
+                "the result depends on where the buffers lie:\n{program}"
+            );
+        }
     }
     let tensor = |(y, ty): (&Buffer, &TensorType)| {
         assert!(y.starts_with(&GUARD) && y.ends_with(&GUARD));

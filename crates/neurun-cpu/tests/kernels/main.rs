@@ -19,15 +19,20 @@ macro_rules! properties {
 }
 
 mod batches;
+mod caching;
+mod contracts;
 mod elementwise;
+mod fixed_point;
 mod fusion;
+mod guarded;
 mod harness;
 mod linear;
-mod litert;
 mod locality;
+mod microcontrollers;
 mod movement;
 mod network;
 mod reduce;
 mod rolling;
-mod small;
 mod spatial;
+mod state;
+mod views;

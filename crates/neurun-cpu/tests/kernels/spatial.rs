@@ -78,6 +78,16 @@ properties! { 60;
     }
 
     #[test]
+    fn repeating_pixels(rows in 1..6usize, columns in 1..6usize, channels in 1..40usize, down in 1..4usize, across in 1..4usize, seed: u64) {
+        let x = Noise(seed).floats(&[2, rows, columns, channels]);
+        let values = x.numbers();
+        let dims = [2, down * rows, across * columns, channels];
+        let expected = exactly(DType::F32, indices(&dims).map(|y| values[position(x.shape(), &[y[0], y[1] / down, y[2] / across, y[3]])]));
+        let resize = Resize { axes: vec![1, 2], ..Resize::default() };
+        check(Op::Resize(resize), &[x, integers(&[dims[1] as i64, dims[2] as i64])], 1, &[expected]);
+    }
+
+    #[test]
     fn quantised_pools((dims, pool) in pools(1..=2), dtype in byte_types(), seed: u64) {
         let mut noise = Noise(seed);
         let element = noise.byte_type(dtype, 0.1);

@@ -1,12 +1,12 @@
 //! Operators that work along whole axes.
 
-use nncc_core::op::{Normalize, ReduceKind, Softmax};
+use nncc_core::op::{BinaryKind, Normalize, ReduceKind, Softmax};
 
 use super::{Call, Selector};
 use crate::Result;
-use crate::epilogue::{Output, Stage};
+use crate::epilogue::{Epilogue, Output};
 use crate::shader::{Shader, THREADS};
-use crate::value::Value;
+use crate::tensor::DeviceTensor;
 
 impl Selector<'_> {
     pub(super) fn reduce(&mut self, kind: ReduceKind, mask: &[bool], call: Call<'_>) -> Result {
@@ -45,12 +45,15 @@ impl Selector<'_> {
         lines.shader.define("CENTRED", !normalize.rms);
         lines.shader.read_number("epsilon", normalize.epsilon);
         lines.shader.line(include_str!("../shaders/normalize.wgsl"));
-        let stages = call.inputs[1..].iter().zip([Stage::times, Stage::plus]);
-        let y = call.y.after(stages.map(|(operand, stage)| stage(operand.broadcast(call.shape))));
+        let mut factors = Epilogue::default();
+        for (operand, kind) in call.inputs[1..].iter().zip([BinaryKind::Mul, BinaryKind::Add]) {
+            factors = factors.then_with(kind, operand.broadcast(call.shape));
+        }
+        let y = call.y.after(factors);
         self.lines("Normalize", lines, &call.inputs[0], &y)
     }
 
-    fn lines(&mut self, kernel: &'static str, mut lines: Lines, x: &Value, y: &Output) -> Result {
+    fn lines(&mut self, kernel: &'static str, mut lines: Lines, x: &DeviceTensor, y: &Output) -> Result {
         lines.shader.read("x", x)?;
         self.dispatch(kernel, lines.shader, lines.workgroups, lines.rounds, y).map(drop)
     }

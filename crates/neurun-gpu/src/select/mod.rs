@@ -11,7 +11,7 @@ use wgpu::Limits;
 use crate::Result;
 use crate::epilogue::{self, Output};
 use crate::shader::{Shader, THREADS};
-use crate::value::{Storage, Value};
+use crate::tensor::{DeviceTensor, Storage};
 
 /// The most rounds of loops in one thread. Drivers cut longer loops short, or take the device for hung.
 const MAX_ROUNDS: usize = 60_000;
@@ -43,7 +43,7 @@ pub(crate) struct Dispatch {
 struct Call<'a> {
     operands: &'a [Operand<'a>],
     /// All are dense, except that a matrix product's may be any views.
-    inputs: &'a [Value],
+    inputs: &'a [DeviceTensor],
     shape: &'a Shape,
     y: Output,
 }
@@ -79,8 +79,9 @@ impl<'a> Selector<'a> {
         if result.dtype != DType::F32 || result.shape.count() == 0 {
             decline!("the GPU has no kernel for a result of {result}");
         }
-        let value =
-            |x: &Operand<'_>| x.value.map_or_else(|| self.buffer(x.ty.dtype, &x.ty.shape), Value::constant);
+        let value = |x: &Operand<'_>| {
+            x.value.map_or_else(|| self.buffer(x.ty.dtype, &x.ty.shape), DeviceTensor::constant)
+        };
         let inputs: Vec<_> = operands.iter().map(value).collect();
         let y = self.buffer(DType::F32, &result.shape);
         self.select(op, operands, &inputs, &result.shape, y.into())
@@ -91,7 +92,7 @@ impl<'a> Selector<'a> {
         &mut self,
         op: &Op,
         operands: &[Operand<'_>],
-        inputs: &[Value],
+        inputs: &[DeviceTensor],
         shape: &Shape,
         y: Output,
     ) -> Result {
@@ -114,23 +115,23 @@ impl<'a> Selector<'a> {
             Op::Tile => self.tile(call),
             Op::Cast => self.copy(&inputs[0], call.y),
             Op::Unary(_) | Op::Binary(_) | Op::Affine(_) => {
-                let stages = epilogue::stages(op, 0, &inputs[1..], shape)?;
-                self.copy(&inputs[0].broadcast(shape), call.y.after(stages))
+                let epilogue = epilogue::of(op, 0, &inputs[1..], shape)?;
+                self.copy(&inputs[0].broadcast(shape), call.y.after(epilogue))
             }
             _ => decline!("the GPU has no kernel for it"),
         }
     }
 
     /// A new buffer in the arena.
-    pub(crate) fn buffer(&mut self, dtype: DType, shape: &Shape) -> Value {
+    pub(crate) fn buffer(&mut self, dtype: DType, shape: &Shape) -> DeviceTensor {
         self.sizes.push(shape.count().saturating_mul(dtype.size()));
-        Value { storage: Storage::Arena(self.sizes.len() - 1), dtype, view: View::dense(shape) }
+        DeviceTensor { storage: Storage::Arena(self.sizes.len() - 1), dtype, view: View::dense(shape) }
     }
 
-    fn copy(&mut self, x: &Value, y: Output) -> Result {
+    fn copy(&mut self, x: &DeviceTensor, y: Output) -> Result {
         let mut shader = Shader::new(x.count());
         shader.read("value", x)?;
-        self.map(if y.stages.is_empty() { "Copy" } else { "Elementwise" }, shader, 0, &y).map(drop)
+        self.map(if y.epilogue.ops().is_empty() { "Copy" } else { "Elementwise" }, shader, 0, &y).map(drop)
     }
 
     /// Runs a shader that defines `value(i)` for each element of `y`.

@@ -7,7 +7,7 @@ use super::{Call, Selector};
 use crate::Result;
 use crate::epilogue::Output;
 use crate::shader::Shader;
-use crate::value::Value;
+use crate::tensor::DeviceTensor;
 
 /// The most entries in the table of one axis.
 const MAX_TABLE: usize = 1 << 20;
@@ -60,7 +60,8 @@ impl Selector<'_> {
         if from.count() == 0 {
             decline!("it keeps nothing of its input");
         }
-        let filler = call.inputs.get(2).map_or_else(|| Value::table(&[0f32]), |value| Ok(value.clone()))?;
+        let filler =
+            call.inputs.get(2).map_or_else(|| DeviceTensor::table(&[0f32]), |value| Ok(value.clone()))?;
         self.copy(&filler.arranged(&[], &[])?.broadcast(call.shape), call.y.clone())?;
         self.copy(&call.inputs[0].viewed(from), call.y.value.viewed(into).into())
     }
@@ -97,10 +98,10 @@ impl Selector<'_> {
             shape = Shape::new(dims)?;
             let y =
                 if n + 1 == tables.len() { call.y.clone() } else { self.buffer(DType::F32, &shape).into() };
-            let mut shader = rows(&x, [outer, length, inner], &Value::table(sources)?, *outputs)?;
+            let mut shader = rows(&x, [outer, length, inner], &DeviceTensor::table(sources)?, *outputs)?;
             if let Some(weights) = weights {
                 shader.numbers([("TAPS", weights.len() / outputs)]);
-                shader.read("weights", &Value::table(weights)?)?;
+                shader.read("weights", &DeviceTensor::table(weights)?)?;
                 shader.line(include_str!("../shaders/interpolate.wgsl"));
                 self.map("Interpolate", shader, weights.len() / outputs, &y)?;
             } else {
@@ -142,7 +143,12 @@ impl Selector<'_> {
 }
 
 /// The start of a shader that makes `picks` rows from each of `x`'s matrices.
-fn rows(x: &Value, [outer, length, inner]: [usize; 3], indices: &Value, picks: usize) -> Result<Shader> {
+fn rows(
+    x: &DeviceTensor,
+    [outer, length, inner]: [usize; 3],
+    indices: &DeviceTensor,
+    picks: usize,
+) -> Result<Shader> {
     let mut shader = Shader::new(inner);
     shader.numbers([("OUTER", outer), ("LENGTH", length), ("INNER", inner), ("PICKS", picks)]);
     shader.read("x", x)?;

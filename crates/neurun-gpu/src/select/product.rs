@@ -1,14 +1,14 @@
 //! Matrix products, and the convolutions that are computed as such.
 
-use nncc_core::op::{Clamp, Conv, ConvTranspose, MatMul, WindowAxis};
+use nncc_core::op::{BinaryKind, Clamp, Conv, ConvTranspose, MatMul, WindowAxis};
 use nncc_core::{DType, Shape};
 
 use super::window::{self, Combine};
 use super::{Call, Selector};
 use crate::Result;
-use crate::epilogue::{Output, Stage};
+use crate::epilogue::{Epilogue, Output};
 use crate::shader::{Shader, THREADS};
-use crate::value::Value;
+use crate::tensor::DeviceTensor;
 
 /// About how many workgroups a large card needs before all of it is busy.
 const BUSY: usize = 128;
@@ -23,9 +23,9 @@ struct Product<'a> {
     window: &'a [WindowAxis],
     /// Whether the batches are groups of channels, which lie side by side in `left` and in the result.
     grouped: bool,
-    left: Value,
+    left: DeviceTensor,
     /// Its last two axes are the depth and the columns, or the reverse if `right_by_depth`.
-    right: Value,
+    right: DeviceTensor,
     right_by_depth: bool,
 }
 
@@ -85,7 +85,7 @@ impl Selector<'_> {
 
     pub(super) fn matmul(&mut self, matmul: &MatMul, call: Call<'_>) -> Result {
         // As [batch..., kept, depth].
-        let by_depth = |x: &Value, swap: bool| match x.view.dims[..] {
+        let by_depth = |x: &DeviceTensor, swap: bool| match x.view.dims[..] {
             [depth] => x.broadcast(&[1, depth]),
             _ if swap => transposed(x),
             _ => x.clone(),
@@ -148,16 +148,19 @@ impl Selector<'_> {
     }
 }
 
-fn transposed(x: &Value) -> Value {
+fn transposed(x: &DeviceTensor) -> DeviceTensor {
     let rank = x.view.dims.len();
     x.viewed(x.view.permuted(&(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>()))
 }
 
 /// The call's output, after its bias and this clamp.
 fn finished(call: &Call<'_>, clamp: Clamp) -> Output {
-    let bias = call.inputs.get(2).filter(|bias| bias.count() > 0).map(|bias| {
+    let mut epilogue = Epilogue::default();
+    if let Some(bias) = call.inputs.get(2).filter(|bias| bias.count() > 0) {
         let dims = vec![call.shape.count() / bias.count(), bias.count()];
-        Stage::plus(bias.viewed(nncc_core::View { offset: 0, dims, strides: vec![0, 1] }))
-    });
-    call.y.clone().after(bias.into_iter().chain(Stage::clamp(clamp)))
+        let repeated = bias.viewed(nncc_core::View { offset: 0, dims, strides: vec![0, 1] });
+        epilogue = epilogue.then_with(BinaryKind::Add, repeated);
+    }
+    epilogue.extend(Epilogue::clamp(clamp));
+    call.y.clone().after(epilogue)
 }

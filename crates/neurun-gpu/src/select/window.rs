@@ -4,15 +4,15 @@ use nncc_core::op::{FeatureLayout, Pool, PoolKind, ReduceKind, WindowAxis};
 
 use super::{Call, Selector};
 use crate::Result;
-use crate::epilogue::{Output, Stage};
+use crate::epilogue::{Epilogue, Output};
 use crate::shader::Shader;
-use crate::value::Value;
+use crate::tensor::DeviceTensor;
 
 /// What is made of the taps.
 pub(super) enum Combine {
     Pool(PoolKind),
     /// Their sum, with a weight for each tap and channel.
-    Weighted(Value),
+    Weighted(DeviceTensor),
     /// The sum of the patches of a transposed convolution that cover an output.
     Overlaps,
 }
@@ -21,7 +21,7 @@ impl Selector<'_> {
     pub(super) fn pool(&mut self, pool: &Pool, call: Call<'_>) -> Result {
         require_channels_last(pool.layout)?;
         let (axes, rank) = (pool.axes(call.input_shape(0))?, call.shape.rank());
-        let call = Call { y: call.y.after(Stage::clamp(pool.clamp)), ..call };
+        let call = Call { y: call.y.after(Epilogue::clamp(pool.clamp)), ..call };
         // A window over the whole map has few results, so threads must share each one.
         let whole = |axis: &WindowAxis| [axis.kernel, axis.output, axis.before] == [axis.input, 1, 0];
         if axes.iter().all(|axis| whole(axis) && axis.dilation == 1) {
@@ -37,7 +37,7 @@ impl Selector<'_> {
         combine: Combine,
         axes: &[WindowAxis],
         channels: usize,
-        x: &Value,
+        x: &DeviceTensor,
         y: &Output,
     ) -> Result {
         let taps = axes.iter().fold(1usize, |taps, axis| taps.saturating_mul(axis.kernel));

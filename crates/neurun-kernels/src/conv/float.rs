@@ -1,26 +1,42 @@
 //! Convolution in f32.
 
-use super::tile::{Panel, Product};
+use super::gemm::{Microkernel, Panel};
 use super::{Band, ConvShape};
 use crate::isa::vectorised_kernel;
+use crate::operands::operands;
 use crate::simd::{Floats, Simd};
-use crate::{Args, Function, Window};
+use crate::{Args, Clause, Functions, Input, Output, Window};
 
-/// What becomes of a float convolution's sums: `then(clamp(sum + bias + addend))`.
+operands! {
+    /// Those of a float convolution, whose filters are packed.
+    ConvOperands { x, filters, bias, addend => y }
+}
+
+/// What becomes of a float convolution's accumulators: `functions(clamp(sum + bias + addend))`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
-pub struct FloatEnding {
+pub struct FloatEpilogue {
     /// The channels of the addend, which counts as zero in the rest of the output's.
     pub addend_channels: usize,
     pub min: f32,
     pub max: f32,
-    pub then: Option<Function>,
+    pub functions: Functions,
     /// Whether the output is too large to be in a near cache.
     pub is_far: bool,
 }
 
-/// `(x, packed filters, [bias], [addend]) -> y`, which may be written over an addend of its size.
+impl FloatEpilogue {
+    /// The clause for the addend of an output of this size.
+    pub(crate) fn addend(&self, pixels: usize, channels: usize) -> Clause {
+        let Self { addend_channels, .. } = *self;
+        Clause::floats(pixels * addend_channels)
+            .overwritable_if(addend_channels == channels)
+            .strided(addend_channels)
+    }
+}
+
+/// A convolution or a matrix product in f32.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -28,15 +44,28 @@ pub struct FloatConv {
     pub shape: ConvShape,
     /// As [`ConvShape::tasks`] gives it.
     pub tasks: usize,
-    pub ending: FloatEnding,
+    pub epilogue: FloatEpilogue,
 }
 
-vectorised_kernel!(
-    FloatConv,
+vectorised_kernel!(unsafe FloatConv(ConvOperands) {
+    fn contract(&self) -> ConvOperands<Clause, Clause> {
+        let ConvShape { window, filters, .. } = self.shape;
+        let channels = filters.channels();
+        // Staging closes the gaps between pixels. Without it a segment must not run from one pixel into the next.
+        let may_stride = self.is_staged() || filters.segment_len <= window.channels;
+        ConvOperands {
+            x: Clause::floats(window.input_count()).strided_if(may_stride, window.channels),
+            filters: self.shape.packed_filters(),
+            bias: Clause::floats(channels).optional(),
+            addend: self.epilogue.addend(window.output_pixels(), channels),
+            y: Clause::floats(window.output_pixels() * channels).strided(channels),
+        }
+    }
+
     fn scratch_bytes(&self) -> usize {
         if self.is_staged() { self.shape.staged_elements().saturating_mul(size_of::<f32>()) } else { 0 }
     }
-);
+});
 
 impl FloatConv {
     #[inline(always)]
@@ -45,18 +74,22 @@ impl FloatConv {
     }
 
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
-        let (task, x) = (self.shape.task(task), args.input::<f32>(0));
-        let Window { rows, columns, channels, .. } = self.shape.window;
-        let whole =
-            FloatProduct::new(args, &self.ending, self.shape.filters.groups * self.shape.filters.filters);
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<ConvOperands>, task: usize) {
+        let ConvShape { window, filters, .. } = self.shape;
+        let Window { rows, columns, .. } = window;
+        let task = self.shape.task(task);
+        let x = args.x.start::<f32>();
+        let x_stride = args.x.stride::<f32>(window.input_pixels(), window.channels);
+        let shape = [window.output_pixels(), filters.channels()];
+        let whole = FloatMicrokernel::new(args.bias, args.addend, args.y, &self.epilogue, shape);
         // SAFETY: the buffers have the sizes that the shape implies.
         unsafe {
             let band = if self.is_staged() {
                 self.shape.stage(
                     s,
                     &task,
-                    (x, args.scratch()),
+                    (x, x_stride),
+                    args.scratch(),
                     s.int(0),
                     #[inline(always)]
                     |from, into: *mut f32, len| {
@@ -68,24 +101,26 @@ impl FloatConv {
                     },
                 )
             } else {
-                let pitch = columns.input * channels;
+                let pitch = columns.input * x_stride;
                 Band {
                     start: x.add((task.image * rows.input + task.rows.start * rows.stride) * pitch),
                     pitch,
+                    stride: x_stride,
                 }
             };
             self.shape.for_blocks(
                 &task,
                 band,
-                args.input(1),
+                args.filters.start(),
                 #[inline(always)]
                 |block, pixel, panel, _| {
-                    let product = whole.at(pixel);
-                    let next = block.multiply(s, &product, panel);
-                    if let Some(function) = self.ending.then {
-                        let y = product.y.add(panel.filter);
-                        function.map(s, y, y, [block.pixels, panel.filters, product.channels]);
-                    }
+                    let microkernel = whole.at(pixel);
+                    let next = block.multiply(s, &microkernel, panel);
+                    self.epilogue.functions.apply(
+                        s,
+                        microkernel.y.add(panel.filter),
+                        [block.pixels, panel.filters, microkernel.stride],
+                    );
                     next
                 },
             );
@@ -95,27 +130,35 @@ impl FloatConv {
 
 /// The pointers are for a block's first pixel.
 #[derive(Clone, Copy)]
-pub(super) struct FloatProduct {
+pub(super) struct FloatMicrokernel {
     pub(super) bias: Option<*const f32>,
     pub(super) addend: *const f32,
     pub(super) addend_channels: usize,
+    pub(super) addend_stride: usize,
     pub(super) y: *mut f32,
-    pub(super) channels: usize,
+    /// The elements from one pixel of the output to the next.
+    pub(super) stride: usize,
     pub(super) bounds: [f32; 2],
     pub(super) is_far: bool,
 }
 
-impl FloatProduct {
+impl FloatMicrokernel {
     #[inline(always)]
-    pub(super) fn new(args: &Args<'_>, ending: &FloatEnding, channels: usize) -> Self {
-        let FloatEnding { addend_channels, min, max, is_far, .. } = *ending;
-        let addend = args.optional(3).unwrap_or_default();
+    pub(super) fn new(
+        bias: Input,
+        addend: Input,
+        y: Output,
+        epilogue: &FloatEpilogue,
+        [pixels, channels]: [usize; 2],
+    ) -> Self {
+        let FloatEpilogue { addend_channels, min, max, is_far, .. } = *epilogue;
         Self {
-            bias: args.optional(2),
-            addend,
+            bias: bias.optional(),
+            addend: addend.start(),
             addend_channels,
-            y: args.output(0),
-            channels,
+            addend_stride: addend.stride::<f32>(pixels, addend_channels),
+            y: y.start(),
+            stride: y.stride::<f32>(pixels, channels),
             bounds: [min, max],
             is_far,
         }
@@ -125,8 +168,8 @@ impl FloatProduct {
     #[inline(always)]
     pub(super) fn at(self, pixel: usize) -> Self {
         Self {
-            addend: self.addend.wrapping_add(pixel * self.addend_channels),
-            y: self.y.wrapping_add(pixel * self.channels),
+            addend: self.addend.wrapping_add(pixel * self.addend_stride),
+            y: self.y.wrapping_add(pixel * self.stride),
             ..self
         }
     }
@@ -143,18 +186,23 @@ impl FloatProduct {
 
     /// Adds the addend to the sums of `count` channels of the first pixel, clamps and stores them.
     #[inline(always)]
-    pub(super) unsafe fn store<S: Simd>(&self, s: S, mut sums: S::F, channel: usize, count: usize) {
+    pub(super) unsafe fn store<S: Simd>(&self, s: S, mut accumulators: S::F, channel: usize, count: usize) {
         // SAFETY: the caller vouches for the channels, and the addend is read only as far as it goes.
         unsafe {
             if channel < self.addend_channels {
-                sums = sums + s.load(self.addend.add(channel), count.min(self.addend_channels - channel));
+                accumulators = accumulators
+                    + s.load(self.addend.add(channel), count.min(self.addend_channels - channel));
             }
-            s.store(self.y.add(channel), sums.clamp(s.float(self.bounds[0]), s.float(self.bounds[1])), count);
+            s.store(
+                self.y.add(channel),
+                accumulators.clamp(s.float(self.bounds[0]), s.float(self.bounds[1])),
+                count,
+            );
         }
     }
 }
 
-impl<S: Simd> Product<S> for FloatProduct {
+impl<S: Simd> Microkernel<S> for FloatMicrokernel {
     type Input = f32;
     type Vector = S::F;
     /// The bias.
@@ -194,49 +242,54 @@ impl<S: Simd> Product<S> for FloatProduct {
 
     /// Stores that miss the cache would fill their queue and hold up the next tile.
     #[inline(always)]
-    fn expect<const R: usize, const V: usize>(&self, s: S, panel: Panel, pixel: usize) {
-        let Self { addend, addend_channels, y, channels, .. } = self.at(pixel + R);
+    fn expect<const MR: usize, const NV: usize>(&self, s: S, panel: Panel, pixel: usize) {
+        let Self { addend, addend_channels, addend_stride, y, stride, .. } = self.at(pixel + MR);
         if !self.is_far {
             return;
         }
-        for r in 0..R {
-            for v in 0..V {
-                s.prefetch(y.wrapping_add(r * channels + panel.filter + v * S::LANES).cast());
+        for r in 0..MR {
+            for v in 0..NV {
+                s.prefetch(y.wrapping_add(r * stride + panel.filter + v * S::LANES).cast());
                 if addend_channels > 0 {
-                    s.prefetch(addend.wrapping_add(r * addend_channels + panel.filter + v * S::LANES).cast());
+                    s.prefetch(addend.wrapping_add(r * addend_stride + panel.filter + v * S::LANES).cast());
                 }
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn finish<const R: usize, const V: usize>(
+    unsafe fn finish<const MR: usize, const NV: usize>(
         &self,
         s: S,
-        mut sums: [[S::F; V]; R],
-        _: &[S::F; V],
+        mut accumulators: [[S::F; NV]; MR],
+        _: &[S::F; NV],
         panel: Panel,
         pixel: usize,
         pixels: usize,
     ) {
-        let Self { addend, addend_channels, y, channels, bounds: [min, max], .. } = self.at(pixel);
+        let Self { addend, addend_channels, addend_stride, y, stride, bounds: [min, max], .. } =
+            self.at(pixel);
         // SAFETY: only the tile's own pixels and the panel's own filters are touched.
         unsafe {
-            unrolled!(v in 0..V, {
+            unrolled!(v in 0..NV, {
                 let channel = panel.filter + v * S::LANES;
                 if channel < addend_channels {
-                    let count = panel.lanes::<S, V>(v).min(addend_channels - channel);
-                    for r in 0..R {
-                        let from = addend.add(r.min(pixels - 1) * addend_channels + channel);
-                        sums[r][v] = sums[r][v] + s.load(from, count);
+                    let count = panel.lanes::<S, NV>(v).min(addend_channels - channel);
+                    for r in 0..MR {
+                        let from = addend.add(r.min(pixels - 1) * addend_stride + channel);
+                        accumulators[r][v] = accumulators[r][v] + s.load(from, count);
                     }
                 }
             });
-            for r in 0..R {
+            for r in 0..MR {
                 if r < pixels {
-                    for v in 0..V {
-                        let into = y.add(r * channels + panel.filter + v * S::LANES);
-                        s.store(into, sums[r][v].clamp(s.float(min), s.float(max)), panel.lanes::<S, V>(v));
+                    for v in 0..NV {
+                        let into = y.add(r * stride + panel.filter + v * S::LANES);
+                        s.store(
+                            into,
+                            accumulators[r][v].clamp(s.float(min), s.float(max)),
+                            panel.lanes::<S, NV>(v),
+                        );
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! Convolution of 8-bit values, with exact 32-bit sums.
+//! Convolution of 8-bit values, with exact 32-bit accumulators.
 //!
 //! Activations are staged as the numbers `u` that a dot product takes, with zero point `z`; filters are `w` with zero point `v`. Then
 //! `sum((u - z) * (w - v)) = sum(u * w) - v * sum(u) - z * sum(w - v)`. Packing works out the last sum, and the
@@ -7,17 +7,21 @@
 use core::marker::PhantomData;
 use core::slice;
 
-use super::tile::{Block, Panel, Product};
+use super::gemm::{Block, Microkernel, Panel};
 use super::{ConvShape, Packing, matrices};
 use crate::isa::vectorised_kernel;
-use crate::requantize::{Ending, Scale};
+use crate::operands::operands;
+use crate::requantize::{Requantizer, Scale};
 use crate::simd::{Ints, Simd};
-use crate::{Args, ByteInput, Function, Requantize};
+use crate::{Args, ByteInput, Clause, Functions, Requantize};
 
-/// `(x, packed filters, bias, scales, [zero points], [shifts], [addend]) -> y`. The int32 bias may be empty.
-///
-/// The zero points, one byte for all images or for each, take the place of the input's own. The last two inputs
-/// and `then` are for [`Rescale::Real`](crate::Rescale::Real).
+operands! {
+    /// The filters are packed. The zero points, one byte for all images or for each, take the place of the input's own.
+    /// The shifts and the addend are for [`Rescale::Real`](crate::Rescale::Real).
+    IntegerConvOperands { x, filters, bias, scales, zero_points, shifts, addend => y }
+}
+
+/// A convolution or a matrix product of 8-bit values.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -27,16 +31,49 @@ pub struct IntegerConv {
     pub tasks: usize,
     pub input: ByteInput,
     pub requantize: Requantize,
-    pub then: Option<Function>,
+    /// For [`Rescale::Real`](crate::Rescale::Real).
+    pub functions: Functions,
 }
 
-vectorised_kernel!(
-    IntegerConv: Matrices,
+vectorised_kernel!(unsafe IntegerConv(IntegerConvOperands) with Matrices {
+    fn contract(&self) -> IntegerConvOperands<Clause, Clause> {
+        let ConvShape { window, filters, .. } = self.shape;
+        let x = Clause::bytes(window.input_count()).strided(window.channels);
+        let shape = [window.output_pixels(), filters.channels()];
+        IntegerConvOperands::contract(x, self.shape.packed_filters(), self.requantize, shape)
+    }
+
     fn scratch_bytes(&self) -> usize {
         let band = self.shape.staged_elements().saturating_mul(4 / self.shape.filters.target.dot_depth());
         band.saturating_add(self.totals_bytes())
     }
-);
+});
+
+impl IntegerConvOperands {
+    /// The contract with these clauses for the two factors, and an output of this shape.
+    pub(super) fn contract(
+        x: Clause,
+        filters: Clause,
+        requantize: Requantize,
+        [pixels, channels]: [usize; 2],
+    ) -> IntegerConvOperands<Clause, Clause> {
+        IntegerConvOperands {
+            x,
+            filters,
+            bias: Clause::ints(channels).optional(),
+            scales: requantize.scales(channels),
+            zero_points: Clause::bytes(1).or_more().optional(),
+            shifts: Clause::floats(channels).optional(),
+            addend: Clause::floats(pixels * channels).optional().overwritable(),
+            y: requantize.result(pixels * channels).strided(channels),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn requantizer(&self, requantize: Requantize, shape: [usize; 2]) -> Requantizer {
+        Requantizer::new(requantize, self.scales, self.y, shape).with_real_terms(self.shifts, self.addend)
+    }
+}
 
 impl IntegerConv {
     /// The scratch starts with `sum(u)` for each pixel of a block, where that is needed.
@@ -47,7 +84,7 @@ impl IntegerConv {
     }
 
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<IntegerConvOperands>, task: usize) {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             if const { S::TARGET.dot_depth() == 4 } {
@@ -64,21 +101,23 @@ impl IntegerConv {
     unsafe fn staged_as<S: Simd, T: Copy + From<u8>, const HALVES: bool>(
         &self,
         s: S,
-        args: &Args<'_>,
+        args: &Args<IntegerConvOperands>,
         task: usize,
     ) {
         let (task, filters) = (self.shape.task(task), self.shape.filters);
         // SAFETY: the buffers have the sizes that the shape implies.
         unsafe {
-            let (flip, zero) = self.input.for_image(args.bytes(4), task.image).for_dot::<S>();
+            let (flip, zero) = self.input.for_image(args.zero_points.bytes(), task.image).for_dot::<S>();
             let totals = (size_of::<T>() == 1 && filters.packing == Packing::OffsetBytes)
                 .then(|| args.scratch::<i32>());
-            let ending = Ending::new(args, &self.requantize, filters.groups * filters.filters);
+            let window = self.shape.window;
+            let requantizer = args.requantizer(self.requantize, [window.output_pixels(), filters.channels()]);
             let into = args.scratch::<T>().byte_add(self.totals_bytes());
             let band = self.shape.stage(
                 s,
                 &task,
-                (args.input(0), into),
+                (args.x.start(), args.x.stride::<u8>(window.input_pixels(), window.channels)),
+                into,
                 s.parts(zero & 0xff),
                 #[inline(always)]
                 |from: *const u8, into, len| {
@@ -108,25 +147,23 @@ impl IntegerConv {
             self.shape.for_blocks(
                 &task,
                 band,
-                args.input(1),
+                args.filters.start(),
                 #[inline(always)]
                 |block, pixel, panel, is_new| {
                     if let Some(totals) = totals.filter(|_| is_new) {
                         sum_pixels(s, *block, totals);
                     }
-                    let product = IntegerProduct::<T, HALVES> {
+                    let microkernel = IntegerMicrokernel::<T, HALVES> {
                         zero,
                         totals,
-                        bias: args.optional(2),
-                        ending: &ending,
+                        bias: args.bias.optional(),
+                        requantizer: &requantizer,
                         pixel,
                         staged: PhantomData,
                     };
-                    let next = block.multiply(s, &product, panel);
-                    if let Some(function) = self.then {
-                        let y = args.output::<f32>(0).add(pixel * ending.channels + panel.filter);
-                        function.map(s, y, y, [block.pixels, panel.filters, ending.channels]);
-                    }
+                    let next = block.multiply(s, &microkernel, panel);
+                    let y = args.y.start::<f32>().wrapping_add(pixel * requantizer.stride + panel.filter);
+                    self.functions.apply(s, y, [block.pixels, panel.filters, requantizer.stride]);
                     next
                 },
             );
@@ -134,35 +171,52 @@ impl IntegerConv {
     }
 }
 
-/// Writes the sum of each pixel's bytes.
+/// Writes the sum of each pixel's bytes. Segments are often short, so several pixels share each loop.
 #[inline(always)]
 unsafe fn sum_pixels<S: Simd, T: Copy>(s: S, mut block: Block<T>, totals: *mut i32) {
-    for pixel in 0..block.pixels {
-        let (first, mut sums) = (block.advance().cast::<u8>(), s.int(0));
+    const TOGETHER: usize = 4;
+    for first in (0..block.pixels).step_by(TOGETHER) {
+        let pixels = TOGETHER.min(block.pixels - first);
+        let mut inputs = [block.advance().cast::<u8>(); TOGETHER];
+        unrolled!(r in 0..TOGETHER, {
+            if r > 0 && r < pixels {
+                inputs[r] = block.advance().cast();
+            }
+        });
+        let mut accumulators = [s.int(0); TOGETHER];
         // SAFETY: the band holds every segment of every pixel, and there is a total for each.
         unsafe {
             for row in 0..block.segments[0] {
                 for column in 0..block.segments[1] {
-                    let segment = first.add(row * block.segment_steps[0] + column * block.segment_steps[1]);
+                    let segment = row * block.segment_steps[0] + column * block.segment_steps[1];
                     s.for_packed(
                         block.segment_len,
                         #[inline(always)]
-                        |at, count| sums = sums.dot(s.load_packed(segment.add(at), count), s.parts(1)),
+                        |at, count| {
+                            unrolled!(r in 0..TOGETHER, {
+                                let bytes = s.load_packed(inputs[r].add(segment + at), count);
+                                accumulators[r] = accumulators[r].dot(bytes, s.parts(1));
+                            });
+                        },
                     );
                 }
             }
-            *totals.add(pixel) = sums.total();
+            unrolled!(r in 0..TOGETHER, {
+                if r < pixels {
+                    *totals.add(first + r) = accumulators[r].total();
+                }
+            });
         }
     }
 }
 
 /// For a band of `T`, of which four or two fill a lane.
 #[derive(Clone, Copy)]
-struct IntegerProduct<'a, T, const HALVES: bool> {
+struct IntegerMicrokernel<'a, T, const HALVES: bool> {
     zero: i32,
     totals: Option<*mut i32>,
     bias: Option<*const i32>,
-    ending: &'a Ending,
+    requantizer: &'a Requantizer,
     /// The block's first pixel.
     pixel: usize,
     staged: PhantomData<T>,
@@ -174,7 +228,7 @@ struct Filters<S: Simd> {
     scale: Scale<S>,
 }
 
-impl<S: Simd, T: Copy, const HALVES: bool> Product<S> for IntegerProduct<'_, T, HALVES> {
+impl<S: Simd, T: Copy, const HALVES: bool> Microkernel<S> for IntegerMicrokernel<'_, T, HALVES> {
     type Input = T;
     type Vector = S::I;
     type Filters = Filters<S>;
@@ -191,7 +245,7 @@ impl<S: Simd, T: Copy, const HALVES: bool> Product<S> for IntegerProduct<'_, T, 
             if let Some(bias) = self.bias {
                 start = start + s.load_ints(bias.add(filter), count);
             }
-            Filters { start, scale: self.ending.scale(s, filter, count) }
+            Filters { start, scale: self.requantizer.scale(s, filter, count) }
         }
     }
 
@@ -218,28 +272,28 @@ impl<S: Simd, T: Copy, const HALVES: bool> Product<S> for IntegerProduct<'_, T, 
     }
 
     #[inline(always)]
-    unsafe fn step_in_pairs<const R: usize, const V: usize>(
+    unsafe fn step_in_pairs<const MR: usize, const NV: usize>(
         s: S,
-        sums: &mut [[S::I; V]; R],
-        inputs: &[*const T; R],
+        accumulators: &mut [[S::I; NV]; MR],
+        inputs: &[*const T; MR],
         offset: usize,
         packed: *const u8,
     ) {
         // SAFETY: as for `weights` and `broadcast`.
-        unsafe { matrices::step(s, sums, inputs, offset, packed) }
+        unsafe { matrices::step(s, accumulators, inputs, offset, packed) }
     }
 
     #[inline(always)]
-    fn swap_pairs<const R: usize, const V: usize>(s: S, sums: &mut [[S::I; V]; R]) {
-        matrices::swap(s, sums);
+    fn swap_pairs<const MR: usize, const NV: usize>(s: S, accumulators: &mut [[S::I; NV]; MR]) {
+        matrices::swap(s, accumulators);
     }
 
     #[inline(always)]
-    unsafe fn finish<const R: usize, const V: usize>(
+    unsafe fn finish<const MR: usize, const NV: usize>(
         &self,
         s: S,
-        mut sums: [[S::I; V]; R],
-        filters: &[Filters<S>; V],
+        mut accumulators: [[S::I; NV]; MR],
+        filters: &[Filters<S>; NV],
         panel: Panel,
         pixel: usize,
         pixels: usize,
@@ -247,16 +301,22 @@ impl<S: Simd, T: Copy, const HALVES: bool> Product<S> for IntegerProduct<'_, T, 
         // SAFETY: a header ends with the filters' zero points, and the tile lies in the output.
         unsafe {
             if let (Some(totals), 1) = (self.totals, size_of::<T>()) {
-                unrolled!(v in 0..V, {
+                unrolled!(v in 0..NV, {
                     let zero_points = s.load_ints(panel.packed.cast::<i32>().add((2 * v + 1) * S::LANES), S::LANES);
-                    for r in 0..R {
-                        sums[r][v] = sums[r][v] - zero_points * s.int(*totals.add(pixel + r.min(pixels - 1)));
+                    for r in 0..MR {
+                        accumulators[r][v] = accumulators[r][v] - zero_points * s.int(*totals.add(pixel + r.min(pixels - 1)));
                     }
                 });
             }
-            let mut scales = [filters[0].scale; V];
-            unrolled!(v in 0..V, { scales[v] = filters[v].scale; });
-            self.ending.finish(s, sums, &scales, [self.pixel + pixel, pixels], [panel.filter, panel.filters]);
+            let mut scales = [filters[0].scale; NV];
+            unrolled!(v in 0..NV, { scales[v] = filters[v].scale; });
+            self.requantizer.finish(
+                s,
+                accumulators,
+                &scales,
+                [self.pixel + pixel, pixels],
+                [panel.filter, panel.filters],
+            );
         }
     }
 }

@@ -5,26 +5,26 @@
 //! no tap needs a bounds check, and the taps of one filter row lie side by side, as one *segment*.
 
 mod float;
+mod gemm;
+mod gemv;
 mod integer;
 mod matrices;
 mod pack;
 mod repair;
-mod tile;
-mod vector;
 mod winograd;
 
 use core::ops::Range;
 
-pub use float::{FloatConv, FloatEnding};
-pub use integer::IntegerConv;
-pub use pack::{FilterLayout, PackFilters, Packing};
-pub use repair::RepairConv;
-pub use vector::VectorProduct;
-pub use winograd::{WinogradConv, WinogradFilters};
+pub use float::*;
+pub use gemv::*;
+pub use integer::*;
+pub use pack::*;
+pub use repair::*;
+pub use winograd::*;
 
-use self::tile::{Block, Panel};
-use crate::Window;
+use self::gemm::{Block, Panel};
 use crate::simd::Simd;
+use crate::{Clause, Window};
 
 /// The shape of a convolution, and how it is cut up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,8 @@ struct Band<T> {
     start: *const T,
     /// Elements from one row to the next.
     pitch: usize,
+    /// And from one pixel to the next.
+    stride: usize,
 }
 
 impl ConvShape {
@@ -66,6 +68,12 @@ impl ConvShape {
     /// The number of tasks.
     pub fn tasks(&self) -> usize {
         self.window.images * self.bands() * self.filters.panels().div_ceil(self.task_panels)
+    }
+
+    /// The clause for the filters.
+    fn packed_filters(&self) -> Clause {
+        let sets = if self.filters_per_image { self.window.images } else { 1 };
+        Clause::packed(self.filters.bytes().saturating_mul(sets))
     }
 
     /// The elements of a staged band. The last segment's last step may read a little past it.
@@ -93,13 +101,15 @@ impl ConvShape {
         }
     }
 
-    /// Copies the task's input rows to `into` through `convert(from, into, len)`, with `padding` around them.
+    /// Copies the task's input rows to `into` through `convert(from, into, len)`, with `padding` around them. The
+    /// input's pixels are `stride` elements apart.
     #[inline(always)]
     unsafe fn stage<S: Simd, X, T: Copy>(
         &self,
         s: S,
         task: &Task,
-        (x, into): (*const X, *mut T),
+        (x, stride): (*const X, usize),
+        into: *mut T,
         padding: S::I,
         convert: impl Fn(*const X, *mut T, usize),
     ) -> Band<T> {
@@ -132,12 +142,19 @@ impl ConvShape {
                         },
                     );
                 }
-                if inside > 0 {
-                    convert(x.add((task.image * rows.input + row) * source_pitch), line.add(left), inside);
+                let mut from = x.wrapping_add(
+                    (task.image * rows.input).wrapping_add(row).wrapping_mul(columns.input * stride),
+                );
+                let run = if stride == channels { inside } else { channels };
+                let mut done = 0;
+                while done < inside {
+                    convert(from, line.add(left + done), run);
+                    from = from.wrapping_add(stride);
+                    done += run;
                 }
             }
         }
-        Band { start: into, pitch }
+        Band { start: into, pitch, stride: channels }
     }
 
     /// Calls `multiply` with each block of the task and each panel, the block's first pixel in the whole output, and
@@ -153,10 +170,10 @@ impl ConvShape {
         let (Window { rows, columns, channels, .. }, filters) = (self.window, self.filters);
         let packed =
             packed.wrapping_add(if self.filters_per_image { task.image * filters.bytes() } else { 0 });
-        let (line_step, pixel_step) = (rows.stride * band.pitch, columns.stride * channels);
+        let (line_step, pixel_step) = (rows.stride * band.pitch, columns.stride * band.stride);
         let mut origin = Block {
             segments: [rows.kernel, filters.segments / rows.kernel],
-            segment_steps: [rows.dilation * band.pitch, columns.dilation * channels],
+            segment_steps: [rows.dilation * band.pitch, columns.dilation * band.stride],
             segment_len: filters.segment_len,
             ..Block::matrix(band.start, 0, line_step)
         };

@@ -6,7 +6,8 @@
 use core::slice;
 
 use crate::kernel::share;
-use crate::{Args, Fault, Kernel, Scalar, Target};
+use crate::operands::operands;
+use crate::{Args, Clause, CpuKernel, Fault, Number, Scalar, Target};
 
 /// The element type of packed filters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +49,12 @@ impl FilterLayout {
         (self.groups * self.filters.div_ceil(self.target.lanes())).saturating_mul(self.vector_bytes())
     }
 
+    /// The filters in all groups.
+    #[inline(always)]
+    pub fn channels(&self) -> usize {
+        self.groups * self.filters
+    }
+
     /// The number of panels in all groups.
     #[inline(always)]
     pub fn panels(&self) -> usize {
@@ -87,9 +94,12 @@ impl FilterLayout {
     }
 }
 
-/// `(filters, [zero points]) -> packed filters`. Constant filters go through it once, when a model is planned.
-///
-/// The zero points are `i32`: one for all filters, or one for each.
+operands! {
+    /// The zero points are `i32`: one for all filters, or one for each.
+    PackOperands { filters, zero_points => y }
+}
+
+/// Packs filters. Constant ones go through it once, when a model is planned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct PackFilters {
@@ -105,19 +115,36 @@ pub struct PackFilters {
     pub tasks: usize,
 }
 
-impl Kernel for PackFilters {
+// SAFETY: the contract gives the sizes that the parameters imply, and the loops stay within those.
+unsafe impl CpuKernel for PackFilters {
+    type Operands = PackOperands;
+
+    fn contract(&self) -> PackOperands<Clause, Clause> {
+        let layout = self.layout;
+        let weights = self.sets * layout.channels() * layout.segments * layout.segment_len;
+        PackOperands {
+            filters: if layout.packing == Packing::Floats {
+                Clause::floats(weights)
+            } else {
+                Clause::bytes(weights)
+            },
+            zero_points: Clause::any(Number::I32),
+            y: Clause::packed(layout.bytes().saturating_mul(self.sets)),
+        }
+    }
+
     fn tasks(&self) -> usize {
         self.tasks
     }
 
-    unsafe fn run(&self, args: &Args<'_>, task: usize) -> Result<(), Fault> {
+    unsafe fn run(&self, args: &Args<PackOperands>, task: usize) -> Result<(), Fault> {
         let panels = self.layout.panels();
         for n in share(self.sets * panels, 1, self.tasks, task) {
             let (start, end) = (self.start(n), self.start(n + 1));
             // SAFETY: nothing writes the inputs, and these bytes of the output are this panel's alone.
             let (source, zero_points, packed) = unsafe {
-                let packed = slice::from_raw_parts_mut(args.output::<u8>(0).add(start), end - start);
-                (args.bytes(0), args.bytes(1), packed)
+                let packed = slice::from_raw_parts_mut(args.y.start::<u8>().add(start), end - start);
+                (args.filters.bytes(), args.zero_points.bytes(), packed)
             };
             let set = source.len() / self.sets;
             self.panel(n % panels, &source[n / panels * set..][..set], elements(zero_points), packed);

@@ -6,13 +6,19 @@
 use crate::elementwise::GRAIN;
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
+use crate::operands::operands;
 use crate::simd::{Floats, Ints, Simd};
-use crate::{Args, Axis, Function, List, math};
+use crate::{Args, Axis, Clause, Functions, List, math};
 
 /// The outputs that are searched for a NaN at once.
 const CHUNK: usize = 1024;
 
-/// `(x, filters, [bias]) -> y`, of which only NaNs are replaced. The filters are
+operands! {
+    /// Those of a float convolution that has no addend.
+    FilterOperands { x, filters, bias => y }
+}
+
+/// Replaces the NaNs of a convolution's output. The filters are
 /// `[filters, spatial..., channels of a group]`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -30,17 +36,32 @@ pub struct RepairConv {
     pub tasks: usize,
     pub min: f32,
     pub max: f32,
-    pub then: Option<Function>,
+    pub functions: Functions,
 }
 
-vectorised_kernel!(RepairConv);
+vectorised_kernel!(unsafe RepairConv(FilterOperands) {
+    fn contract(&self) -> FilterOperands<Clause, Clause> {
+        let product = |length: fn(&Axis) -> usize| self.axes.iter().map(length).product::<usize>();
+        FilterOperands {
+            x: Clause::floats(self.input_pixels() * self.channels).strided(self.channels),
+            filters: Clause::floats(self.filters * product(|axis| axis.kernel) * (self.channels / self.groups)),
+            bias: Clause::floats(self.filters).optional(),
+            y: Clause::floats(self.images * product(|axis| axis.output) * self.filters).updated(),
+        }
+    }
+});
 
 impl RepairConv {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    fn input_pixels(&self) -> usize {
+        self.images * self.axes.iter().map(|axis| axis.input).product::<usize>()
+    }
+
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<FilterOperands>, task: usize) {
         let pixels: usize = self.axes.iter().map(|axis| axis.output).product();
         let part = share(self.images * pixels * self.filters, GRAIN, self.tasks, task);
-        let y = args.output::<f32>(0);
+        let y = args.y.start::<f32>();
         for start in part.clone().step_by(CHUNK) {
             let end = (start + CHUNK).min(part.end);
             // SAFETY: the buffers have the sizes that the axes imply.
@@ -52,9 +73,7 @@ impl RepairConv {
                     if (*y.add(at)).is_nan() {
                         let sum = self.sum(s, args, at / self.filters, at % self.filters);
                         s.store(y.add(at), s.float(sum).clamp(s.float(self.min), s.float(self.max)), 1);
-                        if let Some(function) = self.then {
-                            function.map(s, y.add(at), y.add(at), [1, 1, 0]);
-                        }
+                        self.functions.apply(s, y.add(at), [1, 1, 0]);
                     }
                 }
             }
@@ -63,17 +82,18 @@ impl RepairConv {
 
     /// The sum of one filter at a pixel of the output, counted through all images.
     #[inline(always)]
-    unsafe fn sum<S: Simd>(&self, s: S, args: &Args<'_>, pixel: usize, filter: usize) -> f32 {
+    unsafe fn sum<S: Simd>(&self, s: S, args: &Args<FilterOperands>, pixel: usize, filter: usize) -> f32 {
         let taps: usize = self.axes.iter().map(|axis| axis.kernel).product();
         let depth = self.channels / self.groups;
+        let stride = args.x.stride::<f32>(self.input_pixels(), self.channels);
         let group = filter / (self.filters / self.groups);
         // SAFETY: there is a bias for each filter, and a source is a pixel of the input.
         unsafe {
-            let mut sum = args.optional::<f32>(2).map_or(0.0, |bias| *bias.add(filter));
+            let mut sum = args.bias.optional::<f32>().map_or(0.0, |bias| *bias.add(filter));
             for tap in 0..taps {
                 let Some(source) = self.source(pixel, tap) else { continue };
-                let inputs = args.input::<f32>(0).add(source * self.channels + group * depth);
-                let weights = args.input::<f32>(1).add((filter * taps + tap) * depth);
+                let inputs = args.x.start::<f32>().add(source * stride + group * depth);
+                let weights = args.filters.start::<f32>().add((filter * taps + tap) * depth);
                 let mut products = s.float(0.0);
                 s.for_vectors(
                     depth,

@@ -8,12 +8,13 @@
 //! window. So each patch is measured as it is transformed. If it is uneven, as around a NaN, an outlier or the edge of
 //! a region of zeros, its tile is computed directly.
 
-use super::float::FloatProduct;
-use super::tile::{Block, Panel};
-use super::{FilterLayout, FloatEnding};
+use super::float::FloatMicrokernel;
+use super::gemm::{Block, Panel};
+use super::{FilterLayout, FloatEpilogue};
 use crate::isa::vectorised_kernel;
+use crate::operands::operands;
 use crate::simd::{Floats, MAX_LANES, Simd};
-use crate::{Args, Window, math};
+use crate::{Args, Clause, UnaryOperands, Window, math};
 
 /// A patch is uneven if its sum of squares is this many times that of the four pixels which some of its windows share.
 /// The usual ratio is 9, and up to this one the errors stay near 1e-5 of a window's own magnitude.
@@ -22,7 +23,12 @@ const MAX_UNEVENNESS: f32 = 512.0;
 /// A sum of squares below this may have lost terms to underflow.
 const MIN_ENERGY: f32 = 1e-30;
 
-/// `(x, transformed filters, [bias], [addend], filters) -> y`, which may be written over an addend of its size.
+operands! {
+    /// The filters come twice: from [`WinogradFilters`], and as `[filters, 3, 3, channels]` for uneven patches.
+    WinogradOperands { x, transformed, filters, bias, addend => y }
+}
+
+/// A 3x3 convolution at stride 1, in f32.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -36,16 +42,28 @@ pub struct WinogradConv {
     pub task_tiles: usize,
     pub task_panels: usize,
     pub tasks: usize,
-    pub ending: FloatEnding,
+    pub epilogue: FloatEpilogue,
 }
 
-vectorised_kernel!(
-    WinogradConv,
+vectorised_kernel!(unsafe WinogradConv(WinogradOperands) {
+    fn contract(&self) -> WinogradOperands<Clause, Clause> {
+        let Self { window, filters, .. } = *self;
+        let channels = filters.channels();
+        WinogradOperands {
+            x: Clause::floats(window.input_count()).strided(window.channels),
+            transformed: Clause::packed(WinogradFilters::bytes(&filters, self.tile)),
+            filters: Clause::floats(channels * window.taps() * window.channels),
+            bias: Clause::floats(channels).optional(),
+            addend: self.epilogue.addend(window.output_pixels(), channels),
+            y: Clause::floats(window.output_pixels() * channels).strided(channels),
+        }
+    }
+
     fn scratch_bytes(&self) -> usize {
         let floats = (self.tile + 2).pow(2) * self.planes().iter().sum::<usize>();
         floats * size_of::<f32>() + self.task_tiles * size_of::<bool>()
     }
-);
+});
 
 impl WinogradConv {
     /// The floats for each position: of the patches, and of their products with one panel. An odd number of cache
@@ -57,7 +75,7 @@ impl WinogradConv {
     }
 
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<WinogradOperands>, task: usize) {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             if const { !S::TARGET.has_winograd() } {
@@ -72,7 +90,7 @@ impl WinogradConv {
 
     /// With patches of `N` by `N`.
     #[inline(always)]
-    unsafe fn of_side<S: Simd, const N: usize>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn of_side<S: Simd, const N: usize>(&self, s: S, args: &Args<WinogradOperands>, task: usize) {
         let (Window { images, rows, columns, channels }, filters) = (self.window, self.filters);
         let (down, across) = (rows.output.div_ceil(N - 2), columns.output.div_ceil(N - 2));
         let shares = filters.panels().div_ceil(self.task_panels);
@@ -83,39 +101,31 @@ impl WinogradConv {
             [line / down, line % down * (N - 2), column * (N - 2)]
         };
         let ([patch_plane, sum_plane], patches) = (self.planes(), args.scratch::<f32>());
-        let (sums, output) = (
-            patches.wrapping_add(N * N * patch_plane),
-            FloatProduct::new(args, &self.ending, filters.filters),
-        );
+        let sums = patches.wrapping_add(N * N * patch_plane);
+        let shape = [self.window.output_pixels(), filters.filters];
+        let output = FloatMicrokernel::new(args.bias, args.addend, args.y, &self.epilogue, shape);
+        let x = (args.x.start::<f32>(), args.x.stride::<f32>(self.window.input_pixels(), channels));
         let is_even = sums.wrapping_add(N * N * sum_plane).cast::<bool>();
         // SAFETY: the buffers have the sizes that the window implies, and the scratch that of `scratch_bytes`.
         unsafe {
             for tile in 0..tiles {
                 *is_even.add(tile) = s.enable(
                     #[inline(always)]
-                    || {
-                        self.patch::<S, N>(
-                            s,
-                            args.input(0),
-                            corner(tile),
-                            patches.add(tile * channels),
-                            patch_plane,
-                        )
-                    },
+                    || self.patch::<S, N>(s, x, corner(tile), patches.add(tile * channels), patch_plane),
                 );
             }
             for panel in first_panel..filters.panels().min(first_panel + self.task_panels) {
                 let filter = panel * filters.panel_filters();
                 let width =
                     (filters.filters - filter).min(filters.panel_filters()).next_multiple_of(S::LANES);
-                let weights = args.input::<f32>(1).add(filter * N * N * channels);
+                let weights = args.transformed.start::<f32>().add(filter * N * N * channels);
                 for position in 0..N * N {
                     let bounds = [f32::NEG_INFINITY, f32::INFINITY];
-                    let product = FloatProduct {
+                    let microkernel = FloatMicrokernel {
                         bias: None,
                         addend_channels: 0,
                         y: sums.add(position * sum_plane),
-                        channels: width,
+                        stride: width,
                         bounds,
                         is_far: false,
                         ..output
@@ -125,15 +135,18 @@ impl WinogradConv {
                         filter: 0,
                         filters: width,
                     };
-                    Block::matrix(patches.add(position * patch_plane), tiles, channels)
-                        .multiply(s, &product, panel);
+                    Block::matrix(patches.add(position * patch_plane), tiles, channels).multiply(
+                        s,
+                        &microkernel,
+                        panel,
+                    );
                 }
                 let range = [filter, (filters.filters - filter).min(width)];
                 for tile in 0..tiles {
                     if !*is_even.add(tile) {
                         s.enable(
                             #[inline(always)]
-                            || self.direct_tile(s, args.input(0), args.input(4), corner(tile), range, output),
+                            || self.direct_tile(s, x, args.filters.start(), corner(tile), range, output),
                         );
                         continue;
                     }
@@ -160,7 +173,7 @@ impl WinogradConv {
     unsafe fn patch<S: Simd, const N: usize>(
         &self,
         s: S,
-        x: *const f32,
+        (x, stride): (*const f32, usize),
         [image, row, column]: [usize; 3],
         into: *mut f32,
         plane: usize,
@@ -176,10 +189,10 @@ impl WinogradConv {
                 for r in 0..N {
                     if top.wrapping_add(r) < rows.input {
                         let line =
-                            x.add((image * rows.input + top.wrapping_add(r)) * columns.input * channels + at);
+                            x.add((image * rows.input + top.wrapping_add(r)) * columns.input * stride + at);
                         for c in 0..N {
                             if left.wrapping_add(c) < columns.input {
-                                half[r][c] = s.load(line.add(left.wrapping_add(c) * channels), channels - at);
+                                half[r][c] = s.load(line.add(left.wrapping_add(c) * stride), channels - at);
                             }
                         }
                         energy.add_row(r, &half[r]);
@@ -210,11 +223,11 @@ impl WinogradConv {
     unsafe fn direct_tile<S: Simd>(
         &self,
         s: S,
-        x: *const f32,
+        (x, stride): (*const f32, usize),
         filters: *const f32,
         [image, top, left]: [usize; 3],
         [first, count]: [usize; 2],
-        output: FloatProduct,
+        output: FloatMicrokernel,
     ) {
         /// The filters that share each load of the input. It divides every set's lanes.
         const TOGETHER: usize = 4;
@@ -225,29 +238,28 @@ impl WinogradConv {
             let lanes = (first + count - filter).min(S::LANES);
             for row in top..bottom {
                 for column in left..right {
-                    let across = columns.taps(column);
                     let mut sums = [0.0; MAX_LANES];
                     for lane in (0..lanes).step_by(TOGETHER) {
                         let mut products = [s.float(0.0); TOGETHER];
                         for down in rows.taps(row) {
                             let line = image * rows.input + rows.source(row, down);
-                            let pixel =
-                                (line * columns.input).wrapping_add(columns.source(column, across.start));
-                            let inputs = x.wrapping_add(pixel.wrapping_mul(channels));
-                            // SAFETY: only taps inside the image are read, and spare lanes repeat the last filter.
-                            s.for_vectors(
-                                across.len() * channels,
-                                #[inline(always)]
-                                |at, len| unsafe {
-                                    let input = s.load(inputs.add(at), len);
-                                    for n in 0..TOGETHER {
-                                        let own = filter + (lane + n).min(lanes - 1);
-                                        let tap = (own * 3 + down) * 3 + across.start;
-                                        let weights = s.load(filters.add(tap * channels + at), len);
-                                        products[n] = input.mul_add(weights, products[n]);
-                                    }
-                                },
-                            );
+                            for across in columns.taps(column) {
+                                let pixel = line * columns.input + columns.source(column, across);
+                                // SAFETY: only taps inside the image are read, and spare lanes repeat the last filter.
+                                s.for_vectors(
+                                    channels,
+                                    #[inline(always)]
+                                    |at, len| unsafe {
+                                        let input = s.load(x.add(pixel * stride + at), len);
+                                        for n in 0..TOGETHER {
+                                            let own = filter + (lane + n).min(lanes - 1);
+                                            let tap = (own * 3 + down) * 3 + across;
+                                            let weights = s.load(filters.add(tap * channels + at), len);
+                                            products[n] = input.mul_add(weights, products[n]);
+                                        }
+                                    },
+                                );
+                            }
                         }
                         for n in 0..TOGETHER {
                             sums[lane + n] = s.sum_lanes(products[n]);
@@ -258,9 +270,7 @@ impl WinogradConv {
                     unsafe {
                         let sums = s.load(sums.as_ptr(), S::LANES) + output.bias(s, filter, lanes);
                         output.store(s, sums, filter, lanes);
-                        if let Some(function) = self.ending.then {
-                            function.map(s, output.y.add(filter), output.y.add(filter), [1, lanes, 0]);
-                        }
+                        self.epilogue.functions.apply(s, output.y.add(filter), [1, lanes, 0]);
                     }
                 }
             }
@@ -276,7 +286,7 @@ impl WinogradConv {
         plane: usize,
         [image, row, column]: [usize; 3],
         [first, count]: [usize; 2],
-        output: FloatProduct,
+        output: FloatMicrokernel,
     ) {
         let Window { rows, columns, .. } = self.window;
         let (height, width) = ((rows.output - row).min(N - 2), (columns.output - column).min(N - 2));
@@ -303,9 +313,9 @@ impl WinogradConv {
                     }
                 }
             }
-            if let Some(function) = self.ending.then {
+            if !self.epilogue.functions.is_empty() {
                 for y in (0..height).map(|r| output.at(r * columns.output).y.add(first)) {
-                    function.map(s, y, y, [width, count, output.channels]);
+                    self.epilogue.functions.apply(s, y, [width, count, output.stride]);
                 }
             }
         }
@@ -364,17 +374,18 @@ unsafe fn is_zero<S: Simd>(s: S, start: *const f32, [rows, len, pitch]: [usize; 
         s.for_vectors(
             len,
             #[inline(always)]
-            // SAFETY: the caller vouches for the runs.
             |at, count| {
-                magnitudes = magnitudes + math::abs(s, unsafe { s.load(start.add(row * pitch + at), count) })
+                // SAFETY: the caller vouches for the runs.
+                let values = unsafe { s.load(start.add(row * pitch + at), count) };
+                magnitudes = magnitudes + math::abs(s, values);
             },
         );
     }
     s.sum_lanes(magnitudes) == 0.0
 }
 
-/// `(packed filters) -> y`: for each panel and position, a matrix that is packed like a 1x1 filter.
-#[derive(Clone, Copy, Debug)]
+/// Transforms packed filters: for each panel and position, to a matrix that is packed like a 1x1 filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct WinogradFilters {
@@ -385,11 +396,20 @@ pub struct WinogradFilters {
     pub tasks: usize,
 }
 
-vectorised_kernel!(WinogradFilters);
+vectorised_kernel!(unsafe WinogradFilters(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        UnaryOperands { x: Clause::packed(self.layout.bytes()), y: Clause::packed(Self::bytes(&self.layout, self.tile)) }
+    }
+});
 
 impl WinogradFilters {
+    /// The size of the result, in which a position takes the place of each of the nine taps.
+    pub fn bytes(layout: &FilterLayout, tile: usize) -> usize {
+        layout.bytes() / 9 * (tile + 2).pow(2)
+    }
+
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             if self.tile == 2 {
@@ -401,7 +421,7 @@ impl WinogradFilters {
     }
 
     #[inline(always)]
-    unsafe fn of_side<S: Simd, const N: usize>(&self, s: S, args: &Args<'_>, panel: usize) {
+    unsafe fn of_side<S: Simd, const N: usize>(&self, s: S, args: &Args<UnaryOperands>, panel: usize) {
         let (channels, filter) = (self.layout.segment_len / 3, panel * self.layout.panel_filters());
         // A generator runs this on narrower vectors than those that it packs for.
         let width = (self.layout.filters - filter).min(self.layout.panel_filters());
@@ -409,8 +429,8 @@ impl WinogradFilters {
         // SAFETY: a panel has a plane for each tap before, and for each position after.
         unsafe {
             let (from, into) = (
-                args.input::<f32>(0).add(filter * 9 * channels),
-                args.output::<f32>(0).add(filter * N * N * channels),
+                args.x.start::<f32>().add(filter * 9 * channels),
+                args.y.start::<f32>().add(filter * N * N * channels),
             );
             for at in (0..plane).step_by(S::LANES) {
                 let mut half = [[s.float(0.0); N]; N];

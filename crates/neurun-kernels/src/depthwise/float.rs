@@ -5,9 +5,9 @@ use core::ops::Range;
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::simd::{Floats, MAX_LANES, Simd};
-use crate::{Args, Function, Window};
+use crate::{Args, Clause, FilterOperands, Functions, Window};
 
-/// `(x, filter, [bias]) -> y`, where `y = then(clamp(sum + bias))`. The filter is `[rows, columns, channels]`.
+/// `functions(clamp(sum + bias))` for each channel. The filters are `[rows, columns, channels]`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -20,10 +20,20 @@ pub struct FloatDepthwise {
     pub tasks: usize,
     pub min: f32,
     pub max: f32,
-    pub then: Option<Function>,
+    pub functions: Functions,
 }
 
-vectorised_kernel!(FloatDepthwise);
+vectorised_kernel!(unsafe FloatDepthwise(FilterOperands) {
+    fn contract(&self) -> FilterOperands<Clause, Clause> {
+        let window @ Window { channels, .. } = self.window;
+        FilterOperands {
+            x: Clause::floats(window.input_count()).strided(channels),
+            filters: Clause::floats(window.taps() * channels),
+            bias: Clause::floats(channels).optional(),
+            y: Clause::floats(window.output_pixels() * channels).strided(channels),
+        }
+    }
+});
 
 /// Some output rows, and the image that they read.
 #[derive(Clone, Copy)]
@@ -36,43 +46,57 @@ struct Band {
     filter: *const f32,
     bias: Option<*const f32>,
     y: *mut f32,
+    /// The elements from one pixel to the next, in each.
+    x_stride: usize,
+    y_stride: usize,
 }
 
 impl FloatDepthwise {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<FilterOperands>, task: usize) {
         let Window { images, rows, columns, channels } = self.window;
-        let (Range { start: mut line, end }, pitch) =
-            (share(images * rows.output, 1, self.tasks, task), columns.output * channels);
+        let Range { start: mut line, end } = share(images * rows.output, 1, self.tasks, task);
+        let x_stride = args.x.stride::<f32>(self.window.input_pixels(), channels);
+        let y_stride = args.y.stride::<f32>(self.window.output_pixels(), channels);
+        let pitch = columns.output * y_stride;
         while line < end {
             let (image, row) = (line / rows.output, line % rows.output);
             let height = self.band_rows.min(rows.output - row).min(end - line);
             // SAFETY: the buffers have the sizes that the window implies.
             unsafe {
                 let (x, y) = (
-                    args.input::<f32>(0).add(image * rows.input * columns.input * channels),
-                    args.output::<f32>(0).add(line * pitch),
+                    args.x.start::<f32>().add(image * rows.input * columns.input * x_stride),
+                    args.y.start::<f32>().add(line * pitch),
                 );
                 // Past the task's end the lines are another thread's.
                 let fetch = self.is_far && line + height < end;
-                let band =
-                    Band { row, rows: height, fetch, x, filter: args.input(1), bias: args.optional(2), y };
+                let band = Band {
+                    row,
+                    rows: height,
+                    fetch,
+                    x,
+                    filter: args.filters.start(),
+                    bias: args.bias.optional(),
+                    y,
+                    x_stride,
+                    y_stride,
+                };
                 match (rows.kernel, columns.kernel, columns.stride, columns.dilation) {
                     (3, 3, 1, 1) => self.slide::<S, 3, 1, 3>(s, band),
                     (3, 3, 2, 1) => self.slide::<S, 3, 2, 2>(s, band),
                     (5, 5, 1, 1) => self.slide::<S, 5, 1, 5>(s, band),
                     (5, 5, 2, 1) => self.slide::<S, 5, 2, 3>(s, band),
                     // Its weights overflow the registers, but are still read from a near cache in order.
-                    (7, 7, 1, 1) if const { !S::TARGET.is_small() } => self.slide::<S, 7, 1, 7>(s, band),
+                    (7, 7, 1, 1) if const { !S::TARGET.is_microcontroller() } => {
+                        self.slide::<S, 7, 1, 7>(s, band)
+                    }
                     _ => {
                         for n in 0..height {
                             self.any(s, Band { row: row + n, y: y.add(n * pitch), ..band });
                         }
                     }
                 }
-                if let Some(function) = self.then {
-                    function.map(s, y, y, [1, height * pitch, 0]);
-                }
+                self.functions.apply(s, y, [height * columns.output, channels, y_stride]);
             }
             line += height;
         }
@@ -87,8 +111,8 @@ impl FloatDepthwise {
     ) {
         static ZEROS: [f32; MAX_LANES] = [0.0; MAX_LANES];
         let Self { window: Window { rows, columns, channels, .. }, min, max, .. } = *self;
-        let pitch = columns.input * channels;
-        let ahead = [band.rows * rows.stride * pitch, band.rows * columns.output * channels];
+        let pitch = columns.input * band.x_stride;
+        let ahead = [band.rows * rows.stride * pitch, band.rows * columns.output * band.y_stride];
         s.enable(
             #[inline(always)]
             move || {
@@ -111,7 +135,8 @@ impl FloatDepthwise {
                             for r in 0..K {
                                 let source = rows.source(row, r);
                                 if source < rows.input {
-                                    (from[r], steps[r]) = (band.x.add(source * pitch + channel), channels);
+                                    (from[r], steps[r]) =
+                                        (band.x.add(source * pitch + channel), band.x_stride);
                                 }
                             }
                             // `sums[n]` is for the window that began `n` positions ago.
@@ -140,7 +165,7 @@ impl FloatDepthwise {
                                         s.prefetch(into.wrapping_add(ahead[1]).cast());
                                     }
                                     s.store(into, sums[OPEN - 1].clamp(s.float(min), s.float(max)), count);
-                                    into = into.wrapping_add(channels);
+                                    into = into.wrapping_add(band.y_stride);
                                 }
                                 // A loop here would become a move in memory, and take the sums out of their registers.
                                 sums = core::array::from_fn(
@@ -170,15 +195,17 @@ impl FloatDepthwise {
                 |channel, count| unsafe {
                     let mut sums = [band.bias(s, channel, count); 4];
                     for r in taps.clone() {
-                        let x = band.x.add(rows.source(band.row, r) * columns.input * channels + channel);
+                        let x =
+                            band.x.add(rows.source(band.row, r) * columns.input * band.x_stride + channel);
                         for k in across.clone() {
                             let weights =
                                 s.load(band.filter.add((r * columns.kernel + k) * channels + channel), count);
                             for n in 0..4 {
                                 let source = columns.source(first + n, k);
                                 if source < columns.input {
-                                    sums[n] =
-                                        s.load(x.add(source * channels), count).mul_add(weights, sums[n]);
+                                    sums[n] = s
+                                        .load(x.add(source * band.x_stride), count)
+                                        .mul_add(weights, sums[n]);
                                 }
                             }
                         }
@@ -186,7 +213,7 @@ impl FloatDepthwise {
                     for n in 0..4 {
                         if n < pixels {
                             s.store(
-                                band.y.add((first + n) * channels + channel),
+                                band.y.add((first + n) * band.y_stride + channel),
                                 sums[n].clamp(s.float(min), s.float(max)),
                                 count,
                             );

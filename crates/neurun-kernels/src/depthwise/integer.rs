@@ -7,11 +7,17 @@ use core::ops::Range;
 
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
-use crate::requantize::Ending;
+use crate::operands::operands;
+use crate::requantize::Requantizer;
 use crate::simd::{Ints, Simd};
-use crate::{Args, ByteInput, Requantize, Target, Window};
+use crate::{Args, ByteInput, Clause, Number, Requantize, Target, Window};
 
-/// `(x, filter, bias, scales, zero points, offsets) -> y`, as for [`IntegerConv`](crate::IntegerConv).
+operands! {
+    /// As for [`IntegerConv`](crate::IntegerConv), with a table of offsets.
+    IntegerDepthwiseOperands { x, filters, bias, scales, zero_points, offsets => y }
+}
+
+/// A depthwise convolution of 8-bit values.
 ///
 /// The channels are in groups: of four vectors while that many are full, then perhaps one of two, then single
 /// vectors. For each group the filter has its channels' sums, and then their weights for each term. The
@@ -34,16 +40,33 @@ pub struct IntegerDepthwise {
     pub requantize: Requantize,
 }
 
-vectorised_kernel!(
-    IntegerDepthwise: Dots,
+vectorised_kernel!(unsafe IntegerDepthwise(IntegerDepthwiseOperands) with Dots {
+    fn contract(&self) -> IntegerDepthwiseOperands<Clause, Clause> {
+        let Self { window, fold, terms, .. } = *self;
+        let channels = fold * window.channels;
+        let band_pixels = self.band_rows * (window.columns.output / fold);
+        IntegerDepthwiseOperands {
+            x: Clause::bytes(window.input_count()),
+            filters: Clause::ints(channels.next_multiple_of(self.target.lanes()) * (terms + 1)),
+            bias: Clause::ints(channels).optional(),
+            scales: self.requantize.scales(channels),
+            zero_points: Clause::bytes(1).or_more().optional(),
+            offsets: Clause::of(Number::U32, terms + band_pixels + Self::SPARE_PIXELS).trusted(),
+            y: self.requantize.result(window.output_pixels() * window.channels),
+        }
+    }
+
     fn scratch_bytes(&self) -> usize {
         // Staging writes whole groups of four vectors.
         let lanes = self.plane_lanes().saturating_mul(self.planes() * self.band_rows);
         lanes.saturating_add(4 * self.target.lanes()).saturating_mul(size_of::<i32>())
     }
-);
+});
 
 impl IntegerDepthwise {
+    /// The pixels by which a tile may overhang a band.
+    pub const SPARE_PIXELS: usize = 3;
+
     /// The planes of one output row.
     #[inline(always)]
     pub fn planes(&self) -> usize {
@@ -57,11 +80,16 @@ impl IntegerDepthwise {
     }
 
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<IntegerDepthwiseOperands>, task: usize) {
         let (Window { images, rows, columns, channels }, depth) = (self.window, S::TARGET.dot_depth());
-        let (lines, ending) = (
+        let (lines, requantizer) = (
             share(images * rows.output, 1, self.tasks, task),
-            Ending::new(args, &self.requantize, channels * self.fold),
+            Requantizer::new(
+                self.requantize,
+                args.scales,
+                args.y,
+                [self.window.output_pixels() / self.fold, channels * self.fold],
+            ),
         );
         let (mut line, width, pitch) = (lines.start, columns.output / self.fold, columns.input * channels);
         while line < lines.end {
@@ -70,8 +98,8 @@ impl IntegerDepthwise {
             // SAFETY: the buffers have the sizes that the window implies, and the scratch that of `scratch_bytes`.
             unsafe {
                 let (x, mut into) =
-                    (args.input::<u8>(0).add(image * rows.input * pitch), args.scratch::<i32>());
-                let input = self.input.for_image(args.bytes(4), image);
+                    (args.x.start::<u8>().add(image * rows.input * pitch), args.scratch::<i32>());
+                let input = self.input.for_image(args.zero_points.bytes(), image);
                 for row in first..first + height {
                     for plane in 0..rows.kernel.div_ceil(depth) {
                         let mut sources = [None; 4];
@@ -87,18 +115,18 @@ impl IntegerDepthwise {
                 }
                 let band = Band {
                     args,
-                    ending: &ending,
+                    requantizer: &requantizer,
                     zero: input.for_dot::<S>().1,
                     first: line * width,
                     pixels: height * width,
                 };
                 let (wide, pairs) = (
-                    ending.channels / (4 * S::LANES) * 4 * S::LANES,
-                    ending.channels / (2 * S::LANES) * 2 * S::LANES,
+                    requantizer.channels / (4 * S::LANES) * 4 * S::LANES,
+                    requantizer.channels / (2 * S::LANES) * 2 * S::LANES,
                 );
                 self.sum::<S, 2, 4>(s, band, 0..wide);
                 self.sum::<S, 4, 2>(s, band, wide..pairs);
-                self.sum::<S, 4, 1>(s, band, pairs..ending.channels);
+                self.sum::<S, 4, 1>(s, band, pairs..requantizer.channels);
             }
             line += height;
         }
@@ -160,9 +188,9 @@ impl IntegerDepthwise {
         }
     }
 
-    /// Computes some channels of a band, in tiles of `R` pixels by `V` vectors. Only a single vector may be partial.
+    /// Computes some channels of a band, in tiles of `MR` pixels by `NV` vectors. Only a single vector may be partial.
     #[inline(always)]
-    unsafe fn sum<S: Simd, const R: usize, const V: usize>(
+    unsafe fn sum<S: Simd, const MR: usize, const NV: usize>(
         &self,
         s: S,
         band: Band<'_>,
@@ -176,32 +204,39 @@ impl IntegerDepthwise {
         s.enable(
             #[inline(always)]
             move || unsafe {
-                let (offsets, ending, bias, mut channel) =
-                    (args.input::<u32>(5), *band.ending, args.optional::<i32>(2), channels.start);
+                let (offsets, requantizer, bias, mut channel) = (
+                    args.offsets.start::<u32>(),
+                    *band.requantizer,
+                    args.bias.optional::<i32>(),
+                    channels.start,
+                );
                 while channel < channels.end {
-                    let lanes = if V == 1 { (channels.end - channel).min(S::LANES) } else { S::LANES };
-                    let (staged, filter) =
-                        (args.scratch::<i32>().add(channel), args.input::<i32>(1).add(channel * (terms + 1)));
-                    let (mut start, mut scales) = ([s.int(0); V], [ending.scale(s, channel, lanes); V]);
-                    for v in 0..V {
+                    let lanes = if NV == 1 { (channels.end - channel).min(S::LANES) } else { S::LANES };
+                    let (staged, filter) = (
+                        args.scratch::<i32>().add(channel),
+                        args.filters.start::<i32>().add(channel * (terms + 1)),
+                    );
+                    let (mut start, mut scales) =
+                        ([s.int(0); NV], [requantizer.scale(s, channel, lanes); NV]);
+                    for v in 0..NV {
                         start[v] = s.load_ints(filter.add(v * S::LANES), S::LANES) * s.int(-zero);
                         if let Some(bias) = bias {
                             start[v] = start[v] + s.load_ints(bias.add(channel + v * S::LANES), lanes);
                         }
-                        scales[v] = ending.scale(s, channel + v * S::LANES, lanes);
+                        scales[v] = requantizer.scale(s, channel + v * S::LANES, lanes);
                     }
                     let mut pixel = 0;
                     while pixel < pixels {
-                        let (mut sums, mut inputs, mut term) = ([start; R], [staged; R], 0);
-                        for r in 0..R {
+                        let (mut sums, mut inputs, mut term) = ([start; MR], [staged; MR], 0);
+                        for r in 0..MR {
                             inputs[r] = staged.add(*offsets.add(terms + pixel + r) as usize);
                         }
                         loop {
                             let offset = *offsets.add(term) as usize;
                             term += 1;
-                            for v in 0..V {
-                                let weights = s.load_ints(filter.add((term * V + v) * S::LANES), S::LANES);
-                                for r in 0..R {
+                            for v in 0..NV {
+                                let weights = s.load_ints(filter.add((term * NV + v) * S::LANES), S::LANES);
+                                for r in 0..MR {
                                     sums[r][v] = sums[r][v].dot(
                                         s.load_ints(inputs[r].add(offset + v * S::LANES), S::LANES),
                                         weights,
@@ -212,16 +247,16 @@ impl IntegerDepthwise {
                                 break;
                             }
                         }
-                        ending.finish(
+                        requantizer.finish(
                             s,
                             sums,
                             &scales,
-                            [first + pixel, (pixels - pixel).min(R)],
-                            [channel, V * lanes],
+                            [first + pixel, (pixels - pixel).min(MR)],
+                            [channel, NV * lanes],
                         );
-                        pixel += R;
+                        pixel += MR;
                     }
-                    channel += V * S::LANES;
+                    channel += NV * S::LANES;
                 }
             },
         );
@@ -231,8 +266,8 @@ impl IntegerDepthwise {
 /// Staged rows: these output pixels, with this zero point.
 #[derive(Clone, Copy)]
 struct Band<'a> {
-    args: &'a Args<'a>,
-    ending: &'a Ending,
+    args: &'a Args<IntegerDepthwiseOperands>,
+    requantizer: &'a Requantizer,
     zero: i32,
     first: usize,
     pixels: usize,

@@ -4,4 +4,4 @@ mod float;
 mod integer;
 
 pub use float::FloatDepthwise;
-pub use integer::IntegerDepthwise;
+pub use integer::*;

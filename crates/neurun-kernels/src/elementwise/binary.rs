@@ -8,21 +8,35 @@ use crate::kernel::share;
 use crate::nest::for_runs;
 use crate::requantize::VectorMultiplier;
 use crate::simd::{Floats, Simd};
-use crate::{Args, Arithmetic, ByteInput, ByteOutput, List, Loop, Multiplier};
+use crate::{Args, Arithmetic, BinaryOperands, ByteInput, ByteOutput, Clause, List, Loop, Multiplier};
 
-/// `(a, b) -> y` in f32, for the arithmetic that [`FloatBinary::has`].
+impl List<Loop> {
+    /// The contract of a kernel that runs this nest over elements of one type. `clause` makes one for a count.
+    pub(crate) fn contract(&self, clause: impl Fn(usize) -> Clause) -> BinaryOperands<Clause, Clause> {
+        let [a, b] = self.extents().map(|count| clause(count).overwritable_if(count == self.count()));
+        BinaryOperands { a, b, y: clause(self.count()) }
+    }
+}
+
+/// A function of two elements in f32, for the arithmetic that [`FloatBinary::has`].
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct FloatBinary {
     pub nest: List<Loop>,
+    /// The elements of a pixel, if the nest has one level, and else 0.
+    pub channels: usize,
     pub tasks: usize,
     pub arithmetic: Arithmetic,
     pub min: f32,
     pub max: f32,
 }
 
-vectorised_kernel!(FloatBinary);
+vectorised_kernel!(unsafe FloatBinary(BinaryOperands) {
+    fn contract(&self) -> BinaryOperands<Clause, Clause> {
+        self.nest.contract(|count| Clause::floats(count).strided_if(count == self.nest.count(), self.channels))
+    }
+});
 
 impl FloatBinary {
     /// Whether it has this arithmetic.
@@ -32,7 +46,7 @@ impl FloatBinary {
     }
 
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BinaryOperands>, task: usize) {
         macro_rules! map {
             (|$a:ident, $b:ident| $y:expr) => {
                 // SAFETY: the caller's promise is passed on.
@@ -60,17 +74,44 @@ impl FloatBinary {
         }
     }
 
+    /// If any buffer has gaps: a nest over pixels and channels, and the gap after each pixel of the output.
     #[inline(always)]
-    unsafe fn map<S: Simd>(&self, s: S, args: &Args<'_>, task: usize, function: impl Fn(S::F, S::F) -> S::F) {
+    fn by_pixels(&self, args: &Args<BinaryOperands>) -> Option<([Loop; 2], usize)> {
+        let channels = self.channels;
+        let inner = self.nest.innermost();
+        let pixels = inner.len.checked_div(channels)?;
+        let [a, b] = [args.a, args.b].map(|x| x.stride::<f32>(pixels, channels));
+        let y = args.y.stride::<f32>(pixels, channels);
+        let outer = Loop { len: pixels, a: a as isize * inner.a, b: b as isize * inner.b };
+        ([a, b, y] != [channels; 3]).then_some(([outer, Loop { len: channels, ..inner }], y - channels))
+    }
+
+    #[inline(always)]
+    unsafe fn map<S: Simd>(
+        &self,
+        s: S,
+        args: &Args<BinaryOperands>,
+        task: usize,
+        function: impl Fn(S::F, S::F) -> S::F,
+    ) {
         let (inner, min, max) = (self.nest.innermost(), s.float(self.min), s.float(self.max));
-        let (a, b, y) = (args.input::<f32>(0), args.input::<f32>(1), args.output::<f32>(0));
+        let (a, b, y) = (args.a.start::<f32>(), args.b.start::<f32>(), args.y.start::<f32>());
+        let by_pixels = self.by_pixels(args);
+        let (nest, y_gap) = by_pixels.as_ref().map_or((&self.nest[..], 0), |(nest, gap)| (nest, *gap));
+        let grain = if by_pixels.is_some() { self.channels } else { GRAIN };
+        let part = share(self.nest.count(), grain, self.tasks, task);
+        // With gaps each run is a pixel.
+        let mut y = y.wrapping_add(if y_gap > 0 { part.start / self.channels * y_gap } else { 0 });
         // SAFETY: the nest stays inside the buffers.
         for_runs(
-            &self.nest,
-            share(self.nest.count(), GRAIN, self.tasks, task),
+            nest,
+            part,
             #[inline(always)]
             |run| unsafe {
-                let (a, b, y) = (a.offset(run.a), b.offset(run.b), y.add(run.index));
+                let a = a.offset(run.a);
+                let b = b.offset(run.b);
+                let into = y.add(run.index);
+                y = y.wrapping_add(y_gap);
                 let (first_a, first_b) = (s.float(*a), s.float(*b));
                 s.for_vectors(
                     run.len,
@@ -78,7 +119,7 @@ impl FloatBinary {
                     |at, count| {
                         let a = if inner.a == 0 { first_a } else { s.load(a.add(at), count) };
                         let b = if inner.b == 0 { first_b } else { s.load(b.add(at), count) };
-                        s.store(y.add(at), function(a, b).clamp(min, max), count);
+                        s.store(into.add(at), function(a, b).clamp(min, max), count);
                     },
                 );
             },
@@ -107,7 +148,7 @@ pub enum IntegerArithmetic {
     },
 }
 
-/// `(a, b) -> y` on quantised 8-bit values.
+/// A function of two quantised 8-bit values.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -121,14 +162,18 @@ pub struct IntegerBinary {
     pub output: ByteOutput,
 }
 
-vectorised_kernel!(IntegerBinary);
+vectorised_kernel!(unsafe IntegerBinary(BinaryOperands) {
+    fn contract(&self) -> BinaryOperands<Clause, Clause> {
+        self.nest.contract(Clause::bytes)
+    }
+});
 
 impl IntegerBinary {
     /// The extra bits that a sum is worked with.
     pub const SUM_SHIFT: i32 = 20;
 
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BinaryOperands>, task: usize) {
         let last = VectorMultiplier::splat(s, self.multiplier);
         // SAFETY: the caller's promise is passed on.
         unsafe {
@@ -166,9 +211,15 @@ impl IntegerBinary {
     }
 
     #[inline(always)]
-    unsafe fn map<S: Simd>(&self, s: S, args: &Args<'_>, task: usize, function: impl Fn(S::I, S::I) -> S::I) {
+    unsafe fn map<S: Simd>(
+        &self,
+        s: S,
+        args: &Args<BinaryOperands>,
+        task: usize,
+        function: impl Fn(S::I, S::I) -> S::I,
+    ) {
         let (inner, Self { a: left, b: right, output, .. }) = (self.nest.innermost(), *self);
-        let (a, b, y) = (args.input::<u8>(0), args.input::<u8>(1), args.output::<u8>(0));
+        let (a, b, y) = (args.a.start::<u8>(), args.b.start::<u8>(), args.y.start::<u8>());
         // SAFETY: the nest stays inside the buffers.
         for_runs(
             &self.nest,

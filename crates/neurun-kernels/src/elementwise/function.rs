@@ -51,6 +51,32 @@ pub enum Function {
     Atanh,
 }
 
+/// Functions that end a kernel's work, in order. Those that are given come first.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Functions(pub [Option<Function>; Functions::CAPACITY]);
+
+impl Functions {
+    /// The most that there is room for.
+    pub const CAPACITY: usize = 3;
+
+    /// Whether there are none.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0[0].is_none()
+    }
+
+    /// Applies them in place to `rows` runs of `len` floats, which start `pitch` apart.
+    #[inline(always)]
+    pub(crate) unsafe fn apply<S: Simd>(&self, s: S, y: *mut f32, [rows, len, pitch]: [usize; 3]) {
+        for function in &self.0 {
+            let Some(function) = function else { break };
+            // SAFETY: the caller vouches for the runs.
+            unsafe { function.map(s, (y, pitch), (y, pitch), [rows, len]) };
+        }
+    }
+}
+
 /// The factor on the cube in GELU's approximation.
 const GELU_CUBE: f64 = 0.044715;
 
@@ -119,25 +145,26 @@ impl Function {
         )
     }
 
-    /// Maps `rows` runs of `len` floats, which start `pitch` apart. The two places may be one.
+    /// Maps `rows` runs of `len` floats. Each place comes with the distance between its runs, and the two may be one.
     #[inline(always)]
     pub(crate) unsafe fn map<S: Simd>(
         self,
         s: S,
-        from: *const f32,
-        into: *mut f32,
-        [rows, len, pitch]: [usize; 3],
+        (from, from_pitch): (*const f32, usize),
+        (into, into_pitch): (*mut f32, usize),
+        [rows, len]: [usize; 2],
     ) {
-        let (rows, len) = if len == pitch { (1, rows * len) } else { (rows, len) };
+        let is_one_run = from_pitch == len && into_pitch == len;
+        let (rows, len) = if is_one_run { (1, rows * len) } else { (rows, len) };
         macro_rules! map {
             (|$x:ident| $y:expr) => {
-                for start in (0..rows).map(|row| row * pitch) {
+                for row in 0..rows {
                     let mut at = 0;
                     while at < len {
                         // SAFETY: the caller vouches for the runs.
                         unsafe {
-                            let $x = s.load(from.add(start + at), len - at);
-                            s.store(into.add(start + at), $y, len - at);
+                            let $x = s.load(from.add(row * from_pitch + at), len - at);
+                            s.store(into.add(row * into_pitch + at), $y, len - at);
                         }
                         at += S::LANES;
                     }
@@ -187,11 +214,14 @@ impl Function {
                     Self::Log => map!(|x| math::log(s, x)),
                     Self::Erf => map!(|x| math::erf(s, x)),
                     Self::Tanh => map!(|x| math::tanh(s, x)),
-                    _ if const { S::TARGET.is_small() } => unreachable!("it needs f64"),
+                    _ if const { S::TARGET.is_microcontroller() } => unreachable!("it needs f64"),
                     _ => {
-                        for at in (0..rows).flat_map(|row| row * pitch..row * pitch + len) {
+                        for (row, at) in (0..rows).flat_map(|row| (0..len).map(move |at| (row, at))) {
                             // SAFETY: the caller vouches for the runs.
-                            unsafe { *into.add(at) = self.of((*from.add(at)).into()) as f32 };
+                            unsafe {
+                                let x = *from.add(row * from_pitch + at);
+                                *into.add(row * into_pitch + at) = self.of(x.into()) as f32;
+                            }
                         }
                     }
                 }

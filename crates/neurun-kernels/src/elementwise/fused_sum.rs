@@ -5,9 +5,9 @@ use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::nest::for_runs;
 use crate::simd::{Floats, Ints, MAX_LANES, Simd};
-use crate::{Args, ByteInput, ByteOutput, List, Loop};
+use crate::{Args, BinaryOperands, ByteInput, ByteOutput, Clause, List, Loop};
 
-/// `(a, b) -> y`: `a * ratios[0] + (b * ratios[1] + offset)` on stored values, with one rounding for each sum.
+/// `a * ratios[0] + (b * ratios[1] + offset)` on stored values, with one rounding for each sum.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -20,13 +20,17 @@ pub struct FusedSum {
     pub output: ByteOutput,
 }
 
-vectorised_kernel!(FusedSum);
+vectorised_kernel!(unsafe FusedSum(BinaryOperands) {
+    fn contract(&self) -> BinaryOperands<Clause, Clause> {
+        self.nest.contract(Clause::bytes)
+    }
+});
 
 impl FusedSum {
     #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<'_>, task: usize) {
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BinaryOperands>, task: usize) {
         let (inner, input) = (self.nest.innermost(), ByteInput { signed: self.signed, zero_point: 0 });
-        let (sources, y) = ([args.input::<u8>(0), args.input::<u8>(1)], args.output::<u8>(0));
+        let (sources, y) = ([args.a.start::<u8>(), args.b.start::<u8>()], args.y.start::<u8>());
         // SAFETY: the nest stays inside the buffers.
         for_runs(
             &self.nest,

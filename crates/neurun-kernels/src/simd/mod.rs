@@ -131,7 +131,7 @@ pub(crate) trait Simd: Copy {
     /// Each of `count` lanes times its finite factor, rounded half away from zero and kept within 1024 of it.
     #[inline(always)]
     unsafe fn scale_half_away(self, x: Self::I, factors: *const f64, count: usize) -> Self::I {
-        if const { Self::TARGET.is_small() } {
+        if const { Self::TARGET.is_microcontroller() } {
             // SAFETY: the caller vouches for the one factor.
             return self.int(fixed::scale_half_away(x.total(), unsafe { *factors }.to_bits()));
         }

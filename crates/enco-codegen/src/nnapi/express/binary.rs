@@ -4,12 +4,18 @@ use nncc_core::TensorType;
 use nncc_core::op::{Binary, BinaryKind, Clamp};
 
 use super::operators::*;
+use super::tensor::{keeps_type, resized, same_type};
 use super::unary::activation;
-use super::value::{keeps_type, resized, same_type};
-use super::{Result, Value, Writer, fixed_point};
+use super::{NnapiTensor, Result, Writer, fixed_point};
 
 impl Writer {
-    pub(super) fn binary(&mut self, binary: Binary, a: &Value, b: &Value, y: &TensorType) -> Result<Value> {
+    pub(super) fn binary(
+        &mut self,
+        binary: Binary,
+        a: &NnapiTensor,
+        b: &NnapiTensor,
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         let Binary { kind, clamp } = binary;
         require!(kind != BinaryKind::FusedAdd, "NNAPI would round its sums differently");
         same_type(a, &b.ty)?;
@@ -55,18 +61,23 @@ impl Writer {
     }
 
     /// A function of two values, in the type of the first.
-    pub(super) fn combined(&mut self, a: &Value, kind: BinaryKind, b: &Value) -> Result<Value> {
+    pub(super) fn combined(
+        &mut self,
+        a: &NnapiTensor,
+        kind: BinaryKind,
+        b: &NnapiTensor,
+    ) -> Result<NnapiTensor> {
         self.binary(kind.into(), a, b, &a.ty.element().shaped(a.shape().broadcast(b.shape())?))
     }
 
-    pub(super) fn affine(&mut self, axis: i64, inputs: &[Value]) -> Result<Value> {
+    pub(super) fn affine(&mut self, axis: i64, inputs: &[NnapiTensor]) -> Result<NnapiTensor> {
         let (x, axis) = (&inputs[0], inputs[0].shape().axis(axis)?);
         let along = [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat();
         let scaled = self.combined(x, BinaryKind::Mul, &inputs[1].reshaped(along.clone())?)?;
         self.combined(&scaled, BinaryKind::Add, &inputs[2].reshaped(along)?)
     }
 
-    pub(super) fn select(&mut self, inputs: &[Value], y: &TensorType) -> Result<Value> {
+    pub(super) fn select(&mut self, inputs: &[NnapiTensor], y: &TensorType) -> Result<NnapiTensor> {
         require!(inputs.iter().all(|x| *x.shape() == y.shape), "NNAPI's SELECT does not broadcast");
         require!(Kind::of(y)? != Kind::Boolean, "NNAPI has no SELECT among booleans");
         inputs[1..].iter().try_for_each(|x| keeps_type(x, y))?;

@@ -4,8 +4,8 @@ use neurun_kernels::Multiplier;
 use nncc_core::op::BinaryKind;
 use nncc_core::{Quant, TensorType};
 
-use super::value::has_quant;
-use super::{Result, Value};
+use super::tensor::has_quant;
+use super::{NnapiTensor, Result};
 
 /// The farthest that a byte is from its zero point.
 const MAX_STEPS: i32 = 255;
@@ -60,23 +60,23 @@ fn is_precision_moot([a, b]: [f32; 2], output: f32, limit: i32) -> bool {
     })
 }
 
-pub(super) fn softmax(beta: f32, x: &Value) -> Result {
+pub(super) fn softmax(beta: f32, x: &NnapiTensor) -> Result {
     let fits = x.quant().is_none_or(|(scale, _)| f64::from(beta) * f64::from(scale) > LOGIT_UNIT);
     require!(fits, "NNAPI's input cannot have such fine steps");
     Ok(())
 }
 
-pub(super) fn logistic(x: &Value, y: &TensorType) -> Result {
+pub(super) fn logistic(x: &NnapiTensor, y: &TensorType) -> Result {
     curve(x, y, 256, 0, |real| 1.0 / (1.0 + (-real).exp()))
 }
 
-pub(super) fn tanh(x: &Value, y: &TensorType) -> Result {
+pub(super) fn tanh(x: &NnapiTensor, y: &TensorType) -> Result {
     curve(x, y, 128, 128, f64::tanh)
 }
 
 /// Android computes `function` in fixed point, and the kernels in f32. They agree on a value that is not about
 /// halfway between two outputs. `steps` and `zero_point` are those of a uint8 output.
-fn curve(x: &Value, y: &TensorType, steps: u16, zero_point: i32, function: fn(f64) -> f64) -> Result {
+fn curve(x: &NnapiTensor, y: &TensorType, steps: u16, zero_point: i32, function: fn(f64) -> f64) -> Result {
     has_quant(y, steps, zero_point)?;
     let Some((scale, _)) = x.quant() else { return Ok(()) };
     let scale = f64::from(scale);

@@ -5,14 +5,19 @@ use nncc_core::{Buffer, DType, Quant, Shape, Tensor, TensorType};
 
 use super::operators::*;
 use super::spatial::Plane;
+use super::tensor::{resized, same_type};
 use super::unary::activation;
-use super::value::{resized, same_type};
-use super::{Result, Value, Writer};
+use super::{NnapiTensor, Result, Writer};
 use crate::nnapi::FeatureLevel::V1_2;
 use crate::nnapi::model::Argument;
 
 impl Writer {
-    pub(super) fn conv(&mut self, conv: &Conv, inputs: &[Value], y: &TensorType) -> Result<Value> {
+    pub(super) fn conv(
+        &mut self,
+        conv: &Conv,
+        inputs: &[NnapiTensor],
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         let mut plane = Plane::new(conv.layout, &conv.axes(inputs[0].shape(), inputs[1].shape())?)?;
         let (filter, bias) = self.filter_and_bias(&plane, conv, inputs, y)?;
         let x = plane.input(&inputs[0])?;
@@ -42,9 +47,9 @@ impl Writer {
     pub(super) fn conv_transpose(
         &mut self,
         transpose: &ConvTranspose,
-        inputs: &[Value],
+        inputs: &[NnapiTensor],
         y: &TensorType,
-    ) -> Result<Value> {
+    ) -> Result<NnapiTensor> {
         let (conv, sizes) = (&transpose.conv, &y.shape[1..y.shape.rank() - 1]);
         let axes = transpose.axes(inputs[0].shape(), inputs[1].shape(), Some(sizes))?;
         let mut plane = Plane::of(conv.layout, &axes)?;
@@ -59,7 +64,12 @@ impl Writer {
         self.clamp(sums, rest)
     }
 
-    pub(super) fn matmul(&mut self, product: &MatMul, inputs: &[Value], y: &TensorType) -> Result<Value> {
+    pub(super) fn matmul(
+        &mut self,
+        product: &MatMul,
+        inputs: &[NnapiTensor],
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         let (mut a, b) = (inputs[0].clone(), &inputs[1]);
         rounds_alike(inputs, y, product.rounding)?;
         same_type(b, y)?;
@@ -85,9 +95,9 @@ impl Writer {
         &self,
         plane: &Plane,
         conv: &Conv,
-        inputs: &[Value],
+        inputs: &[NnapiTensor],
         y: &TensorType,
-    ) -> Result<(Value, Value)> {
+    ) -> Result<(NnapiTensor, NnapiTensor)> {
         rounds_alike(inputs, y, conv.rounding)?;
         let mut filter = inputs[1].reshaped(plane.filter(inputs[1].shape()))?;
         match filter.ty.quant.as_ref().filter(|quant| quant.axis().is_some()) {
@@ -109,7 +119,7 @@ impl Writer {
     }
 
     /// NNAPI always takes a bias, and wants to be told its scale unless each channel has its own.
-    fn bias(&self, inputs: &[Value], weights: &Value, y: &TensorType) -> Result<Value> {
+    fn bias(&self, inputs: &[NnapiTensor], weights: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
         let dtype = if y.quant.is_some() { DType::I32 } else { y.dtype };
         let mut ty = TensorType::new(dtype, Shape::new([weights.shape()[0]])?);
         let output = y.quant.as_ref().and_then(Quant::uniform);
@@ -123,12 +133,12 @@ impl Writer {
             return Ok(Tensor::new(ty.clone(), Buffer::zeroed(ty.bytes())?.into())?.into());
         };
         require!(y.quant.is_none() || bias.constant().is_some(), "its quantised bias is not a constant");
-        Ok(Value { ty, source: bias.source.clone() })
+        Ok(NnapiTensor { ty, source: bias.source.clone() })
     }
 }
 
 /// Checks the types of the input and the output, and that the sums are rounded twice, as Android's all are.
-fn rounds_alike(inputs: &[Value], y: &TensorType, rounding: Rounding) -> Result {
+fn rounds_alike(inputs: &[NnapiTensor], y: &TensorType, rounding: Rounding) -> Result {
     require!(
         inputs[0].ty.dtype.is_float() || y.quant.is_some(),
         "NNAPI does not give plain sums of integers"

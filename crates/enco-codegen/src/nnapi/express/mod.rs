@@ -28,8 +28,8 @@ mod movement;
 mod operators;
 mod reduce;
 mod spatial;
+mod tensor;
 mod unary;
-mod value;
 mod view;
 mod writer;
 
@@ -38,7 +38,7 @@ use std::collections::HashMap;
 use neurun_core::{Cause, Graph, OperandId, Operation};
 use nncc_core::{Op, Operand, TensorType};
 
-use self::value::{Source, Value};
+use self::tensor::{NnapiTensor, Source};
 use self::writer::Writer;
 use super::FeatureLevel;
 use super::model::Model;
@@ -57,18 +57,19 @@ pub(super) fn express(graph: &Graph, rules: Rules) -> Result<Model> {
     let mut writer = Writer::new(rules, graph.inputs().iter().map(|&x| graph[x].ty.clone()));
     let mut values = HashMap::new();
     for (position, &x) in graph.inputs().iter().enumerate() {
-        values.insert(x, Value { ty: graph[x].ty.clone(), source: Source::Input(position) });
+        values.insert(x, NnapiTensor { ty: graph[x].ty.clone(), source: Source::Input(position) });
     }
     // An alias that cannot be written says less than whatever is wrong with its reader, so that is asked first.
     let mut aliases = Ok(());
     for &id in graph.order() {
         let Operation { name, op, inputs: reads, outputs } = &graph[id];
-        let value = |x: OperandId| graph[x].value.clone().map_or_else(|| values[&x].clone(), Value::from);
+        let value =
+            |x: OperandId| graph[x].value.clone().map_or_else(|| values[&x].clone(), NnapiTensor::from);
         let inputs: Vec<_> = reads.iter().copied().map(value).collect();
         let types: Vec<_> = outputs.iter().map(|&y| &graph[y].ty).collect();
         if graph.is_alias(id) {
             aliases = aliases.and(writer.alias(&inputs[0], types[0]));
-            values.insert(outputs[0], Value { ty: types[0].clone(), source: inputs[0].source.clone() });
+            values.insert(outputs[0], NnapiTensor { ty: types[0].clone(), source: inputs[0].source.clone() });
             continue;
         }
         require!(types.iter().all(|ty| ty.shape.count() > 0), "NNAPI has no empty tensors");
@@ -90,10 +91,10 @@ impl Writer {
     fn write(
         &mut self,
         op: &Op,
-        inputs: &[Value],
+        inputs: &[NnapiTensor],
         operands: &[Operand<'_>],
         outputs: &[&TensorType],
-    ) -> Result<Value> {
+    ) -> Result<NnapiTensor> {
         require!(!matches!(op, Op::TopK(_)), "Android would put the higher index first among ties");
         let ([x, ..], &[y]) = (inputs, outputs) else { refuse!("NNAPI has no such operation") };
         if let Some(view) = op.view(operands)? {

@@ -4,13 +4,18 @@ use nncc_core::op::{Indexing, PadMode};
 use nncc_core::{Tensor, TensorType};
 
 use super::operators::*;
-use super::value::{keeps_type, resized};
-use super::{Result, Value, Writer};
+use super::tensor::{keeps_type, resized};
+use super::{NnapiTensor, Result, Writer};
 use crate::nnapi::FeatureLevel::V1_2;
 use crate::nnapi::model::Argument;
 
 impl Writer {
-    pub(super) fn concat(&mut self, axis: i64, inputs: &[Value], y: &TensorType) -> Result<Value> {
+    pub(super) fn concat(
+        &mut self,
+        axis: i64,
+        inputs: &[NnapiTensor],
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         let (axis, mut parts) = (y.shape.axis(axis)?, Vec::new());
         for part in inputs.iter().filter(|part| part.shape().count() > 0) {
             if part.ty.quant != y.quant {
@@ -24,11 +29,16 @@ impl Writer {
         self.apply(CONCATENATION, &parts, &[Argument::size(along)], &resized(y, dims)?)
     }
 
-    pub(super) fn pad(&mut self, mode: PadMode, inputs: &[Value], y: &TensorType) -> Result<Value> {
+    pub(super) fn pad(
+        &mut self,
+        mode: PadMode,
+        inputs: &[NnapiTensor],
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         let x = &inputs[0];
         require!(mode == PadMode::Constant, "NNAPI pads only with a constant");
         keeps_type(x, y)?;
-        let constants: Option<Vec<_>> = inputs[1..].iter().map(Value::constant).collect();
+        let constants: Option<Vec<_>> = inputs[1..].iter().map(NnapiTensor::constant).collect();
         let Some(constants) = constants else { refuse!("NNAPI pads only with a constant") };
         let amounts: Result<Vec<_>, _> = constants[0].integers()?.into_iter().map(usize::try_from).collect();
         let Ok(amounts) = amounts else { refuse!("NNAPI's padding cannot crop") };
@@ -45,10 +55,10 @@ impl Writer {
     /// Without a `filler` it pads with a real zero.
     pub(super) fn padded(
         &mut self,
-        x: &Value,
+        x: &NnapiTensor,
         amounts: &[[usize; 2]],
         filler: Option<Argument>,
-    ) -> Result<Value> {
+    ) -> Result<NnapiTensor> {
         require!(!amounts.is_empty(), "it only copies memory");
         if amounts.len() != 4 {
             self.needs(V1_2, "padding a tensor without 4 axes")?;
@@ -62,7 +72,7 @@ impl Writer {
         self.apply(operator, &[x], &parameters, &y)
     }
 
-    pub(super) fn tile(&mut self, x: &Value, y: &TensorType) -> Result<Value> {
+    pub(super) fn tile(&mut self, x: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
         keeps_type(x, y)?;
         require!(!y.shape.is_empty(), "it only copies memory");
         let repeats: Vec<_> = y.shape.iter().zip(x.shape().iter()).map(|(all, each)| all / each).collect();
@@ -73,10 +83,10 @@ impl Writer {
     pub(super) fn gather(
         &mut self,
         indexing: Indexing,
-        x: &Value,
-        indices: &Value,
+        x: &NnapiTensor,
+        indices: &NnapiTensor,
         y: &TensorType,
-    ) -> Result<Value> {
+    ) -> Result<NnapiTensor> {
         let Indexing::Slices { axis, batch: 0 } = indexing else {
             refuse!("NNAPI gathers only whole slices")
         };

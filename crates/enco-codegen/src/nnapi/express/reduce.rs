@@ -4,8 +4,8 @@ use nncc_core::op::{BinaryKind, Normalize, Reduce, ReduceKind, Softmax, Unary};
 use nncc_core::{DType, TensorType};
 
 use super::operators::*;
-use super::value::{has_quant, keeps_type, resized, same_type};
-use super::{Result, Value, Writer, fixed_point};
+use super::tensor::{has_quant, keeps_type, resized, same_type};
+use super::{NnapiTensor, Result, Writer, fixed_point};
 use crate::nnapi::FeatureLevel::V1_2;
 use crate::nnapi::model::Argument;
 
@@ -14,9 +14,9 @@ impl Writer {
         &mut self,
         reduce: Reduce,
         mask: &[bool],
-        x: &Value,
+        x: &NnapiTensor,
         y: &TensorType,
-    ) -> Result<Value> {
+    ) -> Result<NnapiTensor> {
         let axes: Vec<_> = (0..mask.len()).filter(|&axis| mask[axis]).collect();
         require!(!axes.is_empty(), "it reduces no axis");
         let is_boolean = x.kind()? == Kind::Boolean;
@@ -46,7 +46,13 @@ impl Writer {
         self.apply(operator, &[x], &[Argument::sizes(&axes), Argument::Flag(reduce.keep_dims)], y)
     }
 
-    fn mean(&mut self, keep_dims: bool, axes: &[usize], x: &Value, y: &TensorType) -> Result<Value> {
+    fn mean(
+        &mut self,
+        keep_dims: bool,
+        axes: &[usize],
+        x: &NnapiTensor,
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         require!(x.kind()? != Kind::Quantised, "Android would truncate a quantised mean");
         self.admit(MEAN, x)?;
         keeps_type(x, y)?;
@@ -61,7 +67,12 @@ impl Writer {
         )
     }
 
-    pub(super) fn softmax(&mut self, softmax: Softmax, x: &Value, y: &TensorType) -> Result<Value> {
+    pub(super) fn softmax(
+        &mut self,
+        softmax: Softmax,
+        x: &NnapiTensor,
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         let (Softmax { axis, beta, log }, operator) =
             (softmax, if softmax.log { LOG_SOFTMAX } else { SOFTMAX });
         self.admit(operator, x)?;
@@ -87,7 +98,7 @@ impl Writer {
         self.apply(operator, &[&x], &parameters, &resized(y, x.shape().dims())?)
     }
 
-    pub(super) fn normalize(&mut self, normalize: Normalize, inputs: &[Value]) -> Result<Value> {
+    pub(super) fn normalize(&mut self, normalize: Normalize, inputs: &[NnapiTensor]) -> Result<NnapiTensor> {
         let mut x = inputs[0].clone();
         self.may_restate(&x)?;
         let axes = x.shape().axis(normalize.axes[0])?..=x.shape().axis(normalize.axes[1])?;
@@ -104,13 +115,13 @@ impl Writer {
         let variance = self.combined(&variance, BinaryKind::Add, &x.number(normalize.epsilon)?)?;
         let factor = self.unary(Unary::Rsqrt, &variance, &statistic)?;
         x = self.combined(&x, BinaryKind::Mul, &factor)?;
-        let mut ending = inputs[1..].iter().zip([BinaryKind::Mul, BinaryKind::Add]);
-        ending.try_fold(x, |x, (operand, kind)| self.combined(&x, kind, operand))
+        let mut affine = inputs[1..].iter().zip([BinaryKind::Mul, BinaryKind::Add]);
+        affine.try_fold(x, |x, (operand, kind)| self.combined(&x, kind, operand))
     }
 }
 
 /// For the operations in which Android keeps the running total in the tensor's own type.
-fn has_wide_accumulator(x: &Value) -> Result {
+fn has_wide_accumulator(x: &NnapiTensor) -> Result {
     require!(x.ty.dtype != DType::F16, "Android would accumulate in float16");
     Ok(())
 }

@@ -6,9 +6,9 @@ use nncc_core::op::{
 };
 
 use super::operators::*;
+use super::tensor::{keeps_type, resized};
 use super::unary::activation;
-use super::value::{keeps_type, resized};
-use super::{Result, Value, Writer};
+use super::{NnapiTensor, Result, Writer};
 use crate::nnapi::FeatureLevel::{V1_2, V1_3};
 use crate::nnapi::model::Argument;
 
@@ -41,7 +41,7 @@ impl Plane {
         [shape[0], length(&self.0[0]), length(&self.0[1]), shape[shape.len() - 1]]
     }
 
-    pub(super) fn input(&self, x: &Value) -> Result<Value> {
+    pub(super) fn input(&self, x: &NnapiTensor) -> Result<NnapiTensor> {
         x.reshaped(self.dims(x.shape(), |axis| axis.input))
     }
 
@@ -80,7 +80,7 @@ fn span(axis: &WindowAxis) -> usize {
 
 impl Writer {
     /// Moves the padding from `plane` into an operation of its own.
-    pub(super) fn take_padding(&mut self, plane: &mut Plane, x: &Value) -> Result<Value> {
+    pub(super) fn take_padding(&mut self, plane: &mut Plane, x: &NnapiTensor) -> Result<NnapiTensor> {
         let [rows, columns] = plane.0.each_mut().map(|axis| {
             axis.input += axis.before + axis.after;
             [&mut axis.before, &mut axis.after].map(std::mem::take)
@@ -89,7 +89,7 @@ impl Writer {
     }
 
     /// NNAPI can only crop a transposed convolution, so outputs past its end must come from added zeros.
-    pub(super) fn reach_outputs(&mut self, plane: &mut Plane, x: Value) -> Result<Value> {
+    pub(super) fn reach_outputs(&mut self, plane: &mut Plane, x: NnapiTensor) -> Result<NnapiTensor> {
         let [rows, columns] = plane.0.each_mut().map(|axis| {
             let (end, full) = (axis.before + axis.output, (axis.input - 1) * axis.stride + span(axis));
             let added = end.saturating_sub(full).div_ceil(axis.stride);
@@ -103,7 +103,7 @@ impl Writer {
         }
     }
 
-    pub(super) fn pool(&mut self, pool: &Pool, x: &Value, y: &TensorType) -> Result<Value> {
+    pub(super) fn pool(&mut self, pool: &Pool, x: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
         keeps_type(x, y)?;
         let axes = pool.axes(x.shape())?;
         let mut plane = Plane::new(pool.layout, &axes)?;
@@ -131,9 +131,9 @@ impl Writer {
         &mut self,
         resize: &Resize,
         axes: &[ResizeAxis],
-        x: &Value,
+        x: &NnapiTensor,
         y: &TensorType,
-    ) -> Result<Value> {
+    ) -> Result<NnapiTensor> {
         keeps_type(x, y)?;
         let axes: Vec<_> =
             axes.iter().filter(|axis| axis.input != axis.output || axis.scale != 1.0).collect();
@@ -165,7 +165,12 @@ impl Writer {
     }
 
     /// NNAPI has LiteRT's rules. Those of ONNX round positions in another way.
-    fn sampling(&self, resize: &Resize, axes: &[&ResizeAxis], x: &Value) -> Result<(Operator, Coordinates)> {
+    fn sampling(
+        &self,
+        resize: &Resize,
+        axes: &[&ResizeAxis],
+        x: &NnapiTensor,
+    ) -> Result<(Operator, Coordinates)> {
         use Coordinates::{AlignCorners, Asymmetric, HalfPixel, HalfPixelOrFirst};
         use Interpolation::{Floor, FloorOrCeil, Linear, NearestDown, NearestUp};
 

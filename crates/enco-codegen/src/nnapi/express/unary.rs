@@ -4,8 +4,8 @@ use nncc_core::TensorType;
 use nncc_core::op::{Binary, BinaryKind, Clamp, Rounding, Unary};
 
 use super::operators::*;
-use super::value::{keeps_type, resized, same_type};
-use super::{Result, Value, Writer, fixed_point};
+use super::tensor::{keeps_type, resized, same_type};
+use super::{NnapiTensor, Result, Writer, fixed_point};
 use crate::nnapi::FeatureLevel::V1_3;
 use crate::nnapi::model::Argument;
 
@@ -21,7 +21,7 @@ pub(super) fn activation(clamp: Clamp) -> (Argument, Clamp) {
 }
 
 impl Writer {
-    pub(super) fn unary(&mut self, function: Unary, x: &Value, y: &TensorType) -> Result<Value> {
+    pub(super) fn unary(&mut self, function: Unary, x: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
         same_type(x, y)?;
         let operator = match function {
             Unary::Clamp(clamp) => return keeps_type(x, y).and_then(|()| self.clamp(x.clone(), clamp)),
@@ -45,7 +45,7 @@ impl Writer {
     }
 
     /// A function of floats that NNAPI has only in parts.
-    fn composed(&mut self, function: Unary, x: &Value) -> Result<Value> {
+    fn composed(&mut self, function: Unary, x: &NnapiTensor) -> Result<NnapiTensor> {
         let gate = match function {
             Unary::Square => x.clone(),
             Unary::Reciprocal => return self.combined(&x.number(1.0)?, BinaryKind::Div, x),
@@ -62,7 +62,7 @@ impl Writer {
     }
 
     /// By way of RELU6, which every level has.
-    fn hard_sigmoid(&mut self, x: &Value, slope: f32, offset: f32) -> Result<Value> {
+    fn hard_sigmoid(&mut self, x: &NnapiTensor, slope: f32, offset: f32) -> Result<NnapiTensor> {
         self.may_restate(x)?;
         let scaled = self.combined(x, BinaryKind::Mul, &x.number(6.0 * slope)?)?;
         let add = Binary { kind: BinaryKind::Add, clamp: Clamp::RELU6 };
@@ -70,7 +70,7 @@ impl Writer {
         self.combined(&sixfold, BinaryKind::Mul, &x.number(1.0 / 6.0)?)
     }
 
-    pub(super) fn clamp(&mut self, mut x: Value, clamp: Clamp) -> Result<Value> {
+    pub(super) fn clamp(&mut self, mut x: NnapiTensor, clamp: Clamp) -> Result<NnapiTensor> {
         if let Some(&(_, operator)) = ACTIVATIONS.iter().find(|(own, _)| *own == clamp) {
             return self.map(operator, &x, &[], &x.ty);
         }
@@ -84,12 +84,17 @@ impl Writer {
     }
 
     /// NNAPI leaves open what becomes of a float that no integer can hold.
-    pub(super) fn cast(&mut self, x: &Value, y: &TensorType) -> Result<Value> {
+    pub(super) fn cast(&mut self, x: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
         require!(y.dtype.is_float(), "NNAPI's CAST to {} may give other values", y.dtype);
         self.map(CAST, x, &[], y)
     }
 
-    pub(super) fn requantize(&mut self, rounding: Rounding, x: &Value, y: &TensorType) -> Result<Value> {
+    pub(super) fn requantize(
+        &mut self,
+        rounding: Rounding,
+        x: &NnapiTensor,
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         match (x.kind()?, Kind::of(y)?) {
             (Kind::Quantised, Kind::Float) => self.map(DEQUANTIZE, x, &[], y),
             (Kind::Float, Kind::Quantised) if rounding == Rounding::HalfEven => {
@@ -104,10 +109,10 @@ impl Writer {
     fn map(
         &mut self,
         operator: Operator,
-        x: &Value,
+        x: &NnapiTensor,
         parameters: &[Argument],
         y: &TensorType,
-    ) -> Result<Value> {
+    ) -> Result<NnapiTensor> {
         let (flat, _) = x.around(0)?;
         let mapped = self.apply(operator, &[&flat], parameters, &resized(y, flat.shape().dims())?)?;
         self.result(mapped, y)

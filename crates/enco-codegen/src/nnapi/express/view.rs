@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use nncc_core::{Shape, TensorType, View};
 
 use super::operators::{STRIDED_SLICE, TRANSPOSE};
-use super::value::resized;
-use super::{Result, Value, Writer};
+use super::tensor::resized;
+use super::{NnapiTensor, Result, Writer};
 use crate::nnapi::model::Argument;
 
 /// What a view takes from one axis of its source.
@@ -20,11 +20,11 @@ struct Cut {
 
 impl Writer {
     /// Checks that the elements of `x` can be read as `y`.
-    pub(super) fn alias(&self, x: &Value, y: &TensorType) -> Result {
+    pub(super) fn alias(&self, x: &NnapiTensor, y: &TensorType) -> Result {
         keeps_scale(x, y).and_then(|()| self.result(x.clone(), y)).map(drop)
     }
 
-    pub(super) fn view(&mut self, x: &Value, view: &View, y: &TensorType) -> Result<Value> {
+    pub(super) fn view(&mut self, x: &NnapiTensor, view: &View, y: &TensorType) -> Result<NnapiTensor> {
         keeps_scale(x, y)?;
         if let Some(order) = axis_order(view, x.shape()) {
             return self.transposed(x, &order);
@@ -41,7 +41,7 @@ impl Writer {
     }
 
     /// A view that repeats nothing.
-    fn pick(&mut self, x: &Value, view: &View) -> Result<Value> {
+    fn pick(&mut self, x: &NnapiTensor, view: &View) -> Result<NnapiTensor> {
         let mut axes: Vec<_> = (0..view.dims.len()).collect();
         axes.sort_by_key(|&axis| Reverse(view.strides[axis].abs()));
         let Some(cuts) = cuts(&view.permuted(&axes), x.shape().count()) else {
@@ -63,13 +63,13 @@ impl Writer {
     }
 
     /// A constant stays one, so that a driver can pack it.
-    pub(super) fn transposed(&mut self, x: &Value, order: &[usize]) -> Result<Value> {
+    pub(super) fn transposed(&mut self, x: &NnapiTensor, order: &[usize]) -> Result<NnapiTensor> {
         let view = View::dense(x.shape()).permuted(order);
         let moved = |axis| order.iter().position(|&old| Some(old) == axis).unwrap_or(0);
         let quant = x.ty.quant.as_ref().map(|quant| quant.along(moved(quant.axis())));
         let ty = TensorType { dtype: x.ty.dtype, quant, shape: Shape::new(view.dims.clone())? };
         if view.is_whole(x.shape().count()) {
-            return Ok(Value { ty, source: x.source.clone() });
+            return Ok(NnapiTensor { ty, source: x.source.clone() });
         }
         let Some(value) = x.constant() else {
             return self.apply(TRANSPOSE, &[x], &[Argument::sizes(order)], &ty);
@@ -78,7 +78,7 @@ impl Writer {
     }
 }
 
-fn keeps_scale(x: &Value, y: &TensorType) -> Result {
+fn keeps_scale(x: &NnapiTensor, y: &TensorType) -> Result {
     require!(x.ty.element() == y.element(), "NNAPI cannot read stored values under another scale");
     Ok(())
 }

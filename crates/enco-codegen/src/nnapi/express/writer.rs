@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use nncc_core::{BlobKey, TensorType};
 
 use super::operators::{Kind, Operator, RESHAPE, code};
-use super::value::{Source, Value, resized};
+use super::tensor::{NnapiTensor, Source, resized};
 use super::{Result, Rules};
 use crate::nnapi::FeatureLevel;
 use crate::nnapi::model::{Argument, Model, Operation, Tensor};
@@ -37,7 +37,7 @@ impl Writer {
     }
 
     /// Asks for leave to compute a function of `x` by other steps than the kernels take.
-    pub(super) fn may_restate(&self, x: &Value) -> Result {
+    pub(super) fn may_restate(&self, x: &NnapiTensor) -> Result {
         require!(x.ty.dtype == nncc_core::DType::F32, "NNAPI has no such operation on {}", x.ty.dtype);
         require!(
             !self.rules.exact_floats,
@@ -50,10 +50,10 @@ impl Writer {
     pub(super) fn apply(
         &mut self,
         operator: Operator,
-        tensors: &[&Value],
+        tensors: &[&NnapiTensor],
         parameters: &[Argument],
         y: &TensorType,
-    ) -> Result<Value> {
+    ) -> Result<NnapiTensor> {
         self.admit(operator, tensors[0])?;
         let mut arguments = tensors.iter().map(|x| self.read(x)).collect::<Result<Vec<_>>>()?;
         arguments.extend_from_slice(parameters);
@@ -61,7 +61,7 @@ impl Writer {
     }
 
     /// Checks that `operator` takes `x` as its first input.
-    pub(super) fn admit(&self, operator: Operator, x: &Value) -> Result {
+    pub(super) fn admit(&self, operator: Operator, x: &NnapiTensor) -> Result {
         let what = format!("{} of {}", operator.code, x.ty.dtype);
         let Some(level) = operator.since(x.kind()?) else { refuse!("NNAPI has no {what}") };
         self.needs(level.max(code(&x.ty)?.1), &what)
@@ -73,16 +73,16 @@ impl Writer {
         operator: Operator,
         arguments: Vec<Argument>,
         y: &TensorType,
-    ) -> Result<Value> {
+    ) -> Result<NnapiTensor> {
         Kind::of(y)?;
         let output = self.declare(y, None)?;
         let node = self.node.clone();
         self.model.operations.push(Operation { node, code: operator.code, arguments, output });
-        Ok(Value { ty: y.clone(), source: Source::Computed(output) })
+        Ok(NnapiTensor { ty: y.clone(), source: Source::Computed(output) })
     }
 
     /// The tensor that holds `x` under its present shape.
-    pub(super) fn read(&mut self, x: &Value) -> Result<Argument> {
+    pub(super) fn read(&mut self, x: &NnapiTensor) -> Result<Argument> {
         let ty = declared(&x.ty)?;
         let tensor = match &x.source {
             Source::Constant(bytes) => match self.constants.get(&(bytes.key(), ty.clone())) {
@@ -115,7 +115,7 @@ impl Writer {
     }
 
     fn reshape(&mut self, tensor: usize, ty: TensorType) -> Result<usize> {
-        let x = Value { ty: self.model.tensors[tensor].ty.clone(), source: Source::Computed(tensor) };
+        let x = NnapiTensor { ty: self.model.tensors[tensor].ty.clone(), source: Source::Computed(tensor) };
         if x.ty == ty {
             return Ok(tensor);
         }
@@ -127,7 +127,7 @@ impl Writer {
     }
 
     /// `y` as the graph's tensor of type `ty`. What NNAPI cannot reshape must have that shape already.
-    pub(super) fn result(&self, y: Value, ty: &TensorType) -> Result<Value> {
+    pub(super) fn result(&self, y: NnapiTensor, ty: &TensorType) -> Result<NnapiTensor> {
         let fits = y.kind()?.can_reshape() || declared(&y.ty)? == declared(ty)?;
         require!(fits, "NNAPI has no RESHAPE of {}", ty.dtype);
         y.reshaped(ty.shape.dims())

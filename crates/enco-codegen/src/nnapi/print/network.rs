@@ -5,6 +5,7 @@ use std::ops::Range;
 use neurun_core::{Action, Location, Stage, Step};
 
 use super::{Data, about, indent, list};
+use crate::footprint::torn_flag;
 use crate::nnapi::call::{Call, handles};
 use crate::rust::filler;
 use crate::{Error, Library, Result};
@@ -23,7 +24,7 @@ pub(super) fn print<'a>(
     let (program, net) = (&library.program, library.name.to_string().to_uppercase());
     let handles = handles(program).ok_or_else(|| Error::Argument("the program is not for NNAPI".into()))?;
     let mut printer = Printer { net: &net, data, host: Vec::new() };
-    let run = printer.stages(program.stages());
+    let mut run = printer.stages(program.stages());
 
     let (mut members, mut init, mut release, mut reset) = <[String; 4]>::default().into();
     put!(init, "reset(state);");
@@ -42,6 +43,13 @@ pub(super) fn print<'a>(
             Some(byte) => put!(reset, "memset(state + {start}, {byte}, {bytes});"),
             None => put!(reset, "memcpy(state + {start}, {}, {bytes});", data.pointer(value.bytes())),
         }
+    }
+    // The handles are no state that a run could leave half updated.
+    if let Some(flag) = torn_flag(program).filter(|_| handles.start > 0) {
+        put!(reset, "state[{flag}] = 0;");
+        run = format!(
+            "if (m.state[{flag}]) return {net}_ERROR_STATE;\nm.state[{flag}] = 1;\n{run}m.state[{flag}] = 0;\n"
+        );
     }
     let place = format!("void *place = static_cast<unsigned char *>(state) + {};\n", handles.start);
     let functions = [

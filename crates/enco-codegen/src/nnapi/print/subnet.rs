@@ -7,7 +7,7 @@ use crate::Result;
 use crate::nnapi::call::Call;
 use crate::nnapi::model::{Argument, Tensor};
 
-pub(super) fn print(Call { number, model }: &Call, data: &Data) -> Result<String> {
+pub(super) fn print(Call { number, model, .. }: &Call, data: &Data) -> Result<String> {
     let (mut init, mut declared, mut node) = (String::from("Builder m(&model);\n"), 0, None);
     for operation in &model.operations {
         if node.replace(&operation.node) != Some(&operation.node) {

@@ -4,7 +4,7 @@ use neurun_kernels::{Axis, Window};
 use nncc_core::op::{Conv, FeatureLayout, WindowAxis};
 
 use super::{Epilogue, Linear};
-use crate::select::{Result, Selector, Value};
+use crate::select::{HostTensor, Result, Selector};
 
 pub(crate) fn axis(axis: &WindowAxis) -> Axis {
     let WindowAxis { input, output, kernel, stride, dilation, before, .. } = *axis;
@@ -13,7 +13,13 @@ pub(crate) fn axis(axis: &WindowAxis) -> Axis {
 }
 
 impl Selector<'_> {
-    pub(super) fn conv(&mut self, conv: &Conv, inputs: &[Value], y: &Value, epilogue: Epilogue) -> Result {
+    pub(super) fn conv(
+        &mut self,
+        conv: &Conv,
+        inputs: &[HostTensor],
+        y: &HostTensor,
+        epilogue: Epilogue,
+    ) -> Result {
         if conv.layout != FeatureLayout::ChannelsLast {
             decline!("the channels must come last");
         }
@@ -23,6 +29,7 @@ impl Selector<'_> {
         let axes: Vec<_> = conv.axes(x.shape(), filters.shape())?.iter().map(axis).collect();
         let depthwise = Self::is_depthwise(x, filters);
         let one = Axis::pointwise(1);
+        // Kernels know two spatial axes. A pointwise convolution is a matrix product, with all pixels as its rows.
         let (images, rows, columns) = match axes[..] {
             _ if !depthwise
                 && inputs.get(3).is_none_or(|zero| zero.count() == 1)

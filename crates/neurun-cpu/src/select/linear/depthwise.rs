@@ -1,28 +1,33 @@
 //! Convolutions in which each filter reads one channel of its own.
 
-use neurun_kernels::{ConvShape, FloatDepthwise, IntegerDepthwise, Window};
+use neurun_kernels::{
+    ConvShape, FilterOperands, FloatDepthwise, IntegerDepthwise, IntegerDepthwiseOperands, Window,
+};
 use nncc_core::{DType, Shape};
 
 use super::Linear;
-use super::tiling::{CACHED_BYTES, NEAR_BYTES};
-use crate::select::value::table_len;
-use crate::select::{Result, Selector, Value};
+use super::blocking::{CACHED_BYTES, NEAR_BYTES};
+use crate::cache::Recipe;
+use crate::select::tensor::table_len;
+use crate::select::{HostTensor, Result, Selector};
 
 impl Selector<'_> {
     /// Whether a kernel here takes a convolution with these operands.
-    pub(super) fn is_depthwise(x: &Value, filters: &Value) -> bool {
+    pub(super) fn is_depthwise(x: &HostTensor, filters: &HostTensor) -> bool {
         let (channels, shape) = (x.shape()[x.shape().rank() - 1], filters.shape());
         let packable = x.dtype() == DType::F32 || x.dtype().size() == 1 && filters.constant.is_some();
         packable && channels > 1 && shape[0] == channels && shape[shape.rank() - 1] == 1
     }
 
-    pub(super) fn depthwise(&mut self, linear: &Linear, y: &Value) -> Result {
+    pub(super) fn depthwise(&mut self, linear: &Linear, y: &HostTensor) -> Result {
         let Linear { window, ref x, ref filters, ref epilogue, channels, .. } = *linear;
-        if epilogue.addend.is_some() || epilogue.real.is_some() {
+        let fused = linear.fused();
+        if fused.addend.is_some() || fused.factor.is_some() {
             return self
-                .with_epilogue(epilogue, y, |selector, sums| selector.depthwise(&linear.bare(), sums));
+                .with_epilogue(epilogue.ops(), y, |selector, sums| selector.depthwise(&linear.bare(), sums));
         }
-        if self.small(linear, true, y)? {
+        let is_depthwise = true;
+        if self.micro(linear, is_depthwise, y)? {
             return Ok(());
         }
         let tasks =
@@ -30,7 +35,7 @@ impl Selector<'_> {
         if linear.is_integer() {
             return self.integer_depthwise(linear, tasks, y);
         }
-        let by_taps = self.ahead("depthwise", &[filters], |selector| {
+        let by_taps = self.ahead(Recipe::ChannelsLast, &[filters], |selector| {
             selector.permuted(&filters.reshaped([channels, linear.terms()])?, &[1, 0])
         })?;
         let row_bytes = x.ty.bytes() / (window.images * window.rows.output);
@@ -41,15 +46,19 @@ impl Selector<'_> {
             band_rows,
             is_far,
             tasks,
-            min: epilogue.clamp.min,
-            max: epilogue.clamp.max,
-            then: epilogue.function(),
+            min: fused.clamp.min,
+            max: fused.clamp.max,
+            functions: fused.functions()?,
         };
-        self.push(kernel, &[x, &by_taps, &Value::optional(&linear.bias)?], &[y])?.does(linear.work(y));
+        self.push(
+            kernel,
+            FilterOperands { x, filters: &by_taps, bias: HostTensor::optional(linear.bias.as_ref()), y },
+        )?
+        .does(linear.work(y));
         Ok(())
     }
 
-    fn integer_depthwise(&mut self, linear: &Linear, tasks: usize, y: &Value) -> Result {
+    fn integer_depthwise(&mut self, linear: &Linear, tasks: usize, y: &HostTensor) -> Result {
         let (window @ Window { rows, columns, channels, .. }, target) = (linear.window, self.target());
         let mut fold = 1;
         while columns.stride == 1
@@ -83,20 +92,21 @@ impl Selector<'_> {
         let width = columns.output / fold;
         let pixels = (0..table_len(kernel.band_rows * width)?)
             .map(|n| n / width * row_lanes + n % width * fold * columns.stride * channels);
-        offsets.extend(pixels.map(|offset| offset as u32).chain([0; 3]));
-        let mut bias = Value::optional(&linear.bias)?;
+        offsets.extend(pixels.map(|offset| offset as u32).chain([0; IntegerDepthwise::SPARE_PIXELS]));
+        let mut bias = HostTensor::optional(linear.bias.as_ref()).clone();
         if fold > 1 && !bias.is_empty() {
             bias = self.repeated(&bias, fold)?;
         }
-        let tables = [
-            Value::table(&filter)?,
-            bias,
-            scales,
-            Value::optional(&linear.zero_points)?,
-            Value::table(&offsets)?,
-        ];
-        self.push(kernel, &[&linear.x].into_iter().chain(&tables).collect::<Vec<_>>(), &[y])?
-            .does(linear.work(y));
+        let operands = IntegerDepthwiseOperands {
+            x: &linear.x,
+            filters: &HostTensor::table(&filter)?,
+            bias: &bias,
+            scales: &scales,
+            zero_points: HostTensor::optional(linear.zero_points.as_ref()),
+            offsets: &HostTensor::table(&offsets)?,
+            y,
+        };
+        self.push(kernel, operands)?.does(linear.work(y));
         Ok(())
     }
 }

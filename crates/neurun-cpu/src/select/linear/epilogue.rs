@@ -1,89 +1,122 @@
-//! What happens to the sums of a convolution or a matrix product, after the bias.
+//! What happens to the accumulators of a convolution or a matrix product, after the bias.
 
-use neurun_kernels::{FloatEnding, Function};
+use neurun_core::EpilogueOp;
+use neurun_kernels::{FloatEpilogue, Functions};
 use nncc_core::op::{BinaryKind, Clamp, PadMode, Unary};
 use nncc_core::{DType, Op, TensorType};
 
-use super::tiling::CACHED_BYTES;
-use crate::select::{Result, Selector, Value, unary};
+use super::blocking::CACHED_BYTES;
+use crate::select::{HostTensor, Result, Selector, unary};
 
-/// Its parts apply in order.
-#[derive(Clone)]
-pub(crate) struct Epilogue {
-    pub(crate) real: Option<Real>,
-    /// Floats in the output's shape, or with fewer channels and zeros for the rest.
-    pub(crate) addend: Option<Value>,
-    pub(crate) clamp: Clamp,
-    pub(crate) then: Option<Unary>,
+/// An addend in it may have fewer channels than the result, and counts as zero in the rest.
+pub(crate) type Epilogue = neurun_core::Epilogue<HostTensor>;
+
+/// An epilogue, sorted into what the kernels have a place for. They do these things in this order.
+#[derive(Clone, Copy)]
+pub(crate) struct FusedEpilogue<'a> {
+    /// Turns integer accumulators into floats. It has one element, or one for each channel.
+    pub(super) factor: Option<&'a HostTensor>,
+    /// Goes with the factor, and has an element for each channel.
+    pub(super) shifts: Option<&'a HostTensor>,
+    pub(super) addend: Option<&'a HostTensor>,
+    /// After a factor there is no place for it, so it is among the rest.
+    pub(super) clamp: Clamp,
+    /// The operations that are left. Kernels take them if they are [`functions`](Self::functions).
+    pub(super) rest: &'a [EpilogueOp<HostTensor>],
 }
 
-/// Turns integer sums into floats.
-#[derive(Clone)]
-pub(crate) struct Real {
-    /// One element, or one for each channel.
-    pub(crate) factor: Value,
-    /// One for each channel.
-    pub(crate) shift: Option<Value>,
-}
-
-impl Epilogue {
-    pub(crate) fn clamp(clamp: Clamp) -> Self {
-        Self { real: None, addend: None, clamp, then: None }
+impl<'a> FusedEpilogue<'a> {
+    /// For a result with this many channels.
+    pub(crate) fn of(epilogue: &'a Epilogue, channels: usize) -> Self {
+        use EpilogueOp::{Binary, Cast};
+        let mut fused =
+            Self { factor: None, shifts: None, addend: None, clamp: Clamp::NONE, rest: epilogue.ops() };
+        if let [Cast, Binary { kind: BinaryKind::Mul, operand, .. }, rest @ ..] = fused.rest {
+            fused = Self { factor: Some(operand), rest, ..fused };
+            if let [Binary { kind: BinaryKind::Add, operand, .. }, rest @ ..] = rest
+                && operand.count() == channels
+            {
+                fused = Self { shifts: Some(operand), rest, ..fused };
+            }
+        }
+        if let [Binary { kind: BinaryKind::Add, operand, .. }, rest @ ..] = fused.rest {
+            fused = Self { addend: Some(operand), rest, ..fused };
+        }
+        if let (None, [EpilogueOp::Unary(Unary::Clamp(clamp)), rest @ ..]) = (fused.factor, fused.rest) {
+            fused = Self { clamp: *clamp, rest, ..fused };
+        }
+        fused
     }
 
-    /// The type that comes before it, if `y` comes after.
-    pub(super) fn sums(&self, y: &Value) -> TensorType {
-        if self.real.is_some() { TensorType::new(DType::I32, y.shape().clone()) } else { y.ty.clone() }
+    /// The rest, if it is a few functions of one float.
+    pub(crate) fn functions(&self) -> Result<Functions> {
+        let mut functions = Functions::default();
+        for (n, op) in self.rest.iter().enumerate() {
+            match (functions.0.get_mut(n), op) {
+                (Some(slot), &EpilogueOp::Unary(op)) if op != Unary::Not => *slot = unary::function(op),
+                _ => decline!("its epilogue does not fit a kernel"),
+            }
+        }
+        Ok(functions)
     }
 
-    pub(super) fn function(&self) -> Option<Function> {
-        self.then.and_then(unary::function)
-    }
-
-    pub(super) fn float_ending(&self, y: &Value) -> FloatEnding {
-        let addend_channels =
-            self.addend.as_ref().and_then(|addend| addend.shape().last().copied()).unwrap_or(0);
-        FloatEnding {
-            addend_channels,
+    pub(super) fn for_floats(&self, y: &HostTensor) -> Result<FloatEpilogue> {
+        Ok(FloatEpilogue {
+            addend_channels: self.addend.map_or(0, |addend| addend.pixels_and_channels()[1]),
             min: self.clamp.min,
             max: self.clamp.max,
-            then: self.function(),
+            functions: self.functions()?,
             is_far: y.ty.bytes() > CACHED_BYTES,
-        }
+        })
+    }
+}
+
+/// The type that comes before these operations, if `y` comes after.
+pub(super) fn accumulators(ops: &[EpilogueOp<HostTensor>], y: &HostTensor) -> TensorType {
+    match ops.first() {
+        Some(EpilogueOp::Cast) => TensorType::new(DType::I32, y.shape().clone()),
+        _ => y.ty.clone(),
     }
 }
 
 impl Selector<'_> {
-    /// Lets `write` compute the sums, and does the epilogue in steps of its own.
+    /// Lets `write` compute the accumulators, and does each operation in a step of its own.
     pub(super) fn with_epilogue(
         &mut self,
-        epilogue: &Epilogue,
-        y: &Value,
-        write: impl FnOnce(&mut Self, &Value) -> Result,
+        ops: &[EpilogueOp<HostTensor>],
+        y: &HostTensor,
+        write: impl FnOnce(&mut Self, &HostTensor) -> Result,
     ) -> Result {
-        let mut value = self.temporary(epilogue.sums(y));
+        let mut value = if ops.is_empty() { y.clone() } else { self.temporary(accumulators(ops, y)) };
         write(self, &value)?;
-        if let Some(Real { factor, shift }) = &epilogue.real {
-            value = self.converted(&value, DType::F32)?;
-            value = self.combined(BinaryKind::Mul, &value, factor)?;
-            if let Some(shift) = shift {
-                value = self.combined(BinaryKind::Add, &value, shift)?;
+        for (n, op) in ops.iter().enumerate() {
+            let next = if n + 1 == ops.len() { y.clone() } else { self.temporary(y.ty.clone()) };
+            match op {
+                EpilogueOp::Cast => self.cast(&value, &next)?,
+                &EpilogueOp::Unary(function) => self.unary(function, &value, &next)?,
+                &EpilogueOp::Binary { kind, ref operand, is_reversed } => {
+                    let operand = if kind == BinaryKind::Add {
+                        self.with_all_channels(operand, y)?
+                    } else {
+                        operand.clone()
+                    };
+                    let (a, b) = if is_reversed { (&operand, &value) } else { (&value, &operand) };
+                    self.binary(kind.into(), a, b, &next)?;
+                }
             }
+            value = next;
         }
-        if let Some(mut addend) = epilogue.addend.clone() {
-            if addend.shape() != y.shape() {
-                let amounts = y
-                    .shape()
-                    .iter()
-                    .zip(addend.shape().iter())
-                    .flat_map(|(&full, &own)| [0, (full - own) as i64]);
-                let inputs = [addend.clone(), Value::table(&amounts.collect::<Vec<_>>())?];
-                addend = self.apply(&Op::Pad(PadMode::Constant), &inputs, y.dtype())?;
-            }
-            value = self.combined(BinaryKind::Add, &value, &addend)?;
+        Ok(())
+    }
+
+    /// An addend with zeros for the channels of `y` that it lacks.
+    fn with_all_channels(&mut self, addend: &HostTensor, y: &HostTensor) -> Result<HostTensor> {
+        let missing = y.pixels_and_channels()[1] - addend.pixels_and_channels()[1];
+        if missing == 0 {
+            return Ok(addend.clone());
         }
-        let Some(then) = epilogue.then else { return self.unary(Unary::Clamp(epilogue.clamp), &value, y) };
-        let clamped = self.apply(&Op::Unary(Unary::Clamp(epilogue.clamp)), &[value], y.dtype())?;
-        self.unary(then, &clamped, y)
+        let mut amounts = vec![0; 2 * addend.shape().rank() - 1];
+        amounts.push(missing as i64);
+        self.apply(&Op::Pad(PadMode::Constant), &[addend.clone(), HostTensor::table(&amounts)?], y.dtype())
     }
 }

@@ -5,14 +5,14 @@ use nncc_core::op::MatMul;
 use nncc_core::{Shape, View};
 
 use super::{Epilogue, Linear};
-use crate::select::{Result, Selector, Value};
+use crate::select::{HostTensor, Result, Selector};
 
 impl Selector<'_> {
     pub(super) fn matmul(
         &mut self,
         product: &MatMul,
-        inputs: &[Value],
-        y: &Value,
+        inputs: &[HostTensor],
+        y: &HostTensor,
         epilogue: Epilogue,
     ) -> Result {
         let (a, b) = (&inputs[0], &inputs[1]);
@@ -27,7 +27,7 @@ impl Selector<'_> {
             1 => (b.reshaped([1, b.count()])?, false),
             _ => (b.clone(), !product.transpose_b),
         };
-        let split = |x: &Value| -> Result<_> {
+        let split = |x: &HostTensor| -> Result<_> {
             let (batch, &matrix) = x.shape().split_last_chunk::<2>().ok_or("expected a matrix")?;
             Ok((Shape::new(batch)?, matrix))
         };
@@ -66,7 +66,7 @@ impl Selector<'_> {
     }
 
     /// `x` with a matrix for each index of `batch`.
-    fn batched(&mut self, x: &Value, batch: &Shape) -> Result<Value> {
+    fn batched(&mut self, x: &HostTensor, batch: &Shape) -> Result<HostTensor> {
         let shape = Shape::new([batch.dims(), &x.shape()[x.shape().rank() - 2..]].concat())?;
         if shape.count() == x.count() {
             return Ok(x.clone());

@@ -1,61 +1,67 @@
 //! Convolutions and matrix products. Each is first put in one form, [`Linear`], from which a kernel is chosen.
 
+mod blocking;
 mod conv;
 mod dense;
 mod depthwise;
 mod epilogue;
 mod matmul;
+mod micro;
 mod restate;
-mod small;
 mod thin;
-mod tiling;
 mod winograd;
 
 use neurun_core::Work;
 use neurun_kernels::{ByteOutput, Requantize, Rescale, Window};
-use nncc_core::op::{Clamp, Rounding};
+use nncc_core::op::Rounding;
 use nncc_core::{DType, Op};
 
+pub(crate) use self::blocking::CACHED_BYTES;
 pub(super) use self::conv::axis;
-pub(crate) use self::epilogue::{Epilogue, Real};
-pub(crate) use self::tiling::CACHED_BYTES;
+pub(crate) use self::epilogue::{Epilogue, FusedEpilogue};
 use super::quant::Scales;
-use super::value::{no_kernel, table_len};
-use super::{Result, Selector, Value};
+use super::tensor::{no_kernel, table_len};
+use super::{HostTensor, Result, Selector};
 
 /// A convolution over two axes, which a matrix product is too.
 #[derive(Clone)]
 struct Linear {
     window: Window,
-    x: Value,
+    x: HostTensor,
     /// A row for each filter, unless `by_columns`. There may be one such matrix for each image.
-    filters: Value,
+    filters: HostTensor,
     by_columns: bool,
     groups: usize,
     /// The number of filters in all groups.
     channels: usize,
     /// The axis of `filters` along which their scales may vary.
     channel_axis: usize,
-    bias: Option<Value>,
+    bias: Option<HostTensor>,
     /// Those of `x`, if they come at run time: one, or one for each image.
-    zero_points: Option<Value>,
+    zero_points: Option<HostTensor>,
     epilogue: Epilogue,
     rounding: Rounding,
 }
 
 impl Selector<'_> {
     /// A convolution or a matrix product, with `epilogue` in the place of its own clamp.
-    pub(crate) fn linear(&mut self, op: &Op, inputs: &[Value], y: &Value, epilogue: Epilogue) -> Result {
+    pub(crate) fn linear(
+        &mut self,
+        op: &Op,
+        inputs: &[HostTensor],
+        y: &HostTensor,
+        epilogue: Epilogue,
+    ) -> Result {
         if y.is_empty() {
             return Ok(());
         }
-        let (x, filters, sums) = (&inputs[0], &inputs[1], epilogue.sums(y));
+        let (x, filters, sums) = (&inputs[0], &inputs[1], epilogue::accumulators(epilogue.ops(), y));
         let bias = inputs.get(2).filter(|bias| !bias.is_empty());
-        let is_byte = |value: &Value| matches!(value.dtype(), DType::I8 | DType::U8);
+        let is_byte = |value: &HostTensor| matches!(value.dtype(), DType::I8 | DType::U8);
         let fits = match sums.quant {
             Some(_) => [x, filters, y].iter().all(|value| value.is_bytes()) && inputs.len() <= 3,
             None if sums.dtype == DType::I32 && is_byte(x) => {
-                let unclamped = epilogue.clamp == Clamp::NONE || epilogue.real.is_some();
+                let unclamped = epilogue.ops().is_empty() || y.dtype() == DType::F32;
                 is_byte(filters) && unclamped && inputs.get(3).is_none_or(|zero| zero.dtype() == x.dtype())
             }
             None => {
@@ -74,10 +80,10 @@ impl Selector<'_> {
             _ if x.is_empty() && sums.quant.is_some() => {
                 decline!("its input is empty, but its output is not")
             }
-            _ if x.is_empty() => self.with_epilogue(&epilogue, y, |selector, sums| {
+            _ if x.is_empty() => self.with_epilogue(epilogue.ops(), y, |selector, sums| {
                 selector.fill(
                     &bias.map_or_else(
-                        || Value::number(sums.dtype(), 0.0),
+                        || HostTensor::number(sums.dtype(), 0.0),
                         |bias| bias.reshaped([bias.count()]),
                     )?,
                     sums,
@@ -100,13 +106,17 @@ impl Linear {
         self.window.rows.kernel * self.window.columns.kernel * self.window.channels / self.groups
     }
 
-    fn work(&self, y: &Value) -> Work {
+    fn work(&self, y: &HostTensor) -> Work {
         Work { macs: y.count() as u64 * self.terms() as u64, integer: self.is_integer() }
+    }
+
+    fn fused(&self) -> FusedEpilogue<'_> {
+        FusedEpilogue::of(&self.epilogue, self.channels)
     }
 
     /// The same without its epilogue.
     fn bare(&self) -> Self {
-        Self { epilogue: Epilogue::clamp(Clamp::NONE), ..self.clone() }
+        Self { epilogue: Epilogue::default(), ..self.clone() }
     }
 
     /// One, or one for each filter.
@@ -119,13 +129,11 @@ impl Linear {
     }
 
     /// The last stage of an integer kernel, and the table that it reads, which has each channel `repeats` times.
-    fn requantize(&self, y: &Value, repeats: usize) -> Result<(Requantize, Value)> {
+    fn requantize(&self, y: &HostTensor, repeats: usize) -> Result<(Requantize, HostTensor)> {
         let (Some(quant), true) = (&self.filters.ty.quant, y.is_bytes()) else {
-            let (rescale, table) = match &self.epilogue.real {
-                Some(Real { factor, .. }) => {
-                    (Rescale::Real { per_channel: factor.count() > 1 }, factor.clone())
-                }
-                None => (Rescale::Sums, Value::absent()?),
+            let (rescale, table) = match self.fused().factor {
+                Some(factor) => (Rescale::Real { per_channel: factor.count() > 1 }, factor.clone()),
+                None => (Rescale::Sums, HostTensor::absent().clone()),
             };
             return Ok((Requantize { rescale, output: ByteOutput { zero_point: 0, min: 0, max: 0 } }, table));
         };
@@ -135,6 +143,6 @@ impl Linear {
             weights: (0..self.channels * repeats).map(|n| quant.channel(n % self.channels).0).collect(),
             rounding: self.rounding,
         };
-        scales.requantize(y, self.epilogue.clamp)
+        scales.requantize(y, self.fused().clamp)
     }
 }

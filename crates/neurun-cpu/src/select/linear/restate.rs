@@ -1,36 +1,37 @@
 //! Convolutions that are restated as ordinary ones over at most two axes.
 
-use neurun_kernels::{Axis, List, RepairConv};
-use nncc_core::op::{Clamp, Conv, ConvTranspose, FeatureLayout, PadMode, Padding, Window, WindowAxis};
+use neurun_kernels::{Axis, FilterOperands, List, RepairConv};
+use nncc_core::op::{Conv, ConvTranspose, FeatureLayout, PadMode, Padding, Window, WindowAxis};
 use nncc_core::{DType, Op, Quant, Shape, Tensor, TensorType, View};
 
-use super::Epilogue;
-use crate::select::value::{no_kernel, table_len};
-use crate::select::{Result, Selector, Value};
+use super::{Epilogue, FusedEpilogue};
+use crate::cache::Recipe;
+use crate::select::tensor::{no_kernel, table_len};
+use crate::select::{HostTensor, Result, Selector};
 
 impl Selector<'_> {
     /// Moves the taps along the first spatial axis into the channels, and that axis into the batch.
     pub(super) fn deep_conv(
         &mut self,
         conv: &Conv,
-        inputs: &[Value],
-        y: &Value,
+        inputs: &[HostTensor],
+        y: &HostTensor,
         epilogue: Epilogue,
     ) -> Result {
         let (x, filters) = (&inputs[0], &inputs[1]);
         if inputs.len() > 3 {
             decline!("a zero point at run time allows only two spatial axes");
         }
-        if epilogue.addend.is_some() {
-            return self.with_epilogue(&epilogue, y, |selector, sums| {
-                selector.deep_conv(conv, inputs, sums, Epilogue::clamp(Clamp::NONE))
+        if FusedEpilogue::of(&epilogue, filters.shape()[0]).addend.is_some() {
+            return self.with_epilogue(epilogue.ops(), y, |selector, sums| {
+                selector.deep_conv(conv, inputs, sums, Epilogue::default())
             });
         }
         let (axes, last) = (conv.axes(x.shape(), filters.shape())?, x.shape().rank() - 1);
         let WindowAxis { input, output, kernel, stride, dilation, before, after } = axes[0];
         let (images, channels, depth) = (x.shape()[0], x.shape()[last], filters.shape()[last]);
         let plane = x.count() / (images * input);
-        let amounts = Value::table(&[0, 0, before as i64, after as i64, 0, 0])?;
+        let amounts = HostTensor::table(&[0, 0, before as i64, after as i64, 0, 0])?;
         let padded = self.apply(
             &Op::Pad(PadMode::Constant),
             &[x.reshaped([images, input, plane])?, amounts],
@@ -47,11 +48,12 @@ impl Selector<'_> {
         .into_iter()
         .unzip();
         let stacked = self.viewed(&padded, View { offset: 0, dims, strides })?;
-        let merged =
-            |x: &Value, first: usize, channels: usize| [&[first], &x.shape()[2..last], &[channels]].concat();
+        let merged = |x: &HostTensor, first: usize, channels: usize| {
+            [&[first], &x.shape()[2..last], &[channels]].concat()
+        };
 
         let count = filters.shape()[0];
-        let reordered = self.ahead("deep", &[filters], |selector| {
+        let reordered = self.ahead(Recipe::Flattened, &[filters], |selector| {
             let taps = filters.count() / (count * kernel * depth);
             selector.permuted(&filters.stored()?.reshaped([count, kernel, taps, depth])?, &[0, 2, 1, 3])
         })?;
@@ -75,8 +77,8 @@ impl Selector<'_> {
     pub(crate) fn conv_transpose(
         &mut self,
         transpose: &ConvTranspose,
-        inputs: &[Value],
-        y: &Value,
+        inputs: &[HostTensor],
+        y: &HostTensor,
     ) -> Result {
         if transpose.conv.layout != FeatureLayout::ChannelsLast {
             decline!("the channels must come last");
@@ -114,9 +116,9 @@ impl Selector<'_> {
             tasks: self.vector_tasks(y.count(), 1),
             min: transpose.conv.clamp.min,
             max: transpose.conv.clamp.max,
-            then: None,
+            functions: Default::default(),
         };
-        self.push(repair, &[x, filters, &Value::optional(&inputs.get(2).cloned())?], &[y])?;
+        self.push(repair, FilterOperands { x, filters, bias: HostTensor::optional(inputs.get(2)), y })?;
         Ok(())
     }
 
@@ -127,8 +129,8 @@ impl Selector<'_> {
         &mut self,
         transpose: &ConvTranspose,
         axes: &[WindowAxis],
-        inputs: &[Value],
-        y: &Value,
+        inputs: &[HostTensor],
+        y: &HostTensor,
     ) -> Result {
         let (x, filters) = (&inputs[0], &inputs[1]);
         let last = y.shape().rank() - 1;
@@ -162,14 +164,17 @@ impl Selector<'_> {
                 &vec![zero_point; shape[0]],
             )?);
         }
-        let recipe = (&transpose.conv.window, groups);
+        let recipe = Recipe::PhaseFilters {
+            axes: axes.iter().map(|axis| [axis.stride, axis.dilation]).collect(),
+            groups,
+        };
         let phased = self.ahead(recipe, &[filters], |selector| {
             let amounts: Vec<i64> =
                 (0..=last).flat_map(|axis| [0, i64::from(axis != 0 && axis != last)]).collect();
             let with_zeros = [
                 filters.stored()?,
-                Value::table(&amounts)?,
-                Value::number(filters.dtype(), zero_point.into())?,
+                HostTensor::table(&amounts)?,
+                HostTensor::number(filters.dtype(), zero_point.into())?,
             ];
             let mut phased = selector.apply(&Op::Pad(PadMode::Constant), &with_zeros, filters.dtype())?;
             for (n, (axis, &taps)) in axes.iter().zip(&taps).enumerate().rev() {
@@ -204,8 +209,8 @@ impl Selector<'_> {
             phased.retyped(TensorType { dtype: filters.dtype(), quant, shape: shape.clone() })?,
         ];
         if let Some(bias) = inputs.get(2).filter(|bias| !bias.is_empty()) {
-            let sources = Value::table(&channels().map(|n| n as i64).collect::<Vec<_>>())?;
-            operands.push(self.ahead((groups, phases), &[bias], |selector| {
+            let sources = HostTensor::table(&channels().map(|n| n as i64).collect::<Vec<_>>())?;
+            operands.push(self.ahead(Recipe::PhaseBias { groups, phases }, &[bias], |selector| {
                 selector.taken(&bias.stored()?.reshaped([bias.count()])?, 0, sources)
             })?);
         }

@@ -1,12 +1,13 @@
 //! When Winograd's method pays, and how its work is cut up.
 
-use neurun_kernels::{Axis, FilterLayout, WinogradConv, WinogradFilters};
+use neurun_kernels::{Axis, FilterLayout, UnaryOperands, WinogradConv, WinogradFilters, WinogradOperands};
 
 use nncc_core::exact::is_coarse;
 
 use super::Linear;
-use super::tiling::{CACHED_BYTES, STREAM_BYTES_PER_CYCLE};
-use crate::select::{Result, Selector, Value};
+use super::blocking::{CACHED_BYTES, STREAM_BYTES_PER_CYCLE};
+use crate::cache::Recipe;
+use crate::select::{HostTensor, Result, Selector};
 
 /// A filter that reads at most one channel in this many is selective.
 const SELECTIVE: usize = 8;
@@ -49,14 +50,14 @@ impl Selector<'_> {
         linear: &Linear,
         layout: FilterLayout,
         tile: usize,
-        y: &Value,
+        y: &HostTensor,
     ) -> Result {
         let (window, positions, panels) = (linear.window, (tile + 2).pow(2), layout.panels());
         let (transform, bytes) =
-            (WinogradFilters { layout, tile, tasks: panels }, layout.bytes() / 9 * positions);
-        let filters = self.ahead(transform, &[&linear.filters], |selector| {
+            (WinogradFilters { layout, tile, tasks: panels }, WinogradFilters::bytes(&layout, tile));
+        let filters = self.ahead(Recipe::Winograd(transform), &[&linear.filters], |selector| {
             let (packed, transformed) = (selector.packed(linear, layout)?, selector.opaque(bytes)?);
-            selector.push(transform, &[&packed], &[&transformed])?;
+            selector.push(transform, UnaryOperands { x: &packed, y: &transformed })?;
             Ok(transformed)
         })?;
         let tiles = window.images * window.rows.output.div_ceil(tile) * window.columns.output.div_ceil(tile);
@@ -72,13 +73,22 @@ impl Selector<'_> {
         }
         let (task_tiles, task_panels) =
             (tiles.div_ceil(blocks).next_multiple_of(2).min(tiles), panels.div_ceil(shares));
-        let (tasks, ending) =
-            (tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels), linear.epilogue.float_ending(y));
-        let kernel = WinogradConv { window, filters: layout, tile, task_tiles, task_panels, tasks, ending };
-        let [bias, addend] = [&linear.bias, &linear.epilogue.addend].map(Value::optional);
-        self.push(kernel, &[&linear.x, &filters, &bias?, &addend?, &linear.filters], &[y])?
-            .does(linear.work(y))
-            .in_place([3]);
+        let (tasks, epilogue) =
+            (tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels), linear.fused().for_floats(y)?);
+        let kernel = WinogradConv { window, filters: layout, tile, task_tiles, task_panels, tasks, epilogue };
+        let [bias, addend] = [linear.bias.as_ref(), linear.fused().addend].map(HostTensor::optional);
+        self.push(
+            kernel,
+            WinogradOperands {
+                x: &linear.x,
+                transformed: &filters,
+                bias,
+                addend,
+                filters: &linear.filters,
+                y,
+            },
+        )?
+        .does(linear.work(y));
         Ok(())
     }
 }

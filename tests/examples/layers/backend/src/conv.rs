@@ -1,11 +1,12 @@
 //! A plain convolution.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use neurun_core::{Cause, Kernel};
-use nncc_core::Operand;
+use neurun_core::{Cause, Clause, Contract, Kernel};
 use nncc_core::op::{self, Clamp, FeatureLayout, WindowAxis};
+use nncc_core::{DType, Operand};
 
 pub struct Conv {
+    contract: Contract,
     rows: WindowAxis,
     columns: WindowAxis,
     depth: usize,
@@ -23,7 +24,13 @@ impl Conv {
         }
         match (conv.layout, &conv.axes(x, filter)?[..]) {
             (FeatureLayout::ChannelsLast, &[rows, columns]) if x[3] == filter[3] => {
-                Ok(Self { rows, columns, depth: x[3], channels: filter[0], clamp: conv.clamp })
+                let reads = ["x", "filter", "bias"]
+                    .into_iter()
+                    .zip(inputs)
+                    .map(|(name, input)| Clause::tensor(name, input.ty));
+                let y = Clause::elements("y", DType::F32, x[0] * rows.output * columns.output * filter[0]);
+                let contract = Contract::new(reads.collect::<Vec<_>>(), [y]);
+                Ok(Self { contract, rows, columns, depth: x[3], channels: filter[0], clamp: conv.clamp })
             }
             _ => Err("it takes two spatial axes and one group, with the channels last".into()),
         }
@@ -52,7 +59,12 @@ fn taps(axis: WindowAxis, output: usize) -> impl Iterator<Item = (usize, usize)>
     })
 }
 
-impl Kernel for Conv {
+// SAFETY: it sees its buffers only as slices, and overwrites no input.
+unsafe impl Kernel for Conv {
+    fn contract(&self) -> &Contract {
+        &self.contract
+    }
+
     fn name(&self) -> String {
         "accelerator conv".into()
     }

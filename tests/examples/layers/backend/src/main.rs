@@ -6,7 +6,7 @@ mod maxout;
 use std::sync::Arc;
 
 use enco::{Input, Model, Options};
-use neurun_core::{Backend, Cause, Graph, Kernel, OperandId, OperationId, Slot, Steps};
+use neurun_core::{Backend, Cause, Graph, Kernel, OperationId, Steps};
 use nncc_core::{DType, Op, Operand, TensorType};
 
 /// Stands for a device's driver.
@@ -39,9 +39,9 @@ impl Backend for Accelerator {
     fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {
         let operation = &graph[group[0]];
         let kernel = select(&operation.op, &graph.describe(&operation.inputs))?;
-        let slots = |operands: &[OperandId]| operands.iter().copied().map(Slot::Operand).collect();
-        steps.push(kernel, slots(&operation.inputs), slots(&operation.outputs));
-        Ok(())
+        // Both kernels name their inputs in the operator's order.
+        let inputs = ["x", "filter", "bias"].into_iter().zip(operation.inputs.iter().copied());
+        steps.push(kernel, inputs.chain([("y", operation.outputs[0])]))
     }
 }
 

@@ -1,7 +1,7 @@
 //! An operator that enco lacks: the greatest of each run of `pieces` channels, which are axis 1.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use neurun_core::{Cause, Kernel};
+use neurun_core::{Cause, Clause, Contract, Kernel};
 use nncc_core::op::{Attribute, Attributes, Custom, Definition};
 use nncc_core::{Error, Operand, Result, Shape};
 
@@ -29,6 +29,7 @@ fn pieces(attributes: &Attributes, inputs: &[Operand<'_>]) -> Result<usize> {
 }
 
 pub struct Maxout {
+    contract: Contract,
     pieces: usize,
     /// The elements in one channel of one image.
     area: usize,
@@ -36,11 +37,23 @@ pub struct Maxout {
 
 impl Maxout {
     pub fn new(op: &Custom, inputs: &[Operand<'_>]) -> Result<Self> {
-        Ok(Self { pieces: pieces(&op.attributes, inputs)?, area: inputs[0].ty.shape.around(1)[2] })
+        let pieces = pieces(&op.attributes, inputs)?;
+        let x = inputs[0].ty;
+        let y = Clause::elements("y", x.dtype, x.shape.count() / pieces);
+        Ok(Self {
+            contract: Contract::new([Clause::tensor("x", x)], [y]),
+            pieces,
+            area: x.shape.around(1)[2],
+        })
     }
 }
 
-impl Kernel for Maxout {
+// SAFETY: it sees its buffers only as slices, and overwrites no input.
+unsafe impl Kernel for Maxout {
+    fn contract(&self) -> &Contract {
+        &self.contract
+    }
+
     fn name(&self) -> String {
         "accelerator maxout".into()
     }

@@ -1,0 +1,161 @@
+//! A group whose operations all work row by row, and its steps for a band.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::rows::{Reach, Rowwise};
+use crate::memory::{self, Arena, Block};
+use crate::plan::schedule::{Aliases, Buffer, CompiledGroup, compile_group};
+use crate::steps::{Extent, GroupSteps};
+use crate::{Backend, Error, Graph, GraphBuilder, OperandId, Operation, Result, Slot, Step};
+
+pub(super) struct Layer<'a> {
+    backend: &'a dyn Backend,
+    members: Vec<(&'a Operation, Rowwise<'a>)>,
+    pub(super) reads: Vec<Read>,
+    pub(super) output: OperandId,
+    pub(super) rows: usize,
+    row_bytes: usize,
+    /// Most bands are alike, and share their kernels.
+    compiled: RefCell<HashMap<Form, Rc<Band>>>,
+}
+
+/// A band's height, and the padding and length of each of its reads.
+type Form = (usize, Vec<[usize; 3]>);
+
+/// An input from outside the group, unless it is all of a constant.
+pub(super) struct Read {
+    pub(super) tensor: OperandId,
+    reach: Option<Reach>,
+    bytes: usize,
+}
+
+impl Read {
+    pub(super) fn bytes(&self, rows: &Range<usize>) -> Range<usize> {
+        let Some(reach) = self.reach else { return 0..self.bytes };
+        let (units, size) = (reach.units(rows), self.bytes / reach.len);
+        units.start * size..units.end * size
+    }
+}
+
+/// The steps for some rows.
+pub(super) struct Band {
+    pub(super) steps: GroupSteps,
+    /// What the steps call each read, and then the output.
+    operands: Vec<OperandId>,
+    /// The constants of the band's own graph.
+    constants: HashMap<OperandId, Slot>,
+    /// Where their temporaries lie in one block.
+    pub(super) working: Arena,
+}
+
+impl Band {
+    /// Its steps, on these buffers for the reads and then the output, and for its temporaries.
+    pub(super) fn steps_on(&self, operands: &[Buffer], temporaries: &[Buffer]) -> Vec<Step<Buffer>> {
+        let place = |Extent { slot, bytes }: &Extent| match slot {
+            Slot::Operand(x) => match self.operands.iter().position(|own| own == x) {
+                Some(position) => operands[position].part(bytes),
+                None => Buffer::new(self.constants[x].clone(), bytes.clone()),
+            },
+            Slot::Temporary(n) => temporaries[*n].part(bytes),
+            Slot::Constant(_) => Buffer::new(slot.clone(), bytes.clone()),
+        };
+        self.steps.steps.iter().map(|step| step.map(place)).collect()
+    }
+}
+
+impl<'a> Layer<'a> {
+    pub(super) fn new(graph: &'a Graph, aliases: &Aliases, group: &CompiledGroup<'a>) -> Option<Self> {
+        let member = |&id| {
+            let operation: &Operation = &graph[id];
+            let &[y] = &operation.outputs[..] else { return None };
+            Some((operation, Rowwise::new(&operation.op, graph.describe(&operation.inputs), &graph[y].ty)?))
+        };
+        let members: Vec<_> = group.operations.iter().map(member).collect::<Option<_>>()?;
+        let is_member = |id: Option<_>| id.is_some_and(|id| group.operations.contains(&id));
+        let leaving: Vec<_> =
+            members.iter().map(|(x, _)| x.outputs[0]).filter(|&y| !is_member(graph.sole_use(y))).collect();
+        let &[output] = &leaving[..] else { return None };
+        let rows = members[0].1.rows();
+        let mut reads = Vec::new();
+        for (operation, rowwise) in &members {
+            (rowwise.rows() == rows).then_some(())?;
+            for (position, (&x, &reach)) in operation.inputs.iter().zip(&rowwise.reaches).enumerate() {
+                if is_member(graph.definition(x)) {
+                    rowwise.reads_in_step(position).then_some(())?;
+                } else if reach.is_some() || graph[x].value.is_none() {
+                    reads.push(Read { tensor: aliases[x], reach, bytes: graph[x].ty.bytes() });
+                }
+            }
+        }
+        let (row_bytes, compiled) = (graph[output].ty.bytes() / rows, RefCell::default());
+        Some(Self { backend: group.backend, members, reads, output, rows, row_bytes, compiled })
+    }
+
+    /// The bytes of the output that are these rows.
+    pub(super) fn bytes(&self, rows: &Range<usize>) -> Range<usize> {
+        rows.start * self.row_bytes..rows.end * self.row_bytes
+    }
+
+    pub(super) fn band(&self, rows: &Range<usize>) -> Result<Rc<Band>> {
+        let edges = self.reads.iter().filter_map(|read| read.reach).map(|reach| {
+            let [before, after] = reach.padding(rows);
+            [before, after, reach.units(rows).len()]
+        });
+        let key = (rows.len(), edges.collect());
+        if let Some(band) = self.compiled.borrow().get(&key) {
+            return Ok(band.clone());
+        }
+        let band = Rc::new(self.compile(rows)?);
+        self.compiled.borrow_mut().insert(key, band.clone());
+        Ok(band)
+    }
+
+    /// Hands the backend a graph of its own for the band, so that it needs to know nothing of bands.
+    fn compile(&self, rows: &Range<usize>) -> Result<Band> {
+        let (mut builder, mut inner, mut operands) = (GraphBuilder::new(), HashMap::new(), Vec::new());
+        for (operation, rowwise) in &self.members {
+            inner.insert(operation.outputs[0], builder.operand(&operation.name, rowwise.output(rows)?));
+        }
+        let mut operations = Vec::new();
+        for (operation, rowwise) in &self.members {
+            let mut inputs = Vec::new();
+            for (position, x) in operation.inputs.iter().enumerate().take(rowwise.reaches.len()) {
+                inputs.push(match (inner.get(x), rowwise.input(position, rows)?) {
+                    (Some(&x), _) => x,
+                    (None, (_, Some(value))) => builder.constant("", value.clone()),
+                    (None, (ty, None)) => *operands.push_mut(builder.input("", ty)),
+                });
+            }
+            let (name, outputs) = (operation.name.clone(), vec![inner[&operation.outputs[0]]]);
+            operations.push(builder.operation(Operation { name, op: rowwise.op(rows), inputs, outputs }));
+        }
+        builder.output(*operands.push_mut(inner[&self.output]));
+        let graph = builder.finish()?;
+        let steps = compile_group(self.backend, &graph, &operations)?;
+        let constants: HashMap<_, _> = (graph.operands().iter_enumerated())
+            .filter_map(|(id, info)| Some((id, Slot::Constant(info.value.as_ref()?.bytes().clone()))))
+            .collect();
+        let has_no_home = |Extent { slot, .. }: &Extent| matches!(slot, Slot::Operand(x) if !operands.contains(x) && !constants.contains_key(x));
+        if steps.steps.iter().any(|step| step.buffers().any(has_no_home)) {
+            return Err(Error::at(&steps.name, "a band has no memory for the tensors inside its group"));
+        }
+        Ok(Band { working: working_memory(&steps), steps, operands, constants })
+    }
+}
+
+/// Places the temporaries of one group.
+pub(super) fn working_memory(steps: &GroupSteps) -> Arena {
+    let mut blocks = vec![Block { bytes: 0, live: 0..=0 }; steps.temporaries.len()];
+    for (time, step) in steps.steps.iter().enumerate() {
+        for buffer in step.buffers() {
+            if let Slot::Temporary(n) = buffer.slot {
+                let start = if blocks[n].bytes == 0 { time } else { *blocks[n].live.start() };
+                blocks[n] = Block { bytes: steps.temporaries[n], live: start..=time };
+            }
+        }
+    }
+    memory::place(&blocks)
+}
