@@ -1,5 +1,5 @@
-//! Once a session has run, it runs again without the allocator. The count covers all threads, so this file has
-//! one test.
+//! Once a session has run, it runs again without the allocator. The count covers all threads, so
+//! this file has one test.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::num::NonZeroUsize;
@@ -52,7 +52,10 @@ fn running_a_plan_allocates_nothing() {
     for threads in [1, 2] {
         let options = Options::default().threads(NonZeroUsize::new(threads).unwrap());
         let sample = Model::load_with("models/shapes.tflite", &options).unwrap();
-        check(&sample, Input::new(&[1, 32, 32, 3], &[0i8; 3072]).named("image"));
+        check(
+            &sample,
+            Input::new(&[1, 32, 32, 3], &[0i8; 3072]).named("image"),
+        );
         let recurrent = Model::from_code(RECURRENT.parse().unwrap(), &options).unwrap();
         check(&recurrent, Input::new(&[256, 256], &vec![0f32; 65536]));
     }
@@ -65,6 +68,9 @@ fn check(model: &Model, input: Input<'_>) {
         (0..runs).for_each(|_| assert!(session.run(&[input]).is_ok()));
         ALLOCATIONS.load(Ordering::Relaxed) - before
     };
-    assert!(allocations(3) > 0, "the first run plans, and that is counted");
+    assert!(
+        allocations(3) > 0,
+        "the first run plans, and that is counted"
+    );
     assert_eq!(allocations(10), 0);
 }

@@ -1,4 +1,5 @@
-//! Makes a test of the Rust in each of these pages: its blocks, one after the other, as one function's body.
+//! Makes a test of the Rust in each of these pages: its blocks, one after the other, as one
+//! function's body.
 
 use std::path::Path;
 use std::{env, fs, io};
@@ -10,8 +11,15 @@ fn main() -> io::Result<()> {
     for (name, path) in PAGES {
         println!("cargo::rerun-if-changed={path}");
         let page = fs::read_to_string(path)?.replace("\r\n", "\n");
-        let body: String = page.split("```").filter_map(|block| block.strip_prefix("rust\n")).collect();
-        tests += &format!("#[test]\nfn {name}() -> Outcome {{\nenter_the_root()?;\n{body}Ok(())\n}}\n");
+        let body: String = page
+            .split("```")
+            .filter_map(|block| block.strip_prefix("rust\n"))
+            .collect();
+        tests +=
+            &format!("#[test]\nfn {name}() -> Outcome {{\nenter_the_root()?;\n{body}Ok(())\n}}\n");
     }
-    fs::write(Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("manual.rs"), tests)
+    fs::write(
+        Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("manual.rs"),
+        tests,
+    )
 }

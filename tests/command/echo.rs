@@ -4,7 +4,10 @@ use crate::Desk;
 
 pub(crate) fn desk(input: &str, file: &[u8]) -> Desk {
     let desk = Desk::new();
-    desk.write("same.coco", format!("input %x: {input}\noutput %x").as_bytes());
+    desk.write(
+        "same.coco",
+        format!("input %x: {input}\noutput %x").as_bytes(),
+    );
     desk.write("file", file);
     desk
 }

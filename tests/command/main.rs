@@ -85,7 +85,10 @@ pub(crate) fn exits(command: &mut Command, status: i32) -> Output {
 pub(crate) fn refuses(command: &mut Command, reason: &str) {
     let Output { stdout, stderr, .. } = exits(command, 1);
     let message = String::from_utf8(stderr).unwrap();
-    assert!(stdout.is_empty() && message.contains(reason), "{command:?}: {message}");
+    assert!(
+        stdout.is_empty() && message.contains(reason),
+        "{command:?}: {message}"
+    );
 }
 
 #[test]
@@ -104,5 +107,7 @@ fn wrong_usage_exits_with_2() {
         "compile shapes.tflite -o out --emit c -i image.npy",
     ];
     let desk = Desk::new();
-    lines.into_iter().for_each(|line| assert!(exits(&mut desk.command(line), 2).stdout.is_empty()));
+    lines
+        .into_iter()
+        .for_each(|line| assert!(exits(&mut desk.command(line), 2).stdout.is_empty()));
 }

@@ -28,19 +28,28 @@ fn the_page_names_every_flag_of_its_commands() {
     let page = fs::read_to_string(Path::new(ROOT).join("docs/command-line.md")).unwrap();
     for command in ["run", "bench", "inspect", "report", "diff"] {
         let help = desk.succeeds(&format!("{command} -h"));
-        let flags = help.lines().filter(|line| line.trim_start().starts_with('-'));
-        for flag in flags.filter_map(|line| line.split_whitespace().find(|word| word.starts_with("--"))) {
+        let flags = help
+            .lines()
+            .filter(|line| line.trim_start().starts_with('-'));
+        for flag in
+            flags.filter_map(|line| line.split_whitespace().find(|word| word.starts_with("--")))
+        {
             assert!(page.contains(flag), "{command} {flag}");
         }
     }
 }
 
-/// Runs each `$ enco` line of a page's `console` blocks beside a copy of the samples, and returns their number.
+/// Runs each `$ enco` line of a page's `console` blocks beside a copy of the samples, and returns
+/// their number.
 fn replay(page: &str) -> usize {
     let desk = Desk::new();
-    let page = fs::read_to_string(Path::new(ROOT).join(page)).unwrap().replace('\r', "");
+    let page = fs::read_to_string(Path::new(ROOT).join(page))
+        .unwrap()
+        .replace('\r', "");
     for folder in ["tests/models", "tests/models/pictures"] {
-        let paths = fs::read_dir(Path::new(ROOT).join(folder)).unwrap().map(|entry| entry.unwrap().path());
+        let paths = fs::read_dir(Path::new(ROOT).join(folder))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
         for path in paths.filter(|path| path.is_file()) {
             desk.write(
                 &format!("{folder}/{}", path.file_name().unwrap().display()),
@@ -48,23 +57,38 @@ fn replay(page: &str) -> usize {
             );
         }
     }
-    let blocks = page.split("```").filter_map(|block| block.strip_prefix("console\n"));
-    let exchanges = blocks.flat_map(|block| block.split("$ enco ").skip(1)).inspect(|exchange| {
-        let exchange = exchange.replace("\\\n", "");
-        let (line, expected) = exchange.split_once('\n').unwrap();
-        let (line, file) = line.split_once(" > ").map_or((line, None), |(line, file)| (line, Some(file)));
-        let mut output = desk.command(line).output().unwrap();
-        file.inspect(|file| desk.write(file, &std::mem::take(&mut output.stdout)));
-        let found = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert!(matches(expected.trim_end(), found.trim_end()), "enco {line}\n{found}");
-        assert_eq!(output.status.success(), !expected.contains("error:"), "enco {line}");
-    });
+    let blocks = page
+        .split("```")
+        .filter_map(|block| block.strip_prefix("console\n"));
+    let exchanges = blocks
+        .flat_map(|block| block.split("$ enco ").skip(1))
+        .inspect(|exchange| {
+            let exchange = exchange.replace("\\\n", "");
+            let (line, expected) = exchange.split_once('\n').unwrap();
+            let (line, file) = line
+                .split_once(" > ")
+                .map_or((line, None), |(line, file)| (line, Some(file)));
+            let mut output = desk.command(line).output().unwrap();
+            file.inspect(|file| desk.write(file, &std::mem::take(&mut output.stdout)));
+            let found = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+            assert!(
+                matches(expected.trim_end(), found.trim_end()),
+                "enco {line}\n{found}"
+            );
+            assert_eq!(
+                output.status.success(),
+                !expected.contains("error:"),
+                "enco {line}"
+            );
+        });
     exchanges.count()
 }
 
 /// Whether `text` is `pattern` with something in place of each `…`.
 fn matches(pattern: &str, text: &str) -> bool {
-    let Some((head, pattern)) = pattern.split_once('…') else { return pattern == text };
+    let Some((head, pattern)) = pattern.split_once('…') else {
+        return pattern == text;
+    };
     text.strip_prefix(head).is_some_and(|text| {
         let mut starts = text.char_indices().map(|(at, _)| at).chain([text.len()]);
         starts.any(|at| matches(pattern, &text[at..]))

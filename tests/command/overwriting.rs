@@ -4,7 +4,8 @@ use std::fs;
 
 use crate::{Desk, IMAGE, MODEL};
 
-const THREE: &[u8] = b"const %a: int32[1] = 1\nconst %b: int32[1] = 2\noutput %a\noutput %b\noutput %a";
+const THREE: &[u8] =
+    b"const %a: int32[1] = 1\nconst %b: int32[1] = 2\noutput %a\noutput %b\noutput %a";
 const NEGATE: &[u8] = b"input %x: int32[1]\n%y = Unary(Neg) %x\noutput %y";
 
 /// The folder `out` has an earlier run's three outputs.
@@ -22,7 +23,10 @@ fn a_run_replaces_all_the_outputs_of_an_earlier_one() {
     desk.write("out/output_notes.npy", IMAGE);
     for value in [5, 6i32] {
         desk.succeeds(&format!("run negate.coco --set x={value} -o out"));
-        assert!(desk.read("out/output_0.npy").ends_with(&(-value).to_ne_bytes()));
+        assert!(
+            desk.read("out/output_0.npy")
+                .ends_with(&(-value).to_ne_bytes())
+        );
     }
     assert!(!desk.has("out/output_1.npy") && !desk.has("out/output_2.npy"));
     assert!(desk.has("out/output_notes.npy"));
@@ -49,7 +53,10 @@ fn a_run_spares_its_inputs_under_any_name() {
     }
     for line in lines {
         desk.refuses(&format!("run negate.coco {line}"), "this command reads it");
-        assert!(desk.read("out/output_0.npy").ends_with(&1i32.to_ne_bytes()) && desk.has("out/output_1.npy"));
+        assert!(
+            desk.read("out/output_0.npy").ends_with(&1i32.to_ne_bytes())
+                && desk.has("out/output_1.npy")
+        );
     }
 }
 
@@ -59,7 +66,10 @@ fn a_run_spares_files_that_others_wrote() {
         for contents in [IMAGE, MODEL] {
             let desk = desk();
             desk.write(name, contents);
-            desk.refuses("run negate.coco --set x=5 -o out", "this command did not write it");
+            desk.refuses(
+                "run negate.coco --set x=5 -o out",
+                "this command did not write it",
+            );
             assert!(desk.read(name) == contents && desk.has("out/output_1.npy"));
         }
     }
@@ -68,7 +78,12 @@ fn a_run_spares_files_that_others_wrote() {
 #[test]
 fn no_command_writes_over_a_model_or_an_input() {
     let desk = Desk::new();
-    for path in ["shapes.tflite", "new/../shapes.tflite", "shapes.tflite/", "image.npy"] {
+    for path in [
+        "shapes.tflite",
+        "new/../shapes.tflite",
+        "shapes.tflite/",
+        "image.npy",
+    ] {
         for flag in ["report -o", "bench --trace"] {
             desk.refuses(
                 &format!("{flag} {path} shapes.tflite -i image.npy --seconds 0"),

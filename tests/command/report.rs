@@ -6,11 +6,22 @@ use crate::Desk;
 fn names_stay_text() {
     let desk = Desk::new();
     desk.write("hostile.coco", include_bytes!("hostile.coco"));
-    assert_eq!(desk.succeeds("report hostile.coco --seconds 0"), "hostile.html\n");
+    assert_eq!(
+        desk.succeeds("report hostile.coco --seconds 0"),
+        "hostile.html\n"
+    );
     let page = String::from_utf8(desk.read("hostile.html")).unwrap();
-    for markup in
-        ["<script", "<img", "<iframe", "<a ", "<!--", "\" onmouseover", "&lt;", "\u{202e}", "\u{1b}"]
-    {
+    for markup in [
+        "<script",
+        "<img",
+        "<iframe",
+        "<a ",
+        "<!--",
+        "\" onmouseover",
+        "&lt;",
+        "\u{202e}",
+        "\u{1b}",
+    ] {
         assert!(!page.contains(markup), "{markup}");
     }
     assert!(page.contains("&#60;script&#62;alert(1)&#60;/script&#62;"));

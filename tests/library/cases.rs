@@ -22,8 +22,14 @@ pub(crate) const STATIC: &[Case] = &[
             output %sum
             output %old",
         runs: &[
-            ("float32[2] = [1, 2]", "float32[2] = [11, 22]; float32[2] = 0"),
-            ("float32[2] = [3, 4]", "float32[2] = [14, 26]; float32[2] = [1, 2]"),
+            (
+                "float32[2] = [1, 2]",
+                "float32[2] = [11, 22]; float32[2] = 0",
+            ),
+            (
+                "float32[2] = [3, 4]",
+                "float32[2] = [14, 26]; float32[2] = [1, 2]",
+            ),
         ],
     },
     Case {
@@ -93,8 +99,14 @@ pub(crate) const STATIC: &[Case] = &[
             output %p
             output %q",
         runs: &[
-            ("int64[] = 3; float32[2] = 1; float32[2] = 2", "float32[2] = 2; float32[2] = 1"),
-            ("int64[] = 2; float32[2] = 1; float32[2] = 2", "float32[2] = 1; float32[2] = 2"),
+            (
+                "int64[] = 3; float32[2] = 1; float32[2] = 2",
+                "float32[2] = 2; float32[2] = 1",
+            ),
+            (
+                "int64[] = 2; float32[2] = 1; float32[2] = 2",
+                "float32[2] = 1; float32[2] = 2",
+            ),
         ],
     },
     Case {
@@ -150,7 +162,10 @@ pub(crate) const STATIC: &[Case] = &[
               output %bigger
             }
             output %sum",
-        runs: &[("float32[] = 5", "float32[] = 10"), ("float32[] = 1", "float32[] = 0")],
+        runs: &[
+            ("float32[] = 5", "float32[] = 10"),
+            ("float32[] = 1", "float32[] = 0"),
+        ],
     },
     Case {
         name: "odd_ports",
@@ -185,9 +200,18 @@ pub(crate) const STAGED: &[Case] = &[
             output %twice
             output %sum",
         runs: &[
-            ("float32[4] = 1; int64[2] = [2, 2]", "float32[2, 2] = 2; float32[4] = 1"),
-            ("float32[4] = 1; int64[2] = [1, -1]", "float32[1, 4] = 6; float32[4] = 3"),
-            ("float32[4] = 1; int64[2] = [2, 2]", "float32[2, 2] = 14; float32[4] = 7"),
+            (
+                "float32[4] = 1; int64[2] = [2, 2]",
+                "float32[2, 2] = 2; float32[4] = 1",
+            ),
+            (
+                "float32[4] = 1; int64[2] = [1, -1]",
+                "float32[1, 4] = 6; float32[4] = 3",
+            ),
+            (
+                "float32[4] = 1; int64[2] = [2, 2]",
+                "float32[2, 2] = 14; float32[4] = 7",
+            ),
         ],
     },
     Case {
@@ -207,8 +231,14 @@ pub(crate) const STAGED: &[Case] = &[
             output %z
             output %c",
         runs: &[
-            ("bool[] = 1; float32[2] = [2, 3]", "float32[4] = [4, 9, 4, 9]; bool[] = 1"),
-            ("bool[] = 0; float32[2] = [2, 3]", "float32[2] = [4, 9]; bool[] = 0"),
+            (
+                "bool[] = 1; float32[2] = [2, 3]",
+                "float32[4] = [4, 9, 4, 9]; bool[] = 1",
+            ),
+            (
+                "bool[] = 0; float32[2] = [2, 3]",
+                "float32[2] = [4, 9]; bool[] = 0",
+            ),
         ],
     },
     Case {
@@ -236,9 +266,18 @@ pub(crate) const STAGED: &[Case] = &[
             output %b
             output %after",
         runs: &[
-            ("int64[] = 3; float32[1] = 1", "float32[2] = [1, 2]; float32[3] = [1, 1, 3]; float32[1] = 3"),
-            ("int64[] = 0; float32[1] = 1", "float32[1] = 1; float32[1] = 1; float32[1] = 3"),
-            ("int64[] = 1; float32[1] = 2", "float32[1] = 2; float32[2] = [2, 5]; float32[1] = 5"),
+            (
+                "int64[] = 3; float32[1] = 1",
+                "float32[2] = [1, 2]; float32[3] = [1, 1, 3]; float32[1] = 3",
+            ),
+            (
+                "int64[] = 0; float32[1] = 1",
+                "float32[1] = 1; float32[1] = 1; float32[1] = 3",
+            ),
+            (
+                "int64[] = 1; float32[1] = 2",
+                "float32[1] = 2; float32[2] = [2, 5]; float32[1] = 5",
+            ),
         ],
     },
     Case {
@@ -260,8 +299,14 @@ pub(crate) const STAGED: &[Case] = &[
             output %last
             output %scaled",
         runs: &[
-            ("int64[] = 2; float32[2] = [1, 2]", "float32[2] = [4, 8]; float32[2, 2] = [2, 8, 4, 16]"),
-            ("int64[] = 0; float32[2] = [1, 2]", "float32[2] = [1, 2]; float32[0, 2] = []"),
+            (
+                "int64[] = 2; float32[2] = [1, 2]",
+                "float32[2] = [4, 8]; float32[2, 2] = [2, 8, 4, 16]",
+            ),
+            (
+                "int64[] = 0; float32[2] = [1, 2]",
+                "float32[2] = [1, 2]; float32[0, 2] = []",
+            ),
         ],
     },
     Case {
@@ -282,7 +327,10 @@ pub(crate) const STAGED: &[Case] = &[
               output %left
             }
             output %seen",
-        runs: &[("float32[] = 3", "float32[3] = [3, 2, 1]"), ("float32[] = 1", "float32[1] = 1")],
+        runs: &[
+            ("float32[] = 3", "float32[3] = [3, 2, 1]"),
+            ("float32[] = 1", "float32[1] = 1"),
+        ],
     },
     Case {
         name: "nested",

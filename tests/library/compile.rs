@@ -7,11 +7,12 @@ use crate::{model, sample};
 
 #[test]
 fn a_shape_that_depends_on_a_value_is_refused_with_its_node() {
-    let refusals =
-        STAGED.iter().map(|case| match model(case.text).compile(&Compile::new(Emit::Rust, "net")) {
+    let refusals = STAGED.iter().map(|case| {
+        match model(case.text).compile(&Compile::new(Emit::Rust, "net")) {
             Err(Error::Dynamic(error)) => error.to_string(),
             other => panic!("{}: {other:?}", case.name),
-        });
+        }
+    });
     insta::assert_snapshot!(refusals.collect::<Vec<_>>().join("\n"), @r#"
     Reshape "fold": its shapes depend on values that are known only at run time
     If "choose": its shapes depend on values that are known only at run time
@@ -27,7 +28,13 @@ fn a_shape_that_depends_on_a_value_is_refused_with_its_node() {
 fn an_open_shape_must_be_given() {
     let model = model("input %x: float32 dims [n]\n%y = Unary(Tanh) %x\noutput %y");
     let (mut request, shapes) = (Compile::new(Emit::Rust, "net"), [Shape::new([5]).unwrap()]);
-    assert!(model.compile(&request).unwrap_err().to_string().contains("leaves the length of axis 0"));
+    assert!(
+        model
+            .compile(&request)
+            .unwrap_err()
+            .to_string()
+            .contains("leaves the length of axis 0")
+    );
     request.shapes = Some(&shapes);
     assert_eq!(model.compile(&request).unwrap().ram.outputs, 20);
 }

@@ -9,15 +9,26 @@ use crate::{model, run, tensors};
 
 fn check(Case { name, text, runs }: &Case, is_static: bool) {
     let model = model(text);
-    let shapes: Vec<_> = tensors(runs[0].0).iter().map(|x| x.shape().clone()).collect();
-    assert_eq!(matches!(*model.plan(&shapes).unwrap(), Routine::Static(_)), is_static, "{name}");
+    let shapes: Vec<_> = tensors(runs[0].0)
+        .iter()
+        .map(|x| x.shape().clone())
+        .collect();
+    assert_eq!(
+        matches!(*model.plan(&shapes).unwrap(), Routine::Static(_)),
+        is_static,
+        "{name}"
+    );
     let mut session = model.session();
     for _ in 0..2 {
         for (inputs, outputs) in *runs {
             let show = |values: &[enco::Tensor]| -> Vec<_> {
-                values.iter().map(|value| (value.ty().to_string(), value.numbers())).collect()
+                values
+                    .iter()
+                    .map(|value| (value.ty().to_string(), value.numbers()))
+                    .collect()
             };
-            let found = run(&mut session, &tensors(inputs)).unwrap_or_else(|error| panic!("{name}: {error}"));
+            let found = run(&mut session, &tensors(inputs))
+                .unwrap_or_else(|error| panic!("{name}: {error}"));
             assert_eq!(show(&found), show(&tensors(outputs)), "{name} on {inputs}");
         }
         session.reset();
@@ -38,13 +49,23 @@ fn shapes_that_depend_on_values_are_planned_in_stages() {
 fn a_value_that_makes_no_shape_names_its_node_and_spoils_nothing() {
     let (case, mut session) = (&STAGED[0], model(STAGED[0].text).session());
     let error = run(&mut session, &tensors("float32[4] = 1; int64[2] = [3, 3]")).unwrap_err();
-    assert_eq!(error.to_string(), r#"Reshape "fold": cannot reshape [4] to [3, 3]"#);
-    assert_eq!(run(&mut session, &tensors(case.runs[0].0)).unwrap(), tensors(case.runs[0].1));
+    assert_eq!(
+        error.to_string(),
+        r#"Reshape "fold": cannot reshape [4] to [3, 3]"#
+    );
+    assert_eq!(
+        run(&mut session, &tensors(case.runs[0].0)).unwrap(),
+        tensors(case.runs[0].1)
+    );
 }
 
 /// A loop whose body has no step, and which may have a scan output.
 fn idle(scan: bool) -> String {
-    let (rows, row) = if scan { (", %rows", "output %v") } else { ("", "") };
+    let (rows, row) = if scan {
+        (", %rows", "output %v")
+    } else {
+        ("", "")
+    };
     format!(
         "input %n: int64[]
          const %yes: bool[] = 1
@@ -89,7 +110,10 @@ fn rows_of_different_shapes_are_refused() {
         }
         output %rows";
     let error = run(&mut model(text).session(), &tensors("float32[1] = 0")).unwrap_err();
-    assert_eq!(error.to_string(), r#"Loop "grow": it stacks rows of the shapes [2] and [4]"#);
+    assert_eq!(
+        error.to_string(),
+        r#"Loop "grow": it stacks rows of the shapes [2] and [4]"#
+    );
 }
 
 #[test]

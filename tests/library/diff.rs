@@ -17,7 +17,8 @@ const CHAIN: &str = "
     %y = Unary(Neg) %root
     output %y";
 
-/// Turns additions into subtractions. If `is_shy`, it acts as a fusion does: only where nobody sees the result.
+/// Turns additions into subtractions. If `is_shy`, it acts as a fusion does: only where nobody sees
+/// the result.
 struct Faulty {
     is_shy: bool,
 }
@@ -29,7 +30,10 @@ impl Pass for Faulty {
 
     fn run(&self, code: &mut Code) -> enco_passes::Result<()> {
         for instr in code.module.all_instrs() {
-            let is_seen = code.module.bag_of(code.module[instr].outputs()[0]).is_output();
+            let is_seen = code
+                .module
+                .bag_of(code.module[instr].outputs()[0])
+                .is_output();
             if let Some(Op::Binary(binary)) = code.module.op_mut(instr)
                 && binary.kind == BinaryKind::Add
                 && !(self.is_shy && is_seen)
@@ -43,7 +47,9 @@ impl Pass for Faulty {
 
 fn finish(mut comparison: Comparison, samples: &[&str]) -> Diff {
     for sample in samples {
-        comparison.add(&tensors(sample).iter().map(Input::from).collect::<Vec<_>>()).unwrap();
+        comparison
+            .add(&tensors(sample).iter().map(Input::from).collect::<Vec<_>>())
+            .unwrap();
     }
     comparison.diff()
 }
@@ -53,8 +59,10 @@ fn departure(diff: &Diff) -> Option<String> {
 }
 
 fn saved(model: &Model, named: &[(&str, &str)]) -> enco::Result<Comparison> {
-    let named: Vec<_> =
-        named.iter().map(|(name, text)| (name.to_string(), tensors(text).remove(0))).collect();
+    let named: Vec<_> = named
+        .iter()
+        .map(|(name, text)| (name.to_string(), tensors(text).remove(0)))
+        .collect();
     Comparison::with_saved(&named, model)
 }
 
@@ -67,12 +75,20 @@ fn without_optimisation_a_model_takes_more_steps_to_the_same_results() {
     let mut comparison = Comparison::new(&reference, &sample).unwrap();
     comparison.add(&[(&image()).into()]).unwrap();
     let diff = comparison.diff();
-    assert_eq!((diff.tensors.len(), diff.first_departure, diff.greatest_loss), (9, None, None));
+    assert_eq!(
+        (diff.tensors.len(), diff.first_departure, diff.greatest_loss),
+        (9, None, None)
+    );
 
     for case in STATIC.iter().chain(STAGED) {
         let model = model(case.text);
         let comparison = Comparison::new(&model.with_options(&plain).unwrap(), &model).unwrap();
-        assert_eq!(departure(&finish(comparison, &[case.runs[0].0])), None, "{}", case.name);
+        assert_eq!(
+            departure(&finish(comparison, &[case.runs[0].0])),
+            None,
+            "{}",
+            case.name
+        );
     }
 }
 
@@ -80,8 +96,13 @@ fn without_optimisation_a_model_takes_more_steps_to_the_same_results() {
 fn the_first_tensor_that_departs_is_named() {
     let reference = model(CHAIN);
     let diff = |is_shy| {
-        let faulty = reference.with_options(&Options::default().pass(Faulty { is_shy })).unwrap();
-        finish(Comparison::new(&reference, &faulty).unwrap(), &["float32[2] = [0, 3]"])
+        let faulty = reference
+            .with_options(&Options::default().pass(Faulty { is_shy }))
+            .unwrap();
+        finish(
+            Comparison::new(&reference, &faulty).unwrap(),
+            &["float32[2] = [0, 3]"],
+        )
     };
     let expected = r#""sum": 1 of 2 elements differ, by up to 6.00e0 where the largest is 1.20e1"#;
     assert_eq!(departure(&diff(false)).unwrap(), expected);
@@ -92,17 +113,39 @@ fn the_first_tensor_that_departs_is_named() {
 #[test]
 fn saved_tensors_go_by_name_or_by_the_position_of_an_output() {
     let model = model(CHAIN);
-    let check =
-        |named: &[(&str, &str)]| departure(&finish(saved(&model, named).unwrap(), &["float32[2] = [0, 1]"]));
-    assert_eq!(check(&[("output_0", "float64[2] = [0, -1.41421]"), ("sum", "float32[2] = [0, 2]")]), None);
-    let first =
-        check(&[("y", "float32[2] = 7"), ("root", "float32[2] = 7"), ("sum", "float32[2] = [0, 2.001]")]);
-    assert!(first.unwrap().starts_with(r#""sum": 1 of 2"#));
-    assert!(check(&[("sum", "float32[2] = [0x7fc00000, 2]")]).unwrap().contains("by up to inf"));
-    assert!(
-        check(&[("sum", "float32[1, 2] = [0, 2]")]).unwrap().ends_with("the reference has the shape [1, 2]")
+    let check = |named: &[(&str, &str)]| {
+        departure(&finish(
+            saved(&model, named).unwrap(),
+            &["float32[2] = [0, 1]"],
+        ))
+    };
+    assert_eq!(
+        check(&[
+            ("output_0", "float64[2] = [0, -1.41421]"),
+            ("sum", "float32[2] = [0, 2]")
+        ]),
+        None
     );
-    let error = saved(&model, &[("sun", "float32[2] = 0")]).err().unwrap().to_string();
+    let first = check(&[
+        ("y", "float32[2] = 7"),
+        ("root", "float32[2] = 7"),
+        ("sum", "float32[2] = [0, 2.001]"),
+    ]);
+    assert!(first.unwrap().starts_with(r#""sum": 1 of 2"#));
+    assert!(
+        check(&[("sum", "float32[2] = [0x7fc00000, 2]")])
+            .unwrap()
+            .contains("by up to inf")
+    );
+    assert!(
+        check(&[("sum", "float32[1, 2] = [0, 2]")])
+            .unwrap()
+            .ends_with("the reference has the shape [1, 2]")
+    );
+    let error = saved(&model, &[("sun", "float32[2] = 0")])
+        .err()
+        .unwrap()
+        .to_string();
     assert!(error.starts_with(r#"the model computes no tensor "sun""#));
 }
 
@@ -132,8 +175,19 @@ fn quantisation_is_measured_in_real_numbers_layer_by_layer() {
     );
     let samples = ["float32[1, 2] = [1, 2]", "float32[1, 2] = [20, 30]"];
     let diff = finish(Comparison::new(&float, &quantised).unwrap(), &samples);
-    let rows: Vec<_> = diff.tensors.iter().map(|row| (&*row.name, row.worst, row.saturated)).collect();
-    assert_eq!(rows, [("x_int8", 0.0, 0.0), ("twice", 28.25, 0.5), ("y", 56.5, 0.5)]);
+    let rows: Vec<_> = diff
+        .tensors
+        .iter()
+        .map(|row| (&*row.name, row.worst, row.saturated))
+        .collect();
+    assert_eq!(
+        rows,
+        [
+            ("x_int8", 0.0, 0.0),
+            ("twice", 28.25, 0.5),
+            ("y", 56.5, 0.5)
+        ]
+    );
     let error = (8.25f64.hypot(28.25)) / (4.0 + 16.0 + 1600.0 + 3600f64).sqrt();
     assert!((diff.tensors[1].error - error).abs() < 1e-12 && diff.tensors[2].added.abs() < 1e-12);
     assert_eq!(diff.greatest_loss.unwrap().name, "twice");

@@ -24,10 +24,16 @@ fn classify(session: &mut Session) -> enco::Result<Vec<i8>> {
 #[test]
 fn the_sample_gives_the_reference_answer_on_every_instruction_set_and_thread_count() {
     for (isa, threads) in Target::ALL.into_iter().flat_map(|isa| [(isa, 1), (isa, 2)]) {
-        let options = Options::default().isa(isa).threads(NonZeroUsize::new(threads).unwrap());
+        let options = Options::default()
+            .isa(isa)
+            .threads(NonZeroUsize::new(threads).unwrap());
         match Model::from_bytes(SAMPLE, &options) {
             Err(Error::Isa(lacking)) => assert_ne!(lacking, Target::Portable),
-            model => assert_eq!(classify(&mut model.unwrap().session()).unwrap(), answer(), "{isa}"),
+            model => assert_eq!(
+                classify(&mut model.unwrap().session()).unwrap(),
+                answer(),
+                "{isa}"
+            ),
         }
     }
 }
@@ -35,8 +41,14 @@ fn the_sample_gives_the_reference_answer_on_every_instruction_set_and_thread_cou
 #[test]
 fn a_model_shows_its_ports() {
     let (sample, open) = (sample(), model(DIFFERENCE));
-    assert_eq!(sample.inputs()[0].to_string(), r#""image": int8[1, 32, 32, 3]"#);
-    assert_eq!(sample.outputs()[0].quant.as_ref().unwrap().uniform(), Some((1.0 / 256.0, -128)));
+    assert_eq!(
+        sample.inputs()[0].to_string(),
+        r#""image": int8[1, 32, 32, 3]"#
+    );
+    assert_eq!(
+        sample.outputs()[0].quant.as_ref().unwrap().uniform(),
+        Some((1.0 / 256.0, -128))
+    );
     assert_eq!(open.inputs()[1].to_string(), r#""b": float32[n]"#);
 }
 
@@ -44,10 +56,20 @@ fn a_model_shows_its_ports() {
 fn inputs_go_by_name_or_position_and_may_change_shape() {
     let mut session = model(DIFFERENCE).session();
     let (five, two) = (Input::new(&[1], &[5f32]), Input::new(&[1], &[2f32]));
-    for inputs in [[five, two], [two.named("b"), five], [two.named("b"), five.named("a")]] {
-        assert_eq!(session.run(&inputs).unwrap()[0].values::<f32>().unwrap(), [3.0]);
+    for inputs in [
+        [five, two],
+        [two.named("b"), five],
+        [two.named("b"), five.named("a")],
+    ] {
+        assert_eq!(
+            session.run(&inputs).unwrap()[0].values::<f32>().unwrap(),
+            [3.0]
+        );
     }
-    let outputs = run(&mut session, &tensors("float32[2] = [5, 1]; float32[2] = 2"));
+    let outputs = run(
+        &mut session,
+        &tensors("float32[2] = [5, 1]; float32[2] = 2"),
+    );
     assert_eq!(outputs.unwrap(), tensors("float32[2] = [3, 0]"));
 }
 
@@ -78,7 +100,10 @@ fn any_tensor_can_be_an_output_even_one_that_fusion_would_remove() {
     let mut session = model.with_outputs(&["y", "difference"]).unwrap().session();
     let outputs = run(&mut session, &tensors("float32[1] = 1; float32[1] = 3")).unwrap();
     assert_eq!(outputs, tensors("float32[1] = 0; float32[1] = -2"));
-    assert_eq!(model.with_outputs(&["z"]).unwrap_err().to_string(), r#"the model computes no tensor "z""#);
+    assert_eq!(
+        model.with_outputs(&["z"]).unwrap_err().to_string(),
+        r#"the model computes no tensor "z""#
+    );
 }
 
 #[test]
@@ -96,8 +121,15 @@ fn an_outside_pass_that_breaks_the_code_is_named() {
         }
     }
 
-    let error = model(DIFFERENCE).with_options(&Options::default().pass(Careless)).unwrap_err();
-    assert!(error.to_string().starts_with(r#"the pass "careless" left invalid code"#), "{error}");
+    let error = model(DIFFERENCE)
+        .with_options(&Options::default().pass(Careless))
+        .unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .starts_with(r#"the pass "careless" left invalid code"#),
+        "{error}"
+    );
 }
 
 #[test]
@@ -132,7 +164,10 @@ fn threads_share_a_model_but_not_its_state() {
                 let (mut classifier, mut counter) = (sample.session(), stateful.session());
                 for (inputs, outputs) in case.runs {
                     assert_eq!(classify(&mut classifier).unwrap(), answer());
-                    assert_eq!(run(&mut counter, &tensors(inputs)).unwrap(), tensors(outputs));
+                    assert_eq!(
+                        run(&mut counter, &tensors(inputs)).unwrap(),
+                        tensors(outputs)
+                    );
                 }
             });
         }

@@ -1,5 +1,5 @@
-//! Builds generated Rust with warnings denied, and runs it. It is all one program, so that the kernels are built
-//! once, and a debug build, so that Rust checks each pointer's alignment.
+//! Builds generated Rust with warnings denied, and runs it. It is all one program, so that the
+//! kernels are built once, and a debug build, so that Rust checks each pointer's alignment.
 
 use std::fs;
 use std::path::Path;
@@ -59,7 +59,8 @@ fn generated_code_gives_the_right_answers() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("generated");
     let _ = fs::remove_dir_all(folder.join("src"));
     let (mut library, mut main) = (String::from("#![no_std]\n"), String::new());
-    let mut include = |name: &str| library += &format!("pub mod {name} {{ include!(\"{name}.rs\"); }}\n");
+    let mut include =
+        |name: &str| library += &format!("pub mod {name} {{ include!(\"{name}.rs\"); }}\n");
 
     let image = image();
     sample()
@@ -68,21 +69,38 @@ fn generated_code_gives_the_right_answers() {
         .files
         .write(folder.join("shapes"))
         .unwrap();
-    main += &format!("const IMAGE: [i8; 3072] = {};\nconst ANSWER: [i8; 4] = {:?};", array(&image), answer());
+    main += &format!(
+        "const IMAGE: [i8; 3072] = {};\nconst ANSWER: [i8; 4] = {:?};",
+        array(&image),
+        answer()
+    );
     main += SAMPLE_CHECKS;
 
     let mut rolled = portable(Emit::Module, "rolled", None);
     rolled.optimize = Some(Optimize::Size);
-    sample().compile(&rolled).unwrap().files.write(folder.join("src")).unwrap();
+    sample()
+        .compile(&rolled)
+        .unwrap()
+        .files
+        .write(folder.join("src"))
+        .unwrap();
     include("rolled");
 
     // A self-test must notice weights that were flashed wrongly.
-    let damaged = sample().compile(&portable(Emit::Module, "damaged", Some(&[(&image).into()]))).unwrap();
+    let damaged = sample()
+        .compile(&portable(Emit::Module, "damaged", Some(&[(&image).into()])))
+        .unwrap();
     damaged.files.write(folder.join("src")).unwrap();
-    fs::write(folder.join("src/damaged.weights.bin"), vec![0; damaged.flash.weights]).unwrap();
+    fs::write(
+        folder.join("src/damaged.weights.bin"),
+        vec![0; damaged.flash.weights],
+    )
+    .unwrap();
     include("damaged");
 
-    let fallible = model(FAILS_AFTER_AN_UPDATE).compile(&portable(Emit::Module, "fallible", None)).unwrap();
+    let fallible = model(FAILS_AFTER_AN_UPDATE)
+        .compile(&portable(Emit::Module, "fallible", None))
+        .unwrap();
     fallible.files.write(folder.join("src")).unwrap();
     include("fallible");
     main += TORN_STATE_CHECKS;
@@ -90,19 +108,31 @@ fn generated_code_gives_the_right_answers() {
     for case in STATIC {
         let inputs = tensors(case.runs[0].0);
         let inputs: Vec<_> = inputs.iter().map(Input::from).collect();
-        let module = model(case.text).compile(&portable(Emit::Module, case.name, Some(&inputs))).unwrap();
+        let module = model(case.text)
+            .compile(&portable(Emit::Module, case.name, Some(&inputs)))
+            .unwrap();
         module.files.write(folder.join("src")).unwrap();
         include(case.name);
         main += &checks(case, module.ram.state > 0);
     }
 
     fs::write(folder.join("src/lib.rs"), library).unwrap();
-    fs::write(folder.join("src/main.rs"), format!("fn main() {{\n{main}}}\n")).unwrap();
+    fs::write(
+        folder.join("src/main.rs"),
+        format!("fn main() {{\n{main}}}\n"),
+    )
+    .unwrap();
     fs::write(folder.join("Cargo.toml"), MANIFEST).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["run", "--quiet", "--offline", "--target-dir", "target"]).env("RUSTFLAGS", "-Dwarnings");
+    cargo
+        .args(["run", "--quiet", "--offline", "--target-dir", "target"])
+        .env("RUSTFLAGS", "-Dwarnings");
     let output = cargo.current_dir(folder).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 fn portable<'a>(emit: Emit, name: &'a str, self_test: Option<&'a [Input<'a>]>) -> Compile<'a> {
@@ -111,10 +141,15 @@ fn portable<'a>(emit: Emit, name: &'a str, self_test: Option<&'a [Input<'a>]>) -
     request
 }
 
-/// A block that makes the case's runs, then the self-test, which resets the state, and then the runs again.
+/// A block that makes the case's runs, then the self-test, which resets the state, and then the
+/// runs again.
 fn checks(Case { name, runs, .. }: &Case, stateful: bool) -> String {
     let mut text = format!("{{\nuse cases::{name}::*;\nlet mut scratch = Scratch::new();\n");
-    let memory = if stateful { "&mut scratch, &mut state" } else { "&mut scratch" };
+    let memory = if stateful {
+        "&mut scratch, &mut state"
+    } else {
+        "&mut scratch"
+    };
     if stateful {
         text += "let mut state = const { State::new() };\n";
     }
@@ -125,7 +160,10 @@ fn checks(Case { name, runs, .. }: &Case, stateful: bool) -> String {
     }
     text += "for _ in 0..2 {\n";
     for (inputs, expected) in *runs {
-        let inputs: String = tensors(inputs).iter().map(|x| format!(", &{}", array(x))).collect();
+        let inputs: String = tensors(inputs)
+            .iter()
+            .map(|x| format!(", &{}", array(x)))
+            .collect();
         text += &format!("scratch.fill(0xa5);\nrun({memory}{inputs}{outputs}).unwrap();\n");
         for (n, y) in tensors(expected).iter().enumerate() {
             text += &format!("assert_eq!(y{n}, {}, {name:?});\n", array(y));
@@ -139,5 +177,11 @@ fn array(tensor: &Tensor) -> String {
     if tensor.dtype().is_float() {
         return format!("{numbers:?}");
     }
-    format!("{:?}", numbers.into_iter().map(|number| number as i64).collect::<Vec<_>>())
+    format!(
+        "{:?}",
+        numbers
+            .into_iter()
+            .map(|number| number as i64)
+            .collect::<Vec<_>>()
+    )
 }

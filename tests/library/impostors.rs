@@ -19,7 +19,11 @@ fn each_is_named_for_what_it_is() {
         b"\x1f\x8b\x08\0",
         b"\x89HDF\r\n",
     ];
-    let refusals = files.map(|file| Model::from_bytes(file, &Options::default()).unwrap_err().to_string());
+    let refusals = files.map(|file| {
+        Model::from_bytes(file, &Options::default())
+            .unwrap_err()
+            .to_string()
+    });
     assert_snapshot!(refusals.join("\n"), @r"
     this is no model but a Git LFS pointer; fetch the file with `git lfs pull`
     this is no model but an HTML page; download the raw file rather than the page that shows it
@@ -38,14 +42,26 @@ fn either_file_of_a_caffe_model_may_be_one() {
     fs::write(path.with_extension("prototxt"), "input: 'x'").unwrap();
     for given in [&path, &path.with_extension("prototxt")] {
         let refusal = Model::load(given).unwrap_err().to_string();
-        assert!(refusal.contains("pointer.caffemodel: this is no model but a Git LFS pointer"), "{refusal}");
+        assert!(
+            refusal.contains("pointer.caffemodel: this is no model but a Git LFS pointer"),
+            "{refusal}"
+        );
     }
 }
 
 #[test]
 fn the_text_form_is_read_as_windows_saves_it() {
     let text = "\u{feff}input %\"größe\": float32[2]\r\noutput %\"größe\"\r\n";
-    for file in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
-        assert_eq!(Model::from_bytes(&file, &Options::default()).unwrap().inputs()[0].name, "größe");
+    for file in [
+        text.as_bytes().to_vec(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ] {
+        assert_eq!(
+            Model::from_bytes(&file, &Options::default())
+                .unwrap()
+                .inputs()[0]
+                .name,
+            "größe"
+        );
     }
 }

@@ -11,8 +11,14 @@ use crate::{model, run, tensors};
 pub(crate) fn planned(text: &str) -> String {
     let plan = || -> Result<_, Box<dyn std::error::Error>> {
         let model = Model::from_code(text.parse()?, &Options::default())?;
-        let shapes = model.inputs().iter().map(|port| port.default_shape()).collect::<Result<Vec<_>, _>>()?;
-        let Routine::Static(program) = &*model.plan(&shapes)? else { return Ok("staged".into()) };
+        let shapes = model
+            .inputs()
+            .iter()
+            .map(|port| port.default_shape())
+            .collect::<Result<Vec<_>, _>>()?;
+        let Routine::Static(program) = &*model.plan(&shapes)? else {
+            return Ok("staged".into());
+        };
         Ok(format!("{} steps", program.steps().count()))
     };
     plan().unwrap_or_else(|error| error.to_string().replace("\n ", ""))
@@ -20,12 +26,20 @@ pub(crate) fn planned(text: &str) -> String {
 
 /// The lines for each number below `count`.
 fn repeated(count: usize, lines: impl Fn(usize) -> String) -> String {
-    (0..count).fold(String::new(), |mut text, n| writeln!(text, "{}", lines(n)).map(|()| text).unwrap())
+    (0..count).fold(String::new(), |mut text, n| {
+        writeln!(text, "{}", lines(n)).map(|()| text).unwrap()
+    })
 }
 
 /// The mebibytes of the constants that are left once the model is loaded.
 fn weights(model: &Model) -> usize {
-    model.code().data.iter().map(|(_, value)| value.bytes().len()).sum::<usize>() >> 20
+    model
+        .code()
+        .data
+        .iter()
+        .map(|(_, value)| value.bytes().len())
+        .sum::<usize>()
+        >> 20
 }
 
 #[test]
@@ -83,20 +97,29 @@ fn a_constant_cannot_grow_fold_after_fold() {
     let doubling = repeated(30, |n| format!("%{} = Concat(0) %{n}, %{n}", n + 1));
     let model = model(&format!("const %0: float32[1] = 1\n{doubling}output %30"));
     // The next would be held together with this one.
-    assert_eq!((weights(&model), model.code().module.all_instrs().len()), (64, 6));
+    assert_eq!(
+        (weights(&model), model.code().module.all_instrs().len()),
+        (64, 6)
+    );
 }
 
 #[test]
 fn modest_constants_cannot_add_up() {
-    let view = |n| format!("%{n} = View(offset: {n}, dims: [262144], strides: [0]) %c\noutput %{n}");
-    let model = model(&format!("const %c: float32[5000] = 1\n{}", repeated(5000, view)));
+    let view =
+        |n| format!("%{n} = View(offset: {n}, dims: [262144], strides: [0]) %c\noutput %{n}");
+    let model = model(&format!(
+        "const %c: float32[5000] = 1\n{}",
+        repeated(5000, view)
+    ));
     assert_eq!(weights(&model), 128);
 }
 
 #[test]
 fn weights_are_converted_however_long_the_chain() {
     let chain = repeated(200, |n| format!("%{} = Unary(Neg) %{n}", n + 1));
-    let model = model(&format!("const %0: float32[262144] = 1\n{chain}output %200"));
+    let model = model(&format!(
+        "const %0: float32[262144] = 1\n{chain}output %200"
+    ));
     assert!(model.code().module.all_instrs().is_empty());
 }
 
@@ -108,7 +131,9 @@ fn long_arithmetic_on_constants_is_left_to_the_run() {
         "Conv(window: (strides: [500000, 1], dilations: [2000, 1], padding: SameUpper)) %c, %c",
     ];
     for op in ops {
-        let model = model(&format!("const %c: float32[1, 500, 500, 1] = 1\n%y = {op}\noutput %y"));
+        let model = model(&format!(
+            "const %c: float32[1, 500, 500, 1] = 1\n%y = {op}\noutput %y"
+        ));
         assert_eq!(model.code().module.all_instrs().len(), 1, "{op}");
     }
 }
@@ -118,10 +143,18 @@ fn the_deepest_nesting_fits_a_thread_and_takes_no_exponential_time() {
     // Each loop's value changes its shape, so that every guess about it fails.
     let nested = |depth: usize| {
         let open = |n| {
-            let inputs = format!("input %i{n}: int64\ninput %go{n}: bool\ninput %v{}: int8", n + 1);
+            let inputs = format!(
+                "input %i{n}: int64\ninput %go{n}: bool\ninput %v{}: int8",
+                n + 1
+            );
             format!("%y{n} = loop 1 %once, %yes, %v{n} {{\n{inputs}")
         };
-        let close = |n| format!("%z{n} = Concat(0) %y{}, %one\noutput %go{n}\noutput %z{n}\n}}", n + 1);
+        let close = |n| {
+            format!(
+                "%z{n} = Concat(0) %y{}, %one\noutput %go{n}\noutput %z{n}\n}}",
+                n + 1
+            )
+        };
         format!(
             "input %v0: int8[1]\nconst %one: int8[1] = 1\nconst %once: int64[] = 1\nconst %yes: bool[] = 1
              {}%y{depth} = copy %v{depth}\n{}output %y0",
@@ -136,7 +169,8 @@ fn the_deepest_nesting_fits_a_thread_and_takes_no_exponential_time() {
 
 #[test]
 fn an_instruction_cannot_read_what_it_leads_to() {
-    let cycle = "input %x: float32[1]\n%a = Unary(Neg) %x\n%b = Unary(Neg) %a\n%a = Unary(Neg) %b @back";
+    let cycle =
+        "input %x: float32[1]\n%a = Unary(Neg) %x\n%b = Unary(Neg) %a\n%a = Unary(Neg) %b @back";
     assert_snapshot!(planned(cycle), @r#"
     the Neg that writes "a": "a" is written 2 times
     Neg "back": "a" is written 2 times

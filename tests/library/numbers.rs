@@ -6,12 +6,17 @@ use crate::{run, tensors};
 
 /// The first output, which must be the same with either aim and without vectors.
 fn result(text: &str, inputs: &str) -> Vec<f64> {
-    let results =
-        [Options::default(), Options::default().frugal(true), Options::default().isa(Target::Portable)]
-            .map(|options| Model::from_code(text.parse().unwrap(), &options).unwrap())
-            .map(|model| run(&mut model.session(), &tensors(inputs)).unwrap()[0].numbers());
+    let results = [
+        Options::default(),
+        Options::default().frugal(true),
+        Options::default().isa(Target::Portable),
+    ]
+    .map(|options| Model::from_code(text.parse().unwrap(), &options).unwrap())
+    .map(|model| run(&mut model.session(), &tensors(inputs)).unwrap()[0].numbers());
     assert!(
-        results.iter().all(|found| format!("{found:.3?}") == format!("{:.3?}", results[0])),
+        results
+            .iter()
+            .all(|found| format!("{found:.3?}") == format!("{:.3?}", results[0])),
         "{results:?}"
     );
     results[0].clone()
@@ -29,7 +34,10 @@ fn a_mean_of_equal_whole_numbers_survives_a_cast() {
         output %y";
     let rows: Vec<_> = (0..256).flat_map(|n| [n; 9]).collect();
     let expected: Vec<_> = (0..256).map(f64::from).collect();
-    assert_eq!(result(text, &format!("float32[256, 9] = {rows:?}")), expected);
+    assert_eq!(
+        result(text, &format!("float32[256, 9] = {rows:?}")),
+        expected
+    );
 }
 
 #[test]
@@ -42,7 +50,10 @@ fn adding_a_large_constant_and_taking_it_away_rounds() {
         %raised = Binary(kind: Add) %sums, %large
         %y = Binary(kind: Sub) %raised, %large
         output %y";
-    assert_eq!(result(text, "float32[3, 2] = [3, 1, 1, 0, -7, -4]"), [1.0, 0.0, -2.0]);
+    assert_eq!(
+        result(text, "float32[3, 2] = [3, 1, 1, 0, -7, -4]"),
+        [1.0, 0.0, -2.0]
+    );
 }
 
 #[test]
@@ -63,7 +74,12 @@ fn equal_values_normalise_to_zeros() {
         let text = format!(
             "input %x: float32[{shape}]\n%y = Normalize(axes: ({axis}, {axis}), epsilon: 1e-12) %x\noutput %y"
         );
-        assert!(result(&text, &format!("float32[{shape}] = -23.02585")).iter().all(|&y| y == 0.0), "{shape}");
+        assert!(
+            result(&text, &format!("float32[{shape}] = -23.02585"))
+                .iter()
+                .all(|&y| y == 0.0),
+            "{shape}"
+        );
     }
 }
 
@@ -76,9 +92,13 @@ fn halves_are_normalised_in_single_precision() {
 #[test]
 fn the_logarithms_of_tiny_probabilities_are_finite() {
     for function in ["Softmax()", "Unary(Sigmoid)"] {
-        let text = format!("input %x: float32[1, 3]\n%p = {function} %x\n%y = Unary(Log) %p\noutput %y");
+        let text =
+            format!("input %x: float32[1, 3]\n%p = {function} %x\n%y = Unary(Log) %p\noutput %y");
         let found = result(&text, "float32[1, 3] = [0, -90, -200]");
-        assert!((found[1] + 90.0).abs() < 1e-4 && found[2] == f64::NEG_INFINITY, "{found:?}");
+        assert!(
+            (found[1] + 90.0).abs() < 1e-4 && found[2] == f64::NEG_INFINITY,
+            "{found:?}"
+        );
     }
 }
 
@@ -121,9 +141,13 @@ fn quantised_layer(weight_scale: f32, bias: &str) -> String {
 #[test]
 fn a_bias_at_the_limit_of_int32_does_not_wrap() {
     let unit = 2f32.powi(-30);
-    let bias =
-        format!("const %b: int32({unit:e}, 0)[1] = 2147483647\n%bf: float32[1] = Requantize(HalfEven) %b");
-    assert_eq!(result(&quantised_layer(16.0 * unit, &bias), "uint8[1, 2] = 200"), [192.0]);
+    let bias = format!(
+        "const %b: int32({unit:e}, 0)[1] = 2147483647\n%bf: float32[1] = Requantize(HalfEven) %b"
+    );
+    assert_eq!(
+        result(&quantised_layer(16.0 * unit, &bias), "uint8[1, 2] = 200"),
+        [192.0]
+    );
 }
 
 #[test]
@@ -164,5 +188,10 @@ fn a_spelled_out_lstm_cell_is_planned_for_size() {
         %hidden = Binary(kind: Mul) %reveal, %squashed
         output %hidden";
     let found = result(text, "float32[6, 8] = 0; float32[6, 2] = 2");
-    assert!(found.iter().all(|hidden| (hidden - 1f64.tanh() / 2.0).abs() < 1e-6), "{found:?}");
+    assert!(
+        found
+            .iter()
+            .all(|hidden| (hidden - 1f64.tanh() / 2.0).abs() < 1e-6),
+        "{found:?}"
+    );
 }

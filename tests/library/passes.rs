@@ -10,8 +10,12 @@ use crate::{SAMPLE, image};
 pub(crate) fn specialized(mut observer: impl FnMut(&str, &Code)) -> Code {
     let mut code = enco_tflite::import(&Blob::copy_of(SAMPLE).unwrap()).unwrap();
     observer("import", &code);
-    Pipeline::prepare(&NoEvaluator).run_observed(&mut code, &mut observer).unwrap();
-    Pipeline::specialize(&[image().shape().clone()], &NoEvaluator).run_observed(&mut code, observer).unwrap();
+    Pipeline::prepare(&NoEvaluator)
+        .run_observed(&mut code, &mut observer)
+        .unwrap();
+    Pipeline::specialize(&[image().shape().clone()], &NoEvaluator)
+        .run_observed(&mut code, observer)
+        .unwrap();
     code
 }
 
@@ -23,7 +27,9 @@ fn the_sample_after_every_pass() {
         let after = code.brief().to_string();
         story += &format!("== {pass}\n");
         for (sign, these, others) in [('-', &before, &after), ('+', &after, &before)] {
-            let changed = these.lines().filter(|line| !others.lines().any(|other| other == *line));
+            let changed = these
+                .lines()
+                .filter(|line| !others.lines().any(|other| other == *line));
             story.extend(changed.map(|line| format!("{sign} {line}\n")));
         }
         before = after;

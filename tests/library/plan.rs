@@ -12,8 +12,13 @@ use crate::{passes, sample};
 #[test]
 fn the_samples_plan_in_each_state() {
     let code = passes::specialized(|_, _| ());
-    let subnet = Subnet::new(&code, code.module.blocks(code.module.main()).next().unwrap()).unwrap();
-    let mut plan = Backends::new(vec![Arc::new(Cpu::for_target(Target::Portable))]).plan(subnet.graph);
+    let subnet = Subnet::new(
+        &code,
+        code.module.blocks(code.module.main()).next().unwrap(),
+    )
+    .unwrap();
+    let mut plan =
+        Backends::new(vec![Arc::new(Cpu::for_target(Target::Portable))]).plan(subnet.graph);
     let mut states = vec![plan.to_string()];
     while plan.advance() {
         states.push(plan.to_string());

@@ -16,15 +16,37 @@ pub(crate) fn compare(arguments: &[OsString]) -> Result<ExitStatus> {
         run(Command::new("python3").args(["-m", "venv"]).arg(&peers))
             .context("the peers need python3 and its venv module")?;
     }
-    let install = ["-m", "pip", "install", "--quiet", "--no-deps", "--requirement"];
+    let install = [
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--requirement",
+    ];
     run(python().args(install).arg(scripts.join("requirements.txt")))?;
 
     let needs_no_build = |argument: &OsString| {
-        matches!(argument.to_string_lossy().split('=').next(), Some("--enco" | "--help" | "-h"))
+        matches!(
+            argument.to_string_lossy().split('=').next(),
+            Some("--enco" | "--help" | "-h")
+        )
     };
     if !arguments.iter().any(needs_no_build) {
-        let build = ["build", "--release", "--package", "enco-cli", "--target-dir"];
-        run(Command::new(env!("CARGO")).current_dir(root()).args(build).arg(target))?;
+        let build = [
+            "build",
+            "--release",
+            "--package",
+            "enco-cli",
+            "--target-dir",
+        ];
+        run(Command::new(env!("CARGO"))
+            .current_dir(root())
+            .args(build)
+            .arg(target))?;
     }
-    Ok(python().arg(scripts.join("compare.py")).args(arguments).status()?)
+    Ok(python()
+        .arg(scripts.join("compare.py"))
+        .args(arguments)
+        .status()?)
 }

@@ -1,7 +1,8 @@
-//! `cargo xtask compile` compiles the sample, runs the generated crate and checks it against the runtime. With
-//! arguments it is `enco compile`.
+//! `cargo xtask compile` compiles the sample, runs the generated crate and checks it against the
+//! runtime. With arguments it is `enco compile`.
 //!
-//! `cargo xtask verify MODEL INPUT.npy` makes the same check for any model with one int8 input and output.
+//! `cargo xtask verify MODEL INPUT.npy` makes the same check for any model with one int8 input and
+//! output.
 //!
 //! `cargo xtask operators` writes docs/operators.md.
 //!
@@ -55,14 +56,23 @@ fn main() -> Result<ExitCode> {
 
 /// That of a child, which has failed if a signal has ended it.
 fn exit_code(status: ExitStatus) -> ExitCode {
-    status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8))
+    status
+        .code()
+        .map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8))
 }
 
 fn sample() -> Result<()> {
     let models = root().join("tests/models");
-    let scores = verify(&models.join("shapes.tflite"), &models.join("shapes_input.npy"))?;
+    let scores = verify(
+        &models.join("shapes.tflite"),
+        &models.join("shapes_input.npy"),
+    )?;
     let labels = fs::read_to_string(models.join("shapes_labels.txt"))?;
-    let (_, label) = scores.iter().zip(labels.lines()).max().context("the sample has no labels")?;
+    let (_, label) = scores
+        .iter()
+        .zip(labels.lines())
+        .max()
+        .context("the sample has no labels")?;
     println!("The image shows a {label}.");
     Ok(())
 }
@@ -75,30 +85,56 @@ fn verify(model: &Path, input: &Path) -> Result<Vec<i8>> {
         .arg(model)
         .args(["--emit", "rust", "--name", "net", "-o"])
         .arg(folder.join("net")))?;
-    run(enco().arg("run").arg(model).arg("-i").arg(input).arg("-o").arg(&folder))?;
+    run(enco()
+        .arg("run")
+        .arg(model)
+        .arg("-i")
+        .arg(input)
+        .arg("-o")
+        .arg(&folder))?;
     fs::create_dir_all(folder.join("src"))?;
-    fs::write(folder.join("src/main.rs"), include_str!("../runner/main.rs"))?;
+    fs::write(
+        folder.join("src/main.rs"),
+        include_str!("../runner/main.rs"),
+    )?;
     fs::write(folder.join("Cargo.toml"), RUNNER_MANIFEST)?;
-    run(cargo_run(&folder, "runner", "release").arg(input).arg(folder.join("answer")))?;
+    run(cargo_run(&folder, "runner", "release")
+        .arg(input)
+        .arg(folder.join("answer")))?;
 
-    let signed = |bytes: &[u8]| bytes.iter().map(|byte| byte.cast_signed()).collect::<Vec<_>>();
+    let signed = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .map(|byte| byte.cast_signed())
+            .collect::<Vec<_>>()
+    };
     let generated = signed(&fs::read(folder.join("answer"))?);
     let runtime = signed(npy_elements(&fs::read(folder.join("output_0.npy"))?));
-    println!("\nThe crate in {} answers {generated:?}.", folder.join("net").display());
+    println!(
+        "\nThe crate in {} answers {generated:?}.",
+        folder.join("net").display()
+    );
     ensure!(generated == runtime, "the runtime answers {runtime:?}");
     println!("The runtime gives the same bytes.");
     Ok(generated)
 }
 
-/// What follows the header of a `.npy` file, whose length stands after the magic string and the version.
+/// What follows the header of a `.npy` file, whose length stands after the magic string and the
+/// version.
 fn npy_elements(file: &[u8]) -> &[u8] {
     const LENGTH_OFFSET: usize = 8;
-    let (length, rest) = file[LENGTH_OFFSET..].split_first_chunk().expect("enco has written a header");
+    let (length, rest) = file[LENGTH_OFFSET..]
+        .split_first_chunk()
+        .expect("enco has written a header");
     &rest[usize::from(u16::from_le_bytes(*length))..]
 }
 
 fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(1).expect("xtask is in the workspace").to_owned()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(1)
+        .expect("xtask is in the workspace")
+        .to_owned()
 }
 
 fn enco() -> Command {
@@ -107,7 +143,14 @@ fn enco() -> Command {
 
 fn cargo_run(workspace: &Path, package: &str, profile: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["run", "--profile", profile, "--package", package, "--manifest-path"]);
+    cargo.args([
+        "run",
+        "--profile",
+        profile,
+        "--package",
+        package,
+        "--manifest-path",
+    ]);
     cargo.arg(workspace.join("Cargo.toml")).arg("--");
     cargo
 }

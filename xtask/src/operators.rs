@@ -39,5 +39,8 @@ fn list(names: &[&str]) -> String {
 #[test]
 fn the_page_is_current() {
     let written = std::fs::read_to_string(path()).unwrap().replace('\r', "");
-    assert!(written == page(), "docs/operators.md is stale: run `cargo xtask operators`");
+    assert!(
+        written == page(),
+        "docs/operators.md is stale: run `cargo xtask operators`"
+    );
 }

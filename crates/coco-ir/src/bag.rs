@@ -26,9 +26,9 @@ pub enum BagKind {
     Input,
     /// Its value is in [`Data`](crate::Data). Any region may read it.
     Constant,
-    /// It keeps its contents from run to run, starting from its value in [`Data`](crate::Data) or else from
-    /// bytes of zero. Any region may read it, and update it by a copy, so program order matters. Its shape is
-    /// known.
+    /// It keeps its contents from run to run, starting from its value in [`Data`](crate::Data) or
+    /// else from bytes of zero. Any region may read it, and update it by a copy, so program order
+    /// matters. Its shape is known.
     State,
 }
 
@@ -67,7 +67,9 @@ impl Bag {
 
     /// The instruction that computes a temporary.
     pub fn producer(&self) -> Option<InstrId> {
-        self.updates().next().filter(|_| self.kind == BagKind::Temporary)
+        self.updates()
+            .next()
+            .filter(|_| self.kind == BagKind::Temporary)
     }
 
     /// Whether an output of the model or of a region views the bag.

@@ -29,8 +29,17 @@ impl Build for Builder {
         self.rename(id, name);
     }
 
-    fn add_input(&mut self, name: &str, element: ElementType, shape: Option<Shape>) -> Result<ObjectId> {
-        self.input(name, element, shape.map(|shape| shape.iter().copied().map(Dim::Fixed).collect()))
+    fn add_input(
+        &mut self,
+        name: &str,
+        element: ElementType,
+        shape: Option<Shape>,
+    ) -> Result<ObjectId> {
+        self.input(
+            name,
+            element,
+            shape.map(|shape| shape.iter().copied().map(Dim::Fixed).collect()),
+        )
     }
 
     fn add_constant(&mut self, value: Tensor) -> ObjectId {
@@ -48,7 +57,10 @@ impl Build for Builder {
         inputs: &[ObjectId],
         outputs: &[ElementType],
     ) -> Result<Vec<ObjectId>> {
-        let unnamed: Vec<_> = outputs.iter().map(|element| ("", element.clone())).collect();
+        let unnamed: Vec<_> = outputs
+            .iter()
+            .map(|element| ("", element.clone()))
+            .collect();
         self.eval(node, op, inputs, &unnamed)
     }
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use nncc_core::{Dim, ElementType, Op, Result, Shape, Tensor, TensorType};
 
 use crate::{
-    BagKind, BlockId, BlockKind, Code, Instr, InstrKind, KernelLayout, MAX_NESTING, Object, ObjectId, Place,
-    Port, RegionId, VerifyError,
+    BagKind, BlockId, BlockKind, Code, Instr, InstrKind, KernelLayout, MAX_NESTING, Object,
+    ObjectId, Place, Port, RegionId, VerifyError,
 };
 
 /// Appends instructions in program order, and infers their shapes where it can.
 ///
-/// Only inputs whose axes are all fixed get a shape, so what is inferred here holds for every run. Errors
-/// give the cause alone, for the importer to add the node, and leave the builder usable.
+/// Only inputs whose axes are all fixed get a shape, so what is inferred here holds for every run.
+/// Errors give the cause alone, for the importer to add the node, and leave the builder usable.
 #[derive(Debug)]
 pub struct Builder {
     code: Code,
@@ -30,7 +30,11 @@ impl Builder {
         code.module.name = name.into();
         let main = code.module.main();
         let block = code.module.add_block(Place::End(main), BlockKind::Unsplit);
-        Self { code, current: (main, block), outer: Vec::new() }
+        Self {
+            code,
+            current: (main, block),
+            outer: Vec::new(),
+        }
     }
 
     /// Records something that the file says about the model.
@@ -38,20 +42,50 @@ impl Builder {
         self.code.module.metadata.insert(key.into(), value.into());
     }
 
-    /// Appends an input to the model, or to the region that was begun. `None` leaves even the rank open.
-    pub fn input(&mut self, name: &str, element: ElementType, dims: Option<Vec<Dim>>) -> Result<ObjectId> {
-        let fixed = |dim: &Dim| if let Dim::Fixed(length) = *dim { Some(length) } else { None };
-        let lengths = dims.as_ref().and_then(|dims| dims.iter().map(fixed).collect::<Option<Vec<_>>>());
+    /// Appends an input to the model, or to the region that was begun. `None` leaves even the rank
+    /// open.
+    pub fn input(
+        &mut self,
+        name: &str,
+        element: ElementType,
+        dims: Option<Vec<Dim>>,
+    ) -> Result<ObjectId> {
+        let fixed = |dim: &Dim| {
+            if let Dim::Fixed(length) = *dim {
+                Some(length)
+            } else {
+                None
+            }
+        };
+        let lengths = dims
+            .as_ref()
+            .and_then(|dims| dims.iter().map(fixed).collect::<Option<Vec<_>>>());
         let home = checked(name, element, lengths.map(Shape::new).transpose()?)?;
         let (module, region) = (&mut self.code.module, self.current.0);
         let object = module.add_bag(BagKind::Input, home);
-        module.insert_input(region, module[region].inputs().len(), Port { name: name.into(), object, dims });
+        module.insert_input(
+            region,
+            module[region].inputs().len(),
+            Port {
+                name: name.into(),
+                object,
+                dims,
+            },
+        );
         Ok(object)
     }
 
-    /// Appends an output to the model, or to the region that was begun. `dims` is only shown to users.
+    /// Appends an output to the model, or to the region that was begun. `dims` is only shown to
+    /// users.
     pub fn output(&mut self, name: &str, object: ObjectId, dims: Option<Vec<Dim>>) {
-        self.code.module.add_output(self.current.0, Port { name: name.into(), object, dims });
+        self.code.module.add_output(
+            self.current.0,
+            Port {
+                name: name.into(),
+                object,
+                dims,
+            },
+        );
     }
 
     /// Adds a constant, which every region may use.
@@ -63,9 +97,19 @@ impl Builder {
     ///
     /// An instruction that reads the object sees the latest [`assign`](Self::assign); take a
     /// [`copy`](Self::copy) to keep an earlier value.
-    pub fn state(&mut self, name: &str, ty: TensorType, initial: Option<Tensor>) -> Result<ObjectId> {
-        let initial = initial.map(|value| value.with_type(ty.clone())).transpose()?;
-        let object = self.code.module.add_bag(BagKind::State, checked(name, ty.element(), Some(ty.shape))?);
+    pub fn state(
+        &mut self,
+        name: &str,
+        ty: TensorType,
+        initial: Option<Tensor>,
+    ) -> Result<ObjectId> {
+        let initial = initial
+            .map(|value| value.with_type(ty.clone()))
+            .transpose()?;
+        let object = self
+            .code
+            .module
+            .add_bag(BagKind::State, checked(name, ty.element(), Some(ty.shape))?);
         if let Some(value) = initial {
             self.code.data.insert(self.code.module[object].bag(), value);
         }
@@ -74,19 +118,32 @@ impl Builder {
 
     /// The same tensor, labelled as a filter that lies in `layout`.
     pub fn filter(&mut self, object: ObjectId, layout: impl KernelLayout) -> ObjectId {
-        let labelled = self.code.module[object].clone().with_layout(Arc::new(layout));
+        let labelled = self.code.module[object]
+            .clone()
+            .with_layout(Arc::new(layout));
         self.code.module.add_object(labelled.bag(), labelled)
     }
 
     /// The same stored values under another quantisation, or none.
-    pub fn relabel(&mut self, object: ObjectId, name: &str, element: ElementType) -> Result<ObjectId> {
+    pub fn relabel(
+        &mut self,
+        object: ObjectId,
+        name: &str,
+        element: ElementType,
+    ) -> Result<ObjectId> {
         let old = &self.code.module[object];
-        ensure!(old.dtype() == element.dtype, "expected {} elements, found {}", element.dtype, old.dtype());
+        ensure!(
+            old.dtype() == element.dtype,
+            "expected {} elements, found {}",
+            element.dtype,
+            old.dtype()
+        );
         let (bag, new) = (old.bag(), checked(name, element, old.shape().cloned())?);
         Ok(self.code.module.add_object(bag, new))
     }
 
-    /// Changes the name of `object`, for an importer that learns late which tensor of the model it is.
+    /// Changes the name of `object`, for an importer that learns late which tensor of the model it
+    /// is.
     pub fn rename(&mut self, object: ObjectId, name: &str) {
         self.code.module.rename(object, name);
     }
@@ -116,13 +173,22 @@ impl Builder {
 
     /// A new tensor with the value that `source` has at this point.
     pub fn copy(&mut self, node: &str, source: ObjectId, name: &str) -> Result<ObjectId> {
-        Ok(self.append(node, InstrKind::Copy, &[source], &[(name, self.object(source).element())])?[0])
+        Ok(self.append(
+            node,
+            InstrKind::Copy,
+            &[source],
+            &[(name, self.object(source).element())],
+        )?[0])
     }
 
     /// Updates `state` with the stored values of `source`.
     pub fn assign(&mut self, node: &str, state: ObjectId, source: ObjectId) -> Result<()> {
         let module = &self.code.module;
-        ensure!(module.bag_of(state).kind() == BagKind::State, "{:?} is not state", module[state].name());
+        ensure!(
+            module.bag_of(state).kind() == BagKind::State,
+            "{:?} is not state",
+            module[state].name()
+        );
         if module[state].bag() != module[source].bag() {
             self.code.check_copy(source, state)?;
             self.place(node, Instr::new(InstrKind::Copy, &[source], &[state]));
@@ -138,8 +204,12 @@ impl Builder {
             "control flow is nested over the limit of {MAX_NESTING} levels"
         );
         let region = self.code.module.add_region();
-        let block = self.code.module.add_block(Place::End(region), BlockKind::Unsplit);
-        self.outer.push(std::mem::replace(&mut self.current, (region, block)));
+        let block = self
+            .code
+            .module
+            .add_block(Place::End(region), BlockKind::Unsplit);
+        self.outer
+            .push(std::mem::replace(&mut self.current, (region, block)));
         Ok(())
     }
 
@@ -148,10 +218,15 @@ impl Builder {
     /// # Panics
     /// If none was begun.
     pub fn end_region(&mut self) -> RegionId {
-        std::mem::replace(&mut self.current, self.outer.pop().expect("a region was begun")).0
+        std::mem::replace(
+            &mut self.current,
+            self.outer.pop().expect("a region was begun"),
+        )
+        .0
     }
 
-    /// Appends an [`If`](InstrKind::If) or a [`Loop`](InstrKind::Loop) whose outputs have these names.
+    /// Appends an [`If`](InstrKind::If) or a [`Loop`](InstrKind::Loop) whose outputs have these
+    /// names.
     pub fn control(
         &mut self,
         node: &str,
@@ -160,8 +235,15 @@ impl Builder {
         names: &[&str],
     ) -> Result<Vec<ObjectId>> {
         let results = self.code.results(&kind);
-        ensure!(results.len() == names.len(), "expected {} outputs, found {}", results.len(), names.len());
-        let elements = results.iter().map(|port| self.object(port.object).element());
+        ensure!(
+            results.len() == names.len(),
+            "expected {} outputs, found {}",
+            results.len(),
+            names.len()
+        );
+        let elements = results
+            .iter()
+            .map(|port| self.object(port.object).element());
         let outputs: Vec<_> = names.iter().copied().zip(elements).collect();
         self.append(node, kind, inputs, &outputs)
     }
@@ -205,7 +287,10 @@ impl Builder {
     ) -> Result<Vec<ObjectId>> {
         let shapes = self.code.infer(&kind, inputs, outputs.len())?;
         let outputs = outputs.iter().zip(shapes).map(|((name, element), shape)| {
-            Ok(self.code.module.add_bag(BagKind::Temporary, checked(name, element.clone(), shape)?))
+            Ok(self
+                .code
+                .module
+                .add_bag(BagKind::Temporary, checked(name, element.clone(), shape)?))
         });
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
         self.place(node, Instr::new(kind, inputs, &outputs));
@@ -213,8 +298,14 @@ impl Builder {
     }
 
     fn place(&mut self, node: &str, instr: Instr) {
-        let names = if node.is_empty() { Vec::new() } else { vec![node.into()] };
-        self.code.module.add_instr(Place::End(self.current.1), instr.named(names));
+        let names = if node.is_empty() {
+            Vec::new()
+        } else {
+            vec![node.into()]
+        };
+        self.code
+            .module
+            .add_instr(Place::End(self.current.1), instr.named(names));
     }
 }
 

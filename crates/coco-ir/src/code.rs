@@ -39,8 +39,8 @@ impl Code {
         }
     }
 
-    /// Drops the value of a constant that nothing refers to any more. State keeps its first value, since
-    /// another part of the model may use it.
+    /// Drops the value of a constant that nothing refers to any more. State keeps its first value,
+    /// since another part of the model may use it.
     pub fn release(&mut self, bag: BagId) {
         if !self.module[bag].is_used() && self.module[bag].kind() != BagKind::State {
             self.data.remove(bag);
@@ -48,7 +48,8 @@ impl Code {
     }
 }
 
-/// The values of constant bags and the initial values of state, each with the type of its bag's home object.
+/// The values of constant bags and the initial values of state, each with the type of its bag's
+/// home object.
 #[derive(Clone, Debug, Default)]
 pub struct Data(BTreeMap<BagId, Tensor>);
 

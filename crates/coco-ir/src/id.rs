@@ -7,9 +7,11 @@ use std::marker::PhantomData;
 
 use crate::{Bag, Block, Instr, Object, Region};
 
-/// Names an entity of a [`Module`](crate::Module), and the same entity in every clone of that module.
+/// Names an entity of a [`Module`](crate::Module), and the same entity in every clone of that
+/// module.
 ///
-/// Ids are never reused. Looking one up in an unrelated module is a programming error and may panic.
+/// Ids are never reused. Looking one up in an unrelated module is a programming error and may
+/// panic.
 pub struct Id<T>(u32, PhantomData<fn() -> T>);
 
 /// Names a [`Bag`].
@@ -39,7 +41,10 @@ impl<T> id_arena::ArenaBehavior for Id<T> {
     type Id = Self;
 
     fn new_id(_arena: u32, index: usize) -> Self {
-        Self(index.try_into().expect("memory runs out before ids do"), PhantomData)
+        Self(
+            index.try_into().expect("memory runs out before ids do"),
+            PhantomData,
+        )
     }
 
     fn index(id: Self) -> usize {

@@ -15,7 +15,8 @@ pub struct Instr {
     /// The inputs, then the outputs.
     pub(crate) operands: Vec<ObjectId>,
     pub(crate) input_count: usize,
-    /// Where each operand is listed in its bag's reads or updates, so that unlinking needs no search.
+    /// Where each operand is listed in its bag's reads or updates, so that unlinking needs no
+    /// search.
     pub(crate) slots: Vec<usize>,
     links: Links<Instr, Block>,
 }
@@ -25,9 +26,11 @@ pub struct Instr {
 pub enum InstrKind {
     /// Applies an operator.
     Eval(Op),
-    /// `(source) -> (target)`: moves stored values, whatever their quantisation, from one bag to another.
+    /// `(source) -> (target)`: moves stored values, whatever their quantisation, from one bag to
+    /// another.
     ///
-    /// The source may be strided. The target has the source's shape; if it is state, only as many elements.
+    /// The source may be strided. The target has the source's shape; if it is state, only as many
+    /// elements.
     Copy,
     /// `(condition, arguments...) -> (results...)`: runs one region on the arguments.
     If {
@@ -36,13 +39,13 @@ pub enum InstrKind {
         /// Runs if it does not.
         otherwise: RegionId,
     },
-    /// `(limit, condition, carried..., invariants...) -> (carried..., scans...)`: runs the body while the
-    /// condition holds, at most `limit` times, which is one `int64`.
+    /// `(limit, condition, carried..., invariants...) -> (carried..., scans...)`: runs the body
+    /// while the condition holds, at most `limit` times, which is one `int64`.
     ///
     /// Each scan output stacks what all iterations gave along a new first axis.
     Loop {
-        /// `(iteration, condition, carried..., invariants...) -> (condition, carried..., scans...)`. The
-        /// first two inputs are scalars, and the iteration counts from zero.
+        /// `(iteration, condition, carried..., invariants...) -> (condition, carried...,
+        /// scans...)`. The first two inputs are scalars, and the iteration counts from zero.
         body: RegionId,
         /// How many values each iteration hands to the next.
         carried: usize,
@@ -75,7 +78,14 @@ impl Instr {
     /// An instruction to add to a module.
     pub fn new(kind: InstrKind, inputs: &[ObjectId], outputs: &[ObjectId]) -> Self {
         let (operands, input_count) = ([inputs, outputs].concat(), inputs.len());
-        Self { kind, names: Vec::new(), operands, input_count, slots: Vec::new(), links: Links::DETACHED }
+        Self {
+            kind,
+            names: Vec::new(),
+            operands,
+            input_count,
+            slots: Vec::new(),
+            links: Links::DETACHED,
+        }
     }
 
     /// Says which of the model's nodes it stands for.
@@ -116,7 +126,8 @@ impl Instr {
         self.links.parent
     }
 
-    /// A number that grows along the block, with gaps. An insertion may change it, but never the order.
+    /// A number that grows along the block, with gaps. An insertion may change it, but never the
+    /// order.
     pub fn position(&self) -> u64 {
         self.links.position
     }

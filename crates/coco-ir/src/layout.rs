@@ -5,12 +5,14 @@ use std::fmt;
 
 use nncc_core::{ElementType, Result, Shape, TensorType};
 
-/// Maps the four coordinates of a filter to an element of its storage. Other crates may add their own.
+/// Maps the four coordinates of a filter to an element of its storage. Other crates may add their
+/// own.
 ///
-/// The text form shows a layout as it displays itself: a word, then any parameters in parentheses. Two
-/// layouts of one type that display alike must be the same.
+/// The text form shows a layout as it displays itself: a word, then any parameters in parentheses.
+/// Two layouts of one type that display alike must be the same.
 pub trait KernelLayout: Any + fmt::Debug + fmt::Display + Send + Sync {
-    /// Which axis of the object's shape stands for each coordinate, for its length and its quantisation.
+    /// Which axis of the object's shape stands for each coordinate, for its length and its
+    /// quantisation.
     fn axes(&self) -> KernelIndex;
 
     /// Where the element at `index` lies in a filter with these `lengths`.
@@ -18,7 +20,12 @@ pub trait KernelLayout: Any + fmt::Debug + fmt::Display + Send + Sync {
     /// Unless overridden, the storage is row-major over the object's shape.
     fn position(&self, lengths: KernelIndex, index: KernelIndex) -> usize {
         let (axes, lengths, index) = (self.axes().to_nhwc(), lengths.to_nhwc(), index.to_nhwc());
-        let stride = |axis| (0..4).filter(|&n| axes[n] > axis).map(|n| lengths[n]).product::<usize>();
+        let stride = |axis| {
+            (0..4)
+                .filter(|&n| axes[n] > axis)
+                .map(|n| lengths[n])
+                .product::<usize>()
+        };
         (0..4).map(|n| index[n] * stride(axes[n])).sum()
     }
 }
@@ -32,8 +39,14 @@ impl dyn KernelLayout {
     /// The type that a filter of type `stored` has once it is reordered to [`Nhwc`].
     pub fn reordered(&self, stored: &TensorType) -> Result<TensorType> {
         let order = self.axes().to_nhwc();
-        ensure!((0..4).all(|axis| order.contains(&axis)), "the layout {self} does not name each axis once");
-        ensure!(stored.shape.rank() == 4, "a filter in the layout {self} needs 4 axes, found {stored}");
+        ensure!(
+            (0..4).all(|axis| order.contains(&axis)),
+            "the layout {self} does not name each axis once"
+        );
+        ensure!(
+            stored.shape.rank() == 4,
+            "a filter in the layout {self} needs 4 axes, found {stored}"
+        );
         Ok(self
             .reordered_element(&stored.element())
             .shaped(Shape::new(order.map(|axis| stored.shape[axis]))?))
@@ -41,12 +54,19 @@ impl dyn KernelLayout {
 
     /// The same for the element type alone: scales along an axis follow that axis.
     pub fn reordered_element(&self, stored: &ElementType) -> ElementType {
-        let moved = |axis| self.axes().to_nhwc().iter().position(|&from| Some(from) == axis);
-        let quant = stored
-            .quant
-            .as_ref()
-            .map(|quant| moved(quant.axis()).map_or_else(|| quant.clone(), |axis| quant.along(axis)));
-        ElementType { dtype: stored.dtype, quant }
+        let moved = |axis| {
+            self.axes()
+                .to_nhwc()
+                .iter()
+                .position(|&from| Some(from) == axis)
+        };
+        let quant = stored.quant.as_ref().map(|quant| {
+            moved(quant.axis()).map_or_else(|| quant.clone(), |axis| quant.along(axis))
+        });
+        ElementType {
+            dtype: stored.dtype,
+            quant,
+        }
     }
 }
 
@@ -87,7 +107,12 @@ pub struct Nhwc;
 
 impl KernelLayout for Nhwc {
     fn axes(&self) -> KernelIndex {
-        KernelIndex { n: 0, channel: 3, row: 1, column: 2 }
+        KernelIndex {
+            n: 0,
+            channel: 3,
+            row: 1,
+            column: 2,
+        }
     }
 }
 
@@ -103,7 +128,12 @@ pub struct Nchw;
 
 impl KernelLayout for Nchw {
     fn axes(&self) -> KernelIndex {
-        KernelIndex { n: 0, channel: 1, row: 2, column: 3 }
+        KernelIndex {
+            n: 0,
+            channel: 1,
+            row: 2,
+            column: 3,
+        }
     }
 }
 
@@ -119,7 +149,12 @@ pub struct Generic(pub KernelIndex);
 
 impl Generic {
     /// `[1, row, column, n]`: TFLite's depthwise filters.
-    pub const DEPTHWISE: Self = Self(KernelIndex { n: 3, channel: 0, row: 1, column: 2 });
+    pub const DEPTHWISE: Self = Self(KernelIndex {
+        n: 3,
+        channel: 0,
+        row: 1,
+        column: 2,
+    });
 }
 
 impl KernelLayout for Generic {
@@ -130,7 +165,12 @@ impl KernelLayout for Generic {
 
 impl fmt::Display for Generic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let KernelIndex { n, channel, row, column } = self.0;
+        let KernelIndex {
+            n,
+            channel,
+            row,
+            column,
+        } = self.0;
         write!(f, "generic({n}, {channel}, {row}, {column})")
     }
 }

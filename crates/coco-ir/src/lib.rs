@@ -1,9 +1,10 @@
-//! The compiler's intermediate representation: what a model computes, in a form that is made to be rewritten.
+//! The compiler's intermediate representation: what a model computes, in a form that is made to be
+//! rewritten.
 //!
-//! [`Code`] is a [`Module`] and its weights, the [`Data`]. A module's [`Region`]s hold [`Block`]s of
-//! [`Instr`]s, which read and write [`Object`]s: typed, shaped views of the storage in a [`Bag`]. Importers
-//! make code with a [`Builder`], passes change it through the module's mutators, and [`Code::verify`] checks
-//! the result.
+//! [`Code`] is a [`Module`] and its weights, the [`Data`]. A module's [`Region`]s hold [`Block`]s
+//! of [`Instr`]s, which read and write [`Object`]s: typed, shaped views of the storage in a
+//! [`Bag`]. Importers make code with a [`Builder`], passes change it through the module's mutators,
+//! and [`Code::verify`] checks the result.
 //!
 //! ```
 //! use coco_ir::Builder;

@@ -1,7 +1,8 @@
 //! The intrusive doubly linked list that orders blocks in a region and instructions in a block.
 //!
 //! - A node has a parent exactly while it is on that parent's list.
-//! - Positions grow along a list. They are sparse, so that an insertion seldom touches its neighbours'.
+//! - Positions grow along a list. They are sparse, so that an insertion seldom touches its
+//!   neighbours'.
 
 use std::iter::successors;
 
@@ -33,7 +34,12 @@ pub(crate) struct Links<N, P> {
 }
 
 impl<N, P> Links<N, P> {
-    pub(crate) const DETACHED: Self = Self { parent: None, position: 0, previous: None, next: None };
+    pub(crate) const DETACHED: Self = Self {
+        parent: None,
+        position: 0,
+        previous: None,
+        next: None,
+    };
 }
 
 /// The part of a parent that belongs to its list.
@@ -44,7 +50,10 @@ pub(crate) struct Ends<N> {
 }
 
 impl<N: Node> Ends<N> {
-    pub(crate) const EMPTY: Self = Self { first: None, last: None };
+    pub(crate) const EMPTY: Self = Self {
+        first: None,
+        last: None,
+    };
 
     pub(crate) fn iter<'a>(&self, nodes: &'a Arena<N>) -> impl Iterator<Item = Id<N>> + use<'a, N> {
         successors(self.first, |&node| nodes[node].links().next)
@@ -75,10 +84,16 @@ impl<N: Node> Lists<'_, N> {
         let (parent, previous, next) = match place {
             Place::Start(parent) => (Some(parent), None, self.ends(parent).first),
             Place::End(parent) => (Some(parent), self.ends(parent).last, None),
-            Place::Before(next) => (self.links(next).parent, self.links(next).previous, Some(next)),
-            Place::After(previous) => {
-                (self.links(previous).parent, Some(previous), self.links(previous).next)
-            }
+            Place::Before(next) => (
+                self.links(next).parent,
+                self.links(next).previous,
+                Some(next),
+            ),
+            Place::After(previous) => (
+                self.links(previous).parent,
+                Some(previous),
+                self.links(previous).next,
+            ),
         };
         let parent = parent.expect("a place is not beside a node that was removed");
         self.links(node).parent = Some(parent);
@@ -89,7 +104,12 @@ impl<N: Node> Lists<'_, N> {
 
     /// Takes `node` off its list, if it is on one.
     pub(crate) fn detach(&mut self, node: Id<N>) {
-        let Links { parent, previous, next, .. } = std::mem::replace(self.links(node), Links::DETACHED);
+        let Links {
+            parent,
+            previous,
+            next,
+            ..
+        } = std::mem::replace(self.links(node), Links::DETACHED);
         if let Some(parent) = parent {
             self.join(parent, previous, next);
         }
@@ -106,18 +126,24 @@ impl<N: Node> Lists<'_, N> {
         }
     }
 
-    /// Positions grow along a list and leave gaps, so that comparing two of them tells which node is first.
+    /// Positions grow along a list and leave gaps, so that comparing two of them tells which node
+    /// is first.
     ///
-    /// This gives a new node its position. Where there is no gap, it spreads out the shortest run of nodes whose
-    /// room exceeds the square of their count. That rule, Dietz and Sleator's, keeps the amortised cost
-    /// logarithmic even when every insertion is at one spot.
+    /// This gives a new node its position. Where there is no gap, it spreads out the shortest run
+    /// of nodes whose room exceeds the square of their count. That rule, Dietz and Sleator's, keeps
+    /// the amortised cost logarithmic even when every insertion is at one spot.
     fn number(&mut self, node: Id<N>) {
-        let floor = self.links(node).previous.map_or(0, |previous| self.links(previous).position);
+        let floor = self
+            .links(node)
+            .previous
+            .map_or(0, |previous| self.links(previous).position);
         // Widen the run, one node at a time, until there is room below the node that ends it.
         let mut gaps = 2;
         let mut limit = self.links(node).next;
         let step = loop {
-            let Some(links) = limit.map(|limit| self.links(limit)) else { break SPACING };
+            let Some(links) = limit.map(|limit| self.links(limit)) else {
+                break SPACING;
+            };
             if links.position - floor > gaps * gaps {
                 break (links.position - floor) / gaps;
             }

@@ -8,9 +8,10 @@ use crate::{BagId, KernelLayout};
 
 /// A named, typed and shaped view of a [`Bag`](crate::Bag).
 ///
-/// Objects on one bag have the same [`DType`], but each has its own shape, quantisation and kernel layout.
-/// Their shapes are either all known or all unknown; unknown ones turn out equal. An object views the whole
-/// bag in row-major order unless it is [`strided`](Self::strided), which only the source of a copy may be.
+/// Objects on one bag have the same [`DType`], but each has its own shape, quantisation and kernel
+/// layout. Their shapes are either all known or all unknown; unknown ones turn out equal. An object
+/// views the whole bag in row-major order unless it is [`strided`](Self::strided), which only the
+/// source of a copy may be.
 #[derive(Clone, Debug)]
 pub struct Object {
     pub(crate) bag: BagId,
@@ -23,22 +24,40 @@ pub struct Object {
 }
 
 impl Object {
-    /// A dense object, which gets its bag when it is added to a module. Names may be empty and may repeat.
+    /// A dense object, which gets its bag when it is added to a module. Names may be empty and may
+    /// repeat.
     pub fn new(name: &str, element: ElementType, shape: Option<Shape>) -> Self {
         let shaped = shape.is_some();
-        let ty = TensorType { dtype: element.dtype, quant: element.quant, shape: shape.unwrap_or_default() };
-        Self { bag: BagId::FIRST, name: name.into(), ty, shaped, view: None, layout: None }
+        let ty = TensorType {
+            dtype: element.dtype,
+            quant: element.quant,
+            shape: shape.unwrap_or_default(),
+        };
+        Self {
+            bag: BagId::FIRST,
+            name: name.into(),
+            ty,
+            shaped,
+            view: None,
+            layout: None,
+        }
     }
 
     /// An object that picks the elements of `view` from its bag.
     pub fn strided(name: &str, element: ElementType, view: View) -> Result<Self> {
         let shape = Shape::new(view.dims.clone())?;
-        Ok(Self { view: Some(Box::new(view)), ..Self::new(name, element, Some(shape)) })
+        Ok(Self {
+            view: Some(Box::new(view)),
+            ..Self::new(name, element, Some(shape))
+        })
     }
 
     /// Labels a filter of rank 4 with the order of its elements.
     pub fn with_layout(self, layout: Arc<dyn KernelLayout>) -> Self {
-        Self { layout: Some(layout), ..self }
+        Self {
+            layout: Some(layout),
+            ..self
+        }
     }
 
     /// The storage.
@@ -88,7 +107,10 @@ impl Object {
 
     /// Which elements of the bag it picks, once the shape is known.
     pub fn view(&self) -> Option<View> {
-        self.view.as_deref().cloned().or_else(|| self.shape().map(View::dense))
+        self.view
+            .as_deref()
+            .cloned()
+            .or_else(|| self.shape().map(View::dense))
     }
 
     /// How a convolution is to read it as a filter. No label means [`Nhwc`](crate::Nhwc).

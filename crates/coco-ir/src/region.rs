@@ -24,8 +24,8 @@ impl Region {
         &self.inputs
     }
 
-    /// The outputs, which are read when the region ends. Each is a dense object on a bag of any kind, and
-    /// several may share one.
+    /// The outputs, which are read when the region ends. Each is a dense object on a bag of any
+    /// kind, and several may share one.
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
     }
@@ -45,10 +45,11 @@ pub struct Port {
 impl Port {
     /// Whether the declared axes allow `shape`.
     pub fn admits(&self, shape: &Shape) -> bool {
-        let fits = |(dim, length): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if fixed != length);
-        self.dims
-            .as_ref()
-            .is_none_or(|dims| dims.len() == shape.rank() && dims.iter().zip(shape.iter()).all(fits))
+        let fits =
+            |(dim, length): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if fixed != length);
+        self.dims.as_ref().is_none_or(|dims| {
+            dims.len() == shape.rank() && dims.iter().zip(shape.iter()).all(fits)
+        })
     }
 }
 
@@ -73,7 +74,11 @@ pub enum BlockKind {
 
 impl Block {
     pub(crate) fn new(kind: BlockKind) -> Self {
-        Self { kind, instrs: Ends::EMPTY, links: Links::DETACHED }
+        Self {
+            kind,
+            instrs: Ends::EMPTY,
+            links: Links::DETACHED,
+        }
     }
 
     /// Who runs it.
@@ -86,7 +91,8 @@ impl Block {
         self.links.parent
     }
 
-    /// A number that grows along the region, with gaps. An insertion may change it, but never the order.
+    /// A number that grows along the region, with gaps. An insertion may change it, but never the
+    /// order.
     pub fn position(&self) -> u64 {
         self.links.position
     }

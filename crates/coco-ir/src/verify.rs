@@ -24,7 +24,11 @@ pub struct Fault {
 
 impl fmt::Display for VerifyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<_> = self.0.iter().map(|fault| format!("{}: {}", fault.place, fault.cause)).collect();
+        let lines: Vec<_> = self
+            .0
+            .iter()
+            .map(|fault| format!("{}: {}", fault.place, fault.cause))
+            .collect();
         f.write_str(&lines.join("\n"))
     }
 }
@@ -33,19 +37,40 @@ impl Code {
     /// Checks the rules that the entities' docs state, in linear time.
     pub fn verify(&self) -> Result<(), VerifyError> {
         let defined = vec![None; self.module.bags().len()];
-        let mut verifier = Verifier { code: self, defined, entered: HashSet::new(), faults: Vec::new() };
+        let mut verifier = Verifier {
+            code: self,
+            defined,
+            entered: HashSet::new(),
+            faults: Vec::new(),
+        };
         verifier.entered.insert(self.module.main());
         verifier.region(self.module.main(), 0);
-        if verifier.faults.is_empty() { Ok(()) } else { Err(VerifyError(verifier.faults)) }
+        if verifier.faults.is_empty() {
+            Ok(())
+        } else {
+            Err(VerifyError(verifier.faults))
+        }
     }
 
     /// Checks that a copy can give `target` the elements of `source`.
     pub fn check_copy(&self, source: ObjectId, target: ObjectId) -> Result<()> {
         let (source, target) = (&self.module[source], &self.module[target]);
-        ensure!(source.bag() != target.bag(), "it copies {:?} onto itself", target.name());
-        ensure!(source.dtype() == target.dtype(), "cannot copy {} to {}", source.dtype(), target.dtype());
+        ensure!(
+            source.bag() != target.bag(),
+            "it copies {:?} onto itself",
+            target.name()
+        );
+        ensure!(
+            source.dtype() == target.dtype(),
+            "cannot copy {} to {}",
+            source.dtype(),
+            target.dtype()
+        );
         if let Some((from, to)) = source.shape().zip(target.shape()) {
-            ensure!(from.count() == to.count(), "cannot copy the shape {from} to {to}");
+            ensure!(
+                from.count() == to.count(),
+                "cannot copy the shape {from} to {to}"
+            );
         }
         Ok(())
     }
@@ -67,9 +92,12 @@ impl Verifier<'_> {
             self.report(outcome, None, || format!("input {:?}", port.name));
         }
         for instr in module.region_instrs(region) {
-            let outcome = self.nested(instr, depth).and_then(|()| self.instr(instr, region));
+            let outcome = self
+                .nested(instr, depth)
+                .and_then(|()| self.instr(instr, region));
             self.report(outcome, Some(instr), || module.describe(instr));
-            // Even a faulty instruction defines its outputs, so that its readers are not blamed too.
+            // Even a faulty instruction defines its outputs, so that its readers are not blamed
+            // too.
             for &output in module[instr].outputs() {
                 self.defined[module[output].bag().index()] = Some(region);
             }
@@ -80,28 +108,49 @@ impl Verifier<'_> {
         }
     }
 
-    fn report(&mut self, outcome: Result<()>, instr: Option<InstrId>, place: impl FnOnce() -> String) {
+    fn report(
+        &mut self,
+        outcome: Result<()>,
+        instr: Option<InstrId>,
+        place: impl FnOnce() -> String,
+    ) {
         if let Err(cause) = outcome {
-            self.faults.push(Fault { instr, place: place(), cause: cause.to_string() });
+            self.faults.push(Fault {
+                instr,
+                place: place(),
+                cause: cause.to_string(),
+            });
         }
     }
 
     fn nested(&mut self, instr: InstrId, depth: usize) -> Result<()> {
         for region in self.code.module[instr].kind().regions() {
-            ensure!(depth < MAX_NESTING, "control flow is nested over the limit of {MAX_NESTING} levels");
-            ensure!(self.entered.insert(region), "its region is used elsewhere too");
+            ensure!(
+                depth < MAX_NESTING,
+                "control flow is nested over the limit of {MAX_NESTING} levels"
+            );
+            ensure!(
+                self.entered.insert(region),
+                "its region is used elsewhere too"
+            );
             self.region(region, depth + 1);
         }
         Ok(())
     }
 
     fn input(&mut self, port: &Port, region: RegionId) -> Result<()> {
-        let (object, bag) = (&self.code.module[port.object], self.code.module.bag_of(port.object));
+        let (object, bag) = (
+            &self.code.module[port.object],
+            self.code.module.bag_of(port.object),
+        );
         let fresh = self.defined[object.bag().index()].replace(region).is_none();
         let own = fresh && bag.kind() == BagKind::Input && bag.home() == port.object;
         ensure!(own, "it is not the home of an input bag of its own");
         if let Some(shape) = object.shape() {
-            ensure!(port.admits(shape), "the shape {shape} contradicts its declared axes");
+            ensure!(
+                port.admits(shape),
+                "the shape {shape} contradicts its declared axes"
+            );
         }
         self.object(port.object, false)
     }
@@ -109,11 +158,20 @@ impl Verifier<'_> {
     fn instr(&self, instr: InstrId, region: RegionId) -> Result<()> {
         let (module, instr) = (&self.code.module, &self.code.module[instr]);
         let is_copy = *instr.kind() == InstrKind::Copy;
-        instr.inputs().iter().try_for_each(|&input| self.read(input, region, is_copy))?;
-        instr.outputs().iter().try_for_each(|&output| self.write(output, is_copy))?;
-        let shapes = self.code.infer(instr.kind(), instr.inputs(), instr.outputs().len())?;
+        instr
+            .inputs()
+            .iter()
+            .try_for_each(|&input| self.read(input, region, is_copy))?;
+        instr
+            .outputs()
+            .iter()
+            .try_for_each(|&output| self.write(output, is_copy))?;
+        let shapes = self
+            .code
+            .infer(instr.kind(), instr.inputs(), instr.outputs().len())?;
         if is_copy {
-            self.code.check_copy(instr.inputs()[0], instr.outputs()[0])?;
+            self.code
+                .check_copy(instr.inputs()[0], instr.outputs()[0])?;
         }
         for (&output, result) in instr.outputs().iter().zip(self.code.results(instr.kind())) {
             let (output, result) = (&module[output], &module[result.object]);
@@ -125,7 +183,10 @@ impl Verifier<'_> {
             );
         }
         for (&output, inferred) in instr.outputs().iter().zip(shapes) {
-            let (name, is_state) = (module[output].name(), module.bag_of(output).kind() == BagKind::State);
+            let (name, is_state) = (
+                module[output].name(),
+                module.bag_of(output).kind() == BagKind::State,
+            );
             if let Some((declared, inferred)) = module[output].shape().zip(inferred) {
                 ensure!(
                     is_state || *declared == inferred,
@@ -141,13 +202,19 @@ impl Verifier<'_> {
         let (bag, name) = (object.bag(), object.name());
         match self.code.module[bag].kind() {
             BagKind::Constant => {
-                ensure!(self.code.data.get(bag).is_some(), "the constant {name:?} has no value")
+                ensure!(
+                    self.code.data.get(bag).is_some(),
+                    "the constant {name:?} has no value"
+                )
             }
             BagKind::State => {}
             BagKind::Temporary | BagKind::Input => {
                 let defined = self.defined[bag.index()];
                 ensure!(defined.is_some(), "{name:?} is read before it is written");
-                ensure!(defined == Some(region), "{name:?} belongs to another region");
+                ensure!(
+                    defined == Some(region),
+                    "{name:?} belongs to another region"
+                );
             }
         }
         self.object(id, may_stride)
@@ -159,8 +226,15 @@ impl Verifier<'_> {
             BagKind::State => ensure!(is_copy, "only a copy may update the state {name:?}"),
             kind => {
                 ensure!(kind == BagKind::Temporary, "{name:?} cannot be written");
-                ensure!(bag.updates().len() == 1, "{name:?} is written {} times", bag.updates().len());
-                ensure!(bag.home() == id, "{name:?} is written, but is not the home of its bag");
+                ensure!(
+                    bag.updates().len() == 1,
+                    "{name:?} is written {} times",
+                    bag.updates().len()
+                );
+                ensure!(
+                    bag.home() == id,
+                    "{name:?} is written, but is not the home of its bag"
+                );
             }
         }
         self.object(id, false)
@@ -185,11 +259,18 @@ impl Verifier<'_> {
                 matches!(kind, BagKind::Constant | BagKind::State),
                 "{name:?} has a value, but is no constant"
             );
-            ensure!(home.ty() == Some(value.ty()), "the value of {name:?} has another type, {}", value.ty());
+            ensure!(
+                home.ty() == Some(value.ty()),
+                "the value of {name:?} has another type, {}",
+                value.ty()
+            );
         }
         let Some((ty, whole)) = object.ty().zip(home.shape()) else {
             ensure!(kind != BagKind::State, "the state {name:?} has no shape");
-            ensure!(object.shape() == home.shape(), "only one of {name:?} and its bag has a shape");
+            ensure!(
+                object.shape() == home.shape(),
+                "only one of {name:?} and its bag has a shape"
+            );
             return Ok(());
         };
         ty.check()?;
@@ -197,9 +278,14 @@ impl Verifier<'_> {
             layout.reordered(ty)?;
         }
         if object.is_dense() {
-            ensure!(ty.shape.count() == whole.count(), "{name:?} is {ty} on a bag of the shape {whole}");
+            ensure!(
+                ty.shape.count() == whole.count(),
+                "{name:?} is {ty} on a bag of the shape {whole}"
+            );
             return Ok(());
         }
-        object.view().map_or(Ok(()), |view| view.check(whole.count()))
+        object
+            .view()
+            .map_or(Ok(()), |view| view.check(whole.count()))
     }
 }

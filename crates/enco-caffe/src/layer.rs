@@ -16,14 +16,26 @@ pub(crate) type Expr<'c> = nncc_compose::Expr<'c, Builder>;
 const IMAGE_RANK: usize = 4;
 
 /// Declares an input of the network. Without a shape it is an image.
-pub(crate) fn input<'c>(composer: &'c Composer, name: &str, shape: Option<&Vec<usize>>) -> Result<Expr<'c>> {
-    let rank = shape.map_or(Ok(IMAGE_RANK), |dims| Shape::new(dims.clone()).map(|shape| shape.rank()))?;
+pub(crate) fn input<'c>(
+    composer: &'c Composer,
+    name: &str,
+    shape: Option<&Vec<usize>>,
+) -> Result<Expr<'c>> {
+    let rank = shape.map_or(Ok(IMAGE_RANK), |dims| {
+        Shape::new(dims.clone()).map(|shape| shape.rank())
+    })?;
     let dim = |axis: usize| match shape.map(|dims| dims[axis]) {
         // A convolution would take a multiple of its channels for as many groups.
         Some(channels) if axis == 1 && rank >= IMAGE_RANK => Dim::Fixed(channels),
-        default => Dim::Open { name: String::new(), default },
+        default => Dim::Open {
+            name: String::new(),
+            default,
+        },
     };
-    let object = composer.builder().input(name, DType::F32.into(), Some((0..rank).map(dim).collect()))?;
+    let object =
+        composer
+            .builder()
+            .input(name, DType::F32.into(), Some((0..rank).map(dim).collect()))?;
     Ok(composer.local(object, Some(rank)))
 }
 
@@ -31,7 +43,11 @@ pub(crate) fn input<'c>(composer: &'c Composer, name: &str, shape: Option<&Vec<u
 pub(crate) fn extended(x: Expr<'_>, rank: i64) -> Expr<'_> {
     x.composer.attempt(|| {
         let own = x.known_rank()?;
-        Ok(x.regroup((0..rank.max(own)).map(|axis| i64::from(axis >= own)).collect::<Vec<_>>()))
+        Ok(x.regroup(
+            (0..rank.max(own))
+                .map(|axis| i64::from(axis >= own))
+                .collect::<Vec<_>>(),
+        ))
     })
 }
 
@@ -51,7 +67,9 @@ pub(crate) struct Layer<'a> {
 impl<'a> Layer<'a> {
     /// The bottoms, of which there must be `N`.
     pub(crate) fn take<const N: usize>(&self) -> Result<[Expr<'a>; N]> {
-        self.bottoms.try_into().map_err(|_| invalid!("expected {N} bottoms, found {}", self.bottoms.len()))
+        self.bottoms
+            .try_into()
+            .map_err(|_| invalid!("expected {N} bottoms, found {}", self.bottoms.len()))
     }
 
     /// The only bottom.
@@ -78,24 +96,38 @@ impl<'a> Layer<'a> {
         Ok(self.composer.constant(Ok(self.weight(n)?.clone())))
     }
 
-    /// The learned blob `n` under another shape, in which one length may be left to follow from the others.
+    /// The learned blob `n` under another shape, in which one length may be left to follow from the
+    /// others.
     pub(crate) fn shaped_weight(&self, n: usize, dims: &[Option<usize>]) -> Result<Expr<'a>> {
         let weight = self.weight(n)?;
         let known = Shape::new(dims.iter().flatten().copied().collect::<Vec<_>>())?;
         let rest = weight.shape().count() / known.count().max(1);
-        let shape = Shape::new(dims.iter().map(|dim| dim.unwrap_or(rest)).collect::<Vec<_>>())?;
+        let shape = Shape::new(
+            dims.iter()
+                .map(|dim| dim.unwrap_or(rest))
+                .collect::<Vec<_>>(),
+        )?;
         let fits = shape.count() == weight.shape().count() && shape.count() > 0;
-        ensure!(fits, "its blob {n} has the shape {}, which does not suit its options", weight.shape());
-        Ok(self.composer.constant(weight.with_type(TensorType::new(DType::F32, shape))))
+        ensure!(
+            fits,
+            "its blob {n} has the shape {}, which does not suit its options",
+            weight.shape()
+        );
+        Ok(self
+            .composer
+            .constant(weight.with_type(TensorType::new(DType::F32, shape))))
     }
 
     /// The second learned blob, unless the layer has no bias.
     pub(crate) fn bias(&self, outputs: usize) -> Result<Option<Expr<'a>>> {
-        self.options.or("bias_term", true)?.then(|| self.shaped_weight(1, &[Some(outputs)])).transpose()
+        self.options
+            .or("bias_term", true)?
+            .then(|| self.shaped_weight(1, &[Some(outputs)]))
+            .transpose()
     }
 
-    /// Refuses a layer that learns more blobs than it used, as a fork's version of it may. One that learns nothing
-    /// may share its name with one that does.
+    /// Refuses a layer that learns more blobs than it used, as a fork's version of it may. One that
+    /// learns nothing may share its name with one that does.
     pub(crate) fn check_weights_used(&self) -> Result<()> {
         let found = self.weights.len();
         let used = self.used_weights.get();

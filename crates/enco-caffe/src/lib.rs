@@ -27,12 +27,17 @@ const BASE_BUDGET: usize = 128 << 20;
 
 /// Translates the contents of a `.prototxt` and its `.caffemodel` into verified code.
 ///
-/// Caffe reshapes a network for each input, so the lengths of inputs are open, with the file's as defaults. Only
-/// the channels of an image are fixed. The outputs are the blobs that no layer consumes, in the file's order.
+/// Caffe reshapes a network for each input, so the lengths of inputs are open, with the file's as
+/// defaults. Only the channels of an image are fixed. The outputs are the blobs that no layer
+/// consumes, in the file's order.
 pub fn import(prototxt: &[u8], caffemodel: &[u8]) -> Result<Code> {
     let network = text::parse(&encoding_rs::UTF_8.decode(prototxt).0)?;
     let weights = weights::Weights::read(caffemodel)?;
-    network::convert(&network, &weights, Budget::new(prototxt.len() + caffemodel.len(), BASE_BUDGET))
+    network::convert(
+        &network,
+        &weights,
+        Budget::new(prototxt.len() + caffemodel.len(), BASE_BUDGET),
+    )
 }
 
 /// The types of layer that [`import`] takes, sorted.

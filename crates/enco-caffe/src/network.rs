@@ -17,7 +17,11 @@ const MAX_NAME: usize = 1024;
 
 pub(crate) fn convert(description: &Message, weights: &Weights, budget: Budget) -> Result<Code> {
     let composer = Composer::new(Builder::new(description.or("name", "")?), budget);
-    let mut network = Network { composer, blobs: HashMap::new(), unconsumed: HashMap::new() };
+    let mut network = Network {
+        composer,
+        blobs: HashMap::new(),
+        unconsumed: HashMap::new(),
+    };
     let layers = layers(description)?;
     network.inputs(description)?;
     description.check_all_read(|field| !field.is_message() || field.name.ends_with("state"))?;
@@ -26,10 +30,16 @@ pub(crate) fn convert(description: &Message, weights: &Weights, budget: Budget) 
         if name.len() > MAX_NAME {
             return Err(layer.error(format!("a name is over the limit of {MAX_NAME} bytes")));
         }
-        network.layer(position, layer, conversion, weights).map_err(|error| error.in_named("layer", name))?;
+        network
+            .layer(position, layer, conversion, weights)
+            .map_err(|error| error.in_named("layer", name))?;
     }
     network.outputs()?;
-    network.composer.finish()?.finish().map_err(Error::unverified)
+    network
+        .composer
+        .finish()?
+        .finish()
+        .map_err(Error::unverified)
 }
 
 /// The layers that take part in inference, each with its conversion.
@@ -38,16 +48,25 @@ fn layers(description: &Message) -> Result<Vec<(&Message, Conversion)>> {
     let mut unsupported = BTreeMap::new();
     let new = description.all::<&Message>("layer")?;
     let old = description.all("layers")?;
-    ensure!(new.is_empty() || old.is_empty(), "the prototxt mixes \"layer\" with the older \"layers\"");
+    ensure!(
+        new.is_empty() || old.is_empty(),
+        "the prototxt mixes \"layer\" with the older \"layers\""
+    );
     let state = State::of(description)?;
     for layer in new.into_iter().chain(old) {
         if layer.get::<&Message>("layer")?.is_some() {
-            return Err(layer.error("this is Caffe's first layout; convert it with upgrade_net_proto_text"));
+            return Err(
+                layer.error("this is Caffe's first layout; convert it with upgrade_net_proto_text")
+            );
         } else if state.includes(layer)? {
             let kind = layer.required("type")?;
             match layers::find(kind) {
                 Some(conversion) => layers.push((layer, conversion)),
-                None => *unsupported.entry(kind.escape_debug().to_string()).or_default() += 1,
+                None => {
+                    *unsupported
+                        .entry(kind.escape_debug().to_string())
+                        .or_default() += 1
+                }
             }
         }
     }
@@ -73,16 +92,27 @@ struct State<'a> {
 impl<'a> State<'a> {
     fn of(description: &'a Message) -> Result<Self> {
         let Some(state) = description.get::<&Message>("state")? else {
-            return Ok(Self { level: 0, stages: Vec::new() });
+            return Ok(Self {
+                level: 0,
+                stages: Vec::new(),
+            });
         };
         let mut stages = state.all("stage")?;
         stages.sort_unstable();
-        Ok(Self { level: state.or("level", 0)?, stages })
+        Ok(Self {
+            level: state.or("level", 0)?,
+            stages,
+        })
     }
 
     fn includes(&self, layer: &Message) -> Result<bool> {
-        let met =
-            |name| layer.all(name)?.into_iter().map(|rule| self.meets(rule)).collect::<Result<Vec<_>>>();
+        let met = |name| {
+            layer
+                .all(name)?
+                .into_iter()
+                .map(|rule| self.meets(rule))
+                .collect::<Result<Vec<_>>>()
+        };
         let include = met("include")?;
         let exclude = met("exclude")?;
         Ok((include.is_empty() || include.contains(&true)) && !exclude.contains(&true))
@@ -90,10 +120,13 @@ impl<'a> State<'a> {
 
     fn meets(&self, rule: &Message) -> Result<bool> {
         let is_on = |stage: &&str| self.stages.binary_search(stage).is_ok();
-        Ok(rule.choice("phase", 0, &["TRAIN", "TEST"])? != Some("TRAIN")
-            && (rule.or("min_level", i64::MIN)?..=rule.or("max_level", i64::MAX)?).contains(&self.level)
-            && rule.all("stage")?.iter().all(is_on)
-            && !rule.all("not_stage")?.iter().any(is_on))
+        Ok(
+            rule.choice("phase", 0, &["TRAIN", "TEST"])? != Some("TRAIN")
+                && (rule.or("min_level", i64::MIN)?..=rule.or("max_level", i64::MAX)?)
+                    .contains(&self.level)
+                && rule.all("stage")?.iter().all(is_on)
+                && !rule.all("not_stage")?.iter().any(is_on),
+        )
     }
 }
 
@@ -113,9 +146,14 @@ impl<'a> Network<'a> {
         let mut shapes = layers::shapes(description, "input_shape")?;
         shapes.extend(lengths.chunks(4).map(<[usize]>::to_vec));
         let fits = lengths.len().is_multiple_of(4) && [0, names.len()].contains(&shapes.len());
-        ensure!(fits, "expected one input_shape or four input_dim for each of the {} inputs", names.len());
+        ensure!(
+            fits,
+            "expected one input_shape or four input_dim for each of the {} inputs",
+            names.len()
+        );
         for (n, name) in names.into_iter().enumerate() {
-            self.blobs.insert(name, input(&self.composer, name, shapes.get(n))?.handle());
+            self.blobs
+                .insert(name, input(&self.composer, name, shapes.get(n))?.handle());
         }
         Ok(())
     }
@@ -132,28 +170,52 @@ impl<'a> Network<'a> {
         let mut bottoms = Vec::new();
         for bottom in message.all::<&str>("bottom")? {
             let unwritten = || message.error(format!("no earlier layer writes {bottom:?}"));
-            bottoms.push(self.composer.expr(*self.blobs.get(bottom).ok_or_else(unwritten)?));
+            bottoms.push(
+                self.composer
+                    .expr(*self.blobs.get(bottom).ok_or_else(unwritten)?),
+            );
             self.unconsumed.remove(bottom);
         }
         let absent = Message::empty(message.line());
         let options = message.or(options_field, &absent)?;
         // Any number of layers may share a name, and with it the weights.
         let weights = weights.of(name);
-        self.composer.spend(weights.iter().map(|blob| blob.bytes().len() + size_of_val(blob)).sum())?;
+        self.composer.spend(
+            weights
+                .iter()
+                .map(|blob| blob.bytes().len() + size_of_val(blob))
+                .sum(),
+        )?;
 
         let composer = &self.composer;
         composer.begin_node(name);
-        let layer =
-            Layer { composer, options, bottoms: &bottoms, tops: &tops, weights, used_weights: Cell::new(0) };
+        let layer = Layer {
+            composer,
+            options,
+            bottoms: &bottoms,
+            tops: &tops,
+            weights,
+            used_weights: Cell::new(0),
+        };
         let results = composer.end_node(convert(&layer))?;
-        ensure!(results.len() == tops.len(), "expected {} tops, found {}", results.len(), tops.len());
+        ensure!(
+            results.len() == tops.len(),
+            "expected {} tops, found {}",
+            results.len(),
+            tops.len()
+        );
         layer.check_weights_used()?;
-        options.check_all_read(|field| field.name.ends_with("filler") || HARMLESS.contains(&&*field.name))?;
+        options.check_all_read(|field| {
+            field.name.ends_with("filler") || HARMLESS.contains(&&*field.name)
+        })?;
         // Caffe itself ignores the options of other types of layer.
         message.check_all_read(|field| !field.is_message() || field.name.ends_with("param"))?;
 
         for (n, (&top, blob)) in tops.iter().zip(results).enumerate() {
-            ensure!(blob.rank().is_some(), "a blob has over the limit of {MAX_RANK} axes");
+            ensure!(
+                blob.rank().is_some(),
+                "a blob has over the limit of {MAX_RANK} axes"
+            );
             blob.offer_name(top);
             self.blobs.insert(top, blob.handle());
             if !bottoms.is_empty() {
@@ -165,12 +227,23 @@ impl<'a> Network<'a> {
 
     fn outputs(&self) -> Result<()> {
         let mut outputs = Vec::from_iter(&self.unconsumed);
-        ensure!(!outputs.is_empty(), "the prototxt has no layer that gives an output");
+        ensure!(
+            !outputs.is_empty(),
+            "the prototxt has no layer that gives an output"
+        );
         outputs.sort_by_key(|&(_, position)| position);
         for (name, _) in outputs {
             let blob = self.composer.expr(self.blobs[name]);
             let object = blob.id()?;
-            let dims = blob.rank().map(|rank| vec![Dim::Open { name: String::new(), default: None }; rank]);
+            let dims = blob.rank().map(|rank| {
+                vec![
+                    Dim::Open {
+                        name: String::new(),
+                        default: None
+                    };
+                    rank
+                ]
+            });
             self.composer.builder().output(name, object, dims);
         }
         Ok(())

@@ -20,19 +20,33 @@ impl Weights {
     pub(crate) fn read(file: &[u8]) -> Result<Self> {
         let network = Caffemodel::decode(file)
             .map_err(|error| Error::Damaged(error.to_string()).at("the caffemodel"))?;
-        let old = network.old_layers.into_iter().map(|layer| match layer.oldest {
-            Some(oldest) => (oldest.name, oldest.blobs),
-            None => (layer.name, layer.blobs),
-        });
-        let layers = network.layers.into_iter().map(|layer| (layer.name, layer.blobs)).chain(old);
+        let old = network
+            .old_layers
+            .into_iter()
+            .map(|layer| match layer.oldest {
+                Some(oldest) => (oldest.name, oldest.blobs),
+                None => (layer.name, layer.blobs),
+            });
+        let layers = network
+            .layers
+            .into_iter()
+            .map(|layer| (layer.name, layer.blobs))
+            .chain(old);
         let convert = |(name, blobs): (Vec<u8>, Vec<StoredBlob>)| {
             let name = String::from_utf8_lossy(&name).into_owned();
-            match blobs.into_iter().map(StoredBlob::into_tensor).collect::<Result<_>>() {
+            match blobs
+                .into_iter()
+                .map(StoredBlob::into_tensor)
+                .collect::<Result<_>>()
+            {
                 Ok(tensors) => Ok((name, tensors)),
                 Err(cause) => Err(cause.in_named("layer", name)),
             }
         };
-        let layers = layers.filter(|(_, blobs)| !blobs.is_empty()).map(convert).collect::<Result<_>>()?;
+        let layers = layers
+            .filter(|(_, blobs)| !blobs.is_empty())
+            .map(convert)
+            .collect::<Result<_>>()?;
         Ok(Self { layers })
     }
 
@@ -113,19 +127,37 @@ impl StoredBlob {
             None => Shape::from_signed(&self.shape.unwrap_or_default().dims)?,
         };
         let values: Vec<f32> = match self.raw_type {
-            _ if !self.doubles.is_empty() => self.doubles.into_iter().map(|value| value as f32).collect(),
-            RAW_F64 if !self.raw.is_empty() => {
-                self.raw.as_chunks().0.iter().map(|&raw| f64::from_le_bytes(raw) as f32).collect()
+            _ if !self.doubles.is_empty() => {
+                self.doubles.into_iter().map(|value| value as f32).collect()
             }
-            RAW_F32 if !self.raw.is_empty() => {
-                self.raw.as_chunks().0.iter().map(|&raw| f32::from_le_bytes(raw)).collect()
-            }
-            RAW_F16 if !self.raw.is_empty() => {
-                self.raw.as_chunks().0.iter().map(|&raw| f16::from_le_bytes(raw).into()).collect()
-            }
+            RAW_F64 if !self.raw.is_empty() => self
+                .raw
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&raw| f64::from_le_bytes(raw) as f32)
+                .collect(),
+            RAW_F32 if !self.raw.is_empty() => self
+                .raw
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&raw| f32::from_le_bytes(raw))
+                .collect(),
+            RAW_F16 if !self.raw.is_empty() => self
+                .raw
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&raw| f16::from_le_bytes(raw).into())
+                .collect(),
             _ => self.floats,
         };
-        ensure!(values.len() == shape.count(), "a blob of the shape {shape} has {} values", values.len());
+        ensure!(
+            values.len() == shape.count(),
+            "a blob of the shape {shape} has {} values",
+            values.len()
+        );
         Ok(Tensor::from_slice(shape.dims(), &values)?)
     }
 }

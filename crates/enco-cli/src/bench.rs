@@ -63,16 +63,29 @@ impl Bench {
         let tensors = self.inputs.read_or_make_up(&self.load, &model)?;
         let inputs = tensors.borrow();
         let mut session = model.session();
-        let Times { first, least, median, p90, cpu, runs } = self.time(&mut session, &inputs)?;
+        let Times {
+            first,
+            least,
+            median,
+            p90,
+            cpu,
+            runs,
+        } = self.time(&mut session, &inputs)?;
 
-        let gpu = self.load.place.adapter()?.map(|adapter| adapter.info().to_string());
+        let gpu = self
+            .load
+            .place
+            .adapter()?
+            .map(|adapter| adapter.info().to_string());
         if gpu.is_some() {
             // This run tells if the GPU had nothing to do.
-            self.load.blame(self.load.place.run(&mut session, &inputs))?;
+            self.load
+                .blame(self.load.place.run(&mut session, &inputs))?;
         }
         let needs_profile = self.profile || self.trace.is_some();
-        let profile =
-            needs_profile.then(|| Profile::measure(&mut session, &inputs, self.seconds)).transpose()?;
+        let profile = needs_profile
+            .then(|| Profile::measure(&mut session, &inputs, self.seconds))
+            .transpose()?;
         if let (Some(path), Some(profile)) = (&self.trace, &profile) {
             let sources = self.inputs.sources(&self.load, &model);
             save::file(path, &profile.trace().to_string(), &sources, is_trace)?;

@@ -35,13 +35,15 @@ pub(crate) struct Compile {
     /// A Rust target, as in thumbv7em-none-eabihf [default: this machine]
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
-    /// A processor, as in cortex-m4 or x86-64-v3 [default: this machine's, or the target's baseline]
+    /// A processor, as in cortex-m4 or x86-64-v3 [default: this machine's, or the target's
+    /// baseline]
     #[arg(long)]
     cpu: Option<String>,
     /// Fails if scratch, state, inputs and outputs take more, as in 65536, 64k or 1M
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
     max_ram: Option<usize>,
-    /// Adds a function that checks the device against this machine, on the inputs of -i or else on noise
+    /// Adds a function that checks the device against this machine, on the inputs of -i or else on
+    /// noise
     #[arg(long)]
     self_test: bool,
     #[command(flatten)]
@@ -60,16 +62,31 @@ enum Emit {
 
 impl Compile {
     pub(crate) fn execute(mut self, out: &mut dyn Write) -> Result<()> {
-        anyhow::ensure!(!self.load.place.uses_gpu(), Misuse("a compiled library cannot use the GPU"));
+        anyhow::ensure!(
+            !self.load.place.uses_gpu(),
+            Misuse("a compiled library cannot use the GPU")
+        );
         // This machine need not have the device's instruction set.
         let isa = self.load.isa.take();
         let model = self.load.load()?;
         // Files bring their own shapes.
-        let shapes = self.inputs.is_empty().then(|| self.load.shapes(&model)).transpose()?;
-        let tensors = self.self_test.then(|| self.inputs.read_or_make_up(&self.load, &model)).transpose()?;
+        let shapes = self
+            .inputs
+            .is_empty()
+            .then(|| self.load.shapes(&model))
+            .transpose()?;
+        let tensors = self
+            .self_test
+            .then(|| self.inputs.read_or_make_up(&self.load, &model))
+            .transpose()?;
         let inputs = tensors.as_ref().map(Inputs::borrow);
 
-        let stem = self.load.model.file_stem().unwrap_or_default().to_string_lossy();
+        let stem = self
+            .load
+            .model
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy();
         let name = self.name.unwrap_or_else(|| Name::like(&stem)).to_string();
         let emit = match self.emit {
             Emit::Rust => enco::Emit::Rust,
@@ -100,7 +117,11 @@ impl Compile {
 }
 
 fn report(library: &Generated, out: &mut dyn Write) -> io::Result<()> {
-    let Flash { weights, self_test, code } = library.flash;
+    let Flash {
+        weights,
+        self_test,
+        code,
+    } = library.flash;
     writeln!(out, "RAM        {}", library.ram)?;
     writeln!(out, "weights    {weights} bytes")?;
     if self_test > 0 {
@@ -108,7 +129,10 @@ fn report(library: &Generated, out: &mut dyn Write) -> io::Result<()> {
     }
     match code {
         Some(code) => writeln!(out, "code       {code} bytes"),
-        None => writeln!(out, "code       not linked yet; --emit c measures it for ELF targets"),
+        None => writeln!(
+            out,
+            "code       not linked yet; --emit c measures it for ELF targets"
+        ),
     }
 }
 

@@ -18,13 +18,18 @@ pub(crate) struct Devices {
 
 impl Devices {
     pub(crate) fn execute(self, out: &mut dyn Write) -> Result<()> {
-        let isas: Vec<_> =
-            Target::ALL.into_iter().filter_map(Isa::detect).map(|isa| isa.target().name()).collect();
+        let isas: Vec<_> = Target::ALL
+            .into_iter()
+            .filter_map(Isa::detect)
+            .map(|isa| isa.target().name())
+            .collect();
         let architecture = std::env::consts::ARCH;
         let cores = Cpu::cores();
         let features = features();
-        let adapters: Vec<_> =
-            Adapter::all().iter().map(|adapter| (adapter.info(), adapter.largest_tensor_bytes())).collect();
+        let adapters: Vec<_> = Adapter::all()
+            .iter()
+            .map(|adapter| (adapter.info(), adapter.largest_tensor_bytes()))
+            .collect();
         if self.json {
             let gpus = adapters.iter().map(|(info, largest)| {
                 json!({
@@ -35,17 +40,29 @@ impl Devices {
                     "largest_tensor_bytes": largest,
                 })
             });
-            let cpu =
-                json!({"architecture": architecture, "cores": cores, "isas": isas, "features": features});
-            return Ok(writeln!(out, "{}", json!({"cpu": cpu, "gpus": gpus.collect::<Value>()}))?);
+            let cpu = json!({"architecture": architecture, "cores": cores, "isas": isas, "features": features});
+            return Ok(writeln!(
+                out,
+                "{}",
+                json!({"cpu": cpu, "gpus": gpus.collect::<Value>()})
+            )?);
         }
-        writeln!(out, "cpu    {architecture}, {cores} core(s), --isa {}", isas.join("|"))?;
+        writeln!(
+            out,
+            "cpu    {architecture}, {cores} core(s), --isa {}",
+            isas.join("|")
+        )?;
         if !features.is_empty() {
             writeln!(out, "       {}", features.join(" "))?;
         }
         for (n, (info, largest)) in adapters.iter().enumerate() {
             writeln!(out, "gpu {n}  {info}")?;
-            writeln!(out, "       {}; tensors of up to {} MiB", info.driver, largest / MIB)?;
+            writeln!(
+                out,
+                "       {}; tensors of up to {} MiB",
+                info.driver,
+                largest / MIB
+            )?;
         }
         if adapters.is_empty() {
             writeln!(out, "gpu    none found")?;

@@ -32,13 +32,15 @@ pub(crate) struct Diff {
     /// The way to run the reference [default: unoptimized]
     #[arg(long, value_name = "WAY", group = "reference", value_parser = ways())]
     against: Option<String>,
-    /// The reference's tensors: a .npz file, a folder of .npy files, or one of those for the first output
+    /// The reference's tensors: a .npz file, a folder of .npy files, or one of those for the first
+    /// output
     #[arg(long, value_name = "PATH", group = "reference", requires = "inputs")]
     saved: Option<PathBuf>,
     /// Runs on each picture, sound, .npy or .npz file in this folder [default: -i, or else noise]
     #[arg(long, value_name = "DIR", conflicts_with = "inputs")]
     samples: Option<PathBuf>,
-    /// The share of a tensor's largest value by which an element may be off [default: 1e-4; 0 for integers]
+    /// The share of a tensor's largest value by which an element may be off [default: 1e-4; 0 for
+    /// integers]
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     tolerance: Option<f64>,
     /// Lists every tensor, as it always does for two models
@@ -61,7 +63,11 @@ impl Diff {
         let mut add = |inputs: Inputs| self.load.blame(comparison.add(&inputs.borrow()));
         if let Some(folder) = &self.samples {
             let paths = files::find(folder, files::EXTENSIONS)?;
-            ensure!(!paths.is_empty(), "{}: it has no picture, sound, .npy or .npz file", folder.display());
+            ensure!(
+                !paths.is_empty(),
+                "{}: it has no picture, sound, .npy or .npz file",
+                folder.display()
+            );
             for path in paths {
                 let inputs = self.inputs.read_one(&path, &self.load, &model)?;
                 add(inputs).with_context(|| path.display().to_string())?;
@@ -108,7 +114,9 @@ impl Diff {
         }
         let reference = load.load()?;
         if !load.unoptimized && reference.isa() == model.isa() && !self.load.place.uses_gpu() {
-            bail!(Misuse("both sides would run the same way; choose another --isa or --backend"));
+            bail!(Misuse(
+                "both sides would run the same way; choose another --isa or --backend"
+            ));
         }
         self.load.blame(Comparison::new(&reference, model))
     }
@@ -135,20 +143,38 @@ impl Diff {
         }
         if self.other.is_some() || diff.samples > 1 {
             for output in &diff.outputs {
-                let Some(Top1 { agreed, rows }) = output.top1 else { continue };
+                let Some(Top1 { agreed, rows }) = output.top1 else {
+                    continue;
+                };
                 let share = 100.0 * agreed as f64 / rows.max(1) as f64;
-                writeln!(out, "top-1          {:?} agrees on {agreed} of {rows} ({share:.1}%)", output.name)?;
+                writeln!(
+                    out,
+                    "top-1          {:?} agrees on {agreed} of {rows} ({share:.1}%)",
+                    output.name
+                )?;
             }
         }
-        if is_judged { print_verdict(diff, out) } else { Ok(()) }
+        if is_judged {
+            print_verdict(diff, out)
+        } else {
+            Ok(())
+        }
     }
 }
 
 fn print_verdict(diff: &enco::Diff, out: &mut dyn Write) -> io::Result<()> {
     let Some(first) = &diff.first_departure else {
-        let unequal = diff.tensors.iter().chain(&diff.outputs).filter(|row| row.unequal > 0);
-        return match unequal.max_by(|a, b| (a.worst / a.largest).total_cmp(&(b.worst / b.largest))) {
-            Some(worst) => writeln!(out, "{GOOD}agrees{GOOD:#}         furthest apart is {worst}"),
+        let unequal = diff
+            .tensors
+            .iter()
+            .chain(&diff.outputs)
+            .filter(|row| row.unequal > 0);
+        return match unequal.max_by(|a, b| (a.worst / a.largest).total_cmp(&(b.worst / b.largest)))
+        {
+            Some(worst) => writeln!(
+                out,
+                "{GOOD}agrees{GOOD:#}         furthest apart is {worst}"
+            ),
             None => writeln!(out, "{GOOD}identical{GOOD:#}"),
         };
     };
@@ -163,25 +189,51 @@ fn print_verdict(diff: &enco::Diff, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-/// The arrays at `path` that the model has a tensor for. A dump of another engine's has weights and inputs too.
+/// The arrays at `path` that the model has a tensor for. A dump of another engine's has weights and
+/// inputs too.
 fn saved(path: &Path, model: &Model) -> Result<Vec<(String, Tensor)>> {
     let mut saved = Vec::new();
-    let paths = if path.is_dir() { files::find(path, &["npy"])? } else { vec![path.to_owned()] };
+    let paths = if path.is_dir() {
+        files::find(path, &["npy"])?
+    } else {
+        vec![path.to_owned()]
+    };
     for file in paths {
-        // Folders stand for the slashes in a tensor's name. A file that is named alone has no stem here.
+        // Folders stand for the slashes in a tensor's name. A file that is named alone has no stem
+        // here.
         let stem = file.strip_prefix(path)?.with_extension("");
-        let stem = stem.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
+        let stem = stem
+            .iter()
+            .map(|part| part.to_string_lossy())
+            .collect::<Vec<_>>()
+            .join("/");
         let arrays = files::read(&file).with_context(|| file.display().to_string())?;
         for (n, (name, contents)) in arrays.into_iter().enumerate() {
-            let Contents::Array(tensor) = contents else { bail!("expected a .npy or .npz file") };
-            let implied = if stem.is_empty() { format!("output_{n}") } else { stem.clone() };
+            let Contents::Array(tensor) = contents else {
+                bail!("expected a .npy or .npz file")
+            };
+            let implied = if stem.is_empty() {
+                format!("output_{n}")
+            } else {
+                stem.clone()
+            };
             saved.push((name.unwrap_or(implied), tensor));
         }
     }
-    let outputs =
-        model.outputs().iter().enumerate().flat_map(|(n, port)| [port.name.clone(), format!("output_{n}")]);
-    let known: HashSet<_> = model.tensors().into_iter().map(str::to_owned).chain(outputs).collect();
-    let (saved, unknown): (Vec<_>, Vec<_>) = saved.into_iter().partition(|(name, _)| known.contains(name));
+    let outputs = model
+        .outputs()
+        .iter()
+        .enumerate()
+        .flat_map(|(n, port)| [port.name.clone(), format!("output_{n}")]);
+    let known: HashSet<_> = model
+        .tensors()
+        .into_iter()
+        .map(str::to_owned)
+        .chain(outputs)
+        .collect();
+    let (saved, unknown): (Vec<_>, Vec<_>) = saved
+        .into_iter()
+        .partition(|(name, _)| known.contains(name));
     ensure!(
         !saved.is_empty(),
         "no array there has the name of one of the model's tensors, or output_0 and so on"
@@ -196,11 +248,18 @@ fn saved(path: &Path, model: &Model) -> Result<Vec<(String, Tensor)>> {
 }
 
 fn ways() -> PossibleValuesParser {
-    PossibleValuesParser::new(["unoptimized", "cpu"].into_iter().chain(Target::ALL.map(Target::name)))
+    PossibleValuesParser::new(
+        ["unoptimized", "cpu"]
+            .into_iter()
+            .chain(Target::ALL.map(Target::name)),
+    )
 }
 
 fn parse_share(text: &str) -> Result<f64> {
     let share: f64 = text.parse()?;
-    ensure!(share.is_finite() && share >= 0.0, "expected a share of 0 or more, as in 1e-3");
+    ensure!(
+        share.is_finite() && share >= 0.0,
+        "expected a share of 0 or more, as in 1e-3"
+    );
     Ok(share)
 }

@@ -12,7 +12,8 @@ use crate::load::{self, Load};
 
 #[derive(clap::Args)]
 pub(crate) struct InputFiles {
-    /// A .npy file, a picture or a sound for each input, in the model's order or as NAME=FILE; or a .npz for several
+    /// A .npy file, a picture or a sound for each input, in the model's order or as NAME=FILE; or a
+    /// .npz for several
     #[arg(short, long = "input", value_name = "FILE")]
     inputs: Vec<OsString>,
     #[command(flatten)]
@@ -28,12 +29,19 @@ impl InputFiles {
     }
 
     pub(crate) fn read(&self, load: &Load, model: &Model) -> Result<Inputs> {
-        self.read_files(self.inputs.iter().map(|argument| split(argument, model)), load, model)
+        self.read_files(
+            self.inputs.iter().map(|argument| split(argument, model)),
+            load,
+            model,
+        )
     }
 
     /// The files of `-i`, and those that the model is loaded from.
     pub(crate) fn sources(&self, load: &Load, model: &Model) -> Vec<PathBuf> {
-        let inputs = self.inputs.iter().map(|argument| split(argument, model).1.to_owned());
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|argument| split(argument, model).1.to_owned());
         inputs.chain(load.sources()).collect()
     }
 
@@ -43,7 +51,11 @@ impl InputFiles {
     }
 
     pub(crate) fn read_or_make_up(&self, load: &Load, model: &Model) -> Result<Inputs> {
-        if self.is_empty() { Inputs::made_up(model, load.shapes(model)?) } else { self.read(load, model) }
+        if self.is_empty() {
+            Inputs::made_up(model, load.shapes(model)?)
+        } else {
+            self.read(load, model)
+        }
     }
 
     fn read_files<'a>(
@@ -55,14 +67,23 @@ impl InputFiles {
         let mut found = Vec::new();
         for (name, path) in files {
             let entries = entries(name, path).with_context(|| path.display().to_string())?;
-            found.extend(entries.into_iter().map(|(name, contents)| (name, path, contents)));
+            found.extend(
+                entries
+                    .into_iter()
+                    .map(|(name, contents)| (name, path, contents)),
+            );
         }
-        self.conversion.check(found.iter().map(|(.., contents)| contents))?;
+        self.conversion
+            .check(found.iter().map(|(.., contents)| contents))?;
 
         let ports = model.inputs();
         let shapes = load.given_shapes(model)?;
         // What has no name goes, in order, to the inputs that nothing names.
-        let is_named = |port: &Port| found.iter().any(|(name, ..)| name.as_ref() == Some(&port.name));
+        let is_named = |port: &Port| {
+            found
+                .iter()
+                .any(|(name, ..)| name.as_ref() == Some(&port.name))
+        };
         let free: Vec<_> = (0..ports.len()).filter(|&n| !is_named(&ports[n])).collect();
         let mut free = free.into_iter();
         let mut inputs = Vec::new();
@@ -77,7 +98,9 @@ impl InputFiles {
                 (None, Contents::Array(tensor)) => Ok(tensor),
                 (None, _) => {
                     let names: Vec<_> = ports.iter().map(|port| &port.name).collect();
-                    Err(anyhow!("there is no input for it; the model takes {names:?}"))
+                    Err(anyhow!(
+                        "there is no input for it; the model takes {names:?}"
+                    ))
                 }
             };
             inputs.push((name, tensor.with_context(|| path.display().to_string())?));
@@ -85,7 +108,13 @@ impl InputFiles {
         Ok(Inputs(inputs))
     }
 
-    fn fit(&self, contents: Contents, model: &Model, port: &Port, shape: Option<&Shape>) -> Result<Tensor> {
+    fn fit(
+        &self,
+        contents: Contents,
+        model: &Model,
+        port: &Port,
+        shape: Option<&Shape>,
+    ) -> Result<Tensor> {
         let tensor = self.conversion.tensor(contents, model, port, shape)?;
         if let Some(shape) = shape {
             let found = tensor.shape();
@@ -103,8 +132,11 @@ impl InputFiles {
 fn entries(name: Option<&str>, path: &Path) -> Result<Vec<(Option<String>, Contents)>> {
     let mut entries = files::read(path)?;
     let Some(name) = name else { return Ok(entries) };
-    let picked = entries.iter().position(|(key, _)| entries.len() == 1 || key.as_deref() == Some(name));
-    let (_, contents) = entries.swap_remove(picked.with_context(|| format!("it has no array {name:?}"))?);
+    let picked = entries
+        .iter()
+        .position(|(key, _)| entries.len() == 1 || key.as_deref() == Some(name));
+    let (_, contents) =
+        entries.swap_remove(picked.with_context(|| format!("it has no array {name:?}"))?);
     Ok(vec![(Some(name.to_owned()), contents)])
 }
 
@@ -115,19 +147,26 @@ fn split<'a>(argument: &'a OsString, model: &Model) -> (Option<&'a str>, &'a Pat
         let known = cuts().find(|(name, _)| model.inputs().iter().any(|port| port.name == *name));
         known.or_else(|| cuts().find(|(_, path)| path.exists() && !Path::new(text).exists()))
     });
-    named.map_or((None, Path::new(argument)), |(name, path)| (Some(name), path))
+    named.map_or((None, Path::new(argument)), |(name, path)| {
+        (Some(name), path)
+    })
 }
 
 impl Inputs {
     /// Repeatable noise for real numbers, and zeros for plain integers, which may be indices.
     fn made_up(model: &Model, shapes: Vec<Shape>) -> Result<Self> {
-        let inputs = model.inputs().iter().zip(shapes).map(|(port, shape)| Ok((None, noise(port, shape)?)));
+        let inputs = model
+            .inputs()
+            .iter()
+            .zip(shapes)
+            .map(|(port, shape)| Ok((None, noise(port, shape)?)));
         Ok(Self(inputs.collect::<Result<_>>()?))
     }
 
     pub(crate) fn borrow<'a>(&'a self) -> Vec<Input<'a>> {
         let borrow = |(name, tensor): &'a (Option<String>, Tensor)| {
-            name.as_ref().map_or(tensor.into(), |name| Input::from(tensor).named(name))
+            name.as_ref()
+                .map_or(tensor.into(), |name| Input::from(tensor).named(name))
         };
         self.0.iter().map(borrow).collect()
     }

@@ -26,7 +26,8 @@ pub(crate) struct Inspect {
     /// Shows the IR after this pass, by number or name [default: the last that needs no shapes]
     #[arg(long, value_name = "PASS", requires = "show")]
     after: Option<String>,
-    /// Shows the split for this level of NNAPI, as --show nnapi does for 1.3. It goes with --json too
+    /// Shows the split for this level of NNAPI, as --show nnapi does for 1.3. It goes with --json
+    /// too
     #[arg(long, value_name = "LEVEL")]
     feature_level: Option<FeatureLevel>,
     /// Prints one JSON object
@@ -44,7 +45,8 @@ enum Show {
     Passes,
     /// The steps, with their kernels and their places in the arena
     Plan,
-    /// The subnets and host blocks of --emit nnapi, with the reason for each instruction on the host
+    /// The subnets and host blocks of --emit nnapi, with the reason for each instruction on the
+    /// host
     Nnapi,
     /// Each subnet for Graphviz, with backends, layouts and transfers
     Dot,
@@ -56,7 +58,8 @@ impl Inspect {
             bail!(Misuse("--after goes with --show ir or --show text"));
         }
         let model = self.load.load()?;
-        // A --shape for no input is an error, but a shape that stays open only limits what can be shown.
+        // A --shape for no input is an error, but a shape that stays open only limits what can be
+        // shown.
         self.load.given_shapes(&model)?;
         let shapes = self.load.shapes(&model);
         match self.show.or(self.feature_level.map(|_| Show::Nnapi)) {
@@ -95,7 +98,12 @@ impl Inspect {
         }
     }
 
-    fn list_passes(&self, model: &Model, shapes: Result<Vec<Shape>>, out: &mut dyn Write) -> Result<()> {
+    fn list_passes(
+        &self,
+        model: &Model,
+        shapes: Result<Vec<Shape>>,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         let mut lines = Vec::new();
         let outcome = model.replay(shapes.as_deref().ok(), |name, code| {
             let number = lines.len();
@@ -130,10 +138,18 @@ impl Inspect {
         }
     }
 
-    fn summarise(&self, model: &Model, shapes: Result<Vec<Shape>>, out: &mut dyn Write) -> Result<()> {
+    fn summarise(
+        &self,
+        model: &Model,
+        shapes: Result<Vec<Shape>>,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         let mut summary = self.load.blame(model.summary(shapes.as_deref().ok()))?;
         // This message names the flag that helps.
-        summary.no_plan = shapes.err().map(|error| error.to_string()).or(summary.no_plan);
+        summary.no_plan = shapes
+            .err()
+            .map(|error| error.to_string())
+            .or(summary.no_plan);
         if self.json {
             writeln!(out, "{}", serde_json::to_string(&summary)?)?;
         } else {

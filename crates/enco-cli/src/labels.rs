@@ -33,7 +33,10 @@ impl Labels {
         );
         // Names in brackets, such as `[noise]`, are no JSON.
         let mut signs = text.chars().filter(|c| !c.is_whitespace());
-        if matches!((signs.next(), signs.next()), (Some('[' | '{'), Some('"' | '['))) {
+        if matches!(
+            (signs.next(), signs.next()),
+            (Some('[' | '{'), Some('"' | '['))
+        ) {
             let json = serde_json::from_str(&text).context("the JSON is damaged")?;
             return Self::from_json(&json)
                 .context("expected a list of names, or an object from numbers to names");
@@ -48,10 +51,12 @@ impl Labels {
         let rises_from_zero = |pairs: &Vec<(usize, String)>| {
             matches!(pairs.first(), Some((0, _))) && pairs.is_sorted_by(|a, b| a.0 < b.0)
         };
-        Ok(match numbered.collect::<Option<_>>().filter(rises_from_zero) {
-            Some(pairs) => Self::Numbered(pairs.into_iter().collect()),
-            None => Self::Listed(lines.into_iter().map(str::to_owned).collect()),
-        })
+        Ok(
+            match numbered.collect::<Option<_>>().filter(rises_from_zero) {
+                Some(pairs) => Self::Numbered(pairs.into_iter().collect()),
+                None => Self::Listed(lines.into_iter().map(str::to_owned).collect()),
+            },
+        )
     }
 
     fn from_json(json: &Value) -> Option<Self> {
@@ -66,28 +71,40 @@ impl Labels {
         Some(match json.get("id2label").unwrap_or(json) {
             Value::Array(names) => Self::Listed(names.iter().map(name).collect::<Option<_>>()?),
             names => {
-                let pairs =
-                    names.as_object()?.iter().map(|(number, value)| number.parse().ok().zip(name(value)));
+                let pairs = names
+                    .as_object()?
+                    .iter()
+                    .map(|(number, value)| number.parse().ok().zip(name(value)));
                 Self::Numbered(pairs.collect::<Option<_>>()?)
             }
         })
     }
 
-    /// A name for each of so many classes. A list that is off by one would give wrong names, so it must fit.
+    /// A name for each of so many classes. A list that is off by one would give wrong names, so it
+    /// must fit.
     pub(crate) fn names(&self, classes: usize) -> Result<Vec<String>> {
         let mut names: Vec<&str> = match self {
             Self::Listed(names) => names.iter().map(String::as_str).collect(),
             Self::Numbered(names) => {
                 let last = names.last_key_value().map_or(0, |(last, _)| *last);
-                ensure!(last <= classes, "its labels run to number {last}, for {classes} classes");
-                (0..=last).map(|n| names.get(&n).map_or("unnamed", String::as_str)).collect()
+                ensure!(
+                    last <= classes,
+                    "its labels run to number {last}, for {classes} classes"
+                );
+                (0..=last)
+                    .map(|n| names.get(&n).map_or("unnamed", String::as_str))
+                    .collect()
             }
         };
         // An empty line may stand for a class without a name, or for nothing.
         if names.len() != classes {
             names.retain(|name| !name.is_empty());
         }
-        if names.len() == classes + 1 && PLACEHOLDERS.iter().any(|name| name.eq_ignore_ascii_case(names[0])) {
+        if names.len() == classes + 1
+            && PLACEHOLDERS
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(names[0]))
+        {
             names.remove(0);
         }
         match names.len() {
@@ -115,8 +132,10 @@ mod tests {
 
     #[test]
     fn every_way_to_save_a_list_gives_the_same_names() {
-        let utf16: Vec<_> =
-            "\u{feff}café\r\nsea lion, seal\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<_> = "\u{feff}café\r\nsea lion, seal\r\n"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         assert_eq!(names(utf16, 2), "café|sea lion, seal");
         for text in [
             "café\nsea lion, seal",
@@ -149,7 +168,10 @@ mod tests {
         assert!(names("label\na\nb", 2).starts_with("it has 3 labels for 2 classes"));
         assert_eq!(names("[\"a\",\n\"b\",]", 2), "the JSON is damaged");
         assert!(names("a\nb", 3).ends_with("add a line for it"));
-        assert_eq!(names("0 a\n99999999999 b", 2), "its labels run to number 99999999999, for 2 classes");
+        assert_eq!(
+            names("0 a\n99999999999 b", 2),
+            "its labels run to number 99999999999, for 2 classes"
+        );
         assert!(names(b"caf\xe9\nb", 2).starts_with("expected text in UTF-8"));
     }
 }

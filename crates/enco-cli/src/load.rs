@@ -48,7 +48,9 @@ impl Load {
         if let Some(isa) = self.isa {
             options = options.isa(isa);
         }
-        options = options.frugal(self.optimize == Some(Optimize::Size)).rounding(self.rounding);
+        options = options
+            .frugal(self.optimize == Some(Optimize::Size))
+            .rounding(self.rounding);
         options = self.place.apply(options)?;
         let model = Model::load_with(&self.model, &options)?;
         self.place.note_idle_rules(&model);
@@ -57,7 +59,9 @@ impl Load {
         }
         for setting in &self.set {
             let known = cuts(setting).find(|(input, _)| position(&model, input).is_ok());
-            let (input, text) = known.or_else(|| cuts(setting).next()).expect("the parser has found a `=`");
+            let (input, text) = known
+                .or_else(|| cuts(setting).next())
+                .expect("the parser has found a `=`");
             let port = &model.inputs()[position(&model, input).context("--set")?];
             let value = set::value(text, port).with_context(|| format!("--set {input}"))?;
             options = options.set(&port.name, value);
@@ -68,8 +72,15 @@ impl Load {
     /// The paths that loading may read.
     pub(crate) fn sources(&self) -> Vec<PathBuf> {
         let mut sources = vec![self.model.clone()];
-        sources.extend(["caffemodel", "prototxt"].map(|extension| self.model.with_extension(extension)));
-        sources.extend(self.set.iter().flat_map(|setting| cuts(setting)).map(|(_, value)| value.into()));
+        sources.extend(
+            ["caffemodel", "prototxt"].map(|extension| self.model.with_extension(extension)),
+        );
+        sources.extend(
+            self.set
+                .iter()
+                .flat_map(|setting| cuts(setting))
+                .map(|(_, value)| value.into()),
+        );
         sources
     }
 
@@ -89,12 +100,21 @@ impl Load {
 
     /// The shape of each input, from `--shape` or else from the model.
     pub(crate) fn shapes(&self, model: &Model) -> Result<Vec<Shape>> {
-        let shapes = self.given_shapes(model)?.into_iter().zip(model.inputs()).enumerate();
+        let shapes = self
+            .given_shapes(model)?
+            .into_iter()
+            .zip(model.inputs())
+            .enumerate();
         let shapes = shapes.map(|(n, (shape, port))| {
-            shape.map_or_else(|| port.default_shape(), Ok).map_err(|error| {
-                let example = vec!["N"; port.dims.as_ref().map_or(2, Vec::len)].join("x");
-                anyhow!("{}: {error}; fix it with --shape {n}={example}", self.model.display())
-            })
+            shape
+                .map_or_else(|| port.default_shape(), Ok)
+                .map_err(|error| {
+                    let example = vec!["N"; port.dims.as_ref().map_or(2, Vec::len)].join("x");
+                    anyhow!(
+                        "{}: {error}; fix it with --shape {n}={example}",
+                        self.model.display()
+                    )
+                })
         });
         shapes.collect()
     }
@@ -102,7 +122,8 @@ impl Load {
 
 /// Each way to read `text` as `NAME=VALUE`. Both a name and a path may have `=` in them.
 pub(crate) fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    text.match_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..]))
+    text.match_indices('=')
+        .map(|(at, _)| (&text[..at], &text[at + 1..]))
 }
 
 /// The input that has this name, or else this position.
@@ -117,14 +138,19 @@ fn position(model: &Model, input: &str) -> Result<usize> {
 }
 
 fn parse_shape(text: &str) -> Result<(String, Shape)> {
-    let (input, lengths) = text.rsplit_once('=').context("expected INPUT=SHAPE, as in 0=1x3x224x224")?;
+    let (input, lengths) = text
+        .rsplit_once('=')
+        .context("expected INPUT=SHAPE, as in 0=1x3x224x224")?;
     // A scalar has no lengths.
     if lengths.is_empty() {
         return Ok((input.to_owned(), Shape::default()));
     }
-    let lengths = lengths.split(['x', 'X', ',']).map(|length| length.trim().parse());
-    let lengths: Vec<usize> =
-        lengths.collect::<Result<_, _>>().context("expected lengths, as in 1x3x224x224")?;
+    let lengths = lengths
+        .split(['x', 'X', ','])
+        .map(|length| length.trim().parse());
+    let lengths: Vec<usize> = lengths
+        .collect::<Result<_, _>>()
+        .context("expected lengths, as in 1x3x224x224")?;
     Ok((input.to_owned(), Shape::new(lengths)?))
 }
 
@@ -139,11 +165,21 @@ fn isa_parser() -> impl TypedValueParser<Value = Option<Target>> {
 }
 
 fn goal_parser() -> impl TypedValueParser<Value = Optimize> {
-    PossibleValuesParser::new(["speed", "size"])
-        .map(|goal| if goal == "size" { Optimize::Size } else { Optimize::Speed })
+    PossibleValuesParser::new(["speed", "size"]).map(|goal| {
+        if goal == "size" {
+            Optimize::Size
+        } else {
+            Optimize::Speed
+        }
+    })
 }
 
 fn rounding_parser() -> impl TypedValueParser<Value = Rounding> {
-    PossibleValuesParser::new(["standard", "tflite-micro"])
-        .map(|name| if name == "standard" { Rounding::Standard } else { Rounding::TfliteMicro })
+    PossibleValuesParser::new(["standard", "tflite-micro"]).map(|name| {
+        if name == "standard" {
+            Rounding::Standard
+        } else {
+            Rounding::TfliteMicro
+        }
+    })
 }

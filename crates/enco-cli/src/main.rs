@@ -1,4 +1,5 @@
-//! The `enco` command. It exits with 0 on success, 1 if a model or an input is refused, and 2 on wrong usage.
+//! The `enco` command. It exits with 0 on success, 1 if a model or an input is refused, and 2 on
+//! wrong usage.
 
 #![forbid(unsafe_code)]
 
@@ -86,13 +87,22 @@ fn main() -> ExitCode {
         Command::Completions { shell } => complete(shell, out),
     };
     let flushed = out.flush();
-    let Err(error) = outcome.and_then(|()| Ok(flushed?)) else { return ExitCode::SUCCESS };
+    let Err(error) = outcome.and_then(|()| Ok(flushed?)) else {
+        return ExitCode::SUCCESS;
+    };
     // A reader such as `head` has seen all that it wanted.
-    if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) {
+    if error
+        .downcast_ref()
+        .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
         return ExitCode::SUCCESS;
     }
     terminal::error(format_args!("{error:#}"));
-    ExitCode::from(if error.is::<terminal::Misuse>() { WRONG_USAGE } else { REFUSED })
+    ExitCode::from(if error.is::<terminal::Misuse>() {
+        WRONG_USAGE
+    } else {
+        REFUSED
+    })
 }
 
 fn complete(shell: Shell, out: &mut dyn Write) -> Result<()> {

@@ -32,19 +32,29 @@ impl Place {
     /// The GPU that is asked for. If none is, no driver is loaded.
     pub(crate) fn adapter(&self) -> Result<Option<Adapter>> {
         if !self.uses_gpu() {
-            ensure!(self.adapter.is_none(), Misuse("--adapter goes with --backend gpu"));
+            ensure!(
+                self.adapter.is_none(),
+                Misuse("--adapter goes with --backend gpu")
+            );
             return Ok(None);
         }
         let adapters = Adapter::all();
         ensure!(!adapters.is_empty(), GpuError::NoAdapter);
         let chosen = adapters.into_iter().nth(self.adapter.unwrap_or(0));
-        chosen.context("--adapter: `enco devices` lists no such GPU").map(Some)
+        chosen
+            .context("--adapter: `enco devices` lists no such GPU")
+            .map(Some)
     }
 
     pub(crate) fn apply(&self, mut options: Options) -> Result<Options> {
-        let Some(adapter) = self.adapter()? else { return Ok(options) };
+        let Some(adapter) = self.adapter()? else {
+            return Ok(options);
+        };
         if adapter.info().is_software() {
-            note(format_args!("{} is a software driver, which computes on the CPU", adapter.info().name));
+            note(format_args!(
+                "{} is a software driver, which computes on the CPU",
+                adapter.info().name
+            ));
         }
         options = options.backend(adapter.open()?);
         if !self.prefers_gpu() {
@@ -59,11 +69,19 @@ impl Place {
     /// Tells of each rule that names nothing in the model.
     pub(crate) fn note_idle_rules(&self, model: &Model) {
         let module = &model.code().module;
-        for (pattern, _) in self.backend_for.iter().filter(|(pattern, _)| pattern != "*") {
-            let named = module.all_instrs().into_iter().map(|id| &module[id]).any(|instr| {
-                pattern.eq_ignore_ascii_case(&instr.kind().name())
-                    || instr.names().iter().any(|name| **name == *pattern)
-            });
+        for (pattern, _) in self
+            .backend_for
+            .iter()
+            .filter(|(pattern, _)| pattern != "*")
+        {
+            let named = module
+                .all_instrs()
+                .into_iter()
+                .map(|id| &module[id])
+                .any(|instr| {
+                    pattern.eq_ignore_ascii_case(&instr.kind().name())
+                        || instr.names().iter().any(|name| **name == *pattern)
+                });
             if !named {
                 note(format_args!(
                     "the model has no operator or node {pattern:?}; `enco inspect` lists its operators"
@@ -79,7 +97,8 @@ impl Place {
         inputs: &[Input<'_>],
     ) -> enco::Result<&'a [Output]> {
         let mut idle = self.uses_gpu();
-        let outputs = session.run_observed(inputs, |step| idle &= step.action.offload().is_none())?;
+        let outputs =
+            session.run_observed(inputs, |step| idle &= step.action.offload().is_none())?;
         if idle {
             note(
                 "all of this ran on the CPU: the GPU takes float32 convolutions and products, and what joins them",

@@ -40,11 +40,18 @@ struct Row {
 
 impl Profile {
     /// Lists the steps in one run, and then reads the clock between them in many.
-    pub(crate) fn measure(session: &mut Session, inputs: &[Input<'_>], period: Duration) -> Result<Self> {
+    pub(crate) fn measure(
+        session: &mut Session,
+        inputs: &[Input<'_>],
+        period: Duration,
+    ) -> Result<Self> {
         let mut steps = Vec::new();
         session.run_observed(inputs, |step| steps.push(step.clone()))?;
         let share = period / steps.len().max(1) as u32;
-        let mut rows = steps.iter().map(|step| Row::of(step, share)).collect::<Result<Vec<_>>>()?;
+        let mut rows = steps
+            .iter()
+            .map(|step| Row::of(step, share))
+            .collect::<Result<Vec<_>>>()?;
         let mut runs = repeat(period, || {
             let mut starts = Vec::with_capacity(rows.len() + 1);
             session.run_observed(inputs, |_| starts.push(Instant::now()))?;
@@ -54,11 +61,16 @@ impl Profile {
         // State may send a run down another branch.
         runs.retain(|starts| starts.len() == rows.len() + 1);
         for (n, row) in rows.iter_mut().enumerate() {
-            row.time = median(runs.iter().map(|starts| starts[n + 1] - starts[n])).unwrap_or_default();
+            row.time =
+                median(runs.iter().map(|starts| starts[n + 1] - starts[n])).unwrap_or_default();
         }
         let threads = session.model().threads() as f64;
         let isa = Isa::detect(session.model().isa()).context("the instruction set is gone")?;
-        let Peak { float_macs, integer_macs, bytes } = Peak::measure(isa);
+        let Peak {
+            float_macs,
+            integer_macs,
+            bytes,
+        } = Peak::measure(isa);
         Ok(Self {
             rows,
             peak: Peak {
@@ -74,23 +86,37 @@ impl Profile {
         match row.work {
             // The peak is the processor's, which has no part in this.
             _ if row.device.is_some() => 0.0,
-            Some(Work { macs, integer: true }) => macs as f64 / self.peak.integer_macs,
-            Some(Work { macs, integer: false }) => macs as f64 / self.peak.float_macs,
+            Some(Work {
+                macs,
+                integer: true,
+            }) => macs as f64 / self.peak.integer_macs,
+            Some(Work {
+                macs,
+                integer: false,
+            }) => macs as f64 / self.peak.float_macs,
             None => row.bytes as f64 / self.peak.bytes,
         }
     }
 
     /// The share of the run that its multiply-accumulates would take at the peak.
     fn share_of_peak(&self) -> f64 {
-        let ideal: f64 =
-            self.rows.iter().filter(|row| row.work.is_some()).map(|row| self.ideal_seconds(row)).sum();
+        let ideal: f64 = self
+            .rows
+            .iter()
+            .filter(|row| row.work.is_some())
+            .map(|row| self.ideal_seconds(row))
+            .sum();
         ideal / self.total().as_secs_f64()
     }
 
     pub(crate) fn steps(&self) -> Vec<StepTime<'_>> {
         self.rows
             .iter()
-            .map(|row| StepTime { name: &row.name, kernel: &row.kernel, time: row.time })
+            .map(|row| StepTime {
+                name: &row.name,
+                kernel: &row.kernel,
+                time: row.time,
+            })
             .collect()
     }
 
@@ -105,17 +131,35 @@ impl Profile {
             "{:<18} {:>10} {:>6} {:>16} {:>7}  node",
             "kernel", "µs", "of run", "speed", "of peak"
         )?;
-        for row @ Row { name, kernel, work, bytes, time, device } in &self.rows {
+        for row @ Row {
+            name,
+            kernel,
+            work,
+            bytes,
+            time,
+            device,
+        } in &self.rows
+        {
             let (amount, unit) = match work {
-                Some(Work { macs, integer: true }) => (*macs as f64, "GMAC/s"),
-                Some(Work { macs, integer: false }) => (FLOPS_PER_MAC * *macs as f64, "GFLOP/s"),
+                Some(Work {
+                    macs,
+                    integer: true,
+                }) => (*macs as f64, "GMAC/s"),
+                Some(Work {
+                    macs,
+                    integer: false,
+                }) => (FLOPS_PER_MAC * *macs as f64, "GFLOP/s"),
                 None => (*bytes as f64, "GB/s"),
             };
             let micros = microseconds(*time);
             let share = 100.0 * time.div_duration_f64(total);
             let speed = giga_rate(amount, *time);
             let of_peak = 100.0 * self.ideal_seconds(row) / time.as_secs_f64();
-            let of_peak = if device.is_some() { String::new() } else { format!("{of_peak:.0}%") };
+            let of_peak = if device.is_some() {
+                String::new()
+            } else {
+                format!("{of_peak:.0}%")
+            };
             writeln!(
                 out,
                 "{kernel:<18} {micros:>10.2} {share:>5.1}% {speed:>8.1} {unit:<7} {of_peak:>7}  {name:?}"
@@ -149,8 +193,13 @@ impl Profile {
         };
         report["steps"] = self.rows.iter().map(step).collect();
         report["share_of_peak"] = self.share_of_peak().into();
-        let Peak { float_macs, integer_macs, bytes } = self.peak;
-        report["peak"] = json!({"float_macs": float_macs, "integer_macs": integer_macs, "bytes": bytes});
+        let Peak {
+            float_macs,
+            integer_macs,
+            bytes,
+        } = self.peak;
+        report["peak"] =
+            json!({"float_macs": float_macs, "integer_macs": integer_macs, "bytes": bytes});
     }
 
     /// The steps end to end, in the trace format of Chrome and Perfetto.
@@ -179,14 +228,22 @@ impl Profile {
 impl Row {
     /// It spends about `period` on timing the kernels of a device.
     fn of(step: &Step, period: Duration) -> Result<Self> {
-        let work = if let Action::Kernel(kernel) = &step.action { kernel.work() } else { None };
+        let work = if let Action::Kernel(kernel) = &step.action {
+            kernel.work()
+        } else {
+            None
+        };
         Ok(Self {
             name: step.name.clone(),
             kernel: step.action.name(),
             work,
             bytes: step.bytes(),
             time: Duration::ZERO,
-            device: step.action.offload().map(|run| DeviceTime::measure(run, period)).transpose()?,
+            device: step
+                .action
+                .offload()
+                .map(|run| DeviceTime::measure(run, period))
+                .transpose()?,
         })
     }
 }

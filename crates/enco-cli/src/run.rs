@@ -60,9 +60,13 @@ impl Run {
         for _ in 1..self.repeat.get() {
             self.load.blame(session.run(&inputs))?;
         }
-        let outputs = self.load.blame(self.load.place.run(&mut session, &inputs))?;
+        let outputs = self
+            .load
+            .blame(self.load.place.run(&mut session, &inputs))?;
         let names = match labels.zip(self.labels.as_ref()) {
-            Some((labels, path)) => names(&labels, outputs).with_context(|| path.display().to_string())?,
+            Some((labels, path)) => {
+                names(&labels, outputs).with_context(|| path.display().to_string())?
+            }
             None => vec![None; outputs.len()],
         };
         if let Some(folder) = &self.output {
@@ -83,20 +87,34 @@ impl Run {
 
 /// For each output, its classes' names if the labels fit it. They must fit one.
 fn names(labels: &Labels, outputs: &[Output]) -> Result<Vec<Option<Vec<String>>>> {
-    let names: Vec<_> =
-        outputs.iter().map(|y| enco::classes(y.shape()).map(|count| labels.names(count))).collect();
+    let names: Vec<_> = outputs
+        .iter()
+        .map(|y| enco::classes(y.shape()).map(|count| labels.names(count)))
+        .collect();
     if names.iter().flatten().any(Result::is_ok) {
         return Ok(names.into_iter().map(|names| names?.ok()).collect());
     }
     if let Some(misfit) = names.into_iter().flatten().find_map(Result::err) {
         return Err(misfit);
     }
-    let types: Vec<_> = outputs.iter().map(|output| output.ty().to_string()).collect();
-    bail!("labels need an output with one score for each class, but the model gives {}", types.join(", "))
+    let types: Vec<_> = outputs
+        .iter()
+        .map(|output| output.ty().to_string())
+        .collect();
+    bail!(
+        "labels need an output with one score for each class, but the model gives {}",
+        types.join(", ")
+    )
 }
 
 /// Prints the `top` classes of each row. A `titled` one says which output it belongs to.
-fn rank(output: &Output, names: &[String], top: usize, titled: bool, out: &mut dyn Write) -> Result<()> {
+fn rank(
+    output: &Output,
+    names: &[String],
+    top: usize,
+    titled: bool,
+    out: &mut dyn Write,
+) -> Result<()> {
     let scores = output.reals()?;
     for (n, row) in scores.chunks(names.len()).enumerate() {
         if titled || scores.len() > names.len() {
@@ -112,10 +130,17 @@ fn rank(output: &Output, names: &[String], top: usize, titled: bool, out: &mut d
             .unwrap_or(0)
             .min(MAX_PADDED_WIDTH);
         for (place, class) in classes.into_iter().enumerate() {
-            let style = if place == 0 { STRONG } else { Default::default() };
+            let style = if place == 0 {
+                STRONG
+            } else {
+                Default::default()
+            };
             let name = &names[class];
             let score = row[class];
-            writeln!(out, "{style}{name:<width$} {score:>8.4}{style:#}  {FAINT}class {class}{FAINT:#}")?;
+            writeln!(
+                out,
+                "{style}{name:<width$} {score:>8.4}{style:#}  {FAINT}class {class}{FAINT:#}"
+            )?;
         }
     }
     Ok(())
@@ -124,11 +149,26 @@ fn rank(output: &Output, names: &[String], top: usize, titled: bool, out: &mut d
 fn summarise(output: &Output, out: &mut dyn Write) -> Result<()> {
     let numbers = output.to_tensor()?.numbers();
     let show = |number: f64| {
-        if output.ty().dtype.is_float() { format!("{:?}", number as f32) } else { number.to_string() }
+        if output.ty().dtype.is_float() {
+            format!("{:?}", number as f32)
+        } else {
+            number.to_string()
+        }
     };
-    let quant = output.ty().quant.as_ref().map(|quant| format!(" ({quant})")).unwrap_or_default();
+    let quant = output
+        .ty()
+        .quant
+        .as_ref()
+        .map(|quant| format!(" ({quant})"))
+        .unwrap_or_default();
     let shown: Vec<_> = numbers.iter().copied().take(SHOWN).map(show).collect();
-    write!(out, "{STRONG}{:?}{STRONG:#}: {}{quant} = [{}", output.name(), output.ty(), shown.join(", "))?;
+    write!(
+        out,
+        "{STRONG}{:?}{STRONG:#}: {}{quant} = [{}",
+        output.name(),
+        output.ty(),
+        shown.join(", ")
+    )?;
     if numbers.len() <= SHOWN {
         return Ok(writeln!(out, "]")?);
     }

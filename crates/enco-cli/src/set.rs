@@ -9,12 +9,19 @@ use nncc_core::f16;
 
 use crate::files::npy;
 
-/// A `.npy` file, or numbers that are read as the input's type. Those take the input's shape if the model gives it.
+/// A `.npy` file, or numbers that are read as the input's type. Those take the input's shape if the
+/// model gives it.
 pub(crate) fn value(text: &str, port: &Port) -> Result<Tensor> {
-    if Path::new(text).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
+    if Path::new(text)
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
+    {
         return npy::read(text.as_ref()).with_context(|| text.to_owned());
     }
-    let words: Vec<_> = text.split([',', ' ', '[', ']']).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = text
+        .split([',', ' ', '[', ']'])
+        .filter(|word| !word.is_empty())
+        .collect();
     let values = match port.dtype {
         DType::Bool => parse(&words, |word| match &*word.to_lowercase() {
             "true" | "1" => Some(1u8),
@@ -33,7 +40,8 @@ pub(crate) fn value(text: &str, port: &Port) -> Result<Tensor> {
         DType::F32 => parse(&words, number::<f32>),
         DType::F64 => parse(&words, number::<f64>),
     };
-    let values = values.with_context(|| format!("expected {} values or a .npy file", port.dtype))?;
+    let values =
+        values.with_context(|| format!("expected {} values or a .npy file", port.dtype))?;
     let shape = match (port.default_shape(), &port.dims) {
         (Ok(shape), _) if shape.count() == words.len() => shape,
         (_, None) if words.len() == 1 && !text.contains('[') => Shape::default(),
@@ -52,7 +60,9 @@ fn number<T: FromStr>(word: &str) -> Option<T> {
 }
 
 fn parse<T: Element>(words: &[&str], convert: impl Fn(&str) -> Option<T>) -> Result<Tensor> {
-    let values = words.iter().map(|word| convert(word).ok_or_else(|| anyhow!("found {word:?}")));
+    let values = words
+        .iter()
+        .map(|word| convert(word).ok_or_else(|| anyhow!("found {word:?}")));
     Ok(Tensor::vector(&values.collect::<Result<Vec<_>>>()?)?)
 }
 
@@ -75,10 +85,16 @@ mod tests {
             set("float32[2, 2]", "[[1, 2], [3, -0.5]]")?,
             Tensor::from_slice([2, 2], &[1f32, 2.0, 3.0, -0.5])?
         );
-        assert_eq!(set("int32 dims [batch, length]", "7,8,9")?, Tensor::from_slice([1, 3], &[7, 8, 9])?);
+        assert_eq!(
+            set("int32 dims [batch, length]", "7,8,9")?,
+            Tensor::from_slice([1, 3], &[7, 8, 9])?
+        );
         assert_eq!(set("bool[1]", "True")?.integers()?, [1]);
         let error = set("uint8[]", "256").unwrap_err();
-        assert_eq!(format!("{error:#}"), "expected uint8 values or a .npy file: found \"256\"");
+        assert_eq!(
+            format!("{error:#}"),
+            "expected uint8 values or a .npy file: found \"256\""
+        );
         Ok(())
     }
 }

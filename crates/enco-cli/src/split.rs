@@ -10,9 +10,14 @@ pub(crate) fn show(split: &Split, json: bool, out: &mut dyn Write) -> Result<()>
     if !json {
         return Ok(write!(out, "{split}")?);
     }
-    let describe = |Block { subnet, depth, instructions }| {
-        let instructions =
-            instructions.into_iter().map(|(name, reason)| json!({ "name": name, "reason": reason }));
+    let describe = |Block {
+                        subnet,
+                        depth,
+                        instructions,
+                    }| {
+        let instructions = instructions
+            .into_iter()
+            .map(|(name, reason)| json!({ "name": name, "reason": reason }));
         json!({ "subnet": subnet, "depth": depth, "instructions": instructions.collect::<Value>() })
     };
     let blocks: Value = split.blocks().into_iter().map(describe).collect();

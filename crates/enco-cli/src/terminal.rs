@@ -34,6 +34,15 @@ pub(crate) fn note(message: impl Display) {
 pub(crate) fn printable(text: &str) -> String {
     const EMBEDDINGS_AND_OVERRIDES: RangeInclusive<char> = '\u{202a}'..='\u{202e}';
     const ISOLATES: RangeInclusive<char> = '\u{2066}'..='\u{2069}';
-    let steers = |c: char| c.is_control() || EMBEDDINGS_AND_OVERRIDES.contains(&c) || ISOLATES.contains(&c);
-    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let steers =
+        |c: char| c.is_control() || EMBEDDINGS_AND_OVERRIDES.contains(&c) || ISOLATES.contains(&c);
+    text.chars()
+        .map(|c| {
+            if steers(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }

@@ -19,7 +19,11 @@ pub enum Error {
     Node { name: String, cause: String },
     /// The program is over the caller's limit. `detail` lists what takes the memory.
     #[error("it needs {needed} bytes of RAM, over the limit of {limit}:{detail}")]
-    Ram { needed: usize, limit: usize, detail: String },
+    Ram {
+        needed: usize,
+        limit: usize,
+        detail: String,
+    },
     /// A file of the user's is in the way.
     #[error("{} is not as enco wrote it, so it is left alone; move it, or choose another folder", .0.display())]
     Occupied(PathBuf),
@@ -38,5 +42,8 @@ pub enum Error {
 
 /// Names `path` in an error.
 pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    |cause| Error::File { path: path.to_owned(), cause }
+    |cause| Error::File {
+        path: path.to_owned(),
+        cause,
+    }
 }

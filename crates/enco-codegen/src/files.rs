@@ -13,7 +13,8 @@ const DIGEST_DIGITS: usize = 16;
 
 /// Files by their relative paths.
 pub struct Files {
-    /// The hidden file that lists the others with their digests, by which a later run knows them for its own.
+    /// The hidden file that lists the others with their digests, by which a later run knows them
+    /// for its own.
     record: String,
     contents: BTreeMap<String, Vec<u8>>,
 }
@@ -21,7 +22,10 @@ pub struct Files {
 impl Files {
     /// Files of different labels can share a folder.
     pub(crate) fn new(label: &str) -> Self {
-        Self { record: format!(".enco-{label}"), contents: BTreeMap::new() }
+        Self {
+            record: format!(".enco-{label}"),
+            contents: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn add(&mut self, path: impl Into<String>, contents: impl Into<Vec<u8>>) {
@@ -35,11 +39,14 @@ impl Files {
 
     /// Each path with its contents, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.contents.iter().map(|(path, contents)| (&**path, &**contents))
+        self.contents
+            .iter()
+            .map(|(path, contents)| (&**path, &**contents))
     }
 
-    /// Puts them in `folder`, in place of those of an earlier run. If any other file is in the way, or one of
-    /// those has been edited, it changes nothing. A file that is already right keeps its date.
+    /// Puts them in `folder`, in place of those of an earlier run. If any other file is in the way,
+    /// or one of those has been edited, it changes nothing. A file that is already right keeps its
+    /// date.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         let record_path = folder.join(&self.record);
@@ -51,29 +58,46 @@ impl Files {
         for (path, contents) in self.iter() {
             match read(&folder.join(path))? {
                 Some(found) if found == contents => {}
-                Some(found) if !is_ours(path, &found) => return Err(Error::Occupied(folder.join(path))),
+                Some(found) if !is_ours(path, &found) => {
+                    return Err(Error::Occupied(folder.join(path)));
+                }
                 _ => changed.push((path, contents)),
             }
         }
         let mut stale = Vec::new();
         for &path in earlier.keys().filter(|&&path| self.get(path).is_none()) {
-            let inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-            if inside && matches!(read(&folder.join(path)), Ok(Some(found)) if is_ours(path, &found)) {
+            let inside = Path::new(path)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)));
+            if inside
+                && matches!(read(&folder.join(path)), Ok(Some(found)) if is_ours(path, &found))
+            {
                 stale.push(folder.join(path));
             }
         }
-        let record: String = self.iter().map(|(path, bytes)| format!("{path} {}\n", digest(bytes))).collect();
+        let record: String = self
+            .iter()
+            .map(|(path, bytes)| format!("{path} {}\n", digest(bytes)))
+            .collect();
         changed.push((&self.record, record.as_bytes()));
         replace(folder, &changed)?;
-        stale.iter().try_for_each(|path| fs::remove_file(path).map_err(at(path)))
+        stale
+            .iter()
+            .try_for_each(|path| fs::remove_file(path).map_err(at(path)))
     }
 }
 
 /// The digest of each path, or nothing if this is some other file.
 fn parse_record(record: &[u8]) -> Option<BTreeMap<&str, &str>> {
-    let is_digest = |text: &str| text.len() == DIGEST_DIGITS && text.chars().all(|c| c.is_ascii_hexdigit());
+    let is_digest =
+        |text: &str| text.len() == DIGEST_DIGITS && text.chars().all(|c| c.is_ascii_hexdigit());
     let lines = str::from_utf8(record).ok()?.lines();
-    lines.map(|line| line.rsplit_once(' ').filter(|(_, digest)| is_digest(digest))).collect()
+    lines
+        .map(|line| {
+            line.rsplit_once(' ')
+                .filter(|(_, digest)| is_digest(digest))
+        })
+        .collect()
 }
 
 impl std::fmt::Debug for Files {
@@ -89,7 +113,9 @@ pub(crate) fn replace(folder: &Path, files: &[(&str, &[u8])]) -> Result<()> {
     let staged = |n: usize| staging.path().join(n.to_string());
     for (n, (path, contents)) in files.iter().enumerate() {
         let path = folder.join(path);
-        path.parent().map_or(Ok(()), fs::create_dir_all).map_err(at(&path))?;
+        path.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .map_err(at(&path))?;
         fs::write(staged(n), contents).map_err(at(&path))?;
     }
     let mut paths = files.iter().map(|(path, _)| folder.join(path)).enumerate();
@@ -111,7 +137,10 @@ fn digest(bytes: &[u8]) -> String {
     const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
     const PRIME: u64 = 0x100_0000_01b3;
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(PRIME);
-    let hash = bytes.iter().filter(|&&byte| byte != b'\r').fold(OFFSET_BASIS, step);
+    let hash = bytes
+        .iter()
+        .filter(|&&byte| byte != b'\r')
+        .fold(OFFSET_BASIS, step);
     format!("{hash:0DIGEST_DIGITS$x}")
 }
 
@@ -121,7 +150,9 @@ mod tests {
 
     fn write(folder: &Path, contents: &[(&str, &str)]) -> Result<()> {
         let mut files = Files::new("test");
-        contents.iter().for_each(|&(path, text)| files.add(path, text));
+        contents
+            .iter()
+            .for_each(|&(path, text)| files.add(path, text));
         files.write(folder)
     }
 
@@ -137,7 +168,10 @@ mod tests {
         fs::write(folder.join("a"), "1\r\n").unwrap();
         fs::write(folder.join("c"), "edited").unwrap();
         write(folder, &[("a", "2")]).unwrap();
-        assert_eq!(texts(folder, ["a", "src/b", "c"]), ["2", "absent", "edited"]);
+        assert_eq!(
+            texts(folder, ["a", "src/b", "c"]),
+            ["2", "absent", "edited"]
+        );
     }
 
     #[test]
@@ -158,7 +192,11 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let folder = parent.path().join("out");
         let record = format!("../mine {}\n", digest(b"1"));
-        replace(parent.path(), &[("mine", b"1"), ("out/.enco-test", record.as_bytes())]).unwrap();
+        replace(
+            parent.path(),
+            &[("mine", b"1"), ("out/.enco-test", record.as_bytes())],
+        )
+        .unwrap();
         write(&folder, &[("a", "1")]).unwrap();
         assert_eq!(texts(parent.path(), ["mine"]), ["1"]);
     }

@@ -20,7 +20,8 @@ pub struct Ram {
     pub outputs: usize,
 }
 
-/// The byte after the state that is set during a run, if a run could fail and leave the state half updated.
+/// The byte after the state that is set during a run, if a run could fail and leave the state half
+/// updated.
 pub(crate) fn torn_flag(program: &Program) -> Option<usize> {
     (program.state_bytes() > 0 && program.can_fail()).then(|| program.state_bytes())
 }
@@ -32,7 +33,9 @@ impl Ram {
         Self {
             // C has no empty arrays, and `aligned_alloc` wants a multiple of the alignment.
             scratch: program.arena_bytes().max(1).next_multiple_of(ALIGN),
-            state: torn_flag(program).map_or(program.state_bytes(), |flag| flag + 1).next_multiple_of(ALIGN),
+            state: torn_flag(program)
+                .map_or(program.state_bytes(), |flag| flag + 1)
+                .next_multiple_of(ALIGN),
             inputs: total(program.inputs()),
             outputs: total(program.outputs()),
         }
@@ -45,7 +48,11 @@ impl Ram {
             return Ok(());
         }
         let detail = format!("\n  {}{}", ram.parts(), peak::describe(program));
-        Err(Error::Ram { needed: ram.total(), limit, detail })
+        Err(Error::Ram {
+            needed: ram.total(),
+            limit,
+            detail,
+        })
     }
 
     /// The sum.
@@ -54,7 +61,12 @@ impl Ram {
     }
 
     fn parts(&self) -> String {
-        let Self { scratch, state, inputs, outputs } = self;
+        let Self {
+            scratch,
+            state,
+            inputs,
+            outputs,
+        } = self;
         format!("{scratch} of scratch, {state} of state, {inputs} of inputs, {outputs} of outputs")
     }
 }

@@ -1,7 +1,8 @@
-//! Prints a [`Program`](neurun_core::Program) as Rust, and builds that into a C library. [`nnapi`] prints C++.
+//! Prints a [`Program`](neurun_core::Program) as Rust, and builds that into a C library. [`nnapi`]
+//! prints C++.
 //!
-//! Each step becomes a constant and a direct call. Nothing here knows a kernel by name: parameters are printed
-//! through serde, and the kernels' sources are copied whole.
+//! Each step becomes a constant and a direct call. Nothing here knows a kernel by name: parameters
+//! are printed through serde, and the kernels' sources are copied whole.
 //!
 //! ```
 //! use enco_codegen::{Library, rust};

@@ -31,12 +31,16 @@ impl FromStr for Name {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let plain = text.starts_with(|first: char| first.is_ascii_alphabetic())
-            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+            && text
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
         if plain && !is_reserved(&text.to_ascii_lowercase()) {
             return Ok(Self(text.to_owned()));
         }
         let near = Self::like(text);
-        Err(Error::Argument(format!("{text:?} is not a free identifier in both Rust and C; try {near}")))
+        Err(Error::Argument(format!(
+            "{text:?} is not a free identifier in both Rust and C; try {near}"
+        )))
     }
 }
 
@@ -53,12 +57,18 @@ pub(crate) struct Scope(HashSet<String>);
 impl Scope {
     /// The letters and digits of `text` in snake case, after `kind` if they cannot stand alone.
     pub(crate) fn identifier(&mut self, text: &str, kind: &str) -> String {
-        let text: String = text.chars().take(MAX_LETTERS).collect::<String>().to_ascii_lowercase();
+        let text: String = text
+            .chars()
+            .take(MAX_LETTERS)
+            .collect::<String>()
+            .to_ascii_lowercase();
         let mut words: Vec<_> = text
             .split(|letter: char| !letter.is_ascii_alphanumeric())
             .filter(|word| !word.is_empty())
             .collect();
-        let starts_with_letter = words.first().is_some_and(|word| word.starts_with(char::is_alphabetic));
+        let starts_with_letter = words
+            .first()
+            .is_some_and(|word| word.starts_with(char::is_alphabetic));
         if !starts_with_letter || is_reserved(&words.join("_")) {
             words.insert(0, kind);
         }
@@ -83,7 +93,17 @@ mod tests {
     #[test]
     fn any_text_becomes_an_identifier_of_its_own() {
         let mut scope = Scope::default();
-        let texts = ["serving_default_Input:0", "", "7", "type", "state", "a/b", "a b", "a_b_6", "画像"];
+        let texts = [
+            "serving_default_Input:0",
+            "",
+            "7",
+            "type",
+            "state",
+            "a/b",
+            "a b",
+            "a_b_6",
+            "画像",
+        ];
         assert_eq!(
             texts.map(|text| scope.identifier(text, "input")).join(" "),
             "serving_default_input_0 input input_7 input_type input_state a_b a_b_6 a_b_6_7 input_8"
@@ -92,8 +112,18 @@ mod tests {
 
     #[test]
     fn a_bad_name_is_refused_with_a_good_one() {
-        for (bad, good) in [("my-net", "my_net"), ("../x", "x"), ("9", "model_9"), ("core", "model_core")] {
-            assert!(bad.parse::<Name>().unwrap_err().to_string().ends_with(&format!("try {good}")));
+        for (bad, good) in [
+            ("my-net", "my_net"),
+            ("../x", "x"),
+            ("9", "model_9"),
+            ("core", "model_core"),
+        ] {
+            assert!(
+                bad.parse::<Name>()
+                    .unwrap_err()
+                    .to_string()
+                    .ends_with(&format!("try {good}"))
+            );
             assert!(good.parse::<Name>().is_ok());
         }
     }

@@ -7,10 +7,16 @@ use neurun_core::Program;
 
 /// Lines that name the fullest step, and each tensor that is alive during it.
 pub(crate) fn describe(program: &Program) -> String {
-    let Some((peak, _)) = program.fullest() else { return String::new() };
+    let Some((peak, _)) = program.fullest() else {
+        return String::new();
+    };
     // A node that is rolled has several rows alive.
     let mut sizes = BTreeMap::<_, usize>::new();
-    for live in program.live_ranges().into_iter().filter(|live| live.steps.contains(&peak)) {
+    for live in program
+        .live_ranges()
+        .into_iter()
+        .filter(|live| live.steps.contains(&peak))
+    {
         *sizes.entry((live.writer, live.is_read)).or_default() += live.place.len();
     }
     let mut sizes = Vec::from_iter(sizes);
@@ -20,5 +26,8 @@ pub(crate) fn describe(program: &Program) -> String {
         format!("\n  {bytes:>10} bytes: {kind} of {writer:?}")
     });
     let node = program.steps().nth(peak).map_or("", |step| &step.name);
-    format!("\n  the scratch is fullest at node {node:?}{}", lines.collect::<String>())
+    format!(
+        "\n  the scratch is fullest at node {node:?}{}",
+        lines.collect::<String>()
+    )
 }

@@ -1,4 +1,5 @@
-//! Compares the throughput of several callers that share a model with that of one, on default settings.
+//! Compares the throughput of several callers that share a model with that of one, on default
+//! settings.
 //!
 //! `cargo run --release -p enco-driver --example callers -- MODEL [CALLERS]`
 
@@ -32,13 +33,21 @@ fn main() -> Result<()> {
 fn throughput(model: &Model, callers: usize) -> Result<f64> {
     let zeros = model.inputs().iter().map(|port| {
         let shape = port.default_shape()?;
-        Ok((Buffer::zeroed(shape.count() * port.dtype.size())?, shape, port.dtype))
+        Ok((
+            Buffer::zeroed(shape.count() * port.dtype.size())?,
+            shape,
+            port.dtype,
+        ))
     });
     let zeros = zeros.collect::<Result<Vec<_>>>()?;
-    let inputs: Vec<_> =
-        zeros.iter().map(|(bytes, shape, dtype)| Input::from_bytes(*dtype, shape, bytes)).collect();
+    let inputs: Vec<_> = zeros
+        .iter()
+        .map(|(bytes, shape, dtype)| Input::from_bytes(*dtype, shape, bytes))
+        .collect();
     let mut sessions: Vec<_> = (0..callers).map(|_| model.session()).collect();
-    sessions.iter_mut().try_for_each(|session| session.run(&inputs).map(drop))?;
+    sessions
+        .iter_mut()
+        .try_for_each(|session| session.run(&inputs).map(drop))?;
 
     let start = Instant::now();
     let call = |session: &mut enco::Session| {
@@ -50,8 +59,14 @@ fn throughput(model: &Model, callers: usize) -> Result<f64> {
         Ok(runs)
     };
     let runs = thread::scope(|scope| {
-        let threads: Vec<_> = sessions.iter_mut().map(|session| scope.spawn(|| call(session))).collect();
-        threads.into_iter().map(|thread| thread.join().expect("no caller panics")).sum::<Result<u32>>()
+        let threads: Vec<_> = sessions
+            .iter_mut()
+            .map(|session| scope.spawn(|| call(session)))
+            .collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().expect("no caller panics"))
+            .sum::<Result<u32>>()
     })?;
     Ok(f64::from(runs) / start.elapsed().as_secs_f64())
 }

@@ -47,10 +47,17 @@ fn main() -> Result<()> {
     for part in shapes[1..].chunks(shapes.len().div_ceil(5)) {
         thread::scope(|scope| {
             let shares = part.chunks(part.len().div_ceil(arguments.callers.get()));
-            let callers: Vec<_> = shares.map(|share| scope.spawn(|| serve(&model, share))).collect();
+            let callers: Vec<_> = shares
+                .map(|share| scope.spawn(|| serve(&model, share)))
+                .collect();
             callers.into_iter().try_for_each(|caller| {
-                costs
-                    .extend(caller.join().expect("no caller panics")?.iter().map(|[new, again]| new - again));
+                costs.extend(
+                    caller
+                        .join()
+                        .expect("no caller panics")?
+                        .iter()
+                        .map(|[new, again]| new - again),
+                );
                 anyhow::Ok(())
             })
         })?;
@@ -63,7 +70,9 @@ fn main() -> Result<()> {
     }
     costs.sort_by(f64::total_cmp);
     let [median, most, all] = [50, 95, 100].map(|percent| costs[(costs.len() - 1) * percent / 100]);
-    println!("A new shape adds {median:.1} ms to its run (median), {most:.1} ms (95%), {all:.1} ms (most).");
+    println!(
+        "A new shape adds {median:.1} ms to its run (median), {most:.1} ms (95%), {all:.1} ms (most)."
+    );
     Ok(())
 }
 
@@ -71,12 +80,18 @@ fn shuffled_shapes(arguments: &Arguments) -> Result<Vec<Vec<usize>>> {
     let mut shapes = vec![Vec::new()];
     for axis in arguments.shape.split('x') {
         let lengths: Vec<_> = match axis {
-            "N" => (arguments.lengths[0]..=arguments.lengths[1]).step_by(arguments.step.get()).collect(),
+            "N" => (arguments.lengths[0]..=arguments.lengths[1])
+                .step_by(arguments.step.get())
+                .collect(),
             fixed => vec![fixed.parse().context("expected a shape such as 1x3xNxN")?],
         };
         shapes = shapes
             .iter()
-            .flat_map(|shape| lengths.iter().map(move |&length| [shape, &[length][..]].concat()))
+            .flat_map(|shape| {
+                lengths
+                    .iter()
+                    .map(move |&length| [shape, &[length][..]].concat())
+            })
             .collect();
     }
     shapes.sort_by_key(|shape| BuildHasherDefault::<DefaultHasher>::new().hash_one(shape));
@@ -104,7 +119,11 @@ fn serve(model: &Model, shapes: &[Vec<usize>]) -> Result<Vec<[f64; 2]>> {
 }
 
 fn peak_bytes() -> Result<f64> {
-    let status = fs::read_to_string("/proc/self/status").context("peak memory is measured on Linux")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("expected VmHWM")?;
+    let status =
+        fs::read_to_string("/proc/self/status").context("peak memory is measured on Linux")?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .context("expected VmHWM")?;
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
 }

@@ -17,15 +17,18 @@ use crate::{FeatureLevel, Input, Model, Port, Result, Shape, Split, Target};
 pub enum Emit {
     /// A `no_std` crate with its own copy of the kernels.
     Rust,
-    /// `NAME.rs`, for `include!` in a crate that depends on `neurun-kernels`. This suits a build script.
+    /// `NAME.rs`, for `include!` in a crate that depends on `neurun-kernels`. This suits a build
+    /// script.
     Module,
     /// `NAME.h`, `libNAME.a` and `NAME.cmake`. This needs Cargo.
     C,
-    /// `NAME.h`, and C++ that implements it on the Android Neural Networks API. Host blocks need Cargo.
+    /// `NAME.h`, and C++ that implements it on the Android Neural Networks API. Host blocks need
+    /// Cargo.
     Nnapi,
 }
 
-/// What [`Model::compile`] is to make. Unless told otherwise, it is for this machine and its processor.
+/// What [`Model::compile`] is to make. Unless told otherwise, it is for this machine and its
+/// processor.
 ///
 /// ```
 /// use enco::{Compile, Emit, Model};
@@ -50,8 +53,8 @@ pub struct Compile<'a> {
     pub cpu: Option<&'a str>,
     /// The kernels to use in place of the best for the processor.
     pub isa: Option<Target>,
-    /// Whether to plan for the least RAM and build for the least code. The default is size on bare metal, and
-    /// else speed.
+    /// Whether to plan for the least RAM and build for the least code. The default is size on bare
+    /// metal, and else speed.
     pub optimize: Option<Optimize>,
     /// What [`Emit::Nnapi`] may ask of NNAPI.
     pub feature_level: FeatureLevel,
@@ -59,7 +62,8 @@ pub struct Compile<'a> {
     pub shapes: Option<&'a [Shape]>,
     /// The most that [`Ram::total`] may be.
     pub max_ram: Option<usize>,
-    /// Inputs to build in with this machine's answer, for the device to check. They decide the shapes.
+    /// Inputs to build in with this machine's answer, for the device to check. They decide the
+    /// shapes.
     pub self_test: Option<&'a [Input<'a>]>,
     /// Is told what the library is for, and then what takes time.
     pub progress: fn(&str),
@@ -68,7 +72,8 @@ pub struct Compile<'a> {
 impl<'a> Compile<'a> {
     /// The defaults for a library of this form and name.
     pub fn new(emit: Emit, name: &'a str) -> Self {
-        let (target, cpu, isa, optimize, feature_level, shapes, max_ram, self_test) = Default::default();
+        let (target, cpu, isa, optimize, feature_level, shapes, max_ram, self_test) =
+            Default::default();
         Self {
             emit,
             name,
@@ -86,7 +91,10 @@ impl<'a> Compile<'a> {
 
     /// The same for another target.
     pub fn target(self, triple: &'a str) -> Self {
-        Self { target: Some(triple), ..self }
+        Self {
+            target: Some(triple),
+            ..self
+        }
     }
 }
 
@@ -96,11 +104,21 @@ impl Model {
         let name: Name = request.name.parse()?;
         let platform = Platform::new(request.target, request.cpu, request.isa)?;
         let kernels = platform.kernels();
-        let inputs = request.self_test.map(|inputs| self.in_order(inputs)).transpose()?;
+        let inputs = request
+            .self_test
+            .map(|inputs| self.in_order(inputs))
+            .transpose()?;
         let shapes = match (&inputs, request.shapes) {
-            (Some(inputs), _) => inputs.iter().map(|x| Ok(Shape::new(x.dims)?)).collect::<Result<_>>()?,
+            (Some(inputs), _) => inputs
+                .iter()
+                .map(|x| Ok(Shape::new(x.dims)?))
+                .collect::<Result<_>>()?,
             (None, Some(shapes)) => shapes.to_vec(),
-            (None, None) => self.inputs().iter().map(Port::default_shape).collect::<Result<_>>()?,
+            (None, None) => self
+                .inputs()
+                .iter()
+                .map(Port::default_shape)
+                .collect::<Result<_>>()?,
         };
 
         let optimize = request.optimize.map_or_else(|| platform.goal(), Ok)?;
@@ -117,12 +135,23 @@ impl Model {
             }
             _ => enco_lower::lower(&code, compiler.backends())?,
         };
-        request.max_ram.map_or(Ok(()), |limit| Ram::limit(&program, limit))?;
+        request
+            .max_ram
+            .map_or(Ok(()), |limit| Ram::limit(&program, limit))?;
 
-        let self_test = inputs.map(|inputs| self.record(&inputs, kernels, on_android)).transpose()?;
-        let [inputs, outputs] =
-            [self.inputs(), self.outputs()].map(|ports| ports.iter().map(|port| port.name.clone()).collect());
-        let library = Library { name, program, kernels, inputs, outputs, self_test };
+        let self_test = inputs
+            .map(|inputs| self.record(&inputs, kernels, on_android))
+            .transpose()?;
+        let [inputs, outputs] = [self.inputs(), self.outputs()]
+            .map(|ports| ports.iter().map(|port| port.name.clone()).collect());
+        let library = Library {
+            name,
+            program,
+            kernels,
+            inputs,
+            outputs,
+            self_test,
+        };
         let mut progress = request.progress;
         progress(&format!("compiling for {platform}"));
         Ok(match request.emit {
@@ -145,8 +174,14 @@ impl Model {
         Ok(order.into_iter().map(|n| inputs[n]).collect())
     }
 
-    /// A first run, on the device's own kernels if this machine can run them: then even floats agree exactly.
-    fn record(&self, inputs: &[Input<'_>], kernels: Target, on_android: Option<Code>) -> Result<SelfTest> {
+    /// A first run, on the device's own kernels if this machine can run them: then even floats
+    /// agree exactly.
+    fn record(
+        &self,
+        inputs: &[Input<'_>],
+        kernels: Target,
+        on_android: Option<Code>,
+    ) -> Result<SelfTest> {
         let isa = Isa::detect(kernels).map_or(self.isa(), Isa::target);
         let model = self.with_options(&self.0.options.clone().isa(isa))?;
         let outputs: Vec<_> = model
@@ -155,19 +190,35 @@ impl Model {
             .iter()
             .map(|y| Blob::copy_of(y.bytes()))
             .collect::<Result<_, _>>()?;
-        let inputs: Vec<_> = inputs.iter().map(|x| Blob::copy_of(x.bytes)).collect::<Result<_, _>>()?;
-        let android_outputs = on_android.map(|code| model.run_once(&code, &inputs)).transpose()?;
+        let inputs: Vec<_> = inputs
+            .iter()
+            .map(|x| Blob::copy_of(x.bytes))
+            .collect::<Result<_, _>>()?;
+        let android_outputs = on_android
+            .map(|code| model.run_once(&code, &inputs))
+            .transpose()?;
         let android_outputs = android_outputs.filter(|others| *others != outputs);
-        Ok(SelfTest { inputs, outputs, android_outputs })
+        Ok(SelfTest {
+            inputs,
+            outputs,
+            android_outputs,
+        })
     }
 
     /// The outputs of a first run of specialised code.
     fn run_once(&self, code: &Code, inputs: &[Blob]) -> Result<Vec<Blob>> {
         let program = enco_lower::lower(code, self.0.compiler.backends())?;
-        let mut outputs: Vec<_> =
-            program.outputs().iter().map(|ty| Buffer::zeroed(ty.bytes())).collect::<Result<_, _>>()?;
+        let mut outputs: Vec<_> = program
+            .outputs()
+            .iter()
+            .map(|ty| Buffer::zeroed(ty.bytes()))
+            .collect::<Result<_, _>>()?;
         let reads = inputs.iter().map(|x| &**x);
-        program.run(&mut Workspace::default(), reads, outputs.iter_mut().map(|y| &mut **y))?;
+        program.run(
+            &mut Workspace::default(),
+            reads,
+            outputs.iter_mut().map(|y| &mut **y),
+        )?;
         Ok(outputs.into_iter().map(Blob::from).collect())
     }
 }

@@ -20,18 +20,24 @@ pub(crate) fn read(path: &Path) -> Result<Buffer> {
     Ok(bytes)
 }
 
-/// Goes by the contents, and only for Caffe by the name. A model that comes from a `path` may have further
-/// files beside it.
+/// Goes by the contents, and only for Caffe by the name. A model that comes from a `path` may have
+/// further files beside it.
 #[cfg_attr(not(any(feature = "caffe", feature = "onnx")), allow(unused_variables))]
 pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> Result<Code> {
     crate::impostor::refuse(&bytes)?;
     if options.rounding == Rounding::TfliteMicro {
         #[cfg(feature = "tflite")]
         if enco_tflite::recognises(&bytes) {
-            return enco_tflite::import_with(&bytes.into(), enco_tflite::Engine::Micro, &options.operators)
-                .map_err(|error| Error::Import(error.into()));
+            return enco_tflite::import_with(
+                &bytes.into(),
+                enco_tflite::Engine::Micro,
+                &options.operators,
+            )
+            .map_err(|error| Error::Import(error.into()));
         }
-        return Err(Error::Import("expected a TFLite file, for TensorFlow Lite Micro's rounding".into()));
+        return Err(Error::Import(
+            "expected a TFLite file, for TensorFlow Lite Micro's rounding".into(),
+        ));
     }
     #[cfg(feature = "caffe")]
     if let Some(outcome) = path.and_then(|path| crate::caffe::import(&bytes, path)) {
@@ -39,8 +45,12 @@ pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> R
     }
     #[cfg(feature = "tflite")]
     if enco_tflite::recognises(&bytes) {
-        return enco_tflite::import_with(&bytes.into(), enco_tflite::Engine::LiteRt, &options.operators)
-            .map_err(|error| Error::Import(error.into()));
+        return enco_tflite::import_with(
+            &bytes.into(),
+            enco_tflite::Engine::LiteRt,
+            &options.operators,
+        )
+        .map_err(|error| Error::Import(error.into()));
     }
     #[cfg(feature = "onnx")]
     if enco_onnx::recognises(&bytes) {
@@ -49,10 +59,18 @@ pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> R
             .map_err(|error| Error::Import(error.into()));
     }
     if let Some(text) = as_ir(&bytes) {
-        return text.parse().map_err(|error: ParseError| Error::Import(error.into()));
+        return text
+            .parse()
+            .map_err(|error: ParseError| Error::Import(error.into()));
     }
-    let found = if bytes.is_empty() { "the file is empty" } else { "this is no model" };
-    Err(Error::Import(format!("{found}; expected a TFLite or ONNX file, or one named *.caffemodel").into()))
+    let found = if bytes.is_empty() {
+        "the file is empty"
+    } else {
+        "this is no model"
+    };
+    Err(Error::Import(
+        format!("{found}; expected a TFLite or ONNX file, or one named *.caffemodel").into(),
+    ))
 }
 
 /// The IR's text form has no mark, but no other text declares a port as it does.
@@ -62,5 +80,8 @@ fn as_ir(bytes: &[u8]) -> Option<Cow<'_, str>> {
         matches!(words.next(), Some("input" | "output"))
             && words.next().is_some_and(|name| name.starts_with('%'))
     };
-    text.lines().map(str::split_whitespace).any(is_port).then_some(text)
+    text.lines()
+        .map(str::split_whitespace)
+        .any(is_port)
+        .then_some(text)
 }

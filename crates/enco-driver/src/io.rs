@@ -4,7 +4,8 @@ use nncc_core::{Blob, Buffer};
 
 use crate::{DType, Element, Error, Result, Shape, Tensor, TensorType, reals};
 
-/// A borrowed, row-major tensor for one of a model's inputs. A quantised input takes its stored integers.
+/// A borrowed, row-major tensor for one of a model's inputs. A quantised input takes its stored
+/// integers.
 #[derive(Clone, Copy, Debug)]
 pub struct Input<'a> {
     pub(crate) name: Option<&'a str>,
@@ -26,7 +27,12 @@ impl<'a> Input<'a> {
 
     /// Elements in this machine's byte order, aligned for their type.
     pub fn from_bytes(dtype: DType, dims: &'a [usize], bytes: &'a [u8]) -> Self {
-        Self { name: None, dtype, dims, bytes }
+        Self {
+            name: None,
+            dtype,
+            dims,
+            bytes,
+        }
     }
 
     /// Its elements as bytes.
@@ -36,13 +42,19 @@ impl<'a> Input<'a> {
 
     /// A copy that borrows nothing.
     pub fn to_tensor(self) -> Result<Tensor> {
-        Ok(Tensor::new(TensorType::new(self.dtype, Shape::new(self.dims)?), Blob::copy_of(self.bytes)?)?)
+        Ok(Tensor::new(
+            TensorType::new(self.dtype, Shape::new(self.dims)?),
+            Blob::copy_of(self.bytes)?,
+        )?)
     }
 
     /// Says which input it is for. Those without a name fill the remaining inputs in order.
     #[must_use]
     pub fn named(self, name: &'a str) -> Self {
-        Self { name: Some(name), ..self }
+        Self {
+            name: Some(name),
+            ..self
+        }
     }
 }
 
@@ -62,7 +74,11 @@ pub struct Output {
 
 impl Output {
     pub(crate) fn zeroed(name: &str, ty: &TensorType) -> Result<Self> {
-        Ok(Self { name: name.to_owned(), ty: ty.clone(), buffer: Buffer::zeroed(ty.bytes())? })
+        Ok(Self {
+            name: name.to_owned(),
+            ty: ty.clone(),
+            buffer: Buffer::zeroed(ty.bytes())?,
+        })
     }
 
     /// Its name in the model.
@@ -109,8 +125,8 @@ impl Output {
     }
 }
 
-/// The number of classes, if a tensor of this shape can be scores for them: one row, or one for each item of a
-/// batch, with axes of length 1 anywhere.
+/// The number of classes, if a tensor of this shape can be scores for them: one row, or one for
+/// each item of a batch, with axes of length 1 anywhere.
 pub fn classes(shape: &[usize]) -> Option<usize> {
     let row = if let [_, row @ ..] = shape
         && row.iter().any(|&length| length != 1)
@@ -120,5 +136,7 @@ pub fn classes(shape: &[usize]) -> Option<usize> {
         shape
     };
     let mut long = row.iter().filter(|&&length| length != 1);
-    long.next().copied().filter(|&length| length > 1 && long.next().is_none())
+    long.next()
+        .copied()
+        .filter(|&length| length > 1 && long.next().is_none())
 }

@@ -37,18 +37,31 @@ impl Model {
     /// Loads a file.
     pub fn load_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let (path, cpu) = (path.as_ref(), Arc::new(options.cpu()?));
-        let load = || Self::prepare(format::import(format::read(path)?, Some(path), options)?, options, cpu);
-        load().map_err(|cause| Error::File { path: path.to_owned(), cause: Box::new(cause) })
+        let load = || {
+            Self::prepare(
+                format::import(format::read(path)?, Some(path), options)?,
+                options,
+                cpu,
+            )
+        };
+        load().map_err(|cause| Error::File {
+            path: path.to_owned(),
+            cause: Box::new(cause),
+        })
     }
 
     /// Loads a copy of a file's contents.
     pub fn from_bytes(bytes: &[u8], options: &Options) -> Result<Self> {
-        Self::from_code(format::import(Buffer::copy_of(bytes)?, None, options)?, options)
+        Self::from_code(
+            format::import(Buffer::copy_of(bytes)?, None, options)?,
+            options,
+        )
     }
 
     /// Takes code from another importer, or from the IR's text form.
     pub fn from_code(code: Code, options: &Options) -> Result<Self> {
-        code.verify().map_err(|faults| Error::Import(faults.into()))?;
+        code.verify()
+            .map_err(|faults| Error::Import(faults.into()))?;
         Self::prepare(code, options, Arc::new(options.cpu()?))
     }
 
@@ -65,7 +78,14 @@ impl Model {
         for name in names.iter().map(AsRef::as_ref) {
             let missing = || Error::Argument(format!("the model computes no tensor {name:?}"));
             let object = tensors.get(name).ok_or_else(missing)?;
-            source.module.add_output(main, coco_ir::Port { name: name.to_owned(), object, dims: None });
+            source.module.add_output(
+                main,
+                coco_ir::Port {
+                    name: name.to_owned(),
+                    object,
+                    dims: None,
+                },
+            );
         }
         Self::prepare(source, &self.0.options, self.0.cpu.clone())
     }
@@ -73,10 +93,22 @@ impl Model {
     fn prepare(source: Code, options: &Options, cpu: Arc<Cpu>) -> Result<Self> {
         let compiler = options.compiler(cpu.clone())?;
         let code = prepared(&source, options, &compiler, &mut |_, _| ())?;
-        let [inputs, outputs] = [code.module.inputs(), code.module.outputs()]
-            .map(|ports| ports.iter().map(|port| Port::of(&code.module, port)).collect());
+        let [inputs, outputs] = [code.module.inputs(), code.module.outputs()].map(|ports| {
+            ports
+                .iter()
+                .map(|port| Port::of(&code.module, port))
+                .collect()
+        });
         let (options, function) = (options.clone(), Function::new(code));
-        Ok(Self(Arc::new(Loaded { source, options, cpu, compiler, function, inputs, outputs })))
+        Ok(Self(Arc::new(Loaded {
+            source,
+            options,
+            cpu,
+            compiler,
+            function,
+            inputs,
+            outputs,
+        })))
     }
 
     /// A new session, whose state has its first values.
@@ -106,7 +138,11 @@ impl Model {
 
     /// The names of all that it computes outside branches and loops, in the file's order.
     pub fn tensors(&self) -> Vec<&str> {
-        Tensors::of(&self.0.source.module).computed.into_iter().map(|(name, _)| name).collect()
+        Tensors::of(&self.0.source.module)
+            .computed
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// The options that it was loaded with.
@@ -134,14 +170,26 @@ impl Model {
         self.0.function.code()
     }
 
-    /// Runs the passes again, and shows `observer` the name of each with the IR that it leaves. The first is
-    /// `import`. Without `shapes`, it ends with [`code`](Self::code).
-    pub fn replay(&self, shapes: Option<&[Shape]>, mut observer: impl FnMut(&str, &Code)) -> Result<()> {
-        let Loaded { source, options, compiler, .. } = &*self.0;
+    /// Runs the passes again, and shows `observer` the name of each with the IR that it leaves. The
+    /// first is `import`. Without `shapes`, it ends with [`code`](Self::code).
+    pub fn replay(
+        &self,
+        shapes: Option<&[Shape]>,
+        mut observer: impl FnMut(&str, &Code),
+    ) -> Result<()> {
+        let Loaded {
+            source,
+            options,
+            compiler,
+            ..
+        } = &*self.0;
         observer("import", source);
         let mut code = prepared(source, options, compiler, &mut observer)?;
-        Ok(shapes
-            .map_or(Ok(()), |shapes| compiler.specialization(shapes).run_observed(&mut code, observer))?)
+        Ok(shapes.map_or(Ok(()), |shapes| {
+            compiler
+                .specialization(shapes)
+                .run_observed(&mut code, observer)
+        })?)
     }
 
     /// Plans it for these input shapes, as the first run with them would.
@@ -164,7 +212,10 @@ fn prepared(
         pass.run(&mut code)?;
         observer(pass.name(), &code);
         // The built-in passes rely on valid code, and are themselves checked in debug builds only.
-        code.verify().map_err(|faults| enco_passes::Error::Broken { pass: pass.name().into(), faults })?;
+        code.verify().map_err(|faults| enco_passes::Error::Broken {
+            pass: pass.name().into(),
+            faults,
+        })?;
     }
     compiler.preparation().run_observed(&mut code, observer)?;
     Ok(code)

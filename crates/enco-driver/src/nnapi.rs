@@ -6,7 +6,8 @@ use neurun_cpu::Cpu;
 use crate::{Model, Result, Shape};
 
 impl Model {
-    /// What [`Emit::Nnapi`](crate::Emit::Nnapi) gives to NNAPI for these input shapes, and why it keeps the rest.
+    /// What [`Emit::Nnapi`](crate::Emit::Nnapi) gives to NNAPI for these input shapes, and why it
+    /// keeps the rest.
     pub fn split_for_nnapi(&self, shapes: &[Shape], level: FeatureLevel) -> Result<Split> {
         let mut code = self.code().clone();
         enco_passes::specialize(&mut code, shapes, self.0.compiler.evaluator())?;

@@ -67,41 +67,62 @@ impl Options {
 
     /// Uses this instruction set rather than the best one.
     pub fn isa(self, isa: Target) -> Self {
-        Self { isa: Some(isa), ..self }
+        Self {
+            isa: Some(isa),
+            ..self
+        }
     }
 
-    /// Plans for the least memory, at some cost in time, as a library that is compiled for size does.
+    /// Plans for the least memory, at some cost in time, as a library that is compiled for size
+    /// does.
     pub fn frugal(self, frugal: bool) -> Self {
         Self { frugal, ..self }
     }
 
-    /// Chooses the integer arithmetic. It takes effect when a file is read, so not in [`Model::with_options`](crate::Model::with_options).
+    /// Chooses the integer arithmetic. It takes effect when a file is read, so not in
+    /// [`Model::with_options`](crate::Model::with_options).
     pub fn rounding(self, rounding: Rounding) -> Self {
         Self { rounding, ..self }
     }
 
     /// The memory for programs that were planned for earlier input shapes: 16 MiB unless set.
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {
-        Self { cache_bytes, ..self }
+        Self {
+            cache_bytes,
+            ..self
+        }
     }
 
     /// Simplifies and fuses nothing, so each operator runs as the file has it. That is slow, and
     /// serves as the reference of a [`Comparison`](crate::Comparison).
     pub fn unoptimized(self, unoptimized: bool) -> Self {
-        Self { unoptimized, ..self }
+        Self {
+            unoptimized,
+            ..self
+        }
     }
 
-    /// Offers each operation to `backend` before the built-in ones, and after any that were added earlier.
+    /// Offers each operation to `backend` before the built-in ones, and after any that were added
+    /// earlier.
     pub fn backend(mut self, backend: impl Backend + 'static) -> Self {
         self.backends.push(Arc::new(backend));
         self
     }
 
-    /// Sends some operations to the backend of this name, wherever it supports them and however cheap they are.
+    /// Sends some operations to the backend of this name, wherever it supports them and however
+    /// cheap they are.
     ///
-    /// `operations` is an operator such as `Softmax`, the name of a node, or `*`. The last rule that fits counts.
-    pub fn backend_for(mut self, operations: impl Into<String>, backend: impl Into<String>) -> Self {
-        self.rules.push(Rule { operations: operations.into(), backend: backend.into() });
+    /// `operations` is an operator such as `Softmax`, the name of a node, or `*`. The last rule
+    /// that fits counts.
+    pub fn backend_for(
+        mut self,
+        operations: impl Into<String>,
+        backend: impl Into<String>,
+    ) -> Self {
+        self.rules.push(Rule {
+            operations: operations.into(),
+            backend: backend.into(),
+        });
         self
     }
 
@@ -111,7 +132,8 @@ impl Options {
         self
     }
 
-    /// Lets TFLite and ONNX files use an operator that enco lacks, for a backend to run or a pass to replace.
+    /// Lets TFLite and ONNX files use an operator that enco lacks, for a backend to run or a pass
+    /// to replace.
     pub fn operator(mut self, definition: Definition) -> Self {
         self.operators.push(definition);
         self
@@ -124,8 +146,12 @@ impl Options {
     }
 
     pub(crate) fn cpu(&self) -> Result<Cpu> {
-        let isa = self.isa.map_or(Ok(Isa::best()), |target| Isa::detect(target).ok_or(Error::Isa(target)))?;
-        Ok(Cpu::new(isa, self.threads).frugal(self.frugal).plain(self.unoptimized))
+        let isa = self.isa.map_or(Ok(Isa::best()), |target| {
+            Isa::detect(target).ok_or(Error::Isa(target))
+        })?;
+        Ok(Cpu::new(isa, self.threads)
+            .frugal(self.frugal)
+            .plain(self.unoptimized))
     }
 
     pub(crate) fn compiler(&self, cpu: Arc<Cpu>) -> Result<Compiler> {
@@ -134,7 +160,11 @@ impl Options {
         let pins = rules::pins(&self.rules, &backends)?;
         // Folded constants must not depend on the machine that folds them.
         let evaluator = Backends::new(vec![Arc::new(Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN))]);
-        Ok(Compiler::new(Backends::new(backends).pinned(pins), evaluator, self.cache_bytes)
-            .optimize(!self.unoptimized))
+        Ok(Compiler::new(
+            Backends::new(backends).pinned(pins),
+            evaluator,
+            self.cache_bytes,
+        )
+        .optimize(!self.unoptimized))
     }
 }

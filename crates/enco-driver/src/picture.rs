@@ -7,13 +7,16 @@ use neurun_core::PlanState;
 use crate::{Model, Result, Shape};
 
 impl Model {
-    /// A graph in the DOT language for each subnet, with its operations' backends and layouts, its permutations
-    /// and a box around each run on a device.
+    /// A graph in the DOT language for each subnet, with its operations' backends and layouts, its
+    /// permutations and a box around each run on a device.
     pub fn dot(&self, shapes: &[Shape]) -> Result<String> {
         let (compiler, mut code) = (&self.0.compiler, self.code().clone());
         compiler.specialization(shapes).run(&mut code)?;
         let (module, mut text) = (&code.module, String::new());
-        let blocks = module.regions(module.main()).into_iter().flat_map(|region| module.blocks(region));
+        let blocks = module
+            .regions(module.main())
+            .into_iter()
+            .flat_map(|region| module.blocks(region));
         for block in blocks.filter(|&block| module[block].kind() != BlockKind::Host) {
             let mut plan = compiler.backends().plan(Subnet::new(&code, block)?.graph);
             loop {

@@ -53,7 +53,9 @@ impl Placement {
                 match part.kind {
                     PartKind::Upload => all.uploads = add(all.uploads),
                     PartKind::Download => all.downloads = add(all.downloads),
-                    PartKind::Kernel(name) => *all.device_kernels.entry(name.to_owned()).or_default() += 1,
+                    PartKind::Kernel(name) => {
+                        *all.device_kernels.entry(name.to_owned()).or_default() += 1
+                    }
                 }
             }
         }
@@ -64,10 +66,23 @@ impl Placement {
 impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let list = |kernels: &BTreeMap<String, usize>| {
-            let counts: Vec<_> = kernels.iter().map(|(name, count)| format!("{count} {name}")).collect();
-            if counts.is_empty() { "nothing".to_owned() } else { counts.join(", ") }
+            let counts: Vec<_> = kernels
+                .iter()
+                .map(|(name, count)| format!("{count} {name}"))
+                .collect();
+            if counts.is_empty() {
+                "nothing".to_owned()
+            } else {
+                counts.join(", ")
+            }
         };
-        let Self { runs, uploads, downloads, device_arena_bytes, .. } = self;
+        let Self {
+            runs,
+            uploads,
+            downloads,
+            device_arena_bytes,
+            ..
+        } = self;
         writeln!(
             f,
             "on device  {}; {runs} submission(s), arena {device_arena_bytes} bytes",

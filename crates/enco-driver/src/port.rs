@@ -24,9 +24,16 @@ pub struct Port {
 impl Port {
     pub(crate) fn of(module: &Module, port: &coco_ir::Port) -> Self {
         let object = &module[port.object];
-        let known = object.shape().map(|shape| shape.iter().copied().map(Dim::Fixed).collect());
+        let known = object
+            .shape()
+            .map(|shape| shape.iter().copied().map(Dim::Fixed).collect());
         let dims = known.or_else(|| port.dims.clone());
-        Self { name: port.name.clone(), dtype: object.dtype(), quant: object.quant().cloned(), dims }
+        Self {
+            name: port.name.clone(),
+            dtype: object.dtype(),
+            quant: object.quant().cloned(),
+            dims,
+        }
     }
 
     /// The least and the greatest real number that it can hold, if it is quantised as a whole.
@@ -36,16 +43,30 @@ impl Port {
 
     /// A tensor for this port that stands for these real numbers as nearly as it can.
     pub fn encode(&self, shape: Shape, values: &[f64]) -> Result<Tensor> {
-        reals::encode(TensorType { dtype: self.dtype, quant: self.quant.clone(), shape }, values)
+        reals::encode(
+            TensorType {
+                dtype: self.dtype,
+                quant: self.quant.clone(),
+                shape,
+            },
+            values,
+        )
     }
 
     /// The shape that the model fixes or suggests.
     pub fn default_shape(&self) -> Result<Shape> {
-        let open = |what: String| Error::Argument(format!("input {:?} leaves {what} open", self.name));
+        let open =
+            |what: String| Error::Argument(format!("input {:?} leaves {what} open", self.name));
         let dims = self.dims.as_ref().ok_or_else(|| open("its shape".into()))?;
         let lengths = dims.iter().enumerate().map(|(axis, dim)| match dim {
-            Dim::Fixed(length) | Dim::Open { default: Some(length), .. } => Ok(*length),
-            Dim::Open { name, .. } if name.is_empty() => Err(open(format!("the length of axis {axis}"))),
+            Dim::Fixed(length)
+            | Dim::Open {
+                default: Some(length),
+                ..
+            } => Ok(*length),
+            Dim::Open { name, .. } if name.is_empty() => {
+                Err(open(format!("the length of axis {axis}")))
+            }
             Dim::Open { name, .. } => Err(open(format!("the length of axis {axis}, {name:?},"))),
         });
         Ok(Shape::new(lengths.collect::<Result<Vec<_>>>()?)?)
@@ -55,9 +76,19 @@ impl Port {
 /// As in `"image": float32[batch, 3, 224, 224]`.
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dims =
-            self.dims.as_ref().map(|dims| dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "));
-        write!(f, "{:?}: {}[{}]", self.name, self.dtype, dims.as_deref().unwrap_or("..."))
+        let dims = self.dims.as_ref().map(|dims| {
+            dims.iter()
+                .map(Dim::to_string)
+                .collect::<Vec<_>>()
+                .join(", ")
+        });
+        write!(
+            f,
+            "{:?}: {}[{}]",
+            self.name,
+            self.dtype,
+            dims.as_deref().unwrap_or("...")
+        )
     }
 }
 
@@ -80,7 +111,10 @@ impl Serialize for Port {
         fields.serialize_field("type", self.dtype.name())?;
         fields.serialize_field(
             "shape",
-            &self.dims.as_ref().map(|dims| dims.iter().map(axis).collect::<Vec<_>>()),
+            &self
+                .dims
+                .as_ref()
+                .map(|dims| dims.iter().map(axis).collect::<Vec<_>>()),
         )?;
         fields.serialize_field("scale", &scale.map(f64::from))?;
         fields.serialize_field("zero_point", &zero_point)?;

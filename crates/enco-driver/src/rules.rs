@@ -19,12 +19,22 @@ pub(crate) struct Rule {
 
 pub(crate) fn pins(rules: &[Rule], backends: &[Arc<dyn Backend>]) -> Result<Pins> {
     let names: Vec<_> = backends.iter().map(|backend| backend.name()).collect();
-    let resolve = |Rule { operations, backend }: &Rule| match names.iter().position(|name| name == backend) {
+    let resolve = |Rule {
+                       operations,
+                       backend,
+                   }: &Rule| match names.iter().position(|name| name == backend) {
         Some(position) => Ok((operations.clone(), position.into())),
-        None => Err(Error::Argument(format!("there is no backend {backend:?}, only {names:?}"))),
+        None => Err(Error::Argument(format!(
+            "there is no backend {backend:?}, only {names:?}"
+        ))),
     };
     let rules = rules.iter().map(resolve).collect::<Result<Vec<_>>>()?;
-    Ok(Pins::new(move |operation| rules.iter().rfind(|rule| covers(&rule.0, operation)).map(|rule| rule.1)))
+    Ok(Pins::new(move |operation| {
+        rules
+            .iter()
+            .rfind(|rule| covers(&rule.0, operation))
+            .map(|rule| rule.1)
+    }))
 }
 
 fn covers(pattern: &str, Operation { name, op, .. }: &Operation) -> bool {

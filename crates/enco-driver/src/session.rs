@@ -10,8 +10,8 @@ use neurun_core::{Step, Workspace};
 
 use crate::{Error, Input, Model, Output, Port, Result, Shape};
 
-/// The memory and the state of one line of runs. While the input shapes stay the same, and no shape depends on
-/// a value, a run allocates nothing.
+/// The memory and the state of one line of runs. While the input shapes stay the same, and no shape
+/// depends on a value, a run allocates nothing.
 pub struct Session {
     model: Model,
     workspace: Workspace,
@@ -31,7 +31,8 @@ pub struct Session {
 pub struct Canceller(Arc<AtomicBool>);
 
 impl Canceller {
-    /// Makes the run in progress, or else the next one, end with [`Error::Stopped`] before its next step.
+    /// Makes the run in progress, or else the next one, end with [`Error::Stopped`] before its next
+    /// step.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -73,8 +74,8 @@ impl Session {
         })
     }
 
-    /// As [`run`](Self::run), asking `watch` whether to go on: before each step and, with `None`, before each
-    /// round of a loop. If it breaks, the run ends with [`Error::Stopped`].
+    /// As [`run`](Self::run), asking `watch` whether to go on: before each step and, with `None`,
+    /// before each round of a loop. If it breaks, the run ends with [`Error::Stopped`].
     pub fn run_watched(
         &mut self,
         inputs: &[Input<'_>],
@@ -95,10 +96,20 @@ impl Session {
         inputs: &[Input<'_>],
         mut watch: impl FnMut(Option<&Step>) -> ControlFlow<()>,
     ) -> Result<()> {
-        let Self { model, workspace, current, order, outputs, deadline, canceller, .. } = self;
+        let Self {
+            model,
+            workspace,
+            current,
+            order,
+            outputs,
+            deadline,
+            canceller,
+            ..
+        } = self;
         let (_, routine) = current.as_ref().expect("the session has just been fitted");
         let watch: &mut Watch<'_> = &mut |step| {
-            let cancelled = canceller.0.load(Ordering::Relaxed) && canceller.0.swap(false, Ordering::Relaxed);
+            let cancelled =
+                canceller.0.load(Ordering::Relaxed) && canceller.0.swap(false, Ordering::Relaxed);
             if cancelled || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return ControlFlow::Break(());
             }
@@ -115,10 +126,16 @@ impl Session {
             return Ok(());
         }
         let inputs = inputs.map(Input::to_tensor).collect::<Result<_>>()?;
-        let results = model.0.compiler.run(routine.clone(), workspace, inputs, watch)?;
+        let results = model
+            .0
+            .compiler
+            .run(routine.clone(), workspace, inputs, watch)?;
         outputs.clear();
         for (port, result) in model.outputs().iter().zip(results) {
-            outputs.push_mut(Output::zeroed(&port.name, result.ty())?).buffer.copy_from_slice(result.bytes());
+            outputs
+                .push_mut(Output::zeroed(&port.name, result.ty())?)
+                .buffer
+                .copy_from_slice(result.bytes());
         }
         Ok(())
     }
@@ -147,7 +164,11 @@ impl Session {
     /// Finds the routine for the inputs' shapes, and makes room for its outputs.
     fn fit(&mut self, inputs: &[Input<'_>]) -> Result<()> {
         let dims = || self.order.iter().map(|&n| inputs[n].dims);
-        if self.current.as_ref().is_some_and(|(shapes, _)| dims().eq(shapes.iter().map(Shape::dims))) {
+        if self
+            .current
+            .as_ref()
+            .is_some_and(|(shapes, _)| dims().eq(shapes.iter().map(Shape::dims)))
+        {
             return Ok(());
         }
         let shapes = dims().map(Shape::new).collect::<Result<Vec<_>, _>>();
@@ -155,7 +176,9 @@ impl Session {
         let routine = self.model.plan(&shapes)?;
         if let Routine::Static(program) = &*routine {
             let outputs = self.model.outputs().iter().zip(program.outputs());
-            self.outputs = outputs.map(|(port, ty)| Output::zeroed(&port.name, ty)).collect::<Result<_>>()?;
+            self.outputs = outputs
+                .map(|(port, ty)| Output::zeroed(&port.name, ty))
+                .collect::<Result<_>>()?;
         }
         self.current = Some((shapes, routine));
         Ok(())
@@ -169,15 +192,27 @@ pub(crate) fn arrange(ports: &[Port], inputs: &[Input<'_>], order: &mut Vec<usiz
         let ports: Vec<_> = ports.iter().map(Port::to_string).collect();
         Err(Error::Argument(format!(
             "{fault}; the model takes {}",
-            if ports.is_empty() { "none".into() } else { ports.join(", ") }
+            if ports.is_empty() {
+                "none".into()
+            } else {
+                ports.join(", ")
+            }
         )))
     };
     if inputs.len() != ports.len() {
-        return refuse(format!("expected {} inputs, found {}", ports.len(), inputs.len()));
+        return refuse(format!(
+            "expected {} inputs, found {}",
+            ports.len(),
+            inputs.len()
+        ));
     }
     order.clear();
     order.resize(ports.len(), FREE);
-    for (n, name) in inputs.iter().enumerate().filter_map(|(n, input)| Some((n, input.name?))) {
+    for (n, name) in inputs
+        .iter()
+        .enumerate()
+        .filter_map(|(n, input)| Some((n, input.name?)))
+    {
         match ports.iter().position(|port| port.name == name) {
             Some(port) if order[port] == FREE => order[port] = n,
             Some(_) => return refuse(format!("input {name:?} is given twice")),
@@ -185,15 +220,39 @@ pub(crate) fn arrange(ports: &[Port], inputs: &[Input<'_>], order: &mut Vec<usiz
         }
     }
     let unnamed = (0..inputs.len()).filter(|&n| inputs[n].name.is_none());
-    order.iter_mut().filter(|n| **n == FREE).zip(unnamed).for_each(|(free, n)| *free = n);
-    for (port, Input { dtype, dims, bytes, .. }) in ports.iter().zip(order.iter().map(|&n| inputs[n])) {
+    order
+        .iter_mut()
+        .filter(|n| **n == FREE)
+        .zip(unnamed)
+        .for_each(|(free, n)| *free = n);
+    for (
+        port,
+        Input {
+            dtype, dims, bytes, ..
+        },
+    ) in ports.iter().zip(order.iter().map(|&n| inputs[n]))
+    {
         let fault = |text: String| Err(Error::Argument(format!("input {:?}: {text}", port.name)));
         if dtype != port.dtype {
-            let quant = port.quant.as_ref().map(|quant| format!(" ({quant})")).unwrap_or_default();
-            return fault(format!("expected {} elements{quant}, found {dtype}", port.dtype));
+            let quant = port
+                .quant
+                .as_ref()
+                .map(|quant| format!(" ({quant})"))
+                .unwrap_or_default();
+            return fault(format!(
+                "expected {} elements{quant}, found {dtype}",
+                port.dtype
+            ));
         }
-        if dims.iter().fold(dtype.size(), |size, &dim| size.saturating_mul(dim)) != bytes.len() {
-            return fault(format!("{} elements do not fill the shape {dims:?}", bytes.len() / dtype.size()));
+        if dims
+            .iter()
+            .fold(dtype.size(), |size, &dim| size.saturating_mul(dim))
+            != bytes.len()
+        {
+            return fault(format!(
+                "{} elements do not fill the shape {dims:?}",
+                bytes.len() / dtype.size()
+            ));
         }
     }
     Ok(())

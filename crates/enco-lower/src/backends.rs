@@ -9,8 +9,8 @@ use nncc_core::{Op, Tensor, TensorType};
 
 use crate::staged::run;
 
-/// The working memory that folding an operation may take, and how much more for each element of its operands.
-/// Padding or a dilation can make it vast beside them.
+/// The working memory that folding an operation may take, and how much more for each element of its
+/// operands. Padding or a dilation can make it vast beside them.
 const BASE_ARENA_BYTES: u64 = 16 << 20;
 const ARENA_BYTES_PER_ELEMENT: u64 = 64;
 
@@ -24,7 +24,10 @@ pub struct Backends {
 impl Backends {
     /// Each operation goes to the first of `backends` that supports it.
     pub fn new(backends: Vec<Arc<dyn Backend>>) -> Self {
-        Self { list: backends, pins: Pins::default() }
+        Self {
+            list: backends,
+            pins: Pins::default(),
+        }
     }
 
     /// The same with some operations' backends chosen by the caller.
@@ -52,17 +55,32 @@ impl Backends {
         let operation = Operation {
             name: op.name(),
             op: op.clone(),
-            inputs: inputs.iter().map(|value| builder.constant("", value.clone())).collect(),
-            outputs: outputs.iter().map(|ty| builder.operand("", ty.clone())).collect(),
+            inputs: inputs
+                .iter()
+                .map(|value| builder.constant("", value.clone()))
+                .collect(),
+            outputs: outputs
+                .iter()
+                .map(|ty| builder.operand("", ty.clone()))
+                .collect(),
         };
         operation.outputs.iter().for_each(|&y| builder.output(y));
         builder.operation(operation);
         let program = Program::from_plan(self.plan(builder.finish()?).compile()?)?;
-        let operands = inputs.iter().map(Tensor::ty).chain(outputs).map(|ty| ty.shape.count() as u64);
-        if program.arena_bytes() as u64 > BASE_ARENA_BYTES + ARENA_BYTES_PER_ELEMENT * operands.sum::<u64>() {
+        let operands = inputs
+            .iter()
+            .map(Tensor::ty)
+            .chain(outputs)
+            .map(|ty| ty.shape.count() as u64);
+        if program.arena_bytes() as u64
+            > BASE_ARENA_BYTES + ARENA_BYTES_PER_ELEMENT * operands.sum::<u64>()
+        {
             return Ok(None);
         }
-        run(&program, &mut Workspace::default(), &[], &mut |_| ControlFlow::Continue(())).map(Some)
+        run(&program, &mut Workspace::default(), &[], &mut |_| {
+            ControlFlow::Continue(())
+        })
+        .map(Some)
     }
 }
 

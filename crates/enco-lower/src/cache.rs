@@ -23,7 +23,14 @@ struct Entry<V> {
 
 impl<K: Eq + Hash, V: Clone> Cache<K, V> {
     pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, table: Mutex::new(Table { entries: HashMap::new(), bytes: 0, clock: 0 }) }
+        Self {
+            limit,
+            table: Mutex::new(Table {
+                entries: HashMap::new(),
+                bytes: 0,
+                clock: 0,
+            }),
+        }
     }
 
     pub(crate) fn get(&self, key: &K) -> Option<V> {
@@ -39,7 +46,11 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         let table = &mut *self.lock();
         if table.bytes + bytes > self.limit {
             // Making room for several at once spreads the cost of sorting.
-            let mut ages: Vec<_> = table.entries.values().map(|entry| (entry.used, entry.bytes)).collect();
+            let mut ages: Vec<_> = table
+                .entries
+                .values()
+                .map(|entry| (entry.used, entry.bytes))
+                .collect();
             ages.sort_unstable();
             let mut oldest = ages.into_iter();
             let mut cutoff = 0;
@@ -51,7 +62,14 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
             table.entries.retain(|_, entry| entry.used > cutoff);
         }
         table.clock += 1;
-        let replaced = table.entries.insert(key, Entry { value, bytes, used: table.clock });
+        let replaced = table.entries.insert(
+            key,
+            Entry {
+                value,
+                bytes,
+                used: table.clock,
+            },
+        );
         table.bytes = table.bytes + bytes - replaced.map_or(0, |entry| entry.bytes);
     }
 
@@ -70,8 +88,14 @@ mod tests {
         (0..4).for_each(|key| cache.insert(key, key, 100));
         cache.get(&0);
         cache.insert(4, 4, 100);
-        assert_eq!((0..5).filter_map(|key| cache.get(&key)).collect::<Vec<_>>(), [0, 3, 4]);
+        assert_eq!(
+            (0..5).filter_map(|key| cache.get(&key)).collect::<Vec<_>>(),
+            [0, 3, 4]
+        );
         cache.insert(5, 5, 1000);
-        assert_eq!((0..6).filter_map(|key| cache.get(&key)).collect::<Vec<_>>(), [5]);
+        assert_eq!(
+            (0..6).filter_map(|key| cache.get(&key)).collect::<Vec<_>>(),
+            [5]
+        );
     }
 }

@@ -25,7 +25,10 @@ impl Function {
     /// Wraps code that has been through [`enco_passes::prepare`].
     pub fn new(code: Code) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT.fetch_add(1, Ordering::Relaxed), code }
+        Self {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            code,
+        }
     }
 
     /// The code.
@@ -42,7 +45,8 @@ pub enum Routine {
     Staged(Box<Staged>),
 }
 
-/// Plans functions, and keeps the latest results. Threads may share it, and none waits while another plans.
+/// Plans functions, and keeps the latest results. Threads may share it, and none waits while
+/// another plans.
 pub struct Compiler {
     backends: Backends,
     evaluator: Backends,
@@ -58,10 +62,15 @@ struct Key {
 }
 
 impl Compiler {
-    /// A compiler that plans for `backends`, folds constants on `evaluator` and keeps about `cache_bytes` of
-    /// routines, not counting their weights.
+    /// A compiler that plans for `backends`, folds constants on `evaluator` and keeps about
+    /// `cache_bytes` of routines, not counting their weights.
     pub fn new(backends: Backends, evaluator: Backends, cache_bytes: usize) -> Self {
-        Self { backends, evaluator, optimize: true, cache: Cache::new(cache_bytes) }
+        Self {
+            backends,
+            evaluator,
+            optimize: true,
+            cache: Cache::new(cache_bytes),
+        }
     }
 
     /// With `false`, it runs only the passes that it cannot do without.
@@ -72,12 +81,20 @@ impl Compiler {
 
     /// The passes that make code fit to be a [`Function`].
     pub fn preparation(&self) -> Pipeline<'_> {
-        (if self.optimize { Pipeline::prepare } else { Pipeline::prepare_plainly })(&self.evaluator)
+        (if self.optimize {
+            Pipeline::prepare
+        } else {
+            Pipeline::prepare_plainly
+        })(&self.evaluator)
     }
 
     /// The passes that it runs on a function for these input shapes.
     pub fn specialization<'a>(&'a self, shapes: &'a [Shape]) -> Pipeline<'a> {
-        let pipeline = if self.optimize { Pipeline::specialize } else { Pipeline::specialize_plainly };
+        let pipeline = if self.optimize {
+            Pipeline::specialize
+        } else {
+            Pipeline::specialize_plainly
+        };
         pipeline(shapes, &self.evaluator)
     }
 
@@ -103,7 +120,11 @@ impl Compiler {
         shapes: Vec<Shape>,
         frozen: Vec<(usize, Tensor)>,
     ) -> Result<Arc<Routine>> {
-        let key = Key { function: function.id, shapes, frozen };
+        let key = Key {
+            function: function.id,
+            shapes,
+            frozen,
+        };
         if let Some(routine) = self.cache.get(&key) {
             return Ok(routine);
         }
@@ -116,7 +137,10 @@ impl Compiler {
             None => Routine::Static(lower(&code, &self.backends)?),
             Some(stage) => Routine::Staged(Box::new(Staged::new(stage, &self.backends)?)),
         };
-        let (bytes, routine) = (footprint(&function.code, &code, &routine), Arc::new(routine));
+        let (bytes, routine) = (
+            footprint(&function.code, &code, &routine),
+            Arc::new(routine),
+        );
         self.cache.insert(key, routine.clone(), bytes);
         Ok(routine)
     }
@@ -128,14 +152,24 @@ fn footprint(general: &Code, special: &Code, routine: &Routine) -> usize {
         Routine::Static(program) => (program, 0),
         Routine::Staged(staged) => (&staged.head, 2 * special.module.bags().len()),
     };
-    let weights: HashSet<_> = general.data.iter().map(|(_, value)| value.bytes().key()).collect();
-    let folded =
-        special.data.iter().map(|(_, value)| value.bytes()).filter(|bytes| !weights.contains(&bytes.key()));
+    let weights: HashSet<_> = general
+        .data
+        .iter()
+        .map(|(_, value)| value.bytes().key())
+        .collect();
+    let folded = special
+        .data
+        .iter()
+        .map(|(_, value)| value.bytes())
+        .filter(|bytes| !weights.contains(&bytes.key()));
     // Backends make small tables anew for each program, and share large ones.
-    let tables = program.steps().flat_map(|step| &step.inputs).map(|location| match location {
-        Location::Constant(bytes) => ITEM_BYTES / 4 + bytes.len().min(ITEM_BYTES),
-        _ => 0,
-    });
+    let tables = program
+        .steps()
+        .flat_map(|step| &step.inputs)
+        .map(|location| match location {
+            Location::Constant(bytes) => ITEM_BYTES / 4 + bytes.len().min(ITEM_BYTES),
+            _ => 0,
+        });
     (1 + program.steps().count() + bags) * ITEM_BYTES
         + folded.map(|bytes| bytes.len()).chain(tables).sum::<usize>()
 }

@@ -8,10 +8,14 @@ use neurun_core::{Graph, PlanState};
 
 use crate::{Backends, Result, Subnet};
 
-/// Restates specialised code as `backends` would see it, with a copy wherever the order of axes changes. A later
-/// split can then hand those copies to whoever is able to make them, and adds none at the edges of its blocks.
+/// Restates specialised code as `backends` would see it, with a copy wherever the order of axes
+/// changes. A later split can then hand those copies to whoever is able to make them, and adds none
+/// at the edges of its blocks.
 pub fn settle_layouts(code: &mut Code, backends: &Backends) -> Result<()> {
-    for block in subnets(&code.module).into_iter().map(|boundary| boundary.block) {
+    for block in subnets(&code.module)
+        .into_iter()
+        .map(|boundary| boundary.block)
+    {
         let subnet = Subnet::new(code, block)?;
         let mut plan = backends.plan(subnet.graph.clone());
         plan.advance();
@@ -21,7 +25,11 @@ pub fn settle_layouts(code: &mut Code, backends: &Backends) -> Result<()> {
             _ => unreachable!("lowering is a plan's first step"),
         }
     }
-    Ok(Pipeline::default().then(ViewLowering).then(CopyElimination).then(DeadCodeElimination).run(code)?)
+    Ok(Pipeline::default()
+        .then(ViewLowering)
+        .then(CopyElimination)
+        .then(DeadCodeElimination)
+        .run(code)?)
 }
 
 /// Fills `block` with `graph`, which has the inputs and outputs of `subnet`.
@@ -35,7 +43,11 @@ fn rewrite(code: &mut Code, block: BlockId, subnet: &Subnet, graph: &Graph) {
         objects.entry(id).or_insert_with(|| match &operand.value {
             Some(value) => code.add_constant(&operand.name, value.clone()),
             None => {
-                let home = Object::new(&operand.name, operand.ty.element(), Some(operand.ty.shape.clone()));
+                let home = Object::new(
+                    &operand.name,
+                    operand.ty.element(),
+                    Some(operand.ty.shape.clone()),
+                );
                 code.module.add_bag(BagKind::Temporary, home)
             }
         });
@@ -44,8 +56,11 @@ fn rewrite(code: &mut Code, block: BlockId, subnet: &Subnet, graph: &Graph) {
         let [inputs, outputs] = [&operation.inputs, &operation.outputs]
             .map(|operands| operands.iter().map(|x| objects[x]).collect::<Vec<_>>());
         let instr = Instr::new(InstrKind::Eval(operation.op.clone()), &inputs, &outputs);
-        let names = Some(&*operation.name).filter(|name| !name.is_empty()).map(Into::into);
-        code.module.add_instr(Place::End(block), instr.named(names.into_iter().collect()));
+        let names = Some(&*operation.name)
+            .filter(|name| !name.is_empty())
+            .map(Into::into);
+        code.module
+            .add_instr(Place::End(block), instr.named(names.into_iter().collect()));
     }
     for (y, &bag) in graph.outputs().iter().zip(&subnet.outputs) {
         let copy = Instr::new(InstrKind::Copy, &[objects[y]], &[code.module[bag].home()]);

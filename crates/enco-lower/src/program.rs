@@ -2,26 +2,39 @@
 
 use std::collections::HashMap;
 
-use coco_ir::{BagId, BagKind, BlockId, BlockKind, Code, InstrId, InstrKind, ObjectId, Port, RegionId};
+use coco_ir::{
+    BagId, BagKind, BlockId, BlockKind, Code, InstrId, InstrKind, ObjectId, Port, RegionId,
+};
 use neurun_core::{Program, ProgramBuilder, ValueId};
 use nncc_core::{Buffer, Tensor};
 
 use crate::subnet::type_of;
 use crate::{Backends, Error, Result, Subnet};
 
-/// The most that a program's inputs, outputs, arena and state may take together. Where memory is overcommitted an
-/// allocation does not fail, and the process is killed later instead.
+/// The most that a program's inputs, outputs, arena and state may take together. Where memory is
+/// overcommitted an allocation does not fail, and the process is killed later instead.
 pub const MAX_RUN_BYTES: u64 = 16 << 30;
 
 /// Plans code that [`enco_passes::specialize`] has left with every shape known.
 pub fn lower(code: &Code, backends: &Backends) -> Result<Program> {
     let (module, mut builder) = (&code.module, ProgramBuilder::new());
-    let mut lowering = Lowering { code, backends, values: HashMap::new(), unsupported: Vec::new() };
+    let mut lowering = Lowering {
+        code,
+        backends,
+        values: HashMap::new(),
+        unsupported: Vec::new(),
+    };
     for object in module.inputs().iter().map(|port| &module[port.object]) {
-        lowering.values.insert(object.bag(), builder.input(type_of(object)?));
+        lowering
+            .values
+            .insert(object.bag(), builder.input(type_of(object)?));
     }
-    // Even state that this program does not use has its place, so that all programs of a model agree.
-    for bag in module.bags().filter(|&bag| module[bag].kind() == BagKind::State) {
+    // Even state that this program does not use has its place, so that all programs of a model
+    // agree.
+    for bag in module
+        .bags()
+        .filter(|&bag| module[bag].kind() == BagKind::State)
+    {
         let ty = type_of(module.home(bag))?;
         let initial = match code.data.get(bag) {
             Some(value) => value.clone(),
@@ -33,12 +46,24 @@ pub fn lower(code: &Code, backends: &Backends) -> Result<Program> {
     if !lowering.unsupported.is_empty() {
         return Err(neurun_core::Error::Unsupported(lowering.unsupported).into());
     }
-    let output =
-        |port: &Port| Ok((lowering.value(&mut builder, port.object), type_of(&module[port.object])?));
+    let output = |port: &Port| {
+        Ok((
+            lowering.value(&mut builder, port.object),
+            type_of(&module[port.object])?,
+        ))
+    };
     let outputs = module.outputs().iter().map(output).collect::<Result<_>>()?;
     let program = builder.finish(outputs)?;
-    let ports = program.inputs().iter().chain(program.outputs()).map(|ty| ty.bytes());
-    match ports.chain([program.arena_bytes(), program.state_bytes()]).map(|bytes| bytes as u64).sum() {
+    let ports = program
+        .inputs()
+        .iter()
+        .chain(program.outputs())
+        .map(|ty| ty.bytes());
+    match ports
+        .chain([program.arena_bytes(), program.state_bytes()])
+        .map(|bytes| bytes as u64)
+        .sum()
+    {
         ..=MAX_RUN_BYTES => Ok(program),
         bytes => Err(Error::Memory(bytes)),
     }
@@ -55,18 +80,31 @@ struct Lowering<'a> {
 impl Lowering<'_> {
     fn blocks(&mut self, builder: &mut ProgramBuilder, region: RegionId) -> Result<()> {
         let module = &self.code.module;
-        module.blocks(region).try_for_each(|block| match module[block].kind() {
-            BlockKind::Host => module.instrs(block).try_for_each(|instr| self.host(builder, instr)),
-            BlockKind::Subnet | BlockKind::Unsplit => self.subnet(builder, block),
-        })
+        module
+            .blocks(region)
+            .try_for_each(|block| match module[block].kind() {
+                BlockKind::Host => module
+                    .instrs(block)
+                    .try_for_each(|instr| self.host(builder, instr)),
+                BlockKind::Subnet | BlockKind::Unsplit => self.subnet(builder, block),
+            })
     }
 
     fn subnet(&mut self, builder: &mut ProgramBuilder, block: BlockId) -> Result<()> {
         let module = &self.code.module;
-        let Subnet { graph, inputs, outputs } = Subnet::new(self.code, block)?;
+        let Subnet {
+            graph,
+            inputs,
+            outputs,
+        } = Subnet::new(self.code, block)?;
         let inputs: Vec<_> = inputs.iter().map(|bag| self.values[bag]).collect();
-        let state = outputs.iter().enumerate().filter(|&(_, &bag)| module[bag].kind() == BagKind::State);
-        let updates: Vec<_> = state.map(|(position, bag)| (position, self.values[bag])).collect();
+        let state = outputs
+            .iter()
+            .enumerate()
+            .filter(|&(_, &bag)| module[bag].kind() == BagKind::State);
+        let updates: Vec<_> = state
+            .map(|(position, bag)| (position, self.values[bag]))
+            .collect();
         let results = match self.backends.plan(graph).compile() {
             Ok(plan) => builder.plan_updating(plan, &inputs, &updates)?,
             Err(neurun_core::Error::Unsupported(operations)) => {
@@ -82,26 +120,40 @@ impl Lowering<'_> {
     fn host(&mut self, builder: &mut ProgramBuilder, id: InstrId) -> Result<()> {
         let (module, instr) = (&self.code.module, &self.code.module[id]);
         let dynamic = || Error::Dynamic(module.describe(id));
-        let outputs = self.variables(builder, instr.outputs().iter().copied()).map_err(|_| dynamic())?;
-        let inputs: Vec<_> = instr.inputs().iter().map(|&x| self.value(builder, x)).collect();
+        let outputs = self
+            .variables(builder, instr.outputs().iter().copied())
+            .map_err(|_| dynamic())?;
+        let inputs: Vec<_> = instr
+            .inputs()
+            .iter()
+            .map(|&x| self.value(builder, x))
+            .collect();
         match *instr.kind() {
             InstrKind::If { then, otherwise } => builder.branch(inputs[0], |builder, holds| {
-                let results = self.region(builder, if holds { then } else { otherwise }, &inputs[1..])?;
+                let results =
+                    self.region(builder, if holds { then } else { otherwise }, &inputs[1..])?;
                 Ok::<_, Error>(
-                    results.iter().zip(&outputs).try_for_each(|(&from, &into)| builder.copy(from, into))?,
+                    results
+                        .iter()
+                        .zip(&outputs)
+                        .try_for_each(|(&from, &into)| builder.copy(from, into))?,
                 )
             })?,
             InstrKind::Loop { body, carried } => {
                 let running = self.variables(builder, [instr.inputs()[1]])?[0];
                 let changing = [&[running], &outputs[..carried]].concat();
-                inputs[1..].iter().zip(&changing).try_for_each(|(&from, &into)| builder.copy(from, into))?;
+                inputs[1..]
+                    .iter()
+                    .zip(&changing)
+                    .try_for_each(|(&from, &into)| builder.copy(from, into))?;
                 builder.repeat(inputs[0], running, |builder, counter| {
                     let arguments = [&[counter], &changing[..], &inputs[2 + carried..]].concat();
                     let mut results = self.region(builder, body, &arguments)?;
                     for (&row, &rows) in results[1 + carried..].iter().zip(&outputs[carried..]) {
                         builder.stack(counter, row, rows)?;
                     }
-                    // One carried value may be handed to another, so it is saved before any is overwritten.
+                    // One carried value may be handed to another, so it is saved before any is
+                    // overwritten.
                     for (n, port) in module[body].outputs()[..changing.len()].iter().enumerate() {
                         if results[n] != changing[n] && changing.contains(&results[n]) {
                             let saved = self.variables(builder, [port.object])?[0];
@@ -118,7 +170,13 @@ impl Lowering<'_> {
             }
             InstrKind::Eval(_) | InstrKind::Copy => return Err(dynamic()),
         }
-        self.values.extend(instr.outputs().iter().map(|&y| module[y].bag()).zip(outputs));
+        self.values.extend(
+            instr
+                .outputs()
+                .iter()
+                .map(|&y| module[y].bag())
+                .zip(outputs),
+        );
         Ok(())
     }
 
@@ -130,10 +188,18 @@ impl Lowering<'_> {
         arguments: &[ValueId],
     ) -> Result<Vec<ValueId>> {
         let module = &self.code.module;
-        let parameters = module[region].inputs().iter().map(|port| module[port.object].bag());
-        self.values.extend(parameters.zip(arguments.iter().copied()));
+        let parameters = module[region]
+            .inputs()
+            .iter()
+            .map(|port| module[port.object].bag());
+        self.values
+            .extend(parameters.zip(arguments.iter().copied()));
         self.blocks(builder, region)?;
-        Ok(module[region].outputs().iter().map(|port| self.value(builder, port.object)).collect())
+        Ok(module[region]
+            .outputs()
+            .iter()
+            .map(|port| self.value(builder, port.object))
+            .collect())
     }
 
     /// A new variable with the type of each object.
@@ -142,14 +208,20 @@ impl Lowering<'_> {
         builder: &mut ProgramBuilder,
         objects: impl IntoIterator<Item = ObjectId>,
     ) -> Result<Vec<ValueId>> {
-        objects.into_iter().map(|object| Ok(builder.variable(type_of(&self.code.module[object])?))).collect()
+        objects
+            .into_iter()
+            .map(|object| Ok(builder.variable(type_of(&self.code.module[object])?)))
+            .collect()
     }
 
     fn value(&self, builder: &mut ProgramBuilder, object: ObjectId) -> ValueId {
         let bag = self.code.module[object].bag();
         self.values.get(&bag).copied().unwrap_or_else(|| {
             builder.constant(
-                self.code.data.get(bag).expect("what is neither an input nor computed is a constant"),
+                self.code
+                    .data
+                    .get(bag)
+                    .expect("what is neither an input nor computed is a constant"),
             )
         })
     }

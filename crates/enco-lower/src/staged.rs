@@ -29,15 +29,36 @@ struct Repeat {
 }
 
 impl Staged {
-    pub(crate) fn new(Cut { head, repeat, tail, arguments }: Cut, backends: &Backends) -> Result<Self> {
-        let repeat = repeat.map(|HostLoop { name, body, carried, arguments, scans }| Repeat {
-            name,
-            body: Function::new(body),
-            carried,
+    pub(crate) fn new(
+        Cut {
+            head,
+            repeat,
+            tail,
             arguments,
-            scans,
-        });
-        Ok(Self { head: lower(&head, backends)?, repeat, tail: Function::new(tail), arguments })
+        }: Cut,
+        backends: &Backends,
+    ) -> Result<Self> {
+        let repeat = repeat.map(
+            |HostLoop {
+                 name,
+                 body,
+                 carried,
+                 arguments,
+                 scans,
+             }| Repeat {
+                name,
+                body: Function::new(body),
+                carried,
+                arguments,
+                scans,
+            },
+        );
+        Ok(Self {
+            head: lower(&head, backends)?,
+            repeat,
+            tail: Function::new(tail),
+            arguments,
+        })
     }
 
     /// The part that can be planned before any value is known.
@@ -62,7 +83,11 @@ impl Compiler {
             };
             values.extend(run(&staged.head, workspace, &values, watch)?);
             if let Some(repeat) = &staged.repeat {
-                let arguments = repeat.arguments.iter().map(|&n| values[n].clone()).collect();
+                let arguments = repeat
+                    .arguments
+                    .iter()
+                    .map(|&n| values[n].clone())
+                    .collect();
                 values.extend(self.repeat(repeat, workspace, arguments, watch)?);
             }
             let (mut frozen, mut inputs) = (Vec::new(), Vec::new());
@@ -73,7 +98,10 @@ impl Compiler {
                     inputs.push(values[n].clone())
                 }
             }
-            (routine, values) = (self.frozen_routine(&staged.tail, shapes(&inputs), frozen)?, inputs);
+            (routine, values) = (
+                self.frozen_routine(&staged.tail, shapes(&inputs), frozen)?,
+                inputs,
+            );
         }
     }
 
@@ -84,28 +112,49 @@ impl Compiler {
         mut values: Vec<Tensor>,
         watch: &mut Watch<'_>,
     ) -> Result<Vec<Tensor>> {
-        // The body's first two inputs are scalars, unless it has been given other shapes of one element.
+        // The body's first two inputs are scalars, unless it has been given other shapes of one
+        // element.
         let module = &repeat.body.code().module;
         let single = |n: usize, dtype: DType, bytes: &[u8]| {
-            let shape = module[module.inputs()[n].object].shape().cloned().unwrap_or_default();
+            let shape = module[module.inputs()[n].object]
+                .shape()
+                .cloned()
+                .unwrap_or_default();
             Tensor::new(TensorType::new(dtype, shape), Blob::copy_of(bytes)?)
         };
-        let first = |value: &Tensor| value.integers().map(|values| values.first().copied().unwrap_or(0));
-        let mut stacks: Vec<(Option<Shape>, Vec<u8>)> = vec![Default::default(); repeat.scans.len()];
+        let first = |value: &Tensor| {
+            value
+                .integers()
+                .map(|values| values.first().copied().unwrap_or(0))
+        };
+        let mut stacks: Vec<(Option<Shape>, Vec<u8>)> =
+            vec![Default::default(); repeat.scans.len()];
         let (limit, mut trips) = (first(&values[0])?, 0);
         while trips < limit && first(&values[1])? != 0 {
             if trips == MAX_TRIPS && limit > MAX_ELEMENTS as i64 {
                 return Err(neurun_core::Error::Endless(repeat.name.clone()).into());
             }
-            watch(None).continue_value().ok_or(neurun_core::Error::Interrupted)?;
-            (values[0], values[1]) =
-                (single(0, DType::I64, &trips.to_ne_bytes())?, single(1, DType::Bool, &[1])?);
+            watch(None)
+                .continue_value()
+                .ok_or(neurun_core::Error::Interrupted)?;
+            (values[0], values[1]) = (
+                single(0, DType::I64, &trips.to_ne_bytes())?,
+                single(1, DType::Bool, &[1])?,
+            );
             let routine = self.routine(&repeat.body, shapes(&values))?;
             let mut results = self.run(routine, workspace, values.clone(), watch)?;
-            for ((shape, bytes), row) in stacks.iter_mut().zip(results.split_off(1 + repeat.carried)) {
-                let (shape, found) = (shape.get_or_insert_with(|| row.shape().clone()), row.shape());
+            for ((shape, bytes), row) in
+                stacks.iter_mut().zip(results.split_off(1 + repeat.carried))
+            {
+                let (shape, found) = (
+                    shape.get_or_insert_with(|| row.shape().clone()),
+                    row.shape(),
+                );
                 if shape != found {
-                    let cause = format!("{}: it stacks rows of the shapes {shape} and {found}", repeat.name);
+                    let cause = format!(
+                        "{}: it stacks rows of the shapes {shape} and {found}",
+                        repeat.name
+                    );
                     return Err(nncc_core::Error::Invalid(cause).into());
                 }
                 Shape::new([trips as usize + 1, row.shape().count()])?;
@@ -117,11 +166,22 @@ impl Compiler {
             values.splice(1..2 + repeat.carried, results);
             trips += 1;
         }
-        let scans = stacks.into_iter().zip(&repeat.scans).map(|((row, bytes), (element, empty))| {
-            let dims = row.map_or_else(|| empty.clone(), |row| [&[trips as usize], row.dims()].concat());
-            Tensor::new(element.shaped(Shape::new(dims)?), Blob::copy_of(&bytes)?)
-        });
-        Ok(values.drain(2..2 + repeat.carried).map(Ok).chain(scans).collect::<Result<_, _>>()?)
+        let scans =
+            stacks
+                .into_iter()
+                .zip(&repeat.scans)
+                .map(|((row, bytes), (element, empty))| {
+                    let dims = row.map_or_else(
+                        || empty.clone(),
+                        |row| [&[trips as usize], row.dims()].concat(),
+                    );
+                    Tensor::new(element.shaped(Shape::new(dims)?), Blob::copy_of(&bytes)?)
+                });
+        Ok(values
+            .drain(2..2 + repeat.carried)
+            .map(Ok)
+            .chain(scans)
+            .collect::<Result<_, _>>()?)
     }
 }
 
@@ -136,7 +196,10 @@ pub(crate) fn run(
     inputs: &[Tensor],
     watch: &mut Watch<'_>,
 ) -> neurun_core::Result<Vec<Tensor>> {
-    let buffers = program.outputs().iter().map(|ty| Buffer::zeroed(ty.bytes()));
+    let buffers = program
+        .outputs()
+        .iter()
+        .map(|ty| Buffer::zeroed(ty.bytes()));
     let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
     program.run_watched(
         workspace,
@@ -144,7 +207,10 @@ pub(crate) fn run(
         buffers.iter_mut().map(|y| &mut **y),
         watch,
     )?;
-    let tensors =
-        program.outputs().iter().zip(buffers).map(|(ty, bytes)| Tensor::new(ty.clone(), bytes.into()));
+    let tensors = program
+        .outputs()
+        .iter()
+        .zip(buffers)
+        .map(|(ty, bytes)| Tensor::new(ty.clone(), bytes.into()));
     Ok(tensors.collect::<Result<_, _>>()?)
 }

@@ -22,8 +22,14 @@ pub struct Subnet {
 impl Subnet {
     /// Translates `block`, whose shapes are all known.
     pub fn new(code: &Code, block: BlockId) -> Result<Self> {
-        let Boundary { inputs, outputs, .. } = Boundary::of(&code.module, block);
-        let mut translator = Translator { code, builder: GraphBuilder::new(), bags: HashMap::new() };
+        let Boundary {
+            inputs, outputs, ..
+        } = Boundary::of(&code.module, block);
+        let mut translator = Translator {
+            code,
+            builder: GraphBuilder::new(),
+            bags: HashMap::new(),
+        };
         for &bag in &inputs {
             let home = code.module.home(bag);
             let operand = translator.builder.input(home.name(), type_of(home)?);
@@ -35,12 +41,19 @@ impl Subnet {
         for bag in &outputs {
             translator.builder.output(translator.bags[bag]);
         }
-        Ok(Self { graph: translator.builder.finish()?, inputs, outputs })
+        Ok(Self {
+            graph: translator.builder.finish()?,
+            inputs,
+            outputs,
+        })
     }
 }
 
 pub(crate) fn type_of(object: &Object) -> Result<TensorType> {
-    object.ty().cloned().ok_or_else(|| Error::Dynamic(format!("tensor {:?}", object.name())))
+    object
+        .ty()
+        .cloned()
+        .ok_or_else(|| Error::Dynamic(format!("tensor {:?}", object.name())))
 }
 
 struct Translator<'a> {
@@ -54,13 +67,19 @@ impl Translator<'_> {
     fn instr(&mut self, instr: &Instr) -> Result<()> {
         let module = &self.code.module;
         let (op, inputs) = match instr.kind() {
-            InstrKind::Eval(op) => {
-                (op.clone(), instr.inputs().iter().map(|&x| self.object(x)).collect::<Result<_>>()?)
-            }
+            InstrKind::Eval(op) => (
+                op.clone(),
+                instr
+                    .inputs()
+                    .iter()
+                    .map(|&x| self.object(x))
+                    .collect::<Result<_>>()?,
+            ),
             InstrKind::Copy => {
                 let source = &module[instr.inputs()[0]];
-                let view =
-                    source.view().ok_or_else(|| Error::Dynamic(format!("tensor {:?}", source.name())))?;
+                let view = source
+                    .view()
+                    .ok_or_else(|| Error::Dynamic(format!("tensor {:?}", source.name())))?;
                 (Op::View(view), vec![self.bag(source.bag())])
             }
             other => return Err(Error::Dynamic(other.name())),
@@ -76,17 +95,31 @@ impl Translator<'_> {
             outputs.push(operand);
         }
         let name = match instr.names() {
-            [] => instr.outputs().first().map_or("", |&y| module[y].name()).to_owned(),
+            [] => instr
+                .outputs()
+                .first()
+                .map_or("", |&y| module[y].name())
+                .to_owned(),
             names => names.join(" + "),
         };
-        self.builder.operation(Operation { name, op, inputs, outputs });
+        self.builder.operation(Operation {
+            name,
+            op,
+            inputs,
+            outputs,
+        });
         Ok(())
     }
 
     fn bag(&mut self, bag: BagId) -> OperandId {
         *self.bags.entry(bag).or_insert_with(|| {
-            let value = self.code.data.get(bag).expect("what is neither an input nor computed is a constant");
-            self.builder.constant(self.code.module.home(bag).name(), value.clone())
+            let value = self
+                .code
+                .data
+                .get(bag)
+                .expect("what is neither an input nor computed is a constant");
+            self.builder
+                .constant(self.code.module.home(bag).name(), value.clone())
         })
     }
 
@@ -100,9 +133,12 @@ impl Translator<'_> {
         }
         Ok(match info.value.clone() {
             Some(value) => self.builder.constant(object.name(), value.with_type(ty)?),
-            None => {
-                self.builder.apply(object.name(), Op::View(View::dense(&ty.shape)), &[whole], ty.element())?
-            }
+            None => self.builder.apply(
+                object.name(),
+                Op::View(View::dense(&ty.shape)),
+                &[whole],
+                ty.element(),
+            )?,
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Parsing a file so that its weights stay where they are.
 //!
-//! A protocol buffer aligns nothing. Once it is parsed its headers are spare, so each tensor moves down over its
-//! own by the few bytes that align it, and the file is never held twice.
+//! A protocol buffer aligns nothing. Once it is parsed its headers are spare, so each tensor moves
+//! down over its own by the few bytes that align it, and the file is never held twice.
 
 use std::mem::take;
 use std::ops::Range;
@@ -35,13 +35,16 @@ pub(crate) fn parse(file: Buffer) -> Result<(proto::Model, Blob)> {
         let start = raw.as_ptr().addr() - file.as_ptr().addr();
         start..start + raw.len()
     };
-    let mut ranges: Vec<Range<usize>> =
-        tensors.iter_mut().map(|tensor| locate(take(&mut tensor.raw))).collect();
+    let mut ranges: Vec<Range<usize>> = tensors
+        .iter_mut()
+        .map(|tensor| locate(take(&mut tensor.raw)))
+        .collect();
 
     let mut file = Arc::into_inner(file).expect("only raw tensors borrow from the file");
     let mut spare = 0;
     for (tensor, range) in tensors.iter().zip(&mut ranges) {
-        let excess = range.start % tensor::dtype(tensor.data_type.into()).map_or(1, |dtype| dtype.size());
+        let excess =
+            range.start % tensor::dtype(tensor.data_type.into()).map_or(1, |dtype| dtype.size());
         if excess > 0 && range.start - excess >= spare {
             file.copy_within(range.clone(), range.start - excess);
             *range = range.start - excess..range.end - excess;
@@ -51,7 +54,10 @@ pub(crate) fn parse(file: Buffer) -> Result<(proto::Model, Blob)> {
 
     let file = Blob::from(file);
     let bytes = Bytes::from_owner(file.clone());
-    tensors.into_iter().zip(ranges).for_each(|(tensor, range)| tensor.raw = bytes.slice(range));
+    tensors
+        .into_iter()
+        .zip(ranges)
+        .for_each(|(tensor, range)| tensor.raw = bytes.slice(range));
     Ok((model, file))
 }
 
@@ -62,7 +68,12 @@ fn raw_tensors(model: &mut proto::Model) -> Vec<&mut proto::Tensor> {
     let mut attributes = Vec::new();
     let mut graphs: Vec<_> = model.graph.iter_mut().collect();
     for function in &mut model.functions {
-        attributes.extend(function.nodes.iter_mut().flat_map(|node| &mut node.attributes));
+        attributes.extend(
+            function
+                .nodes
+                .iter_mut()
+                .flat_map(|node| &mut node.attributes),
+        );
         attributes.extend(&mut function.defaults);
     }
     loop {
@@ -76,7 +87,11 @@ fn raw_tensors(model: &mut proto::Model) -> Vec<&mut proto::Tensor> {
         sparse.extend(&mut graph.sparse_initializers);
         attributes.extend(graph.nodes.iter_mut().flat_map(|node| &mut node.attributes));
     }
-    tensors.extend(sparse.into_iter().flat_map(|tensor| [&mut tensor.values, &mut tensor.indices]));
+    tensors.extend(
+        sparse
+            .into_iter()
+            .flat_map(|tensor| [&mut tensor.values, &mut tensor.indices]),
+    );
     tensors.retain_mut(|tensor| {
         if tensor.raw.is_empty() {
             tensor.raw = Bytes::new();

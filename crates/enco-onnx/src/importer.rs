@@ -38,17 +38,35 @@ pub(crate) fn convert(
     folder: Option<&Path>,
     definitions: &[Definition],
 ) -> Result<Code> {
-    let main = file.graph.as_ref().ok_or_else(|| invalid!("the model has no graph"))?;
+    let main = file
+        .graph
+        .as_ref()
+        .ok_or_else(|| invalid!("the model has no graph"))?;
     ensure!(!main.outputs.is_empty(), "the model has no outputs");
     let composer = Composer::new(builder(file, main), Budget::new(bytes.len(), BASE_BUDGET));
-    let functions = file.functions.iter().map(|f| ([&*f.domain, &f.name, &f.overload], f)).collect();
-    let store = RefCell::new(Store { file: bytes, external: External::new(folder) });
-    let importer =
-        Importer { composer: &composer, definitions, functions, store, constants: RefCell::default() };
+    let functions = file
+        .functions
+        .iter()
+        .map(|f| ([&*f.domain, &f.name, &f.overload], f))
+        .collect();
+    let store = RefCell::new(Store {
+        file: bytes,
+        external: External::new(folder),
+    });
+    let importer = Importer {
+        composer: &composer,
+        definitions,
+        functions,
+        store,
+        constants: RefCell::default(),
+    };
     importer.refuse_unknown_operators(main)?;
 
     let mut scope = Scope::new(&importer, opset(&file.opsets)?.unwrap_or(*OPSETS.end()));
-    ensure!(!file.opsets.is_empty(), "the model does not say which opset it uses");
+    ensure!(
+        !file.opsets.is_empty(),
+        "the model does not say which opset it uses"
+    );
     for port in scope.define_initializers(main) {
         let value = input(&composer, port).map_err(|error| error.in_named("input", &port.name))?;
         scope.define(&port.name, value.into())?;
@@ -62,10 +80,16 @@ pub(crate) fn convert(
 
 /// The version of the standard operators, if the list has one.
 pub(crate) fn opset(opsets: &[proto::Opset]) -> Result<Option<i64>> {
-    let standard = opsets.iter().filter(|opset| operators::is_standard(&opset.domain));
+    let standard = opsets
+        .iter()
+        .filter(|opset| operators::is_standard(&opset.domain));
     match standard.map(|opset| opset.version).max() {
         Some(version) if !OPSETS.contains(&version) => {
-            unsupported!("models of opset {version}, outside {} to {},", OPSETS.start(), OPSETS.end())
+            unsupported!(
+                "models of opset {version}, outside {} to {},",
+                OPSETS.start(),
+                OPSETS.end()
+            )
         }
         version => Ok(version),
     }
@@ -73,21 +97,39 @@ pub(crate) fn opset(opsets: &[proto::Opset]) -> Result<Option<i64>> {
 
 fn builder(file: &proto::Model, main: &proto::Graph) -> Builder {
     let mut builder = Builder::new(&String::from_utf8_lossy(&main.name));
-    let entries = file.metadata.iter().map(|entry| (&entry.key[..], &entry.value));
-    let fields = [(&b"producer"[..], &file.producer), (b"description", &file.description)];
-    for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_empty()).chain(entries) {
-        builder.metadata(&String::from_utf8_lossy(key), &String::from_utf8_lossy(value));
+    let entries = file
+        .metadata
+        .iter()
+        .map(|entry| (&entry.key[..], &entry.value));
+    let fields = [
+        (&b"producer"[..], &file.producer),
+        (b"description", &file.description),
+    ];
+    for (key, value) in fields
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .chain(entries)
+    {
+        builder.metadata(
+            &String::from_utf8_lossy(key),
+            &String::from_utf8_lossy(value),
+        );
     }
     builder
 }
 
 fn input<'c>(composer: &'c Composer, port: &proto::Port) -> Result<Expr<'c>> {
-    let Some(ty) = tensor::declared(port) else { unsupported!("inputs that are not tensors") };
+    let Some(ty) = tensor::declared(port) else {
+        unsupported!("inputs that are not tensors")
+    };
     let name = String::from_utf8_lossy(&port.name);
     let dims = tensor::dims(port);
     let rank = dims.as_ref().map(Vec::len);
     composer.begin_node(&name);
-    let object = composer.builder().input(&name, tensor::dtype(ty.data_type.into())?.into(), dims)?;
+    let object =
+        composer
+            .builder()
+            .input(&name, tensor::dtype(ty.data_type.into())?.into(), dims)?;
     let value = widened(composer.local(object, rank));
     composer.check().map(|()| value)
 }
@@ -102,18 +144,28 @@ fn output(scope: &Scope<'_>, port: &proto::Port) -> Result<()> {
         code => tensor::dtype(code.into())?,
     };
     let is_half = value.dtype() == DType::F32 && dtype == DType::F16;
-    ensure!(is_half || value.dtype() == dtype, "it is declared as {dtype}, but is {}", declared_type(value));
+    ensure!(
+        is_half || value.dtype() == dtype,
+        "it is declared as {dtype}, but is {}",
+        declared_type(value)
+    );
     let object = value.cast(dtype).id()?;
     // The declared axes are shown to users only if the shape is not known yet.
-    let inferred = value.fixed_shape().map(|shape| shape.iter().copied().map(Dim::Fixed).collect());
-    composer.builder().output(&name, object, inferred.or(tensor::dims(port)));
+    let inferred = value
+        .fixed_shape()
+        .map(|shape| shape.iter().copied().map(Dim::Fixed).collect());
+    composer
+        .builder()
+        .output(&name, object, inferred.or(tensor::dims(port)));
     Ok(())
 }
 
 impl<'a> Importer<'a> {
     /// The function of the model that `node` calls.
     pub(crate) fn function(&self, node: &'a proto::Node) -> Option<&'a proto::Function> {
-        self.functions.get(&[&*node.domain, &node.operator, &node.overload]).copied()
+        self.functions
+            .get(&[&*node.domain, &node.operator, &node.overload])
+            .copied()
     }
 
     pub(crate) fn constant(&self, tensor: &proto::Tensor) -> Result<Expr<'a>> {
@@ -121,7 +173,9 @@ impl<'a> Importer<'a> {
     }
 
     pub(crate) fn sparse_constant(&self, tensor: &proto::SparseTensor) -> Result<Expr<'a>> {
-        self.cached(&tensor.values, |store| store.read_sparse(tensor, |bytes| self.composer.spend(bytes)))
+        self.cached(&tensor.values, |store| {
+            store.read_sparse(tensor, |bytes| self.composer.spend(bytes))
+        })
     }
 
     fn cached(
@@ -133,15 +187,16 @@ impl<'a> Importer<'a> {
         if let Some(&handle) = self.constants.borrow().get(&address) {
             return Ok(self.composer.expr(handle));
         }
-        let (value, narrow) =
-            read(&mut self.store.borrow_mut()).map_err(|error| error.in_named("tensor", &tensor.name))?;
+        let (value, narrow) = read(&mut self.store.borrow_mut())
+            .map_err(|error| error.in_named("tensor", &tensor.name))?;
         let value = self.composer.constant(Ok(value)).narrow(narrow);
         value.offer_name(&String::from_utf8_lossy(&tensor.name));
         self.constants.borrow_mut().insert(address, value.handle());
         Ok(value)
     }
 
-    /// Refuses at once all operators without a conversion that `main` or a function that it reaches uses.
+    /// Refuses at once all operators without a conversion that `main` or a function that it reaches
+    /// uses.
     fn refuse_unknown_operators(&self, main: &'a proto::Graph) -> Result<()> {
         let mut missing = BTreeMap::new();
         let mut entered = HashSet::new();
@@ -153,11 +208,17 @@ impl<'a> Importer<'a> {
                     pending.extend(&function.nodes)
                 }
                 None if operators::find(node, self.definitions).is_none() => {
-                    *missing.entry(operators::name(node).escape_debug().to_string()).or_default() += 1
+                    *missing
+                        .entry(operators::name(node).escape_debug().to_string())
+                        .or_default() += 1
                 }
                 _ => {}
             }
         }
-        if missing.is_empty() { Ok(()) } else { Err(Error::UnsupportedOperators(missing)) }
+        if missing.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::UnsupportedOperators(missing))
+        }
     }
 }

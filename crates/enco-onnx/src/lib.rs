@@ -10,7 +10,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Models in float16 compute in float32, and round only at their outputs and where they cast to float16.
+//! Models in float16 compute in float32, and round only at their outputs and where they cast to
+//! float16.
 
 #![forbid(unsafe_code)]
 
@@ -37,20 +38,24 @@ pub use crate::operators::operators;
 
 /// Translates an `.onnx` file into verified code, whose weights share the file's bytes.
 ///
-/// External data is read from `folder`, which it cannot leave. The shapes of computed tensors are inferred,
-/// never read. Time and memory are linear in the size of the files, whatever they hold.
+/// External data is read from `folder`, which it cannot leave. The shapes of computed tensors are
+/// inferred, never read. Time and memory are linear in the size of the files, whatever they hold.
 pub fn import(file: Buffer, folder: Option<&Path>) -> Result<Code, Error> {
     import_with(file, folder, &[])
 }
 
 /// As [`import`], with custom operators of the caller's.
-pub fn import_with(file: Buffer, folder: Option<&Path>, definitions: &[Definition]) -> Result<Code, Error> {
+pub fn import_with(
+    file: Buffer,
+    folder: Option<&Path>,
+    definitions: &[Definition],
+) -> Result<Code, Error> {
     let (proto, bytes) = file::parse(file)?;
     importer::convert(&proto, bytes, folder, definitions)
 }
 
-/// Whether a file that starts with these bytes looks like an ONNX model. The format has no identifier, but
-/// writers put the number of its version first.
+/// Whether a file that starts with these bytes looks like an ONNX model. The format has no
+/// identifier, but writers put the number of its version first.
 pub fn recognises(file: &[u8]) -> bool {
     matches!(file, [0x08, 1..=0x7f, ..])
 }

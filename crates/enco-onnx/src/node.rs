@@ -1,6 +1,7 @@
 //! What a conversion sees of its node.
 //!
-//! The node records which attributes and inputs are asked for. Any other could change the result, so it is refused.
+//! The node records which attributes and inputs are asked for. Any other could change the result,
+//! so it is refused.
 
 use std::cell::Cell;
 
@@ -45,7 +46,14 @@ impl<'a> Node<'a> {
     pub(crate) fn new(scope: &'a Scope<'a>, proto: &'a proto::Node, inputs: Vec<Item>) -> Self {
         let read_inputs = vec![Cell::new(false); inputs.len()];
         let read_attributes = vec![Cell::new(false); proto.attributes.len()];
-        Self { composer: scope.importer.composer, scope, proto, inputs, read_inputs, read_attributes }
+        Self {
+            composer: scope.importer.composer,
+            scope,
+            proto,
+            inputs,
+            read_inputs,
+            read_attributes,
+        }
     }
 
     /// Refuses the first attribute or input that the conversion has not asked for.
@@ -90,7 +98,9 @@ impl<'a> Node<'a> {
 
     /// Input `n`, whatever it is.
     pub(crate) fn item(&self, n: usize) -> &Item {
-        let Some(item) = self.inputs.get(n) else { return &Item::Absent };
+        let Some(item) = self.inputs.get(n) else {
+            return &Item::Absent;
+        };
         self.read_inputs[n].set(true);
         item
     }
@@ -100,11 +110,14 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn input(&self, n: usize) -> Result<Expr<'a>> {
-        self.optional(n).ok_or_else(|| invalid!("expected a tensor as input {n}"))
+        self.optional(n)
+            .ok_or_else(|| invalid!("expected a tensor as input {n}"))
     }
 
     pub(crate) fn optional(&self, n: usize) -> Option<Expr<'a>> {
-        let &Item::Tensor(handle) = self.inputs.get(n)? else { return None };
+        let &Item::Tensor(handle) = self.inputs.get(n)? else {
+            return None;
+        };
         self.read_inputs[n].set(true);
         Some(self.composer.expr(handle))
     }
@@ -127,16 +140,26 @@ impl<'a> Node<'a> {
 
     /// Input `n`, or the list attribute that older opsets have in its place.
     pub(crate) fn parameter(&self, n: usize, name: &str) -> Result<Option<Expr<'a>>> {
-        Ok(self.get::<&[i64]>(name)?.map(|list| self.composer.list(list)).or_else(|| self.optional(n)))
+        Ok(self
+            .get::<&[i64]>(name)?
+            .map(|list| self.composer.list(list))
+            .or_else(|| self.optional(n)))
     }
 
     /// Whether the model has a name for output `n`.
     pub(crate) fn wants(&self, n: usize) -> bool {
-        self.proto.outputs.get(n).is_some_and(|name| !name.is_empty())
+        self.proto
+            .outputs
+            .get(n)
+            .is_some_and(|name| !name.is_empty())
     }
 
     fn attribute(&self, name: &str) -> Option<&'a proto::Attribute> {
-        let position = self.proto.attributes.iter().position(|attribute| attribute.name == name)?;
+        let position = self
+            .proto
+            .attributes
+            .iter()
+            .position(|attribute| attribute.name == name)?;
         self.read_attributes[position].set(true);
         self.scope.resolve(&self.proto.attributes[position])
     }
@@ -144,14 +167,22 @@ impl<'a> Node<'a> {
     /// The name and the value of every attribute.
     pub(crate) fn attributes(&self) -> impl Iterator<Item = (&'a str, &'a proto::Attribute)> {
         self.read_attributes.iter().for_each(|read| read.set(true));
-        self.proto.attributes.iter().filter_map(|given| Some((&*given.name, self.scope.resolve(given)?)))
+        self.proto
+            .attributes
+            .iter()
+            .filter_map(|given| Some((&*given.name, self.scope.resolve(given)?)))
     }
 
     pub(crate) fn get<T: FromAttribute<'a>>(&self, name: &str) -> Result<Option<T>> {
-        let Some(attribute) = self.attribute(name) else { return Ok(None) };
-        self.composer.spend(attribute.ints.len() + attribute.floats.len() + attribute.string.len())?;
+        let Some(attribute) = self.attribute(name) else {
+            return Ok(None);
+        };
+        self.composer
+            .spend(attribute.ints.len() + attribute.floats.len() + attribute.string.len())?;
         let value = T::read(attribute).filter(|_| [0, T::KIND].contains(&attribute.kind));
-        value.map(Some).ok_or_else(|| invalid!("the attribute {name} is not {}", T::NOUN))
+        value
+            .map(Some)
+            .ok_or_else(|| invalid!("the attribute {name} is not {}", T::NOUN))
     }
 
     pub(crate) fn get_or<T: FromAttribute<'a>>(&self, name: &str, default: T) -> Result<T> {
@@ -159,13 +190,18 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn need<T: FromAttribute<'a>>(&self, name: &str) -> Result<T> {
-        self.get(name)?.ok_or_else(|| invalid!("the attribute {name} is missing"))
+        self.get(name)?
+            .ok_or_else(|| invalid!("the attribute {name} is missing"))
     }
 
     /// An attribute that counts something. Products of two cannot overflow.
     pub(crate) fn count(&self, name: &str, default: Option<i64>) -> Result<i64> {
-        let count = default.map_or_else(|| self.need(name), |default| self.get_or(name, default))?;
-        ensure!((1..=i32::MAX.into()).contains(&count), "{name} cannot be {count}");
+        let count =
+            default.map_or_else(|| self.need(name), |default| self.get_or(name, default))?;
+        ensure!(
+            (1..=i32::MAX.into()).contains(&count),
+            "{name} cannot be {count}"
+        );
         Ok(count)
     }
 
@@ -182,7 +218,10 @@ impl<'a> Node<'a> {
     /// The meaning of the word that an attribute holds. The first is the default.
     pub(crate) fn choice<T: Clone>(&self, name: &str, meanings: &[(&str, T)]) -> Result<T> {
         let word = self.get_or(name, meanings[0].0)?;
-        match meanings.iter().find(|(known, _)| known.eq_ignore_ascii_case(word)) {
+        match meanings
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(word))
+        {
             Some((_, meaning)) => Ok(meaning.clone()),
             None => unsupported!("nodes whose {name} is {word:?}"),
         }
@@ -190,6 +229,9 @@ impl<'a> Node<'a> {
 
     /// An attribute that names an element type.
     pub(crate) fn dtype(&self, name: &str) -> Result<Option<DType>> {
-        self.get::<i64>(name)?.filter(|&code| code != 0).map(tensor::dtype).transpose()
+        self.get::<i64>(name)?
+            .filter(|&code| code != 0)
+            .map(tensor::dtype)
+            .transpose()
     }
 }

@@ -1,4 +1,5 @@
-//! The fields of ONNX's schema that inference needs. Names are bytes, since not all exporters write UTF-8.
+//! The fields of ONNX's schema that inference needs. Names are bytes, since not all exporters write
+//! UTF-8.
 
 use prost::Message;
 use prost::bytes::Bytes;

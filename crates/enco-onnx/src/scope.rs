@@ -32,7 +32,8 @@ impl From<Expr<'_>> for Item {
     }
 }
 
-/// Initializers are read when they are used, so that one of a type that we lack does no harm otherwise.
+/// Initializers are read when they are used, so that one of a type that we lack does no harm
+/// otherwise.
 enum Binding<'a> {
     Item(Item),
     Initializer(&'a proto::Tensor),
@@ -53,30 +54,62 @@ pub(crate) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub(crate) fn new(importer: &'a Importer<'a>, opset: i64) -> Self {
-        Self { importer, opset, outer: None, names: HashMap::new(), attributes: Rc::default(), calls: 0 }
+        Self {
+            importer,
+            opset,
+            outer: None,
+            names: HashMap::new(),
+            attributes: Rc::default(),
+            calls: 0,
+        }
     }
 
     /// Defines the initializers of `graph`, and returns those inputs that are none.
     pub(crate) fn define_initializers(&mut self, graph: &'a proto::Graph) -> Vec<&'a proto::Port> {
-        self.names.extend(graph.initializers.iter().map(|x| (&x.name[..], Binding::Initializer(x))));
-        self.names.extend(graph.sparse_initializers.iter().map(|x| (&x.values.name[..], Binding::Sparse(x))));
-        graph.inputs.iter().filter(|port| !self.names.contains_key(&port.name[..])).collect()
+        self.names.extend(
+            graph
+                .initializers
+                .iter()
+                .map(|x| (&x.name[..], Binding::Initializer(x))),
+        );
+        self.names.extend(
+            graph
+                .sparse_initializers
+                .iter()
+                .map(|x| (&x.values.name[..], Binding::Sparse(x))),
+        );
+        graph
+            .inputs
+            .iter()
+            .filter(|port| !self.names.contains_key(&port.name[..]))
+            .collect()
     }
 
     pub(crate) fn define(&mut self, name: &'a [u8], item: Item) -> Result<()> {
         let is_new = name.is_empty() || self.names.insert(name, Binding::Item(item)).is_none();
-        ensure!(is_new, "{:?} is defined twice", String::from_utf8_lossy(name));
+        ensure!(
+            is_new,
+            "{:?} is defined twice",
+            String::from_utf8_lossy(name)
+        );
         Ok(())
     }
 
     pub(crate) fn item(&self, name: &[u8]) -> Result<Item> {
         match (self.names.get(name), self.outer) {
             (Some(Binding::Item(item)), _) => Ok(item.clone()),
-            (Some(Binding::Initializer(tensor)), _) => self.importer.constant(tensor).map(Item::from),
-            (Some(Binding::Sparse(tensor)), _) => self.importer.sparse_constant(tensor).map(Item::from),
+            (Some(Binding::Initializer(tensor)), _) => {
+                self.importer.constant(tensor).map(Item::from)
+            }
+            (Some(Binding::Sparse(tensor)), _) => {
+                self.importer.sparse_constant(tensor).map(Item::from)
+            }
             _ if name.is_empty() => Ok(Item::Absent),
             (None, Some(outer)) => outer.item(name),
-            (None, None) => Err(invalid!("nothing defines {:?}", String::from_utf8_lossy(name))),
+            (None, None) => Err(invalid!(
+                "nothing defines {:?}",
+                String::from_utf8_lossy(name)
+            )),
         }
     }
 
@@ -99,31 +132,56 @@ impl<'a> Scope<'a> {
     pub(crate) fn convert(&mut self, nodes: &'a [proto::Node]) -> Result<()> {
         for node in order::sorted(nodes)? {
             self.convert_node(node).map_err(|error| {
-                error.in_named(&format!("{} node", operators::name(node).escape_debug()), order::label(node))
+                error.in_named(
+                    &format!("{} node", operators::name(node).escape_debug()),
+                    order::label(node),
+                )
             })?;
         }
         Ok(())
     }
 
     /// Appends a subgraph to the current region, and returns its outputs.
-    pub(crate) fn nest(&'a self, graph: &'a proto::Graph, arguments: &[Expr<'a>]) -> Result<Vec<Expr<'a>>> {
+    pub(crate) fn nest(
+        &'a self,
+        graph: &'a proto::Graph,
+        arguments: &[Expr<'a>],
+    ) -> Result<Vec<Expr<'a>>> {
         let attributes = self.attributes.clone();
         let outer = Some(self);
-        let mut inner =
-            Scope { outer, attributes, calls: self.calls, ..Scope::new(self.importer, self.opset) };
+        let mut inner = Scope {
+            outer,
+            attributes,
+            calls: self.calls,
+            ..Scope::new(self.importer, self.opset)
+        };
         let ports = inner.define_initializers(graph);
         let expected = arguments.len();
         let found = ports.len();
-        ensure!(expected == found, "expected a subgraph with {expected} inputs, found {found}");
-        ports.iter().zip(arguments).try_for_each(|(port, &value)| inner.define(&port.name, value.into()))?;
+        ensure!(
+            expected == found,
+            "expected a subgraph with {expected} inputs, found {found}"
+        );
+        ports
+            .iter()
+            .zip(arguments)
+            .try_for_each(|(port, &value)| inner.define(&port.name, value.into()))?;
         inner.convert(&graph.nodes)?;
-        graph.outputs.iter().map(|port| inner.tensor(&port.name)).collect()
+        graph
+            .outputs
+            .iter()
+            .map(|port| inner.tensor(&port.name))
+            .collect()
     }
 
     fn convert_node(&mut self, node: &'a proto::Node) -> Result<()> {
         let composer = self.importer.composer;
         composer.begin_node(&String::from_utf8_lossy(order::label(node)));
-        let inputs = node.inputs.iter().map(|name| self.item(name)).collect::<Result<Vec<_>>>()?;
+        let inputs = node
+            .inputs
+            .iter()
+            .map(|name| self.item(name))
+            .collect::<Result<Vec<_>>>()?;
         let results = match self.importer.function(node) {
             Some(function) => self.call(function, node, inputs),
             None => operators::convert(&Node::new(self, node, inputs)),
@@ -133,7 +191,9 @@ impl<'a> Scope<'a> {
             match results.next() {
                 _ if name.is_empty() => {}
                 Some(Item::Tensor(handle)) => {
-                    composer.expr(handle).offer_name(&String::from_utf8_lossy(name));
+                    composer
+                        .expr(handle)
+                        .offer_name(&String::from_utf8_lossy(name));
                     self.define(name, composer.expr(handle).plain().into())?;
                 }
                 Some(item) => self.define(name, item)?,
@@ -159,24 +219,48 @@ impl<'a> Scope<'a> {
         self.importer
             .composer
             .spend(function.encoded_len() + INLINED_NODE_BYTES * (1 + count(&function.nodes)))?;
-        let given = node.attributes.iter().filter_map(|given| Some((&*given.name, self.resolve(given)?)));
-        let attributes = function.defaults.iter().map(|default| (&*default.name, default)).chain(given);
+        let given = node
+            .attributes
+            .iter()
+            .filter_map(|given| Some((&*given.name, self.resolve(given)?)));
+        let attributes = function
+            .defaults
+            .iter()
+            .map(|default| (&*default.name, default))
+            .chain(given);
         let opset = importer::opset(&function.opsets)?.unwrap_or(self.opset);
         let attributes = Rc::new(attributes.collect());
         let calls = self.calls + 1;
-        let mut inner = Scope { attributes, calls, ..Scope::new(self.importer, opset) };
+        let mut inner = Scope {
+            attributes,
+            calls,
+            ..Scope::new(self.importer, opset)
+        };
         let most = function.inputs.len();
-        ensure!(inputs.len() <= most, "expected at most {most} inputs, found {}", inputs.len());
+        ensure!(
+            inputs.len() <= most,
+            "expected at most {most} inputs, found {}",
+            inputs.len()
+        );
         let mut inputs = inputs.into_iter();
         for name in &function.inputs {
             inner.define(name, inputs.next().unwrap_or(Item::Absent))?;
         }
         inner.convert(&function.nodes)?;
-        function.outputs.iter().map(|name| inner.item(name)).collect()
+        function
+            .outputs
+            .iter()
+            .map(|name| inner.item(name))
+            .collect()
     }
 }
 
 /// How many nodes there are, with those in subgraphs.
 fn count(nodes: &[proto::Node]) -> usize {
-    nodes.len() + nodes.iter().flat_map(order::subgraphs).map(|graph| count(&graph.nodes)).sum::<usize>()
+    nodes.len()
+        + nodes
+            .iter()
+            .flat_map(order::subgraphs)
+            .map(|graph| count(&graph.nodes))
+            .sum::<usize>()
 }

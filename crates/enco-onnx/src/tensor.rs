@@ -12,8 +12,8 @@ const BFLOAT16: i32 = 16;
 pub(crate) const UINT4: i32 = 21;
 pub(crate) const INT4: i32 = 22;
 
-/// Raw tensors up to this size are copied, so that they do not keep the file in memory after its weights have
-/// been converted.
+/// Raw tensors up to this size are copied, so that they do not keep the file in memory after its
+/// weights have been converted.
 const SMALL_BYTES: usize = 256;
 
 /// The type that ONNX has this number for.
@@ -43,16 +43,32 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
 
 /// The tensor type of an input or output. An optional tensor counts as one that is always there.
 pub(crate) fn declared(port: &proto::Port) -> Option<&proto::TensorType> {
-    port.ty.optional.as_ref().map_or(&port.ty, |optional| &optional.element).tensor.as_ref()
+    port.ty
+        .optional
+        .as_ref()
+        .map_or(&port.ty, |optional| &optional.element)
+        .tensor
+        .as_ref()
 }
 
 /// The axes of an input or output, if it has a rank. Some exporters write -1 for an open one.
 pub(crate) fn dims(port: &proto::Port) -> Option<Vec<Dim>> {
     let dim = |dim: &proto::Dimension| match dim.length.and_then(|length| length.try_into().ok()) {
         Some(length) => Dim::Fixed(length),
-        None => Dim::Open { name: String::from_utf8_lossy(&dim.name).into_owned(), default: None },
+        None => Dim::Open {
+            name: String::from_utf8_lossy(&dim.name).into_owned(),
+            default: None,
+        },
     };
-    Some(declared(port)?.shape.as_ref()?.dims.iter().map(dim).collect())
+    Some(
+        declared(port)?
+            .shape
+            .as_ref()?
+            .dims
+            .iter()
+            .map(dim)
+            .collect(),
+    )
 }
 
 /// Where the bytes of tensors lie.
@@ -62,7 +78,8 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    /// The value of `tensor`, and whether it was widened: 16-bit floats to float32, or 4-bit integers to bytes.
+    /// The value of `tensor`, and whether it was widened: 16-bit floats to float32, or 4-bit
+    /// integers to bytes.
     pub(crate) fn read(&mut self, tensor: &proto::Tensor) -> Result<(Tensor, bool)> {
         let shape = Shape::from_signed(&tensor.dims)?;
         let (dtype, stored) = match tensor.data_type {
@@ -72,18 +89,29 @@ impl Store {
         };
         let stored = self.stored(tensor, TensorType::new(dtype, stored))?;
         let nibble = |n: usize| stored.bytes()[n / 2] >> (n % 2 * 4) << 4;
-        let bits = |n: usize| u16::from_ne_bytes([stored.bytes()[2 * n], stored.bytes()[2 * n + 1]]);
+        let bits =
+            |n: usize| u16::from_ne_bytes([stored.bytes()[2 * n], stored.bytes()[2 * n + 1]]);
         Ok(match (tensor.data_type, dtype) {
-            (BFLOAT16, _) => (tabulate(DType::F32, shape, |n| u32::from(bits(n)) << 16)?, true),
+            (BFLOAT16, _) => (
+                tabulate(DType::F32, shape, |n| u32::from(bits(n)) << 16)?,
+                true,
+            ),
             (UINT4, _) => (tabulate(DType::U8, shape, |n| nibble(n) >> 4)?, true),
             (INT4, _) => (tabulate(DType::I8, shape, |n| nibble(n) as i8 >> 4)?, true),
-            (_, DType::F16) => (tabulate(DType::F32, shape, |n| f16::from_bits(bits(n)).to_f32())?, true),
-            (_, DType::Bool) => (tabulate(dtype, shape, |n| u8::from(stored.bytes()[n] != 0))?, false),
+            (_, DType::F16) => (
+                tabulate(DType::F32, shape, |n| f16::from_bits(bits(n)).to_f32())?,
+                true,
+            ),
+            (_, DType::Bool) => (
+                tabulate(dtype, shape, |n| u8::from(stored.bytes()[n] != 0))?,
+                false,
+            ),
             _ => (stored, false),
         })
     }
 
-    /// As [`read`](Self::read), with zeros in the places that the tensor leaves out. `reserve` is told the size.
+    /// As [`read`](Self::read), with zeros in the places that the tensor leaves out. `reserve` is
+    /// told the size.
     pub(crate) fn read_sparse(
         &mut self,
         tensor: &proto::SparseTensor,
@@ -92,9 +120,14 @@ impl Store {
         let (values, narrow) = self.read(&tensor.values)?;
         let (indices, _) = self.read(&tensor.indices)?;
         let ty = TensorType::new(values.dtype(), Shape::from_signed(&tensor.dims)?);
-        let lengths = if indices.shape().rank() == 2 { ty.shape.to_vec() } else { vec![ty.shape.count()] };
+        let lengths = if indices.shape().rank() == 2 {
+            ty.shape.to_vec()
+        } else {
+            vec![ty.shape.count()]
+        };
         ensure!(
-            !lengths.is_empty() && indices.shape().count() == values.shape().count() * lengths.len(),
+            !lengths.is_empty()
+                && indices.shape().count() == values.shape().count() * lengths.len(),
             "the indices {} do not suit the values {}",
             indices.ty(),
             values.ty()
@@ -102,10 +135,19 @@ impl Store {
         reserve(ty.bytes())?;
         let mut dense = Buffer::zeroed(ty.bytes())?;
         let size = ty.dtype.size();
-        for (index, value) in indices.integers()?.chunks(lengths.len()).zip(values.bytes().chunks(size)) {
-            let place = index.iter().zip(&lengths).try_fold(0, |place, (&index, &length)| {
-                (0..length as i64).contains(&index).then(|| place * length + index as usize)
-            });
+        for (index, value) in indices
+            .integers()?
+            .chunks(lengths.len())
+            .zip(values.bytes().chunks(size))
+        {
+            let place = index
+                .iter()
+                .zip(&lengths)
+                .try_fold(0, |place, (&index, &length)| {
+                    (0..length as i64)
+                        .contains(&index)
+                        .then(|| place * length + index as usize)
+                });
             let place = place.ok_or_else(|| invalid!("the index {index:?} lies outside {ty}"))?;
             dense[place * size..][..size].copy_from_slice(value);
         }
@@ -129,17 +171,30 @@ fn listed(tensor: &proto::Tensor, dtype: DType) -> Cow<'_, [u8]> {
         DType::F32 => bytemuck::cast_slice(&tensor.floats).into(),
         DType::F64 => bytemuck::cast_slice(&tensor.doubles).into(),
         DType::I64 => bytemuck::cast_slice(&tensor.int64s).into(),
-        DType::U32 | DType::U64 => {
-            tensor.uint64s.iter().flat_map(|x| x.to_le_bytes().into_iter().take(dtype.size())).collect()
-        }
-        _ => tensor.int32s.iter().flat_map(|x| x.to_le_bytes().into_iter().take(dtype.size())).collect(),
+        DType::U32 | DType::U64 => tensor
+            .uint64s
+            .iter()
+            .flat_map(|x| x.to_le_bytes().into_iter().take(dtype.size()))
+            .collect(),
+        _ => tensor
+            .int32s
+            .iter()
+            .flat_map(|x| x.to_le_bytes().into_iter().take(dtype.size()))
+            .collect(),
     }
 }
 
 /// A tensor whose element `n` has the bits of `element(n)`.
-fn tabulate<T: bytemuck::Pod>(dtype: DType, shape: Shape, element: impl Fn(usize) -> T) -> Result<Tensor> {
+fn tabulate<T: bytemuck::Pod>(
+    dtype: DType,
+    shape: Shape,
+    element: impl Fn(usize) -> T,
+) -> Result<Tensor> {
     let ty = TensorType::new(dtype, shape);
     let mut bytes = Buffer::zeroed(ty.bytes())?;
-    bytemuck::cast_slice_mut(&mut bytes).iter_mut().enumerate().for_each(|(n, place)| *place = element(n));
+    bytemuck::cast_slice_mut(&mut bytes)
+        .iter_mut()
+        .enumerate()
+        .for_each(|(n, place)| *place = element(n));
     Ok(Tensor::new(ty, bytes.into())?)
 }

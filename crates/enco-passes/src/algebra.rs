@@ -10,7 +10,8 @@ use crate::{Error, Pass, Result};
 
 /// Drops operators that change nothing, and gives powers and quotients their cheapest form.
 ///
-/// A division stays unless the reciprocal is exact, and so does adding a float `+0`, which turns `-0` into `+0`.
+/// A division stays unless the reciprocal is exact, and so does adding a float `+0`, which turns
+/// `-0` into `+0`.
 pub struct AlgebraicSimplification;
 
 enum Simpler {
@@ -28,20 +29,32 @@ impl Pass for AlgebraicSimplification {
 
     fn run(&self, code: &mut Code) -> Result<()> {
         for instr in code.module.all_instrs() {
-            let Some(call) = Call::at(code, instr) else { continue };
+            let Some(call) = Call::at(code, instr) else {
+                continue;
+            };
             match unchanged(call).map(Simpler::Same).or_else(|| cheaper(call)) {
                 Some(Simpler::Same(x)) => {
                     let output = discard(code, instr).outputs()[0];
-                    code.module.merge_bag(code.module[output].bag(), code.module[x].bag());
+                    code.module
+                        .merge_bag(code.module[output].bag(), code.module[x].bag());
                 }
-                Some(Simpler::Unary(function, x)) => _ = replace(code, instr, Op::Unary(function), &[x]),
+                Some(Simpler::Unary(function, x)) => {
+                    _ = replace(code, instr, Op::Unary(function), &[x])
+                }
                 Some(Simpler::Times(x, factor)) => {
-                    let factor =
-                        Tensor::scalar(factor).map_err(|cause| Error::at(&code.module, instr, cause))?;
+                    let factor = Tensor::scalar(factor)
+                        .map_err(|cause| Error::at(&code.module, instr, cause))?;
                     let factor = code.add_constant("", factor);
-                    replace(code, instr, Op::Binary(BinaryKind::Mul.into()), &[x, factor]);
+                    replace(
+                        code,
+                        instr,
+                        Op::Binary(BinaryKind::Mul.into()),
+                        &[x, factor],
+                    );
                 }
-                Some(Simpler::Operator(op)) => *code.module.op_mut(instr).expect("it is a call") = op,
+                Some(Simpler::Operator(op)) => {
+                    *code.module.op_mut(instr).expect("it is a call") = op
+                }
                 None => {}
             }
         }
@@ -52,7 +65,14 @@ impl Pass for AlgebraicSimplification {
 /// The input that the output equals, bit for bit.
 fn unchanged(call: Call<'_>) -> Option<ObjectId> {
     let (first, y) = (call.input(0)?, call.output.object());
-    let all = |n: usize, value: i64| Some(call.input(n)?.integers()?.iter().all(|&found| found == value));
+    let all = |n: usize, value: i64| {
+        Some(
+            call.input(n)?
+                .integers()?
+                .iter()
+                .all(|&found| found == value),
+        )
+    };
     let x = match call.op {
         Op::Cast | Op::Bitcast => first,
         Op::Concat(_) if call.inputs.len() == 1 => first,
@@ -78,19 +98,30 @@ fn unchanged(call: Call<'_>) -> Option<ObjectId> {
 
 /// `x`, if `other` is exactly this plain number.
 fn beside<'a>(x: Term<'a>, other: Term<'a>, number: f64) -> Option<Term<'a>> {
-    (other.object().quant().is_none() && other.scalar_beside(x)?.to_bits() == number.to_bits()).then_some(x)
+    (other.object().quant().is_none() && other.scalar_beside(x)?.to_bits() == number.to_bits())
+        .then_some(x)
 }
 
 fn cheaper(call: Call<'_>) -> Option<Simpler> {
     if let Some(x) = call.output.unary(Unary::Reciprocal) {
         return Some(Simpler::Unary(Unary::Rsqrt, private_root(x)?.id));
     }
-    if let Op::Reduce(reduce @ Reduce { kind: ReduceKind::MeanOrZero, .. }) = *call.op {
+    if let Op::Reduce(
+        reduce @ Reduce {
+            kind: ReduceKind::MeanOrZero,
+            ..
+        },
+    ) = *call.op
+    {
         let has_elements = call.input(0)?.object().shape()?.count() > 0;
-        return has_elements
-            .then_some(Simpler::Operator(Op::Reduce(Reduce { kind: ReduceKind::Mean, ..reduce })));
+        return has_elements.then_some(Simpler::Operator(Op::Reduce(Reduce {
+            kind: ReduceKind::Mean,
+            ..reduce
+        })));
     }
-    let (binary, [a, b]) = call.float_pair().filter(|(binary, _)| binary.clamp == Clamp::NONE)?;
+    let (binary, [a, b]) = call
+        .float_pair()
+        .filter(|(binary, _)| binary.clamp == Clamp::NONE)?;
     Some(match (binary.kind, b.scalar_beside(a)) {
         (BinaryKind::Mul, _) if a.is(b) => Simpler::Unary(Unary::Square, a.id),
         (BinaryKind::Pow, Some(2.0)) => Simpler::Unary(Unary::Square, a.id),
@@ -108,15 +139,24 @@ fn cheaper(call: Call<'_>) -> Option<Simpler> {
     })
 }
 
-/// Whether it is a variance plus a positive number, or the like. That is neither `-0` nor minus infinity, at which
-/// powers of a half differ from roots.
+/// Whether it is a variance plus a positive number, or the like. That is neither `-0` nor minus
+/// infinity, at which powers of a half differ from roots.
 fn is_plain_radicand(term: Term<'_>) -> bool {
-    let padded = |pair| either(pair, |x, epsilon| (epsilon.scalar_beside(x)? > 0.0).then_some(x));
-    let mut x = term.binary(BinaryKind::Add).and_then(padded).unwrap_or(term);
+    let padded = |pair| {
+        either(pair, |x, epsilon| {
+            (epsilon.scalar_beside(x)? > 0.0).then_some(x)
+        })
+    };
+    let mut x = term
+        .binary(BinaryKind::Add)
+        .and_then(padded)
+        .unwrap_or(term);
     if let Some(call) = x.call().filter(|call| matches!(call.op, Op::Reduce(_))) {
         x = call.input(0).unwrap_or(x);
     }
-    x.unary(Unary::Square).or_else(|| x.unary(Unary::Abs)).is_some()
+    x.unary(Unary::Square)
+        .or_else(|| x.unary(Unary::Abs))
+        .is_some()
         || x.binary(BinaryKind::SquaredDifference).is_some()
 }
 
@@ -126,5 +166,7 @@ fn private_root(term: Term<'_>) -> Option<Term<'_>> {
 
 /// Whether it is a power of two.
 fn has_exact_reciprocal(x: f32) -> bool {
-    x.is_normal() && x.recip().is_normal() && x.to_bits().trailing_zeros() >= f32::MANTISSA_DIGITS - 1
+    x.is_normal()
+        && x.recip().is_normal()
+        && x.to_bits().trailing_zeros() >= f32::MANTISSA_DIGITS - 1
 }

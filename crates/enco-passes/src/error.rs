@@ -47,6 +47,9 @@ pub enum Error {
 impl Error {
     /// Blames `instr` for `cause`.
     pub fn at(module: &Module, instr: InstrId, cause: impl Display) -> Self {
-        Self::Instr { place: module.describe(instr), cause: cause.to_string() }
+        Self::Instr {
+            place: module.describe(instr),
+            cause: cause.to_string(),
+        }
     }
 }

@@ -15,8 +15,8 @@ pub(crate) enum Sensitivity {
     /// Only smooth functions depend on it.
     #[default]
     None,
-    /// It reaches what most networks end in: a divisor, a root, a ranking or a quantisation. There a last bit matters
-    /// only if the model computes it exactly, so that it ties or is zero.
+    /// It reaches what most networks end in: a divisor, a root, a ranking or a quantisation. There
+    /// a last bit matters only if the model computes it exactly, so that it ties or is zero.
     IfExact,
     /// It reaches a comparison, a sign, a rounding or a cast.
     Always,
@@ -32,7 +32,10 @@ impl Sensitivities {
         let mut found = Self(HashMap::new());
         for instr in module.all_instrs().into_iter().rev() {
             let outputs = module[instr].outputs().iter();
-            let inherited = outputs.map(|&y| found.get(code, y)).max().unwrap_or_default();
+            let inherited = outputs
+                .map(|&y| found.get(code, y))
+                .max()
+                .unwrap_or_default();
             let passed_on = if inherited == Sensitivity::None || blurs(code, instr) {
                 Sensitivity::None
             } else {
@@ -53,10 +56,16 @@ impl Sensitivities {
         let module = &code.module;
         let bag = module[object].bag();
         // What leaves a nested region, or is kept as state, is not followed further.
-        let is_result =
-            module[bag].is_output() && module.outputs().iter().all(|port| module[port.object].bag() != bag);
-        let least =
-            if is_result || is_state(module, object) { Sensitivity::IfExact } else { Sensitivity::None };
+        let is_result = module[bag].is_output()
+            && module
+                .outputs()
+                .iter()
+                .all(|port| module[port.object].bag() != bag);
+        let least = if is_result || is_state(module, object) {
+            Sensitivity::IfExact
+        } else {
+            Sensitivity::None
+        };
         self.0.get(&bag).map_or(least, |&found| found.max(least))
     }
 }
@@ -72,7 +81,10 @@ fn own(code: &Code, instr: InstrId, position: usize) -> Sensitivity {
             Sensitivity::None
         };
     };
-    let gives_floats = instr.outputs().iter().all(|&y| code.module[y].dtype().is_float());
+    let gives_floats = instr
+        .outputs()
+        .iter()
+        .all(|&y| code.module[y].dtype().is_float());
     match op {
         _ if op.is_parameter(position) => Sensitivity::Always,
         Op::Unary(Unary::Sign | Unary::Round | Unary::Floor | Unary::Ceil) | Op::Bitcast => {
@@ -86,24 +98,33 @@ fn own(code: &Code, instr: InstrId, position: usize) -> Sensitivity {
             Pow | Atan2 => Sensitivity::IfExact,
             _ => Sensitivity::None,
         },
-        Op::Unary(Unary::Reciprocal | Unary::Sqrt | Unary::Rsqrt | Unary::Log) => Sensitivity::IfExact,
+        Op::Unary(Unary::Reciprocal | Unary::Sqrt | Unary::Rsqrt | Unary::Log) => {
+            Sensitivity::IfExact
+        }
         Op::Reduce(reduce) if matches!(reduce.kind, ReduceKind::ArgMax | ReduceKind::ArgMin) => {
             Sensitivity::IfExact
         }
-        Op::TopK(_) | Op::Suppress(_) | Op::Requantize(_) | Op::DynamicQuantize(_) | Op::Custom(_) => {
-            Sensitivity::IfExact
-        }
+        Op::TopK(_)
+        | Op::Suppress(_)
+        | Op::Requantize(_)
+        | Op::DynamicQuantize(_)
+        | Op::Custom(_) => Sensitivity::IfExact,
         _ => Sensitivity::None,
     }
 }
 
-/// Whether the results are rounded whatever the inputs, in a way that each engine is free to choose.
+/// Whether the results are rounded whatever the inputs, in a way that each engine is free to
+/// choose.
 fn blurs(code: &Code, instr: InstrId) -> bool {
     let instr = &code.module[instr];
     match instr.op() {
         Some(Op::Conv(_) | Op::ConvTranspose(_) | Op::MatMul(_)) => {
             let weights = code.value(instr.inputs()[1]);
-            weights.is_some_and(|weights| weights.values().is_ok_and(|all| !is_coarse(all.iter().copied())))
+            weights.is_some_and(|weights| {
+                weights
+                    .values()
+                    .is_ok_and(|all| !is_coarse(all.iter().copied()))
+            })
         }
         Some(Op::Softmax(_) | Op::Normalize(_) | Op::Shape) => true,
         _ => false,

@@ -18,8 +18,9 @@ const DEPTH: usize = 6;
 /// The relative error that a constant may have from being written with six digits.
 const DIGITS: f64 = 5e-6;
 
-/// Finds the activations that are `x` times a function of `x`, which exporters spell out: GELU in both forms,
-/// swish and hard swish. It goes by coefficients, so their factors may be grouped in any way.
+/// Finds the activations that are `x` times a function of `x`, which exporters spell out: GELU in
+/// both forms, swish and hard swish. It goes by coefficients, so their factors may be grouped in
+/// any way.
 ///
 /// It comes after [`ActivationFolding`](crate::ActivationFolding).
 pub struct GateRecognition;
@@ -35,7 +36,9 @@ impl Pass for GateRecognition {
             let found = Call::at(code, instr).and_then(|call| {
                 let mut factors = Vec::new();
                 let coefficient = multiply_out(call.output, &mut factors, DEPTH)?;
-                either(factors.try_into().ok()?, |x, gate| Some((activation(coefficient, x, gate)?, x.id)))
+                either(factors.try_into().ok()?, |x, gate| {
+                    Some((activation(coefficient, x, gate)?, x.id))
+                })
             });
             let Some((function, x)) = found else { continue };
             // Only hard swish has exact results for a model to count on.
@@ -51,19 +54,20 @@ impl Pass for GateRecognition {
     }
 }
 
-/// Collects the factors of a product that are not numbers, and returns the product of those that are.
+/// Collects the factors of a product that are not numbers, and returns the product of those that
+/// are.
 fn multiply_out<'a>(product: Term<'a>, factors: &mut Vec<Term<'a>>, depth: usize) -> Option<f64> {
     let (mut coefficient, parts) = match product.binary(BinaryKind::Mul) {
-        Some(pair) => {
-            either(pair, |x, other| Some((other.scalar_beside(x)?, vec![x]))).unwrap_or((1.0, pair.into()))
-        }
+        Some(pair) => either(pair, |x, other| Some((other.scalar_beside(x)?, vec![x])))
+            .unwrap_or((1.0, pair.into())),
         None => product
             .binary(BinaryKind::Div)
             .and_then(|[x, other]| Some((1.0 / other.scalar_beside(x)?, vec![x])))?,
     };
     for part in parts {
-        let inner =
-            (depth > 0 && part.is_private()).then(|| multiply_out(part, factors, depth - 1)).flatten();
+        let inner = (depth > 0 && part.is_private())
+            .then(|| multiply_out(part, factors, depth - 1))
+            .flatten();
         match inner {
             Some(inner) => coefficient *= inner,
             None => factors.push(part),
@@ -75,11 +79,13 @@ fn multiply_out<'a>(product: Term<'a>, factors: &mut Vec<Term<'a>>, depth: usize
 /// The function that `coefficient * x * gate` is.
 fn activation(coefficient: f64, x: Term<'_>, gate: Term<'_>) -> Option<Unary> {
     let call = gate.call().filter(|_| gate.is_private())?;
-    let is =
-        |term, expected: [f64; 4]| polynomial(term, x, DEPTH).is_some_and(|found| close(&found, &expected));
+    let is = |term, expected: [f64; 4]| {
+        polynomial(term, x, DEPTH).is_some_and(|found| close(&found, &expected))
+    };
     let ramp = |[offset, slope, square, cube]: [f64; 4], top: f64| {
         let found = [offset, slope, square, cube, top].map(|number| number * coefficient);
-        (coefficient > 0.0 && close(&found, &[0.5, 1.0 / 6.0, 0.0, 0.0, 1.0])).then_some(Unary::HardSwish)
+        (coefficient > 0.0 && close(&found, &[0.5, 1.0 / 6.0, 0.0, 0.0, 1.0]))
+            .then_some(Unary::HardSwish)
     };
     match *call.op {
         Op::Unary(Unary::Sigmoid) => {
@@ -98,7 +104,9 @@ fn activation(coefficient: f64, x: Term<'_>, gate: Term<'_>) -> Option<Unary> {
             let slope = FRAC_2_PI.sqrt();
             match (curve.unary(Unary::Erf), curve.unary(Unary::Tanh)) {
                 (Some(inner), _) if is(inner, [0.0, FRAC_1_SQRT_2, 0.0, 0.0]) => Some(Unary::Gelu),
-                (_, Some(inner)) if is(inner, [0.0, slope, 0.0, 0.044715 * slope]) => Some(Unary::GeluTanh),
+                (_, Some(inner)) if is(inner, [0.0, slope, 0.0, 0.044715 * slope]) => {
+                    Some(Unary::GeluTanh)
+                }
                 _ => None,
             }
         }
@@ -107,7 +115,10 @@ fn activation(coefficient: f64, x: Term<'_>, gate: Term<'_>) -> Option<Unary> {
 }
 
 fn close(found: &[f64], expected: &[f64]) -> bool {
-    found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() <= DIGITS * expected.abs())
+    found
+        .iter()
+        .zip(expected)
+        .all(|(found, expected)| (found - expected).abs() <= DIGITS * expected.abs())
 }
 
 /// The coefficients of `term` as a cubic in `x`, from the constant one up.
@@ -119,7 +130,9 @@ fn polynomial(term: Term<'_>, x: Term<'_>, depth: usize) -> Option<[f64; 4]> {
     }
     let (call, depth) = (term.call()?, depth.checked_sub(1)?);
     match call.op {
-        Op::Unary(Unary::Square) => polynomial(call.input(0)?, x, depth).and_then(|root| times(root, root)),
+        Op::Unary(Unary::Square) => {
+            polynomial(call.input(0)?, x, depth).and_then(|root| times(root, root))
+        }
         Op::Binary(binary) if binary.clamp == Clamp::NONE => combined(call, x, depth),
         _ => None,
     }

@@ -34,6 +34,9 @@ impl<K: Eq + Hash> GlobalData<K> {
         for (bytes, offset) in placed {
             buffer[offset..][..bytes.len()].copy_from_slice(&bytes);
         }
-        Ok(Self { blob: buffer.into(), offsets })
+        Ok(Self {
+            blob: buffer.into(),
+            offsets,
+        })
     }
 }

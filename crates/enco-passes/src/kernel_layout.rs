@@ -4,17 +4,18 @@ use std::collections::HashMap;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use coco_ir::{
-    BagKind, Code, Generic, Instr, InstrId, InstrKind, KernelIndex, KernelLayout, LayoutId, Nchw, Nhwc,
-    Object, ObjectId, Place,
+    BagKind, Code, Generic, Instr, InstrId, InstrKind, KernelIndex, KernelLayout, LayoutId, Nchw,
+    Nhwc, Object, ObjectId, Place,
 };
 use nncc_core::{Buffer, Op, Tensor, View};
 
 use crate::{Error, Pass, Result};
 
-/// Brings the filter of every convolution into [`Nhwc`]: a constant now, and any other by a transposition at
-/// run time, which only the built-in layouts allow.
+/// Brings the filter of every convolution into [`Nhwc`]: a constant now, and any other by a
+/// transposition at run time, which only the built-in layouts allow.
 ///
-/// It comes after constant folding, so that weights which are cast or dequantised first are constants too.
+/// It comes after constant folding, so that weights which are cast or dequantised first are
+/// constants too.
 pub struct KernelLayoutConversion;
 
 impl Pass for KernelLayoutConversion {
@@ -26,17 +27,26 @@ impl Pass for KernelLayoutConversion {
         // Convolutions that shared a filter go on sharing it.
         let mut converted = HashMap::new();
         for conv in code.module.all_instrs() {
-            let (Some(Op::Conv(_)), &[_, filter, ..]) = (code.module[conv].op(), code.module[conv].inputs())
+            let (Some(Op::Conv(_)), &[_, filter, ..]) =
+                (code.module[conv].op(), code.module[conv].inputs())
             else {
                 continue;
             };
             let old = code.module[filter].clone();
-            let Some(layout) = old.layout().filter(|layout| layout.id() != LayoutId::of::<Nhwc>()) else {
+            let Some(layout) = old
+                .layout()
+                .filter(|layout| layout.id() != LayoutId::of::<Nhwc>())
+            else {
                 continue;
             };
             let new = match code.value(filter).map(|value| value.into_owned()) {
                 Some(value) => converted
-                    .entry((old.bag(), value.ty().clone(), layout.id(), layout.to_string()))
+                    .entry((
+                        old.bag(),
+                        value.ty().clone(),
+                        layout.id(),
+                        layout.to_string(),
+                    ))
                     .or_insert_with(|| {
                         reorder(&value, &**layout).map(|value| code.add_constant(old.name(), value))
                     })
@@ -63,15 +73,24 @@ fn transpose(
     layout: &dyn KernelLayout,
 ) -> nncc_core::Result<ObjectId> {
     if !is_strided(layout) {
-        return Err(nncc_core::Error::Invalid(format!("a filter in the layout {layout} must be a constant")));
+        return Err(nncc_core::Error::Invalid(format!(
+            "a filter in the layout {layout} must be a constant"
+        )));
     }
     let (old, order) = (&code.module[filter], layout.axes().to_nhwc());
-    let shape = old.ty().map(|ty| layout.reordered(ty)).transpose()?.map(|ty| ty.shape);
+    let shape = old
+        .ty()
+        .map(|ty| layout.reordered(ty))
+        .transpose()?
+        .map(|ty| ty.shape);
     let home = Object::new(old.name(), layout.reordered_element(&old.element()), shape);
     let new = code.module.add_bag(BagKind::Temporary, home);
     let order = code.add_constant("", Tensor::vector(&order.map(|axis| axis as i64))?);
     let instr = Instr::new(InstrKind::Eval(Op::Transpose), &[filter, order], &[new]);
-    code.module.add_instr(Place::Before(conv), instr.named(code.module[conv].names().to_vec()));
+    code.module.add_instr(
+        Place::Before(conv),
+        instr.named(code.module[conv].names().to_vec()),
+    );
     Ok(new)
 }
 
@@ -96,15 +115,24 @@ fn reorder(filter: &Tensor, layout: &dyn KernelLayout) -> nncc_core::Result<Tens
 fn gather<T: Pod>(from: &[u8], to: &mut [u8], view: &View) {
     let (from, to): (&[T], &mut [T]) = (cast_slice(from), cast_slice_mut(to));
     let mut rows = view.simplified();
-    let (Some(length), Some(stride)) = (rows.dims.pop(), rows.strides.pop()) else { return };
+    let (Some(length), Some(stride)) = (rows.dims.pop(), rows.strides.pop()) else {
+        return;
+    };
     let stride = stride.unsigned_abs();
-    // Where each element of a row lies in a cache line of its own, narrow bands let the next rows reuse the
-    // lines.
-    let band = if stride * size_of::<T>() > 256 { 64 } else { length };
+    // Where each element of a row lies in a cache line of its own, narrow bands let the next rows
+    // reuse the lines.
+    let band = if stride * size_of::<T>() > 256 {
+        64
+    } else {
+        length
+    };
     for first in (0..length).step_by(band) {
         for (row, start) in to.chunks_exact_mut(length).zip(rows.positions()) {
             let picked = from[start + first * stride..].iter().step_by(stride);
-            row[first..length.min(first + band)].iter_mut().zip(picked).for_each(|(to, from)| *to = *from);
+            row[first..length.min(first + band)]
+                .iter_mut()
+                .zip(picked)
+                .for_each(|(to, from)| *to = *from);
         }
     }
 }
@@ -117,14 +145,27 @@ fn map_elements(
     dims: &[usize],
     layout: &dyn KernelLayout,
 ) -> nncc_core::Result<()> {
-    let lengths = KernelIndex { n: dims[0], row: dims[1], column: dims[2], channel: dims[3] };
+    let lengths = KernelIndex {
+        n: dims[0],
+        row: dims[1],
+        column: dims[2],
+        channel: dims[3],
+    };
     for (flat, element) in to.chunks_exact_mut(size).enumerate() {
         let (pixel, channel) = (flat / lengths.channel, flat % lengths.channel);
         let (line, column) = (pixel / lengths.column, pixel % lengths.column);
-        let index = KernelIndex { n: line / lengths.row, row: line % lengths.row, column, channel };
-        let outside = || nncc_core::Error::Invalid(format!("the layout {layout} points outside the filter"));
+        let index = KernelIndex {
+            n: line / lengths.row,
+            row: line % lengths.row,
+            column,
+            channel,
+        };
+        let outside =
+            || nncc_core::Error::Invalid(format!("the layout {layout} points outside the filter"));
         element.copy_from_slice(
-            from.chunks_exact(size).nth(layout.position(lengths, index)).ok_or_else(outside)?,
+            from.chunks_exact(size)
+                .nth(layout.position(lengths, index))
+                .ok_or_else(outside)?,
         );
     }
     Ok(())

@@ -1,8 +1,8 @@
 //! Rewrites of [`coco_ir::Code`] that hold for any target.
 //!
-//! [`prepare`] runs once per model and does all that rewrites weights. [`specialize`] runs on a clone of the
-//! result for each set of input shapes, and ends by splitting it into subnets and host blocks. Both are
-//! [`Pipeline`]s, to which other crates can add a [`Pass`] of their own.
+//! [`prepare`] runs once per model and does all that rewrites weights. [`specialize`] runs on a
+//! clone of the result for each set of input shapes, and ends by splitting it into subnets and host
+//! blocks. Both are [`Pipeline`]s, to which other crates can add a [`Pass`] of their own.
 //!
 //! ```
 //! use enco_passes::{NoEvaluator, prepare, specialize, subnets};

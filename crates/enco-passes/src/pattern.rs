@@ -13,7 +13,8 @@ pub(crate) struct Term<'a> {
     pub(crate) id: ObjectId,
 }
 
-/// An operator with one output, none of whose inputs is state. Those mean the same at any later point.
+/// An operator with one output, none of whose inputs is state. Those mean the same at any later
+/// point.
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     code: &'a Code,
@@ -26,19 +27,35 @@ pub(crate) struct Call<'a> {
 impl<'a> Call<'a> {
     pub(crate) fn at(code: &'a Code, instr: InstrId) -> Option<Self> {
         let (op, inputs) = (code.module[instr].op()?, code.module[instr].inputs());
-        let &[id] = code.module[instr].outputs() else { return None };
+        let &[id] = code.module[instr].outputs() else {
+            return None;
+        };
         let steady = !inputs.iter().any(|&input| is_state(&code.module, input));
-        steady.then_some(Self { code, instr, op, inputs, output: Term { code, id } })
+        steady.then_some(Self {
+            code,
+            instr,
+            op,
+            inputs,
+            output: Term { code, id },
+        })
     }
 
     pub(crate) fn input(self, n: usize) -> Option<Term<'a>> {
-        self.inputs.get(n).map(|&id| Term { code: self.code, id })
+        self.inputs.get(n).map(|&id| Term {
+            code: self.code,
+            id,
+        })
     }
 
     /// The function and operands of an operator on two f32 tensors, whatever its clamp.
     pub(crate) fn float_pair(self) -> Option<(Binary, [Term<'a>; 2])> {
-        let (&Op::Binary(binary), pair) = (self.op, [self.input(0)?, self.input(1)?]) else { return None };
-        pair.iter().chain([&self.output]).all(|term| term.is_float()).then_some((binary, pair))
+        let (&Op::Binary(binary), pair) = (self.op, [self.input(0)?, self.input(1)?]) else {
+            return None;
+        };
+        pair.iter()
+            .chain([&self.output])
+            .all(|term| term.is_float())
+            .then_some((binary, pair))
     }
 }
 
@@ -64,24 +81,36 @@ impl<'a> Term<'a> {
 
     /// What computes it, under this very type.
     pub(crate) fn call(self) -> Option<Call<'a>> {
-        Call::at(self.code, self.code.module.bag_of(self.id).producer()?).filter(|call| call.output.is(self))
+        Call::at(self.code, self.code.module.bag_of(self.id).producer()?)
+            .filter(|call| call.output.is(self))
     }
 
     /// The `x` of `function(x)`, on f32.
     pub(crate) fn unary(self, function: Unary) -> Option<Self> {
-        self.call().filter(|call| *call.op == Op::Unary(function))?.input(0).filter(|x| x.is_float())
+        self.call()
+            .filter(|call| *call.op == Op::Unary(function))?
+            .input(0)
+            .filter(|x| x.is_float())
     }
 
     /// The operands of a function on f32 that has no clamp.
     pub(crate) fn binary(self, kind: BinaryKind) -> Option<[Self; 2]> {
         let (binary, pair) = self.call()?.float_pair()?;
-        (binary == Binary { kind, clamp: Clamp::NONE }).then_some(pair)
+        (binary
+            == Binary {
+                kind,
+                clamp: Clamp::NONE,
+            })
+        .then_some(pair)
     }
 
-    /// The value of a constant that has one element, and so few axes that broadcasting adds none to `other`.
+    /// The value of a constant that has one element, and so few axes that broadcasting adds none to
+    /// `other`.
     pub(crate) fn scalar_beside(self, other: Self) -> Option<f64> {
         let rank = other.object().shape().map_or(0, |shape| shape.rank());
-        self.object().shape().filter(|shape| shape.count() == 1 && shape.rank() <= rank)?;
+        self.object()
+            .shape()
+            .filter(|shape| shape.count() == 1 && shape.rank() <= rank)?;
         Some(self.code.value(self.id)?.numbers()[0])
     }
 

@@ -5,8 +5,8 @@ use nncc_core::Shape;
 
 use crate::folding::Budgeted;
 use crate::{
-    ActivationFolding, AlgebraicSimplification, CopyElimination, DeadCodeElimination, Error, Evaluator,
-    GateRecognition, KernelLayoutConversion, LayerQuantization, MovementQuantization,
+    ActivationFolding, AlgebraicSimplification, CopyElimination, DeadCodeElimination, Error,
+    Evaluator, GateRecognition, KernelLayoutConversion, LayerQuantization, MovementQuantization,
     NormalizationRecognition, PaddingFolding, Result, ScaleFolding, Specialization, Split,
     SubexpressionElimination, SumQuantization, TranspositionFolding, ViewLowering, can_plan,
 };
@@ -60,7 +60,8 @@ impl<'a> Pipeline<'a> {
             .then(DeadCodeElimination)
     }
 
-    /// What runs on prepared code for each set of input shapes. It ends with a split by [`can_plan`].
+    /// What runs on prepared code for each set of input shapes. It ends with a split by
+    /// [`can_plan`].
     pub fn specialize(shapes: &'a [Shape], evaluator: &'a dyn Evaluator) -> Self {
         Self::default()
             .then(Specialization { shapes, evaluator })
@@ -106,12 +107,19 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Runs all passes, and shows `observer` the name of each with the code that it leaves.
-    pub fn run_observed(&self, code: &mut Code, mut observer: impl FnMut(&str, &Code)) -> Result<()> {
+    pub fn run_observed(
+        &self,
+        code: &mut Code,
+        mut observer: impl FnMut(&str, &Code),
+    ) -> Result<()> {
         for pass in &self.passes {
             pass.run(code)?;
             observer(pass.name(), code);
             if cfg!(debug_assertions) {
-                code.verify().map_err(|faults| Error::Broken { pass: pass.name().into(), faults })?;
+                code.verify().map_err(|faults| Error::Broken {
+                    pass: pass.name().into(),
+                    faults,
+                })?;
             }
         }
         Ok(())

@@ -23,7 +23,10 @@ impl Ranks {
             };
             let inputs: Vec<_> = instr.inputs().iter().map(known).collect();
             for (n, &output) in instr.outputs().iter().enumerate() {
-                ranks.0.extend(op.infer_rank(&inputs, n).map(|rank| (module[output].bag(), rank)));
+                ranks.0.extend(
+                    op.infer_rank(&inputs, n)
+                        .map(|rank| (module[output].bag(), rank)),
+                );
             }
         }
         ranks

@@ -12,17 +12,19 @@ use crate::pattern::{Call, Term, either};
 use crate::ranks::Ranks;
 use crate::{Error, Pass, Result};
 
-/// A larger factor is a mask rather than a scale, and could overflow weights whose sum it would not.
+/// A larger factor is a mask rather than a scale, and could overflow weights whose sum it would
+/// not.
 const MAX_SCALE: f64 = 1e15;
 
 /// A larger term takes so many bits from a sum that the model may mean to round by it.
 const MAX_SHIFT: f64 = 1024.0;
 
-/// Folds batch normalisation, and arithmetic with one constant per channel, into the weights and the bias of the
-/// float convolution, matrix product or `Affine` before it. Weights that something else reads too are not copied,
-/// so then only additions fold.
+/// Folds batch normalisation, and arithmetic with one constant per channel, into the weights and
+/// the bias of the float convolution, matrix product or `Affine` before it. Weights that something
+/// else reads too are not copied, so then only additions fold.
 ///
-/// Folding moves the roundings. So it stops where the last bit counts, as in front of a floor or a cast.
+/// Folding moves the roundings. So it stops where the last bit counts, as in front of a floor or a
+/// cast.
 ///
 /// It comes after [`KernelLayoutConversion`](crate::KernelLayoutConversion).
 pub struct ScaleFolding;
@@ -36,12 +38,15 @@ impl Pass for ScaleFolding {
         let ranks = Ranks::of(&code.module);
         let sensitivities = Sensitivities::of(code);
         for instr in code.module.all_instrs() {
-            let Some(mut layer) = Call::at(code, instr).and_then(|call| Layer::of(call, &ranks)) else {
+            let Some(mut layer) = Call::at(code, instr).and_then(|call| Layer::of(call, &ranks))
+            else {
                 continue;
             };
             while layer.absorb_next(code, &sensitivities).is_some() {}
             if layer.last != instr {
-                layer.write(code).map_err(|cause| Error::at(&code.module, instr, cause))?;
+                layer
+                    .write(code)
+                    .map_err(|cause| Error::at(&code.module, instr, cause))?;
             }
         }
         Ok(())
@@ -78,8 +83,10 @@ impl Layer {
             _ => return None,
         };
         let floats = call.input(0)?.is_float() && filter.is_float() && call.output.is_float();
-        let weights =
-            code.value(filter.id).filter(|weights| floats && weights.shape().count() > 0)?.into_owned();
+        let weights = code
+            .value(filter.id)
+            .filter(|weights| floats && weights.shape().count() > 0)?
+            .into_owned();
         let count = weights.shape()[weight_axis];
         let mut bias = call.input(2).map_or(Some(Vec::new()), floats_of)?;
         if bias.is_empty() {
@@ -100,8 +107,16 @@ impl Layer {
 
     fn absorb_next(&mut self, code: &Code, sensitivities: &Sensitivities) -> Option<()> {
         let y = Call::at(code, self.last)?.output;
-        let unclamped = self.op.clamp_mut().is_none_or(|clamp| *clamp == Clamp::NONE);
-        let next = code.module.bag_of(y.id).reads().next().filter(|_| y.is_private() && unclamped)?;
+        let unclamped = self
+            .op
+            .clamp_mut()
+            .is_none_or(|clamp| *clamp == Clamp::NONE);
+        let next = code
+            .module
+            .bag_of(y.id)
+            .reads()
+            .next()
+            .filter(|_| y.is_private() && unclamped)?;
         let next = Call::at(code, next)?;
         let (steps, clamp) = self.steps(next, y)?;
         let may_round = match sensitivities.get(code, next.output.id) {
@@ -121,8 +136,12 @@ impl Layer {
             let sane = scale.abs() <= MAX_SCALE && (bias as f32).is_finite();
             (sane && (self.owns_weights || scale == 1.0)).then_some([scale, bias])
         };
-        let channels =
-            self.channels.iter().zip(steps.into_iter().cycle()).map(apply).collect::<Option<_>>()?;
+        let channels = self
+            .channels
+            .iter()
+            .zip(steps.into_iter().cycle())
+            .map(apply)
+            .collect::<Option<_>>()?;
         if clamp != Clamp::NONE {
             *self.op.clamp_mut()? = clamp;
         }
@@ -147,11 +166,16 @@ impl Layer {
             let fits = call.input(0)?.is(y)
                 && self.is_axis(axis)
                 && [scales.len(), shifts.len()] == [self.channels.len(); 2];
-            return fits.then(|| (scales.into_iter().zip(shifts).map(Into::into).collect(), Clamp::NONE));
+            return fits.then(|| {
+                (
+                    scales.into_iter().zip(shifts).map(Into::into).collect(),
+                    Clamp::NONE,
+                )
+            });
         }
         let (binary, pair) = call.float_pair()?;
-        let constant =
-            either(pair, |a, b| a.is(y).then_some(b)).filter(|&constant| self.is_per_channel(constant))?;
+        let constant = either(pair, |a, b| a.is(y).then_some(b))
+            .filter(|&constant| self.is_per_channel(constant))?;
         let step = |number: f64| match (binary.kind, pair[0].is(y)) {
             (BinaryKind::Add, _) => Some([1.0, number]),
             (BinaryKind::Mul, _) => Some([number, 0.0]),
@@ -160,18 +184,29 @@ impl Layer {
             (BinaryKind::Div, true) => Some([1.0 / number, 0.0]),
             _ => None,
         };
-        Some((floats_of(constant)?.into_iter().map(step).collect::<Option<_>>()?, binary.clamp))
+        Some((
+            floats_of(constant)?
+                .into_iter()
+                .map(step)
+                .collect::<Option<_>>()?,
+            binary.clamp,
+        ))
     }
 
     fn is_axis(&self, axis: i64) -> bool {
-        axis == self.axis || self.rank.is_some_and(|rank| axis.abs_diff(self.axis) == rank as u64)
+        axis == self.axis
+            || self
+                .rank
+                .is_some_and(|rank| axis.abs_diff(self.axis) == rank as u64)
     }
 
     /// Whether `term` varies along no other axis, and leaves the output's shape as it is.
     fn is_per_channel(&self, term: Term<'_>) -> bool {
         term.object().shape().is_some_and(|shape| {
             let fits = |(n, &length): (usize, &usize)| {
-                length == 1 || (length == self.channels.len() && self.is_axis(n as i64 - shape.rank() as i64))
+                length == 1
+                    || (length == self.channels.len()
+                        && self.is_axis(n as i64 - shape.rank() as i64))
             };
             shape.rank() <= self.rank.unwrap_or(1) && shape.iter().enumerate().all(fits)
         })
@@ -182,17 +217,28 @@ impl Layer {
         let bias: Vec<_> = self.channels.iter().map(|&[_, bias]| bias as f32).collect();
         if scales.iter().any(|&scale| scale != 1.0) {
             let name = code.module[self.inputs[1]].name().to_owned();
-            self.inputs[1] = code.add_constant(&name, scaled(&self.weights, self.weight_axis, &scales)?);
+            self.inputs[1] =
+                code.add_constant(&name, scaled(&self.weights, self.weight_axis, &scales)?);
         }
-        let name = self.inputs.get(2).map_or("", |&bias| code.module[bias].name()).to_owned();
-        self.inputs.splice(2..self.inputs.len().min(3), [code.add_constant(&name, Tensor::vector(&bias)?)]);
+        let name = self
+            .inputs
+            .get(2)
+            .map_or("", |&bias| code.module[bias].name())
+            .to_owned();
+        self.inputs.splice(
+            2..self.inputs.len().min(3),
+            [code.add_constant(&name, Tensor::vector(&bias)?)],
+        );
         replace(code, self.last, self.op, &self.inputs);
         Ok(())
     }
 }
 
 fn floats_of(term: Term<'_>) -> Option<Vec<f64>> {
-    term.code.value(term.id).filter(|_| term.is_float()).map(|value| value.numbers())
+    term.code
+        .value(term.id)
+        .filter(|_| term.is_float())
+        .map(|value| value.numbers())
 }
 
 fn scaled(weights: &Tensor, axis: usize, scales: &[f64]) -> nncc_core::Result<Tensor> {
@@ -203,7 +249,9 @@ fn scaled(weights: &Tensor, axis: usize, scales: &[f64]) -> nncc_core::Result<Te
         .chunks_exact_mut(inner)
         .zip(weights.values()?.chunks_exact(inner));
     for ((to, from), &scale) in runs.zip(scales.iter().cycle()) {
-        to.iter_mut().zip(from).for_each(|(to, &from)| *to = product(from, scale));
+        to.iter_mut()
+            .zip(from)
+            .for_each(|(to, &from)| *to = product(from, scale));
     }
     Tensor::new(weights.ty().clone(), bytes.into())
 }

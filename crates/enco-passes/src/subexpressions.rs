@@ -8,7 +8,8 @@ use nncc_core::{ElementType, Op, Shape, Tensor};
 use crate::edit::{discard, is_state};
 use crate::{Pass, Result};
 
-/// Constants of up to this many bytes are compared by value: exporters write axes and scalars anew for each use.
+/// Constants of up to this many bytes are compared by value: exporters write axes and scalars anew
+/// for each use.
 const SMALL: usize = 128;
 
 /// Computes an operator once where a region applies it several times to the same inputs.
@@ -23,12 +24,17 @@ impl Pass for SubexpressionElimination {
         for region in code.module.regions(code.module.main()) {
             let mut seen = HashMap::new();
             for instr in code.module.region_instrs(region).collect::<Vec<_>>() {
-                let Some(key) = Key::of(code, instr) else { continue };
+                let Some(key) = Key::of(code, instr) else {
+                    continue;
+                };
                 let first = *seen.entry(key).or_insert(instr);
                 if first != instr {
                     for (n, &output) in discard(code, instr).outputs().iter().enumerate() {
                         let module = &mut code.module;
-                        module.merge_bag(module[output].bag(), module[module[first].outputs()[n]].bag());
+                        module.merge_bag(
+                            module[output].bag(),
+                            module[module[first].outputs()[n]].bag(),
+                        );
                     }
                 }
             }
@@ -58,19 +64,26 @@ impl Key {
         let (module, instr) = (&code.module, &code.module[instr]);
         let op = instr.op().filter(|op| !matches!(op, Op::Custom(_)))?;
         let ty = |object: &Object| {
-            let layout = object.layout().map(|layout| (layout.id(), layout.to_string()));
+            let layout = object
+                .layout()
+                .map(|layout| (layout.id(), layout.to_string()));
             (object.element(), object.shape().cloned(), layout)
         };
         let input = |&id: &ObjectId| {
             let value = code.value(id).filter(|value| value.bytes().len() <= SMALL);
-            let contents =
-                value.map_or(Contents::Bag(module[id].bag()), |value| Contents::Value(value.into_owned()));
+            let contents = value.map_or(Contents::Bag(module[id].bag()), |value| {
+                Contents::Value(value.into_owned())
+            });
             (!is_state(module, id)).then(|| (contents, ty(&module[id])))
         };
         Some(Self {
             op: format!("{op:?}"),
             inputs: instr.inputs().iter().map(input).collect::<Option<_>>()?,
-            outputs: instr.outputs().iter().map(|&output| ty(&module[output])).collect(),
+            outputs: instr
+                .outputs()
+                .iter()
+                .map(|&output| ty(&module[output]))
+                .collect(),
         })
     }
 }

@@ -8,8 +8,8 @@ use crate::edit::{is_state, strided};
 use crate::pattern::Call;
 use crate::{Error, Pass, Result};
 
-/// Lets a matrix product swap the last two axes of an operand itself, where that saves the copy before it. For
-/// the second operand it also does so where the copy can then move whole rows.
+/// Lets a matrix product swap the last two axes of an operand itself, where that saves the copy
+/// before it. For the second operand it also does so where the copy can then move whole rows.
 ///
 /// It comes after [`CopyElimination`](crate::CopyElimination).
 pub struct TranspositionFolding;
@@ -35,10 +35,18 @@ impl Pass for TranspositionFolding {
 /// The copy that writes an operand, and a better view for it.
 fn swapped(code: &Code, product: InstrId, operand: usize) -> Option<(InstrId, View)> {
     let module = &code.module;
-    let x = Call::at(code, product).filter(|call| matches!(call.op, Op::MatMul(_)))?.input(operand)?;
-    let copy = module.bag_of(x.id).producer().filter(|&copy| *module[copy].kind() == InstrKind::Copy)?;
+    let x = Call::at(code, product)
+        .filter(|call| matches!(call.op, Op::MatMul(_)))?
+        .input(operand)?;
+    let copy = module
+        .bag_of(x.id)
+        .producer()
+        .filter(|&copy| *module[copy].kind() == InstrKind::Copy)?;
     let (source, dims) = (module[copy].inputs()[0], x.object().shape()?.dims());
-    let per_axis = x.object().quant().is_some_and(|quant| quant.axis().is_some());
+    let per_axis = x
+        .object()
+        .quant()
+        .is_some_and(|quant| quant.axis().is_some());
     if is_state(module, source) || per_axis || !x.is_private() || dims.len() < 2 {
         return None;
     }
@@ -60,14 +68,28 @@ fn swap(
     view: View,
 ) -> nncc_core::Result<()> {
     let module = &mut code.module;
-    let (old, bag) = (&module[module[product].inputs()[operand]], module[module[copy].inputs()[0]].bag());
-    let object = Object::new(old.name(), old.element(), Some(Shape::new(view.dims.clone())?));
-    let new = if module.home(bag).shape().is_some_and(|shape| view.is_whole(shape.count())) {
+    let (old, bag) = (
+        &module[module[product].inputs()[operand]],
+        module[module[copy].inputs()[0]].bag(),
+    );
+    let object = Object::new(
+        old.name(),
+        old.element(),
+        Some(Shape::new(view.dims.clone())?),
+    );
+    let new = if module
+        .home(bag)
+        .shape()
+        .is_some_and(|shape| view.is_whole(shape.count()))
+    {
         let names = module.remove_instr(copy).names().to_vec();
         module.names_mut(product).splice(..0, names);
         module.add_object(bag, object)
     } else {
-        let (source, target) = (strided(module, bag, view)?, module.add_bag(BagKind::Temporary, object));
+        let (source, target) = (
+            strided(module, bag, view)?,
+            module.add_bag(BagKind::Temporary, object),
+        );
         module.set_input(copy, 0, source);
         module.set_output(copy, 0, target);
         target

@@ -6,8 +6,8 @@ use nncc_core::Op;
 use crate::edit::{bypass, is_state, strided};
 use crate::{Error, Pass, Result};
 
-/// Once shapes are known, turns a reshape into another object on the same bag, and every other operator that
-/// only picks elements into a copy from a strided object.
+/// Once shapes are known, turns a reshape into another object on the same bag, and every other
+/// operator that only picks elements into a copy from a strided object.
 pub struct ViewLowering;
 
 impl Pass for ViewLowering {
@@ -25,13 +25,18 @@ impl Pass for ViewLowering {
 
 fn lower(code: &mut Code, instr: InstrId) -> nncc_core::Result<()> {
     let (module, inputs) = (&code.module, code.module[instr].inputs());
-    let (Some(op), &[source, ..], &[target]) = (module[instr].op(), inputs, module[instr].outputs()) else {
+    let (Some(op), &[source, ..], &[target]) =
+        (module[instr].op(), inputs, module[instr].outputs())
+    else {
         return Ok(());
     };
     if module[target].shape().is_none() || module[target].dtype() != module[source].dtype() {
         return Ok(());
     }
-    let Some(view) = code.with_operands(op, inputs, |operands| op.view(operands))?.flatten() else {
+    let Some(view) = code
+        .with_operands(op, inputs, |operands| op.view(operands))?
+        .flatten()
+    else {
         return Ok(());
     };
     // An object on state would follow later updates, so that takes a copy.
@@ -41,8 +46,10 @@ fn lower(code: &mut Code, instr: InstrId) -> nncc_core::Result<()> {
     }
     let (names, bag) = (module[instr].names().to_vec(), module[source].bag());
     let source = strided(&mut code.module, bag, view)?;
-    code.module
-        .add_instr(Place::Before(instr), Instr::new(InstrKind::Copy, &[source], &[target]).named(names));
+    code.module.add_instr(
+        Place::Before(instr),
+        Instr::new(InstrKind::Copy, &[source], &[target]).named(names),
+    );
     code.module.remove_instr(instr);
     Ok(())
 }

@@ -17,8 +17,18 @@ impl KernelLayout for Flipped {
     }
 
     fn position(&self, lengths: KernelIndex, index: KernelIndex) -> usize {
-        let (row, column) = (lengths.row - 1 - index.row, lengths.column - 1 - index.column);
-        Nchw.position(lengths, KernelIndex { row, column, ..index })
+        let (row, column) = (
+            lengths.row - 1 - index.row,
+            lengths.column - 1 - index.column,
+        );
+        Nchw.position(
+            lengths,
+            KernelIndex {
+                row,
+                column,
+                ..index
+            },
+        )
     }
 }
 
@@ -58,7 +68,10 @@ fn model(filter: &str) -> Code {
          %y = Unary(Tanh) %sum @squash
          output %y"
     );
-    parse_with(&text, &|name| (name == "flipped").then(|| Arc::new(Flipped) as _)).unwrap()
+    parse_with(&text, &|name| {
+        (name == "flipped").then(|| Arc::new(Flipped) as _)
+    })
+    .unwrap()
 }
 
 #[test]
@@ -66,9 +79,15 @@ fn a_pass_and_a_layout_of_our_own() {
     let mut code = model("const %w: float32[1, 2, 2, 2] layout flipped = [1, 2, 3, 4, 5, 6, 7, 8]");
     let mut seen = Vec::new();
     let pipeline = Pipeline::prepare(&NoEvaluator).then(HardTanh);
-    pipeline.run_observed(&mut code, |name, _| seen.push(name.to_owned())).unwrap();
+    pipeline
+        .run_observed(&mut code, |name, _| seen.push(name.to_owned()))
+        .unwrap();
     insta::assert_snapshot!(format!("// {}\n{code}", seen.join(", ")), @r"
-    // early folding, dead code elimination, copy elimination, subexpression elimination, algebraic simplification, activation folding, movement quantization, layer quantization, sum quantization, constant folding, kernel layout conversion, gate recognition, normalization recognition, scale folding, padding folding, activation folding, dead code elimination, hard tanh
+    // early folding, dead code elimination, copy elimination, subexpression elimination, algebraic
+    // simplification, activation folding, movement quantization, layer quantization, sum
+    // quantization, constant folding, kernel layout conversion, gate recognition, normalization
+    // recognition, scale folding, padding folding, activation folding, dead code elimination, hard
+    // tanh
     input %x: float32[1, 4, 4, 2]
     const %w: float32[1, 2, 2, 2] = [4.0, 8.0, 3.0, 7.0, 2.0, 6.0, 1.0, 5.0]
     %sum: float32[1, 3, 3, 1] = Conv() %x, %w @conv
@@ -79,8 +98,8 @@ fn a_pass_and_a_layout_of_our_own() {
 
 #[test]
 fn a_layout_of_our_own_needs_a_constant() {
-    let error =
-        Pipeline::prepare(&NoEvaluator).run(&mut model("input %w: float32[1, 2, 2, 2] layout flipped"));
+    let error = Pipeline::prepare(&NoEvaluator)
+        .run(&mut model("input %w: float32[1, 2, 2, 2] layout flipped"));
     insta::assert_snapshot!(error.unwrap_err(), @r#"Conv "conv": a filter in the layout flipped must be a constant"#);
 }
 
@@ -100,7 +119,9 @@ fn a_pass_that_breaks_the_code_is_named() {
         }
     }
 
-    let error = Pipeline::default().then(Careless).run(&mut model("const %w: float32[1, 1, 1, 2] = 1"));
+    let error = Pipeline::default()
+        .then(Careless)
+        .run(&mut model("const %w: float32[1, 1, 1, 2] = 1"));
     insta::assert_snapshot!(error.unwrap_err(), @r#"
     the pass "careless" left invalid code:
     Tanh "squash": "sum" is read before it is written

@@ -15,7 +15,8 @@ use pyo3::types::PyTuple;
 
 use crate::imports::{self, Imports};
 
-/// A row-major array that is aligned and in this machine's byte order. Its owner cannot free or resize it.
+/// A row-major array that is aligned and in this machine's byte order. Its owner cannot free or
+/// resize it.
 pub(crate) struct Array<'py> {
     view: View<'py>,
     dtype: DType,
@@ -27,12 +28,22 @@ impl<'py> Array<'py> {
         let view = View::of(object, ffi::PyBUF_C_CONTIGUOUS | ffi::PyBUF_FORMAT).ok()?;
         // SAFETY: the format was asked for, and lives as long as the view.
         let dtype = dtype(unsafe { CStr::from_ptr(view.0.format.as_ref()?) })?;
-        view.0.buf.addr().is_multiple_of(dtype.size()).then_some(Self { view, dtype })
+        view.0
+            .buf
+            .addr()
+            .is_multiple_of(dtype.size())
+            .then_some(Self { view, dtype })
     }
 
     /// As with any function that takes an array, other threads must not write to it meanwhile.
     pub(crate) fn input(&self) -> Input<'_> {
-        let ffi::Py_buffer { buf, len, shape, ndim, .. } = *self.view.0;
+        let ffi::Py_buffer {
+            buf,
+            len,
+            shape,
+            ndim,
+            ..
+        } = *self.view.0;
         // SAFETY: both live as long as the view, and no length is negative.
         let dims = unsafe { parts(shape.cast(), ndim as usize) };
         // SAFETY: as above.
@@ -42,7 +53,11 @@ impl<'py> Array<'py> {
 }
 
 /// A new NumPy array.
-pub(crate) fn array<'py>(py: Python<'py>, ty: &TensorType, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+pub(crate) fn array<'py>(
+    py: Python<'py>,
+    ty: &TensorType,
+    bytes: &[u8],
+) -> PyResult<Bound<'py, PyAny>> {
     let Imports { empty, dtypes, .. } = imports::get();
     let shape = PyTuple::new(py, ty.shape.dims())?;
     let array = empty.bind(py).call1((shape, &dtypes[ty.dtype as usize]))?;
@@ -55,7 +70,8 @@ pub(crate) fn array<'py>(py: Python<'py>, ty: &TensorType, bytes: &[u8]) -> PyRe
     Ok(array)
 }
 
-/// It is boxed because an exporter may point into it. The token keeps it on a thread that has the GIL.
+/// It is boxed because an exporter may point into it. The token keeps it on a thread that has the
+/// GIL.
 struct View<'py>(Box<ffi::Py_buffer>, Python<'py>);
 
 impl<'py> View<'py> {
@@ -81,19 +97,32 @@ impl Drop for View<'_> {
 /// As for [`slice::from_raw_parts`], except that an empty slice may start anywhere.
 unsafe fn parts<'a, T>(start: *const T, length: usize) -> &'a [T] {
     // SAFETY: the caller has promised it.
-    if length == 0 { &[] } else { unsafe { slice::from_raw_parts(start, length) } }
+    if length == 0 {
+        &[]
+    } else {
+        unsafe { slice::from_raw_parts(start, length) }
+    }
 }
 
-/// The type that a format string of Python's `struct` module names, if it is in this machine's byte order.
+/// The type that a format string of Python's `struct` module names, if it is in this machine's byte
+/// order.
 fn dtype(format: &CStr) -> Option<DType> {
-    let foreign: &[u8] = if cfg!(target_endian = "little") { b">!" } else { b"<" };
+    let foreign: &[u8] = if cfg!(target_endian = "little") {
+        b">!"
+    } else {
+        b"<"
+    };
     if foreign.contains(format.to_bytes().first()?) {
         return None;
     }
     let (family, size): (&[DType], _) = match ElementType::from_format(format) {
         ElementType::Bool => return Some(DType::Bool),
-        ElementType::SignedInteger { bytes } => (&[DType::I8, DType::I16, DType::I32, DType::I64], bytes),
-        ElementType::UnsignedInteger { bytes } => (&[DType::U8, DType::U16, DType::U32, DType::U64], bytes),
+        ElementType::SignedInteger { bytes } => {
+            (&[DType::I8, DType::I16, DType::I32, DType::I64], bytes)
+        }
+        ElementType::UnsignedInteger { bytes } => {
+            (&[DType::U8, DType::U16, DType::U32, DType::U64], bytes)
+        }
         ElementType::Float { bytes } => (&[DType::F16, DType::F32, DType::F64], bytes),
         ElementType::Unknown => return None,
     };

@@ -46,16 +46,27 @@ pub(crate) fn compile(
     given: Request<'_>,
 ) -> PyResult<Library> {
     let model = &model.0;
-    let arrays = given.self_test.map(|sample| Inputs::gather(model.inputs(), &sample, None)).transpose()?;
+    let arrays = given
+        .self_test
+        .map(|sample| Inputs::gather(model.inputs(), &sample, None))
+        .transpose()?;
     let inputs = arrays.as_ref().map(Inputs::borrow);
-    let shapes = inputs.is_none().then(|| shapes(model.inputs(), &given.shapes)).transpose()?;
+    let shapes = inputs
+        .is_none()
+        .then(|| shapes(model.inputs(), &given.shapes))
+        .transpose()?;
 
     let forms = [("c", Emit::C), ("rust", Emit::Rust), ("nnapi", Emit::Nnapi)];
     let mut request = Compile::new(choose("emit", &given.emit, &forms)?, &given.name);
     let goals = [("speed", Optimize::Speed), ("size", Optimize::Size)];
-    request.optimize = given.optimize.map(|goal| choose("optimize", &goal, &goals)).transpose()?;
-    request.feature_level =
-        given.feature_level.parse().map_err(|error| exception(py, Error::Compile(error)))?;
+    request.optimize = given
+        .optimize
+        .map(|goal| choose("optimize", &goal, &goals))
+        .transpose()?;
+    request.feature_level = given
+        .feature_level
+        .parse()
+        .map_err(|error| exception(py, Error::Compile(error)))?;
     request.isa = given.isa.as_deref().map(isa).transpose()?;
     request.target = given.target.as_deref();
     request.cpu = given.cpu.as_deref();
@@ -68,7 +79,11 @@ pub(crate) fn compile(
     py.check_signals()?;
     released(py, |_| Ok(library.files.write(&folder)?))?;
     Ok(Library {
-        files: library.files.iter().map(|(path, _)| folder.join(path)).collect(),
+        files: library
+            .files
+            .iter()
+            .map(|(path, _)| folder.join(path))
+            .collect(),
         ram_bytes: library.ram.total(),
         scratch_bytes: library.ram.scratch,
         state_bytes: library.ram.state,

@@ -48,7 +48,9 @@ pub(crate) fn diff<'py>(
     for sample in samples.try_iter()? {
         let arrays = Inputs::gather(ports, sample?.cast::<PyTuple>()?, None)?;
         let inputs = arrays.borrow();
-        released(py, |watch| comparison.add_watched(&inputs, &mut |_| watch.pause()))?;
+        released(py, |watch| {
+            comparison.add_watched(&inputs, &mut |_| watch.pause())
+        })?;
     }
     let diff = comparison.diff();
     Ok((pythonize(py, &diff)?, diff.to_string()))

@@ -20,7 +20,9 @@ pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
         cause => (cause, None),
     };
     match cause {
-        Error::Io(cause) => os_error(py, cause, path).unwrap_or_else(|| PyOSError::new_err(message)),
+        Error::Io(cause) => {
+            os_error(py, cause, path).unwrap_or_else(|| PyOSError::new_err(message))
+        }
         Error::Compile(Codegen::File { path, cause }) => {
             os_error(py, cause, Some(path)).unwrap_or_else(|| PyOSError::new_err(message))
         }
@@ -32,21 +34,30 @@ pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
     }
 }
 
-/// As `open` would raise it. The constructor picks the subclass by the code: the first argument, or on Windows
-/// the fourth.
+/// As `open` would raise it. The constructor picks the subclass by the code: the first argument, or
+/// on Windows the fourth.
 fn os_error(py: Python<'_>, cause: &io::Error, path: Option<&Path>) -> Option<PyErr> {
     let code = cause.raw_os_error()?;
     let text = cause.to_string();
     // Python adds the code itself.
     let description = text.split(" (os error").next();
     let arguments = (code, description, path.map(Path::as_os_str), code);
-    py.get_type::<PyOSError>().call1(arguments).ok().map(PyErr::from_value)
+    py.get_type::<PyOSError>()
+        .call1(arguments)
+        .ok()
+        .map(PyErr::from_value)
 }
 
 /// The item that is called `given`.
 pub(crate) fn choose<T: Copy>(argument: &str, given: &str, items: &[(&str, T)]) -> PyResult<T> {
-    items.iter().find(|(name, _)| *name == given).map(|&(_, item)| item).ok_or_else(|| {
-        let names: Vec<_> = items.iter().map(|(name, _)| name).collect();
-        ArgumentError::new_err(format!("{argument} must be one of {names:?}, not {given:?}"))
-    })
+    items
+        .iter()
+        .find(|(name, _)| *name == given)
+        .map(|&(_, item)| item)
+        .ok_or_else(|| {
+            let names: Vec<_> = items.iter().map(|(name, _)| name).collect();
+            ArgumentError::new_err(format!(
+                "{argument} must be one of {names:?}, not {given:?}"
+            ))
+        })
 }

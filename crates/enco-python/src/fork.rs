@@ -1,7 +1,8 @@
-//! Keeps `os.fork` from copying a lock that another thread holds, which the child would wait on for ever.
+//! Keeps `os.fork` from copying a lock that another thread holds, which the child would wait on for
+//! ever.
 //!
-//! A fork waits until every thread has left the driver or stands between two steps, where it holds none. The gate
-//! is two counters, since a lock of its own would have the same fault.
+//! A fork waits until every thread has left the driver or stands between two steps, where it holds
+//! none. The gate is two counters, since a lock of its own would have the same fault.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -19,7 +20,8 @@ static FORKING: AtomicUsize = AtomicUsize::new(0);
 pub(crate) struct Inside(());
 
 impl Inside {
-    /// A thread counts itself in before it looks for a fork, and a fork does the reverse, so one sees the other.
+    /// A thread counts itself in before it looks for a fork, and a fork does the reverse, so one
+    /// sees the other.
     pub(crate) fn enter() -> Self {
         INSIDE.fetch_add(1, SeqCst);
         while is_forking() {

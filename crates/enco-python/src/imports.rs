@@ -1,6 +1,7 @@
 //! What the module takes from Python, fetched while it is imported.
 //!
-//! PyO3's lazy cells let go of the GIL while they are filled, so a fork could leave one locked for ever.
+//! PyO3's lazy cells let go of the GIL while they are filled, so a fork could leave one locked for
+//! ever.
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -28,14 +29,23 @@ pub(crate) fn get() -> &'static Imports {
 
 pub(crate) fn fetch(py: Python<'_>) -> PyResult<()> {
     let numpy = py.import("numpy")?;
-    let dtypes = DType::ALL.iter().map(|dtype| Ok(numpy.call_method1("dtype", (dtype.name(),))?.unbind()));
+    let dtypes = DType::ALL
+        .iter()
+        .map(|dtype| Ok(numpy.call_method1("dtype", (dtype.name(),))?.unbind()));
     let _ = IMPORTS.set(Imports {
         empty: numpy.getattr("empty")?.unbind(),
         dtypes: dtypes.collect::<PyResult<_>>()?,
         conform: py.import("enco._arrays")?.getattr("conform")?.unbind(),
     });
     // These fill the cells that PyO3 itself would on first use.
-    let _ = [py.get_type::<ArgumentError>(), py.get_type::<CompileError>(), py.get_type::<ModelError>()];
-    let _ = (py.get_type::<PanicException>(), Path::new("").into_pyobject(py)?);
+    let _ = [
+        py.get_type::<ArgumentError>(),
+        py.get_type::<CompileError>(),
+        py.get_type::<ModelError>(),
+    ];
+    let _ = (
+        py.get_type::<PanicException>(),
+        Path::new("").into_pyobject(py)?,
+    );
     Ok(())
 }

@@ -28,14 +28,23 @@ impl<'py> Inputs<'py> {
             named.extend(by_name(ports, &dictionary)?);
         }
         // The other arrays go, in order, to the inputs that nothing names.
-        let mut free = ports.iter().filter(|port| named.iter().all(|(name, _)| **name != port.name));
-        let unnamed = positional.iter().filter(|value| !value.is_instance_of::<PyDict>());
-        let unnamed = unnamed.map(|value| convert(&value, free.next())).collect::<PyResult<_>>()?;
+        let mut free = ports
+            .iter()
+            .filter(|port| named.iter().all(|(name, _)| **name != port.name));
+        let unnamed = positional
+            .iter()
+            .filter(|value| !value.is_instance_of::<PyDict>());
+        let unnamed = unnamed
+            .map(|value| convert(&value, free.next()))
+            .collect::<PyResult<_>>()?;
         Ok(Self { named, unnamed })
     }
 
     pub(crate) fn borrow(&self) -> Vec<Input<'_>> {
-        let named = self.named.iter().map(|(name, array)| array.input().named(name));
+        let named = self
+            .named
+            .iter()
+            .map(|(name, array)| array.input().named(name));
         self.unnamed.iter().map(Array::input).chain(named).collect()
     }
 }
@@ -44,7 +53,8 @@ pub(crate) fn by_name<'py>(
     ports: &[Port],
     values: &Bound<'py, PyDict>,
 ) -> PyResult<Vec<(PyBackedStr, Array<'py>)>> {
-    // The items are a copy, since converting a value runs Python code, during which the dictionary may change.
+    // The items are a copy, since converting a value runs Python code, during which the dictionary
+    // may change.
     let arrays = values.items().into_iter().map(|item| {
         let (name, value): (PyBackedStr, Bound<'_, PyAny>) = item.extract()?;
         convert(&value, ports.iter().find(|port| port.name == *name)).map(|array| (name, array))
@@ -53,10 +63,14 @@ pub(crate) fn by_name<'py>(
 }
 
 pub(crate) fn tensor(py: Python<'_>, array: &Array<'_>) -> PyResult<Tensor> {
-    array.input().to_tensor().map_err(|error| exception(py, error))
+    array
+        .input()
+        .to_tensor()
+        .map_err(|error| exception(py, error))
 }
 
-/// The shape of each input: the one that is given under its name or position, or else the model's own.
+/// The shape of each input: the one that is given under its name or position, or else the model's
+/// own.
 pub(crate) fn shapes(ports: &[Port], given: &Bound<'_, PyDict>) -> PyResult<Vec<Shape>> {
     let mut shapes: Vec<_> = ports
         .iter()
@@ -72,11 +86,15 @@ pub(crate) fn shapes(ports: &[Port], given: &Bound<'_, PyDict>) -> PyResult<Vec<
             Err(_) => key.extract().ok().filter(|&n| n < ports.len()),
         };
         let names = || ports.iter().map(|port| &port.name).collect::<Vec<_>>();
-        let missing = || ArgumentError::new_err(format!("there is no input {key:?}, only {:?}", names()));
+        let missing =
+            || ArgumentError::new_err(format!("there is no input {key:?}, only {:?}", names()));
         let position = position.ok_or_else(missing)?;
         shapes[position] = Shape::from_signed(&dims).map_err(|error| error.to_string());
     }
-    shapes.into_iter().map(|shape| shape.map_err(ArgumentError::new_err)).collect()
+    shapes
+        .into_iter()
+        .map(|shape| shape.map_err(ArgumentError::new_err))
+        .collect()
 }
 
 /// `value` itself if the kernels can read it, and else NumPy's copy.
@@ -87,9 +105,15 @@ fn convert<'py>(value: &Bound<'py, PyAny>, port: Option<&Port>) -> PyResult<Arra
     let conform = imports::get().conform.bind(value.py());
     let copy = conform.call1((value, port.map(|port| port.dtype.name())))?;
     Array::borrow(&copy).ok_or_else(|| {
-        let found = copy.getattr("dtype").map(|dtype| dtype.to_string()).unwrap_or_default();
+        let found = copy
+            .getattr("dtype")
+            .map(|dtype| dtype.to_string())
+            .unwrap_or_default();
         ArgumentError::new_err(match port {
-            Some(port) => format!("input {:?}: expected {} elements, found {found}", port.name, port.dtype),
+            Some(port) => format!(
+                "input {:?}: expected {} elements, found {found}",
+                port.name, port.dtype
+            ),
             None => format!("no tensor holds {found} elements"),
         })
     })

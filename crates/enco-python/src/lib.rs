@@ -1,4 +1,5 @@
-//! `enco._native`, the part of the Python package that calls the driver. The rest is in `python/enco`.
+//! `enco._native`, the part of the Python package that calls the driver. The rest is in
+//! `python/enco`.
 
 #![cfg(feature = "bindings")]
 #![deny(unsafe_code)]

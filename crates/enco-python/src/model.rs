@@ -36,7 +36,10 @@ impl Model {
     /// The imported code as text and its weights as bytes. They stand for all of its files.
     fn detach<'py>(&self, py: Python<'py>) -> (String, Vec<Bound<'py, PyBytes>>) {
         let (text, values) = self.0.source().detach();
-        (text, values.iter().map(|bytes| PyBytes::new(py, bytes)).collect())
+        (
+            text,
+            values.iter().map(|bytes| PyBytes::new(py, bytes)).collect(),
+        )
     }
 
     #[staticmethod]
@@ -48,7 +51,10 @@ impl Model {
     ) -> PyResult<Self> {
         let options = choices.options()?;
         let attach = || {
-            let values = values.iter().map(|bytes| Blob::copy_of(bytes)).collect::<Result<Vec<_>, _>>()?;
+            let values = values
+                .iter()
+                .map(|bytes| Blob::copy_of(bytes))
+                .collect::<Result<Vec<_>, _>>()?;
             let code = Code::attach(text, &values).map_err(|error| Error::Import(error.into()))?;
             enco::Model::from_code(code, &options)
         };
@@ -94,7 +100,9 @@ impl Model {
 
     /// The fields, and the text.
     fn summary<'py>(&self, given: &Bound<'py, PyDict>) -> PyResult<(Bound<'py, PyAny>, String)> {
-        let shapes = (!given.is_empty()).then(|| shapes(self.0.inputs(), given)).transpose()?;
+        let shapes = (!given.is_empty())
+            .then(|| shapes(self.0.inputs(), given))
+            .transpose()?;
         let summary = released(given.py(), |_| self.0.summary(shapes.as_deref()))?;
         Ok((pythonize(given.py(), &summary)?, summary.to_string()))
     }

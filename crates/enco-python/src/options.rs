@@ -22,13 +22,19 @@ pub(crate) struct Choices<'py> {
 
 impl Choices<'_> {
     pub(crate) fn options(&self) -> PyResult<Options> {
-        let rules = [("standard", Rounding::Standard), ("tflite-micro", Rounding::TfliteMicro)];
+        let rules = [
+            ("standard", Rounding::Standard),
+            ("tflite-micro", Rounding::TfliteMicro),
+        ];
         let rounding = choose("rounding", &self.rounding, &rules)?;
-        let mut options =
-            Options::default().unoptimized(self.unoptimized).frugal(self.frugal).rounding(rounding);
+        let mut options = Options::default()
+            .unoptimized(self.unoptimized)
+            .frugal(self.frugal)
+            .rounding(rounding);
         if let Some(threads) = self.threads {
             let count = threads.try_into().ok().and_then(NonZeroUsize::new);
-            let too_few = || ArgumentError::new_err(format!("threads must be at least 1, not {threads}"));
+            let too_few =
+                || ArgumentError::new_err(format!("threads must be at least 1, not {threads}"));
             options = options.threads(count.ok_or_else(too_few)?);
         }
         if let Some(name) = &self.isa {
@@ -42,5 +48,9 @@ impl Choices<'_> {
 }
 
 pub(crate) fn isa(name: &str) -> PyResult<Target> {
-    choose("isa", name, &Target::ALL.map(|target| (target.name(), target)))
+    choose(
+        "isa",
+        name,
+        &Target::ALL.map(|target| (target.name(), target)),
+    )
 }

@@ -10,7 +10,8 @@ use crate::fork::{self, Inside};
 
 /// How often Python's signal handlers get their turn. Taking the GIL from a busy thread costs 5 ms.
 const PERIOD: Duration = Duration::from_millis(100);
-/// While steps are quicker than this, the clock is read after ever more of them, up to [`LONGEST_STRIDE`].
+/// While steps are quicker than this, the clock is read after ever more of them, up to
+/// [`LONGEST_STRIDE`].
 const QUICK: Duration = Duration::from_micros(500);
 const STRIDE_GROWTH: u32 = 4;
 const LONGEST_STRIDE: u32 = 16;
@@ -27,7 +28,9 @@ pub(crate) fn released<T: Send>(
     });
     outcome.map_err(|error| {
         // Ctrl-C at a terminal also ends Cargo, whose failure is then only a consequence.
-        raised.or_else(|| py.check_signals().err()).unwrap_or_else(|| exception(py, error))
+        raised
+            .or_else(|| py.check_signals().err())
+            .unwrap_or_else(|| exception(py, error))
     })
 }
 
@@ -48,7 +51,14 @@ impl Watch {
     fn start() -> Self {
         let inside = Some(Inside::enter());
         let now = Instant::now();
-        Self { inside, raised: None, read: now, due: Some(now + PERIOD), stride: 1, left: 1 }
+        Self {
+            inside,
+            raised: None,
+            read: now,
+            due: Some(now + PERIOD),
+            stride: 1,
+            left: 1,
+        }
     }
 
     /// Lets a fork pass, and breaks if a signal handler raises an exception.
@@ -60,7 +70,11 @@ impl Watch {
             }
             self.inside = Some(Inside::enter());
         }
-        if self.raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if self.raised.is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
     fn is_due(&mut self) -> bool {
@@ -69,8 +83,11 @@ impl Watch {
             return false;
         }
         let now = Instant::now();
-        self.stride =
-            if now - self.read < QUICK { LONGEST_STRIDE.min(STRIDE_GROWTH * self.stride) } else { 1 };
+        self.stride = if now - self.read < QUICK {
+            LONGEST_STRIDE.min(STRIDE_GROWTH * self.stride)
+        } else {
+            1
+        };
         self.read = now;
         self.left = self.stride;
         self.due.is_some_and(|due| now >= due)

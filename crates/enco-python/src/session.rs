@@ -10,13 +10,15 @@ use crate::buffer::array;
 use crate::inputs::Inputs;
 use crate::release::released;
 
-/// The memory and the state of one line of runs, from `Model.session`. It serves one thread at a time.
+/// The memory and the state of one line of runs, from `Model.session`. It serves one thread at a
+/// time.
 #[pyclass(frozen, module = "enco")]
 pub(crate) struct Session(Mutex<enco::Session>);
 
 #[pymethods]
 impl Session {
-    /// Runs the model on arrays, given by position or by name, and returns its outputs. State carries over.
+    /// Runs the model on arrays, given by position or by name, and returns its outputs. State
+    /// carries over.
     #[pyo3(signature = (*inputs, **named))]
     fn run<'py>(
         &self,
@@ -27,7 +29,9 @@ impl Session {
         let session = &mut *self.lock()?;
         let arrays = Inputs::gather(session.model().inputs(), inputs, named)?;
         let inputs = arrays.borrow();
-        let outputs = released(py, move |watch| session.run_watched(&inputs, |_| watch.pause()))?;
+        let outputs = released(py, move |watch| {
+            session.run_watched(&inputs, |_| watch.pause())
+        })?;
         let list = PyList::empty(py);
         for output in outputs {
             list.append(array(py, output.ty(), output.bytes())?)?;

@@ -34,10 +34,23 @@ impl From<nncc_core::Error> for Refusal {
 
 impl From<planus::Error> for Refusal {
     fn from(error: planus::Error) -> Self {
-        let planus::errors::ErrorLocation { type_, method, byte_offset } = error.source_location;
-        Self(Error::Damaged(match type_.strip_prefix('[').and_then(|name| name.strip_suffix("Ref]")) {
-            Some(table) => format!("expected a whole {table} table, listed from byte {byte_offset}"),
-            None => format!("expected the whole field {method} of the {type_} table at byte {byte_offset}"),
-        }))
+        let planus::errors::ErrorLocation {
+            type_,
+            method,
+            byte_offset,
+        } = error.source_location;
+        Self(Error::Damaged(
+            match type_
+                .strip_prefix('[')
+                .and_then(|name| name.strip_suffix("Ref]"))
+            {
+                Some(table) => {
+                    format!("expected a whole {table} table, listed from byte {byte_offset}")
+                }
+                None => format!(
+                    "expected the whole field {method} of the {type_} table at byte {byte_offset}"
+                ),
+            },
+        ))
     }
 }

@@ -1,7 +1,8 @@
 //! Refusing fields that the format has gained since `schema/tflite.fbs` was written.
 //!
-//! A reader sees only the fields that it asks for, and a new one may change what the others mean. Every field up to
-//! the counts here is honoured, refused where it is read, or known to repeat what the tensors say.
+//! A reader sees only the fields that it asks for, and a new one may change what the others mean.
+//! Every field up to the counts here is honoured, refused where it is read, or known to repeat what
+//! the tensors say.
 
 use nncc_compose::unsupported;
 use planus::errors::ErrorKind;
@@ -16,7 +17,8 @@ pub(crate) const QUANTIZATION: usize = 7;
 pub(crate) const TENSOR: usize = 11;
 const OPERATOR: usize = 14;
 
-/// An operator has two unions of option tables. Each is a field with a tag, and the table in the next.
+/// An operator has two unions of option tables. Each is a field with a tag, and the table in the
+/// next.
 pub(crate) const FIRST_UNION: usize = 3;
 pub(crate) const SECOND_UNION: usize = 11;
 
@@ -36,7 +38,10 @@ pub(crate) fn refuse_unknown(table: Table<'_>, known: usize, noun: &str) -> Resu
 pub(crate) fn refuse_unknown_options(operator: OperatorRef<'_>) -> Result<()> {
     refuse_unknown(operator.0, OPERATOR, "operators")?;
     for union in [FIRST_UNION, SECOND_UNION] {
-        let tag = operator.0.access(union, "Operator", "options_tag")?.unwrap_or(0);
+        let tag = operator
+            .0
+            .access(union, "Operator", "options_tag")?
+            .unwrap_or(0);
         if tag != 0
             && let Some(AnyTable(options)) = operator.0.access(union + 1, "Operator", "options")?
         {
@@ -48,8 +53,15 @@ pub(crate) fn refuse_unknown_options(operator: OperatorRef<'_>) -> Result<()> {
 
 /// How many fields the option table with this tag has. Most have none.
 fn known_options(union: usize, tag: u8) -> usize {
-    let tables = if union == FIRST_UNION { FIRST_OPTIONS } else { SECOND_OPTIONS };
-    tables.iter().find(|&&(_, known, _)| known == tag).map_or(0, |&(.., fields)| fields)
+    let tables = if union == FIRST_UNION {
+        FIRST_OPTIONS
+    } else {
+        SECOND_OPTIONS
+    };
+    tables
+        .iter()
+        .find(|&&(_, known, _)| known == tag)
+        .map_or(0, |&(.., fields)| fields)
 }
 
 /// The format's name for a table, its tag and its number of fields.

@@ -1,7 +1,8 @@
 //! Reading a file within a budget.
 //!
-//! Any number of a FlatBuffer's offsets may point at the same bytes, so a small file can describe a vast model.
-//! Whatever is not of constant size is therefore read through [`File`], which counts it.
+//! Any number of a FlatBuffer's offsets may point at the same bytes, so a small file can describe a
+//! vast model. Whatever is not of constant size is therefore read through [`File`], which counts
+//! it.
 
 use std::fmt::Display;
 
@@ -36,12 +37,19 @@ impl<'a> File<'a> {
         let model = ModelRef::read_as_root(bytes)?;
         let version = model.version()?;
         let is_circle = bytes[4..].starts_with(b"CIR");
-        // Circle's converters write 0, or keep the version of the TFLite file that they started from.
+        // Circle's converters write 0, or keep the version of the TFLite file that they started
+        // from.
         if version != VERSION && !is_circle {
             unsupported!("files of schema version {version}, rather than {VERSION},");
         }
         let budget = Budget::new(bytes.len(), BASE_BUDGET);
-        let mut file = Self { model, bytes, is_circle, buffers: Vec::new(), budget };
+        let mut file = Self {
+            model,
+            bytes,
+            is_circle,
+            buffers: Vec::new(),
+            budget,
+        };
         file.buffers = file.tables(model.buffers()?)?;
         Ok(file)
     }
@@ -97,19 +105,33 @@ impl<'a> File<'a> {
         [offset, size]: [u64; 2],
         what: impl Display,
     ) -> Result<&'a [u8]> {
-        let appended = || self.bytes.get(offset.try_into().ok()?..)?.get(..size.try_into().ok()?);
-        let missing = || Error::Damaged(format!("expected {size} bytes of {what} at byte {offset}"));
-        let bytes = if offset > 1 { appended().ok_or_else(missing)? } else { inline.unwrap_or_default() };
+        let appended = || {
+            self.bytes
+                .get(offset.try_into().ok()?..)?
+                .get(..size.try_into().ok()?)
+        };
+        let missing =
+            || Error::Damaged(format!("expected {size} bytes of {what} at byte {offset}"));
+        let bytes = if offset > 1 {
+            appended().ok_or_else(missing)?
+        } else {
+            inline.unwrap_or_default()
+        };
         self.spend(bytes.len())?;
         Ok(bytes)
     }
 
     /// The description, and those metadata entries that are text.
     pub(crate) fn metadata(&self) -> Result<Vec<(String, String)>> {
-        let mut entries = vec![("description".to_owned(), self.text(self.model.description()?)?)];
+        let mut entries = vec![(
+            "description".to_owned(),
+            self.text(self.model.description()?)?,
+        )];
         for entry in self.tables(self.model.metadata()?)? {
-            // Converters pad their version strings with zeros; a zero anywhere else marks binary data.
-            let value = str::from_utf8(self.buffer(entry.buffer()?)?).map(|text| text.trim_end_matches('\0'));
+            // Converters pad their version strings with zeros; a zero anywhere else marks binary
+            // data.
+            let value = str::from_utf8(self.buffer(entry.buffer()?)?)
+                .map(|text| text.trim_end_matches('\0'));
             if let Some(value) = value.ok().filter(|text| !text.contains('\0')) {
                 entries.push((self.text(entry.name()?)?, value.to_owned()));
             }
@@ -121,6 +143,8 @@ impl<'a> File<'a> {
 
 /// The item at an index that the file gives.
 pub(crate) fn pick<'a, T>(items: &'a [T], index: i64, noun: &str) -> Result<&'a T> {
-    let item = usize::try_from(index).ok().and_then(|index| items.get(index));
+    let item = usize::try_from(index)
+        .ok()
+        .and_then(|index| items.get(index));
     Ok(item.ok_or_else(|| invalid!("there is no {noun} {index}; the file lists {}", items.len()))?)
 }

@@ -12,24 +12,31 @@ const BOOL: u8 = 26;
 pub(crate) fn number(buffer: &[u8], key: &str) -> Option<f64> {
     let unsigned = |at: usize, width: usize| {
         let mut bytes = [0; 8];
-        bytes.get_mut(..width)?.copy_from_slice(buffer.get(at..)?.get(..width)?);
+        bytes
+            .get_mut(..width)?
+            .copy_from_slice(buffer.get(at..)?.get(..width)?);
         (width > 0).then_some(u64::from_le_bytes(bytes))
     };
     let size = |at, width| usize::try_from(unsigned(at, width)?).ok();
     let follow = |at: usize, width| at.checked_sub(size(at, width)?);
 
     let (rest, &[root_type, root_width]) = buffer.split_last_chunk()?;
-    let root = rest.len().checked_sub(root_width.into()).filter(|_| root_type >> 2 == MAP)?;
+    let root = rest
+        .len()
+        .checked_sub(root_width.into())
+        .filter(|_| root_type >> 2 == MAP)?;
     let values = follow(root, root_width.into())?;
     let width = 1 << (root_type & 3);
-    // Before the values lie the offset of the keys, their width, and the count. The types come after.
+    // Before the values lie the offset of the keys, their width, and the count. The types come
+    // after.
     let header = values.checked_sub(3 * width)?;
     let keys = follow(header, width)?;
     let key_width = size(header + width, width)?.min(9);
     let count = size(header + 2 * width, width).filter(|&count| count <= buffer.len() / width)?;
     let name = [key.as_bytes(), &[0]].concat();
-    let is_it =
-        |n: &usize| follow(keys + n * key_width, key_width).is_some_and(|at| buffer[at..].starts_with(&name));
+    let is_it = |n: &usize| {
+        follow(keys + n * key_width, key_width).is_some_and(|at| buffer[at..].starts_with(&name))
+    };
     let index = (0..count).find(is_it)?;
     let bits = unsigned(values + index * width, width)?;
     let spare = 64 - 8 * width;

@@ -28,10 +28,16 @@ pub(crate) struct Importer<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub(crate) fn new(file: File<'a>, engine: Engine, definitions: &'a [Definition]) -> Result<Self> {
+    pub(crate) fn new(
+        file: File<'a>,
+        engine: Engine,
+        definitions: &'a [Definition],
+    ) -> Result<Self> {
         let subgraphs = file.tables(file.model.subgraphs()?)?;
         let conversions = Conversions::resolve(&file, &subgraphs, definitions)?;
-        let main = subgraphs.first().ok_or_else(|| invalid!("the model has no subgraph"))?;
+        let main = subgraphs
+            .first()
+            .ok_or_else(|| invalid!("the model has no subgraph"))?;
         let mut builder = Builder::new(&file.text(main.name()?)?);
         for (key, value) in file.metadata()? {
             builder.metadata(&key, &value);

@@ -39,10 +39,11 @@ use crate::file::File;
 use crate::importer::Importer;
 pub use crate::operators::operators;
 
-/// Translates a `.tflite` or `.circle` file into verified code, whose weights share the file's bytes.
+/// Translates a `.tflite` or `.circle` file into verified code, whose weights share the file's
+/// bytes.
 ///
-/// The shapes of computed tensors are inferred, never read. Time and memory are linear in the file's size,
-/// whatever it holds.
+/// The shapes of computed tensors are inferred, never read. Time and memory are linear in the
+/// file's size, whatever it holds.
 pub fn import(file: &Blob) -> Result<Code, Error> {
     import_with(file, Engine::LiteRt, &[])
 }
@@ -61,7 +62,11 @@ pub enum Engine {
 pub fn import_with(file: &Blob, engine: Engine, definitions: &[Definition]) -> Result<Code, Error> {
     let importer = Importer::new(File::open(file)?, engine, definitions)?;
     ports::convert_main(&importer)?;
-    importer.composer.finish()?.finish().map_err(Error::unverified)
+    importer
+        .composer
+        .finish()?
+        .finish()
+        .map_err(Error::unverified)
 }
 
 /// Whether a file that starts with these bytes claims to be a TFLite or circle model.

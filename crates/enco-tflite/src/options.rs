@@ -18,17 +18,28 @@ pub(crate) trait Options<'a>: TableRead<'a> {
     /// The field of the operator that holds the tag. The table follows it.
     const TAG_FIELD: usize = FIRST_UNION;
 
-    /// The options of `operator`. As in LiteRT, a missing table or one of another kind gives the defaults.
+    /// The options of `operator`. As in LiteRT, a missing table or one of another kind gives the
+    /// defaults.
     fn of(operator: OperatorRef<'a>) -> Result<Self> {
-        // The offset of the table, a field list with no entries, and the table's offset back to that.
+        // The offset of the table, a field list with no entries, and the table's offset back to
+        // that.
         const EMPTY: &[u8] = &[8, 0, 0, 0, 4, 0, 4, 0, 4, 0, 0, 0];
 
-        if Self::TAGS.contains(&operator.0.access(Self::TAG_FIELD, "Operator", "options_tag")?.unwrap_or(0))
-            && let Some(options) = operator.0.access(Self::TAG_FIELD + 1, "Operator", "options")?
+        if Self::TAGS.contains(
+            &operator
+                .0
+                .access(Self::TAG_FIELD, "Operator", "options_tag")?
+                .unwrap_or(0),
+        ) && let Some(options) = operator
+            .0
+            .access(Self::TAG_FIELD + 1, "Operator", "options")?
         {
             return Ok(options);
         }
-        let empty = SliceWithStartOffset { buffer: EMPTY, offset_from_start: 0 };
+        let empty = SliceWithStartOffset {
+            buffer: EMPTY,
+            offset_from_start: 0,
+        };
         Ok(Self::from_buffer(empty, 0).expect("the empty table is well formed"))
     }
 }
@@ -77,7 +88,8 @@ tags! {
     InstanceNormOptionsRef: [254],
 }
 
-/// Declares a table of scalars in place, which spares regenerating the schema. Each field has its position.
+/// Declares a table of scalars in place, which spares regenerating the schema. Each field has its
+/// position.
 macro_rules! scalar_tables {
     ($($table:ident: $tags:tt in $tag_field:ident {
         $($position:literal $field:ident: $ty:ty = $default:expr),*
@@ -127,19 +139,28 @@ scalar_tables! {
 impl<'a> FullyConnectedOptionsRef<'a> {
     /// The code of the type that 16-bit inputs are summed in, or 0 if the bias alone tells.
     pub(crate) fn sum_type(&self) -> Result<i8> {
-        Ok(self.0.access(4, "FullyConnectedOptions", "sum_type")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(4, "FullyConnectedOptions", "sum_type")?
+            .unwrap_or(0))
     }
 
     /// Names a scheme of quantisation that overrules the tensors' own.
     pub(crate) fn quant_spec(&self) -> Result<&'a [u8]> {
-        Ok(self.0.access(5, "FullyConnectedOptions", "quant_spec")?.unwrap_or_default())
+        Ok(self
+            .0
+            .access(5, "FullyConnectedOptions", "quant_spec")?
+            .unwrap_or_default())
     }
 }
 
 impl OperatorRef<'_> {
-    /// The offset and the size of custom options that lie after the FlatBuffer, as a large model's weights do.
+    /// The offset and the size of custom options that lie after the FlatBuffer, as a large model's
+    /// weights do.
     pub(crate) fn appended_options(&self) -> Result<[u64; 2]> {
-        let offset = self.0.access(9, "Operator", "large_custom_options_offset")?;
+        let offset = self
+            .0
+            .access(9, "Operator", "large_custom_options_offset")?;
         let size = self.0.access(10, "Operator", "large_custom_options_size")?;
         Ok([offset, size].map(Option::unwrap_or_default))
     }
@@ -149,7 +170,10 @@ impl OperatorRef<'_> {
 pub(crate) const NO_ACTIVATION: i8 = 0;
 
 /// What RELU_N1_TO_1 does, whether it is fused or an operator.
-pub(crate) const RELU_N1_TO_1: Clamp = Clamp { min: -1.0, max: 1.0 };
+pub(crate) const RELU_N1_TO_1: Clamp = Clamp {
+    min: -1.0,
+    max: 1.0,
+};
 
 /// The function that the code of a fused activation stands for.
 pub(crate) fn activation(code: i8) -> Result<Option<Unary>> {
@@ -164,7 +188,11 @@ pub(crate) fn activation(code: i8) -> Result<Option<Unary>> {
 }
 
 /// A window from a padding code, and strides and dilations in the order of the axes.
-pub(crate) fn window<const N: usize>(padding: i8, strides: [i32; N], dilations: [i32; N]) -> Result<Window> {
+pub(crate) fn window<const N: usize>(
+    padding: i8,
+    strides: [i32; N],
+    dilations: [i32; N],
+) -> Result<Window> {
     let padding = match padding {
         0 => Padding::SameUpper,
         1 => Padding::Valid,
@@ -179,7 +207,9 @@ pub(crate) fn window<const N: usize>(padding: i8, strides: [i32; N], dilations: 
 
 /// Lengths that must be at least 1.
 pub(crate) fn positive<const N: usize>(what: &str, lengths: [i32; N]) -> Result<Vec<usize>> {
-    let checked = lengths.iter().map(|&length| usize::try_from(length).ok().filter(|&length| length > 0));
+    let checked = lengths
+        .iter()
+        .map(|&length| usize::try_from(length).ok().filter(|&length| length > 0));
     let invalid = || invalid!("expected positive {what}, found {lengths:?}");
     Ok(checked.collect::<Option<_>>().ok_or_else(invalid)?)
 }

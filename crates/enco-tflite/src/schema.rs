@@ -12,13 +12,15 @@ impl<'a> ModelRef<'a> {
 
     pub fn operator_codes(
         &self,
-    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::OperatorCodeRef<'a>>>>> {
+    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::OperatorCodeRef<'a>>>>>
+    {
         self.0.access(1, "Model", "operator_codes")
     }
 
     pub fn subgraphs(
         &self,
-    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::SubgraphRef<'a>>>>> {
+    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::SubgraphRef<'a>>>>>
+    {
         self.0.access(2, "Model", "subgraphs")
     }
 
@@ -34,13 +36,15 @@ impl<'a> ModelRef<'a> {
 
     pub fn metadata(
         &self,
-    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::MetadataRef<'a>>>>> {
+    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::MetadataRef<'a>>>>>
+    {
         self.0.access(6, "Model", "metadata")
     }
 
     pub fn signatures(
         &self,
-    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::SignatureRef<'a>>>>> {
+    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::SignatureRef<'a>>>>>
+    {
         self.0.access(7, "Model", "signatures")
     }
 }
@@ -50,7 +54,9 @@ impl<'a> ::planus::TableRead<'a> for ModelRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -71,7 +77,10 @@ impl<'a> ::planus::VectorReadInner<'a> for ModelRef<'a> {
 impl<'a> ::planus::ReadAsRoot<'a> for ModelRef<'a> {
     fn read_as_root(slice: &'a [u8]) -> ::planus::Result<Self> {
         ::planus::TableRead::from_buffer(
-            ::planus::SliceWithStartOffset { buffer: slice, offset_from_start: 0 },
+            ::planus::SliceWithStartOffset {
+                buffer: slice,
+                offset_from_start: 0,
+            },
             0,
         )
         .map_err(|error_kind| error_kind.with_error_location("[ModelRef]", "read_as_root", 0))
@@ -100,7 +109,9 @@ impl<'a> ::planus::TableRead<'a> for OperatorCodeRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -138,7 +149,8 @@ impl<'a> SubgraphRef<'a> {
 
     pub fn operators(
         &self,
-    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::OperatorRef<'a>>>>> {
+    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::OperatorRef<'a>>>>>
+    {
         self.0.access(3, "Subgraph", "operators")
     }
 
@@ -152,7 +164,9 @@ impl<'a> ::planus::TableRead<'a> for SubgraphRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -204,7 +218,9 @@ impl<'a> ::planus::TableRead<'a> for OperatorRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -268,7 +284,9 @@ impl<'a> ::planus::TableRead<'a> for TensorRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -308,7 +326,9 @@ impl<'a> ::planus::TableRead<'a> for BufferRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -339,7 +359,10 @@ impl<'a> QuantizationRef<'a> {
     }
 
     pub fn details_tag(&self) -> ::planus::Result<u8> {
-        Ok(self.0.access(4, "Quantization", "details_tag")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(4, "Quantization", "details_tag")?
+            .unwrap_or(0))
     }
 
     pub fn axis(&self) -> ::planus::Result<i32> {
@@ -352,7 +375,9 @@ impl<'a> ::planus::TableRead<'a> for QuantizationRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -384,7 +409,8 @@ impl<'a> SparsityRef<'a> {
 
     pub fn levels(
         &self,
-    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::SparseLevelRef<'a>>>>> {
+    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::SparseLevelRef<'a>>>>>
+    {
         self.0.access(2, "Sparsity", "levels")
     }
 }
@@ -394,7 +420,9 @@ impl<'a> ::planus::TableRead<'a> for SparsityRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -438,7 +466,9 @@ impl<'a> ::planus::TableRead<'a> for SparseLevelRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -470,9 +500,18 @@ impl<'a> ::planus::TableReadUnion<'a> for IndicesRef<'a> {
         field_offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
         match tag {
-            1 => Ok(Self::I32Indices(::planus::TableRead::from_buffer(buffer, field_offset)?)),
-            2 => Ok(Self::U16Indices(::planus::TableRead::from_buffer(buffer, field_offset)?)),
-            3 => Ok(Self::U8Indices(::planus::TableRead::from_buffer(buffer, field_offset)?)),
+            1 => Ok(Self::I32Indices(::planus::TableRead::from_buffer(
+                buffer,
+                field_offset,
+            )?)),
+            2 => Ok(Self::U16Indices(::planus::TableRead::from_buffer(
+                buffer,
+                field_offset,
+            )?)),
+            3 => Ok(Self::U8Indices(::planus::TableRead::from_buffer(
+                buffer,
+                field_offset,
+            )?)),
             _ => Err(::planus::errors::ErrorKind::UnknownUnionTag { tag }),
         }
     }
@@ -492,7 +531,9 @@ impl<'a> ::planus::TableRead<'a> for I32IndicesRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -510,7 +551,9 @@ impl<'a> ::planus::TableRead<'a> for U16IndicesRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -528,7 +571,9 @@ impl<'a> ::planus::TableRead<'a> for U8IndicesRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -550,7 +595,9 @@ impl<'a> ::planus::TableRead<'a> for MetadataRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -574,13 +621,15 @@ pub struct SignatureRef<'a>(pub(crate) ::planus::table_reader::Table<'a>);
 impl<'a> SignatureRef<'a> {
     pub fn inputs(
         &self,
-    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::NamedTensorRef<'a>>>>> {
+    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::NamedTensorRef<'a>>>>>
+    {
         self.0.access(0, "Signature", "inputs")
     }
 
     pub fn outputs(
         &self,
-    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::NamedTensorRef<'a>>>>> {
+    ) -> ::planus::Result<Option<::planus::Vector<'a, ::planus::Result<self::NamedTensorRef<'a>>>>>
+    {
         self.0.access(1, "Signature", "outputs")
     }
 
@@ -598,7 +647,9 @@ impl<'a> ::planus::TableRead<'a> for SignatureRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -634,7 +685,9 @@ impl<'a> ::planus::TableRead<'a> for NamedTensorRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -661,11 +714,17 @@ impl<'a> ConvOptionsRef<'a> {
     }
 
     pub fn stride_width(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(1, "ConvOptions", "stride_width")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "ConvOptions", "stride_width")?
+            .unwrap_or(0))
     }
 
     pub fn stride_height(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(2, "ConvOptions", "stride_height")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(2, "ConvOptions", "stride_height")?
+            .unwrap_or(0))
     }
 
     pub fn activation(&self) -> ::planus::Result<i8> {
@@ -673,11 +732,17 @@ impl<'a> ConvOptionsRef<'a> {
     }
 
     pub fn dilation_width(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(4, "ConvOptions", "dilation_width")?.unwrap_or(1))
+        Ok(self
+            .0
+            .access(4, "ConvOptions", "dilation_width")?
+            .unwrap_or(1))
     }
 
     pub fn dilation_height(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(5, "ConvOptions", "dilation_height")?.unwrap_or(1))
+        Ok(self
+            .0
+            .access(5, "ConvOptions", "dilation_height")?
+            .unwrap_or(1))
     }
 }
 
@@ -686,7 +751,9 @@ impl<'a> ::planus::TableRead<'a> for ConvOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -695,27 +762,45 @@ pub struct DepthwiseOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a>)
 
 impl<'a> DepthwiseOptionsRef<'a> {
     pub fn padding(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(0, "DepthwiseOptions", "padding")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "DepthwiseOptions", "padding")?
+            .unwrap_or(0))
     }
 
     pub fn stride_width(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(1, "DepthwiseOptions", "stride_width")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "DepthwiseOptions", "stride_width")?
+            .unwrap_or(0))
     }
 
     pub fn stride_height(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(2, "DepthwiseOptions", "stride_height")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(2, "DepthwiseOptions", "stride_height")?
+            .unwrap_or(0))
     }
 
     pub fn activation(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(4, "DepthwiseOptions", "activation")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(4, "DepthwiseOptions", "activation")?
+            .unwrap_or(0))
     }
 
     pub fn dilation_width(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(5, "DepthwiseOptions", "dilation_width")?.unwrap_or(1))
+        Ok(self
+            .0
+            .access(5, "DepthwiseOptions", "dilation_width")?
+            .unwrap_or(1))
     }
 
     pub fn dilation_height(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(6, "DepthwiseOptions", "dilation_height")?.unwrap_or(1))
+        Ok(self
+            .0
+            .access(6, "DepthwiseOptions", "dilation_height")?
+            .unwrap_or(1))
     }
 }
 
@@ -724,7 +809,9 @@ impl<'a> ::planus::TableRead<'a> for DepthwiseOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -733,19 +820,31 @@ pub struct TransposeConvOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<
 
 impl<'a> TransposeConvOptionsRef<'a> {
     pub fn padding(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(0, "TransposeConvOptions", "padding")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "TransposeConvOptions", "padding")?
+            .unwrap_or(0))
     }
 
     pub fn stride_width(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(1, "TransposeConvOptions", "stride_width")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "TransposeConvOptions", "stride_width")?
+            .unwrap_or(0))
     }
 
     pub fn stride_height(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(2, "TransposeConvOptions", "stride_height")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(2, "TransposeConvOptions", "stride_height")?
+            .unwrap_or(0))
     }
 
     pub fn activation(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(3, "TransposeConvOptions", "activation")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(3, "TransposeConvOptions", "activation")?
+            .unwrap_or(0))
     }
 }
 
@@ -754,7 +853,9 @@ impl<'a> ::planus::TableRead<'a> for TransposeConvOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -767,11 +868,17 @@ impl<'a> PoolOptionsRef<'a> {
     }
 
     pub fn stride_width(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(1, "PoolOptions", "stride_width")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "PoolOptions", "stride_width")?
+            .unwrap_or(0))
     }
 
     pub fn stride_height(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(2, "PoolOptions", "stride_height")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(2, "PoolOptions", "stride_height")?
+            .unwrap_or(0))
     }
 
     pub fn width(&self) -> ::planus::Result<i32> {
@@ -792,7 +899,9 @@ impl<'a> ::planus::TableRead<'a> for PoolOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -801,19 +910,31 @@ pub struct FullyConnectedOptionsRef<'a>(pub(crate) ::planus::table_reader::Table
 
 impl<'a> FullyConnectedOptionsRef<'a> {
     pub fn activation(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(0, "FullyConnectedOptions", "activation")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "FullyConnectedOptions", "activation")?
+            .unwrap_or(0))
     }
 
     pub fn weights_format(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(1, "FullyConnectedOptions", "weights_format")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "FullyConnectedOptions", "weights_format")?
+            .unwrap_or(0))
     }
 
     pub fn keep_dims(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(2, "FullyConnectedOptions", "keep_dims")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(2, "FullyConnectedOptions", "keep_dims")?
+            .unwrap_or(false))
     }
 
     pub fn asymmetric_inputs(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(3, "FullyConnectedOptions", "asymmetric_inputs")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(3, "FullyConnectedOptions", "asymmetric_inputs")?
+            .unwrap_or(false))
     }
 }
 
@@ -822,7 +943,9 @@ impl<'a> ::planus::TableRead<'a> for FullyConnectedOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -831,15 +954,24 @@ pub struct BatchMatMulOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a
 
 impl<'a> BatchMatMulOptionsRef<'a> {
     pub fn transpose_a(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(0, "BatchMatMulOptions", "transpose_a")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(0, "BatchMatMulOptions", "transpose_a")?
+            .unwrap_or(false))
     }
 
     pub fn transpose_b(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(1, "BatchMatMulOptions", "transpose_b")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(1, "BatchMatMulOptions", "transpose_b")?
+            .unwrap_or(false))
     }
 
     pub fn asymmetric_inputs(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(2, "BatchMatMulOptions", "asymmetric_inputs")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(2, "BatchMatMulOptions", "asymmetric_inputs")?
+            .unwrap_or(false))
     }
 }
 
@@ -848,7 +980,9 @@ impl<'a> ::planus::TableRead<'a> for BatchMatMulOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -857,7 +991,10 @@ pub struct ActivationOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a>
 
 impl<'a> ActivationOptionsRef<'a> {
     pub fn activation(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(0, "ActivationOptions", "activation")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "ActivationOptions", "activation")?
+            .unwrap_or(0))
     }
 }
 
@@ -866,7 +1003,9 @@ impl<'a> ::planus::TableRead<'a> for ActivationOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -875,7 +1014,10 @@ pub struct LeakyReluOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a>)
 
 impl<'a> LeakyReluOptionsRef<'a> {
     pub fn alpha(&self) -> ::planus::Result<f32> {
-        Ok(self.0.access(0, "LeakyReluOptions", "alpha")?.unwrap_or(0.0))
+        Ok(self
+            .0
+            .access(0, "LeakyReluOptions", "alpha")?
+            .unwrap_or(0.0))
     }
 }
 
@@ -884,7 +1026,9 @@ impl<'a> ::planus::TableRead<'a> for LeakyReluOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -893,7 +1037,10 @@ pub struct GeluOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a>);
 
 impl<'a> GeluOptionsRef<'a> {
     pub fn approximate(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(0, "GeluOptions", "approximate")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(0, "GeluOptions", "approximate")?
+            .unwrap_or(false))
     }
 }
 
@@ -902,7 +1049,9 @@ impl<'a> ::planus::TableRead<'a> for GeluOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -920,7 +1069,9 @@ impl<'a> ::planus::TableRead<'a> for SoftmaxOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -929,7 +1080,10 @@ pub struct ReducerOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a>);
 
 impl<'a> ReducerOptionsRef<'a> {
     pub fn keep_dims(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(0, "ReducerOptions", "keep_dims")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(0, "ReducerOptions", "keep_dims")?
+            .unwrap_or(false))
     }
 }
 
@@ -938,7 +1092,9 @@ impl<'a> ::planus::TableRead<'a> for ReducerOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -947,11 +1103,17 @@ pub struct CumsumOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a>);
 
 impl<'a> CumsumOptionsRef<'a> {
     pub fn exclusive(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(0, "CumsumOptions", "exclusive")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(0, "CumsumOptions", "exclusive")?
+            .unwrap_or(false))
     }
 
     pub fn reverse(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(1, "CumsumOptions", "reverse")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(1, "CumsumOptions", "reverse")?
+            .unwrap_or(false))
     }
 }
 
@@ -960,7 +1122,9 @@ impl<'a> ::planus::TableRead<'a> for CumsumOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -969,19 +1133,31 @@ pub struct LocalResponseOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<
 
 impl<'a> LocalResponseOptionsRef<'a> {
     pub fn radius(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(0, "LocalResponseOptions", "radius")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "LocalResponseOptions", "radius")?
+            .unwrap_or(0))
     }
 
     pub fn bias(&self) -> ::planus::Result<f32> {
-        Ok(self.0.access(1, "LocalResponseOptions", "bias")?.unwrap_or(0.0))
+        Ok(self
+            .0
+            .access(1, "LocalResponseOptions", "bias")?
+            .unwrap_or(0.0))
     }
 
     pub fn alpha(&self) -> ::planus::Result<f32> {
-        Ok(self.0.access(2, "LocalResponseOptions", "alpha")?.unwrap_or(0.0))
+        Ok(self
+            .0
+            .access(2, "LocalResponseOptions", "alpha")?
+            .unwrap_or(0.0))
     }
 
     pub fn beta(&self) -> ::planus::Result<f32> {
-        Ok(self.0.access(3, "LocalResponseOptions", "beta")?.unwrap_or(0.0))
+        Ok(self
+            .0
+            .access(3, "LocalResponseOptions", "beta")?
+            .unwrap_or(0.0))
     }
 }
 
@@ -990,7 +1166,9 @@ impl<'a> ::planus::TableRead<'a> for LocalResponseOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -999,11 +1177,17 @@ pub struct ResizeBilinearOptionsRef<'a>(pub(crate) ::planus::table_reader::Table
 
 impl<'a> ResizeBilinearOptionsRef<'a> {
     pub fn align_corners(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(2, "ResizeBilinearOptions", "align_corners")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(2, "ResizeBilinearOptions", "align_corners")?
+            .unwrap_or(false))
     }
 
     pub fn half_pixel_centers(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(3, "ResizeBilinearOptions", "half_pixel_centers")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(3, "ResizeBilinearOptions", "half_pixel_centers")?
+            .unwrap_or(false))
     }
 }
 
@@ -1012,7 +1196,9 @@ impl<'a> ::planus::TableRead<'a> for ResizeBilinearOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1021,11 +1207,17 @@ pub struct ResizeNearestOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<
 
 impl<'a> ResizeNearestOptionsRef<'a> {
     pub fn align_corners(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(0, "ResizeNearestOptions", "align_corners")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(0, "ResizeNearestOptions", "align_corners")?
+            .unwrap_or(false))
     }
 
     pub fn half_pixel_centers(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(1, "ResizeNearestOptions", "half_pixel_centers")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(1, "ResizeNearestOptions", "half_pixel_centers")?
+            .unwrap_or(false))
     }
 }
 
@@ -1034,7 +1226,9 @@ impl<'a> ::planus::TableRead<'a> for ResizeNearestOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1043,11 +1237,17 @@ pub struct ConcatenationOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<
 
 impl<'a> ConcatenationOptionsRef<'a> {
     pub fn axis(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(0, "ConcatenationOptions", "axis")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "ConcatenationOptions", "axis")?
+            .unwrap_or(0))
     }
 
     pub fn activation(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(1, "ConcatenationOptions", "activation")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "ConcatenationOptions", "activation")?
+            .unwrap_or(0))
     }
 }
 
@@ -1056,7 +1256,9 @@ impl<'a> ::planus::TableRead<'a> for ConcatenationOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1074,7 +1276,9 @@ impl<'a> ::planus::TableRead<'a> for ReshapeOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1092,7 +1296,9 @@ impl<'a> ::planus::TableRead<'a> for SqueezeOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1110,7 +1316,9 @@ impl<'a> ::planus::TableRead<'a> for PackOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1128,7 +1336,9 @@ impl<'a> ::planus::TableRead<'a> for BlockOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1146,7 +1356,9 @@ impl<'a> ::planus::TableRead<'a> for MirrorPadOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1159,7 +1371,10 @@ impl<'a> GatherOptionsRef<'a> {
     }
 
     pub fn batch_dims(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(1, "GatherOptions", "batch_dims")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "GatherOptions", "batch_dims")?
+            .unwrap_or(0))
     }
 }
 
@@ -1168,7 +1383,9 @@ impl<'a> ::planus::TableRead<'a> for GatherOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1186,7 +1403,9 @@ impl<'a> ::planus::TableRead<'a> for OneHotOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1195,27 +1414,45 @@ pub struct StridedSliceOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'
 
 impl<'a> StridedSliceOptionsRef<'a> {
     pub fn begin_mask(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(0, "StridedSliceOptions", "begin_mask")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "StridedSliceOptions", "begin_mask")?
+            .unwrap_or(0))
     }
 
     pub fn end_mask(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(1, "StridedSliceOptions", "end_mask")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "StridedSliceOptions", "end_mask")?
+            .unwrap_or(0))
     }
 
     pub fn ellipsis_mask(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(2, "StridedSliceOptions", "ellipsis_mask")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(2, "StridedSliceOptions", "ellipsis_mask")?
+            .unwrap_or(0))
     }
 
     pub fn new_axis_mask(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(3, "StridedSliceOptions", "new_axis_mask")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(3, "StridedSliceOptions", "new_axis_mask")?
+            .unwrap_or(0))
     }
 
     pub fn shrink_axis_mask(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(4, "StridedSliceOptions", "shrink_axis_mask")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(4, "StridedSliceOptions", "shrink_axis_mask")?
+            .unwrap_or(0))
     }
 
     pub fn offset(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(5, "StridedSliceOptions", "offset")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(5, "StridedSliceOptions", "offset")?
+            .unwrap_or(false))
     }
 }
 
@@ -1224,7 +1461,9 @@ impl<'a> ::planus::TableRead<'a> for StridedSliceOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1241,7 +1480,10 @@ impl<'a> SvdfOptionsRef<'a> {
     }
 
     pub fn asymmetric_inputs(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(2, "SvdfOptions", "asymmetric_inputs")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(2, "SvdfOptions", "asymmetric_inputs")?
+            .unwrap_or(false))
     }
 }
 
@@ -1250,7 +1492,9 @@ impl<'a> ::planus::TableRead<'a> for SvdfOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1267,7 +1511,10 @@ impl<'a> LstmOptionsRef<'a> {
     }
 
     pub fn projection_clip(&self) -> ::planus::Result<f32> {
-        Ok(self.0.access(2, "LstmOptions", "projection_clip")?.unwrap_or(0.0))
+        Ok(self
+            .0
+            .access(2, "LstmOptions", "projection_clip")?
+            .unwrap_or(0.0))
     }
 
     pub fn kernel(&self) -> ::planus::Result<i8> {
@@ -1275,7 +1522,10 @@ impl<'a> LstmOptionsRef<'a> {
     }
 
     pub fn asymmetric_inputs(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(4, "LstmOptions", "asymmetric_inputs")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(4, "LstmOptions", "asymmetric_inputs")?
+            .unwrap_or(false))
     }
 }
 
@@ -1284,7 +1534,9 @@ impl<'a> ::planus::TableRead<'a> for LstmOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1293,27 +1545,45 @@ pub struct SequenceLstmOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'
 
 impl<'a> SequenceLstmOptionsRef<'a> {
     pub fn activation(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(0, "SequenceLstmOptions", "activation")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "SequenceLstmOptions", "activation")?
+            .unwrap_or(0))
     }
 
     pub fn cell_clip(&self) -> ::planus::Result<f32> {
-        Ok(self.0.access(1, "SequenceLstmOptions", "cell_clip")?.unwrap_or(0.0))
+        Ok(self
+            .0
+            .access(1, "SequenceLstmOptions", "cell_clip")?
+            .unwrap_or(0.0))
     }
 
     pub fn projection_clip(&self) -> ::planus::Result<f32> {
-        Ok(self.0.access(2, "SequenceLstmOptions", "projection_clip")?.unwrap_or(0.0))
+        Ok(self
+            .0
+            .access(2, "SequenceLstmOptions", "projection_clip")?
+            .unwrap_or(0.0))
     }
 
     pub fn time_major(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(3, "SequenceLstmOptions", "time_major")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(3, "SequenceLstmOptions", "time_major")?
+            .unwrap_or(false))
     }
 
     pub fn asymmetric_inputs(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(4, "SequenceLstmOptions", "asymmetric_inputs")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(4, "SequenceLstmOptions", "asymmetric_inputs")?
+            .unwrap_or(false))
     }
 
     pub fn diagonal_recurrence(&self) -> ::planus::Result<bool> {
-        Ok(self.0.access(5, "SequenceLstmOptions", "diagonal_recurrence")?.unwrap_or(false))
+        Ok(self
+            .0
+            .access(5, "SequenceLstmOptions", "diagonal_recurrence")?
+            .unwrap_or(false))
     }
 }
 
@@ -1322,7 +1592,9 @@ impl<'a> ::planus::TableRead<'a> for SequenceLstmOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1344,7 +1616,9 @@ impl<'a> ::planus::TableRead<'a> for IfOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1353,11 +1627,17 @@ pub struct WhileOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a>);
 
 impl<'a> WhileOptionsRef<'a> {
     pub fn condition_subgraph(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(0, "WhileOptions", "condition_subgraph")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "WhileOptions", "condition_subgraph")?
+            .unwrap_or(0))
     }
 
     pub fn body_subgraph(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(1, "WhileOptions", "body_subgraph")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "WhileOptions", "body_subgraph")?
+            .unwrap_or(0))
     }
 }
 
@@ -1366,7 +1646,9 @@ impl<'a> ::planus::TableRead<'a> for WhileOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1375,7 +1657,10 @@ pub struct CallOnceOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a>);
 
 impl<'a> CallOnceOptionsRef<'a> {
     pub fn subgraph(&self) -> ::planus::Result<i32> {
-        Ok(self.0.access(0, "CallOnceOptions", "subgraph")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(0, "CallOnceOptions", "subgraph")?
+            .unwrap_or(0))
     }
 }
 
@@ -1384,7 +1669,9 @@ impl<'a> ::planus::TableRead<'a> for CallOnceOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1406,7 +1693,9 @@ impl<'a> ::planus::TableRead<'a> for VarHandleOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1415,11 +1704,17 @@ pub struct InstanceNormOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'
 
 impl<'a> InstanceNormOptionsRef<'a> {
     pub fn epsilon(&self) -> ::planus::Result<f32> {
-        Ok(self.0.access(0, "InstanceNormOptions", "epsilon")?.unwrap_or(0.0))
+        Ok(self
+            .0
+            .access(0, "InstanceNormOptions", "epsilon")?
+            .unwrap_or(0.0))
     }
 
     pub fn activation(&self) -> ::planus::Result<i8> {
-        Ok(self.0.access(1, "InstanceNormOptions", "activation")?.unwrap_or(0))
+        Ok(self
+            .0
+            .access(1, "InstanceNormOptions", "activation")?
+            .unwrap_or(0))
     }
 }
 
@@ -1428,7 +1723,9 @@ impl<'a> ::planus::TableRead<'a> for InstanceNormOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }
 
@@ -1437,7 +1734,10 @@ pub struct RmsNormOptionsRef<'a>(pub(crate) ::planus::table_reader::Table<'a>);
 
 impl<'a> RmsNormOptionsRef<'a> {
     pub fn epsilon(&self) -> ::planus::Result<f32> {
-        Ok(self.0.access(0, "RmsNormOptions", "epsilon")?.unwrap_or(0.0))
+        Ok(self
+            .0
+            .access(0, "RmsNormOptions", "epsilon")?
+            .unwrap_or(0.0))
     }
 }
 
@@ -1446,6 +1746,8 @@ impl<'a> ::planus::TableRead<'a> for RmsNormOptionsRef<'a> {
         buffer: ::planus::SliceWithStartOffset<'a>,
         offset: usize,
     ) -> Result<Self, ::planus::errors::ErrorKind> {
-        Ok(Self(::planus::table_reader::Table::from_buffer(buffer, offset)?))
+        Ok(Self(::planus::table_reader::Table::from_buffer(
+            buffer, offset,
+        )?))
     }
 }

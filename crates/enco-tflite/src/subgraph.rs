@@ -42,17 +42,36 @@ struct Entry<'a> {
 
 impl<'a> Subgraph<'a> {
     pub(crate) fn new(importer: &'a Importer<'a>, index: i32, depth: usize) -> Result<Self> {
-        ensure!(depth <= MAX_NESTING, "subgraphs are nested over the limit of {MAX_NESTING} levels");
+        ensure!(
+            depth <= MAX_NESTING,
+            "subgraphs are nested over the limit of {MAX_NESTING} levels"
+        );
         let file = &importer.file;
         let table = pick(&importer.subgraphs, index.into(), "subgraph")?;
         let inputs = file.list(table.inputs()?)?;
         let outputs = file.list(table.outputs()?)?;
-        let entry = |table| Entry { table, name: String::new(), binding: Cell::new(None) };
-        let mut entries: Vec<_> = file.tables(table.tensors()?)?.into_iter().map(entry).collect();
-        // Callers ask for tensors by name, so each gets one of its own. The ports have first choice.
+        let entry = |table| Entry {
+            table,
+            name: String::new(),
+            binding: Cell::new(None),
+        };
+        let mut entries: Vec<_> = file
+            .tables(table.tensors()?)?
+            .into_iter()
+            .map(entry)
+            .collect();
+        // Callers ask for tensors by name, so each gets one of its own. The ports have first
+        // choice.
         let mut taken = HashSet::new();
-        for index in inputs.iter().chain(&outputs).map(|&index| index as usize).chain(0..entries.len()) {
-            let Some(entry) = entries.get_mut(index).filter(|entry| entry.name.is_empty()) else { continue };
+        for index in inputs
+            .iter()
+            .chain(&outputs)
+            .map(|&index| index as usize)
+            .chain(0..entries.len())
+        {
+            let Some(entry) = entries.get_mut(index).filter(|entry| entry.name.is_empty()) else {
+                continue;
+            };
             entry.name = file.text(entry.table.name()?)?;
             if entry.name.is_empty() {
                 entry.name = format!("tensor_{index}");
@@ -61,33 +80,57 @@ impl<'a> Subgraph<'a> {
                 entry.name += &format!("_{index}");
             }
         }
-        Ok(Self { importer, inputs, outputs, operators: file.tables(table.operators()?)?, depth, entries })
+        Ok(Self {
+            importer,
+            inputs,
+            outputs,
+            operators: file.tables(table.operators()?)?,
+            depth,
+            entries,
+        })
     }
 
     /// Appends the operators to the builder's current region. The inputs have been bound.
     pub(crate) fn convert(&self) -> Result<()> {
-        let Importer { file, composer, conversions, .. } = self.importer;
+        let Importer {
+            file,
+            composer,
+            conversions,
+            ..
+        } = self.importer;
         for (position, &table) in self.operators.iter().enumerate() {
             let (kind, conversion) = conversions.of(table)?;
             let inputs = file.list(table.inputs()?)?;
             let outputs = file.list(table.outputs()?)?;
-            let operator = Operator { subgraph: self, composer, table, inputs, outputs };
+            let operator = Operator {
+                subgraph: self,
+                composer,
+                table,
+                inputs,
+                outputs,
+            };
             let convert = || {
                 composer.begin_node(&operator.name()?);
                 fields::refuse_unknown_options(table)?;
                 conversion(&operator)
             };
-            composer.end_node(convert()).map_err(|error| match operator.name() {
-                Ok(name) if !name.is_empty() => error.at(format!("operator {position} ({kind} {name:?})")),
-                _ => error.at(format!("operator {position} ({kind})")),
-            })?;
+            composer
+                .end_node(convert())
+                .map_err(|error| match operator.name() {
+                    Ok(name) if !name.is_empty() => {
+                        error.at(format!("operator {position} ({kind} {name:?})"))
+                    }
+                    _ => error.at(format!("operator {position} ({kind})")),
+                })?;
         }
         Ok(())
     }
 
     /// A copy of the tensor's name.
     pub(crate) fn name(&self, index: i32) -> Result<String> {
-        self.importer.file.text(Some(self.entry(index)?.name.as_bytes()))
+        self.importer
+            .file
+            .text(Some(self.entry(index)?.name.as_bytes()))
     }
 
     /// The element type that the file declares.
@@ -106,7 +149,9 @@ impl<'a> Subgraph<'a> {
             if table.is_variable()? {
                 return self.state(&name, table);
             }
-            let constant = composer.builder().constant(&name, tensor::constant(file, table)?);
+            let constant = composer
+                .builder()
+                .constant(&name, tensor::constant(file, table)?);
             Ok(composer.global(constant))
         })?;
         let binding = Binding::Tensor(value.handle());
@@ -115,7 +160,9 @@ impl<'a> Subgraph<'a> {
 
     /// The tensor's value.
     pub(crate) fn value(&self, index: i32) -> Result<Expr<'a>> {
-        let Binding::Tensor(handle) = self.binding(index)? else { unsupported!("resources as operands") };
+        let Binding::Tensor(handle) = self.binding(index)? else {
+            unsupported!("resources as operands")
+        };
         Ok(self.importer.composer.expr(handle))
     }
 
@@ -131,7 +178,9 @@ impl<'a> Subgraph<'a> {
 
     /// Binds the tensor to the stored values of `value`, under its own name and quantisation.
     pub(crate) fn adopt(&self, index: i32, value: Binding) -> Result<()> {
-        let Binding::Tensor(handle) = value else { return self.bind(index, value) };
+        let Binding::Tensor(handle) = value else {
+            return self.bind(index, value);
+        };
         let name = self.name(index)?;
         let element = self.element(index)?;
         let mut value = self.importer.composer.expr(handle);
@@ -148,7 +197,8 @@ impl<'a> Subgraph<'a> {
         parser: impl FnOnce(&File<'a>, TensorRef<'a>) -> Result<T>,
     ) -> Result<T> {
         let entry = self.entry(index)?;
-        parser(&self.importer.file, entry.table).map_err(|error| error.at(format!("tensor {:?}", entry.name)))
+        parser(&self.importer.file, entry.table)
+            .map_err(|error| error.at(format!("tensor {:?}", entry.name)))
     }
 
     /// State with the type of a variable tensor, which is left unbound.
@@ -163,9 +213,16 @@ impl<'a> Subgraph<'a> {
     fn state(&self, name: &str, table: TensorRef<'a>) -> Result<Expr<'a>> {
         let file = &self.importer.file;
         let ty = tensor::element(file, table)?.shaped(tensor::shape(file, table)?);
-        let zero_point =
-            ty.quant.as_ref().filter(|_| ty.dtype == DType::I8).map(|quant| quant.channel(0).1 as u8);
-        if file.buffer(table.buffer()?)?.iter().any(|&byte| byte != 0 && Some(byte) != zero_point) {
+        let zero_point = ty
+            .quant
+            .as_ref()
+            .filter(|_| ty.dtype == DType::I8)
+            .map(|quant| quant.channel(0).1 as u8);
+        if file
+            .buffer(table.buffer()?)?
+            .iter()
+            .any(|&byte| byte != 0 && Some(byte) != zero_point)
+        {
             unsupported!("variable tensors that have first values");
         }
         let mut initial = None;

@@ -1,7 +1,9 @@
 //! A tensor's table: its type, its declared axes and its value.
 
 use nncc_compose::{ensure, invalid, unsupported};
-use nncc_core::{Blob, Buffer, DType, Dim, ElementType, MAX_RANK, Quant, Shape, Tensor, TensorType};
+use nncc_core::{
+    Blob, Buffer, DType, Dim, ElementType, MAX_RANK, Quant, Shape, Tensor, TensorType,
+};
 
 use crate::error::Result;
 use crate::file::File;
@@ -21,7 +23,11 @@ pub(crate) fn element<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Elem
 fn element_as<'a>(file: &File<'a>, tensor: TensorRef<'a>, dtype: DType) -> Result<ElementType> {
     fields::refuse_unknown(tensor.0, fields::TENSOR, "tensors")?;
     // Training with fake quantisation leaves parameters on float tensors, where they mean nothing.
-    let quant = if dtype.is_integer() { quant(file, tensor)? } else { None };
+    let quant = if dtype.is_integer() {
+        quant(file, tensor)?
+    } else {
+        None
+    };
     Ok(ElementType { dtype, quant })
 }
 
@@ -51,12 +57,16 @@ pub(crate) fn dtype(code: i8) -> Result<DType> {
         21 | 22 => "float8",
         _ => unsupported!("tensors of type code {code}"),
     };
-    let Some(dtype) = DType::from_name(name) else { unsupported!("{name} tensors") };
+    let Some(dtype) = DType::from_name(name) else {
+        unsupported!("{name} tensors")
+    };
     Ok(dtype)
 }
 
 fn quant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Option<Quant>> {
-    let Some(table) = tensor.quantization()? else { return Ok(None) };
+    let Some(table) = tensor.quantization()? else {
+        return Ok(None);
+    };
     fields::refuse_unknown(table.0, fields::QUANTIZATION, "quantisations")?;
     if table.details_tag()? != 0 {
         unsupported!("tensors with blockwise, multi-axis or custom quantisation");
@@ -66,9 +76,14 @@ fn quant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Option<Quant>> {
     if matches!(scales[..], [] | [0.0]) {
         return Ok(None);
     }
-    let narrow = |point| i32::try_from(point).map_err(|_| invalid!("the zero point {point} is out of range"));
-    let mut zero_points =
-        file.list(table.zero_points()?)?.into_iter().map(narrow).collect::<Result<Vec<_>, _>>()?;
+    let narrow = |point| {
+        i32::try_from(point).map_err(|_| invalid!("the zero point {point} is out of range"))
+    };
+    let mut zero_points = file
+        .list(table.zero_points()?)?
+        .into_iter()
+        .map(narrow)
+        .collect::<Result<Vec<_>, _>>()?;
     if zero_points.len() <= 1 {
         zero_points = vec![zero_points.first().copied().unwrap_or(0); scales.len()];
     }
@@ -86,19 +101,32 @@ pub(crate) fn dims<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Vec<Dim
     if shape.len() > MAX_RANK {
         return Err(nncc_core::Error::Rank(shape.len()).into());
     }
-    let dims = shape.iter().enumerate().map(|(axis, &length)| match usize::try_from(length) {
-        Ok(length) if signature.get(axis) != Some(&-1) => Dim::Fixed(length),
-        default => Dim::Open { name: String::new(), default: default.ok() },
-    });
+    let dims = shape
+        .iter()
+        .enumerate()
+        .map(|(axis, &length)| match usize::try_from(length) {
+            Ok(length) if signature.get(axis) != Some(&-1) => Dim::Fixed(length),
+            default => Dim::Open {
+                name: String::new(),
+                default: default.ok(),
+            },
+        });
     Ok(dims.collect())
 }
 
 /// The lengths that the file stores.
 pub(crate) fn shape<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Shape> {
-    Ok(Shape::from_signed(&file.list(tensor.shape()?)?.into_iter().map(i64::from).collect::<Vec<_>>())?)
+    Ok(Shape::from_signed(
+        &file
+            .list(tensor.shape()?)?
+            .into_iter()
+            .map(i64::from)
+            .collect::<Vec<_>>(),
+    )?)
 }
 
-/// The value of a constant: a slice of the file, unless it is sparse or has several elements in a byte.
+/// The value of a constant: a slice of the file, unless it is sparse or has several elements in a
+/// byte.
 pub(crate) fn constant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Tensor> {
     if tensor.external_buffer()? != 0 {
         unsupported!("weights in a separate file");
@@ -113,8 +141,14 @@ pub(crate) fn constant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Ten
     let sparsity = tensor.sparsity()?;
     let mut bytes = file.bytes.share(file.buffer(tensor.buffer()?)?)?;
     let is_given = !bytes.is_empty() || ty.bytes() == 0 || sparsity.is_some();
-    ensure!(is_given, "it has no data, and no earlier operator writes it");
-    ensure!(ty.dtype != DType::Bool || bytes.iter().all(|&byte| byte <= 1), "a boolean is neither 0 nor 1");
+    ensure!(
+        is_given,
+        "it has no data, and no earlier operator writes it"
+    );
+    ensure!(
+        ty.dtype != DType::Bool || bytes.iter().all(|&byte| byte <= 1),
+        "a boolean is neither 0 nor 1"
+    );
     if bits < 8 {
         bytes = unpack(&bytes, bits, &ty)?;
     }
@@ -131,7 +165,11 @@ fn unpack(packed: &[u8], bits: usize, ty: &TensorType) -> Result<Blob> {
     let mut bytes = Buffer::zeroed(ty.bytes().min(packed.len().saturating_mul(per_byte)))?;
     for (n, byte) in bytes.iter_mut().enumerate() {
         let top = packed[n / per_byte] << (spare - n % per_byte * bits);
-        *byte = if ty.dtype == DType::I8 { (top as i8 >> spare) as u8 } else { top >> spare };
+        *byte = if ty.dtype == DType::I8 {
+            (top as i8 >> spare) as u8
+        } else {
+            top >> spare
+        };
     }
     Ok(bytes.into())
 }

@@ -18,28 +18,34 @@ index!(
 
 /// Something that can run operations.
 ///
-/// A backend never reasons about layouts. Lowering offers it each operation as written and, where that is
-/// possible, rewritten for channels-last storage; it accepts the forms that it has kernels for.
+/// A backend never reasons about layouts. Lowering offers it each operation as written and, where
+/// that is possible, rewritten for channels-last storage; it accepts the forms that it has kernels
+/// for.
 pub trait Backend: Send + Sync {
     /// A short name for dumps and profiles.
     fn name(&self) -> &str;
 
     /// Whether it computes in memory of its own, as a GPU does.
     ///
-    /// Such a backend claims nothing. It compiles a whole run of operations as one group, with the aliases and
-    /// the permutations at its borders: what the group reads from outside it uploads, and what is read outside
-    /// it downloads.
+    /// Such a backend claims nothing. It compiles a whole run of operations as one group, with the
+    /// aliases and the permutations at its borders: what the group reads from outside it uploads,
+    /// and what is read outside it downloads.
     fn is_remote(&self) -> bool {
         false
     }
 
     /// Accepts an operation, or says what is lacking. The shapes have already been checked.
-    fn supports(&self, op: &Op, inputs: &[Operand<'_>], outputs: &[&TensorType]) -> Result<(), Cause>;
+    fn supports(
+        &self,
+        op: &Op,
+        inputs: &[Operand<'_>],
+        outputs: &[&TensorType],
+    ) -> Result<(), Cause>;
 
     /// The further operations that it would run together with `first`, in order.
     ///
-    /// Operations are offered in the graph's order. `free` tells which are this backend's and still unclaimed.
-    /// No path may leave the group and come back.
+    /// Operations are offered in the graph's order. `free` tells which are this backend's and still
+    /// unclaimed. No path may leave the group and come back.
     fn claim(
         &self,
         graph: &Graph,
@@ -50,30 +56,35 @@ pub trait Backend: Send + Sync {
         Vec::new()
     }
 
-    /// Whether memory matters more than time. A plan may then have it compile a group for a few rows at a time,
-    /// in graphs of their own, and runs those steps on parts of the operands.
+    /// Whether memory matters more than time. A plan may then have it compile a group for a few
+    /// rows at a time, in graphs of their own, and runs those steps on parts of the operands.
     fn is_frugal(&self) -> bool {
         false
     }
 
-    /// The size up to which a tensor stays in its cache from one step to the next. If it gives one, a plan may have
-    /// it compile a group for a few items of a batch at a time, in the same way.
+    /// The size up to which a tensor stays in its cache from one step to the next. If it gives one,
+    /// a plan may have it compile a group for a few items of a batch at a time, in the same way.
     fn cache_bytes(&self) -> Option<usize> {
         None
     }
 
-    /// Writes the steps for one operation and those claimed with it. An operand that no step mentions, as one
-    /// between fused operations, gets no memory.
-    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps<'_>) -> Result<(), Cause>;
+    /// Writes the steps for one operation and those claimed with it. An operand that no step
+    /// mentions, as one between fused operations, gets no memory.
+    fn compile(
+        &self,
+        graph: &Graph,
+        group: &[OperationId],
+        steps: &mut Steps<'_>,
+    ) -> Result<(), Cause>;
 }
 
 /// The executable part of a step. A generator downcasts it to its backend's own type.
 ///
 /// # Safety
 ///
-/// [`contract`](Self::contract) always gives the same. Given buffers that suit it, whatever bytes they hold,
-/// [`run`](Self::run) touches no other memory of its caller's and writes no input. This is the one promise that a backend
-/// makes: the planner checks all else.
+/// [`contract`](Self::contract) always gives the same. Given buffers that suit it, whatever bytes
+/// they hold, [`run`](Self::run) touches no other memory of its caller's and writes no input. This
+/// is the one promise that a backend makes: the planner checks all else.
 #[allow(unsafe_code)]
 pub unsafe trait Kernel: Any + Send + Sync {
     /// What it asks of its buffers.
@@ -82,7 +93,8 @@ pub unsafe trait Kernel: Any + Send + Sync {
     /// A short name for dumps and profiles.
     fn name(&self) -> String;
 
-    /// The arithmetic that the operation asks for, where that and not its memory is what takes the time.
+    /// The arithmetic that the operation asks for, where that and not its memory is what takes the
+    /// time.
     fn work(&self) -> Option<Work> {
         None
     }
@@ -101,9 +113,9 @@ pub unsafe trait Kernel: Any + Send + Sync {
     ///
     /// # Safety
     ///
-    /// There is a buffer for each clause of the contract, in order: valid, initialised, and of the size and the alignment
-    /// that the clause asks for. An output overlaps no other buffer, except that the first may be the very same as an
-    /// [overwritable](crate::Clause::overwritable) input.
+    /// There is a buffer for each clause of the contract, in order: valid, initialised, and of the
+    /// size and the alignment that the clause asks for. An output overlaps no other buffer, except
+    /// that the first may be the very same as an [overwritable](crate::Clause::overwritable) input.
     #[allow(unsafe_code)]
     unsafe fn run(&self, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Cause>;
 }

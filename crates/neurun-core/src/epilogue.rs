@@ -3,7 +3,8 @@
 use nncc_core::Op;
 use nncc_core::op::{BinaryKind, Clamp, Unary};
 
-/// Operations that apply in order. `T` is how a backend names a further operand, which broadcasts against the result.
+/// Operations that apply in order. `T` is how a backend names a further operand, which broadcasts
+/// against the result.
 #[derive(Clone, Debug)]
 pub struct Epilogue<T>(Vec<EpilogueOp<T>>);
 
@@ -43,16 +44,24 @@ impl<T> Epilogue<T> {
     /// The same with `kind(result, operand)` at the end.
     #[must_use]
     pub fn then_with(self, kind: BinaryKind, operand: T) -> Self {
-        self.then(EpilogueOp::Binary { kind, operand, is_reversed: false })
+        self.then(EpilogueOp::Binary {
+            kind,
+            operand,
+            is_reversed: false,
+        })
     }
 
-    /// The work of an operator that reads the result as its input number `flowing`, if it can be an epilogue. `operand`
-    /// gives the other input of a function of two.
+    /// The work of an operator that reads the result as its input number `flowing`, if it can be an
+    /// epilogue. `operand` gives the other input of a function of two.
     pub fn of(op: &Op, flowing: usize, operand: impl FnOnce() -> T) -> Option<Self> {
         let ops = match *op {
             Op::Unary(function) => vec![EpilogueOp::Unary(function)],
             Op::Binary(binary) => vec![
-                EpilogueOp::Binary { kind: binary.kind, operand: operand(), is_reversed: flowing == 1 },
+                EpilogueOp::Binary {
+                    kind: binary.kind,
+                    operand: operand(),
+                    is_reversed: flowing == 1,
+                },
                 EpilogueOp::Unary(Unary::Clamp(binary.clamp)),
             ],
             _ => return None,
@@ -72,9 +81,10 @@ impl<T> Extend<EpilogueOp<T>> for Epilogue<T> {
         for op in ops {
             match (self.0.last_mut(), op) {
                 (_, EpilogueOp::Unary(Unary::Clamp(Clamp::NONE))) => {}
-                (Some(EpilogueOp::Unary(Unary::Clamp(last))), EpilogueOp::Unary(Unary::Clamp(next))) => {
-                    *last = last.then(next)
-                }
+                (
+                    Some(EpilogueOp::Unary(Unary::Clamp(last))),
+                    EpilogueOp::Unary(Unary::Clamp(next)),
+                ) => *last = last.then(next),
                 (_, op) => self.0.push(op),
             }
         }

@@ -34,7 +34,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn at(name: &str, cause: impl ToString) -> Self {
-        Self::Operation { name: name.to_owned(), cause: cause.to_string() }
+        Self::Operation {
+            name: name.to_owned(),
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -54,8 +57,10 @@ fn summarise(operations: &[Unsupported]) -> String {
     for Unsupported { name, op, reason } in operations {
         kinds.entry((op, reason)).or_insert((0, name)).0 += 1;
     }
-    kinds.into_iter().fold(String::new(), |mut text, ((op, reason), (count, first))| {
-        let _ = write!(text, "\n  {count} x {op}, first at {first:?}: {reason}");
-        text
-    })
+    kinds
+        .into_iter()
+        .fold(String::new(), |mut text, ((op, reason), (count, first))| {
+            let _ = write!(text, "\n  {count} x {op}, first at {first:?}: {reason}");
+            text
+        })
 }

@@ -1,7 +1,8 @@
 //! Decides where and how a graph is computed, and in what memory.
 //!
-//! A [`GraphBuilder`] becomes a [`Graph`]. A [`Plan`] lowers it onto [`Backend`]s, orders it and places its
-//! tensors. A [`Program`] joins plans, and runs in a [`Workspace`]. This crate has no arithmetic of its own.
+//! A [`GraphBuilder`] becomes a [`Graph`]. A [`Plan`] lowers it onto [`Backend`]s, orders it and
+//! places its tensors. A [`Program`] joins plans, and runs in a [`Workspace`]. This crate has no
+//! arithmetic of its own.
 //!
 //! ```
 //! use neurun_core::{GraphBuilder, Plan, Program, Workspace};

@@ -32,8 +32,16 @@ impl Linearized {
     pub fn new(lowered: Lowered) -> Result<Self> {
         let (groups, owners) = claim(&lowered)?;
         let flow = Flow::new(lowered.graph(), &groups, &owners);
-        let orders = [flow.depth_first(|_| 0)?, flow.hungriest_first()?, flow.as_written()?];
-        let best = orders.into_iter().rev().min_by_key(|order| flow.peak(order)).unwrap_or_default();
+        let orders = [
+            flow.depth_first(|_| 0)?,
+            flow.hungriest_first()?,
+            flow.as_written()?,
+        ];
+        let best = orders
+            .into_iter()
+            .rev()
+            .min_by_key(|order| flow.peak(order))
+            .unwrap_or_default();
         let groups = best.into_iter().map(|id| groups[id].clone()).collect();
         Ok(Self { lowered, groups })
     }
@@ -64,10 +72,16 @@ fn claim(lowered: &Lowered) -> Result<(TiVec<GroupId, Group>, Owners)> {
         let free = |id: OperationId| owners.get(id) == Some(&None) && lowered.runner(id) == backend;
         let claimed = lowered.claim(first, &free);
         if !claimed.iter().all(|&id| free(id)) {
-            return Err(Error::at(&graph[first].name, "its backend claimed an operation that is not free"));
+            return Err(Error::at(
+                &graph[first].name,
+                "its backend claimed an operation that is not free",
+            ));
         }
         claimed.iter().for_each(|&id| owners[id] = Some(group));
-        groups.push(Group { backend, operations: [first].into_iter().chain(claimed).collect() });
+        groups.push(Group {
+            backend,
+            operations: [first].into_iter().chain(claimed).collect(),
+        });
     }
     Ok((groups, owners))
 }
@@ -89,15 +103,29 @@ impl Flow {
         let mut flow = Self {
             sources: TiVec::new(),
             bytes: TiVec::new(),
-            positions: groups.iter().filter_map(|group| group.operations.iter().copied().max()).collect(),
+            positions: groups
+                .iter()
+                .filter_map(|group| group.operations.iter().copied().max())
+                .collect(),
             roots: graph.outputs().iter().filter_map(|&y| owner(y)).collect(),
         };
         for (id, group) in groups.iter_enumerated() {
             let operations = group.operations.iter().map(|&operation| &graph[operation]);
             let inputs = operations.clone().flat_map(|operation| &operation.inputs);
-            flow.sources.push(inputs.filter_map(|&x| owner(x)).filter(|&source| source != id).collect());
-            let leaves = |&&y: &&OperandId| graph.sole_use(y).is_none_or(|user| owners[user] != Some(id));
-            let results = operations.flat_map(|operation| &operation.outputs).filter(leaves);
+            flow.sources.push(
+                inputs
+                    .filter_map(|&x| owner(x))
+                    .filter(|&source| source != id)
+                    .collect(),
+            );
+            let leaves = |&&y: &&OperandId| {
+                graph
+                    .sole_use(y)
+                    .is_none_or(|user| owners[user] != Some(id))
+            };
+            let results = operations
+                .flat_map(|operation| &operation.outputs)
+                .filter(leaves);
             flow.bytes.push(results.map(|&y| graph[y].ty.bytes()).sum());
         }
         flow
@@ -110,13 +138,20 @@ impl Flow {
         self.visit(needed, |_| 0)
     }
 
-    /// Runs first the source that needs most memory beyond its result, which is the best order for a tree.
+    /// Runs first the source that needs most memory beyond its result, which is the best order for
+    /// a tree.
     fn hungriest_first(&self) -> Result<Vec<GroupId>> {
         let mut needs: TiVec<GroupId, usize> = vec![0; self.bytes.len()].into();
         for id in self.depth_first(|_| 0)? {
-            let own =
-                self.bytes[id] + self.sources[id].iter().map(|&source| self.bytes[source]).sum::<usize>();
-            needs[id] = self.sources[id].iter().map(|&source| needs[source]).fold(own, usize::max);
+            let own = self.bytes[id]
+                + self.sources[id]
+                    .iter()
+                    .map(|&source| self.bytes[source])
+                    .sum::<usize>();
+            needs[id] = self.sources[id]
+                .iter()
+                .map(|&source| needs[source])
+                .fold(own, usize::max);
         }
         self.depth_first(|id| needs[id] - self.bytes[id])
     }
@@ -126,7 +161,11 @@ impl Flow {
     }
 
     /// Each of `roots` in turn, after whatever it still needs.
-    fn visit(&self, roots: Vec<GroupId>, priority: impl Fn(GroupId) -> usize) -> Result<Vec<GroupId>> {
+    fn visit(
+        &self,
+        roots: Vec<GroupId>,
+        priority: impl Fn(GroupId) -> usize,
+    ) -> Result<Vec<GroupId>> {
         #[derive(Clone, Copy)]
         enum Mark {
             New,
@@ -143,7 +182,9 @@ impl Flow {
                     order.push(id);
                 }
                 Mark::Open => {
-                    return Err(Error::Malformed("a path leaves a backend's group and comes back".into()));
+                    return Err(Error::Malformed(
+                        "a path leaves a backend's group and comes back".into(),
+                    ));
                 }
                 Mark::Done => {}
                 Mark::New => {
@@ -171,7 +212,11 @@ impl Flow {
             peak = peak.max(live);
             for &source in &self.sources[id] {
                 readers[source] -= 1;
-                live -= if readers[source] == 0 { self.bytes[source] } else { 0 };
+                live -= if readers[source] == 0 {
+                    self.bytes[source]
+                } else {
+                    0
+                };
             }
         }
         peak
@@ -184,7 +229,9 @@ impl fmt::Display for Linearized {
         for (n, operations) in self.order().enumerate() {
             for &id in operations {
                 write!(f, "{n}: ")?;
-                self.lowered.graph().write_operation(f, id, &self.lowered.title(id))?;
+                self.lowered
+                    .graph()
+                    .write_operation(f, id, &self.lowered.title(id))?;
                 writeln!(f)?;
             }
         }

@@ -13,7 +13,8 @@ pub trait Offload {
     /// The device memory that it needs beside its weights.
     fn arena_bytes(&self) -> usize;
 
-    /// Runs once on zeros, and gives each [`PartKind::Kernel`]'s time by the device's own clock, if that has one.
+    /// Runs once on zeros, and gives each [`PartKind::Kernel`]'s time by the device's own clock, if
+    /// that has one.
     fn time_kernels(&self) -> Result<Option<Vec<Duration>>, Cause>;
 }
 
@@ -56,7 +57,13 @@ impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             PartKind::Kernel(kernel) => write!(f, "{kernel}  {:?}", self.name),
-            transfer => write!(f, "{} {} bytes  {:?}", transfer.name(), self.bytes, self.name),
+            transfer => write!(
+                f,
+                "{} {} bytes  {:?}",
+                transfer.name(),
+                self.bytes,
+                self.name
+            ),
         }
     }
 }

@@ -15,7 +15,12 @@ pub(crate) struct Region {
 
 impl Region {
     pub(crate) fn dense(bytes: &Range<usize>) -> Self {
-        Self { start: bytes.start, pixels: 1, run: bytes.len(), stride: bytes.len() }
+        Self {
+            start: bytes.start,
+            pixels: 1,
+            run: bytes.len(),
+            stride: bytes.len(),
+        }
     }
 
     /// What a kernel with this clause touches of a buffer, if the buffer suits it.
@@ -28,9 +33,18 @@ impl Region {
         }
         let run = clause.pixel_bytes?;
         let pixels = clause.bytes / run;
-        let stride = buffer.len().checked_sub(run)?.checked_div(pixels.checked_sub(1)?)?;
-        let region = Self { start: buffer.start, pixels, run, stride };
-        (stride > run && stride.is_multiple_of(clause.align) && region.span() == *buffer).then_some(region)
+        let stride = buffer
+            .len()
+            .checked_sub(run)?
+            .checked_div(pixels.checked_sub(1)?)?;
+        let region = Self {
+            start: buffer.start,
+            pixels,
+            run,
+            stride,
+        };
+        (stride > run && stride.is_multiple_of(clause.align) && region.span() == *buffer)
+            .then_some(region)
     }
 
     /// From its first byte to its last.
@@ -42,7 +56,8 @@ impl Region {
         self.pixels > 1
     }
 
-    /// False only if they have no byte in common. Regions with different strides are taken to meet if their spans do.
+    /// False only if they have no byte in common. Regions with different strides are taken to meet
+    /// if their spans do.
     pub(crate) fn may_meet(&self, other: &Self) -> bool {
         let (own, others) = (self.span(), other.span());
         if own.start.max(others.start) >= own.end.min(others.end) {
@@ -71,7 +86,14 @@ mod tests {
         };
         let shapes = [(1, 2, 2), (1, 7, 7), (3, 1, 4), (3, 2, 4), (2, 3, 5)];
         let regions = || {
-            (0..9).flat_map(|start| shapes.map(|(pixels, run, stride)| Region { start, pixels, run, stride }))
+            (0..9).flat_map(|start| {
+                shapes.map(|(pixels, run, stride)| Region {
+                    start,
+                    pixels,
+                    run,
+                    stride,
+                })
+            })
         };
         for (a, b) in regions().flat_map(|a| regions().map(move |b| (a, b))) {
             let shared = bytes(a).any(|byte| bytes(b).any(|other| other == byte));

@@ -13,7 +13,8 @@ use crate::{Clause, Contract, Kernel, Offload};
 
 /// One call. The runtime executes these and the generators print them.
 ///
-/// Plans and programs only lend their steps out and take none in, so changing a copy of one changes nothing.
+/// Plans and programs only lend their steps out and take none in, so changing a copy of one changes
+/// nothing.
 #[derive(Clone)]
 pub struct Step<B = Location> {
     /// The names, in the model, of the operations that it comes from.
@@ -85,9 +86,10 @@ impl Location {
     /// The bytes that it covers, of the arena or of whatever else it is in.
     pub fn range(&self) -> Range<usize> {
         match self {
-            Self::Arena(range) | Self::State(range) | Self::Input(_, range) | Self::Output(_, range) => {
-                range.clone()
-            }
+            Self::Arena(range)
+            | Self::State(range)
+            | Self::Input(_, range)
+            | Self::Output(_, range) => range.clone(),
             Self::Constant(bytes) => 0..bytes.len(),
         }
     }
@@ -133,7 +135,12 @@ pub(crate) struct Placed {
 
 impl<B> Step<B> {
     pub(crate) fn copy(name: &str, from: B, into: B) -> Self {
-        Self { name: name.to_owned(), action: Action::Copy, inputs: vec![from], outputs: vec![into] }
+        Self {
+            name: name.to_owned(),
+            action: Action::Copy,
+            inputs: vec![from],
+            outputs: vec![into],
+        }
     }
 
     /// The inputs, then the outputs.
@@ -141,32 +148,51 @@ impl<B> Step<B> {
         self.inputs.iter().chain(&self.outputs)
     }
 
-    /// The clause for the buffer at this position of [`buffers`](Self::buffers). A [`Action::Copy`] has none.
+    /// The clause for the buffer at this position of [`buffers`](Self::buffers). A [`Action::Copy`]
+    /// has none.
     pub(crate) fn clause(&self, position: usize) -> Option<&Clause> {
-        let Contract { inputs, outputs, .. } = self.action.contract()?;
-        inputs.get(position).or_else(|| outputs.get(position - inputs.len()))
+        let Contract {
+            inputs, outputs, ..
+        } = self.action.contract()?;
+        inputs
+            .get(position)
+            .or_else(|| outputs.get(position - inputs.len()))
     }
 
     /// What the step touches of the buffer at this position, if these bytes suit it.
     pub(crate) fn region(&self, position: usize, bytes: &Range<usize>) -> Option<Region> {
-        self.clause(position).map_or(Some(Region::dense(bytes)), |clause| Region::of(bytes, clause))
+        self.clause(position)
+            .map_or(Some(Region::dense(bytes)), |clause| {
+                Region::of(bytes, clause)
+            })
     }
 
     /// Whether its first output may be the very same buffer as the input at this position.
     pub(crate) fn may_overwrite(&self, input: usize) -> bool {
-        self.clause(input).is_none_or(|clause| clause.is_overwritable)
+        self.clause(input)
+            .is_none_or(|clause| clause.is_overwritable)
     }
 
     pub(crate) fn map<C>(&self, mut convert: impl FnMut(&B) -> C) -> Step<C> {
         let inputs = self.inputs.iter().map(&mut convert).collect();
         let outputs = self.outputs.iter().map(&mut convert).collect();
-        Step { name: self.name.clone(), action: self.action.clone(), inputs, outputs }
+        Step {
+            name: self.name.clone(),
+            action: self.action.clone(),
+            inputs,
+            outputs,
+        }
     }
 
     pub(crate) fn into_map<C>(self, mut convert: impl FnMut(B) -> C) -> Step<C> {
         let inputs = self.inputs.into_iter().map(&mut convert).collect();
         let outputs = self.outputs.into_iter().map(&mut convert).collect();
-        Step { name: self.name, action: self.action, inputs, outputs }
+        Step {
+            name: self.name,
+            action: self.action,
+            inputs,
+            outputs,
+        }
     }
 }
 
@@ -174,7 +200,8 @@ impl Step {
     /// The bytes that it reads and writes, without the gaps in strided buffers.
     pub fn bytes(&self) -> usize {
         let bytes = |(position, location): (usize, &Location)| {
-            self.clause(position).map_or(location.range().len(), Clause::bytes)
+            self.clause(position)
+                .map_or(location.range().len(), Clause::bytes)
         };
         self.buffers().enumerate().map(bytes).sum()
     }
@@ -191,14 +218,29 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // An empty buffer stands for an operand that is left out.
         let show = |(position, location): (usize, &Location)| {
-            let region = self.region(position, &location.range()).filter(|region| region.run > 0)?;
-            let gaps = region.has_gaps().then(|| format!(" ({} of every {})", region.run, region.stride));
+            let region = self
+                .region(position, &location.range())
+                .filter(|region| region.run > 0)?;
+            let gaps = region
+                .has_gaps()
+                .then(|| format!(" ({} of every {})", region.run, region.stride));
             Some(format!("{location}{}", gaps.unwrap_or_default()))
         };
         let mut buffers = self.buffers().enumerate();
-        let inputs: Vec<_> = buffers.by_ref().take(self.inputs.len()).filter_map(show).collect();
+        let inputs: Vec<_> = buffers
+            .by_ref()
+            .take(self.inputs.len())
+            .filter_map(show)
+            .collect();
         let outputs: Vec<_> = buffers.filter_map(show).collect();
-        write!(f, "{} = {} {}  {:?}", list(&outputs), self.action.name(), list(&inputs), self.name)?;
+        write!(
+            f,
+            "{} = {} {}  {:?}",
+            list(&outputs),
+            self.action.name(),
+            list(&inputs),
+            self.name
+        )?;
         let mut parts = self.action.offload().into_iter().flat_map(Offload::parts);
         parts.try_for_each(|part| write!(f, "\n    {part}"))
     }

@@ -22,7 +22,10 @@ pub enum Slot {
 impl Slot {
     /// Only these bytes of it. For a [strided](Clause::strided) operand they include the gaps.
     pub fn part(self, bytes: Range<usize>) -> SlotView {
-        SlotView { slot: self, bytes: Some(bytes) }
+        SlotView {
+            slot: self,
+            bytes: Some(bytes),
+        }
     }
 }
 
@@ -69,21 +72,31 @@ pub struct Steps<'a> {
 
 impl<'a> Steps<'a> {
     pub(crate) fn new(name: String, graph: &'a Graph, group: &'a [OperationId]) -> Self {
-        Self { graph, group, checked: GroupSteps { name, steps: Vec::new(), temporaries: Vec::new() } }
+        Self {
+            graph,
+            group,
+            checked: GroupSteps {
+                name,
+                steps: Vec::new(),
+                temporaries: Vec::new(),
+            },
+        }
     }
 
     pub(crate) fn finish(self) -> GroupSteps {
         self.checked
     }
 
-    /// Memory that lives from the first step that mentions it to the last. It starts with arbitrary bytes.
+    /// Memory that lives from the first step that mentions it to the last. It starts with arbitrary
+    /// bytes.
     pub fn temporary(&mut self, bytes: usize) -> Slot {
         self.checked.temporaries.push(bytes);
         Slot::Temporary(self.checked.temporaries.len() - 1)
     }
 
-    /// Appends a step, named after the operations being compiled. Each operand comes with the name of its clause, in any
-    /// order. It fails unless they are just what the kernel's [contract](Kernel::contract) asks for.
+    /// Appends a step, named after the operations being compiled. Each operand comes with the name
+    /// of its clause, in any order. It fails unless they are just what the kernel's
+    /// [contract](Kernel::contract) asks for.
     pub fn push(
         &mut self,
         kernel: Arc<dyn Kernel>,
@@ -100,11 +113,18 @@ impl<'a> Steps<'a> {
             let position = positions.find(|&at| clauses[at].name == name && extents[at].is_none());
             let position = position.ok_or_else(|| refuse("there is none, or it is given twice"))?;
             let is_output = position >= contract.inputs.len();
-            extents[position] =
-                Some(self.check(view.into(), clauses[position], is_output).map_err(|fault| refuse(&fault))?);
+            extents[position] = Some(
+                self.check(view.into(), clauses[position], is_output)
+                    .map_err(|fault| refuse(&fault))?,
+            );
         }
         if let Some(missing) = extents.iter().position(Option::is_none) {
-            return Err(format!("operand {:?} of {} is missing", clauses[missing].name, kernel.name()).into());
+            return Err(format!(
+                "operand {:?} of {} is missing",
+                clauses[missing].name,
+                kernel.name()
+            )
+            .into());
         }
         if contract.is_copy
             && !matches!((&contract.inputs[..], &contract.outputs[..]), ([x], [y]) if is_copied(x, y))
@@ -138,7 +158,10 @@ impl<'a> Steps<'a> {
             return Err(format!("the bytes {bytes:?} are outside a slot of {size}"));
         }
         if (is_whole && size != clause.bytes) || Region::of(&bytes, clause).is_none() {
-            return Err(format!("it takes {} aligned bytes, but is given {bytes:?}", clause.bytes));
+            return Err(format!(
+                "it takes {} aligned bytes, but is given {bytes:?}",
+                clause.bytes
+            ));
         }
         if let Some(wanted) = &clause.constant {
             let is_wanted = matches!(&slot, Slot::Constant(given) if given.key() == wanted.key());
@@ -149,31 +172,59 @@ impl<'a> Steps<'a> {
         Ok(Extent { slot, bytes })
     }
 
-    /// The size of a slot and the alignment that it is sure to have, if it may stand for this operand at all.
-    fn describe(&self, slot: &Slot, clause: &Clause, is_output: bool) -> Result<(usize, usize), String> {
+    /// The size of a slot and the alignment that it is sure to have, if it may stand for this
+    /// operand at all.
+    fn describe(
+        &self,
+        slot: &Slot,
+        clause: &Clause,
+        is_output: bool,
+    ) -> Result<(usize, usize), String> {
         let constant = |bytes: &Blob| {
-            let is_aligned = bytes.is_empty() || bytes.as_ptr().addr().is_multiple_of(clause.dtype.size());
-            (bytes.len(), if is_aligned { clause.dtype.size() } else { 1 })
+            let is_aligned =
+                bytes.is_empty() || bytes.as_ptr().addr().is_multiple_of(clause.dtype.size());
+            (
+                bytes.len(),
+                if is_aligned { clause.dtype.size() } else { 1 },
+            )
         };
         match slot {
-            Slot::Temporary(n) => {
-                Ok((*self.checked.temporaries.get(*n).ok_or("there is no such temporary")?, ALIGN))
-            }
+            Slot::Temporary(n) => Ok((
+                *self
+                    .checked
+                    .temporaries
+                    .get(*n)
+                    .ok_or("there is no such temporary")?,
+                ALIGN,
+            )),
             Slot::Constant(_) if is_output => Err("a constant cannot be written".into()),
             Slot::Constant(bytes) => Ok(constant(bytes)),
             &Slot::Operand(id) => {
-                let info = self.graph.operands().get(id).ok_or("the graph has no such operand")?;
+                let info = self
+                    .graph
+                    .operands()
+                    .get(id)
+                    .ok_or("the graph has no such operand")?;
                 if info.ty.dtype != clause.dtype {
-                    return Err(format!("it takes {}, but is given {}", clause.dtype, info.ty));
+                    return Err(format!(
+                        "it takes {}, but is given {}",
+                        clause.dtype, info.ty
+                    ));
                 }
-                if is_output && !self.graph.definition(id).is_some_and(|writer| self.group.contains(&writer))
+                if is_output
+                    && !self
+                        .graph
+                        .definition(id)
+                        .is_some_and(|writer| self.group.contains(&writer))
                 {
                     return Err(format!("{:?} is not this group's to write", info.name));
                 }
                 Ok(info
                     .value
                     .as_ref()
-                    .map_or((info.ty.bytes(), clause.dtype.size()), |value| constant(value.bytes())))
+                    .map_or((info.ty.bytes(), clause.dtype.size()), |value| {
+                        constant(value.bytes())
+                    }))
             }
         }
     }

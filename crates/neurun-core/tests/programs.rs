@@ -14,9 +14,13 @@ fn latch() -> Program {
     let mut b = ProgramBuilder::new();
     let byte = ty(DType::U8, &[]);
     let (flag, x) = (b.input(ty(DType::Bool, &[])), b.input(byte.clone()));
-    let (state, old) = (b.state(Tensor::scalar(7u8).unwrap()), b.variable(byte.clone()));
+    let (state, old) = (
+        b.state(Tensor::scalar(7u8).unwrap()),
+        b.variable(byte.clone()),
+    );
     b.copy(state, old).unwrap();
-    b.branch(flag, |b, set| if set { b.copy(x, state) } else { Ok(()) }).unwrap();
+    b.branch(flag, |b, set| if set { b.copy(x, state) } else { Ok(()) })
+        .unwrap();
     b.finish(vec![(old, byte)]).unwrap()
 }
 
@@ -26,10 +30,15 @@ fn state_lasts_until_reset() {
     let mut workspace = Workspace::new(&program).unwrap();
     let run = |workspace: &mut Workspace, flag: u8, x: u8| {
         let mut y = [0];
-        program.run(workspace, [&[flag][..], &[x][..]], [&mut y[..]]).unwrap();
+        program
+            .run(workspace, [&[flag][..], &[x][..]], [&mut y[..]])
+            .unwrap();
         y[0]
     };
-    assert_eq!([(1, 1), (0, 2), (1, 3), (0, 4)].map(|(flag, x)| run(&mut workspace, flag, x)), [7, 1, 1, 3]);
+    assert_eq!(
+        [(1, 1), (0, 2), (1, 3), (0, 4)].map(|(flag, x)| run(&mut workspace, flag, x)),
+        [7, 1, 1, 3]
+    );
     workspace.reset();
     assert_eq!(run(&mut workspace, 0, 0), 7);
 }
@@ -37,17 +46,34 @@ fn state_lasts_until_reset() {
 #[test]
 fn wrong_buffers_are_refused() {
     let program = latch();
-    let error = program.run(&mut Workspace::default(), [&[0][..], &[0, 0][..]], [&mut [0][..]]).unwrap_err();
-    assert_eq!(error.to_string(), "input 1 must be 1 aligned bytes, for uint8[]");
+    let error = program
+        .run(
+            &mut Workspace::default(),
+            [&[0][..], &[0, 0][..]],
+            [&mut [0][..]],
+        )
+        .unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "input 1 must be 1 aligned bytes, for uint8[]"
+    );
 }
 
 #[test]
 fn a_value_from_before_a_loop_survives_every_round() {
     let mut b = ProgramBuilder::new();
     let (byte, row) = (ty(DType::U8, &[]), ty(DType::U8, &[3]));
-    let (x, other) = (b.input(byte.clone()), b.constant(&Tensor::scalar(0u8).unwrap()));
+    let (x, other) = (
+        b.input(byte.clone()),
+        b.constant(&Tensor::scalar(0u8).unwrap()),
+    );
     let limit = b.constant(&Tensor::scalar(3i64).unwrap());
-    let always = b.constant(&Tensor::scalar(1u8).unwrap().with_type(ty(DType::Bool, &[])).unwrap());
+    let always = b.constant(
+        &Tensor::scalar(1u8)
+            .unwrap()
+            .with_type(ty(DType::Bool, &[]))
+            .unwrap(),
+    );
     let (kept, rows) = (b.variable(byte.clone()), b.variable(row.clone()));
     b.copy(x, kept).unwrap();
     b.repeat(limit, always, |b, counter| {
@@ -58,11 +84,17 @@ fn a_value_from_before_a_loop_survives_every_round() {
     .unwrap();
     let program = b.finish(vec![(rows, row)]).unwrap();
     let mut y = [0; 3];
-    program.run(&mut Workspace::default(), [&[9][..]], [&mut y[..]]).unwrap();
+    program
+        .run(&mut Workspace::default(), [&[9][..]], [&mut y[..]])
+        .unwrap();
     assert_eq!(y, [9; 3]);
 
     let stop = &mut |step: Option<&_>| {
-        if step.is_none() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if step.is_none() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     };
     assert_eq!(
         program.run_watched(&mut Workspace::default(), [&[9][..]], [&mut y[..]], stop),

@@ -28,7 +28,8 @@ pub(crate) enum Recipe {
     ChannelsLast,
     /// Filters whose first spatial axis has moved into the channels.
     Flattened,
-    /// A transposed convolution's filters, with one for each phase. Each axis has its stride and its dilation.
+    /// A transposed convolution's filters, with one for each phase. Each axis has its stride and
+    /// its dilation.
     PhaseFilters {
         axes: Vec<[usize; 2]>,
         groups: usize,
@@ -60,19 +61,29 @@ struct Entries {
 
 impl Cache {
     /// The bytes under `key`. Only those who ask for the same key wait while they are made.
-    pub(crate) fn get(&self, key: Key, make: impl FnOnce() -> Result<Blob, Cause>) -> Result<Blob, Cause> {
+    pub(crate) fn get(
+        &self,
+        key: Key,
+        make: impl FnOnce() -> Result<Blob, Cause>,
+    ) -> Result<Blob, Cause> {
         let entry = {
             let mut entries = self.lock();
             if entries.made.len() > 2 * entries.swept {
-                entries.made.retain(|key, _| key.sources.iter().all(|(bytes, _)| bytes.is_alive()));
+                entries
+                    .made
+                    .retain(|key, _| key.sources.iter().all(|(bytes, _)| bytes.is_alive()));
                 entries.swept = entries.made.len();
             }
             entries.made.entry(key).or_default().clone()
         };
-        let made = entry.get_or_init(|| make().map_err(|cause| cause.to_string())).clone();
+        let made = entry
+            .get_or_init(|| make().map_err(|cause| cause.to_string()))
+            .clone();
         if made.is_err() {
             // Memory may be found next time.
-            self.lock().made.retain(|_, other| !Arc::ptr_eq(other, &entry));
+            self.lock()
+                .made
+                .retain(|_, other| !Arc::ptr_eq(other, &entry));
         }
         Ok(made?)
     }

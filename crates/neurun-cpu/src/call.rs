@@ -24,7 +24,13 @@ trait AnyKernel: erased_serde::Serialize + Send + Sync {
     unsafe fn run_all(&self, isa: Isa, buffers: Buffers<'_>) -> Result<(), Fault>;
 
     /// As [`CpuKernel::run`], with this scratch.
-    unsafe fn run(&self, isa: Isa, buffers: Buffers<'_>, scratch: *mut u8, task: usize) -> Result<(), Fault>;
+    unsafe fn run(
+        &self,
+        isa: Isa,
+        buffers: Buffers<'_>,
+        scratch: *mut u8,
+        task: usize,
+    ) -> Result<(), Fault>;
 }
 
 impl<K: Parameters> AnyKernel for K {
@@ -41,7 +47,13 @@ impl<K: Parameters> AnyKernel for K {
         unsafe { CpuKernel::run_all(self, isa, buffers.inputs, buffers.outputs) }
     }
 
-    unsafe fn run(&self, isa: Isa, buffers: Buffers<'_>, scratch: *mut u8, task: usize) -> Result<(), Fault> {
+    unsafe fn run(
+        &self,
+        isa: Isa,
+        buffers: Buffers<'_>,
+        scratch: *mut u8,
+        task: usize,
+    ) -> Result<(), Fault> {
         let args = K::args(isa, buffers.inputs, buffers.outputs).with_scratch(scratch);
         // SAFETY: the caller's promise is passed on.
         unsafe { CpuKernel::run(self, &args, task) }
@@ -68,8 +80,14 @@ impl Call {
     /// Its contract is still to be filled in.
     pub(crate) fn new(kernel: impl Parameters, isa: Option<Isa>, threads: usize) -> Self {
         let tasks = kernel.tasks();
-        let scratch_stride = kernel.scratch_bytes().checked_next_multiple_of(ALIGN).unwrap_or(usize::MAX);
-        let contract = Contract { is_copy: kernel.is_copy(), ..Contract::default() };
+        let scratch_stride = kernel
+            .scratch_bytes()
+            .checked_next_multiple_of(ALIGN)
+            .unwrap_or(usize::MAX);
+        let contract = Contract {
+            is_copy: kernel.is_copy(),
+            ..Contract::default()
+        };
         Self {
             kernel: Box::new(kernel),
             isa,
@@ -81,12 +99,14 @@ impl Call {
         }
     }
 
-    /// The kernel as a value of one of the public types of `neurun-kernels`, for a generator to print.
+    /// The kernel as a value of one of the public types of `neurun-kernels`, for a generator to
+    /// print.
     pub fn parameters(&self) -> &dyn erased_serde::Serialize {
         &*self.kernel
     }
 
-    /// The scratch that it needs in the arena: for one thread, or for all if the pool's is too small.
+    /// The scratch that it needs in the arena: for one thread, or for all if the pool's is too
+    /// small.
     pub(crate) fn scratch_bytes(&self) -> usize {
         if self.scratch_stride <= pool::SCRATCH_BYTES {
             self.scratch_stride
@@ -96,8 +116,8 @@ impl Call {
     }
 }
 
-// SAFETY: only the selector makes calls. It holds each operand to the kernel's own contract, states in this one just what it
-// found there, and adds the scratch.
+// SAFETY: only the selector makes calls. It holds each operand to the kernel's own contract, states
+// in this one just what it found there, and adds the scratch.
 unsafe impl Kernel for Call {
     fn contract(&self) -> &Contract {
         &self.contract
@@ -126,7 +146,9 @@ unsafe impl Kernel for Call {
         pool::run(self.threads, self.tasks, &|worker, task| {
             let scratch = match worker {
                 Some(worker) if self.scratch_stride <= pool::SCRATCH_BYTES => worker.scratch,
-                Some(worker) => buffers.scratch().wrapping_add(worker.number * self.scratch_stride),
+                Some(worker) => buffers
+                    .scratch()
+                    .wrapping_add(worker.number * self.scratch_stride),
                 None => buffers.scratch(),
             };
             // SAFETY: as above, and each thread has scratch of its own.
@@ -144,12 +166,15 @@ struct Buffers<'a> {
     outputs: &'a [*mut [u8]],
 }
 
-// SAFETY: a kernel's tasks write different bytes, so they may follow the same pointers at the same time.
+// SAFETY: a kernel's tasks write different bytes, so they may follow the same pointers at the same
+// time.
 unsafe impl Sync for Buffers<'_> {}
 
 impl Buffers<'_> {
     /// The last output, which is the scratch if the kernel has any.
     fn scratch(&self) -> *mut u8 {
-        self.outputs.last().map_or(std::ptr::null_mut(), |last| last.cast())
+        self.outputs
+            .last()
+            .map_or(std::ptr::null_mut(), |last| last.cast())
     }
 }

@@ -74,7 +74,14 @@ impl Cpu {
 
     /// A backend whose steps are for a generator to print. They are the same on every machine.
     pub fn for_target(target: Target) -> Self {
-        Self { target, isa: None, threads: 1, frugal: false, plain: false, cache: Cache::default() }
+        Self {
+            target,
+            isa: None,
+            threads: 1,
+            frugal: false,
+            plain: false,
+            cache: Cache::default(),
+        }
     }
 
     /// The same, with plans made for the least memory or else for speed.
@@ -83,7 +90,8 @@ impl Cpu {
         Self { frugal, ..self }
     }
 
-    /// With `true` it fuses nothing, and computes each operator by its definition and never by Winograd's method.
+    /// With `true` it fuses nothing, and computes each operator by its definition and never by
+    /// Winograd's method.
     #[must_use]
     pub fn plain(self, plain: bool) -> Self {
         Self { plain, ..self }
@@ -118,7 +126,12 @@ impl Backend for Cpu {
     }
 
     // Selection is its own test, so the two cannot disagree.
-    fn supports(&self, op: &Op, inputs: &[Operand<'_>], outputs: &[&TensorType]) -> Result<(), Cause> {
+    fn supports(
+        &self,
+        op: &Op,
+        inputs: &[Operand<'_>],
+        outputs: &[&TensorType],
+    ) -> Result<(), Cause> {
         Selector::try_out(self, op, inputs, outputs)
     }
 
@@ -128,7 +141,11 @@ impl Backend for Cpu {
         first: OperationId,
         free: &dyn Fn(OperationId) -> bool,
     ) -> Vec<OperationId> {
-        if self.plain { Vec::new() } else { fuse::claim(graph, first, free, self.frugal) }
+        if self.plain {
+            Vec::new()
+        } else {
+            fuse::claim(graph, first, free, self.frugal)
+        }
     }
 
     fn is_frugal(&self) -> bool {
@@ -139,7 +156,12 @@ impl Backend for Cpu {
         (!self.frugal).then_some(select::CACHED_BYTES)
     }
 
-    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps<'_>) -> Result<(), Cause> {
+    fn compile(
+        &self,
+        graph: &Graph,
+        group: &[OperationId],
+        steps: &mut Steps<'_>,
+    ) -> Result<(), Cause> {
         let mut selector = Selector::new(self);
         fuse::select(&mut selector, graph, group)?;
         selector.write(steps)

@@ -25,7 +25,11 @@ impl Peak {
         let macs = |integer: bool, depth: usize| {
             let mut result = [0u32];
             let outputs = [ptr::from_mut(bytemuck::cast_slice_mut(&mut result))];
-            let kernel = Busy { integer, rounds: ROUNDS, tasks: 1 };
+            let kernel = Busy {
+                integer,
+                rounds: ROUNDS,
+                tasks: 1,
+            };
             // SAFETY: the one task writes four aligned bytes.
             let time = least_time(|| _ = unsafe { kernel.run_all(isa, &[], &outputs) });
             (ROUNDS * Busy::SUMS * isa.target().lanes() * depth) as f64 / time

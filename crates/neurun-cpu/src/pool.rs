@@ -1,13 +1,16 @@
 //! The threads that all sessions share.
 //!
-//! - The caller works too, and never waits for a worker that has not joined the job: it takes that worker's tasks.
-//!   So a sleeping worker costs no time.
-//! - Each thread starts on its own range of tasks, so that from layer to layer it meets the rows that it wrote.
-//! - Each thread has scratch of its own, which stays in its cache. In the arena it would move from step to step,
-//!   onto lines that another core has last written.
+//! - The caller works too, and never waits for a worker that has not joined the job: it takes that
+//!   worker's tasks. So a sleeping worker costs no time.
+//! - Each thread starts on its own range of tasks, so that from layer to layer it meets the rows
+//!   that it wrote.
+//! - Each thread has scratch of its own, which stays in its cache. In the arena it would move from
+//!   step to step, onto lines that another core has last written.
 //! - A caller that finds the pool busy computes alone.
-//! - A panic in a task, on whichever thread, reaches the caller once all threads have left the job. The pool stays usable.
-//! - A forked process makes a pool of its own. The one it inherits has no workers, and may be busy for ever.
+//! - A panic in a task, on whichever thread, reaches the caller once all threads have left the job.
+//!   The pool stays usable.
+//! - A forked process makes a pool of its own. The one it inherits has no workers, and may be busy
+//!   for ever.
 
 use std::any::Any;
 use std::cell::UnsafeCell;
@@ -26,7 +29,8 @@ use nncc_core::ALIGN;
 /// How long a worker waits for the next step before it sleeps.
 const PATIENCE: Duration = Duration::from_micros(300);
 
-/// This bit of the state is set while workers may enter a job. The bits below it count the workers that are inside.
+/// This bit of the state is set while workers may enter a job. The bits below it count the workers
+/// that are inside.
 const OPEN: u64 = 1 << 20;
 
 /// The bits from this one up count jobs, so that no worker enters one twice.
@@ -64,13 +68,18 @@ fn pool() -> &'static Pool {
     unsafe { POOL.load(Acquire).as_ref() }.unwrap_or_else(first_pool)
 }
 
-/// Takes no lock, since a fork could leave it held. Of two callers that race, one wastes an empty pool.
+/// Takes no lock, since a fork could leave it held. Of two callers that race, one wastes an empty
+/// pool.
 #[cold]
 fn first_pool() -> &'static Pool {
     #[cfg(unix)]
     {
         unsafe extern "C" {
-            safe fn pthread_atfork(before: Hook, in_parent: Hook, in_child: Hook) -> std::ffi::c_int;
+            safe fn pthread_atfork(
+                before: Hook,
+                in_parent: Hook,
+                in_child: Hook,
+            ) -> std::ffi::c_int;
         }
         type Hook = Option<extern "C" fn()>;
         extern "C" fn forget() {
@@ -80,7 +89,10 @@ fn first_pool() -> &'static Pool {
     }
     let new = Box::leak(Box::new(Pool {
         state: Line(AtomicU64::new(0)),
-        job: UnsafeCell::new(Job { work: &|_, _| (), threads: 0 }),
+        job: UnsafeCell::new(Job {
+            work: &|_, _| (),
+            threads: 0,
+        }),
         seats: (0..cores().get()).map(|_| Line(Seat::default())).collect(),
         workers: Line(Mutex::new(Vec::new())),
         has_panicked: AtomicBool::new(false),
@@ -110,10 +122,12 @@ pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
         // A thread allocates as it starts, which must not fall into a later run.
         let started = Arc::new(Barrier::new(2));
         let arrival = started.clone();
-        let spawned = thread::Builder::new().name(format!("neurun-{seat}")).spawn(move || {
-            arrival.wait();
-            pool.serve(seat)
-        });
+        let spawned = thread::Builder::new()
+            .name(format!("neurun-{seat}"))
+            .spawn(move || {
+                arrival.wait();
+                pool.serve(seat)
+            });
         let Ok(worker) = spawned else { break };
         started.wait();
         workers.push(worker.thread().clone());
@@ -121,14 +135,21 @@ pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
     for (n, seat) in pool.seats[..threads].iter().enumerate() {
         if seat.0.scratch.load(Relaxed).is_null() {
             let scratch = vec![0; SCRATCH_BYTES + ALIGN].leak().as_mut_ptr();
-            seat.0.scratch.store(scratch.map_addr(|address| address.next_multiple_of(ALIGN)), Relaxed);
+            seat.0.scratch.store(
+                scratch.map_addr(|address| address.next_multiple_of(ALIGN)),
+                Relaxed,
+            );
         }
         let edge = |n: usize| (tasks * n / threads) as u64;
         seat.0.tasks.store(edge(n) | edge(n + 1) << 32, Relaxed);
     }
-    // SAFETY: no job is open, so no worker reads this. `Closing` ends the job before `work` can die.
+    // SAFETY: no job is open, so no worker reads this. `Closing` ends the job before `work` can
+    // die.
     unsafe {
-        *pool.job.get() = Job { work: std::mem::transmute::<&Work<'_>, &Work<'static>>(work), threads }
+        *pool.job.get() = Job {
+            work: std::mem::transmute::<&Work<'_>, &Work<'static>>(work),
+            threads,
+        }
     };
     pool.state.0.fetch_add(JOB + OPEN, SeqCst);
     let closing = Closing(&pool.state.0);
@@ -141,7 +162,11 @@ pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
     drop(closing);
     if pool.has_panicked.load(Relaxed) {
         pool.has_panicked.store(false, Relaxed);
-        let payload = pool.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let payload = pool
+            .panic
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
         drop(workers);
         panic::resume_unwind(payload.expect("it was stored before the flag was set"));
     }
@@ -159,7 +184,8 @@ struct Pool {
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-// SAFETY: the job is written only by the caller while it is closed, and read only by workers inside it.
+// SAFETY: the job is written only by the caller while it is closed, and read only by workers inside
+// it.
 unsafe impl Sync for Pool {}
 
 #[derive(Clone, Copy)]
@@ -217,21 +243,33 @@ impl Pool {
         }
     }
 
-    /// Takes tasks, and keeps a panic for the caller. A worker that unwound would leave it waiting for ever.
+    /// Takes tasks, and keeps a panic for the caller. A worker that unwound would leave it waiting
+    /// for ever.
     fn work_on(&self, seat: usize, threads: usize, work: &Work<'_>) {
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| self.take_tasks(seat, threads, work))) {
-            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
+        if let Err(payload) =
+            panic::catch_unwind(AssertUnwindSafe(|| self.take_tasks(seat, threads, work)))
+        {
+            self.panic
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .get_or_insert(payload);
             self.has_panicked.store(true, Relaxed);
         }
     }
 
     /// Takes its own tasks from the front, and then the others' from the back.
     fn take_tasks(&self, seat: usize, threads: usize, work: &Work<'_>) {
-        let worker = Some(Worker { number: seat, scratch: self.seats[seat].0.scratch.load(Relaxed) });
+        let worker = Some(Worker {
+            number: seat,
+            scratch: self.seats[seat].0.scratch.load(Relaxed),
+        });
         let remain = |range: u64| (range as u32) < (range >> 32) as u32;
         let take = |seat: usize, change: u64| {
             let update = |range| remain(range).then(|| range.wrapping_add(change));
-            self.seats[seat].0.tasks.try_update(Relaxed, Relaxed, update)
+            self.seats[seat]
+                .0
+                .tasks
+                .try_update(Relaxed, Relaxed, update)
         };
         while let Ok(range) = take(seat, FIRST_TASK) {
             work(worker, range as u32 as usize);
@@ -266,7 +304,8 @@ impl Drop for Closing<'_> {
 mod tests {
     use super::*;
 
-    /// Repeats a job of two tasks until the pool is free and a worker joins in. Each task waits a while for the other.
+    /// Repeats a job of two tasks until the pool is free and a worker joins in. Each task waits a
+    /// while for the other.
     fn on_two_threads(task: impl Fn(Worker) + Sync) {
         let deadline = Instant::now() + Duration::from_secs(60);
         let has_met = AtomicBool::new(false);
@@ -306,7 +345,9 @@ mod tests {
         let call = || {
             for tasks in (0..300).map(|round| round % 23) {
                 let runs: Vec<_> = (0..tasks).map(|_| AtomicU64::new(0)).collect();
-                run(cores().get(), tasks, &|_, task| _ = runs[task].fetch_add(1, Relaxed));
+                run(cores().get(), tasks, &|_, task| {
+                    _ = runs[task].fetch_add(1, Relaxed)
+                });
                 assert!(runs.iter().all(|count| count.load(Relaxed) == 1));
             }
         };

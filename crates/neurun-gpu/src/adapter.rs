@@ -42,7 +42,11 @@ impl Adapter {
     /// The same within lower limits, to plan as for a smaller device.
     pub fn open_within(&self, required_limits: wgpu::Limits) -> Result<Gpu, Error> {
         let required_features = self.0.features() & Features::TIMESTAMP_QUERY;
-        let wanted = wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
+        let wanted = wgpu::DeviceDescriptor {
+            required_features,
+            required_limits,
+            ..Default::default()
+        };
         let opened = pollster::block_on(self.0.request_device(&wanted));
         let (device, queue) = opened.map_err(|error| Error::Driver(error.to_string()))?;
         Ok(Gpu::on(device, queue))
@@ -72,14 +76,25 @@ impl Info {
 
 impl From<wgpu::AdapterInfo> for Info {
     fn from(info: wgpu::AdapterInfo) -> Self {
-        let driver = format!("{} {}", info.driver, info.driver_info).trim().to_owned();
-        Self { name: info.name, kind: kind(info.device_type).1, interface: info.backend.to_str(), driver }
+        let driver = format!("{} {}", info.driver, info.driver_info)
+            .trim()
+            .to_owned();
+        Self {
+            name: info.name,
+            kind: kind(info.device_type).1,
+            interface: info.backend.to_str(),
+            driver,
+        }
     }
 }
 
 impl fmt::Display for Info {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {}, through {}", self.name, self.kind, self.interface)
+        write!(
+            f,
+            "{}, {}, through {}",
+            self.name, self.kind, self.interface
+        )
     }
 }
 

@@ -1,4 +1,5 @@
-//! Operations on single elements. They have no shader of their own: every shader ends with a list of them.
+//! Operations on single elements. They have no shader of their own: every shader ends with a list
+//! of them.
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
@@ -21,7 +22,10 @@ pub(crate) struct Output {
 
 impl From<DeviceTensor> for Output {
     fn from(value: DeviceTensor) -> Self {
-        Self { epilogue: Epilogue::default(), value }
+        Self {
+            epilogue: Epilogue::default(),
+            value,
+        }
     }
 }
 
@@ -29,31 +33,51 @@ impl Output {
     /// The same with these operations first.
     pub(crate) fn after(self, mut first: Epilogue) -> Self {
         first.extend(self.epilogue);
-        Self { epilogue: first, value: self.value }
+        Self {
+            epilogue: first,
+            value: self.value,
+        }
     }
 }
 
 /// Whether the operator can be an epilogue on its input number `flowing`.
 pub(crate) fn accepts(op: &Op, flowing: usize) -> bool {
-    matches!((op, flowing), (Op::Binary(_), _) | (Op::Unary(_) | Op::Affine(_), 0))
+    matches!(
+        (op, flowing),
+        (Op::Binary(_), _) | (Op::Unary(_) | Op::Affine(_), 0)
+    )
 }
 
 /// Such an operator as an epilogue, given its other inputs and the shape of its result.
-pub(crate) fn of(op: &Op, flowing: usize, others: &[DeviceTensor], shape: &Shape) -> Result<Epilogue> {
+pub(crate) fn of(
+    op: &Op,
+    flowing: usize,
+    others: &[DeviceTensor],
+    shape: &Shape,
+) -> Result<Epilogue> {
     if let Op::Affine(axis) = *op {
         let axis = shape.axis(axis)?;
         let scaled = Epilogue::default().then_with(BinaryKind::Mul, others[0].along(axis, shape));
         return Ok(scaled.then_with(BinaryKind::Add, others[1].along(axis, shape)));
     }
-    Ok(Epilogue::of(op, flowing, || others[0].broadcast(shape)).ok_or("the GPU has no kernel for it")?)
+    Ok(Epilogue::of(op, flowing, || others[0].broadcast(shape))
+        .ok_or("the GPU has no kernel for it")?)
 }
 
 /// A WGSL expression in the result so far, `v`, and the matching element of the operand, `w`.
 pub(crate) fn formula(op: &EpilogueOp<DeviceTensor>) -> Result<String> {
     match *op {
         EpilogueOp::Unary(function) => unary(function),
-        EpilogueOp::Binary { kind, is_reversed: false, .. } => binary(kind, 'v', 'w'),
-        EpilogueOp::Binary { kind, is_reversed: true, .. } => binary(kind, 'w', 'v'),
+        EpilogueOp::Binary {
+            kind,
+            is_reversed: false,
+            ..
+        } => binary(kind, 'v', 'w'),
+        EpilogueOp::Binary {
+            kind,
+            is_reversed: true,
+            ..
+        } => binary(kind, 'w', 'v'),
         EpilogueOp::Cast => decline!("the GPU computes only in float32"),
     }
 }

@@ -5,7 +5,9 @@
 #[non_exhaustive]
 pub enum Error {
     /// There is nothing to open.
-    #[error("no GPU adapter was found; install a driver for Vulkan, Metal or Direct3D 12, or use the CPU")]
+    #[error(
+        "no GPU adapter was found; install a driver for Vulkan, Metal or Direct3D 12, or use the CPU"
+    )]
     NoAdapter,
     /// The device is gone, with all that was on it. A new [`Gpu`](crate::Gpu) may work.
     #[error("the GPU was lost; load the model again")]
@@ -14,7 +16,9 @@ pub enum Error {
     #[error("the GPU is out of memory")]
     OutOfMemory,
     /// The tensors that are alive together do not fit one buffer.
-    #[error("the GPU needs {needed} bytes in one buffer, and allows {limit}; use smaller inputs, or the CPU")]
+    #[error(
+        "the GPU needs {needed} bytes in one buffer, and allows {limit}; use smaller inputs, or the CPU"
+    )]
     #[allow(missing_docs)]
     TooLarge { needed: u64, limit: u64 },
     /// The driver refused something else.

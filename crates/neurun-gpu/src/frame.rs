@@ -1,7 +1,7 @@
 //! The device memory of one submission in progress.
 //!
-//! Nothing in it outlasts a submission, so all plans on a device take turns at the same frames. There are as many
-//! as there have been sessions running at once.
+//! Nothing in it outlasts a submission, so all plans on a device take turns at the same frames.
+//! There are as many as there have been sessions running at once.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
@@ -39,7 +39,8 @@ type Bound = (Weak<[Call]>, Arc<[BindGroup]>);
 pub(crate) struct FramePool(Mutex<Vec<Frame>>);
 
 impl FramePool {
-    /// Lends `work` a frame with buffers of at least these sizes. One that has seen a failure is not used again.
+    /// Lends `work` a frame with buffers of at least these sizes. One that has seen a failure is
+    /// not used again.
     pub(crate) fn lend<T>(
         &self,
         device: &Device,
@@ -48,7 +49,9 @@ impl FramePool {
     ) -> Result<T, Error> {
         let idle = lock(&self.0).pop();
         let (frame, result) = device.guarded(|| {
-            let had = idle.as_ref().map_or([0; 2], |frame| [frame.arena.size(), frame.readback.size()]);
+            let had = idle
+                .as_ref()
+                .map_or([0; 2], |frame| [frame.arena.size(), frame.readback.size()]);
             let mut frame = match idle.filter(|_| had[0] >= sizes[0] && had[1] >= sizes[1]) {
                 Some(frame) => frame,
                 None => Frame::new(device, had[0].max(sizes[0]), had[1].max(sizes[1]))?,
@@ -63,8 +66,10 @@ impl FramePool {
 impl Frame {
     fn new(device: &Device, arena: u64, readback: u64) -> Result<Self, Error> {
         Ok(Self {
-            arena: device
-                .buffer(arena, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST)?,
+            arena: device.buffer(
+                arena,
+                BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
+            )?,
             readback: device.buffer(readback, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?,
             bound: Vec::new(),
         })
@@ -77,7 +82,10 @@ impl Frame {
             return groups.clone();
         }
         self.bound.retain(|(known, _)| known.strong_count() > 0);
-        let groups = calls.iter().map(|call| call.bind(device, &self.arena)).collect();
+        let groups = calls
+            .iter()
+            .map(|call| call.bind(device, &self.arena))
+            .collect();
         self.bound.push_mut((key, groups)).1.clone()
     }
 }
@@ -89,13 +97,24 @@ impl Call {
                 Binding::Weights(buffer) => buffer.as_entire_binding(),
                 Binding::Arena(range) => {
                     let size = wgpu::BufferSize::new(range.end - range.start);
-                    BindingResource::Buffer(wgpu::BufferBinding { buffer: arena, offset: range.start, size })
+                    BindingResource::Buffer(wgpu::BufferBinding {
+                        buffer: arena,
+                        offset: range.start,
+                        size,
+                    })
                 }
             };
             wgpu::BindGroupEntry { binding, resource }
         });
-        let (layout, entries) = (&self.pipeline.get_bind_group_layout(0), &entries.collect::<Vec<_>>());
-        device.raw.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries })
+        let (layout, entries) = (
+            &self.pipeline.get_bind_group_layout(0),
+            &entries.collect::<Vec<_>>(),
+        );
+        device.raw.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout,
+            entries,
+        })
     }
 
     pub(crate) fn record(&self, pass: &mut ComputePass<'_>, bindings: &BindGroup) {

@@ -1,8 +1,9 @@
 //! Finds the chains of operations that one shader computes.
 //!
-//! A chain is any operation, then operations on single elements and aliases, and perhaps a transposition that the
-//! shader makes as it stores. A product also reads its operands through their views. So attention takes three
-//! dispatches: a product with the scale and the mask, a softmax and another product.
+//! A chain is any operation, then operations on single elements and aliases, and perhaps a
+//! transposition that the shader makes as it stores. A product also reads its operands through
+//! their views. So attention takes three dispatches: a product with the scale and the mask, a
+//! softmax and another product.
 
 use std::collections::{HashMap, HashSet};
 
@@ -27,7 +28,8 @@ pub(crate) enum Chain {
     },
 }
 
-/// The chains of a run, in an order in which they can be computed. Fusion may add `spare_bindings` to a shader.
+/// The chains of a run, in an order in which they can be computed. Fusion may add `spare_bindings`
+/// to a shader.
 pub(crate) fn chains(graph: &Graph, run: &[OperationId], spare_bindings: usize) -> Vec<Chain> {
     let members: HashSet<_> = run.iter().copied().collect();
     // A chain is computed when its last operation is due, and is kept there.
@@ -36,7 +38,11 @@ pub(crate) fn chains(graph: &Graph, run: &[OperationId], spare_bindings: usize) 
     let mut open = HashMap::<OperandId, (usize, usize)>::new();
     for &id in run {
         let (operation, y) = (&graph[id], graph[id].outputs[0]);
-        let view = operation.op.view(&graph.describe(&operation.inputs)).ok().flatten();
+        let view = operation
+            .op
+            .view(&graph.describe(&operation.inputs))
+            .ok()
+            .flatten();
         let (alias, shape) = (graph.is_alias(id), &graph[y].ty.shape);
         let feeds_product = graph.sole_use(y).is_some_and(|user| {
             let factors = graph[user].inputs.iter().take(2);
@@ -45,14 +51,28 @@ pub(crate) fn chains(graph: &Graph, run: &[OperationId], spare_bindings: usize) 
                 && factors.copied().any(|x| x == y)
         });
         let places = view.as_ref().filter(|_| !alias && !feeds_product);
-        let places = places.and_then(|view| inverse(view, graph[operation.inputs[0]].ty.shape.count()));
-        let needed = if view.is_some() { 0 } else { operation.inputs.len() - 1 };
+        let places =
+            places.and_then(|view| inverse(view, graph[operation.inputs[0]].ty.shape.count()));
+        let needed = if view.is_some() {
+            0
+        } else {
+            operation.inputs.len() - 1
+        };
         let continues = |(n, &x): (usize, &OperandId)| {
             let (at, spare) = *open.get(&x).filter(|_| graph.sole_use(x).is_some())?;
-            let pointwise = epilogue::accepts(&operation.op, n) && graph[x].ty.shape.count() == shape.count();
+            let pointwise =
+                epilogue::accepts(&operation.op, n) && graph[x].ty.shape.count() == shape.count();
             (alias || places.is_some() || pointwise).then_some((at, n, spare.checked_sub(needed)?))
         };
-        let chain = match (operation.inputs.iter().enumerate().filter_map(continues).max(), view) {
+        let chain = match (
+            operation
+                .inputs
+                .iter()
+                .enumerate()
+                .filter_map(continues)
+                .max(),
+            view,
+        ) {
             (Some((at, n, spare)), _) => {
                 let Some(Chain::Computed { head, mut rest, .. }) = chains[at].take() else {
                     unreachable!("an open chain is computed, and has one reader");
@@ -70,7 +90,11 @@ pub(crate) fn chains(graph: &Graph, run: &[OperationId], spare_bindings: usize) 
                 if !matches!(operation.op, Op::Concat(_) | Op::Pad(PadMode::Constant)) {
                     open.insert(y, (chains.len(), spare_bindings));
                 }
-                Chain::Computed { head: id, rest: Vec::new(), places: None }
+                Chain::Computed {
+                    head: id,
+                    rest: Vec::new(),
+                    places: None,
+                }
             }
         };
         chains.push(Some(chain));

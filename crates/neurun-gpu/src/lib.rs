@@ -1,7 +1,7 @@
 //! The GPU backend: float32 compute shaders through [`wgpu`], for Vulkan, Metal and Direct3D 12.
 //!
-//! Lowering hands it whole runs of operations. It fuses them into chains, writes a shader for each, places their
-//! tensors in one arena on the device, and makes the run one submission.
+//! Lowering hands it whole runs of operations. It fuses them into chains, writes a shader for each,
+//! places their tensors in one arena on the device, and makes the run one submission.
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -74,7 +74,10 @@ impl Gpu {
 
     /// Uses a device that the application already has, within the limits that it was opened with.
     pub fn on(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self { device: Arc::new(Device::new(device, queue)), frames: Arc::default() }
+        Self {
+            device: Arc::new(Device::new(device, queue)),
+            frames: Arc::default(),
+        }
     }
 
     /// The device that it computes on.
@@ -103,7 +106,8 @@ impl Backend for Gpu {
 
     fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps<'_>) -> Result {
         let recording = Recording::new(graph, group, &self.device.limits)?;
-        let submission = Submission::new(self.device.clone(), self.frames.clone(), graph, &recording)?;
+        let submission =
+            Submission::new(self.device.clone(), self.frames.clone(), graph, &recording)?;
         steps.push(Arc::new(submission), recording.transfers().concat())
     }
 }

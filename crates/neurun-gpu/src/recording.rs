@@ -26,7 +26,13 @@ pub(crate) struct Recording<'a> {
 impl<'a> Recording<'a> {
     pub(crate) fn new(graph: &'a Graph, run: &[OperationId], limits: &'a Limits) -> Result<Self> {
         let (values, uploads, downloads) = Default::default();
-        let mut recording = Self { graph, values, selector: Selector::new(limits), uploads, downloads };
+        let mut recording = Self {
+            graph,
+            values,
+            selector: Selector::new(limits),
+            uploads,
+            downloads,
+        };
         let spare_bindings =
             (limits.max_storage_buffers_per_shader_stage as usize).saturating_sub(OWN_BINDINGS);
         for chain in fuse::chains(graph, run, spare_bindings) {
@@ -34,7 +40,9 @@ impl<'a> Recording<'a> {
         }
         let members: HashSet<_> = run.iter().collect();
         for y in run.iter().map(|&id| graph[id].outputs[0]) {
-            if graph.outputs().contains(&y) || graph.uses(y).iter().any(|user| !members.contains(user)) {
+            if graph.outputs().contains(&y)
+                || graph.uses(y).iter().any(|user| !members.contains(user))
+            {
                 let Storage::Arena(buffer) = recording.values[&y].storage else {
                     decline!("lowering has left a constant to be downloaded");
                 };
@@ -60,20 +68,32 @@ impl<'a> Recording<'a> {
         for (operation, flowing) in rest.into_iter().map(|(id, flowing)| (&graph[id], flowing)) {
             end = operation.outputs[0];
             if epilogue::accepts(&operation.op, flowing) {
-                let others = operation.inputs.iter().enumerate().filter(|&(n, _)| n != flowing);
+                let others = operation
+                    .inputs
+                    .iter()
+                    .enumerate()
+                    .filter(|&(n, _)| n != flowing);
                 let others: Vec<_> = others.map(|(_, &x)| self.value(x)).collect();
-                epilogue.extend(epilogue::of(&operation.op, flowing, &others, &graph[end].ty.shape)?);
+                epilogue.extend(epilogue::of(
+                    &operation.op,
+                    flowing,
+                    &others,
+                    &graph[end].ty.shape,
+                )?);
                 names.push(&operation.name);
             }
         }
         let inputs: Vec<_> = head.inputs.iter().map(|&x| self.value(x)).collect();
         let result = self.selector.buffer(DType::F32, &graph[end].ty.shape);
-        let y =
-            Output { epilogue, value: places.map_or_else(|| result.clone(), |places| result.viewed(places)) };
+        let y = Output {
+            epilogue,
+            value: places.map_or_else(|| result.clone(), |places| result.viewed(places)),
+        };
         self.values.insert(end, result);
         self.selector.name = names.join(" + ");
         let shape = &graph[head.outputs[0]].ty.shape;
-        self.selector.select(&head.op, &graph.describe(&head.inputs), &inputs, shape, y)
+        self.selector
+            .select(&head.op, &graph.describe(&head.inputs), &inputs, shape, y)
     }
 
     /// What is neither constant nor computed here comes from the host.
@@ -89,11 +109,18 @@ impl<'a> Recording<'a> {
         self.values.entry(x).or_insert_with(new).clone()
     }
 
-    /// Places the buffers at multiples of `alignment`. Uploads come before all dispatches, and downloads after.
+    /// Places the buffers at multiples of `alignment`. Uploads come before all dispatches, and
+    /// downloads after.
     pub(crate) fn place(&self, alignment: usize) -> Result<Arena> {
-        let Selector { sizes, dispatches, alarms, .. } = &self.selector;
+        let Selector {
+            sizes,
+            dispatches,
+            alarms,
+            ..
+        } = &self.selector;
         let mut lives = vec![None; sizes.len()];
-        let mut mention = |buffer: usize, time: usize| lives[buffer].get_or_insert((time, time)).1 = time;
+        let mut mention =
+            |buffer: usize, time: usize| lives[buffer].get_or_insert((time, time)).1 = time;
         let alarms = alarms.iter().map(|alarm| alarm.0);
         self.uploads
             .iter()
@@ -107,11 +134,18 @@ impl<'a> Recording<'a> {
                 }
             }
         }
-        let last = self.downloads.iter().map(|download| download.1).chain(alarms);
+        let last = self
+            .downloads
+            .iter()
+            .map(|download| download.1)
+            .chain(alarms);
         last.for_each(|buffer| mention(buffer, dispatches.len()));
         let block = |(size, life): (&usize, Option<_>)| {
             let (first, last) = life.unwrap_or_default();
-            Block { bytes: size.next_multiple_of(alignment), live: first..=last }
+            Block {
+                bytes: size.next_multiple_of(alignment),
+                live: first..=last,
+            }
         };
         let blocks: Vec<_> = sizes.iter().zip(lives).map(block).collect();
         let arena = memory::place(&blocks);
@@ -119,35 +153,75 @@ impl<'a> Recording<'a> {
         Ok(arena)
     }
 
-    /// Replays the transfers and the dispatches, to prove that no buffer is overwritten while it is needed.
+    /// Replays the transfers and the dispatches, to prove that no buffer is overwritten while it is
+    /// needed.
     fn check(&self, arena: &Arena) -> Result {
-        let Selector { sizes, dispatches, alarms, .. } = &self.selector;
+        let Selector {
+            sizes,
+            dispatches,
+            alarms,
+            ..
+        } = &self.selector;
         let mut replay = Replay::default();
-        // A binding may be read or written. All are claimed before any is read, so that no two may overlap.
+        // A binding may be read or written. All are claimed before any is read, so that no two may
+        // overlap.
         let mut touch = |buffers: Vec<usize>| {
-            let places = buffers
-                .iter()
-                .map(|&n| (arena.offsets[n]..arena.offsets[n] + sizes[n], Content { value: n, offset: 0 }));
-            places.clone().try_for_each(|(place, content)| replay.update(0, &place, content))?;
-            places.into_iter().try_for_each(|(place, content)| replay.read(0, &place, content))
+            let places = buffers.iter().map(|&n| {
+                (
+                    arena.offsets[n]..arena.offsets[n] + sizes[n],
+                    Content {
+                        value: n,
+                        offset: 0,
+                    },
+                )
+            });
+            places
+                .clone()
+                .try_for_each(|(place, content)| replay.update(0, &place, content))?;
+            places
+                .into_iter()
+                .try_for_each(|(place, content)| replay.read(0, &place, content))
         };
         let with_alarms = |transfers: &[(OperandId, usize)]| {
-            transfers.iter().map(|transfer| transfer.1).chain(alarms.iter().map(|alarm| alarm.0)).collect()
+            transfers
+                .iter()
+                .map(|transfer| transfer.1)
+                .chain(alarms.iter().map(|alarm| alarm.0))
+                .collect()
         };
         touch(with_alarms(&self.uploads))?;
         for dispatch in dispatches {
-            let in_arena =
-                |storage: &Storage| if let Storage::Arena(buffer) = *storage { Some(buffer) } else { None };
-            touch(dispatch.shader.bindings.iter().filter_map(in_arena).collect())?;
+            let in_arena = |storage: &Storage| {
+                if let Storage::Arena(buffer) = *storage {
+                    Some(buffer)
+                } else {
+                    None
+                }
+            };
+            touch(
+                dispatch
+                    .shader
+                    .bindings
+                    .iter()
+                    .filter_map(in_arena)
+                    .collect(),
+            )?;
         }
         Ok(touch(with_alarms(&self.downloads))?)
     }
 
-    /// The host's operands that are read and then those that are written, each with a name of its own.
+    /// The host's operands that are read and then those that are written, each with a name of its
+    /// own.
     pub(crate) fn transfers(&self) -> [Vec<(String, OperandId)>; 2] {
         let named = |kind: &str, transfers: &[(OperandId, usize)]| {
-            transfers.iter().map(|&(x, _)| (format!("{kind} {x}"), x)).collect()
+            transfers
+                .iter()
+                .map(|&(x, _)| (format!("{kind} {x}"), x))
+                .collect()
         };
-        [named("upload", &self.uploads), named("download", &self.downloads)]
+        [
+            named("upload", &self.uploads),
+            named("download", &self.downloads),
+        ]
     }
 }

@@ -1,4 +1,5 @@
-//! Writes a shader: a template from `shaders/`, after the constants and the accessors that specialise it.
+//! Writes a shader: a template from `shaders/`, after the constants and the accessors that
+//! specialise it.
 //!
 //! Buffers' places are in the bindings and not in the text, so equal layers give equal text.
 
@@ -22,14 +23,24 @@ pub(crate) struct Shader {
 }
 
 impl Shader {
-    /// A shader that works on vectors if `run`, the number of neighbours that are treated alike, allows it.
+    /// A shader that works on vectors if `run`, the number of neighbours that are treated alike,
+    /// allows it.
     pub(crate) fn new(run: usize) -> Self {
         let width = if run.is_multiple_of(4) { 4 } else { 1 };
-        let (floats, bits, lane) =
-            if width == 4 { ("vec4f", "vec4u", "v") } else { ("f32", "u32", "v[lane]") };
-        let mut shader = Self { text: String::new(), bindings: Vec::new(), width };
+        let (floats, bits, lane) = if width == 4 {
+            ("vec4f", "vec4u", "v")
+        } else {
+            ("f32", "u32", "v[lane]")
+        };
+        let mut shader = Self {
+            text: String::new(),
+            bindings: Vec::new(),
+            width,
+        };
         shader.line(format_args!("alias V = {floats};\nalias Bits = {bits};"));
-        shader.line(format_args!("fn from_lane(v: vec4f, lane: u32) -> V {{ return {lane}; }}"));
+        shader.line(format_args!(
+            "fn from_lane(v: vec4f, lane: u32) -> V {{ return {lane}; }}"
+        ));
         shader.numbers([("WIDTH", width), ("THREADS", THREADS)]);
         shader.line(include_str!("shaders/math.wgsl"));
         shader
@@ -44,14 +55,20 @@ impl Shader {
     }
 
     pub(crate) fn numbers<const N: usize>(&mut self, numbers: [(&str, usize); N]) {
-        numbers.into_iter().for_each(|(name, value)| self.define(name, format_args!("{value}u")));
+        numbers
+            .into_iter()
+            .for_each(|(name, value)| self.define(name, format_args!("{value}u")));
     }
 
     /// Binds an array of `element`, and gives its name.
     pub(crate) fn bind(&mut self, storage: &Storage, element: &str) -> String {
         let n = self.bindings.len();
         // A buffer has one kind of access in a dispatch, and the arena is one buffer.
-        let access = if let Storage::Arena(_) = storage { "read_write" } else { "read" };
+        let access = if let Storage::Arena(_) = storage {
+            "read_write"
+        } else {
+            "read"
+        };
         self.line(format_args!(
             "@group(0) @binding({n}) var<storage, {access}> buffer{n}: array<{element}>;"
         ));
@@ -61,18 +78,19 @@ impl Shader {
 
     /// Binds an input, and gives the names of its vectors and of a function for its single words.
     fn bind_input(&mut self, storage: &Storage) -> (String, String) {
-        let same =
-            |bound: &Storage| matches!((bound, storage), (Storage::Arena(a), Storage::Arena(b)) if a == b);
+        let same = |bound: &Storage| matches!((bound, storage), (Storage::Arena(a), Storage::Arena(b)) if a == b);
         if let Some(n) = self.bindings.iter().position(same) {
             return (format!("buffer{n}"), format!("buffer{n}_word"));
         }
         let buffer = self.bind(storage, "vec4u");
-        self.line(format_args!("fn {buffer}_word(at: u32) -> u32 {{ return {buffer}[at / 4][at % 4]; }}"));
+        self.line(format_args!(
+            "fn {buffer}_word(at: u32) -> u32 {{ return {buffer}[at / 4][at % 4]; }}"
+        ));
         (buffer.clone(), buffer + "_word")
     }
 
-    /// Defines `NAME_1(i)`, which is element `i` as a float; `NAME_4(i)`, which is four from a multiple of four
-    /// on; and `NAME(i)`, which is a `V`.
+    /// Defines `NAME_1(i)`, which is element `i` as a float; `NAME_4(i)`, which is four from a
+    /// multiple of four on; and `NAME(i)`, which is a `V`.
     pub(crate) fn read(&mut self, name: &str, value: &DeviceTensor) -> Result {
         if value.count() > MAX_ELEMENTS {
             decline!("an operand is repeated to over {MAX_ELEMENTS} elements");
@@ -106,18 +124,27 @@ impl Shader {
 
     fn accessors(&mut self, name: &str, one: &str, four: &str) {
         let width = self.width;
-        self.line(format_args!("fn {name}_1(i: u32) -> f32 {{ return {one}; }}"));
-        self.line(format_args!("fn {name}_4(i: u32) -> vec4f {{ return {four}; }}"));
-        self.line(format_args!("fn {name}(i: u32) -> V {{ return {name}_{width}(i); }}"));
+        self.line(format_args!(
+            "fn {name}_1(i: u32) -> f32 {{ return {one}; }}"
+        ));
+        self.line(format_args!(
+            "fn {name}_4(i: u32) -> vec4f {{ return {four}; }}"
+        ));
+        self.line(format_args!(
+            "fn {name}(i: u32) -> V {{ return {name}_{width}(i); }}"
+        ));
     }
 
-    /// Defines `indices(i)`, for dense integers. One that is too wide for an `i32` comes out of any range.
+    /// Defines `indices(i)`, for dense integers. One that is too wide for an `i32` comes out of any
+    /// range.
     pub(crate) fn read_indices(&mut self, indices: &DeviceTensor) {
         let index = match (indices.dtype, self.bind_input(&indices.storage)) {
             (DType::I64, (_, word)) => format!("narrow({word}(2 * i), {word}(2 * i + 1))"),
             (_, (_, word)) => format!("bitcast<i32>({word}(i))"),
         };
-        self.line(format_args!("fn indices(i: u32) -> i32 {{ return {index}; }}"));
+        self.line(format_args!(
+            "fn indices(i: u32) -> i32 {{ return {index}; }}"
+        ));
     }
 
     /// Defines `finish(i, result)`, which takes a `V` through the epilogue and stores it.
@@ -155,7 +182,11 @@ fn position(view: &View, index: &str) -> String {
     let (mut text, mut inner) = (format!("{}u", view.offset), view.count());
     for (axis, (&dim, &stride)) in view.dims.iter().zip(&view.strides).enumerate() {
         inner /= dim;
-        let wrap = if axis == 0 { String::new() } else { format!(" % {dim}u") };
+        let wrap = if axis == 0 {
+            String::new()
+        } else {
+            format!(" % {dim}u")
+        };
         if stride != 0 {
             text += &format!(" + {index} / {inner}u{wrap} * {}u", stride as u32);
         }
@@ -163,7 +194,8 @@ fn position(view: &View, index: &str) -> String {
     text
 }
 
-/// 0 if each four elements of a simplified view are the same one, and 1 if they are an aligned vector.
+/// 0 if each four elements of a simplified view are the same one, and 1 if they are an aligned
+/// vector.
 fn innermost_stride(view: &View) -> Option<isize> {
     let ((&stride, outer), &length) = (view.strides.split_last()?, view.dims.last()?);
     let aligned = view.offset.is_multiple_of(4) && outer.iter().all(|stride| stride % 4 == 0);

@@ -13,8 +13,13 @@ impl<K, V> Default for Shared<K, V> {
 }
 
 impl<K: Eq + Hash, V> Shared<K, V> {
-    /// What is under `key`. Nobody waits while it is made, so two who ask at once may each make one.
-    pub(crate) fn get<E>(&self, key: K, make: impl FnOnce(&K) -> Result<V, E>) -> Result<Arc<V>, E> {
+    /// What is under `key`. Nobody waits while it is made, so two who ask at once may each make
+    /// one.
+    pub(crate) fn get<E>(
+        &self,
+        key: K,
+        make: impl FnOnce(&K) -> Result<V, E>,
+    ) -> Result<Arc<V>, E> {
         if let Some(value) = lock(&self.0).get(&key).and_then(Weak::upgrade) {
             return Ok(value);
         }

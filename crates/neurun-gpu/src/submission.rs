@@ -1,4 +1,5 @@
-//! A run of operations as one step: its uploads, its dispatches and its downloads go to the device together.
+//! A run of operations as one step: its uploads, its dispatches and its downloads go to the device
+//! together.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -63,8 +64,9 @@ impl Submission {
         recording: &Recording<'_>,
     ) -> Result<Self> {
         let selector = &recording.selector;
-        let arena = recording
-            .place((device.limits.min_storage_buffer_offset_alignment as usize).max(VECTOR_BYTES))?;
+        let arena = recording.place(
+            (device.limits.min_storage_buffer_offset_alignment as usize).max(VECTOR_BYTES),
+        )?;
         device.check_size(arena.bytes as u64)?;
         let range = |buffer: usize| {
             let start = arena.offsets[buffer];
@@ -76,16 +78,26 @@ impl Submission {
             bytes: graph[x].ty.bytes(),
             work: None,
         };
-        let mut parts: Vec<_> =
-            recording.uploads.iter().map(|&(x, _)| transfer(PartKind::Upload, x)).collect();
+        let mut parts: Vec<_> = recording
+            .uploads
+            .iter()
+            .map(|&(x, _)| transfer(PartKind::Upload, x))
+            .collect();
 
         let mut calls = Vec::new();
         for dispatch in &selector.dispatches {
             let bind = |storage: &Storage| match storage {
                 Storage::Arena(buffer) => Ok(Binding::Arena(range(*buffer))),
-                Storage::Constant(bytes, order) => device.weights(bytes, order.clone()).map(Binding::Weights),
+                Storage::Constant(bytes, order) => {
+                    device.weights(bytes, order.clone()).map(Binding::Weights)
+                }
             };
-            let bindings = dispatch.shader.bindings.iter().map(bind).collect::<Result<_, _>>()?;
+            let bindings = dispatch
+                .shader
+                .bindings
+                .iter()
+                .map(bind)
+                .collect::<Result<_, _>>()?;
             calls.push(Call {
                 pipeline: device.pipeline(dispatch.shader.text.clone())?,
                 bindings,
@@ -94,8 +106,16 @@ impl Submission {
             parts.push(Part {
                 name: dispatch.name.clone(),
                 kind: PartKind::Kernel(dispatch.kernel),
-                bytes: dispatch.shader.bindings.iter().map(|storage| selector.bytes(storage)).sum(),
-                work: dispatch.macs.map(|macs| Work { macs, integer: false }),
+                bytes: dispatch
+                    .shader
+                    .bindings
+                    .iter()
+                    .map(|storage| selector.bytes(storage))
+                    .sum(),
+                work: dispatch.macs.map(|macs| Work {
+                    macs,
+                    integer: false,
+                }),
             });
         }
 
@@ -110,18 +130,37 @@ impl Submission {
             in_readback: readback.add(range(*buffer)).0,
             node: node.clone(),
         });
-        let (alarms, uploads) =
-            (alarms.collect(), recording.uploads.iter().map(|upload| range(upload.1).start).collect());
+        let (alarms, uploads) = (
+            alarms.collect(),
+            recording
+                .uploads
+                .iter()
+                .map(|upload| range(upload.1).start)
+                .collect(),
+        );
         let (calls, arena_bytes) = (calls.into(), arena.bytes as u64);
         let clause = |(name, x): (String, OperandId)| Clause::tensor(name, &graph[x].ty);
-        let [reads, writes] =
-            recording.transfers().map(|side| side.into_iter().map(clause).collect::<Vec<_>>());
+        let [reads, writes] = recording
+            .transfers()
+            .map(|side| side.into_iter().map(clause).collect::<Vec<_>>());
         let contract = Contract::new(reads, writes);
-        Ok(Self { device, frames, calls, contract, parts, arena_bytes, uploads, readback, outputs, alarms })
+        Ok(Self {
+            device,
+            frames,
+            calls,
+            contract,
+            parts,
+            arena_bytes,
+            uploads,
+            readback,
+            outputs,
+            alarms,
+        })
     }
 
     fn in_frame<T>(&self, work: impl FnOnce(&mut Frame) -> Result<T, Error>) -> Result<T, Error> {
-        self.frames.lend(&self.device, [self.arena_bytes, self.readback.bytes], work)
+        self.frames
+            .lend(&self.device, [self.arena_bytes, self.readback.bytes], work)
     }
 
     /// Runs on `inputs`, and shows `read` the readback buffer.
@@ -136,10 +175,17 @@ impl Submission {
                 .zip(&self.uploads)
                 .for_each(|(bytes, &at)| device.queue.write_buffer(&frame.arena, at, bytes));
             let mut encoder = device.raw.create_command_encoder(&Default::default());
-            self.alarms.iter().for_each(|alarm| encoder.clear_buffer(&frame.arena, alarm.in_arena, Some(4)));
-            let (bindings, mut pass) =
-                (frame.bind(device, &self.calls), encoder.begin_compute_pass(&Default::default()));
-            self.calls.iter().zip(&*bindings).for_each(|(call, bindings)| call.record(&mut pass, bindings));
+            self.alarms
+                .iter()
+                .for_each(|alarm| encoder.clear_buffer(&frame.arena, alarm.in_arena, Some(4)));
+            let (bindings, mut pass) = (
+                frame.bind(device, &self.calls),
+                encoder.begin_compute_pass(&Default::default()),
+            );
+            self.calls
+                .iter()
+                .zip(&*bindings)
+                .for_each(|(call, bindings)| call.record(&mut pass, bindings));
             drop(pass);
             for (part, place) in &self.readback.copies {
                 encoder.copy_buffer_to_buffer(
@@ -168,8 +214,15 @@ unsafe impl Kernel for Submission {
     }
 
     fn work(&self) -> Option<Work> {
-        let macs = self.parts.iter().filter_map(|part| Some(part.work?.macs)).reduce(u64::saturating_add)?;
-        Some(Work { macs, integer: false })
+        let macs = self
+            .parts
+            .iter()
+            .filter_map(|part| Some(part.work?.macs))
+            .reduce(u64::saturating_add)?;
+        Some(Work {
+            macs,
+            integer: false,
+        })
     }
 
     fn offload(&self) -> Option<&dyn Offload> {
@@ -180,7 +233,10 @@ unsafe impl Kernel for Submission {
         // SAFETY: the caller vouches that the buffers are valid.
         let inputs = inputs.iter().map(|&x| unsafe { &*x });
         self.submit(inputs, |readback| {
-            if let Some(alarm) = self.alarms.iter().find(|alarm| readback[alarm.in_readback..][..4] != [0; 4])
+            if let Some(alarm) = self
+                .alarms
+                .iter()
+                .find(|alarm| readback[alarm.in_readback..][..4] != [0; 4])
             {
                 decline!("an index is out of range in {:?}", alarm.node);
             }
@@ -203,9 +259,16 @@ impl Offload for Submission {
     }
 
     fn time_kernels(&self) -> Result<Option<Vec<Duration>>> {
-        if !self.device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+        if !self
+            .device
+            .raw
+            .features()
+            .contains(wgpu::Features::TIMESTAMP_QUERY)
+        {
             return Ok(None);
         }
-        Ok(Some(self.in_frame(|frame| timing::time(&self.device, frame, &self.calls))?))
+        Ok(Some(self.in_frame(|frame| {
+            timing::time(&self.device, frame, &self.calls)
+        })?))
     }
 }

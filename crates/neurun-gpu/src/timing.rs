@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wgpu::{
-    BufferUsages, ComputePassDescriptor, ComputePassTimestampWrites, QUERY_SET_MAX_QUERIES, QUERY_SIZE,
+    BufferUsages, ComputePassDescriptor, ComputePassTimestampWrites, QUERY_SET_MAX_QUERIES,
+    QUERY_SIZE,
 };
 
 use crate::Error;
@@ -12,14 +13,29 @@ use crate::device::Device;
 use crate::frame::{Call, Frame};
 
 /// Runs the calls on an arena of zeros, each in a pass of its own.
-pub(crate) fn time(device: &Device, frame: &mut Frame, calls: &Arc<[Call]>) -> Result<Vec<Duration>, Error> {
+pub(crate) fn time(
+    device: &Device,
+    frame: &mut Frame,
+    calls: &Arc<[Call]>,
+) -> Result<Vec<Duration>, Error> {
     let (bindings, mut times) = (frame.bind(device, calls), Vec::new());
-    let (batch, tick) = (QUERY_SET_MAX_QUERIES as usize / 2, f64::from(device.queue.get_timestamp_period()));
+    let (batch, tick) = (
+        QUERY_SET_MAX_QUERIES as usize / 2,
+        f64::from(device.queue.get_timestamp_period()),
+    );
     for (calls, bindings) in calls.chunks(batch).zip(bindings.chunks(batch)) {
         let count = 2 * calls.len() as u32;
-        let wanted = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
-        let (query_set, bytes) = (&device.raw.create_query_set(&wanted), u64::from(count * QUERY_SIZE));
-        let resolved = device.buffer(bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?;
+        let wanted = wgpu::QuerySetDescriptor {
+            label: None,
+            ty: wgpu::QueryType::Timestamp,
+            count,
+        };
+        let (query_set, bytes) = (
+            &device.raw.create_query_set(&wanted),
+            u64::from(count * QUERY_SIZE),
+        );
+        let resolved =
+            device.buffer(bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?;
         let readback = device.buffer(bytes, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
 
         let mut encoder = device.raw.create_command_encoder(&Default::default());
@@ -31,7 +47,10 @@ pub(crate) fn time(device: &Device, frame: &mut Frame, calls: &Arc<[Call]>) -> R
                 end_of_pass_write_index: Some(2 * n + 1),
             });
             call.record(
-                &mut encoder.begin_compute_pass(&ComputePassDescriptor { label: None, timestamp_writes }),
+                &mut encoder.begin_compute_pass(&ComputePassDescriptor {
+                    label: None,
+                    timestamp_writes,
+                }),
                 bindings,
             );
         }
@@ -41,7 +60,9 @@ pub(crate) fn time(device: &Device, frame: &mut Frame, calls: &Arc<[Call]>) -> R
         device.read(&readback, bytes, |stamps| {
             for pair in stamps.as_chunks().0.as_chunks().0 {
                 let [start, end] = pair.map(u64::from_le_bytes);
-                times.push(Duration::from_nanos((end.saturating_sub(start) as f64 * tick) as u64));
+                times.push(Duration::from_nanos(
+                    (end.saturating_sub(start) as f64 * tick) as u64,
+                ));
             }
         })?;
     }

@@ -1,4 +1,5 @@
-//! The memory of one operand while a kernel runs: a pointer for tuned kernels, and a slice for [`Plain`](crate::Plain) ones.
+//! The memory of one operand while a kernel runs: a pointer for tuned kernels, and a slice for
+//! [`Plain`](crate::Plain) ones.
 
 use core::marker::PhantomData;
 use core::slice;
@@ -26,14 +27,23 @@ impl Input {
     #[inline(always)]
     pub(crate) unsafe fn bytes<'a>(self) -> &'a [u8] {
         // SAFETY: the caller vouches that nothing writes them.
-        if self.0.is_empty() { &[] } else { unsafe { &*self.0 } }
+        if self.0.is_empty() {
+            &[]
+        } else {
+            unsafe { &*self.0 }
+        }
     }
 
-    /// The elements from one pixel to the next, which follows from the length of a [strided](crate::Clause::pixel) buffer.
+    /// The elements from one pixel to the next, which follows from the length of a
+    /// [strided](crate::Clause::pixel) buffer.
     #[inline(always)]
     pub(crate) fn stride<T>(self, pixels: usize, channels: usize) -> usize {
         let len = self.0.len() / size_of::<T>();
-        if len <= pixels * channels { channels } else { (len - channels) / (pixels - 1).max(1) }
+        if len <= pixels * channels {
+            channels
+        } else {
+            (len - channels) / (pixels - 1).max(1)
+        }
     }
 }
 
@@ -61,7 +71,9 @@ impl<'a> Reader<'a> {
     /// The buffer as elements of one type.
     #[inline(always)]
     pub fn elements<T: Scalar>(self) -> &'a [T] {
-        let Some(start) = self.0.optional::<T>() else { return &[] };
+        let Some(start) = self.0.optional::<T>() else {
+            return &[];
+        };
         assert!(start.is_aligned());
         // SAFETY: this type stands for valid memory that nothing writes, and any bytes are a `T`.
         unsafe { slice::from_raw_parts(start, self.0.0.len() / size_of::<T>()) }

@@ -13,10 +13,17 @@ pub struct ByteInput {
 }
 
 impl ByteInput {
-    /// With the zero point of `image`, if `points` is not empty: it has one byte, or one for each image.
+    /// With the zero point of `image`, if `points` is not empty: it has one byte, or one for each
+    /// image.
     #[inline(always)]
     pub(crate) fn for_image(self, points: &[u8], image: usize) -> Self {
-        points.get(image).or(points.first()).map_or(self, |&byte| Self { zero_point: byte.into(), ..self })
+        points
+            .get(image)
+            .or(points.first())
+            .map_or(self, |&byte| Self {
+                zero_point: byte.into(),
+                ..self
+            })
     }
 
     /// What makes a byte unsigned, by exclusive or, and keeps its order.
@@ -31,11 +38,15 @@ impl ByteInput {
         self.zero_point as u8 ^ self.flip()
     }
 
-    /// What makes a byte one that [`Ints::dot`] takes, by exclusive or, and the zero point among those.
+    /// What makes a byte one that [`Ints::dot`] takes, by exclusive or, and the zero point among
+    /// those.
     #[inline(always)]
     pub(crate) fn for_dot<S: Simd>(self) -> (u8, i32) {
         let shift = if S::TARGET.has_signed_dot() { 0x80 } else { 0 };
-        (self.flip() ^ shift, i32::from(self.unsigned_zero()) - i32::from(shift))
+        (
+            self.flip() ^ shift,
+            i32::from(self.unsigned_zero()) - i32::from(shift),
+        )
     }
 
     /// An element, less the zero point.
@@ -64,7 +75,8 @@ pub struct ByteOutput {
 }
 
 impl ByteOutput {
-    /// The zero point and the bounds among unsigned bytes, and what takes those to stored values by exclusive or.
+    /// The zero point and the bounds among unsigned bytes, and what takes those to stored values by
+    /// exclusive or.
     #[inline(always)]
     pub(crate) fn unsigned(self) -> (i16, [i8; 3]) {
         let shift = if self.min < 0 { 128 } else { 0 };
@@ -74,7 +86,8 @@ impl ByteOutput {
         )
     }
 
-    /// Writes `len` elements, whose steps above the zero point are `steps(at, count)` for each vector.
+    /// Writes `len` elements, whose steps above the zero point are `steps(at, count)` for each
+    /// vector.
     #[inline(always)]
     pub(crate) unsafe fn write<S: Simd>(
         self,
@@ -102,7 +115,9 @@ impl ByteOutput {
 
     #[inline(always)]
     pub(crate) unsafe fn store<S: Simd>(self, s: S, into: *mut u8, value: S::I, count: usize) {
-        let clamped = value.max(s.int(self.min - self.zero_point)).min(s.int(self.max - self.zero_point));
+        let clamped = value
+            .max(s.int(self.min - self.zero_point))
+            .min(s.int(self.max - self.zero_point));
         // SAFETY: the caller vouches for `count` bytes.
         unsafe { s.store_bytes(into, clamped + s.int(self.zero_point), count) }
     }

@@ -34,7 +34,10 @@ impl Plain for Cast {
     type Operands = UnaryOperands;
 
     fn contract(&self) -> UnaryOperands<Clause, Clause> {
-        UnaryOperands { x: Clause::any(self.from), y: Clause::any(self.into) }
+        UnaryOperands {
+            x: Clause::any(self.from),
+            y: Clause::any(self.into),
+        }
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
@@ -59,7 +62,12 @@ impl Plain for Cast {
 impl Cast {
     fn write<X: Scalar, V: Value>(&self, operands: Slices<'_, Self>, read: impl Fn(X) -> V) {
         fn map<X: Scalar, Y: Scalar>(operands: Slices<'_, Cast>, function: impl Fn(X) -> Y) {
-            operands.y.elements().iter_mut().zip(operands.x.elements()).for_each(|(y, &x)| *y = function(x));
+            operands
+                .y
+                .elements()
+                .iter_mut()
+                .zip(operands.x.elements())
+                .for_each(|(y, &x)| *y = function(x));
         }
         match self.into {
             Number::Bool => map(operands, |x| u8::from(read(x).double() != 0.0)),
@@ -118,7 +126,8 @@ fn f64_to_half(x: f64) -> u16 {
     if x.is_nan() {
         return sign | 0x7e00;
     }
-    // Adding a power of two whose last place is the half's own rounds there, and leaves the count of such places.
+    // Adding a power of two whose last place is the half's own rounds there, and leaves the count
+    // of such places.
     let magnitude = x.abs().min(65536.0);
     let exponent = (magnitude.to_bits() >> 52).max(1023 - 14);
     let rounder = f64::from_bits((exponent + 42) << 52);

@@ -16,10 +16,11 @@ pub struct Clause {
     pub is_overwritable: bool,
     /// For an output: it keeps what the kernel does not write, and the kernel may read that.
     pub is_updated: bool,
-    /// For an input: it holds offsets or shifts that are not checked, so only its selector's own table will do.
+    /// For an input: it holds offsets or shifts that are not checked, so only its selector's own
+    /// table will do.
     pub is_trusted: bool,
-    /// The elements of a pixel, if there may be gaps between pixels. The buffer then runs from the first pixel to the end
-    /// of the last, and the kernel touches nothing in the gaps.
+    /// The elements of a pixel, if there may be gaps between pixels. The buffer then runs from the
+    /// first pixel to the end of the last, and the kernel touches nothing in the gaps.
     pub pixel: Option<usize>,
 }
 
@@ -94,12 +95,18 @@ impl Clause {
     /// Makes the count a lower bound.
     pub const fn or_more(self) -> Self {
         let (Count::Exactly(count) | Count::AtLeast(count)) = self.count;
-        Self { count: Count::AtLeast(count), ..self }
+        Self {
+            count: Count::AtLeast(count),
+            ..self
+        }
     }
 
     /// Sets [`is_optional`](Self::is_optional).
     pub const fn optional(self) -> Self {
-        Self { is_optional: true, ..self }
+        Self {
+            is_optional: true,
+            ..self
+        }
     }
 
     /// Sets [`is_overwritable`](Self::is_overwritable).
@@ -109,17 +116,26 @@ impl Clause {
 
     /// The same, on a condition.
     pub const fn overwritable_if(self, is_overwritable: bool) -> Self {
-        Self { is_overwritable, ..self }
+        Self {
+            is_overwritable,
+            ..self
+        }
     }
 
     /// Sets [`is_updated`](Self::is_updated).
     pub const fn updated(self) -> Self {
-        Self { is_updated: true, ..self }
+        Self {
+            is_updated: true,
+            ..self
+        }
     }
 
     /// Sets [`is_trusted`](Self::is_trusted).
     pub const fn trusted(self) -> Self {
-        Self { is_trusted: true, ..self }
+        Self {
+            is_trusted: true,
+            ..self
+        }
     }
 
     /// Sets [`pixel`](Self::pixel).
@@ -129,6 +145,13 @@ impl Clause {
 
     /// The same, on a condition.
     pub const fn strided_if(self, allowed: bool, pixel: usize) -> Self {
-        Self { pixel: if allowed && pixel > 0 { Some(pixel) } else { None }, ..self }
+        Self {
+            pixel: if allowed && pixel > 0 {
+                Some(pixel)
+            } else {
+                None
+            },
+            ..self
+        }
     }
 }

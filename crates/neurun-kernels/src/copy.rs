@@ -7,11 +7,12 @@ use crate::nest::{extent, for_runs};
 use crate::simd::Simd;
 use crate::{Args, Clause, List, Loop, UnaryOperands};
 
-/// The elements of a row that are copied from each of several rows before the next, so that the cache lines of a
-/// transposition are used up while they are near.
+/// The elements of a row that are copied from each of several rows before the next, so that the
+/// cache lines of a transposition are used up while they are near.
 const STRIPE: usize = 64;
 
-/// A copy of whole pixels, of which either side may have gaps. Slices and the parts of a concatenation are such.
+/// A copy of whole pixels, of which either side may have gaps. Slices and the parts of a
+/// concatenation are such.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -39,7 +40,12 @@ impl CopyPixels {
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         let shape = [self.pixels, self.channels * self.element_bytes];
         let rows = Rows::<u8>::of(args.x, args.y, shape, self.tasks, task);
-        let Rows { from: (from, from_pitch), into: (into, into_pitch), count, len } = rows;
+        let Rows {
+            from: (from, from_pitch),
+            into: (into, into_pitch),
+            count,
+            len,
+        } = rows;
         // SAFETY: the rows lie in both buffers.
         unsafe {
             // A row of a constant size is one move, which is quicker than a part of a vector.
@@ -52,7 +58,14 @@ impl CopyPixels {
                 16 => copy_rows::<16>(&rows),
                 _ => (0..count).for_each(
                     #[inline(always)]
-                    |row| copy_run(s, from.add(row * from_pitch), into.add(row * into_pitch), len),
+                    |row| {
+                        copy_run(
+                            s,
+                            from.add(row * from_pitch),
+                            into.add(row * into_pitch),
+                            len,
+                        )
+                    },
                 ),
             }
         }
@@ -61,10 +74,17 @@ impl CopyPixels {
 
 #[inline(never)]
 unsafe fn copy_rows<const LEN: usize>(rows: &Rows<u8>) {
-    let Rows { from: (from, from_pitch), into: (into, into_pitch), count, .. } = *rows;
+    let Rows {
+        from: (from, from_pitch),
+        into: (into, into_pitch),
+        count,
+        ..
+    } = *rows;
     for row in 0..count {
         // SAFETY: the caller vouches for the rows.
-        unsafe { *into.add(row * into_pitch).cast::<[u8; LEN]>() = *from.add(row * from_pitch).cast() };
+        unsafe {
+            *into.add(row * into_pitch).cast::<[u8; LEN]>() = *from.add(row * from_pitch).cast()
+        };
     }
 }
 
@@ -80,7 +100,8 @@ unsafe fn copy_run<S: Simd>(s: S, from: *const u8, into: *mut u8, len: usize) {
     );
 }
 
-/// Nearest-neighbour resizing by whole factors, which repeats each pixel. Either side may have gaps.
+/// Nearest-neighbour resizing by whole factors, which repeats each pixel. Either side may have
+/// gaps.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -110,7 +131,9 @@ impl Upsample {
 
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let x_stride = args.x.stride::<u8>(self.rows * self.columns, self.pixel_bytes);
+        let x_stride = args
+            .x
+            .stride::<u8>(self.rows * self.columns, self.pixel_bytes);
         let y_stride = args.y.stride::<u8>(self.output_pixels(), self.pixel_bytes);
         for row in share(self.rows * self.row_factor, 1, self.tasks, task) {
             for column in 0..self.columns {
@@ -120,7 +143,12 @@ impl Upsample {
                     // SAFETY: both pixels lie in their buffers.
                     unsafe {
                         let from = args.x.start::<u8>().add(source * x_stride);
-                        copy_run(s, from, args.y.start::<u8>().add(pixel * y_stride), self.pixel_bytes);
+                        copy_run(
+                            s,
+                            from,
+                            args.y.start::<u8>().add(pixel * y_stride),
+                            self.pixel_bytes,
+                        );
                     }
                 }
             }
@@ -158,10 +186,19 @@ vectorised_kernel!(unsafe StridedCopy(UnaryOperands) {
 impl StridedCopy {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let (size, step, bytes) =
-            (self.element_bytes as isize, self.nest.innermost(), self.row.len * self.element_bytes);
-        let x = args.x.start::<u8>().wrapping_add(self.from * self.element_bytes);
-        let y = args.y.start::<u8>().wrapping_add(self.into * self.element_bytes);
+        let (size, step, bytes) = (
+            self.element_bytes as isize,
+            self.nest.innermost(),
+            self.row.len * self.element_bytes,
+        );
+        let x = args
+            .x
+            .start::<u8>()
+            .wrapping_add(self.from * self.element_bytes);
+        let y = args
+            .y
+            .start::<u8>()
+            .wrapping_add(self.into * self.element_bytes);
         // SAFETY: the nest stays inside the buffers.
         for_runs(
             &self.nest,
@@ -172,7 +209,12 @@ impl StridedCopy {
                 match (self.row.a, self.row.b, size) {
                     (1, 1, _) => {
                         for n in 0..run.len as isize {
-                            copy_run(s, x.offset(n * step.a * size), y.offset(n * step.b * size), bytes);
+                            copy_run(
+                                s,
+                                x.offset(n * step.a * size),
+                                y.offset(n * step.b * size),
+                                bytes,
+                            );
                         }
                     }
                     (1, 2, 4) if step.b == 1 && run.len == 2 => {
@@ -184,22 +226,58 @@ impl StridedCopy {
                     (1, 3, 1) if step.b == 1 && run.len == 3 => {
                         interleave::<u8, 3>(x, y, step.a, self.row.len)
                     }
-                    (.., 1) => elements(x, y, Loop { len: run.len, ..step }, self.row),
-                    (.., 2) => elements(x.cast::<u16>(), y.cast(), Loop { len: run.len, ..step }, self.row),
-                    (.., 4) => elements(x.cast::<u32>(), y.cast(), Loop { len: run.len, ..step }, self.row),
-                    _ => elements(x.cast::<u64>(), y.cast(), Loop { len: run.len, ..step }, self.row),
+                    (.., 1) => elements(
+                        x,
+                        y,
+                        Loop {
+                            len: run.len,
+                            ..step
+                        },
+                        self.row,
+                    ),
+                    (.., 2) => elements(
+                        x.cast::<u16>(),
+                        y.cast(),
+                        Loop {
+                            len: run.len,
+                            ..step
+                        },
+                        self.row,
+                    ),
+                    (.., 4) => elements(
+                        x.cast::<u32>(),
+                        y.cast(),
+                        Loop {
+                            len: run.len,
+                            ..step
+                        },
+                        self.row,
+                    ),
+                    _ => elements(
+                        x.cast::<u64>(),
+                        y.cast(),
+                        Loop {
+                            len: run.len,
+                            ..step
+                        },
+                        self.row,
+                    ),
                 }
             },
         );
     }
 }
 
-/// Turns `N` planes, `pitch` elements apart, into pixels. With a constant count the compiler finds the shuffles.
+/// Turns `N` planes, `pitch` elements apart, into pixels. With a constant count the compiler finds
+/// the shuffles.
 #[inline(always)]
 unsafe fn interleave<T: Copy, const N: usize>(x: *const u8, y: *mut u8, pitch: isize, len: usize) {
     // SAFETY: the caller vouches for the planes and the pixels.
     unsafe {
-        for (at, pixel) in core::slice::from_raw_parts_mut(y.cast::<[T; N]>(), len).iter_mut().enumerate() {
+        for (at, pixel) in core::slice::from_raw_parts_mut(y.cast::<[T; N]>(), len)
+            .iter_mut()
+            .enumerate()
+        {
             for n in 0..N {
                 pixel[n] = *x.cast::<T>().offset(n as isize * pitch).add(at);
             }
@@ -221,7 +299,9 @@ unsafe fn elements<T: Copy>(x: *const T, y: *mut T, rows: Loop, row: Loop) {
                 );
                 match (row.a, row.b) {
                     (0, 1) => core::slice::from_raw_parts_mut(y, len).fill(*x),
-                    (a, b) => (0..len as isize).for_each(|at| *y.offset(at * b) = *x.offset(at * a)),
+                    (a, b) => {
+                        (0..len as isize).for_each(|at| *y.offset(at * b) = *x.offset(at * a))
+                    }
                 }
             }
         }

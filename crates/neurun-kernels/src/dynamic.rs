@@ -50,19 +50,29 @@ vectorised_kernel!(unsafe DynamicQuantize(DynamicQuantizeOperands) {
 impl DynamicQuantize {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<DynamicQuantizeOperands>, task: usize) {
-        let Self { rows, len, calibration, .. } = *self;
+        let Self {
+            rows,
+            len,
+            calibration,
+            ..
+        } = *self;
         for row in share(rows, 1, self.tasks, task) {
             // SAFETY: each row lies in the buffers.
             unsafe {
-                let (x, y) = (args.x.start::<f32>().add(row * len), args.y.start::<u8>().add(row * len));
+                let (x, y) = (
+                    args.x.start::<f32>().add(row * len),
+                    args.y.start::<u8>().add(row * len),
+                );
                 let (mut least, mut most) = ([s.float(0.0); 2], [s.float(0.0); 2]);
                 s.for_vectors(
                     len,
                     #[inline(always)]
                     |at, count| {
                         let value = s.load(x.add(at), count);
-                        (least, most) =
-                            ([least[1], least[0].at_most(value)], [most[1], most[0].at_least(value)]);
+                        (least, most) = (
+                            [least[1], least[0].at_most(value)],
+                            [most[1], most[0].at_least(value)],
+                        );
                     },
                 );
                 let least = s.first_lane(s.fold(
@@ -79,7 +89,11 @@ impl DynamicQuantize {
                 *args.scales.start::<f32>().add(row) = scale;
                 *args.zero_points.start::<u8>().add(row) = zero_point as u8;
                 if calibration == Calibration::Unsigned {
-                    let output = ByteOutput { zero_point, min: 0, max: 255 };
+                    let output = ByteOutput {
+                        zero_point,
+                        min: 0,
+                        max: 255,
+                    };
                     output.write(
                         s,
                         y,
@@ -90,15 +104,26 @@ impl DynamicQuantize {
                     continue;
                 }
                 let symmetric = calibration == Calibration::Symmetric && least != most;
-                let inverse = s.float(if symmetric { 127.0 / most.max(-least) } else { 1.0 / scale });
-                let output = ByteOutput { zero_point: 0, min: if symmetric { -127 } else { -128 }, max: 127 };
+                let inverse = s.float(if symmetric {
+                    127.0 / most.max(-least)
+                } else {
+                    1.0 / scale
+                });
+                let output = ByteOutput {
+                    zero_point: 0,
+                    min: if symmetric { -127 } else { -128 },
+                    max: 127,
+                };
                 output.write(
                     s,
                     y,
                     len,
                     #[inline(always)]
                     |at, count| {
-                        round_away(s, s.load(x.add(at), count) * inverse + s.float(zero_point as f32))
+                        round_away(
+                            s,
+                            s.load(x.add(at), count) * inverse + s.float(zero_point as f32),
+                        )
                     },
                 );
             }
@@ -120,8 +145,15 @@ impl Calibration {
                 let scale = (f64::from(most) - f64::from(least)) / 255.0;
                 let (below, above) = (-f64::from(least) / scale, f64::from(most) / scale);
                 // From whichever end has the smaller rounding error.
-                let zero_point = if 128.0 + below < 127.0 + above { below - 128.0 } else { 127.0 - above };
-                (scale as f32, (libm::round(zero_point) as i32).clamp(-128, 127))
+                let zero_point = if 128.0 + below < 127.0 + above {
+                    below - 128.0
+                } else {
+                    127.0 - above
+                };
+                (
+                    scale as f32,
+                    (libm::round(zero_point) as i32).clamp(-128, 127),
+                )
             }
         }
     }

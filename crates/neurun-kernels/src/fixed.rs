@@ -11,7 +11,8 @@ pub struct Multiplier {
 }
 
 impl Multiplier {
-    /// The nearest to `real`, unless that is negative, NaN or 2^30 and more. A tiny factor becomes zero.
+    /// The nearest to `real`, unless that is negative, NaN or 2^30 and more. A tiny factor becomes
+    /// zero.
     pub fn new(real: f64) -> Option<Self> {
         if !(0.0..f64::INFINITY).contains(&real) {
             return None;
@@ -22,7 +23,10 @@ impl Multiplier {
             mantissa => (mantissa as i32, exponent),
         };
         match exponent {
-            ..-31 => Some(Self { mantissa: 0, exponent: 0 }),
+            ..-31 => Some(Self {
+                mantissa: 0,
+                exponent: 0,
+            }),
             31.. => None,
             _ => Some(Self { mantissa, exponent }),
         }
@@ -47,7 +51,11 @@ pub fn mul_q31(a: i32, b: i32) -> i32 {
 /// `x / 2^bits`, rounded half away from zero, for up to 62 bits.
 #[inline]
 pub fn shift_right(x: i32, bits: u32) -> i32 {
-    if bits == 0 { x } else { ((i64::from(x) + (1 << (bits - 1)) - i64::from(x < 0)) >> bits) as i32 }
+    if bits == 0 {
+        x
+    } else {
+        ((i64::from(x) + (1 << (bits - 1)) - i64::from(x < 0)) >> bits) as i32
+    }
 }
 
 /// `x * 2^bits`, saturating.
@@ -56,13 +64,19 @@ pub fn shift_left(x: i32, bits: u32) -> i32 {
     (i64::from(x) << bits).clamp(i32::MIN.into(), i32::MAX.into()) as i32
 }
 
-/// `x` times the `f64` with these bits, rounded as an `f64` and then half away from zero. The factor is finite and
-/// not negative, and a result past 1024 may be any that is no nearer to zero.
+/// `x` times the `f64` with these bits, rounded as an `f64` and then half away from zero. The
+/// factor is finite and not negative, and a result past 1024 may be any that is no nearer to zero.
 pub fn scale_half_away(x: i32, factor: u64) -> i32 {
-    let Some(magnitude) = core::num::NonZeroU32::new(x.unsigned_abs()) else { return 0 };
-    let (zeros, mantissa) = (magnitude.leading_zeros(), factor & ((1 << 52) - 1) | 1 << 52);
+    let Some(magnitude) = core::num::NonZeroU32::new(x.unsigned_abs()) else {
+        return 0;
+    };
+    let (zeros, mantissa) = (
+        magnitude.leading_zeros(),
+        factor & ((1 << 52) - 1) | 1 << 52,
+    );
     let filled = u64::from(magnitude.get() << zeros);
-    // The first 60 or 61 bits of the product. Half of an `f64`'s last place takes it to a tie if rounding would.
+    // The first 60 or 61 bits of the product. Half of an `f64`'s last place takes it to a tie if
+    // rounding would.
     let top = ((filled * (mantissa >> 32)) << 8) + ((filled * (mantissa & 0xffff_ffff)) >> 24);
     let upper = ((top + (64 << (top >> 60))) >> 32) as u32;
     let shift = (1075 - 24 - 32 + zeros as i32 - (factor >> 52) as i32).clamp(16, 31);
@@ -79,13 +93,16 @@ pub fn exp_of_negative(x: i32, integer_bits: u32) -> i32 {
     if x == 0 {
         return i32::MAX;
     }
-    // A Taylor series about -1/8 covers the last quarter, and each higher bit contributes one factor.
+    // A Taylor series about -1/8 covers the last quarter, and each higher bit contributes one
+    // factor.
     let quarter = 1 << (29 - integer_bits);
     let part = (x & (quarter - 1)) - quarter;
     let t = shift_left(part, integer_bits) + (1 << 28);
     let square = mul_q31(t, t);
-    let high_terms =
-        mul_q31(shift_right(mul_q31(square, square), 2) + mul_q31(square, t), constant(1.0 / 3.0, 0));
+    let high_terms = mul_q31(
+        shift_right(mul_q31(square, square), 2) + mul_q31(square, t),
+        constant(1.0 / 3.0, 0),
+    );
     let centre = constant(libm::exp(-0.125), 0);
     let mut result = centre.wrapping_add(mul_q31(centre, t + shift_right(high_terms + square, 1)));
     let rest = part.wrapping_sub(x);
@@ -94,10 +111,15 @@ pub fn exp_of_negative(x: i32, integer_bits: u32) -> i32 {
             result = mul_q31(result, constant(libm::exp(-0.25 * f64::from(1 << bit)), 0));
         }
     }
-    if integer_bits > 5 && x < -(1 << (36 - integer_bits)) { 0 } else { result }
+    if integer_bits > 5 && x < -(1 << (36 - integer_bits)) {
+        0
+    } else {
+        result
+    }
 }
 
-/// `2 / (1 + x)` with two integer bits, for `x` in `0..1` with none: three rounds of Newton's method.
+/// `2 / (1 + x)` with two integer bits, for `x` in `0..1` with none: three rounds of Newton's
+/// method.
 pub fn twice_reciprocal(x: i32) -> i32 {
     const START: i32 = (48.0 / 17.0 * (1 << 29) as f64 + 0.5) as i32;
     const SLOPE: i32 = -((32.0 / 17.0 * (1 << 29) as f64 + 0.5) as i32);
@@ -110,9 +132,13 @@ pub fn twice_reciprocal(x: i32) -> i32 {
     estimate
 }
 
-/// `1 / x` for a positive `x` with `integer_bits`: a number with none, and the bits to shift it right by.
+/// `1 / x` for a positive `x` with `integer_bits`: a number with none, and the bits to shift it
+/// right by.
 pub fn reciprocal(x: i32, integer_bits: u32) -> (i32, i32) {
     let zeros = x.leading_zeros();
     let excess = ((x as u32).wrapping_shl(zeros) & !(1 << 31)) as i32;
-    (shift_left(twice_reciprocal(excess), 1), integer_bits as i32 - zeros as i32)
+    (
+        shift_left(twice_reciprocal(excess), 1),
+        integer_bits as i32 - zeros as i32,
+    )
 }

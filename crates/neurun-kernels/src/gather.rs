@@ -3,7 +3,9 @@
 use crate::generic::{Arithmetical, for_number};
 use crate::nest::for_runs;
 use crate::operands::operands;
-use crate::{Arithmetic, Clause, Element, Fault, Isa, List, Loop, Number, Plain, Slices, UnaryOperands};
+use crate::{
+    Arithmetic, Clause, Element, Fault, Isa, List, Loop, Number, Plain, Slices, UnaryOperands,
+};
 
 operands! {
     /// `x` is `[batches, outer, len, inner]`.
@@ -25,7 +27,11 @@ impl Plain for Gather {
 
     fn contract(&self) -> GatherOperands<Clause, Clause> {
         let rows = Clause::new(Element::Any, 0).or_more();
-        GatherOperands { x: rows, indices: Clause::any(Number::I64), y: rows }
+        GatherOperands {
+            x: rows,
+            indices: Clause::any(Number::I64),
+            y: rows,
+        }
     }
 
     fn can_fail(&self) -> bool {
@@ -46,10 +52,16 @@ impl Plain for Gather {
 impl Gather {
     #[inline(always)]
     fn rows_of(&self, bytes: usize, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (mut x, indices, y) =
-            (operands.x.elements::<u8>(), operands.indices.elements::<i64>(), operands.y.elements::<u8>());
+        let (mut x, indices, y) = (
+            operands.x.elements::<u8>(),
+            operands.indices.elements::<i64>(),
+            operands.y.elements::<u8>(),
+        );
         let (count, batch_bytes) = (indices.len() / self.batches, y.len() / self.batches);
-        for (y, indices) in y.chunks_exact_mut(batch_bytes).zip(indices.chunks_exact(count)) {
+        for (y, indices) in y
+            .chunks_exact_mut(batch_bytes)
+            .zip(indices.chunks_exact(count))
+        {
             for rows in y.chunks_exact_mut(count * bytes) {
                 for (row, &index) in rows.chunks_exact_mut(bytes).zip(indices) {
                     row.copy_from_slice(&x[resolve(index, self.len)? * bytes..][..bytes]);
@@ -83,7 +95,11 @@ impl Plain for Scatter {
 
     fn contract(&self) -> ScatterOperands<Clause, Clause> {
         let rows = Clause::of(self.number, self.inner).or_more();
-        ScatterOperands { rows: Clause::any(Number::I64), updates: rows, y: rows.updated() }
+        ScatterOperands {
+            rows: Clause::any(Number::I64),
+            updates: rows,
+            y: rows.updated(),
+        }
     }
 
     fn can_fail(&self) -> bool {
@@ -105,8 +121,13 @@ impl Scatter {
             .iter()
             .zip(operands.updates.elements::<T>().chunks_exact(self.inner))
         {
-            for (y, &update) in y[resolve(row, rows)? * self.inner..].iter_mut().zip(updates) {
-                *y = self.combine.map_or(Ok(update), |arithmetic| y.apply(arithmetic, update))?;
+            for (y, &update) in y[resolve(row, rows)? * self.inner..]
+                .iter_mut()
+                .zip(updates)
+            {
+                *y = self
+                    .combine
+                    .map_or(Ok(update), |arithmetic| y.apply(arithmetic, update))?;
             }
         }
         Ok(())
@@ -129,7 +150,10 @@ impl Plain for Locate {
 
     fn contract(&self) -> UnaryOperands<Clause, Clause> {
         let rows = self.nest.count();
-        UnaryOperands { x: Clause::of(Number::I64, rows * self.axes.len()), y: Clause::of(Number::I64, rows) }
+        UnaryOperands {
+            x: Clause::of(Number::I64, rows * self.axes.len()),
+            y: Clause::of(Number::I64, rows),
+        }
     }
 
     fn can_fail(&self) -> bool {
@@ -137,11 +161,17 @@ impl Plain for Locate {
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (y, mut rows) =
-            (operands.y.elements::<i64>(), operands.x.elements::<i64>().chunks_exact(self.axes.len()));
+        let (y, mut rows) = (
+            operands.y.elements::<i64>(),
+            operands.x.elements::<i64>().chunks_exact(self.axes.len()),
+        );
         let (step, mut outcome) = (self.nest.innermost().a, Ok(()));
         for_runs(&self.nest, 0..y.len(), |run| {
-            for (n, (y, row)) in y[run.index..][..run.len].iter_mut().zip(&mut rows).enumerate() {
+            for (n, (y, row)) in y[run.index..][..run.len]
+                .iter_mut()
+                .zip(&mut rows)
+                .enumerate()
+            {
                 *y = (run.a + n as isize * step) as i64;
                 for (&index, axis) in row.iter().zip(self.axes.iter()) {
                     match resolve(index, axis.len) {
@@ -158,5 +188,8 @@ impl Plain for Locate {
 #[inline(always)]
 fn resolve(index: i64, len: usize) -> Result<usize, Fault> {
     let index = if index < 0 { index + len as i64 } else { index };
-    usize::try_from(index).ok().filter(|&index| index < len).ok_or(Fault::Index)
+    usize::try_from(index)
+        .ok()
+        .filter(|&index| index < len)
+        .ok_or(Fault::Index)
 }

@@ -38,11 +38,13 @@ impl Interleave {
         }
     }
 
-    /// Goes through chunks of a constant length, for which the compiler finds the shuffles. The last overlaps the one
-    /// before it.
+    /// Goes through chunks of a constant length, for which the compiler finds the shuffles. The
+    /// last overlaps the one before it.
     #[inline(always)]
     unsafe fn typed<T: Copy, const CHUNK: usize>(&self, args: &Args<BinaryOperands>, task: usize) {
-        let Self { pixels, channels, .. } = *self;
+        let Self {
+            pixels, channels, ..
+        } = *self;
         let a_stride = args.a.stride::<T>(pixels, channels);
         let b_stride = args.b.stride::<T>(pixels, channels);
         let y_stride = args.y.stride::<T>(pixels, 2 * channels);
@@ -51,7 +53,10 @@ impl Interleave {
             unsafe {
                 let a = args.a.start::<T>().add(pixel * a_stride);
                 let b = args.b.start::<T>().add(pixel * b_stride);
-                let y = args.y.start::<[T; 2]>().byte_add(pixel * y_stride * size_of::<T>());
+                let y = args
+                    .y
+                    .start::<[T; 2]>()
+                    .byte_add(pixel * y_stride * size_of::<T>());
                 if channels < CHUNK {
                     (0..channels).for_each(|at| *y.add(at) = [*a.add(at), *b.add(at)]);
                     continue;

@@ -7,8 +7,8 @@ use crate::simd::{self, Simd};
 #[derive(Clone, Copy, Debug)]
 pub struct Isa(Present);
 
-/// Each row is a [`Target`], its feature, where it can be built, and its vectors. With one feature on, nothing is
-/// left to choose at run time, and no other set's code is linked.
+/// Each row is a [`Target`], its feature, where it can be built, and its vectors. With one feature
+/// on, nothing is left to choose at run time, and no other set's code is linked.
 macro_rules! sets {
     ($($target:ident, $feature:literal, $where:meta, $simd:ty;)*) => {
         #[derive(Clone, Copy, Debug)]
@@ -88,12 +88,15 @@ impl Isa {
     /// The fastest that is present.
     #[cfg(feature = "portable")]
     pub fn best() -> Self {
-        Target::ALL.into_iter().find_map(Self::detect).unwrap_or(Self::PORTABLE)
+        Target::ALL
+            .into_iter()
+            .find_map(Self::detect)
+            .unwrap_or(Self::PORTABLE)
     }
 }
 
-/// Work that is written once for all instruction sets. `run`, and all it calls with vectors, must be
-/// `#[inline(always)]`: only inlined code is compiled with the set's instructions.
+/// Work that is written once for all instruction sets. `run`, and all it calls with vectors, must
+/// be `#[inline(always)]`: only inlined code is compiled with the set's instructions.
 pub(crate) trait Vectorised {
     type Output;
 
@@ -114,8 +117,8 @@ pub(crate) enum Products {
 }
 
 impl Isa {
-    /// Runs `work` with the instruction set's vectors at the compiler's disposal. That covers only what is inlined
-    /// into it, so the closure should be `#[inline(always)]`.
+    /// Runs `work` with the instruction set's vectors at the compiler's disposal. That covers only
+    /// what is inlined into it, so the closure should be `#[inline(always)]`.
     #[inline(always)]
     pub(crate) fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
         struct Closure<W>(W);
@@ -133,8 +136,9 @@ impl Isa {
 }
 
 /// Implements [`CpuKernel`](crate::CpuKernel) for a type with a `tasks` field and the method
-/// `unsafe fn compute<S: Simd>(&self, s: S, args: &Args<_>, task: usize)`. After the type come the struct of its operands,
-/// perhaps its [`Products`], and further methods of the trait. The `unsafe` is the promise that its contract is true.
+/// `unsafe fn compute<S: Simd>(&self, s: S, args: &Args<_>, task: usize)`. After the type come the
+/// struct of its operands, perhaps its [`Products`], and further methods of the trait. The `unsafe`
+/// is the promise that its contract is true.
 macro_rules! vectorised_kernel {
     (unsafe $kernel:ident($operands:ident) $(with $products:ident)? { $($method:item)* }) => {
         // SAFETY: whoever invokes this macro has written `unsafe`.

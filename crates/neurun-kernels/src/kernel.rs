@@ -17,8 +17,9 @@ pub type Slices<'a, K> = <<K as Plain>::Operands as Operands>::Of<Reader<'a>, Wr
 ///
 /// # Safety
 ///
-/// While its parameters agree with each other, it touches no memory but what its [`contract`](Self::contract) and its
-/// [`scratch_bytes`](Self::scratch_bytes) declare, in the ways that they declare. Its tasks write different bytes.
+/// While its parameters agree with each other, it touches no memory but what its
+/// [`contract`](Self::contract) and its [`scratch_bytes`](Self::scratch_bytes) declare, in the ways
+/// that they declare. Its tasks write different bytes.
 pub unsafe trait CpuKernel: Sync {
     /// The struct that names its operands.
     type Operands: Operands;
@@ -41,7 +42,8 @@ pub unsafe trait CpuKernel: Sync {
         false
     }
 
-    /// Whether it only copies its one input to its one output, so that it is needless where those are one buffer.
+    /// Whether it only copies its one input to its one output, so that it is needless where those
+    /// are one buffer.
     fn is_copy(&self) -> bool {
         false
     }
@@ -51,12 +53,17 @@ pub unsafe trait CpuKernel: Sync {
     /// # Safety
     ///
     /// - The parameters agree with each other, and `task` is below [`tasks`](Self::tasks).
-    /// - The buffers are valid, initialised, aligned for their elements and as the contract asks. The scratch is
-    ///   aligned to 64 bytes and this thread's alone.
+    /// - The buffers are valid, initialised, aligned for their elements and as the contract asks.
+    ///   The scratch is aligned to 64 bytes and this thread's alone.
     /// - No output overlaps another buffer, unless the contract says that it may.
-    unsafe fn run(&self, args: &Args<OperandsOf<Self, Input, Output>>, task: usize) -> Result<(), Fault>;
+    unsafe fn run(
+        &self,
+        args: &Args<OperandsOf<Self, Input, Output>>,
+        task: usize,
+    ) -> Result<(), Fault>;
 
-    /// The arguments for buffers that are in the order of the operands. The scratch, if any, is a last output.
+    /// The arguments for buffers that are in the order of the operands. The scratch, if any, is a
+    /// last output.
     #[inline(always)]
     fn args(
         isa: Isa,
@@ -71,7 +78,11 @@ pub unsafe trait CpuKernel: Sync {
             |_, ()| Input(inputs.next().unwrap_or(MISSING)),
             |_, ()| Output(outputs.next().unwrap_or(MISSING)),
         );
-        Args { isa, operands, scratch: outputs.next().unwrap_or(MISSING).cast() }
+        Args {
+            isa,
+            operands,
+            scratch: outputs.next().unwrap_or(MISSING).cast(),
+        }
     }
 
     /// Computes all parts on this thread.
@@ -80,7 +91,12 @@ pub unsafe trait CpuKernel: Sync {
     ///
     /// As for [`run`](Self::run), with the buffers as for [`args`](Self::args).
     #[inline]
-    unsafe fn run_all(&self, isa: Isa, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Fault> {
+    unsafe fn run_all(
+        &self,
+        isa: Isa,
+        inputs: &[*const [u8]],
+        outputs: &[*mut [u8]],
+    ) -> Result<(), Fault> {
         let args = Self::args(isa, inputs, outputs);
         // SAFETY: the caller's promise holds for every task.
         (0..self.tasks()).try_for_each(|task| unsafe { self.run(&args, task) })
@@ -109,7 +125,11 @@ unsafe impl<K: Plain> CpuKernel for K {
     type Operands = K::Operands;
 
     fn contract(&self) -> OperandsOf<K, Clause, Clause> {
-        let apart = |_, clause| Clause { is_overwritable: false, pixel: None, ..clause };
+        let apart = |_, clause| Clause {
+            is_overwritable: false,
+            pixel: None,
+            ..clause
+        };
         K::Operands::map(Plain::contract(self), apart, apart)
     }
 
@@ -118,8 +138,11 @@ unsafe impl<K: Plain> CpuKernel for K {
     }
 
     unsafe fn run(&self, args: &Args<OperandsOf<K, Input, Output>>, _: usize) -> Result<(), Fault> {
-        let slices =
-            K::Operands::map(args.operands, |_, x| Reader(x, PhantomData), |_, y| Writer(y, PhantomData));
+        let slices = K::Operands::map(
+            args.operands,
+            |_, x| Reader(x, PhantomData),
+            |_, y| Writer(y, PhantomData),
+        );
         self.compute(args.isa, slices)
     }
 }
@@ -182,6 +205,7 @@ pub(crate) fn share(count: usize, grain: usize, tasks: usize, task: usize) -> Ra
         return 0..count;
     }
     let grains = count.div_ceil(grain);
-    let edge = |task: usize| ((grains / tasks * task + task.min(grains % tasks)) * grain).min(count);
+    let edge =
+        |task: usize| ((grains / tasks * task + task.min(grains % tasks)) * grain).min(count);
     edge(task)..edge(task + 1)
 }

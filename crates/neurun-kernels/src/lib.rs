@@ -1,8 +1,8 @@
 //! The arithmetic of neurun, with no standard library and no allocation.
 //!
-//! A kernel is a plain value that holds its parameters. The runtime makes such values and calls them; a
-//! generated crate has the same values as constants. Hot kernels are written once, over a small vector trait,
-//! and compiled for each [`Isa`].
+//! A kernel is a plain value that holds its parameters. The runtime makes such values and calls
+//! them; a generated crate has the same values as constants. Hot kernels are written once, over a
+//! small vector trait, and compiled for each [`Isa`].
 //!
 //! ```
 //! use neurun_kernels::{CpuKernel, FloatUnary, Function, Isa};
@@ -20,8 +20,12 @@
 #![no_std]
 // Tiles are indexed by constants, so that their loops unroll into registers.
 #![allow(clippy::needless_range_loop)]
-// A build for fewer instruction sets, or for an architecture with fewer, leaves some of their helpers over.
-#![cfg_attr(not(all(feature = "avx2", feature = "portable", target_arch = "x86_64")), allow(unused))]
+// A build for fewer instruction sets, or for an architecture with fewer, leaves some of their
+// helpers over.
+#![cfg_attr(
+    not(all(feature = "avx2", feature = "portable", target_arch = "x86_64")),
+    allow(unused)
+)]
 
 /// A loop of up to four rounds, written out. The compiler would keep one with a long body rolled,
 /// and the sums that it indexes in memory.

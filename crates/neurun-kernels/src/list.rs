@@ -16,8 +16,14 @@ pub struct List<T> {
 impl<T: Copy> List<T> {
     /// A copy of `items`, of which there must be at least one and at most [`LIST_CAPACITY`].
     pub const fn of(items: &[T]) -> Self {
-        let mut list = Self { items: [items[0]; LIST_CAPACITY], len: items.len() };
-        list.items.split_at_mut(items.len()).0.copy_from_slice(items);
+        let mut list = Self {
+            items: [items[0]; LIST_CAPACITY],
+            len: items.len(),
+        };
+        list.items
+            .split_at_mut(items.len())
+            .0
+            .copy_from_slice(items);
         list
     }
 }

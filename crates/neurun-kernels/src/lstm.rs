@@ -36,7 +36,15 @@ vectorised_kernel!(unsafe FloatLstm(FloatLstmOperands) {
 impl FloatLstm {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<FloatLstmOperands>, task: usize) {
-        let Self { rows, units, tasks, admit, forget, candidate, reveal } = *self;
+        let Self {
+            rows,
+            units,
+            tasks,
+            admit,
+            forget,
+            candidate,
+            reveal,
+        } = *self;
         for row in share(rows, 1, tasks, task) {
             // SAFETY: each row lies in its buffer, and each gate in its row.
             unsafe {
@@ -55,16 +63,25 @@ impl FloatLstm {
                         let news = math::sigmoid(s, s.load(sums.add(admit + at), count))
                             * math::tanh(s, s.load(sums.add(candidate + at), count));
                         let kept = math::sigmoid(s, s.load(sums.add(forget + at), count));
-                        s.store(cell.add(at), kept.mul_add(s.load(last.add(at), count), news), count);
+                        s.store(
+                            cell.add(at),
+                            kept.mul_add(s.load(last.add(at), count), news),
+                            count,
+                        );
                     },
                 );
-                // In a loop of its own, each round's chain of dependent instructions is short enough to overlap.
+                // In a loop of its own, each round's chain of dependent instructions is short
+                // enough to overlap.
                 s.for_vectors(
                     units,
                     #[inline(always)]
                     |at, count| {
                         let shown = math::sigmoid(s, s.load(sums.add(reveal + at), count));
-                        s.store(hidden.add(at), shown * math::tanh(s, s.load(cell.add(at), count)), count);
+                        s.store(
+                            hidden.add(at),
+                            shown * math::tanh(s, s.load(cell.add(at), count)),
+                            count,
+                        );
                     },
                 );
             }

@@ -34,9 +34,11 @@ fn power_of_two<S: Simd>(s: S, n: S::I) -> S::F {
 /// `exp(x)` for `x <= 0`.
 #[inline(always)]
 pub(crate) fn exp_of_negative<S: Simd>(s: S, x: S::F) -> S::F {
-    // The power of two is raised by this much at first, so that it is normal even where the result is not.
+    // The power of two is raised by this much at first, so that it is normal even where the result
+    // is not.
     const LIFT: i32 = 24;
-    // Here the raised power is exactly zero, so masked logits take no slow path through subnormal numbers.
+    // Here the raised power is exactly zero, so masked logits take no slow path through subnormal
+    // numbers.
     const FLOOR: f32 = -(127 + LIFT) as f32 * core::f32::consts::LN_2;
     let (n, q) = reduce(s, x.at_least(s.float(FLOOR)));
     let scale = power_of_two(s, n + s.int(LIFT));
@@ -70,7 +72,8 @@ pub(crate) fn tanh<S: Simd>(s: S, x: S::F) -> S::F {
 /// `pow(x, 0.5)`, which differs from the square root at `-0` and at minus infinity.
 #[inline(always)]
 pub(crate) fn pow_half<S: Simd>(s: S, x: S::F) -> S::F {
-    x.if_less(s.float(f32::MIN), s.float(f32::INFINITY), x + s.float(0.0)).sqrt()
+    x.if_less(s.float(f32::MIN), s.float(f32::INFINITY), x + s.float(0.0))
+        .sqrt()
 }
 
 #[inline(always)]
@@ -113,36 +116,82 @@ pub(crate) fn expm1_of_negative<S: Simd>(s: S, x: S::F) -> S::F {
 #[inline(always)]
 pub(crate) fn log1p_of_fraction<S: Simd>(s: S, x: S::F) -> S::F {
     let t = x / (x + s.float(2.0));
-    t * polynomial(s, t * t, [2.0 / 13.0, 2.0 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0])
+    t * polynomial(
+        s,
+        t * t,
+        [
+            2.0 / 13.0,
+            2.0 / 11.0,
+            2.0 / 9.0,
+            2.0 / 7.0,
+            2.0 / 5.0,
+            2.0 / 3.0,
+            2.0,
+        ],
+    )
 }
 
 #[inline(always)]
 pub(crate) fn log<S: Simd>(s: S, x: S::F) -> S::F {
     let (zero, normal) = (s.float(0.0), s.float(f32::MIN_POSITIVE));
-    let bits = x.if_less(normal, x * s.float((1 << 23) as f32), x).as_ints();
+    let bits = x
+        .if_less(normal, x * s.float((1 << 23) as f32), x)
+        .as_ints();
     // The exponent that leaves a mantissa within a factor of sqrt(2) of 1.
     let exponent = (bits - s.float(core::f32::consts::FRAC_1_SQRT_2).as_ints()) >> s.int(23);
     let fraction = (bits - (exponent << s.int(23))).as_floats() - s.float(1.0);
     let exponent = exponent.to_floats() - x.if_less(normal, s.float(23.0), zero);
-    let finite = exponent.mul_add(s.float(core::f32::consts::LN_2), log1p_of_fraction(s, fraction));
+    let finite = exponent.mul_add(
+        s.float(core::f32::consts::LN_2),
+        log1p_of_fraction(s, fraction),
+    );
     let not_positive = x.if_less(zero, s.float(f32::NAN), s.float(f32::NEG_INFINITY));
-    x.if_less(s.float(f32::INFINITY), zero.if_less(x, finite, not_positive), x)
+    x.if_less(
+        s.float(f32::INFINITY),
+        zero.if_less(x, finite, not_positive),
+        x,
+    )
 }
 
 /// `1 - erf(x)` for `x >= 0`, to within 3e-7: formula 7.1.26 of Abramowitz and Stegun.
 #[inline(always)]
 fn erfc<S: Simd>(s: S, x: S::F) -> S::F {
     let t = s.float(1.0) / x.mul_add(s.float(0.327_591_1), s.float(1.0));
-    let series = polynomial(s, t, [1.061_405_4, -1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6]);
+    let series = polynomial(
+        s,
+        t,
+        [
+            1.061_405_4,
+            -1.453_152_1,
+            1.421_413_8,
+            -0.284_496_72,
+            0.254_829_6,
+        ],
+    );
     series * t * exp_of_negative(s, negate(s, x * x))
 }
 
 #[inline(always)]
 pub(crate) fn erf<S: Simd>(s: S, x: S::F) -> S::F {
     // Near zero the subtraction would lose all precision, and Taylor's series is short.
-    let series = polynomial(s, x * x, [-1.0 / 1320.0, 1.0 / 216.0, -1.0 / 42.0, 0.1, -1.0 / 3.0, 1.0]);
+    let series = polynomial(
+        s,
+        x * x,
+        [
+            -1.0 / 1320.0,
+            1.0 / 216.0,
+            -1.0 / 42.0,
+            0.1,
+            -1.0 / 3.0,
+            1.0,
+        ],
+    );
     let near = x * s.float(core::f32::consts::FRAC_2_SQRT_PI) * series;
-    abs(s, x).if_less(s.float(0.5), near, with_sign_of(s, s.float(1.0) - erfc(s, abs(s, x)), x))
+    abs(s, x).if_less(
+        s.float(0.5),
+        near,
+        with_sign_of(s, s.float(1.0) - erfc(s, abs(s, x)), x),
+    )
 }
 
 #[inline(always)]

@@ -48,8 +48,8 @@ impl List<Loop> {
     }
 }
 
-/// The elements that a buffer must have for loops of these lengths and strides from `start` on. If they run below zero, no
-/// buffer has enough.
+/// The elements that a buffer must have for loops of these lengths and strides from `start` on. If
+/// they run below zero, no buffer has enough.
 pub(crate) fn extent(start: usize, loops: impl Iterator<Item = (usize, isize)>) -> usize {
     let mut lowest = start as isize;
     let mut highest = start as isize;
@@ -58,7 +58,11 @@ pub(crate) fn extent(start: usize, loops: impl Iterator<Item = (usize, isize)>) 
         lowest += reach.min(0);
         highest += reach.max(0);
     }
-    if lowest < 0 { usize::MAX } else { highest as usize + 1 }
+    if lowest < 0 {
+        usize::MAX
+    } else {
+        highest as usize + 1
+    }
 }
 
 /// Visits a range of the nest's rounds, in order.
@@ -74,13 +78,19 @@ pub(crate) fn for_runs(nest: &[Loop], rounds: Range<usize>, mut visit: impl FnMu
         a += counters[n] as isize * level.a;
         b += counters[n] as isize * level.b;
     }
-    let Some((inner, outer)) = nest.split_last() else { return };
+    let Some((inner, outer)) = nest.split_last() else {
+        return;
+    };
     let (mut index, mut skipped) = (rounds.start, counters[outer.len()]);
     while index < rounds.end {
         let len = (inner.len - skipped).min(rounds.end - index);
         visit(Run { index, len, a, b });
         index += len;
-        (a, b, skipped) = (a - skipped as isize * inner.a, b - skipped as isize * inner.b, 0);
+        (a, b, skipped) = (
+            a - skipped as isize * inner.a,
+            b - skipped as isize * inner.b,
+            0,
+        );
         for (counter, level) in counters.iter_mut().zip(outer).rev() {
             *counter += 1;
             if *counter < level.len {
@@ -88,7 +98,10 @@ pub(crate) fn for_runs(nest: &[Loop], rounds: Range<usize>, mut visit: impl FnMu
                 break;
             }
             *counter = 0;
-            (a, b) = (a - (level.len - 1) as isize * level.a, b - (level.len - 1) as isize * level.b);
+            (a, b) = (
+                a - (level.len - 1) as isize * level.a,
+                b - (level.len - 1) as isize * level.b,
+            );
         }
     }
 }

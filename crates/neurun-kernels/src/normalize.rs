@@ -37,10 +37,14 @@ vectorised_kernel!(unsafe NormalizeRows(NormalizeOperands) {
 impl NormalizeRows {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<NormalizeOperands>, task: usize) {
-        let (len, scale, bias) = (self.len, args.scale.optional::<f32>(), args.bias.optional::<f32>());
+        let (len, scale, bias) = (
+            self.len,
+            args.scale.optional::<f32>(),
+            args.bias.optional::<f32>(),
+        );
         let (rows, mut measured) = (share(self.rows, 1, self.tasks, task), None);
-        // A row is measured before the one above it is written. Otherwise its first load would wait for a store
-        // of part of a vector, and the rows' long chains of sums could not overlap.
+        // A row is measured before the one above it is written. Otherwise its first load would wait
+        // for a store of part of a vector, and the rows' long chains of sums could not overlap.
         for row in rows.start..rows.end + 1 {
             // SAFETY: each row lies in both buffers, and the scale and the bias are as long as one.
             unsafe {
@@ -49,9 +53,14 @@ impl NormalizeRows {
                 } else {
                     None
                 };
-                let Some([mean, factor]) = core::mem::replace(&mut measured, next) else { continue };
+                let Some([mean, factor]) = core::mem::replace(&mut measured, next) else {
+                    continue;
+                };
                 let start = (row - 1) * len;
-                let (x, y) = (args.x.start::<f32>().add(start), args.y.start::<f32>().add(start));
+                let (x, y) = (
+                    args.x.start::<f32>().add(start),
+                    args.y.start::<f32>().add(start),
+                );
                 s.for_vectors(
                     len,
                     #[inline(always)]
@@ -73,11 +82,16 @@ impl NormalizeRows {
     /// The mean of the row at `x`, and the reciprocal of its deviation.
     #[inline(always)]
     unsafe fn measure<S: Simd>(&self, s: S, x: *const f32) -> [S::F; 2] {
-        let Self { len, epsilon, rms, .. } = *self;
+        let Self {
+            len, epsilon, rms, ..
+        } = *self;
         // SAFETY: the caller vouches for the row.
         unsafe {
-            let mean =
-                if rms { s.float(0.0) } else { reduce_row(s, Reduction::ShiftedMean, x, len, len as f32) };
+            let mean = if rms {
+                s.float(0.0)
+            } else {
+                reduce_row(s, Reduction::ShiftedMean, x, len, len as f32)
+            };
             let mut squares = [s.float(0.0); 2];
             s.for_vectors(
                 len,

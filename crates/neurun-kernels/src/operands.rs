@@ -1,7 +1,7 @@
 //! A kernel's operands, by name.
 //!
-//! One struct lists them, and is generic over what stands for each: a [`Clause`](crate::Clause) in the kernel's contract,
-//! a tensor where the kernel is selected, and a buffer when it runs.
+//! One struct lists them, and is generic over what stands for each: a [`Clause`](crate::Clause) in
+//! the kernel's contract, a tensor where the kernel is selected, and a buffer when it runs.
 
 /// A family of such structs.
 pub trait Operands {
@@ -11,7 +11,8 @@ pub trait Operands {
     /// Nothing but the names.
     const UNIT: Self::Of<(), ()>;
 
-    /// Converts each input and then each output, in the order in which a step lists them. Each comes with its name.
+    /// Converts each input and then each output, in the order in which a step lists them. Each
+    /// comes with its name.
     fn map<I, O, J, P>(
         operands: Self::Of<I, O>,
         input: impl FnMut(&'static str, I) -> J,
@@ -84,6 +85,8 @@ impl Operands for NullaryOperands {
         _: impl FnMut(&'static str, I) -> J,
         mut output: impl FnMut(&'static str, O) -> P,
     ) -> NullaryOperands<P> {
-        NullaryOperands { y: output("y", operands.y) }
+        NullaryOperands {
+            y: output("y", operands.y),
+        }
     }
 }

@@ -27,8 +27,10 @@ impl Busy {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<NullaryOperands>, task: usize) {
         // Each sum is its own factor, so that the compiler can share or hoist nothing.
-        let (mut sums, zero) =
-            (core::hint::black_box([s.int(0); Self::SUMS]), core::hint::black_box(s.int(0)));
+        let (mut sums, zero) = (
+            core::hint::black_box([s.int(0); Self::SUMS]),
+            core::hint::black_box(s.int(0)),
+        );
         macro_rules! repeat {
             (|$sum:ident| $next:expr) => {
                 for _ in 0..self.rounds {
@@ -42,7 +44,10 @@ impl Busy {
         if self.integer {
             repeat!(|sum| sum.dot_shared(sum, zero));
         } else {
-            repeat!(|sum| sum.as_floats().mul_add(zero.as_floats(), sum.as_floats()).as_ints());
+            repeat!(|sum| sum
+                .as_floats()
+                .mul_add(zero.as_floats(), sum.as_floats())
+                .as_ints());
         }
         for n in 1..Self::SUMS {
             sums[0] = sums[0] | sums[n];

@@ -17,7 +17,8 @@ pub enum Pooling {
     Max,
     /// The mean of the taps inside the image.
     Average,
-    /// The sum over the number of taps inside the padded image, which has this many rows and columns.
+    /// The sum over the number of taps inside the padded image, which has this many rows and
+    /// columns.
     #[allow(missing_docs)]
     PaddedAverage { rows: usize, columns: usize },
 }
@@ -43,8 +44,17 @@ vectorised_kernel!(unsafe FloatPool(UnaryOperands) {
 impl FloatPool {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let (x, y, Self { pooling, min, max, window, .. }) =
-            (args.x.start::<f32>(), args.y.start::<f32>(), *self);
+        let (
+            x,
+            y,
+            Self {
+                pooling,
+                min,
+                max,
+                window,
+                ..
+            },
+        ) = (args.x.start::<f32>(), args.y.start::<f32>(), *self);
         for_pixels::<f32>(
             args,
             &window,
@@ -58,8 +68,11 @@ impl FloatPool {
                     window.channels,
                     #[inline(always)]
                     |channel, count| unsafe {
-                        let mut result =
-                            s.float(if pooling == Pooling::Max { f32::NEG_INFINITY } else { 0.0 });
+                        let mut result = s.float(if pooling == Pooling::Max {
+                            f32::NEG_INFINITY
+                        } else {
+                            0.0
+                        });
                         if pooling == Pooling::Max {
                             pixel.for_taps(
                                 #[inline(always)]
@@ -84,8 +97,8 @@ impl FloatPool {
     }
 }
 
-/// A pool of 8-bit values. A mean is of the stored values, has at most [`MAX_AVERAGE_TAPS`], and rounds half
-/// away from zero.
+/// A pool of 8-bit values. A mean is of the stored values, has at most [`MAX_AVERAGE_TAPS`], and
+/// rounds half away from zero.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -109,13 +122,29 @@ vectorised_kernel!(unsafe IntegerPool(UnaryOperands) {
 impl IntegerPool {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let (x, y, Self { window, average, min, max, .. }) =
-            (args.x.start::<u8>(), args.y.start::<u8>(), *self);
+        let (
+            x,
+            y,
+            Self {
+                window,
+                average,
+                min,
+                max,
+                ..
+            },
+        ) = (args.x.start::<u8>(), args.y.start::<u8>(), *self);
         let flip = if self.signed { 0x80 } else { 0 };
-        let output = ByteOutput { zero_point: 0, min, max };
+        let output = ByteOutput {
+            zero_point: 0,
+            min,
+            max,
+        };
         let packed = |byte: i32| (byte & 0xff).wrapping_mul(0x0101_0101);
-        let (flips, floor, ceiling) =
-            (s.int(packed(flip)), s.int(packed(min ^ flip)), s.int(packed(!(max ^ flip))));
+        let (flips, floor, ceiling) = (
+            s.int(packed(flip)),
+            s.int(packed(min ^ flip)),
+            s.int(packed(!(max ^ flip))),
+        );
         // SAFETY: taps lie in the input, and the pixel in the output.
         for_pixels::<u8>(
             args,
@@ -134,11 +163,17 @@ impl IntegerPool {
                         pixel.for_taps(
                             #[inline(always)]
                             |at| {
-                                most = most.max_bytes(s.load_ints(x.add(at + 4 * quad).cast(), count) ^ flips)
+                                most = most.max_bytes(
+                                    s.load_ints(x.add(at + 4 * quad).cast(), count) ^ flips,
+                                )
                             },
                         );
                         let clamped = (most ^ s.int(-1)).max_bytes(ceiling) ^ s.int(-1);
-                        s.store_ints(y.add(pixel.output + 4 * quad).cast(), clamped ^ flips, count);
+                        s.store_ints(
+                            y.add(pixel.output + 4 * quad).cast(),
+                            clamped ^ flips,
+                            count,
+                        );
                     },
                 );
                 let taps = pixel.divisor(&window, Pooling::Average).max(1);
@@ -151,14 +186,19 @@ impl IntegerPool {
                             #[inline(always)]
                             |at| {
                                 let tap = s.load_bytes(x.add(at + channel), count) ^ s.int(flip);
-                                result = if average { result + tap - s.int(flip) } else { result.max(tap) };
+                                result = if average {
+                                    result + tap - s.int(flip)
+                                } else {
+                                    result.max(tap)
+                                };
                             },
                         );
                         result = if average {
                             let sum = result.to_floats();
                             with_sign_of(
                                 s,
-                                (math::abs(s, sum) + s.float((taps / 2) as f32)) / s.float(taps as f32),
+                                (math::abs(s, sum) + s.float((taps / 2) as f32))
+                                    / s.float(taps as f32),
                                 sum,
                             )
                             .truncate()
@@ -176,7 +216,10 @@ impl IntegerPool {
 /// `clause` makes one for a count of elements.
 fn contract(window: &Window, clause: fn(usize) -> Clause) -> UnaryOperands<Clause, Clause> {
     let pixels = |count: usize| clause(count * window.channels).strided(window.channels);
-    UnaryOperands { x: pixels(window.input_pixels()), y: pixels(window.output_pixels()) }
+    UnaryOperands {
+        x: pixels(window.input_pixels()),
+        y: pixels(window.output_pixels()),
+    }
 }
 
 /// One output pixel, and those of its taps that lie inside the image. Positions are in elements.
@@ -200,8 +243,18 @@ impl Pixel {
 
     #[inline(always)]
     fn divisor(&self, window: &Window, pooling: Pooling) -> usize {
-        let Pooling::PaddedAverage { rows, columns } = pooling else { return self.taps[0] * self.taps[1] };
-        let taps = |axis: Axis, input, output| Axis { input, before: 0, ..axis }.taps(output).len();
+        let Pooling::PaddedAverage { rows, columns } = pooling else {
+            return self.taps[0] * self.taps[1];
+        };
+        let taps = |axis: Axis, input, output| {
+            Axis {
+                input,
+                before: 0,
+                ..axis
+            }
+            .taps(output)
+            .len()
+        };
         taps(window.rows, rows, self.position[0]) * taps(window.columns, columns, self.position[1])
     }
 }
@@ -214,19 +267,27 @@ fn for_pixels<T>(
     task: usize,
     mut visit: impl FnMut(Pixel),
 ) {
-    let Window { images, rows, columns, channels } = *window;
+    let Window {
+        images,
+        rows,
+        columns,
+        channels,
+    } = *window;
     let x_stride = args.x.stride::<T>(window.input_pixels(), channels);
     let y_stride = args.y.stride::<T>(window.output_pixels(), channels);
-    let steps =
-        [rows.dilation.wrapping_mul(columns.input * x_stride), columns.dilation.wrapping_mul(x_stride)];
+    let steps = [
+        rows.dilation.wrapping_mul(columns.input * x_stride),
+        columns.dilation.wrapping_mul(x_stride),
+    ];
     for line in share(images * rows.output, 1, tasks, task) {
         let (image, row) = (line / rows.output, line % rows.output);
         let down = rows.taps(row);
         let first_row = (image * rows.input).wrapping_add(rows.source(row, down.start));
         for column in 0..columns.output {
             let across = columns.taps(column);
-            let first_pixel =
-                first_row.wrapping_mul(columns.input).wrapping_add(columns.source(column, across.start));
+            let first_pixel = first_row
+                .wrapping_mul(columns.input)
+                .wrapping_add(columns.source(column, across.start));
             visit(Pixel {
                 output: (line * columns.output + column) * y_stride,
                 position: [row, column],

@@ -29,10 +29,19 @@ vectorised_kernel!(unsafe Quantize(UnaryOperands) {
 impl Quantize {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let (part, Self { scale, ties_to_even, output, .. }) =
-            (share(self.count, GRAIN, self.tasks, task), *self);
-        let (x, y) =
-            (args.x.start::<f32>().wrapping_add(part.start), args.y.start::<u8>().wrapping_add(part.start));
+        let (
+            part,
+            Self {
+                scale,
+                ties_to_even,
+                output,
+                ..
+            },
+        ) = (share(self.count, GRAIN, self.tasks, task), *self);
+        let (x, y) = (
+            args.x.start::<f32>().wrapping_add(part.start),
+            args.y.start::<u8>().wrapping_add(part.start),
+        );
         // SAFETY: both buffers hold `count` elements.
         unsafe {
             output.write(
@@ -41,7 +50,8 @@ impl Quantize {
                 part.len(),
                 #[inline(always)]
                 |at, count| {
-                    let (steps, low) = (s.load(x.add(at), count) / s.float(scale), s.float(-1024.0));
+                    let (steps, low) =
+                        (s.load(x.add(at), count) / s.float(scale), s.float(-1024.0));
                     let steps = low.if_less(steps, steps, low).at_most(s.float(1024.0));
                     match ties_to_even {
                         true => steps.round(),
@@ -80,14 +90,20 @@ impl Dequantize {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
         let (part, Self { input, scale, .. }) = (share(self.count, GRAIN, self.tasks, task), *self);
-        let (x, y) =
-            (args.x.start::<u8>().wrapping_add(part.start), args.y.start::<f32>().wrapping_add(part.start));
+        let (x, y) = (
+            args.x.start::<u8>().wrapping_add(part.start),
+            args.y.start::<f32>().wrapping_add(part.start),
+        );
         // SAFETY: both buffers hold `count` elements.
         s.for_vectors(
             part.len(),
             #[inline(always)]
             |at, count| unsafe {
-                s.store(y.add(at), input.load(s, x.add(at), count).to_floats() * s.float(scale), count);
+                s.store(
+                    y.add(at),
+                    input.load(s, x.add(at), count).to_floats() * s.float(scale),
+                    count,
+                );
             },
         );
     }

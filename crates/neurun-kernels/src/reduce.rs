@@ -16,7 +16,8 @@ const BLOCK: usize = 256;
 #[allow(missing_docs)]
 pub enum Reduction {
     Sum,
-    /// The mean, as the first element plus the mean of the differences from it. So that of equal elements is exact.
+    /// The mean, as the first element plus the mean of the differences from it. So that of equal
+    /// elements is exact.
     ShiftedMean,
     Max,
     Min,
@@ -56,8 +57,20 @@ impl FloatReduce {
     }
 
     #[inline(always)]
-    unsafe fn by<S: Simd>(&self, s: S, reduction: Reduction, args: &Args<UnaryOperands>, task: usize) {
-        let Self { outer, len, inner, divisor, .. } = *self;
+    unsafe fn by<S: Simd>(
+        &self,
+        s: S,
+        reduction: Reduction,
+        args: &Args<UnaryOperands>,
+        task: usize,
+    ) {
+        let Self {
+            outer,
+            len,
+            inner,
+            divisor,
+            ..
+        } = *self;
         for n in share(outer, 1, self.tasks, task) {
             let (x, y) = (
                 args.x.start::<f32>().wrapping_add(n * len * inner),
@@ -74,9 +87,17 @@ impl FloatReduce {
                     #[inline(always)]
                     |at, count| {
                         let x = x.wrapping_add(at);
-                        let first = if len > 0 { s.load(x, count) } else { s.float(0.0) };
+                        let first = if len > 0 {
+                            s.load(x, count)
+                        } else {
+                            s.float(0.0)
+                        };
                         let totals = reduce_vectors(s, reduction, first, x, [len, count, inner]);
-                        s.store(y.add(at), reduction.result(totals / s.float(divisor), first), count);
+                        s.store(
+                            y.add(at),
+                            reduction.result(totals / s.float(divisor), first),
+                            count,
+                        );
                     },
                 );
             }
@@ -97,12 +118,20 @@ impl Reduction {
     /// What an element adds to a total whose first element is `first`.
     #[inline(always)]
     fn term<F: Floats>(self, x: F, first: F) -> F {
-        if self == Self::ShiftedMean { x - first } else { x }
+        if self == Self::ShiftedMean {
+            x - first
+        } else {
+            x
+        }
     }
 
     #[inline(always)]
     fn result<F: Floats>(self, total: F, first: F) -> F {
-        if self == Self::ShiftedMean { total + first } else { total }
+        if self == Self::ShiftedMean {
+            total + first
+        } else {
+            total
+        }
     }
 
     #[inline(always)]
@@ -167,7 +196,10 @@ unsafe fn reduce_vectors<S: Simd>(
                 parts[0] = reduction.combine(parts[0], term);
             }
         }
-        let pairs = [reduction.combine(parts[0], parts[1]), reduction.combine(parts[2], parts[3])];
+        let pairs = [
+            reduction.combine(parts[0], parts[1]),
+            reduction.combine(parts[2], parts[3]),
+        ];
         total = reduction.combine(total, reduction.combine(pairs[0], pairs[1]));
     }
     total
@@ -196,7 +228,15 @@ vectorised_kernel!(unsafe IntegerSum(UnaryOperands) {
 impl IntegerSum {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let Self { outer, len, inner, input, multiplier, output, .. } = *self;
+        let Self {
+            outer,
+            len,
+            inner,
+            input,
+            multiplier,
+            output,
+            ..
+        } = *self;
         let scale = VectorMultiplier::splat(s, multiplier);
         for n in share(outer, 1, self.tasks, task) {
             let (x, y) = (
@@ -211,7 +251,9 @@ impl IntegerSum {
                     let mut sums = s.int(0);
                     if inner == 1 {
                         sums = s
-                            .int((0..len).fold(0, |sum: i32, at| sum.wrapping_add(input.centre(*x.add(at)))));
+                            .int((0..len).fold(0, |sum: i32, at| {
+                                sum.wrapping_add(input.centre(*x.add(at)))
+                            }));
                     } else {
                         for row in 0..len {
                             sums = sums + input.load(s, x.add(row * inner + at), count);

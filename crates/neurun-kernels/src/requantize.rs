@@ -5,7 +5,8 @@ use core::mem::MaybeUninit;
 use crate::simd::{self, Floats, Ints, Simd};
 use crate::{ByteOutput, Clause, Input, Multiplier, Number, Output};
 
-/// How each channel's sum is brought to the output's scale, and what the table of scales then holds.
+/// How each channel's sum is brought to the output's scale, and what the table of scales then
+/// holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub enum Rescale {
@@ -17,8 +18,8 @@ pub enum Rescale {
     HalfEven,
     /// Not at all: the output is the `i32` sums, and the table is empty.
     Sums,
-    /// The output is `f32`: the sum times the table's one factor or its channel's, plus that channel's shift, plus
-    /// an addend of the output's shape. It may be written over the addend.
+    /// The output is `f32`: the sum times the table's one factor or its channel's, plus that
+    /// channel's shift, plus an addend of the output's shape. It may be written over the addend.
     #[allow(missing_docs)]
     Real { per_channel: bool },
 }
@@ -72,7 +73,8 @@ pub(crate) struct Requantizer {
 pub(crate) struct Scale<S: Simd> {
     /// Whether they are floats, or fixed-point factors below a quarter, as nearly all are.
     is_usual: bool,
-    /// Whether they also suit [`Simd::rescale`]. Those of a channel that training has switched off may not.
+    /// Whether they also suit [`Simd::rescale`]. Those of a channel that training has switched off
+    /// may not.
     is_quick: bool,
     prepared: [S::I; 4],
 }
@@ -103,7 +105,11 @@ impl Requantizer {
     /// With what [`Rescale::Real`] adds.
     #[inline(always)]
     pub(crate) fn with_real_terms(self, shifts: Input, addend: Input) -> Self {
-        Self { shifts: shifts.optional(), addend: addend.optional(), ..self }
+        Self {
+            shifts: shifts.optional(),
+            addend: addend.optional(),
+            ..self
+        }
     }
 
     #[inline(always)]
@@ -111,9 +117,17 @@ impl Requantizer {
         if self.requantize.rescale == Rescale::HalfEven {
             // SAFETY: the table has an entry for each of the `count` channels from `channel` on.
             let factor = unsafe { s.load_ints(self.scales.add(channel), count) };
-            return Scale { is_usual: true, is_quick: true, prepared: [factor; 4] };
+            return Scale {
+                is_usual: true,
+                is_quick: true,
+                prepared: [factor; 4],
+            };
         } else if self.requantize.rescale != Rescale::FixedPoint {
-            return Scale { is_usual: false, is_quick: false, prepared: [s.int(0); 4] };
+            return Scale {
+                is_usual: false,
+                is_quick: false,
+                prepared: [s.int(0); 4],
+            };
         }
         // SAFETY: the table has an entry for each of the `count` channels from `channel` on.
         let (mantissa, exponent) = unsafe {
@@ -124,16 +138,22 @@ impl Requantizer {
         };
         // A mantissa of zero, as in a lane past the last channel, may have any shift.
         let shift = (((mantissa - s.int(1)) >> s.int(31)) & s.int(2)) - exponent;
-        let is_quick = S::MAX_QUICK_SHIFT == 31 || !(s.int(S::MAX_QUICK_SHIFT) - shift).any_negative();
+        let is_quick =
+            S::MAX_QUICK_SHIFT == 31 || !(s.int(S::MAX_QUICK_SHIFT) - shift).any_negative();
         let prepared = if is_quick {
             s.prepare_rescale(mantissa, shift)
         } else {
             simd::prepare_rescale(s, mantissa, shift)
         };
-        Scale { is_usual: !(shift - s.int(2)).any_negative(), is_quick, prepared }
+        Scale {
+            is_usual: !(shift - s.int(2)).any_negative(),
+            is_quick,
+            prepared,
+        }
     }
 
-    /// Writes a tile of sums. Each range is its first pixel or channel in the whole output, and a count.
+    /// Writes a tile of sums. Each range is its first pixel or channel in the whole output, and a
+    /// count.
     #[inline(always)]
     pub(crate) unsafe fn finish<S: Simd, const MR: usize, const NV: usize>(
         &self,
@@ -183,8 +203,10 @@ impl Requantizer {
         });
 
         // Four vectors make one of bytes, so a narrow tile has several pixels in it.
-        let (each, y) =
-            (if NV == 3 { 4 } else { NV }, self.y.wrapping_add(pixels[0] * self.stride + channels[0]));
+        let (each, y) = (
+            if NV == 3 { 4 } else { NV },
+            self.y.wrapping_add(pixels[0] * self.stride + channels[0]),
+        );
         for group in 0..MR.div_ceil(4 / each) {
             let (first, mut values) = (group * (4 / each), [sums[0][0]; 4]);
             for n in 0..4 {
@@ -231,7 +253,8 @@ impl Requantizer {
                     stride,
                 } = *self;
                 for v in 0..vectors {
-                    let (channel, count) = (first + v * S::LANES, (filters - v * S::LANES).min(S::LANES));
+                    let (channel, count) =
+                        (first + v * S::LANES, (filters - v * S::LANES).min(S::LANES));
                     macro_rules! each {
                         (|$at:ident, $sums:ident $(, $pixel:ident)?| $write:expr) => {
                             for r in 0..pixels {
@@ -243,7 +266,9 @@ impl Requantizer {
                         };
                     }
                     match rescale {
-                        Rescale::Sums => each!(|at, sums| s.store_ints(y.cast::<i32>().add(at), sums, count)),
+                        Rescale::Sums => {
+                            each!(|at, sums| s.store_ints(y.cast::<i32>().add(at), sums, count))
+                        }
                         Rescale::FixedPoint => {
                             let (mantissa, exponent) = (
                                 s.load_ints(scales.add(channel), count),
@@ -263,7 +288,12 @@ impl Requantizer {
                         }
                         Rescale::HalfEven => {
                             let factor = s.load(scales.add(channel).cast(), count);
-                            each!(|at, sums| output.store(s, y.add(at), half_even(s, sums, factor), count));
+                            each!(|at, sums| output.store(
+                                s,
+                                y.add(at),
+                                half_even(s, sums, factor),
+                                count
+                            ));
                         }
                         Rescale::Real { per_channel } => {
                             let factor = if per_channel {
@@ -284,8 +314,13 @@ impl Requantizer {
                                     count
                                 )),
                                 Some(addend) => each!(|at, sums, pixel| {
-                                    let addend = s.load(addend.add(pixel * channels + channel), count);
-                                    s.store(y.add(at), sums.to_floats() * factor + shift + addend, count);
+                                    let addend =
+                                        s.load(addend.add(pixel * channels + channel), count);
+                                    s.store(
+                                        y.add(at),
+                                        sums.to_floats() * factor + shift + addend,
+                                        count,
+                                    );
                                 }),
                             }
                         }
@@ -299,7 +334,9 @@ impl Requantizer {
 /// Exact wherever the result is within reach of a byte.
 #[inline(always)]
 fn half_even<S: Simd>(s: S, sums: S::I, factor: S::F) -> S::I {
-    (sums.to_floats() * factor).clamp(s.float(-1024.0), s.float(1024.0)).round()
+    (sums.to_floats() * factor)
+        .clamp(s.float(-1024.0), s.float(1024.0))
+        .round()
 }
 
 /// A [`Multiplier`] in each lane.
@@ -317,7 +354,13 @@ impl<S: Simd> VectorMultiplier<S> {
     fn new(s: S, mantissa: S::I, exponent: S::I) -> Self {
         let left = exponent.max(s.int(0));
         let right = left - exponent;
-        Self { s, mantissa, left, right, mask: (s.int(1) << right) - s.int(1) }
+        Self {
+            s,
+            mantissa,
+            left,
+            right,
+            mask: (s.int(1) << right) - s.int(1),
+        }
     }
 
     #[inline(always)]

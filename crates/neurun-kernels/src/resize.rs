@@ -1,4 +1,5 @@
-//! Interpolation. Where each output lies is worked out when the model is planned, and comes as tables.
+//! Interpolation. Where each output lies is worked out when the model is planned, and comes as
+//! tables.
 
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
@@ -13,7 +14,8 @@ operands! {
 
 /// Interpolates along the middle axis of `[outer, input, inner]`.
 ///
-/// Each output is a weighted sum of `taps` inputs. `sources` lists them as `u32`, each below `input`.
+/// Each output is a weighted sum of `taps` inputs. `sources` lists them as `u32`, each below
+/// `input`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -41,11 +43,19 @@ vectorised_kernel!(unsafe Interpolate(InterpolateOperands) {
 impl Interpolate {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<InterpolateOperands>, task: usize) {
-        let Self { outer, input, output, inner, taps, .. } = *self;
+        let Self {
+            outer,
+            input,
+            output,
+            inner,
+            taps,
+            ..
+        } = *self;
         let lines = share(outer * output, 1, self.tasks, task);
         let (mut block, mut position) = (lines.start / output, lines.start % output);
         for line in lines {
-            // SAFETY: the buffers have the stated shape, and the tables `taps` entries for each output.
+            // SAFETY: the buffers have the stated shape, and the tables `taps` entries for each
+            // output.
             unsafe {
                 let (x, y) = (
                     args.x.start::<f32>().add(block * input * inner),
@@ -61,9 +71,11 @@ impl Interpolate {
                     |at, count| {
                         let mut sum = s.float(0.0);
                         for tap in 0..taps {
-                            // A tap of no weight only fills the table out, and must not bring in a NaN.
+                            // A tap of no weight only fills the table out, and must not bring in a
+                            // NaN.
                             if *weights.add(tap) != 0.0 {
-                                let value = s.load(x.add(*sources.add(tap) as usize * inner + at), count);
+                                let value =
+                                    s.load(x.add(*sources.add(tap) as usize * inner + at), count);
                                 sum = value.mul_add(s.float(*weights.add(tap)), sum);
                             }
                         }
@@ -71,7 +83,11 @@ impl Interpolate {
                     },
                 );
             }
-            (block, position) = if position + 1 == output { (block + 1, 0) } else { (block, position + 1) };
+            (block, position) = if position + 1 == output {
+                (block + 1, 0)
+            } else {
+                (block, position + 1)
+            };
         }
     }
 }
@@ -83,8 +99,9 @@ operands! {
 
 /// Bilinear interpolation of 8-bit images, stored channels last.
 ///
-/// A table has three `i32` for each output: its two sources, and the second one's weight. LiteRT weighs signed
-/// images in fixed point, in 1024ths, and unsigned ones by an `f32`, whose bits the table then holds.
+/// A table has three `i32` for each output: its two sources, and the second one's weight. LiteRT
+/// weighs signed images in fixed point, in 1024ths, and unsigned ones by an `f32`, whose bits the
+/// table then holds.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -113,22 +130,39 @@ vectorised_kernel!(unsafe IntegerBilinear(BilinearOperands) {
 impl IntegerBilinear {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BilinearOperands>, task: usize) {
-        let Self { images, rows, columns, channels, signed, .. } = *self;
-        let input = ByteInput { signed, zero_point: 0 };
+        let Self {
+            images,
+            rows,
+            columns,
+            channels,
+            signed,
+            ..
+        } = *self;
+        let input = ByteInput {
+            signed,
+            zero_point: 0,
+        };
         for line in share(images * rows[1], 1, self.tasks, task) {
             // SAFETY: the tables have an entry for each output, whose sources lie in the input.
             unsafe {
                 let [top, bottom, down] = *args.rows.start::<[i32; 3]>().add(line % rows[1]);
-                let image = args.x.start::<u8>().add(line / rows[1] * rows[0] * columns[0] * channels);
+                let image = args
+                    .x
+                    .start::<u8>()
+                    .add(line / rows[1] * rows[0] * columns[0] * channels);
                 for column in 0..columns[1] {
                     let [left, right, across] = *args.columns.start::<[i32; 3]>().add(column);
                     let corners = [(top, left), (bottom, left), (top, right), (bottom, right)];
-                    let y = args.y.start::<u8>().add((line * columns[1] + column) * channels);
+                    let y = args
+                        .y
+                        .start::<u8>()
+                        .add((line * columns[1] + column) * channels);
                     for at in (0..channels).step_by(S::LANES) {
                         let mut values = [s.int(0); 4];
                         for n in 0..4 {
                             let pixel = corners[n].0 as usize * columns[0] + corners[n].1 as usize;
-                            values[n] = input.load(s, image.add(pixel * channels + at), channels - at);
+                            values[n] =
+                                input.load(s, image.add(pixel * channels + at), channels - at);
                         }
                         let blend = if signed {
                             blend_signed(s, values, down, across)
@@ -146,8 +180,10 @@ impl IntegerBilinear {
 #[inline(always)]
 fn blend_signed<S: Simd>(s: S, [a, b, c, d]: [S::I; 4], down: i32, across: i32) -> S::I {
     let (up, back) = (1024 - down, 1024 - across);
-    let sum =
-        a * s.int(up * back) + b * s.int(down * back) + c * s.int(up * across) + d * s.int(down * across);
+    let sum = a * s.int(up * back)
+        + b * s.int(down * back)
+        + c * s.int(up * across)
+        + d * s.int(down * across);
     // Half away from zero.
     (sum + s.int(1 << 19) + (sum >> s.int(31))) >> s.int(20)
 }
@@ -160,5 +196,8 @@ fn blend_unsigned<S: Simd>(s: S, [a, b, c, d]: [S::I; 4], down: i32, across: i32
         + b.to_floats() * down * back
         + c.to_floats() * up * across
         + d.to_floats() * down * across;
-    (sum + s.float(0.5)).truncate().max(s.int(0)).min(s.int(255))
+    (sum + s.float(0.5))
+        .truncate()
+        .max(s.int(0))
+        .min(s.int(255))
 }

@@ -38,8 +38,11 @@ impl FloatSoftmax {
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<SoftmaxOperands>, task: usize) {
         /// Rows go through each stage together, so that none waits for the total of its last.
         const TOGETHER: usize = 4;
-        let (Self { len, beta, log, .. }, addend, step) =
-            (*self, args.addend.optional::<f32>(), self.rows.innermost().a);
+        let (Self { len, beta, log, .. }, addend, step) = (
+            *self,
+            args.addend.optional::<f32>(),
+            self.rows.innermost().a,
+        );
         // SAFETY: each row lies in the buffers.
         for_runs(
             &self.rows,
@@ -47,7 +50,8 @@ impl FloatSoftmax {
             #[inline(always)]
             |run| unsafe {
                 for first in (0..run.len).step_by(TOGETHER) {
-                    let (rows, start) = ((run.len - first).min(TOGETHER), (run.index + first) * len);
+                    let (rows, start) =
+                        ((run.len - first).min(TOGETHER), (run.index + first) * len);
                     let (x, y, mut totals) = (
                         args.x.start::<f32>().add(start),
                         args.y.start::<f32>().add(start),
@@ -59,11 +63,14 @@ impl FloatSoftmax {
                             len,
                             #[inline(always)]
                             |at, count| {
-                                let mut logits = s.load(x.add(row * len + at), count) * s.float(beta);
+                                let mut logits =
+                                    s.load(x.add(row * len + at), count) * s.float(beta);
                                 if let Some(addend) = addend {
                                     logits = logits
                                         + s.load(
-                                            addend.offset(run.a + (first + row) as isize * step).add(at),
+                                            addend
+                                                .offset(run.a + (first + row) as isize * step)
+                                                .add(at),
                                             count,
                                         );
                                 }
@@ -78,7 +85,8 @@ impl FloatSoftmax {
                         );
                     }
                     for row in 0..rows {
-                        // For a logarithm the greatest powers, which are 1, are kept apart: they would swallow the rest.
+                        // For a logarithm the greatest powers, which are 1, are kept apart: they
+                        // would swallow the rest.
                         let (y, most, zero) = (y.add(row * len), totals[row], s.float(0.0));
                         let (mut sums, mut peaks) = (zero, zero);
                         s.for_vectors(
@@ -110,18 +118,26 @@ impl FloatSoftmax {
                                 #[inline(always)]
                                 |a, b| a + b,
                             ));
-                            totals[row] = s.float(-libm::log1pf(peaks - 1.0 + s.first_lane(totals[row])));
+                            totals[row] =
+                                s.float(-libm::log1pf(peaks - 1.0 + s.first_lane(totals[row])));
                         }
                     }
                     for row in 0..rows {
                         let (y, one) = (y.add(row * len), s.float(1.0));
-                        let (factor, offset) =
-                            if log { (one, totals[row]) } else { (one / totals[row], s.float(0.0)) };
+                        let (factor, offset) = if log {
+                            (one, totals[row])
+                        } else {
+                            (one / totals[row], s.float(0.0))
+                        };
                         s.for_vectors(
                             len,
                             #[inline(always)]
                             |at, count| {
-                                s.store(y.add(at), s.load(y.add(at), count).mul_add(factor, offset), count)
+                                s.store(
+                                    y.add(at),
+                                    s.load(y.add(at), count).mul_add(factor, offset),
+                                    count,
+                                )
                             },
                         );
                     }
@@ -140,12 +156,15 @@ pub(crate) fn or_else<S: Simd>(s: S, value: S::F, count: usize, filler: f32) -> 
     }
     // SAFETY: the array holds any vector.
     let lanes = unsafe { s.load_ints(LANES.as_ptr(), S::LANES) };
-    lanes.to_floats().if_less(s.float(count as f32), value, s.float(filler))
+    lanes
+        .to_floats()
+        .if_less(s.float(count as f32), value, s.float(filler))
 }
 
 /// The softmax of 8-bit values, in steps of 1/256 from the least stored value.
 ///
-/// `table[d]` is the exponential of a logit `d` steps below the greatest, as an `i32` with no integer bits.
+/// `table[d]` is the exponential of a logit `d` steps below the greatest, as an `i32` with no
+/// integer bits.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -159,12 +178,19 @@ impl Plain for IntegerSoftmax {
 
     fn contract(&self) -> TableOperands<Clause, Clause> {
         let rows = Clause::bytes(self.len).or_more();
-        TableOperands { x: rows, table: Clause::ints(256), y: rows }
+        TableOperands {
+            x: rows,
+            table: Clause::ints(256),
+            y: rows,
+        }
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
         const SUM_BITS: u32 = 12;
-        let (powers, flip) = (&operands.table.elements::<i32>()[..256], if self.signed { 0x80 } else { 0 });
+        let (powers, flip) = (
+            &operands.table.elements::<i32>()[..256],
+            if self.signed { 0x80 } else { 0 },
+        );
         for (y, x) in operands
             .y
             .elements::<u8>()
@@ -173,12 +199,13 @@ impl Plain for IntegerSoftmax {
         {
             let most = x.iter().map(|x| x ^ flip).max().unwrap_or(0);
             let power = |x: u8| powers[usize::from(most - (x ^ flip))];
-            let sum =
-                x.iter().fold(0i32, |sum, &x| sum.saturating_add(fixed::shift_right(power(x), SUM_BITS)));
+            let sum = x.iter().fold(0i32, |sum, &x| {
+                sum.saturating_add(fixed::shift_right(power(x), SUM_BITS))
+            });
             let (scale, shift) = fixed::reciprocal(sum, SUM_BITS);
             for (y, &x) in y.iter_mut().zip(x) {
-                *y = fixed::shift_right(fixed::mul_q31(scale, power(x)), (shift + 31 - 8) as u32).min(255)
-                    as u8
+                *y = fixed::shift_right(fixed::mul_q31(scale, power(x)), (shift + 31 - 8) as u32)
+                    .min(255) as u8
                     ^ flip;
             }
         }

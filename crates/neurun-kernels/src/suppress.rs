@@ -49,8 +49,10 @@ impl Plain for Suppress {
             .chunks_exact_mut(self.limit)
             .zip(operands.scores.elements::<f32>().chunks_exact(self.boxes));
         for (n, (y, scores)) in rows.enumerate() {
-            let (boxes, mut passed) =
-                (&operands.boxes.elements::<f32>().as_chunks().0[n / self.classes * self.boxes..], 0);
+            let (boxes, mut passed) = (
+                &operands.boxes.elements::<f32>().as_chunks().0[n / self.classes * self.boxes..],
+                0,
+            );
             for (&score, index) in scores.iter().zip(0..) {
                 if score > threshold || self.inclusive && score == threshold {
                     (work[passed], passed) = (index, passed + 1);
@@ -58,7 +60,9 @@ impl Plain for Suppress {
             }
             // Adding zero makes the two zeros equal.
             let score = |index: u32| scores[index as usize] + 0.0;
-            sort_best(&mut work[..passed], self.candidates, &|a, b| score(b).total_cmp(&score(a)));
+            sort_best(&mut work[..passed], self.candidates, &|a, b| {
+                score(b).total_cmp(&score(a))
+            });
             let mut taken = 0;
             for &index in &work[..passed.min(self.candidates)] {
                 if taken == self.limit {

@@ -70,13 +70,17 @@ impl Target {
         self.lanes() == 1
     }
 
-    /// Whether it has Winograd's convolution. Filters grow up to four times for that, which is too much for small
-    /// devices and for downloads.
+    /// Whether it has Winograd's convolution. Filters grow up to four times for that, which is too
+    /// much for small devices and for downloads.
     pub const fn has_winograd(self) -> bool {
-        !matches!(self, Self::Portable | Self::Simd128 | Self::Scalar | Self::Dsp)
+        !matches!(
+            self,
+            Self::Portable | Self::Simd128 | Self::Scalar | Self::Dsp
+        )
     }
 
-    /// The most vectors across a tile of a matrix product: six rows of them nearly fill the registers.
+    /// The most vectors across a tile of a matrix product: six rows of them nearly fill the
+    /// registers.
     pub const fn tile_vectors(self) -> usize {
         match self {
             Self::Portable | Self::Avx2 | Self::Simd128 | Self::Scalar | Self::Dsp => 2,
@@ -84,17 +88,24 @@ impl Target {
         }
     }
 
-    /// The integer products that one lane sums in one step: four of bytes, or two of 16-bit numbers.
+    /// The integer products that one lane sums in one step: four of bytes, or two of 16-bit
+    /// numbers.
     pub const fn dot_depth(self) -> usize {
         match self {
-            Self::Portable | Self::Avx2 | Self::Neon | Self::Simd128 | Self::Scalar | Self::Dsp => 2,
+            Self::Portable | Self::Avx2 | Self::Neon | Self::Simd128 | Self::Scalar | Self::Dsp => {
+                2
+            }
             Self::Avx512 | Self::NeonDot | Self::NeonI8mm => 4,
         }
     }
 
     /// The same in a convolution's tiles, where a product of matrices sums eight.
     pub(crate) const fn tile_depth(self) -> usize {
-        if matches!(self, Self::NeonI8mm) { 8 } else { self.dot_depth() }
+        if matches!(self, Self::NeonI8mm) {
+            8
+        } else {
+            self.dot_depth()
+        }
     }
 
     /// Whether its dot product takes activations as signed bytes.

@@ -19,7 +19,14 @@ pub struct Axis {
 impl Axis {
     /// An axis along which each output reads the input at its own position.
     pub const fn pointwise(len: usize) -> Self {
-        Self { input: len, output: len, kernel: 1, stride: 1, dilation: 1, before: 0 }
+        Self {
+            input: len,
+            output: len,
+            kernel: 1,
+            stride: 1,
+            dilation: 1,
+            before: 0,
+        }
     }
 
     /// The padded length that this many consecutive outputs read.
@@ -44,8 +51,13 @@ impl Axis {
     #[inline(always)]
     pub(crate) fn taps(&self, output: usize) -> Range<usize> {
         let start = output * self.stride;
-        let steps =
-            |distance: usize| if self.dilation == 1 { distance } else { distance.div_ceil(self.dilation) };
+        let steps = |distance: usize| {
+            if self.dilation == 1 {
+                distance
+            } else {
+                distance.div_ceil(self.dilation)
+            }
+        };
         let end = steps((self.before + self.input).saturating_sub(start)).min(self.kernel);
         steps(self.before.saturating_sub(start)).min(end)..end
     }

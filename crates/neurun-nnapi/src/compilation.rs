@@ -1,4 +1,5 @@
-//! A model's programs: one for each set of input shapes, and of those input values that shapes depend on.
+//! A model's programs: one for each set of input shapes, and of those input values that shapes
+//! depend on.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,7 +27,11 @@ pub struct Compilation {
 
 impl Compilation {
     pub(crate) fn new(model: Arc<Model>, for_device: bool) -> Self {
-        Self { model, for_device, outcome: None }
+        Self {
+            model,
+            for_device,
+            outcome: None,
+        }
     }
 
     pub(crate) fn check_open(&self) -> Result {
@@ -42,8 +47,19 @@ impl Compilation {
             variants: Mutex::default(),
             workspaces: Mutex::default(),
         };
-        let declared = self.model.inputs.iter().map(|&x| self.model.operands[x].ty.known());
-        let feeds: Option<Vec<_>> = declared.map(|ty| Some(Some(Feed { ty: ty?, bytes: None }))).collect();
+        let declared = self
+            .model
+            .inputs
+            .iter()
+            .map(|&x| self.model.operands[x].ty.known());
+        let feeds: Option<Vec<_>> = declared
+            .map(|ty| {
+                Some(Some(Feed {
+                    ty: ty?,
+                    bytes: None,
+                }))
+            })
+            .collect();
         match feeds.map(|feeds| compiled.variant(&feeds)) {
             Some(Err(error)) if error.status != Status::Incomplete => return Err(error),
             _ => self.outcome = Some(Some(Arc::new(compiled))),
@@ -53,7 +69,9 @@ impl Compilation {
 
     pub(crate) fn compiled(&self) -> Result<&Arc<Compiled>> {
         let compiled = self.outcome.as_ref().and_then(Option::as_ref);
-        compiled.ok_or_else(|| Status::BadState.because("the compilation has not finished successfully"))
+        compiled.ok_or_else(|| {
+            Status::BadState.because("the compilation has not finished successfully")
+        })
     }
 }
 
@@ -67,7 +85,8 @@ pub(crate) struct Compiled {
     pub(crate) model: Arc<Model>,
     backends: Vec<Arc<dyn Backend>>,
     variants: Mutex<VecDeque<Arc<Variant>>>,
-    /// Those that no execution is using. Clients make an execution for each run, so it cannot own one.
+    /// Those that no execution is using. Clients make an execution for each run, so it cannot own
+    /// one.
     workspaces: Mutex<Vec<Workspace>>,
 }
 
@@ -82,21 +101,37 @@ pub(crate) struct Variant {
 impl Variant {
     fn suits(&self, feeds: &[Option<Feed<'_>>]) -> bool {
         let bytes = |n: usize| feeds[n].as_ref().and_then(|feed| feed.bytes);
-        self.types.iter().zip(feeds).all(|(ty, feed)| ty.as_ref() == feed.as_ref().map(|feed| &feed.ty))
-            && self.pinned.iter().all(|(n, value)| bytes(*n) == Some(&value[..]))
+        self.types
+            .iter()
+            .zip(feeds)
+            .all(|(ty, feed)| ty.as_ref() == feed.as_ref().map(|feed| &feed.ty))
+            && self
+                .pinned
+                .iter()
+                .all(|(n, value)| bytes(*n) == Some(&value[..]))
     }
 }
 
 impl Compiled {
     /// The program for these inputs. Planning a new one holds up no other execution.
     pub(crate) fn variant(&self, feeds: &[Option<Feed<'_>>]) -> Result<Arc<Variant>> {
-        if let Some(variant) = lock(&self.variants).iter().find(|variant| variant.suits(feeds)) {
+        if let Some(variant) = lock(&self.variants)
+            .iter()
+            .find(|variant| variant.suits(feeds))
+        {
             return Ok(variant.clone());
         }
         let (graph, pinned) = translate::model(&self.model, feeds)?;
         let program = Program::from_plan(Plan::new(graph, self.backends.clone()).compile()?)?;
-        let types = feeds.iter().map(|feed| feed.as_ref().map(|feed| feed.ty.clone())).collect();
-        let variant = Arc::new(Variant { program, types, pinned });
+        let types = feeds
+            .iter()
+            .map(|feed| feed.as_ref().map(|feed| feed.ty.clone()))
+            .collect();
+        let variant = Arc::new(Variant {
+            program,
+            types,
+            pinned,
+        });
         let mut variants = lock(&self.variants);
         variants.push_front(variant.clone());
         variants.truncate(MAX_VARIANTS);

@@ -19,7 +19,10 @@ pub(crate) enum Status {
 
 impl Status {
     pub(crate) fn because(self, reason: impl ToString) -> Error {
-        Error { status: self, reason: reason.to_string() }
+        Error {
+            status: self,
+            reason: reason.to_string(),
+        }
     }
 }
 
@@ -77,7 +80,11 @@ pub(crate) use {ensure, refuse};
 
 /// Returns `BAD_STATE` unless the condition holds.
 pub(crate) fn in_state(holds: bool, otherwise: &str) -> Result {
-    if holds { Ok(()) } else { Err(Status::BadState.because(otherwise)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Status::BadState.because(otherwise))
+    }
 }
 
 /// Runs `work`, and turns a panic into an error, since none may unwind into C.

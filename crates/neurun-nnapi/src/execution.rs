@@ -59,7 +59,9 @@ impl Report {
     pub(crate) fn check(&self, n: usize) -> Result {
         match &self.outputs[n] {
             (_, true) => Ok(()),
-            (ty, false) => Err(Status::OutputInsufficientSize.because(format!("output {n} is {ty}"))),
+            (ty, false) => {
+                Err(Status::OutputInsufficientSize.because(format!("output {n} is {ty}")))
+            }
         }
     }
 }
@@ -83,7 +85,10 @@ impl Execution {
     }
 
     pub(crate) fn check_timing(&self) -> Result {
-        ensure!(self.for_device, "timing needs a compilation that was created for one device");
+        ensure!(
+            self.for_device,
+            "timing needs a compilation that was created for one device"
+        );
         self.check_open()
     }
 
@@ -107,12 +112,20 @@ impl Execution {
             refuse!("there is no argument {index}")
         };
         in_state(argument.is_none(), "the argument is already set")?;
-        let ty = self.compiled.model.operands[operands[index as usize]].ty.refined(ty)?;
+        let ty = self.compiled.model.operands[operands[index as usize]]
+            .ty
+            .refined(ty)?;
         match (ty.known(), region.as_ref().map(|region| region.bytes.len())) {
             (Some(ty), Some(length)) => {
-                ensure!(length == ty.bytes(), "{ty} takes {} bytes, but {length} are given", ty.bytes());
+                ensure!(
+                    length == ty.bytes(),
+                    "{ty} takes {} bytes, but {length} are given",
+                    ty.bytes()
+                );
             }
-            (None, Some(_)) if side == Side::Input => refuse!("input {index} has unknown dimensions"),
+            (None, Some(_)) if side == Side::Input => {
+                refuse!("input {index} has unknown dimensions")
+            }
             _ => {}
         }
         *argument = Some(Argument { ty, region });
@@ -122,12 +135,18 @@ impl Execution {
     /// Returns the work, to be called on any thread, and the event that it ends with.
     pub(crate) fn start(&mut self) -> Result<(impl FnOnce() + Send + use<>, Event)> {
         self.check_open()?;
-        let all = |arguments: &[Option<Argument>]| arguments.iter().cloned().collect::<Option<Vec<_>>>();
+        let all =
+            |arguments: &[Option<Argument>]| arguments.iter().cloned().collect::<Option<Vec<_>>>();
         let (Some(inputs), Some(outputs)) = (all(&self.inputs), all(&self.outputs)) else {
             refuse!("not every input and output is set")
         };
-        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let (compiled, event) = (self.compiled.clone(), self.event.insert(Event::default()).clone());
+        let deadline = self
+            .timeout
+            .and_then(|timeout| Instant::now().checked_add(timeout));
+        let (compiled, event) = (
+            self.compiled.clone(),
+            self.event.insert(Event::default()).clone(),
+        );
         let outcome = event.0.clone();
         let work = move || {
             outcome.get_or_init(|| contain(|| run(&compiled, &inputs, &outputs, deadline)));
@@ -136,7 +155,10 @@ impl Execution {
     }
 
     pub(crate) fn report(&self) -> Result<&Report> {
-        let report = self.event.as_ref().and_then(|event| event.0.get()?.as_ref().ok());
+        let report = self
+            .event
+            .as_ref()
+            .and_then(|event| event.0.get()?.as_ref().ok());
         report.ok_or_else(|| Status::BadState.because("the execution has not completed"))
     }
 }
@@ -150,35 +172,75 @@ fn run(
     let start = Instant::now();
     let feeds: Vec<_> = inputs
         .iter()
-        .map(|x| Some(Feed { ty: x.ty.known()?, bytes: Some(x.region.as_ref()?.read()) }))
+        .map(|x| {
+            Some(Feed {
+                ty: x.ty.known()?,
+                bytes: Some(x.region.as_ref()?.read()),
+            })
+        })
         .collect();
     let variant = compiled.variant(&feeds)?;
     let (program, mut types) = (&variant.program, Vec::new());
     for (y, ty) in outputs.iter().zip(program.outputs()) {
-        ensure!(y.ty.admits(&ty.shape), "an output is {ty}, but is given as {:?}", y.ty.dims);
-        types.push((ty.clone(), y.region.as_ref().is_none_or(|region| region.bytes.len() >= ty.bytes())));
+        ensure!(
+            y.ty.admits(&ty.shape),
+            "an output is {ty}, but is given as {:?}",
+            y.ty.dims
+        );
+        types.push((
+            ty.clone(),
+            y.region
+                .as_ref()
+                .is_none_or(|region| region.bytes.len() >= ty.bytes()),
+        ));
     }
     if types.iter().any(|(_, fits)| !fits) {
-        return Ok(Report { outputs: types, duration: start.elapsed() });
+        return Ok(Report {
+            outputs: types,
+            duration: start.elapsed(),
+        });
     }
 
     // Kernels need buffers that are aligned and apart, which the API does not ask of a client.
-    let is_aligned = |region: &Region, ty: &TensorType| region.bytes.addr().is_multiple_of(ty.dtype.size());
-    let regions = || inputs.iter().chain(outputs).filter_map(|argument| argument.region.as_ref());
+    let is_aligned =
+        |region: &Region, ty: &TensorType| region.bytes.addr().is_multiple_of(ty.dtype.size());
+    let regions = || {
+        inputs
+            .iter()
+            .chain(outputs)
+            .filter_map(|argument| argument.region.as_ref())
+    };
     let mut copies = Vec::new();
     for (region, ty) in regions().zip(program.inputs()) {
-        copies.push((!is_aligned(region, ty)).then(|| Buffer::copy_of(region.read())).transpose()?);
+        copies.push(
+            (!is_aligned(region, ty))
+                .then(|| Buffer::copy_of(region.read()))
+                .transpose()?,
+        );
     }
     let mut stand_ins = Vec::new();
     for (y, ty) in outputs.iter().zip(program.outputs()) {
-        let is_alone = |region: &Region| regions().filter(|other| other.overlaps(region)).count() == 1;
-        let is_direct = y.region.as_ref().is_some_and(|region| is_aligned(region, ty) && is_alone(region));
-        stand_ins.push((!is_direct).then(|| Buffer::zeroed(ty.bytes())).transpose()?);
+        let is_alone =
+            |region: &Region| regions().filter(|other| other.overlaps(region)).count() == 1;
+        let is_direct = y
+            .region
+            .as_ref()
+            .is_some_and(|region| is_aligned(region, ty) && is_alone(region));
+        stand_ins.push(
+            (!is_direct)
+                .then(|| Buffer::zeroed(ty.bytes()))
+                .transpose()?,
+        );
     }
 
-    let reads = regions().zip(&copies).map(|(region, copy)| copy.as_deref().unwrap_or(region.read()));
-    let writes =
-        outputs.iter().zip(&mut stand_ins).zip(program.outputs()).filter_map(|((y, stand_in), ty)| {
+    let reads = regions()
+        .zip(&copies)
+        .map(|(region, copy)| copy.as_deref().unwrap_or(region.read()));
+    let writes = outputs
+        .iter()
+        .zip(&mut stand_ins)
+        .zip(program.outputs())
+        .filter_map(|((y, stand_in), ty)| {
             // SAFETY: the region is lent for writing, and without a stand-in it overlaps no other.
             stand_in
                 .as_deref_mut()
@@ -196,9 +258,18 @@ fn run(
     })?;
     for (y, stand_in) in outputs.iter().zip(&stand_ins) {
         if let (Some(region), Some(bytes)) = (&y.region, stand_in) {
-            // SAFETY: the region is lent for writing and is long enough, and no input is read any more.
-            unsafe { region.bytes.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            // SAFETY: the region is lent for writing and is long enough, and no input is read any
+            // more.
+            unsafe {
+                region
+                    .bytes
+                    .cast::<u8>()
+                    .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+            };
         }
     }
-    Ok(Report { outputs: types, duration: start.elapsed() })
+    Ok(Report {
+        outputs: types,
+        duration: start.elapsed(),
+    })
 }

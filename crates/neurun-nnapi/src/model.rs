@@ -57,29 +57,53 @@ impl Model {
             operand.source = Source::Omitted;
             return Ok(());
         };
-        let Some(ty) = operand.ty.known() else { refuse!("operand {index} has unknown dimensions") };
-        ensure!(bytes.len() == ty.bytes(), "{ty} takes {} bytes, but {} are given", ty.bytes(), bytes.len());
+        let Some(ty) = operand.ty.known() else {
+            refuse!("operand {index} has unknown dimensions")
+        };
+        ensure!(
+            bytes.len() == ty.bytes(),
+            "{ty} takes {} bytes, but {} are given",
+            ty.bytes(),
+            bytes.len()
+        );
         let mut value = Buffer::copy_of(bytes)?;
         if ty.dtype == DType::Bool {
-            value.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+            value
+                .iter_mut()
+                .for_each(|byte| *byte = u8::from(*byte != 0));
         }
         operand.source = Source::Constant(value.into());
         Ok(())
     }
 
     pub(crate) fn add_operation(&mut self, code: i32, inputs: &[u32], outputs: &[u32]) -> Result {
-        let (operator, inputs, outputs) =
-            (Operator::find(code)?, self.checked(inputs)?, self.checked(outputs)?);
-        let codes = |list: &[usize]| list.iter().map(|&n| self.operands[n].ty.code).collect::<Vec<_>>();
+        let (operator, inputs, outputs) = (
+            Operator::find(code)?,
+            self.checked(inputs)?,
+            self.checked(outputs)?,
+        );
+        let codes = |list: &[usize]| {
+            list.iter()
+                .map(|&n| self.operands[n].ty.code)
+                .collect::<Vec<_>>()
+        };
         let form = operator.form(&codes(&inputs), &codes(&outputs))?;
-        self.operations.push(Operation { operator, form, inputs, outputs });
+        self.operations.push(Operation {
+            operator,
+            form,
+            inputs,
+            outputs,
+        });
         Ok(())
     }
 
     pub(crate) fn identify(&mut self, inputs: &[u32], outputs: &[u32]) -> Result {
         let (inputs, outputs) = (self.checked(inputs)?, self.checked(outputs)?);
         let distinct: BTreeSet<_> = inputs.iter().chain(&outputs).collect();
-        ensure!(distinct.len() == inputs.len() + outputs.len(), "an operand is listed twice");
+        ensure!(
+            distinct.len() == inputs.len() + outputs.len(),
+            "an operand is listed twice"
+        );
         (self.inputs, self.outputs) = (inputs, outputs);
         Ok(())
     }
@@ -87,23 +111,44 @@ impl Model {
     /// Checks that every value has one source, and orders the operations.
     pub(crate) fn finish(&mut self) -> Result {
         ensure!(!self.outputs.is_empty(), "the model has no outputs");
-        let mut given: Vec<_> = self.operands.iter().map(|x| !matches!(x.source, Source::Computed)).collect();
+        let mut given: Vec<_> = self
+            .operands
+            .iter()
+            .map(|x| !matches!(x.source, Source::Computed))
+            .collect();
         for (n, Operand { ty, source }) in self.operands.iter().enumerate() {
-            let needs_scales = ty.code == Code::Quant8PerChannel && !matches!(source, Source::Omitted);
-            ensure!(!needs_scales || ty.element.quant.is_some(), "operand {n} lacks its scales");
+            let needs_scales =
+                ty.code == Code::Quant8PerChannel && !matches!(source, Source::Omitted);
+            ensure!(
+                !needs_scales || ty.element.quant.is_some(),
+                "operand {n} lacks its scales"
+            );
         }
         for &x in &self.inputs {
-            ensure!(!std::mem::replace(&mut given[x], true), "the input operand {x} also has a value");
+            ensure!(
+                !std::mem::replace(&mut given[x], true),
+                "the input operand {x} also has a value"
+            );
         }
         let mut written = vec![false; given.len()];
-        for &y in self.operations.iter().flat_map(|operation| &operation.outputs) {
-            ensure!(!given[y] && !std::mem::replace(&mut written[y], true), "operand {y} is defined twice");
+        for &y in self
+            .operations
+            .iter()
+            .flat_map(|operation| &operation.outputs)
+        {
+            ensure!(
+                !given[y] && !std::mem::replace(&mut written[y], true),
+                "operand {y} is defined twice"
+            );
         }
         for &y in &self.outputs {
             ensure!(written[y], "no operation writes the output operand {y}");
         }
 
-        let (mut readers, mut waiting) = (vec![Vec::new(); given.len()], vec![0; self.operations.len()]);
+        let (mut readers, mut waiting) = (
+            vec![Vec::new(); given.len()],
+            vec![0; self.operations.len()],
+        );
         for (n, operation) in self.operations.iter().enumerate() {
             for &x in operation.inputs.iter().filter(|&&x| !given[x]) {
                 ensure!(written[x], "operand {x} is read but has no value");
@@ -122,14 +167,20 @@ impl Model {
                 }
             }
         }
-        ensure!(order.len() == self.operations.len(), "the operations form a cycle");
+        ensure!(
+            order.len() == self.operations.len(),
+            "the operations form a cycle"
+        );
         self.order = order;
         Ok(())
     }
 
     fn checked(&self, indices: &[u32]) -> Result<Vec<usize>> {
         for &index in indices {
-            ensure!((index as usize) < self.operands.len(), "there is no operand {index}");
+            ensure!(
+                (index as usize) < self.operands.len(),
+                "there is no operand {index}"
+            );
         }
         Ok(indices.iter().map(|&index| index as usize).collect())
     }

@@ -44,7 +44,10 @@ impl Code {
     ];
 
     pub(crate) fn is_scalar(self) -> bool {
-        matches!(self, Self::Float32 | Self::Int32 | Self::Uint32 | Self::Bool | Self::Float16)
+        matches!(
+            self,
+            Self::Float32 | Self::Int32 | Self::Uint32 | Self::Bool | Self::Float16
+        )
     }
 }
 
@@ -65,28 +68,58 @@ impl Declared {
         let Some(&(code, dtype)) = Code::ALL.get(code as usize) else {
             refuse!("{code} is not an operand code")
         };
-        ensure!(dims.is_empty() || !code.is_scalar(), "a scalar cannot have dimensions");
-        let is_asymmetric = matches!(code, Code::Quant8Asymm | Code::Quant8AsymmSigned | Code::Quant16Asymm);
+        ensure!(
+            dims.is_empty() || !code.is_scalar(),
+            "a scalar cannot have dimensions"
+        );
+        let is_asymmetric = matches!(
+            code,
+            Code::Quant8Asymm | Code::Quant8AsymmSigned | Code::Quant16Asymm
+        );
         let is_quantised = is_asymmetric || matches!(code, Code::Quant8Symm | Code::Quant16Symm);
-        ensure!(is_asymmetric || zero_point == 0, "{code:?} cannot have a zero point");
+        ensure!(
+            is_asymmetric || zero_point == 0,
+            "{code:?} cannot have a zero point"
+        );
         let may_have_scale = is_quantised || code == Code::TensorInt32;
-        ensure!(scale == 0.0 || may_have_scale && scale > 0.0, "{code:?} cannot have the scale {scale}");
-        let quant = is_quantised.then(|| Quant::per_tensor(scale, zero_point)).transpose()?;
-        let (element, dims) = (ElementType { dtype, quant }, dims.iter().map(|&dim| dim as usize));
+        ensure!(
+            scale == 0.0 || may_have_scale && scale > 0.0,
+            "{code:?} cannot have the scale {scale}"
+        );
+        let quant = is_quantised
+            .then(|| Quant::per_tensor(scale, zero_point))
+            .transpose()?;
+        let (element, dims) = (
+            ElementType { dtype, quant },
+            dims.iter().map(|&dim| dim as usize),
+        );
         let shape = Shape::new(dims.collect::<Vec<_>>())?;
         element.shaped(shape.clone()).check()?;
-        Ok(Self { code, element, dims: shape.to_vec(), scale, zero_point })
+        Ok(Self {
+            code,
+            element,
+            dims: shape.to_vec(),
+            scale,
+            zero_point,
+        })
     }
 
     pub(crate) fn set_scales(&mut self, axis: usize, scales: &[f32]) -> Result {
-        ensure!(self.code == Code::Quant8PerChannel, "{:?} has no scales per channel", self.code);
+        ensure!(
+            self.code == Code::Quant8PerChannel,
+            "{:?} has no scales per channel",
+            self.code
+        );
         let count = scales.len();
         ensure!(
             self.dims.get(axis) == Some(&count),
             "{count} scales do not fit axis {axis} of {:?}",
             self.dims
         );
-        ensure!(scales.iter().all(|&scale| scale > 0.0), "every scale must be positive");
+        ensure!(
+            scales.iter().all(|&scale| scale > 0.0),
+            "every scale must be positive"
+        );
         self.element.quant = Some(Quant::per_axis(axis, scales, &vec![0; count])?);
         Ok(())
     }
@@ -94,19 +127,29 @@ impl Declared {
     /// The whole type, unless part of the shape is unknown.
     pub(crate) fn known(&self) -> Option<TensorType> {
         let is_known = self.code.is_scalar() || !(self.dims.is_empty() || self.dims.contains(&0));
-        Shape::new(self.dims.clone()).ok().filter(|_| is_known).map(|shape| self.element.shaped(shape))
+        Shape::new(self.dims.clone())
+            .ok()
+            .filter(|_| is_known)
+            .map(|shape| self.element.shaped(shape))
     }
 
     /// Whether `dims` agrees with all that is known.
     pub(crate) fn admits(&self, dims: &[usize]) -> bool {
-        let agree = self.dims.iter().zip(dims).all(|(&own, &other)| own == 0 || own == other);
+        let agree = self
+            .dims
+            .iter()
+            .zip(dims)
+            .all(|(&own, &other)| own == 0 || own == other);
         (self.dims.is_empty() && !self.code.is_scalar()) || (self.dims.len() == dims.len() && agree)
     }
 
     /// This type with the dimensions that an execution gives it, which must change nothing else.
     pub(crate) fn refined(&self, given: Option<Self>) -> Result<Self> {
-        let Some(given) = given else { return Ok(self.clone()) };
-        let is_same = (given.code, given.scale, given.zero_point) == (self.code, self.scale, self.zero_point);
+        let Some(given) = given else {
+            return Ok(self.clone());
+        };
+        let is_same =
+            (given.code, given.scale, given.zero_point) == (self.code, self.scale, self.zero_point);
         ensure!(is_same, "the type or its quantisation is not the model's");
         ensure!(
             self.admits(&given.dims),
@@ -114,6 +157,9 @@ impl Declared {
             given.dims,
             self.dims
         );
-        Ok(Self { dims: given.dims, ..self.clone() })
+        Ok(Self {
+            dims: given.dims,
+            ..self.clone()
+        })
     }
 }

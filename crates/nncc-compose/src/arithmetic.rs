@@ -2,7 +2,9 @@
 
 use std::ops;
 
-use nncc_core::op::{BinaryKind, Cumulate, MatMul, Normalize, Reduce, ReduceKind, Softmax, TopK, Unary};
+use nncc_core::op::{
+    BinaryKind, Cumulate, MatMul, Normalize, Reduce, ReduceKind, Softmax, TopK, Unary,
+};
 use nncc_core::{Build, DType, ElementType, Op};
 
 use crate::{Expr, Term, invalid};
@@ -11,7 +13,11 @@ impl<'c, B: Build> Expr<'c, B> {
     /// As [`apply_as`](Self::apply_as), for inputs that must all be stored in one type.
     pub fn combine(self, op: Op, others: &[Self], element: impl Into<ElementType>) -> Self {
         match others.iter().find(|other| other.dtype() != self.dtype()) {
-            Some(other) => self.composer.fail(invalid!("cannot mix {} and {}", self.dtype(), other.dtype())),
+            Some(other) => self.composer.fail(invalid!(
+                "cannot mix {} and {}",
+                self.dtype(),
+                other.dtype()
+            )),
             None => self.apply_as(op, others, element),
         }
     }
@@ -29,7 +35,11 @@ impl<'c, B: Build> Expr<'c, B> {
     /// A function of its elements and those of `other`, which has the same type.
     pub fn binary(self, kind: BinaryKind, other: impl Term<'c, B>) -> Self {
         let other = self.same_type(other);
-        let element = if kind.is_comparison() { DType::Bool.into() } else { self.element() };
+        let element = if kind.is_comparison() {
+            DType::Bool.into()
+        } else {
+            self.element()
+        };
         self.fold_lengths(kind, other)
             .unwrap_or_else(|| self.combine(Op::Binary(kind.into()), &[other], element))
     }
@@ -38,10 +48,12 @@ impl<'c, B: Build> Expr<'c, B> {
     pub fn only_if(self, condition: Self, other: impl Term<'c, B>) -> Self {
         let other = self.same_type(other);
         match [condition, self, other].map(Self::dtype) {
-            [DType::Bool, a, b] if a == b => condition.apply_as(Op::Select, &[self, other], self.element()),
-            [condition, a, b] => {
-                self.composer.fail(invalid!("{condition} cannot choose between {a} and {b}"))
+            [DType::Bool, a, b] if a == b => {
+                condition.apply_as(Op::Select, &[self, other], self.element())
             }
+            [condition, a, b] => self
+                .composer
+                .fail(invalid!("{condition} cannot choose between {a} and {b}")),
         }
     }
 
@@ -68,7 +80,14 @@ impl<'c, B: Build> Expr<'c, B> {
     /// The product with `other` transposed, and `bias` added to each row.
     pub fn project(self, other: Self, bias: Option<Self>) -> Self {
         let inputs: Vec<_> = [other].into_iter().chain(bias).collect();
-        self.combine(Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() }), &inputs, self.dtype())
+        self.combine(
+            Op::MatMul(MatMul {
+                transpose_b: true,
+                ..MatMul::default()
+            }),
+            &inputs,
+            self.dtype(),
+        )
     }
 
     /// It plus `other`, if there is one.
@@ -94,13 +113,27 @@ impl<'c, B: Build> Expr<'c, B> {
     /// Reduces over `axes`.
     pub fn reduce(self, kind: ReduceKind, axes: impl Term<'c, B>, keep_dims: bool) -> Self {
         let is_index = matches!(kind, ReduceKind::ArgMax | ReduceKind::ArgMin);
-        let element = if is_index { DType::I64.into() } else { self.element() };
-        self.apply_as(Op::Reduce(Reduce { kind, keep_dims }), &[self.composer.list(axes)], element)
+        let element = if is_index {
+            DType::I64.into()
+        } else {
+            self.element()
+        };
+        self.apply_as(
+            Op::Reduce(Reduce { kind, keep_dims }),
+            &[self.composer.list(axes)],
+            element,
+        )
     }
 
     /// A scalar for all its elements.
     pub fn total(self, kind: ReduceKind) -> Self {
-        self.apply(Op::Reduce(Reduce { kind, keep_dims: false }), &[])
+        self.apply(
+            Op::Reduce(Reduce {
+                kind,
+                keep_dims: false,
+            }),
+            &[],
+        )
     }
 
     /// The sum over `axes`, which are dropped.
@@ -110,19 +143,38 @@ impl<'c, B: Build> Expr<'c, B> {
 
     /// The running sum along `axis`.
     pub fn cumulate(self, axis: i64, exclusive: bool) -> Self {
-        let sums = Cumulate { kind: BinaryKind::Add, exclusive, reverse: false };
+        let sums = Cumulate {
+            kind: BinaryKind::Add,
+            exclusive,
+            reverse: false,
+        };
         self.apply(Op::Cumulate(sums), &[self.composer.list(axis)])
     }
 
     /// The softmax along `axis`, or its logarithm.
     pub fn softmax(self, axis: i64, log: bool) -> Self {
-        self.apply(Op::Softmax(Softmax { axis, log, beta: 1.0 }), &[])
+        self.apply(
+            Op::Softmax(Softmax {
+                axis,
+                log,
+                beta: 1.0,
+            }),
+            &[],
+        )
     }
 
-    /// Normalises over the axes from `first` on, then applies a scale and a bias if `factors` has them.
+    /// Normalises over the axes from `first` on, then applies a scale and a bias if `factors` has
+    /// them.
     pub fn normalize(self, first: i64, epsilon: f32, rms: bool, factors: &[Self]) -> Self {
         let factors: Vec<_> = factors.iter().map(|factor| factor.like(self)).collect();
-        self.apply(Op::Normalize(Normalize { axes: [first, -1], epsilon, rms }), &factors)
+        self.apply(
+            Op::Normalize(Normalize {
+                axes: [first, -1],
+                epsilon,
+                rms,
+            }),
+            &factors,
+        )
     }
 
     /// The `k` greatest or least values along `axis`, and their int64 indices.

@@ -7,7 +7,8 @@ use std::rc::Rc;
 
 use crate::{Error, Result};
 
-/// How many times its file's size a model may expand to. Converters share some data, but stay near 1.
+/// How many times its file's size a model may expand to. Converters share some data, but stay near
+/// 1.
 const GROWTH: usize = 16;
 
 /// How many bytes an import may read and make. Clones draw on the same bytes.
@@ -20,7 +21,10 @@ pub struct Budget {
 impl Budget {
     /// For a file of this size. Even the smallest gets `base` bytes.
     pub fn new(file_bytes: usize, base: usize) -> Self {
-        Self { limit: file_bytes.saturating_mul(GROWTH).saturating_add(base), spent: Rc::default() }
+        Self {
+            limit: file_bytes.saturating_mul(GROWTH).saturating_add(base),
+            spent: Rc::default(),
+        }
     }
 
     /// For a model that comes from the program itself.
@@ -31,6 +35,10 @@ impl Budget {
     /// Counts work that the size of the file does not bound by itself.
     pub fn spend(&self, bytes: usize) -> Result<()> {
         self.spent.update(|spent| spent.saturating_add(bytes));
-        if self.spent.get() > self.limit { Err(Error::Expansive(self.limit)) } else { Ok(()) }
+        if self.spent.get() > self.limit {
+            Err(Error::Expansive(self.limit))
+        } else {
+            Ok(())
+        }
     }
 }

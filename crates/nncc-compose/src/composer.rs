@@ -24,7 +24,8 @@ pub struct Composer<B: Build> {
     failure: RefCell<Option<Error>>,
 }
 
-/// A constant. Most are lengths that fold into others, so the builder gets one only when an operation uses it.
+/// A constant. Most are lengths that fold into others, so the builder gets one only when an
+/// operation uses it.
 struct Literal<B: Build> {
     value: Tensor,
     id: Option<B::Id>,
@@ -70,10 +71,13 @@ impl<B: Build> Composer<B> {
         }
     }
 
-    /// Lets regions see the shapes of their arguments. By default they do not, since a region that cannot work on
-    /// them is no fault unless it runs.
+    /// Lets regions see the shapes of their arguments. By default they do not, since a region that
+    /// cannot work on them is no fault unless it runs.
     pub fn with_shapes_in_regions(self) -> Self {
-        Self { regions_know_shapes: true, ..self }
+        Self {
+            regions_know_shapes: true,
+            ..self
+        }
     }
 
     /// The builder, unless an expression has failed.
@@ -96,10 +100,13 @@ impl<B: Build> Composer<B> {
         self.failure.borrow().clone().map_or(Ok(()), Err)
     }
 
-    /// The outcome of converting a node. A failed expression comes first, since any other error may only follow
-    /// from it. It is handed over, so that a node around this one reports it with all places on the way.
+    /// The outcome of converting a node. A failed expression comes first, since any other error may
+    /// only follow from it. It is handed over, so that a node around this one reports it with all
+    /// places on the way.
     pub fn end_node<T, E: From<Error>>(&self, outcome: Result<T, E>) -> Result<T, E> {
-        self.failure.take().map_or(outcome, |failure| Err(failure.into()))
+        self.failure
+            .take()
+            .map_or(outcome, |failure| Err(failure.into()))
     }
 
     /// See [`Budget::spend`].
@@ -109,7 +116,10 @@ impl<B: Build> Composer<B> {
 
     /// The expression that a handle was taken from.
     pub fn expr(&self, handle: Handle<B::Id>) -> Expr<'_, B> {
-        Expr { composer: self, handle }
+        Expr {
+            composer: self,
+            handle,
+        }
     }
 
     /// The next input of the graph, or of the region that is open.
@@ -121,14 +131,18 @@ impl<B: Build> Composer<B> {
         })
     }
 
-    /// A tensor that the builder has just added to the current region. `rank` counts if it has no shape yet.
+    /// A tensor that the builder has just added to the current region. `rank` counts if it has no
+    /// shape yet.
     pub fn local(&self, id: B::Id, rank: Option<usize>) -> Expr<'_, B> {
         self.outlined(id, || Outline::of_rank(rank))
     }
 
     /// A constant or state that the builder has, which all regions see.
     pub fn global(&self, id: B::Id) -> Expr<'_, B> {
-        self.expr(Handle { home: Home::Global(id), ..self.local(id, None).handle })
+        self.expr(Handle {
+            home: Home::Global(id),
+            ..self.local(id, None).handle
+        })
     }
 
     /// A constant, if it could be made.
@@ -158,16 +172,31 @@ impl<B: Build> Composer<B> {
     ) -> Result<Vec<Expr<'_, B>>> {
         let ids = inputs.iter().map(|x| x.id()).collect::<Result<Vec<_>>>()?;
         self.spend(OPERATION_BYTES + self.node.borrow().len())?;
-        // Shape rules and verifiers go through parameters and scales anew for each operation that has them.
+        // Shape rules and verifiers go through parameters and scales anew for each operation that
+        // has them.
         for (n, input) in inputs.iter().enumerate() {
-            let parameter = if op.is_parameter(n) { input.literal() } else { None };
+            let parameter = if op.is_parameter(n) {
+                input.literal()
+            } else {
+                None
+            };
             self.spend(parameter.map_or(0, |parameter| parameter.shape().count()))?;
-            self.spend(input.element().quant.map_or(0, |quant| quant.scales().len()))?;
+            self.spend(
+                input
+                    .element()
+                    .quant
+                    .map_or(0, |quant| quant.scales().len()),
+            )?;
         }
-        let outputs = self.builder().add_operation(&self.node.borrow(), op.clone(), &ids, elements)?;
+        let outputs =
+            self.builder()
+                .add_operation(&self.node.borrow(), op.clone(), &ids, elements)?;
         let output = |(n, id): (usize, B::Id)| {
-            let narrow = inputs.iter().any(|x| x.is_narrow() && x.dtype() == elements[n].dtype);
-            self.outlined(id, || Outline::infer(&op, inputs, n)).narrow(narrow)
+            let narrow = inputs
+                .iter()
+                .any(|x| x.is_narrow() && x.dtype() == elements[n].dtype);
+            self.outlined(id, || Outline::infer(&op, inputs, n))
+                .narrow(narrow)
         };
         Ok(outputs.into_iter().enumerate().map(output).collect())
     }
@@ -187,8 +216,15 @@ impl<B: Build> Composer<B> {
     pub(crate) fn outlined(&self, id: B::Id, outline: impl FnOnce() -> Outline) -> Expr<'_, B> {
         let shape = self.builder.borrow().known_shape(id);
         let outline = shape.map_or_else(outline, |shape| Outline::of_shape(&shape));
-        let home = Home::Local { id, depth: self.regions.borrow().len() };
-        self.expr(Handle { home, outline, narrow: false })
+        let home = Home::Local {
+            id,
+            depth: self.regions.borrow().len(),
+        };
+        self.expr(Handle {
+            home,
+            outline,
+            narrow: false,
+        })
     }
 
     /// Asks the builder about a tensor, or looks at a literal.
@@ -215,20 +251,25 @@ impl<B: Build> Composer<B> {
         }
     }
 
-    /// The id by which the current region knows a tensor. One from outside becomes an argument on its first use.
+    /// The id by which the current region knows a tensor. One from outside becomes an argument on
+    /// its first use.
     pub(crate) fn capture(&self, handle: Handle<B::Id>) -> Result<B::Id> {
         self.check()?;
         let outer = self.own_id(handle.home);
         let mut regions = self.regions.borrow_mut();
         let is_outside = matches!(handle.home, Home::Local { depth, .. } if depth < regions.len());
-        let Some(region) = regions.last_mut().filter(|_| is_outside) else { return Ok(outer) };
+        let Some(region) = regions.last_mut().filter(|_| is_outside) else {
+            return Ok(outer);
+        };
         if let Some(&input) = region.inputs.get(&outer) {
             return Ok(input);
         }
         let mut builder = self.builder();
         let name = builder.name(outer).to_owned();
         let element = builder.element(outer);
-        let shape = builder.known_shape(outer).filter(|_| self.regions_know_shapes);
+        let shape = builder
+            .known_shape(outer)
+            .filter(|_| self.regions_know_shapes);
         self.spend(OPERATION_BYTES + name.len())?;
         let input = builder.add_input(&name, element, shape)?;
         region.arguments.push(handle);
@@ -240,6 +281,10 @@ impl<B: Build> Composer<B> {
         let outline = Outline::of_shape(value.shape());
         let mut literals = self.literals.borrow_mut();
         literals.push(Literal { value, id: None });
-        self.expr(Handle { home: Home::Literal(literals.len() - 1), outline, narrow: false })
+        self.expr(Handle {
+            home: Home::Literal(literals.len() - 1),
+            outline,
+            narrow: false,
+        })
     }
 }

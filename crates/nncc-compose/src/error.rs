@@ -40,12 +40,18 @@ pub enum Error {
 impl Error {
     /// The same error, at a place in the model.
     pub fn at(self, place: impl Into<String>) -> Self {
-        Self::At { place: place.into(), cause: Box::new(self) }
+        Self::At {
+            place: place.into(),
+            cause: Box::new(self),
+        }
     }
 
     /// The same error, in the `kind` of thing that has this name.
     pub fn in_named(self, kind: &str, name: impl AsRef<[u8]>) -> Self {
-        self.at(format!("{kind} {:?}", String::from_utf8_lossy(name.as_ref())))
+        self.at(format!(
+            "{kind} {:?}",
+            String::from_utf8_lossy(name.as_ref())
+        ))
     }
 
     /// From the error of an IR's verifier.
@@ -55,7 +61,10 @@ impl Error {
 }
 
 fn tally(counts: &BTreeMap<String, usize>) -> String {
-    let entries: Vec<_> = counts.iter().map(|(name, count)| format!("{name} ({count})")).collect();
+    let entries: Vec<_> = counts
+        .iter()
+        .map(|(name, count)| format!("{name} ({count})"))
+        .collect();
     entries.join(", ")
 }
 

@@ -38,7 +38,8 @@ impl<B: Build> Expr<'_, B> {
 
     /// What its elements mean.
     pub fn element(self) -> ElementType {
-        self.composer.inspect(self.handle.home, B::element, |value| value.ty().element())
+        self.composer
+            .inspect(self.handle.home, B::element, |value| value.ty().element())
     }
 
     /// The type that its elements are stored in.
@@ -46,8 +47,8 @@ impl<B: Build> Expr<'_, B> {
         self.element().dtype
     }
 
-    /// Whether the model sees a narrower type than it is computed in: float16 for float32, or 4 bits for 8. Results
-    /// of the same type take this from their inputs.
+    /// Whether the model sees a narrower type than it is computed in: float16 for float32, or 4
+    /// bits for 8. Results of the same type take this from their inputs.
     pub fn is_narrow(self) -> bool {
         self.handle.narrow
     }
@@ -59,21 +60,29 @@ impl<B: Build> Expr<'_, B> {
 
     /// The rank, for the few operators that cannot be written without it.
     pub fn known_rank(self) -> Result<i64> {
-        let Some(rank) = self.rank() else { unsupported!("such nodes on tensors whose rank is left open") };
+        let Some(rank) = self.rank() else {
+            unsupported!("such nodes on tensors whose rank is left open")
+        };
         Ok(rank as i64)
     }
 
     /// `axis`, counted from the start.
     pub fn known_axis(self, axis: i64) -> Result<i64> {
         let rank = self.known_rank()?;
-        ensure!((-rank..rank).contains(&axis), "axis {axis} does not exist in a tensor of rank {rank}");
+        ensure!(
+            (-rank..rank).contains(&axis),
+            "axis {axis} does not exist in a tensor of rank {rank}"
+        );
         Ok(axis.rem_euclid(rank))
     }
 
     /// The shape, if every run has the same.
     pub fn fixed_shape(self) -> Option<Shape> {
-        let shape =
-            self.composer.inspect(self.handle.home, B::known_shape, |value| Some(value.shape().clone()));
+        let shape = self
+            .composer
+            .inspect(self.handle.home, B::known_shape, |value| {
+                Some(value.shape().clone())
+            });
         shape.or_else(|| self.handle.outline.shape())
     }
 
@@ -84,22 +93,34 @@ impl<B: Build> Expr<'_, B> {
 
     /// The elements, if it is a constant.
     pub fn literal(self) -> Option<Tensor> {
-        self.composer.inspect(self.handle.home, B::known_value, |value| Some(value.clone()))
+        self.composer
+            .inspect(self.handle.home, B::known_value, |value| {
+                Some(value.clone())
+            })
     }
 
     /// The only element, if it is a constant.
     pub fn literal_number(self) -> Option<f64> {
-        self.literal().filter(|tensor| tensor.shape().count() == 1).map(|tensor| tensor.numbers()[0])
+        self.literal()
+            .filter(|tensor| tensor.shape().count() == 1)
+            .map(|tensor| tensor.numbers()[0])
     }
 
     /// The elements, if it is a constant with at most two integers for each axis of a tensor.
     pub fn literal_list(self) -> Option<Vec<i64>> {
-        self.literal().filter(|tensor| tensor.shape().count() <= MAX_LISTED)?.integers().ok()
+        self.literal()
+            .filter(|tensor| tensor.shape().count() <= MAX_LISTED)?
+            .integers()
+            .ok()
     }
 
     /// The only element, if it is a constant integer.
     pub fn literal_integer(self) -> Option<i64> {
-        if let [only] = self.literal_list()?[..] { Some(only) } else { None }
+        if let [only] = self.literal_list()?[..] {
+            Some(only)
+        } else {
+            None
+        }
     }
 
     /// Gives it the model's name for it, unless it has one. Tells whether it did.
@@ -123,17 +144,28 @@ impl<B: Build> Expr<'_, B> {
 
     /// The same for an output of another type.
     pub fn apply_as(self, op: Op, others: &[Self], element: impl Into<ElementType>) -> Self {
-        self.composer.apply(op, &[&[self], others].concat(), [element.into()])[0]
+        self.composer
+            .apply(op, &[&[self], others].concat(), [element.into()])[0]
     }
 
     /// Marks it as [narrow](Self::is_narrow), or as not.
     pub fn narrow(self, narrow: bool) -> Self {
-        Self { handle: Handle { narrow, ..self.handle }, ..self }
+        Self {
+            handle: Handle {
+                narrow,
+                ..self.handle
+            },
+            ..self
+        }
     }
 
     /// Its stored values as plain numbers of `dtype`.
     pub fn cast(self, dtype: DType) -> Self {
-        if dtype == self.dtype() { self.plain() } else { self.apply_as(Op::Cast, &[], dtype) }
+        if dtype == self.dtype() {
+            self.plain()
+        } else {
+            self.apply_as(Op::Cast, &[], dtype)
+        }
     }
 
     /// Its stored values in the type of `other`.
@@ -143,10 +175,15 @@ impl<B: Build> Expr<'_, B> {
 
     /// Its bits as another type of the same size.
     pub fn bits_as(self, dtype: DType) -> Self {
-        if dtype == self.dtype() { self } else { self.apply_as(Op::Bitcast, &[], dtype) }
+        if dtype == self.dtype() {
+            self
+        } else {
+            self.apply_as(Op::Bitcast, &[], dtype)
+        }
     }
 
-    /// The real numbers that it stands for, in another quantisation or as floats, with LiteRT's rounding.
+    /// The real numbers that it stands for, in another quantisation or as floats, with LiteRT's
+    /// rounding.
     pub fn requantized(self, element: impl Into<ElementType>) -> Self {
         let element = element.into();
         if self.element() == element {
@@ -157,12 +194,19 @@ impl<B: Build> Expr<'_, B> {
 
     /// The real numbers that it stands for, in f32.
     pub fn real(self) -> Self {
-        if self.element().quant.is_some() { self.requantized(DType::F32) } else { self.cast(DType::F32) }
+        if self.element().quant.is_some() {
+            self.requantized(DType::F32)
+        } else {
+            self.cast(DType::F32)
+        }
     }
 
     /// Its stored values, as the real numbers that `quant` makes of them.
     pub fn quantised(self, quant: Quant) -> Self {
-        self.relabel(ElementType { dtype: self.dtype(), quant: Some(quant) })
+        self.relabel(ElementType {
+            dtype: self.dtype(),
+            quant: Some(quant),
+        })
     }
 
     /// Its stored values, without a quantisation.
@@ -189,7 +233,8 @@ impl<B: Build> Expr<'_, B> {
         })
     }
 
-    /// What `view` makes of it: another tensor of the builder's, on the same stored values and with the same shape.
+    /// What `view` makes of it: another tensor of the builder's, on the same stored values and with
+    /// the same shape.
     pub fn viewed(self, view: impl FnOnce(&mut B, B::Id) -> Result<B::Id>) -> Self {
         self.composer.attempt(|| {
             // A region's input has no label, so the values are brought into the region first.
@@ -197,9 +242,15 @@ impl<B: Build> Expr<'_, B> {
             let id = view(&mut self.composer.builder(), id)?;
             let home = match self.handle.home {
                 Home::Literal(_) | Home::Global(_) => Home::Global(id),
-                Home::Local { .. } => Home::Local { id, depth: self.composer.regions.borrow().len() },
+                Home::Local { .. } => Home::Local {
+                    id,
+                    depth: self.composer.regions.borrow().len(),
+                },
             };
-            Ok(self.composer.expr(Handle { home, ..self.handle }))
+            Ok(self.composer.expr(Handle {
+                home,
+                ..self.handle
+            }))
         })
     }
 }

@@ -18,10 +18,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! - No expression returns a `Result`. The first that fails is remembered, those after it yield a placeholder, and
-//!   [`Composer::check`] reports it.
-//! - Lengths are expressions too, since an open axis leaves them unknown. Arithmetic on known ones is done at once,
-//!   and the rest folds away when the shapes of the inputs are bound.
+//! - No expression returns a `Result`. The first that fails is remembered, those after it yield a
+//!   placeholder, and [`Composer::check`] reports it.
+//! - Lengths are expressions too, since an open axis leaves them unknown. Arithmetic on known ones
+//!   is done at once, and the rest folds away when the shapes of the inputs are bound.
 //! - [`operators`] has the composite operators that several formats share.
 //! - Every importer refuses a model with the same [`Error`], and bounds its work with a [`Budget`].
 

@@ -1,7 +1,7 @@
 //! What is known of a shape before its lengths are.
 //!
-//! The meaning of some operators depends on a rank. A reshape's is the length of its target, so the lengths of
-//! vectors are followed too.
+//! The meaning of some operators depends on a rank. A reshape's is the length of its target, so the
+//! lengths of vectors are followed too.
 
 use nncc_core::op::PartialOperand;
 use nncc_core::{Build, MAX_RANK, Op, Operand, Shape, TensorType};
@@ -18,11 +18,16 @@ pub(crate) enum Outline {
 
 impl Outline {
     pub(crate) fn of_rank(rank: Option<usize>) -> Self {
-        rank.filter(|&rank| rank <= MAX_RANK).map_or(Self::Unknown, Self::Rank)
+        rank.filter(|&rank| rank <= MAX_RANK)
+            .map_or(Self::Unknown, Self::Rank)
     }
 
     pub(crate) fn of_shape(shape: &Shape) -> Self {
-        if let [length] = **shape { Self::Vector(length) } else { Self::Rank(shape.rank()) }
+        if let [length] = **shape {
+            Self::Vector(length)
+        } else {
+            Self::Rank(shape.rank())
+        }
     }
 
     pub(crate) fn rank(self) -> Option<usize> {
@@ -43,7 +48,11 @@ impl Outline {
 
     /// What holds for a tensor that is either.
     pub(crate) fn common(self, other: Self) -> Self {
-        if self == other { self } else { Self::of_rank(self.rank().filter(|_| self.rank() == other.rank())) }
+        if self == other {
+            self
+        } else {
+            Self::of_rank(self.rank().filter(|_| self.rank() == other.rank()))
+        }
     }
 
     /// Of one output of `op`. It says nothing of faults, which are the builder's to find.
@@ -54,8 +63,11 @@ impl Outline {
         if let Some(shape) = infer_shape(op, inputs, output) {
             return Self::of_shape(&shape);
         }
-        let partial =
-            |x: &Expr<'_, B>| PartialOperand { rank: x.rank(), shape: x.fixed_shape(), value: x.literal() };
+        let partial = |x: &Expr<'_, B>| PartialOperand {
+            rank: x.rank(),
+            shape: x.fixed_shape(),
+            value: x.literal(),
+        };
         Self::of_rank(op.infer_rank(&inputs.iter().map(partial).collect::<Vec<_>>(), output))
     }
 }
@@ -63,6 +75,12 @@ impl Outline {
 fn infer_shape<B: Build>(op: &Op, inputs: &[Expr<'_, B>], output: usize) -> Option<Shape> {
     let known = |x: &Expr<'_, B>| Some((TensorType::new(x.dtype(), x.fixed_shape()?), x.literal()));
     let inputs = inputs.iter().map(known).collect::<Option<Vec<_>>>()?;
-    let operands: Vec<_> = inputs.iter().map(|(ty, value)| Operand { ty, value: value.as_ref() }).collect();
+    let operands: Vec<_> = inputs
+        .iter()
+        .map(|(ty, value)| Operand {
+            ty,
+            value: value.as_ref(),
+        })
+        .collect();
     op.infer(&operands).ok()?.into_iter().nth(output)
 }

@@ -4,7 +4,8 @@ use nncc_core::{Build, DType, Op, Tensor, TensorType, f16};
 
 use crate::{Composer, Expr};
 
-/// An expression, a number, or a list of integers. A tuple is the list of all the elements of its parts.
+/// An expression, a number, or a list of integers. A tuple is the list of all the elements of its
+/// parts.
 pub trait Term<'c, B: Build> {
     /// A number becomes a scalar of `dtype`. Everything else has its own type.
     fn into_expr(self, composer: &'c Composer<B>, dtype: DType) -> Expr<'c, B>;
@@ -47,11 +48,22 @@ impl<B: Build> Composer<B> {
 
     /// The elements of all `parts` as one int64 vector, which is a literal if they are.
     pub fn joined<'c>(&'c self, parts: &[Expr<'c, B>]) -> Expr<'c, B> {
-        if let Some(lists) = parts.iter().map(|part| part.literal_list()).collect::<Option<Vec<_>>>() {
+        if let Some(lists) = parts
+            .iter()
+            .map(|part| part.literal_list())
+            .collect::<Option<Vec<_>>>()
+        {
             return self.list(lists.concat());
         }
-        let parts: Vec<_> = parts.iter().map(|part| part.cast(DType::I64).flat()).collect();
-        if let [only] = parts[..] { only } else { parts[0].apply(Op::Concat(0), &parts[1..]) }
+        let parts: Vec<_> = parts
+            .iter()
+            .map(|part| part.cast(DType::I64).flat())
+            .collect();
+        if let [only] = parts[..] {
+            only
+        } else {
+            parts[0].apply(Op::Concat(0), &parts[1..])
+        }
     }
 
     /// A constant whose bytes are not the file's, and so count against the budget.

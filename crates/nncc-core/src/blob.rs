@@ -7,7 +7,8 @@ use std::sync::{Arc, Weak};
 
 use crate::{Buffer, Result};
 
-/// An immutable slice of a shared [`Buffer`]. Cloning and slicing copy no bytes; equality is by content.
+/// An immutable slice of a shared [`Buffer`]. Cloning and slicing copy no bytes; equality is by
+/// content.
 #[derive(Clone)]
 pub struct Blob {
     buffer: Arc<Buffer>,
@@ -24,24 +25,35 @@ impl Blob {
     pub fn slice(&self, range: Range<usize>) -> Option<Self> {
         self.get(range.clone())?;
         let start = self.range.start;
-        Some(Self { buffer: self.buffer.clone(), range: start + range.start..start + range.end })
+        Some(Self {
+            buffer: self.buffer.clone(),
+            range: start + range.start..start + range.end,
+        })
     }
 
-    /// Shares `part` if it was borrowed from this blob, as a parser's results are, and copies it otherwise.
+    /// Shares `part` if it was borrowed from this blob, as a parser's results are, and copies it
+    /// otherwise.
     pub fn share(&self, part: &[u8]) -> Result<Self> {
         let start = part.as_ptr().addr().wrapping_sub(self.as_ptr().addr());
-        self.slice(start..start.saturating_add(part.len())).map_or_else(|| Self::copy_of(part), Ok)
+        self.slice(start..start.saturating_add(part.len()))
+            .map_or_else(|| Self::copy_of(part), Ok)
     }
 
     /// Names these bytes for a cache, without keeping them alive.
     pub fn key(&self) -> BlobKey {
-        BlobKey { buffer: Arc::downgrade(&self.buffer), range: self.range.clone() }
+        BlobKey {
+            buffer: Arc::downgrade(&self.buffer),
+            range: self.range.clone(),
+        }
     }
 }
 
 impl From<Buffer> for Blob {
     fn from(buffer: Buffer) -> Self {
-        Self { range: 0..buffer.len(), buffer: Arc::new(buffer) }
+        Self {
+            range: 0..buffer.len(),
+            buffer: Arc::new(buffer),
+        }
     }
 }
 
@@ -83,7 +95,8 @@ impl fmt::Debug for Blob {
 /// The identity of a [`Blob`]: equal keys mean the same bytes at the same address.
 #[derive(Clone, Debug)]
 pub struct BlobKey {
-    // The weak reference reserves the address, so that no later buffer can be mistaken for this one.
+    // The weak reference reserves the address, so that no later buffer can be mistaken for this
+    // one.
     buffer: Weak<Buffer>,
     range: Range<usize>,
 }
@@ -118,7 +131,10 @@ mod tests {
     fn borrowed_parts_are_shared_and_others_copied() {
         let blob = Blob::copy_of(b"abcdef").unwrap();
         assert_eq!(blob.as_ptr().addr() % ALIGN, 0);
-        assert_eq!(blob.share(&blob[2..5]).unwrap().key(), blob.slice(2..5).unwrap().key());
+        assert_eq!(
+            blob.share(&blob[2..5]).unwrap().key(),
+            blob.slice(2..5).unwrap().key()
+        );
         assert_eq!(&*blob.share(b"xyz").unwrap(), b"xyz");
         assert!(blob.slice(4..7).is_none());
     }

@@ -22,7 +22,8 @@ pub struct Buffer {
 }
 
 enum Store {
-    // Over-allocated, because zeroed memory at the allocator's own alignment costs nothing until touched.
+    // Over-allocated, because zeroed memory at the allocator's own alignment costs nothing until
+    // touched.
     Heap(Vec<u8>),
     /// No other buffer has any of this one's range.
     Pages(Arc<MmapRaw>),
@@ -31,10 +32,13 @@ enum Store {
 impl Buffer {
     /// `len` zeros, or an error if the allocator refuses.
     pub fn zeroed(len: usize) -> Result<Self> {
-        let store: Vec<u8> =
-            bytemuck::try_zeroed_vec(len.saturating_add(ALIGN)).map_err(|()| Error::OutOfMemory(len))?;
+        let store: Vec<u8> = bytemuck::try_zeroed_vec(len.saturating_add(ALIGN))
+            .map_err(|()| Error::OutOfMemory(len))?;
         let start = store.as_ptr().addr().wrapping_neg() % ALIGN;
-        Ok(Self { store: Store::Heap(store), range: start..start + len })
+        Ok(Self {
+            store: Store::Heap(store),
+            range: start..start + len,
+        })
     }
 
     /// An aligned copy of `bytes`.
@@ -45,10 +49,12 @@ impl Buffer {
     }
 }
 
-/// Hands out buffers side by side on huge pages, for memory that every run streams through: with small pages up to a
-/// tenth of the time goes to address translation. Nothing is returned until all its buffers are gone.
+/// Hands out buffers side by side on huge pages, for memory that every run streams through: with
+/// small pages up to a tenth of the time goes to address translation. Nothing is returned until all
+/// its buffers are gone.
 ///
-/// In a virtual machine a fresh huge page can take milliseconds to clear, so there are only so many.
+/// In a virtual machine a fresh huge page can take milliseconds to clear, so there are only so
+/// many.
 #[derive(Default)]
 pub struct Slab {
     /// The pages, and what is left of them.
@@ -71,11 +77,15 @@ impl Slab {
         };
         let range = rest.start..rest.start + len;
         rest.start = range.end.next_multiple_of(ALIGN);
-        Ok(Buffer { store: Store::Pages(pages.clone()), range })
+        Ok(Buffer {
+            store: Store::Pages(pages.clone()),
+            range,
+        })
     }
 }
 
-/// Zeroed pages, and the offset of a huge page with `len` bytes after it. Pages cost nothing until touched.
+/// Zeroed pages, and the offset of a huge page with `len` bytes after it. Pages cost nothing until
+/// touched.
 fn map(len: usize) -> Option<(Arc<MmapRaw>, usize)> {
     let pages = MmapRaw::from(MmapMut::map_anon(len + HUGE_PAGE).ok()?);
     let start = pages.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
@@ -87,7 +97,10 @@ fn map(len: usize) -> Option<(Arc<MmapRaw>, usize)> {
 
 impl Default for Buffer {
     fn default() -> Self {
-        Self { store: Store::Heap(Vec::new()), range: 0..0 }
+        Self {
+            store: Store::Heap(Vec::new()),
+            range: 0..0,
+        }
     }
 }
 
@@ -98,7 +111,8 @@ impl Deref for Buffer {
     fn deref(&self) -> &[u8] {
         match &self.store {
             Store::Heap(bytes) => &bytes[self.range.clone()],
-            // SAFETY: the range lies in the mapping, which is private, and only this buffer refers to it.
+            // SAFETY: the range lies in the mapping, which is private, and only this buffer refers
+            // to it.
             Store::Pages(pages) => unsafe {
                 slice::from_raw_parts(pages.as_ptr().add(self.range.start), self.range.len())
             },
@@ -112,7 +126,10 @@ impl DerefMut for Buffer {
             Store::Heap(bytes) => &mut bytes[self.range.clone()],
             // SAFETY: as for reading.
             Store::Pages(pages) => unsafe {
-                slice::from_raw_parts_mut(pages.as_mut_ptr().add(self.range.start), self.range.len())
+                slice::from_raw_parts_mut(
+                    pages.as_mut_ptr().add(self.range.start),
+                    self.range.len(),
+                )
             },
         }
     }
@@ -130,18 +147,32 @@ mod tests {
 
     #[test]
     fn an_absurd_size_is_an_error() {
-        assert_eq!(Buffer::zeroed(usize::MAX).unwrap_err(), Error::OutOfMemory(usize::MAX));
-        assert_eq!(Slab::default().zeroed(usize::MAX).unwrap_err(), Error::OutOfMemory(usize::MAX));
+        assert_eq!(
+            Buffer::zeroed(usize::MAX).unwrap_err(),
+            Error::OutOfMemory(usize::MAX)
+        );
+        assert_eq!(
+            Slab::default().zeroed(usize::MAX).unwrap_err(),
+            Error::OutOfMemory(usize::MAX)
+        );
     }
 
     #[test]
     fn buffers_from_a_shelf_are_zeroed_aligned_and_apart() {
         let mut slab = Slab::default();
-        let mut buffers = [7, HUGE_PAGE + 1, 0, 100, 23 * HUGE_PAGE, 3].map(|len| slab.zeroed(len).unwrap());
+        let mut buffers =
+            [7, HUGE_PAGE + 1, 0, 100, 23 * HUGE_PAGE, 3].map(|len| slab.zeroed(len).unwrap());
         for (buffer, mark) in buffers.iter_mut().zip(1..) {
-            assert!(buffer.as_ptr().addr().is_multiple_of(ALIGN) && **buffer == vec![0; buffer.len()]);
+            assert!(
+                buffer.as_ptr().addr().is_multiple_of(ALIGN) && **buffer == vec![0; buffer.len()]
+            );
             buffer.fill(mark);
         }
-        assert!(buffers.iter().zip(1..).all(|(buffer, mark)| **buffer == vec![mark; buffer.len()]));
+        assert!(
+            buffers
+                .iter()
+                .zip(1..)
+                .all(|(buffer, mark)| **buffer == vec![mark; buffer.len()])
+        );
     }
 }

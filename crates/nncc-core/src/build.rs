@@ -1,4 +1,5 @@
-//! What the builders of both IRs can do, so that an operator made of others is written once for both.
+//! What the builders of both IRs can do, so that an operator made of others is written once for
+//! both.
 
 use std::hash::Hash;
 
@@ -25,7 +26,12 @@ pub trait Build {
     fn set_name(&mut self, id: Self::Id, name: &str);
 
     /// Adds the next input of the graph, or of the region that is open.
-    fn add_input(&mut self, name: &str, element: ElementType, shape: Option<Shape>) -> Result<Self::Id>;
+    fn add_input(
+        &mut self,
+        name: &str,
+        element: ElementType,
+        shape: Option<Shape>,
+    ) -> Result<Self::Id>;
 
     /// Adds a constant, which every region may use.
     fn add_constant(&mut self, value: Tensor) -> Self::Id;
@@ -33,7 +39,8 @@ pub trait Build {
     /// Gives the stored values of a tensor another name and quantisation. A constant stays one.
     fn add_alias(&mut self, id: Self::Id, name: &str, element: ElementType) -> Result<Self::Id>;
 
-    /// Applies `op` for the model's node `node`, and gives an output of each of these element types.
+    /// Applies `op` for the model's node `node`, and gives an output of each of these element
+    /// types.
     fn add_operation(
         &mut self,
         node: &str,
@@ -43,7 +50,8 @@ pub trait Build {
     ) -> Result<Vec<Self::Id>>;
 }
 
-/// A builder whose IR has control flow. A region is closed: it sees only its own inputs, constants and state.
+/// A builder whose IR has control flow. A region is closed: it sees only its own inputs, constants
+/// and state.
 pub trait BuildRegions: Build {
     /// Stands for one finished region.
     type Region;
@@ -54,7 +62,8 @@ pub trait BuildRegions: Build {
     /// Closes the region that was opened last.
     fn close_region(&mut self, results: &[Self::Id]) -> Self::Region;
 
-    /// Runs the first region if the first input holds, and else the second. Both take the other inputs.
+    /// Runs the first region if the first input holds, and else the second. Both take the other
+    /// inputs.
     fn add_branch(
         &mut self,
         node: &str,
@@ -62,10 +71,12 @@ pub trait BuildRegions: Build {
         inputs: &[Self::Id],
     ) -> Result<Vec<Self::Id>>;
 
-    /// Repeats `body`. The inputs are a limit on the trips, a condition, `carried` values and then invariants.
+    /// Repeats `body`. The inputs are a limit on the trips, a condition, `carried` values and then
+    /// invariants.
     ///
-    /// The body takes the trip's number in place of the limit. It gives the next condition, the next carried values
-    /// and then rows. The loop gives the last carried values, and each row of all trips stacked.
+    /// The body takes the trip's number in place of the limit. It gives the next condition, the
+    /// next carried values and then rows. The loop gives the last carried values, and each row of
+    /// all trips stacked.
     fn add_loop(
         &mut self,
         node: &str,

@@ -1,12 +1,14 @@
 //! Which float arithmetic is free of rounding, so that no optimisation may bring any in.
 
-/// The most bits that the weights of a coarse filter span. That leaves half of f32's for the inputs and the sum.
+/// The most bits that the weights of a coarse filter span. That leaves half of f32's for the inputs
+/// and the sum.
 const COARSE_BITS: i32 = 12;
 
-/// Whether a filter's weights are whole numbers, or small multiples of one power of two, and not all zero.
+/// Whether a filter's weights are whole numbers, or small multiples of one power of two, and not
+/// all zero.
 ///
-/// On counts, masks and pixels the sums of such a filter are exact in any order. Trained weights fill their
-/// mantissas, so for them the answer comes after the first few.
+/// On counts, masks and pixels the sums of such a filter are exact in any order. Trained weights
+/// fill their mantissas, so for them the answer comes after the first few.
 pub fn is_coarse(weights: impl IntoIterator<Item = f32>) -> bool {
     let mut lowest = i32::MAX;
     let mut highest = i32::MIN;

@@ -1,5 +1,5 @@
-//! The vocabulary that every layer of enco shares: element types, shapes, quantisation, tensors and the one
-//! [`Op`] enum with its shape rules.
+//! The vocabulary that every layer of enco shares: element types, shapes, quantisation, tensors and
+//! the one [`Op`] enum with its shape rules.
 //!
 //! ```
 //! use nncc_core::{DType, Op, Operand, Shape, TensorType};

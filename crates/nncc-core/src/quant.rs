@@ -9,8 +9,8 @@ use crate::error::ensure;
 
 /// `real = scale * (stored - zero_point)`, for the whole tensor or for each index of one axis.
 ///
-/// Scales are finite and not negative. Only a per-axis scale may be zero: converters write that for a
-/// channel whose weights are all zero.
+/// Scales are finite and not negative. Only a per-axis scale may be zero: converters write that for
+/// a channel whose weights are all zero.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Quant {
     scales: Arc<[f32]>,
@@ -21,8 +21,15 @@ pub struct Quant {
 impl Quant {
     /// One scale and zero point for all elements.
     pub fn per_tensor(scale: f32, zero_point: i32) -> Result<Self> {
-        ensure!(scale.is_finite() && scale > 0.0, "the quantisation scale {scale} is not a positive number");
-        Ok(Self { scales: [scale].into(), zero_points: [zero_point].into(), axis: None })
+        ensure!(
+            scale.is_finite() && scale > 0.0,
+            "the quantisation scale {scale} is not a positive number"
+        );
+        Ok(Self {
+            scales: [scale].into(),
+            zero_points: [zero_point].into(),
+            axis: None,
+        })
     }
 
     /// A scale and zero point for each index of `axis`. A single pair is the same as `per_tensor`.
@@ -38,9 +45,16 @@ impl Quant {
             return Self::per_tensor(*scale, *zero_point);
         }
         for scale in scales {
-            ensure!(scale.is_finite() && scale.is_sign_positive(), "{scale} is not a quantisation scale");
+            ensure!(
+                scale.is_finite() && scale.is_sign_positive(),
+                "{scale} is not a quantisation scale"
+            );
         }
-        Ok(Self { scales: scales.into(), zero_points: zero_points.into(), axis: Some(axis) })
+        Ok(Self {
+            scales: scales.into(),
+            zero_points: zero_points.into(),
+            axis: Some(axis),
+        })
     }
 
     /// The axis along which the parameters vary, if they do.
@@ -50,7 +64,10 @@ impl Quant {
 
     /// The same parameters for a tensor whose quantised axis has moved to `axis`.
     pub fn along(&self, axis: usize) -> Self {
-        Self { axis: self.axis.map(|_| axis), ..self.clone() }
+        Self {
+            axis: self.axis.map(|_| axis),
+            ..self.clone()
+        }
     }
 
     /// The scale and zero point, if all elements share them.
@@ -80,14 +97,23 @@ impl Eq for Quant {}
 
 impl Hash for Quant {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (bytemuck::cast_slice::<f32, u32>(&self.scales), &self.zero_points, self.axis).hash(state);
+        (
+            bytemuck::cast_slice::<f32, u32>(&self.scales),
+            &self.zero_points,
+            self.axis,
+        )
+            .hash(state);
     }
 }
 
 impl fmt::Display for Quant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.axis {
-            None => write!(f, "scale {}, zero point {}", self.scales[0], self.zero_points[0]),
+            None => write!(
+                f,
+                "scale {}, zero point {}",
+                self.scales[0], self.zero_points[0]
+            ),
             Some(axis) => write!(f, "{} scales along axis {axis}", self.scales.len()),
         }
     }

@@ -13,8 +13,8 @@ pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
 /// The length of each axis, outermost first.
 ///
-/// The product of the lengths that are not zero is at most [`MAX_ELEMENTS`], so no product of some of them
-/// can overflow. The default is a scalar's shape.
+/// The product of the lengths that are not zero is at most [`MAX_ELEMENTS`], so no product of some
+/// of them can overflow. The default is a scalar's shape.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Shape(Vec<usize>);
 
@@ -25,14 +25,27 @@ impl Shape {
         if dims.len() > MAX_RANK {
             return Err(Error::Rank(dims.len()));
         }
-        let count = dims.iter().fold(1usize, |count, &dim| count.saturating_mul(dim.max(1)));
-        if count > MAX_ELEMENTS { Err(Error::TooLarge(dims)) } else { Ok(Self(dims)) }
+        let count = dims
+            .iter()
+            .fold(1usize, |count, &dim| count.saturating_mul(dim.max(1)));
+        if count > MAX_ELEMENTS {
+            Err(Error::TooLarge(dims))
+        } else {
+            Ok(Self(dims))
+        }
     }
 
     /// As [`new`](Self::new), for lengths as files store them.
     pub fn from_signed(dims: &[i64]) -> Result<Self> {
-        ensure!(dims.iter().all(|&dim| dim >= 0), "the shape {dims:?} has a negative length");
-        Self::new(dims.iter().map(|&dim| usize::try_from(dim).unwrap_or(usize::MAX)).collect::<Vec<_>>())
+        ensure!(
+            dims.iter().all(|&dim| dim >= 0),
+            "the shape {dims:?} has a negative length"
+        );
+        Self::new(
+            dims.iter()
+                .map(|&dim| usize::try_from(dim).unwrap_or(usize::MAX))
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// The lengths.
@@ -52,7 +65,9 @@ impl Shape {
 
     /// Row-major strides, in elements.
     pub fn strides(&self) -> Vec<isize> {
-        (0..self.rank()).map(|axis| self.0[axis + 1..].iter().product::<usize>() as isize).collect()
+        (0..self.rank())
+            .map(|axis| self.0[axis + 1..].iter().product::<usize>() as isize)
+            .collect()
     }
 
     /// Resolves an axis that may count from the end.
@@ -62,17 +77,27 @@ impl Shape {
 
     /// The element counts before, along and after `axis`.
     pub fn around(&self, axis: usize) -> [usize; 3] {
-        [self.0[..axis].iter().product(), self.0[axis], self.0[axis + 1..].iter().product()]
+        [
+            self.0[..axis].iter().product(),
+            self.0[axis],
+            self.0[axis + 1..].iter().product(),
+        ]
     }
 
     /// The shape that both broadcast to, by NumPy's rule.
     pub fn broadcast(&self, other: &Self) -> Result<Self> {
         let rank = self.rank().max(other.rank());
-        let length =
-            |shape: &Self, axis: usize| (axis + shape.rank()).checked_sub(rank).map_or(1, |a| shape[a]);
+        let length = |shape: &Self, axis: usize| {
+            (axis + shape.rank())
+                .checked_sub(rank)
+                .map_or(1, |a| shape[a])
+        };
         let dims = (0..rank).map(|axis| {
             let (a, b) = (length(self, axis), length(other, axis));
-            ensure!(a == b || a == 1 || b == 1, "the shapes {self} and {other} do not broadcast");
+            ensure!(
+                a == b || a == 1 || b == 1,
+                "the shapes {self} and {other} do not broadcast"
+            );
             Ok(if a == 1 { b } else { a })
         });
         Self::new(dims.collect::<Result<Vec<_>>>()?)
@@ -81,7 +106,10 @@ impl Shape {
 
 pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     let signed = rank as i64;
-    ensure!((-signed..signed).contains(&axis), "axis {axis} does not exist in a tensor of rank {rank}");
+    ensure!(
+        (-signed..signed).contains(&axis),
+        "axis {axis} does not exist in a tensor of rank {rank}"
+    );
     Ok(axis.rem_euclid(signed) as usize)
 }
 
@@ -135,15 +163,24 @@ mod tests {
 
     #[test]
     fn a_zero_length_does_not_hide_an_overflow() {
-        assert!(matches!(Shape::new([1 << 30, 0, 1 << 30]), Err(Error::TooLarge(_))));
+        assert!(matches!(
+            Shape::new([1 << 30, 0, 1 << 30]),
+            Err(Error::TooLarge(_))
+        ));
         assert_eq!(Shape::new([5, 0, 7]).unwrap().count(), 0);
     }
 
     #[test]
     fn broadcasting_aligns_the_last_axes() {
         let shape = |dims: &[usize]| Shape::new(dims).unwrap();
-        assert_eq!(shape(&[4, 1, 0]).broadcast(&shape(&[3, 1])), Ok(shape(&[4, 3, 0])));
+        assert_eq!(
+            shape(&[4, 1, 0]).broadcast(&shape(&[3, 1])),
+            Ok(shape(&[4, 3, 0]))
+        );
         let error = shape(&[2, 3]).broadcast(&shape(&[2])).unwrap_err();
-        assert_eq!(error.to_string(), "the shapes [2, 3] and [2] do not broadcast");
+        assert_eq!(
+            error.to_string(),
+            "the shapes [2, 3] and [2] do not broadcast"
+        );
     }
 }

@@ -7,7 +7,8 @@ use half::f16;
 use crate::error::ensure;
 use crate::{Blob, Buffer, DType, Element, Error, Quant, Result, Shape, View};
 
-/// An immutable, dense, row-major tensor. Cloning shares the bytes, which are aligned for the element type.
+/// An immutable, dense, row-major tensor. Cloning shares the bytes, which are aligned for the
+/// element type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tensor {
     ty: TensorType,
@@ -18,14 +19,29 @@ impl Tensor {
     /// Wraps native-endian `bytes`, copying them only if they are misaligned.
     pub fn new(ty: TensorType, bytes: Blob) -> Result<Self> {
         ty.check()?;
-        ensure!(bytes.len() == ty.bytes(), "{ty} takes {} bytes, but {} are given", ty.bytes(), bytes.len());
+        ensure!(
+            bytes.len() == ty.bytes(),
+            "{ty} takes {} bytes, but {} are given",
+            ty.bytes(),
+            bytes.len()
+        );
         let aligned = bytes.as_ptr().addr().is_multiple_of(ty.dtype.size());
-        Ok(Self { ty, bytes: if aligned { bytes } else { Blob::copy_of(&bytes)? } })
+        Ok(Self {
+            ty,
+            bytes: if aligned {
+                bytes
+            } else {
+                Blob::copy_of(&bytes)?
+            },
+        })
     }
 
     /// A copy of `values`, not quantised.
     pub fn from_slice<T: Element>(dims: impl Into<Vec<usize>>, values: &[T]) -> Result<Self> {
-        Self::new(TensorType::new(T::DTYPE, Shape::new(dims)?), Blob::copy_of(bytemuck::cast_slice(values))?)
+        Self::new(
+            TensorType::new(T::DTYPE, Shape::new(dims)?),
+            Blob::copy_of(bytemuck::cast_slice(values))?,
+        )
     }
 
     /// A tensor of rank 1.
@@ -76,8 +92,17 @@ impl Tensor {
 
     /// The elements, if they are of type `T`.
     pub fn values<T: Element>(&self) -> Result<&[T]> {
-        let stored = if self.dtype() == DType::Bool { DType::U8 } else { self.dtype() };
-        ensure!(stored == T::DTYPE, "expected {} elements, found {}", T::DTYPE, self.dtype());
+        let stored = if self.dtype() == DType::Bool {
+            DType::U8
+        } else {
+            self.dtype()
+        };
+        ensure!(
+            stored == T::DTYPE,
+            "expected {} elements, found {}",
+            T::DTYPE,
+            self.dtype()
+        );
         Ok(self.cast())
     }
 
@@ -91,7 +116,11 @@ impl Tensor {
             DType::I32 => self.widen::<i32, _>(),
             DType::U32 => self.widen::<u32, _>(),
             DType::I64 => self.widen::<i64, _>(),
-            DType::U64 => self.cast::<u64>().iter().map(|&x| x.try_into().unwrap_or(i64::MAX)).collect(),
+            DType::U64 => self
+                .cast::<u64>()
+                .iter()
+                .map(|&x| x.try_into().unwrap_or(i64::MAX))
+                .collect(),
             float => return Err(Error::Invalid(format!("expected integers, found {float}"))),
         })
     }
@@ -102,7 +131,12 @@ impl Tensor {
             DType::F16 => self.widen::<f16, _>(),
             DType::F32 => self.widen::<f32, _>(),
             DType::F64 => self.widen::<f64, _>(),
-            _ => self.integers().into_iter().flatten().map(|x| x as f64).collect(),
+            _ => self
+                .integers()
+                .into_iter()
+                .flatten()
+                .map(|x| x as f64)
+                .collect(),
         }
     }
 
@@ -127,7 +161,11 @@ pub struct ElementType {
 impl ElementType {
     /// The type of a tensor of such elements.
     pub fn shaped(&self, shape: Shape) -> TensorType {
-        TensorType { dtype: self.dtype, quant: self.quant.clone(), shape }
+        TensorType {
+            dtype: self.dtype,
+            quant: self.quant.clone(),
+            shape,
+        }
     }
 }
 
@@ -151,28 +189,48 @@ pub struct TensorType {
 impl TensorType {
     /// A type that is not quantised.
     pub fn new(dtype: DType, shape: Shape) -> Self {
-        Self { dtype, quant: None, shape }
+        Self {
+            dtype,
+            quant: None,
+            shape,
+        }
     }
 
     /// The type without its shape.
     pub fn element(&self) -> ElementType {
-        ElementType { dtype: self.dtype, quant: self.quant.clone() }
+        ElementType {
+            dtype: self.dtype,
+            quant: self.quant.clone(),
+        }
     }
 
-    /// The size of a dense tensor. It saturates on 32-bit hosts, where no such allocation can succeed.
+    /// The size of a dense tensor. It saturates on 32-bit hosts, where no such allocation can
+    /// succeed.
     pub fn bytes(&self) -> usize {
         self.shape.count().saturating_mul(self.dtype.size())
     }
 
     /// Checks that the quantisation suits the element type and the shape.
     pub fn check(&self) -> Result<()> {
-        let Some(quant) = &self.quant else { return Ok(()) };
-        ensure!(self.dtype.is_integer(), "a {} tensor cannot be quantised", self.dtype);
+        let Some(quant) = &self.quant else {
+            return Ok(());
+        };
+        ensure!(
+            self.dtype.is_integer(),
+            "a {} tensor cannot be quantised",
+            self.dtype
+        );
         let range = self.dtype.quantised_range().unwrap_or(i32::MIN..=i32::MAX);
         for zero_point in quant.zero_points() {
-            ensure!(range.contains(zero_point), "the zero point {zero_point} does not fit {}", self.dtype);
+            ensure!(
+                range.contains(zero_point),
+                "the zero point {zero_point} does not fit {}",
+                self.dtype
+            );
         }
-        let fits = quant.axis().is_none_or(|axis| self.shape.get(axis) == Some(&quant.scales().len()));
+        let fits = quant
+            .axis()
+            .is_none_or(|axis| self.shape.get(axis) == Some(&quant.scales().len()));
         ensure!(fits, "{quant} do not fit the shape {}", self.shape);
         Ok(())
     }
@@ -191,14 +249,24 @@ mod tests {
     #[test]
     fn misaligned_bytes_are_copied() {
         let file = Blob::copy_of(&[&[0][..], &7i32.to_ne_bytes()].concat()).unwrap();
-        let tensor = Tensor::new(TensorType::new(DType::I32, Shape::default()), file.slice(1..5).unwrap());
+        let tensor = Tensor::new(
+            TensorType::new(DType::I32, Shape::default()),
+            file.slice(1..5).unwrap(),
+        );
         assert_eq!(tensor.unwrap().values::<i32>(), Ok(&[7][..]));
     }
 
     #[test]
     fn scales_must_match_their_axis() {
         let quant = Quant::per_axis(1, &[0.5, 0.25], &[0, 0]).ok();
-        let ty = TensorType { dtype: DType::I8, quant, shape: Shape::new([2, 3]).unwrap() };
-        assert_eq!(ty.check().unwrap_err().to_string(), "2 scales along axis 1 do not fit the shape [2, 3]");
+        let ty = TensorType {
+            dtype: DType::I8,
+            quant,
+            shape: Shape::new([2, 3]).unwrap(),
+        };
+        assert_eq!(
+            ty.check().unwrap_err().to_string(),
+            "2 scales along axis 1 do not fit the shape [2, 3]"
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! What the fuzz targets share: the way from a model to a plan and a run, and mutations that keep a file readable.
+//! What the fuzz targets share: the way from a model to a plan and a run, and mutations that keep a
+//! file readable.
 
 pub mod mutate;
 mod survey;
@@ -15,13 +16,22 @@ const RUN_BYTES: usize = 1 << 18;
 /// Loads a model, plans it, and runs it if it is small. `load` may refuse.
 pub fn exercise(file: &[u8], load: impl Fn(&Options) -> enco::Result<Model>) {
     // These options decide which kernels and plans are chosen, so files take turns.
-    let options = Options::default().threads(NonZeroUsize::MIN).frugal(file.len().is_multiple_of(3));
-    let options = if file.len().is_multiple_of(4) { options.isa(Target::Portable) } else { options };
+    let options = Options::default()
+        .threads(NonZeroUsize::MIN)
+        .frugal(file.len().is_multiple_of(3));
+    let options = if file.len().is_multiple_of(4) {
+        options.isa(Target::Portable)
+    } else {
+        options
+    };
     if let Err(error) = load(&options).and_then(|model| plan_and_run(&model)) {
         // These refusals are enco's checks on itself, and release builds lack the first.
         let message = error.to_string();
         let own = ["the pass ", "the arena is ", "the bands are "];
-        assert!(!own.iter().any(|start| message.starts_with(start)), "{message}");
+        assert!(
+            !own.iter().any(|start| message.starts_with(start)),
+            "{message}"
+        );
     }
 }
 
@@ -34,19 +44,34 @@ pub fn from_code(
 }
 
 fn plan_and_run(model: &Model) -> enco::Result<()> {
-    let shapes = model.inputs().iter().map(shape).collect::<enco::Result<Vec<_>>>()?;
+    let shapes = model
+        .inputs()
+        .iter()
+        .map(shape)
+        .collect::<enco::Result<Vec<_>>>()?;
     let routine = model.plan(&shapes)?;
     let program = match &*routine {
         Routine::Static(program) => program,
         Routine::Staged(staged) => staged.head(),
     };
-    let ports: usize = program.inputs().iter().chain(program.outputs()).map(TensorType::bytes).sum();
+    let ports: usize = program
+        .inputs()
+        .iter()
+        .chain(program.outputs())
+        .map(TensorType::bytes)
+        .sum();
     if ports + program.arena_bytes() + program.state_bytes() > RUN_BYTES {
         return Ok(());
     }
-    let values = program.inputs().iter().map(values).collect::<enco::Result<Vec<_>>>()?;
+    let values = program
+        .inputs()
+        .iter()
+        .map(values)
+        .collect::<enco::Result<Vec<_>>>()?;
     let inputs = values.iter().zip(program.inputs());
-    let inputs: Vec<_> = inputs.map(|(x, ty)| Input::from_bytes(ty.dtype, &ty.shape, x.bytes())).collect();
+    let inputs: Vec<_> = inputs
+        .map(|(x, ty)| Input::from_bytes(ty.dtype, &ty.shape, x.bytes()))
+        .collect();
     let mut session = model.session();
     session.set_deadline(Some(Instant::now() + Duration::from_millis(50)));
     session.run(&inputs).map(drop)
@@ -57,7 +82,9 @@ fn shape(port: &Port) -> enco::Result<Shape> {
         Dim::Fixed(length) => length,
         Dim::Open { default, .. } => default.unwrap_or(2),
     };
-    Ok(Shape::new(port.dims.iter().flatten().map(length).collect::<Vec<_>>())?)
+    Ok(Shape::new(
+        port.dims.iter().flatten().map(length).collect::<Vec<_>>(),
+    )?)
 }
 
 /// Elements whose bits are 1 and 0 by turns, which suit an index, a length and a condition.

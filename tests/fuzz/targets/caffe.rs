@@ -7,7 +7,10 @@ use libfuzzer_sys::{fuzz_mutator, fuzz_target};
 
 fn halves(file: &[u8]) -> (&[u8], &[u8]) {
     let mut parts = file.splitn(2, |&byte| byte == 0);
-    (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+    (
+        parts.next().unwrap_or_default(),
+        parts.next().unwrap_or_default(),
+    )
 }
 
 fn either_half(file: &[u8], rng: &mut fastrand::Rng) -> Option<Vec<u8>> {
@@ -20,7 +23,11 @@ fn either_half(file: &[u8], rng: &mut fastrand::Rng) -> Option<Vec<u8>> {
 
 fuzz_target!(|file: &[u8]| {
     let (text, weights) = halves(file);
-    survey(file, || exercise(file, |options| from_code(enco_caffe::import(text, weights), options)));
+    survey(file, || {
+        exercise(file, |options| {
+            from_code(enco_caffe::import(text, weights), options)
+        })
+    });
 });
 
 fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {

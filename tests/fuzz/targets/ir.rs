@@ -7,7 +7,11 @@ use libfuzzer_sys::{fuzz_mutator, fuzz_target};
 
 fuzz_target!(|file: &[u8]| {
     let text = String::from_utf8_lossy(file);
-    survey(file, || exercise(file, |options| from_code(text.parse::<coco_ir::Code>(), options)));
+    survey(file, || {
+        exercise(file, |options| {
+            from_code(text.parse::<coco_ir::Code>(), options)
+        })
+    });
 });
 
 fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {

@@ -7,13 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 
 use crate::id::Arena;
-use crate::{Bag, BagId, Block, BlockId, Id, Instr, InstrId, Object, ObjectId, Port, Region, RegionId};
+use crate::{
+    Bag, BagId, Block, BlockId, Id, Instr, InstrId, Object, ObjectId, Port, Region, RegionId,
+};
 
 /// A program without its weights. Index it with any id.
 ///
-/// Entities change only through the module's mutators, which keep parents, positions and def and use links
-/// true. The other rules may be broken in the middle of a rewrite; [`Code::verify`](crate::Code::verify)
-/// checks them.
+/// Entities change only through the module's mutators, which keep parents, positions and def and
+/// use links true. The other rules may be broken in the middle of a rewrite;
+/// [`Code::verify`](crate::Code::verify) checks them.
 #[derive(Clone, Debug)]
 pub struct Module {
     /// The model's name.
@@ -93,18 +95,26 @@ impl Module {
     pub fn regions(&self, root: RegionId) -> Vec<RegionId> {
         let (mut regions, mut done) = (vec![root], 0);
         while let Some(&region) = regions.get(done) {
-            regions.extend(self.region_instrs(region).flat_map(|instr| self[instr].kind().regions()));
+            regions.extend(
+                self.region_instrs(region)
+                    .flat_map(|instr| self[instr].kind().regions()),
+            );
             done += 1;
         }
         regions
     }
 
-    /// The instructions of all regions, outer regions first and each in order: a list to walk while editing.
+    /// The instructions of all regions, outer regions first and each in order: a list to walk while
+    /// editing.
     pub fn all_instrs(&self) -> Vec<InstrId> {
-        self.regions(self.main()).into_iter().flat_map(|region| self.region_instrs(region)).collect()
+        self.regions(self.main())
+            .into_iter()
+            .flat_map(|region| self.region_instrs(region))
+            .collect()
     }
 
-    /// Whether both instructions are in one region and `first` runs earlier. It takes constant time.
+    /// Whether both instructions are in one region and `first` runs earlier. It takes constant
+    /// time.
     pub fn precedes(&self, first: InstrId, second: InstrId) -> bool {
         let locate = |instr: InstrId| {
             let block = &self[self[instr].block()?];
@@ -117,19 +127,33 @@ impl Module {
 
     /// The blocks with an instruction that reads `bag`.
     pub fn readers(&self, bag: BagId) -> BTreeSet<BlockId> {
-        self[bag].reads().filter_map(|instr| self[instr].block()).collect()
+        self[bag]
+            .reads()
+            .filter_map(|instr| self[instr].block())
+            .collect()
     }
 
     /// The blocks with an instruction that writes `bag`.
     pub fn updaters(&self, bag: BagId) -> BTreeSet<BlockId> {
-        self[bag].updates().filter_map(|instr| self[instr].block()).collect()
+        self[bag]
+            .updates()
+            .filter_map(|instr| self[instr].block())
+            .collect()
     }
 
     /// Points out an instruction in a message, by the model's names and with those escaped.
     pub fn describe(&self, instr: InstrId) -> String {
         let (kind, outputs) = (self[instr].kind().name(), self[instr].outputs());
-        let names: Vec<_> = self[instr].names().iter().map(|name| format!("{name:?}")).collect();
-        match outputs.iter().map(|&output| self[output].name()).find(|name| !name.is_empty()) {
+        let names: Vec<_> = self[instr]
+            .names()
+            .iter()
+            .map(|name| format!("{name:?}"))
+            .collect();
+        match outputs
+            .iter()
+            .map(|&output| self[output].name())
+            .find(|name| !name.is_empty())
+        {
             _ if !names.is_empty() => format!("{kind} {}", names.join(" + ")),
             Some(output) => format!("the {kind} that writes {output:?}"),
             None => format!("an unnamed {kind}"),

@@ -13,7 +13,11 @@ use crate::{
 impl Module {
     /// Adds an empty region, for one instruction to run.
     pub fn add_region(&mut self) -> RegionId {
-        self.regions.alloc(Region { inputs: Vec::new(), outputs: Vec::new(), blocks: Ends::EMPTY })
+        self.regions.alloc(Region {
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            blocks: Ends::EMPTY,
+        })
     }
 
     /// Adds an empty block at `place`.
@@ -25,7 +29,11 @@ impl Module {
 
     /// Moves `block` to `place`.
     pub fn move_block(&mut self, block: BlockId, place: Place<Block, Region>) {
-        Lists { nodes: &mut self.blocks, parents: &mut self.regions }.insert(block, place);
+        Lists {
+            nodes: &mut self.blocks,
+            parents: &mut self.regions,
+        }
+        .insert(block, place);
     }
 
     /// Removes `block` with the instructions that are still in it.
@@ -33,7 +41,11 @@ impl Module {
         for instr in self.instrs(block).collect::<Vec<_>>() {
             self.remove_instr(instr);
         }
-        Lists { nodes: &mut self.blocks, parents: &mut self.regions }.detach(block);
+        Lists {
+            nodes: &mut self.blocks,
+            parents: &mut self.regions,
+        }
+        .detach(block);
     }
 
     /// Adds `instr` at `place`.
@@ -50,11 +62,15 @@ impl Module {
 
     /// Moves `instr` to `place`.
     pub fn move_instr(&mut self, instr: InstrId, place: Place<Instr, Block>) {
-        Lists { nodes: &mut self.instrs, parents: &mut self.blocks }.insert(instr, place);
+        Lists {
+            nodes: &mut self.instrs,
+            parents: &mut self.blocks,
+        }
+        .insert(instr, place);
     }
 
-    /// Removes `instr` and hands it back, with its regions emptied. What the id names from now on has no
-    /// block and no operands.
+    /// Removes `instr` and hands it back, with its regions emptied. What the id names from now on
+    /// has no block and no operands.
     pub fn remove_instr(&mut self, instr: InstrId) -> Instr {
         for region in self[instr].kind().regions() {
             self.take_outputs(region);
@@ -63,13 +79,23 @@ impl Module {
             }
         }
         (0..self[instr].operands.len()).for_each(|operand| self.unlink(instr, operand));
-        Lists { nodes: &mut self.instrs, parents: &mut self.blocks }.detach(instr);
-        replace(&mut self.instrs[instr], Instr::new(InstrKind::Copy, &[], &[]))
+        Lists {
+            nodes: &mut self.instrs,
+            parents: &mut self.blocks,
+        }
+        .detach(instr);
+        replace(
+            &mut self.instrs[instr],
+            Instr::new(InstrKind::Copy, &[], &[]),
+        )
     }
 
     /// Lets `instr` read `object` as its input `index`.
     pub fn set_input(&mut self, instr: InstrId, index: usize, object: ObjectId) {
-        assert!(index < self[instr].inputs().len(), "there is no input {index}");
+        assert!(
+            index < self[instr].inputs().len(),
+            "there is no input {index}"
+        );
         self.set_operand(instr, index, object);
     }
 

@@ -49,8 +49,8 @@ impl Module {
         self.objects[self.bags[bag].home].set_shape(shape);
     }
 
-    /// Moves every object of `from` onto `into`, which must hold the same elements. The objects keep their
-    /// names and types, and `from` is left without a use.
+    /// Moves every object of `from` onto `into`, which must hold the same elements. The objects
+    /// keep their names and types, and `from` is left without a use.
     ///
     /// # Panics
     /// If an instruction still writes `from`.
@@ -60,8 +60,12 @@ impl Module {
             old.updates.is_empty() && from != into,
             "a bag is merged into another once nothing writes it"
         );
-        let (home, aliases, reads, ports) =
-            (old.home, take(&mut old.aliases), take(&mut old.reads), take(&mut old.ports));
+        let (home, aliases, reads, ports) = (
+            old.home,
+            take(&mut old.aliases),
+            take(&mut old.reads),
+            take(&mut old.ports),
+        );
         for object in [home].into_iter().chain(aliases) {
             self.objects[object].bag = into;
             self.bags[into].aliases.push(object);
@@ -123,6 +127,10 @@ impl Module {
     fn uses(&mut self, instr: InstrId, operand: usize) -> &mut Vec<Use> {
         let instr = &self.instrs[instr];
         let bag = &mut self.bags[self.objects[instr.operands[operand]].bag];
-        if operand < instr.input_count { &mut bag.reads } else { &mut bag.updates }
+        if operand < instr.input_count {
+            &mut bag.reads
+        } else {
+            &mut bag.updates
+        }
     }
 }

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use nncc_core::{Error, Result};
 
-/// Reads tokens from text. Only [`skip_lines`](Self::skip_lines) and lists go past the end of a line.
+/// Reads tokens from text. Only [`skip_lines`](Self::skip_lines) and lists go past the end of a
+/// line.
 pub(super) struct Cursor<'a> {
     text: &'a str,
     rest: &'a str,
@@ -22,7 +23,9 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn line(&self) -> usize {
-        1 + self.text[..self.text.len() - self.rest.len()].matches('\n').count()
+        1 + self.text[..self.text.len() - self.rest.len()]
+            .matches('\n')
+            .count()
     }
 
     /// The next character that is no blank and in no comment.
@@ -55,15 +58,24 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn expect(&mut self, sign: char) -> Result<()> {
-        if self.eat(sign) { Ok(()) } else { Err(self.expected(&format!("`{sign}`"))) }
+        if self.eat(sign) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{sign}`")))
+        }
     }
 
     pub(super) fn keyword(&mut self, keyword: &str) -> bool {
-        self.attempt(|word| (word == keyword).then_some(())).is_some()
+        self.attempt(|word| (word == keyword).then_some(()))
+            .is_some()
     }
 
     pub(super) fn expect_keyword(&mut self, keyword: &str) -> Result<()> {
-        if self.keyword(keyword) { Ok(()) } else { Err(self.expected(&format!("`{keyword}`"))) }
+        if self.keyword(keyword) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{keyword}`")))
+        }
     }
 
     /// Takes the next word or number, if `read` makes something of it.
@@ -78,7 +90,8 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn number<T: FromStr>(&mut self) -> Result<T> {
-        self.attempt(|word| word.parse().ok()).ok_or_else(|| self.expected("a number in range"))
+        self.attempt(|word| word.parse().ok())
+            .ok_or_else(|| self.expected("a number in range"))
     }
 
     /// What [`name`] writes.
@@ -119,7 +132,8 @@ impl<'a> Cursor<'a> {
     pub(super) fn term(&mut self) -> Result<&'a str> {
         self.peek();
         let start = self.rest;
-        self.attempt(|word| is_word(word).then_some(())).ok_or_else(|| self.expected("a word"))?;
+        self.attempt(|word| is_word(word).then_some(()))
+            .ok_or_else(|| self.expected("a word"))?;
         if self.rest.starts_with('(') {
             let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
             self.take_while(|c| {
@@ -139,7 +153,10 @@ impl<'a> Cursor<'a> {
     }
 
     /// `[item, ...]`
-    pub(super) fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub(super) fn list<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.expect('[')?;
         let mut items = Vec::new();
         loop {
@@ -157,13 +174,24 @@ impl<'a> Cursor<'a> {
 
     pub(super) fn expected(&mut self, what: &str) -> Error {
         self.peek();
-        let found: String = self.rest.chars().take_while(|&c| c != '\n').take(20).collect();
-        let found = if found.is_empty() { "nothing".into() } else { format!("{found:?}") };
+        let found: String = self
+            .rest
+            .chars()
+            .take_while(|&c| c != '\n')
+            .take(20)
+            .collect();
+        let found = if found.is_empty() {
+            "nothing".into()
+        } else {
+            format!("{found:?}")
+        };
         Error::Invalid(format!("expected {what}, found {found}"))
     }
 
     fn take_while(&mut self, mut keep: impl FnMut(char) -> bool) -> &'a str {
-        let (taken, rest) = self.rest.split_at(self.rest.find(|c| !keep(c)).unwrap_or(self.rest.len()));
+        let (taken, rest) = self
+            .rest
+            .split_at(self.rest.find(|c| !keep(c)).unwrap_or(self.rest.len()));
         self.rest = rest;
         taken
     }
@@ -171,7 +199,13 @@ impl<'a> Cursor<'a> {
 
 /// Any text as one token: bare if it is a word, and otherwise quoted and escaped.
 pub(super) fn name(text: &str) -> impl fmt::Display + '_ {
-    fmt::from_fn(move |f| if is_word(text) { f.write_str(text) } else { write!(f, "{text:?}") })
+    fmt::from_fn(move |f| {
+        if is_word(text) {
+            f.write_str(text)
+        } else {
+            write!(f, "{text:?}")
+        }
+    })
 }
 
 /// The token for the object that has `number` others of its name before it.
@@ -192,7 +226,8 @@ pub(super) fn commas(items: impl IntoIterator<Item: fmt::Display> + Clone) -> im
 }
 
 fn is_word(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(is_word_character)
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(is_word_character)
 }
 
 fn is_word_character(c: char) -> bool {

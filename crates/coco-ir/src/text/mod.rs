@@ -1,4 +1,5 @@
-//! The text form. [`Code`] prints with `Display` and parses with `FromStr`, weights included and bit for bit.
+//! The text form. [`Code`] prints with `Display` and parses with `FromStr`, weights included and
+//! bit for bit.
 //!
 //! ```
 //! let code: coco_ir::Code = r#"
@@ -31,12 +32,14 @@
 //! ```
 //!
 //! - One statement stands on a line. Operators are written as [`Op`](nncc_core::Op) displays them.
-//! - A name is a word, or any text in quotes with Rust's escapes. Objects of one name are told apart as `%x`
-//!   and `%x#1`, and those without a name are numbered: `%0`. `@` gives the name of one of the model's nodes.
+//! - A name is a word, or any text in quotes with Rust's escapes. Objects of one name are told
+//!   apart as `%x` and `%x#1`, and those without a name are numbered: `%0`. `@` gives the name of
+//!   one of the model's nodes.
 //! - A loop is `loop CARRIED %limit, %condition, ... { ... }`.
-//! - Blocks are `subnet { ... }`, `host { ... }` and `block { ... }`. A lone `block` needs no braces.
-//! - A port has its object's name unless it says `as`. An input declares its shape unless it says `dims`,
-//!   where `?` is an open axis without a name, and `dims any` leaves the rank open.
+//! - Blocks are `subnet { ... }`, `host { ... }` and `block { ... }`. A lone `block` needs no
+//!   braces.
+//! - A port has its object's name unless it says `as`. An input declares its shape unless it says
+//!   `dims`, where `?` is an open axis without a name, and `dims any` leaves the rank open.
 //! - A NaN is written as its bits, such as `0x7fc00000`.
 
 mod cursor;
@@ -80,13 +83,14 @@ pub enum ParseError {
 }
 
 impl Code {
-    /// The text form for people to read: it counts long lists of weights and scales instead of showing them,
-    /// and then does not parse.
+    /// The text form for people to read: it counts long lists of weights and scales instead of
+    /// showing them, and then does not parse.
     pub fn brief(&self) -> impl fmt::Display + '_ {
         fmt::from_fn(|f| print::print(self, f, 16, false))
     }
 
-    /// The text form without its values, and their bytes in order: quick to write, send and read back.
+    /// The text form without its values, and their bytes in order: quick to write, send and read
+    /// back.
     pub fn detach(&self) -> (String, Vec<Blob>) {
         let text = fmt::from_fn(|f| print::print(self, f, usize::MAX, true)).to_string();
         let values = self.module.bags().filter_map(|bag| self.data.get(bag));

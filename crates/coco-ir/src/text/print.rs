@@ -8,17 +8,29 @@ use super::types::{implied_dims, show_dims, show_type};
 use super::values;
 use crate::{BagKind, BlockId, BlockKind, Code, InstrId, InstrKind, ObjectId, Port, RegionId};
 
-/// Writes `code`, and only counts the values or scales of a list that is longer than `longest`. With `detach`,
-/// all values are left out.
-pub(super) fn print(code: &Code, f: &mut Formatter<'_>, longest: usize, detach: bool) -> fmt::Result {
+/// Writes `code`, and only counts the values or scales of a list that is longer than `longest`.
+/// With `detach`, all values are left out.
+pub(super) fn print(
+    code: &Code,
+    f: &mut Formatter<'_>,
+    longest: usize,
+    detach: bool,
+) -> fmt::Result {
     if !code.module.name.is_empty() {
         writeln!(f, "module {}", name(&code.module.name))?;
     }
     for (key, value) in &code.module.metadata {
         writeln!(f, "metadata {} = {value:?}", name(key))?;
     }
-    let mut printer =
-        Printer { code, f, longest, detach, depth: 0, labels: HashMap::new(), namesakes: HashMap::new() };
+    let mut printer = Printer {
+        code,
+        f,
+        longest,
+        detach,
+        depth: 0,
+        labels: HashMap::new(),
+        namesakes: HashMap::new(),
+    };
     printer.region(code.module.main())
 }
 
@@ -28,8 +40,8 @@ struct Printer<'a, 'f> {
     longest: usize,
     detach: bool,
     depth: usize,
-    /// What each object that has appeared is called. Labels depend on the order of appearance alone, not on
-    /// ids.
+    /// What each object that has appeared is called. Labels depend on the order of appearance
+    /// alone, not on ids.
     labels: HashMap<ObjectId, String>,
     /// How many of those objects have each name.
     namesakes: HashMap<&'a str, usize>,
@@ -40,7 +52,12 @@ impl Printer<'_, '_> {
         let module = &self.code.module;
         for port in module[region].inputs() {
             let typed = self.typed(port.object);
-            self.port("input", &typed, port, port.dims != implied_dims(&module[port.object]))?;
+            self.port(
+                "input",
+                &typed,
+                port,
+                port.dims != implied_dims(&module[port.object]),
+            )?;
         }
         if region == module.main() {
             self.constants_and_state()?;
@@ -70,13 +87,20 @@ impl Printer<'_, '_> {
     fn constants_and_state(&mut self) -> fmt::Result {
         let Code { module, data } = self.code;
         for (bag, value) in module.bags().map(|bag| (&module[bag], data.get(bag))) {
-            let keyword = if bag.kind() == BagKind::State { "state" } else { "const" };
+            let keyword = if bag.kind() == BagKind::State {
+                "state"
+            } else {
+                "const"
+            };
             if value.is_some() && self.detach {
                 let typed = self.typed(bag.home());
                 self.line(format_args!("{keyword} {typed} = detached"))?;
             } else if let Some(value) = value {
                 let typed = self.typed(bag.home());
-                self.line(format_args!("{keyword} {typed} = {}", values::show(value, self.longest)))?;
+                self.line(format_args!(
+                    "{keyword} {typed} = {}",
+                    values::show(value, self.longest)
+                ))?;
             } else if bag.kind() == BagKind::State && (bag.is_used() || bag.updates().len() > 0) {
                 let typed = self.typed(bag.home());
                 self.line(format_args!("state {typed}"))?;
@@ -96,19 +120,32 @@ impl Printer<'_, '_> {
     }
 
     fn instrs(&mut self, block: BlockId) -> fmt::Result {
-        self.code.module.instrs(block).try_for_each(|instr| self.instr(instr))
+        self.code
+            .module
+            .instrs(block)
+            .try_for_each(|instr| self.instr(instr))
     }
 
     fn instr(&mut self, instr: InstrId) -> fmt::Result {
         let (module, instr) = (&self.code.module, &self.code.module[instr]);
-        let inputs =
-            instr.inputs().iter().map(|&input| self.mention(input)).collect::<Result<Vec<_>, _>>()?;
-        let outputs = instr.outputs().iter().map(|&output| match module.bag_of(output).kind() {
-            BagKind::State => self.mention(output),
-            _ => Ok(self.typed(output)),
-        });
+        let inputs = instr
+            .inputs()
+            .iter()
+            .map(|&input| self.mention(input))
+            .collect::<Result<Vec<_>, _>>()?;
+        let outputs = instr
+            .outputs()
+            .iter()
+            .map(|&output| match module.bag_of(output).kind() {
+                BagKind::State => self.mention(output),
+                _ => Ok(self.typed(output)),
+            });
         let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
-        let mut words = if outputs.is_empty() { Vec::new() } else { vec![format!("{} =", commas(&outputs))] };
+        let mut words = if outputs.is_empty() {
+            Vec::new()
+        } else {
+            vec![format!("{} =", commas(&outputs))]
+        };
         words.push(match instr.kind() {
             InstrKind::Eval(op) => op.to_string(),
             InstrKind::Copy => "copy".into(),
@@ -119,7 +156,10 @@ impl Printer<'_, '_> {
         words.extend(instr.names().iter().map(|node| format!("@{}", name(node))));
         let mut line = words.join(" ");
         for (index, region) in instr.kind().regions().enumerate() {
-            self.line(format_args!("{line}{} {{", if index == 0 { "" } else { " else" }))?;
+            self.line(format_args!(
+                "{line}{} {{",
+                if index == 0 { "" } else { " else" }
+            ))?;
             self.indented(|printer| printer.region(region))?;
             line = "}".into();
         }
@@ -140,13 +180,24 @@ impl Printer<'_, '_> {
     }
 
     fn typed(&mut self, object: ObjectId) -> String {
-        format!("{}: {}", self.label(object), show_type(&self.code.module[object], self.longest))
+        format!(
+            "{}: {}",
+            self.label(object),
+            show_type(&self.code.module[object], self.longest)
+        )
     }
 
     fn label(&mut self, object: ObjectId) -> String {
         let label = self.labels.entry(object).or_insert_with(|| {
             let text = self.code.module[object].name();
-            cursor::label(text, *self.namesakes.entry(text).and_modify(|count| *count += 1).or_default())
+            cursor::label(
+                text,
+                *self
+                    .namesakes
+                    .entry(text)
+                    .and_modify(|count| *count += 1)
+                    .or_default(),
+            )
         });
         label.clone()
     }

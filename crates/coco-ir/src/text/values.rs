@@ -26,13 +26,17 @@ macro_rules! for_dtype {
     };
 }
 
-/// One value if it fills the tensor, or else the list of all, or their count if that is over `longest`.
+/// One value if it fills the tensor, or else the list of all, or their count if that is over
+/// `longest`.
 pub(super) fn show(tensor: &Tensor, longest: usize) -> impl fmt::Display + '_ {
     fmt::from_fn(move |f| {
         let elements = tensor.bytes().chunks_exact(tensor.dtype().size());
-        let element = |bytes| fmt::from_fn(move |f| for_dtype!(tensor.dtype(), write_element(bytes, f)));
+        let element =
+            |bytes| fmt::from_fn(move |f| for_dtype!(tensor.dtype(), write_element(bytes, f)));
         match elements.clone().next() {
-            Some(first) if elements.clone().all(|other| other == first) => write!(f, "{}", element(first)),
+            Some(first) if elements.clone().all(|other| other == first) => {
+                write!(f, "{}", element(first))
+            }
             _ if elements.len() > longest => write!(f, "<{} values>", elements.len()),
             _ => write!(f, "[{}]", commas(elements.map(element))),
         }
@@ -56,13 +60,22 @@ fn write_element<T: Element + fmt::Debug + PartialOrd>(
 /// What [`show`] writes.
 pub(super) fn parse(cursor: &mut Cursor<'_>, ty: TensorType) -> Result<Tensor> {
     let buffer = for_dtype!(ty.dtype, parse_elements(cursor, &ty))?;
-    ensure!(ty.dtype != DType::Bool || buffer.iter().all(|&byte| byte <= 1), "a boolean is neither 0 nor 1");
+    ensure!(
+        ty.dtype != DType::Bool || buffer.iter().all(|&byte| byte <= 1),
+        "a boolean is neither 0 nor 1"
+    );
     Tensor::new(ty, buffer.into())
 }
 
-fn parse_elements<T: Element + FromStr>(cursor: &mut Cursor<'_>, ty: &TensorType) -> Result<Buffer> {
-    let element =
-        |cursor: &mut Cursor<'_>| cursor.attempt(from_bits::<T>).map_or_else(|| cursor.number(), Ok);
+fn parse_elements<T: Element + FromStr>(
+    cursor: &mut Cursor<'_>,
+    ty: &TensorType,
+) -> Result<Buffer> {
+    let element = |cursor: &mut Cursor<'_>| {
+        cursor
+            .attempt(from_bits::<T>)
+            .map_or_else(|| cursor.number(), Ok)
+    };
     if cursor.peek() == Some('[') {
         let values = cursor.list(element)?;
         ensure!(
@@ -80,7 +93,9 @@ fn parse_elements<T: Element + FromStr>(cursor: &mut Cursor<'_>, ty: &TensorType
 }
 
 fn from_bits<T: Element>(word: &str) -> Option<T> {
-    let digits = word.strip_prefix("0x").filter(|digits| digits.len() == 2 * size_of::<T>())?;
+    let digits = word
+        .strip_prefix("0x")
+        .filter(|digits| digits.len() == 2 * size_of::<T>())?;
     let mut bytes = u64::from_str_radix(digits, 16).ok()?.to_be_bytes();
     let bytes = &mut bytes[8 - size_of::<T>()..];
     swap_with_big_endian(bytes);

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use coco_ir::{BagKind, BlockId, BlockKind, Id, Instr, InstrId, InstrKind, Module, Object, ObjectId, Place};
+use coco_ir::{
+    BagKind, BlockId, BlockKind, Id, Instr, InstrId, InstrKind, Module, Object, ObjectId, Place,
+};
 use nncc_core::DType;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -11,7 +13,10 @@ use proptest::sample::Index;
 type Lists<N, P> = Vec<(Id<P>, Vec<Id<N>>)>;
 
 fn children<N, P>(lists: &Lists<N, P>) -> Vec<Id<N>> {
-    lists.iter().flat_map(|(_, children)| children.clone()).collect()
+    lists
+        .iter()
+        .flat_map(|(_, children)| children.clone())
+        .collect()
 }
 
 fn choose<T: Copy>(items: &[T], index: Index) -> Option<T> {
@@ -29,7 +34,9 @@ fn choose_place<N, P>(lists: &Lists<N, P>, side: u8, index: Index) -> Option<Pla
 }
 
 fn remove<N, P>(lists: &mut Lists<N, P>, node: Id<N>) {
-    lists.iter_mut().for_each(|(_, children)| children.retain(|&child| child != node));
+    lists
+        .iter_mut()
+        .for_each(|(_, children)| children.retain(|&child| child != node));
 }
 
 fn put<N, P>(lists: &mut Lists<N, P>, node: Id<N>, place: &Place<N, P>) {
@@ -45,26 +52,39 @@ fn put<N, P>(lists: &mut Lists<N, P>, node: Id<N>, place: &Place<N, P>) {
             Place::Before(anchor) => find(anchor),
             Place::After(anchor) => find(anchor).map(|index| index + 1),
         };
-        index.into_iter().for_each(|index| children.insert(index, node));
+        index
+            .into_iter()
+            .for_each(|index| children.insert(index, node));
     }
 }
 
 fn check_block(module: &Module, block: BlockId, expected: &[InstrId]) {
     assert_eq!(module.instrs(block).collect::<Vec<_>>(), expected);
-    assert!(expected.iter().all(|&instr| module[instr].block() == Some(block)));
+    assert!(
+        expected
+            .iter()
+            .all(|&instr| module[instr].block() == Some(block))
+    );
     assert!(expected.is_sorted_by(|&a, &b| module[a].position() < module[b].position()));
 }
 
 fn check_links(module: &Module, live: &[InstrId]) {
     for bag in module.bags() {
         let users = |operands: fn(&Instr) -> &[ObjectId]| -> Vec<InstrId> {
-            let uses = live
-                .iter()
-                .flat_map(|&instr| operands(&module[instr]).iter().map(move |&used| (instr, used)));
-            uses.filter(|&(_, used)| module[used].bag() == bag).map(|(instr, _)| instr).collect()
+            let uses = live.iter().flat_map(|&instr| {
+                operands(&module[instr])
+                    .iter()
+                    .map(move |&used| (instr, used))
+            });
+            uses.filter(|&(_, used)| module[used].bag() == bag)
+                .map(|(instr, _)| instr)
+                .collect()
         };
         let blocks = |instrs: Vec<InstrId>| {
-            instrs.iter().flat_map(|&instr| module[instr].block()).collect::<BTreeSet<_>>()
+            instrs
+                .iter()
+                .flat_map(|&instr| module[instr].block())
+                .collect::<BTreeSet<_>>()
         };
         assert_eq!(module[bag].reads().len(), users(Instr::inputs).len());
         assert_eq!(module[bag].updates().len(), users(Instr::outputs).len());
@@ -137,9 +157,17 @@ fn positions_stay_ordered_when_gaps_run_out() {
     let mut add = |place| module.add_instr(place, Instr::new(InstrKind::Copy, &[], &[]));
     let anchor = add(Place::End(block));
     let mut run = |place: Place<_, _>| (0..20_000).map(|_| add(place.clone())).collect::<Vec<_>>();
-    let (before, after, first) =
-        (run(Place::Before(anchor)), run(Place::After(anchor)), run(Place::Start(block)));
-    let expected: Vec<_> =
-        first.into_iter().rev().chain(before).chain([anchor]).chain(after.into_iter().rev()).collect();
+    let (before, after, first) = (
+        run(Place::Before(anchor)),
+        run(Place::After(anchor)),
+        run(Place::Start(block)),
+    );
+    let expected: Vec<_> = first
+        .into_iter()
+        .rev()
+        .chain(before)
+        .chain([anchor])
+        .chain(after.into_iter().rev())
+        .collect();
     check_block(&module, block, &expected);
 }

@@ -9,5 +9,10 @@ use proptest::test_runner::{Config, RngSeed};
 
 /// The same cases on every run.
 fn seeded() -> Config {
-    Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 128,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

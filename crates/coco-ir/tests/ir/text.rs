@@ -51,9 +51,12 @@ fn every_statement_prints_as_it_was_written() {
 fn detached_values_are_put_back_in_order() {
     let (text, values) = EVERYTHING.parse::<Code>().unwrap().detach();
     assert!(text.contains("const %odd: float32[5] = detached\n"));
-    assert_eq!(Code::attach(&text, &values).unwrap().to_string(), EVERYTHING);
-    let refusals =
-        [&values[..2], &values[1..]].map(|values| Code::attach(&text, values).unwrap_err().to_string());
+    assert_eq!(
+        Code::attach(&text, &values).unwrap().to_string(),
+        EVERYTHING
+    );
+    let refusals = [&values[..2], &values[1..]]
+        .map(|values| Code::attach(&text, values).unwrap_err().to_string());
     insta::assert_snapshot!(refusals.join("\n"), @r"
     line 8: the value has been detached, and is not given
     line 6: int8[2, 1, 1, 1] takes 2 bytes, but 20 are given
@@ -63,9 +66,16 @@ fn detached_values_are_put_back_in_order() {
 #[test]
 fn the_brief_form_counts_long_lists() {
     let quant = Quant::per_axis(0, &[0.5; 20], &[0; 20]).ok();
-    let ty = TensorType { dtype: DType::U8, quant, shape: Shape::new([20]).unwrap() };
+    let ty = TensorType {
+        dtype: DType::U8,
+        quant,
+        shape: Shape::new([20]).unwrap(),
+    };
     let mut code = Code::default();
-    code.add_constant("long", Tensor::new(ty, Blob::copy_of(&Vec::from_iter(0..20)).unwrap()).unwrap());
+    code.add_constant(
+        "long",
+        Tensor::new(ty, Blob::copy_of(&Vec::from_iter(0..20)).unwrap()).unwrap(),
+    );
     code.add_constant("short", Tensor::vector(&[1, 2]).unwrap());
     insta::assert_snapshot!(code.brief(), @r"
     const %long: uint8(axis 0, <20 scales>)[20] = <20 values>
@@ -87,7 +97,12 @@ fn syntax_errors_give_the_line() {
         "subnet {",
         &"if %x {\n".repeat(100),
     ]
-    .map(|line| format!("input %x: float32[2]\n{line}").parse::<Code>().unwrap_err().to_string());
+    .map(|line| {
+        format!("input %x: float32[2]\n{line}")
+            .parse::<Code>()
+            .unwrap_err()
+            .to_string()
+    });
     insta::assert_snapshot!(errors.join("\n"), @r#"
     line 2: %z is not defined
     line 2: %x is defined twice
@@ -113,11 +128,21 @@ fn name() -> impl Strategy<Value = String> {
 fn tensor() -> impl Strategy<Value = Tensor> {
     // Bytes of all ones make NaNs and infinities common.
     let bytes = prop::collection::vec(prop_oneof![any::<u8>(), Just(0xff), Just(0)], 8 * 9);
-    (select(&DType::ALL[..]), prop::collection::vec(0..4usize, 0..3), bytes, prop::num::f32::NORMAL).prop_map(
-        |(dtype, dims, mut bytes, scale)| {
-            bytes.iter_mut().filter(|_| dtype == DType::Bool).for_each(|byte| *byte &= 1);
+    (
+        select(&DType::ALL[..]),
+        prop::collection::vec(0..4usize, 0..3),
+        bytes,
+        prop::num::f32::NORMAL,
+    )
+        .prop_map(|(dtype, dims, mut bytes, scale)| {
+            bytes
+                .iter_mut()
+                .filter(|_| dtype == DType::Bool)
+                .for_each(|byte| *byte &= 1);
             let quant = match dims[..] {
-                [length @ (2 | 3)] => Quant::per_axis(0, &vec![scale.abs(); length], &vec![1; length]).ok(),
+                [length @ (2 | 3)] => {
+                    Quant::per_axis(0, &vec![scale.abs(); length], &vec![1; length]).ok()
+                }
                 [_, _] => Quant::per_tensor(scale, 3).ok(),
                 _ => None,
             };
@@ -127,35 +152,52 @@ fn tensor() -> impl Strategy<Value = Tensor> {
                 shape: Shape::new(dims).unwrap(),
             };
             Tensor::new(ty.clone(), Blob::copy_of(&bytes[..ty.bytes()]).unwrap()).unwrap()
-        },
-    )
+        })
 }
 
 /// Builds a model from a list of steps, leaving out those whose operands do not suit them.
 fn build(steps: &[(u8, String, Tensor, [Index; 2])]) -> Code {
     let mut builder = Builder::new(&steps[0].1);
-    let condition = builder.input("condition", DType::Bool.into(), Some(Vec::new())).unwrap();
+    let condition = builder
+        .input("condition", DType::Bool.into(), Some(Vec::new()))
+        .unwrap();
     let mut objects = vec![condition];
     for (step, name, value, picks) in steps {
         let [a, b] = picks.map(|pick| *pick.get(&objects));
         let element: ElementType = builder.object(a).element();
-        let open = Some(vec![Dim::Open { name: name.clone(), default: value.shape().first().copied() }]);
+        let open = Some(vec![Dim::Open {
+            name: name.clone(),
+            default: value.shape().first().copied(),
+        }]);
         let made = match step {
             0 => builder.input(name, value.ty().element(), open),
             1 | 2 => Ok(builder.constant(name, value.clone())),
-            3 => builder.eval_one(name, Op::Binary(BinaryKind::Add.into()), &[a, b], name, element),
+            3 => builder.eval_one(
+                name,
+                Op::Binary(BinaryKind::Add.into()),
+                &[a, b],
+                name,
+                element,
+            ),
             4 => builder.eval_one("", Op::Unary(Unary::Tanh), &[a], name, element),
             5 => builder.relabel(a, name, element.dtype.into()),
-            6 => builder.state(name, value.ty().clone(), Some(value.clone())).inspect(|&state| {
-                builder.assign(name, state, a).ok();
-            }),
+            6 => builder
+                .state(name, value.ty().clone(), Some(value.clone()))
+                .inspect(|&state| {
+                    builder.assign(name, state, a).ok();
+                }),
             7 => {
-                let custom =
-                    Custom { name: name.clone(), outputs: vec![(DType::F32, vec![])], ..Custom::default() };
+                let custom = Custom {
+                    name: name.clone(),
+                    outputs: vec![(DType::F32, vec![])],
+                    ..Custom::default()
+                };
                 builder.eval_one(name, Op::Custom(custom), &[], name, DType::F32.into())
             }
             8 => {
-                let filter = builder.input(name, DType::F32.into(), Some(vec![Dim::Fixed(2); 4])).unwrap();
+                let filter = builder
+                    .input(name, DType::F32.into(), Some(vec![Dim::Fixed(2); 4]))
+                    .unwrap();
                 let filter = builder.filter(filter, Nchw);
                 Ok(builder.filter(filter, Generic::DEPTHWISE))
             }
@@ -168,7 +210,12 @@ fn build(steps: &[(u8, String, Tensor, [Index; 2])]) -> Code {
                     builder.end_region()
                 });
                 builder
-                    .control(name, InstrKind::If { then, otherwise }, &[condition, a], &[name])
+                    .control(
+                        name,
+                        InstrKind::If { then, otherwise },
+                        &[condition, a],
+                        &[name],
+                    )
                     .map(|made| made[0])
             }
         };

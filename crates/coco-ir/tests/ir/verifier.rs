@@ -104,9 +104,21 @@ fn regions_are_closed_and_match_their_instruction() {
 
 #[test]
 fn a_move_past_a_reader_is_caught() {
-    let mut code: Code = "input %x: float32[2]\n%a = copy %x\n%b = copy %a @reader".parse().unwrap();
+    let mut code: Code = "input %x: float32[2]\n%a = copy %x\n%b = copy %a @reader"
+        .parse()
+        .unwrap();
     let [writer, reader] = code.module.all_instrs().try_into().unwrap();
     code.module.move_instr(writer, Place::After(reader));
-    let (place, cause) = (r#"Copy "reader""#.into(), r#""a" is read before it is written"#.into());
-    assert_eq!(code.verify().unwrap_err().0, [Fault { instr: Some(reader), place, cause }]);
+    let (place, cause) = (
+        r#"Copy "reader""#.into(),
+        r#""a" is read before it is written"#.into(),
+    );
+    assert_eq!(
+        code.verify().unwrap_err().0,
+        [Fault {
+            instr: Some(reader),
+            place,
+            cause
+        }]
+    );
 }

@@ -15,7 +15,10 @@ use crate::layer::{self, Expr, Layer};
 use crate::text::Message;
 
 /// The field that holds a layer's options, and what gives its tops.
-pub(crate) type Conversion = (&'static str, for<'a> fn(&Layer<'a>) -> Result<Vec<Expr<'a>>>);
+pub(crate) type Conversion = (
+    &'static str,
+    for<'a> fn(&Layer<'a>) -> Result<Vec<Expr<'a>>>,
+);
 
 #[rustfmt::skip]
 pub(crate) const TABLE: &[(&str, Conversion)] = &[
@@ -71,13 +74,19 @@ pub(crate) const TABLE: &[(&str, Conversion)] = &[
 /// Takes the older layout's spelling too, as in `INNER_PRODUCT`.
 pub(crate) fn find(kind: &str) -> Option<Conversion> {
     let kind = kind.replace('_', "");
-    TABLE.iter().find(|(name, _)| name.eq_ignore_ascii_case(&kind)).map(|&(_, conversion)| conversion)
+    TABLE
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(&kind))
+        .map(|&(_, conversion)| conversion)
 }
 
 /// The values of a repeated field of shapes.
 pub(crate) fn shapes(message: &Message, name: &str) -> Result<Vec<Vec<usize>>> {
-    let lengths =
-        |shape: &Message| shape.all("dim").and_then(|dims| shape.check_all_read(|_| false).map(|()| dims));
+    let lengths = |shape: &Message| {
+        shape
+            .all("dim")
+            .and_then(|dims| shape.check_all_read(|_| false).map(|()| dims))
+    };
     message.all(name)?.into_iter().map(lengths).collect()
 }
 
@@ -85,13 +94,22 @@ fn input<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
     let [] = layer.take()?;
     let shapes = shapes(layer.options, "shape")?;
     let count = layer.tops.len();
-    ensure!([0, 1, count].contains(&shapes.len()), "{} shapes do not suit {count} tops", shapes.len());
-    let declare =
-        |(n, name): (usize, &&str)| layer::input(layer.composer, name, shapes.get(n).or(shapes.first()));
+    ensure!(
+        [0, 1, count].contains(&shapes.len()),
+        "{} shapes do not suit {count} tops",
+        shapes.len()
+    );
+    let declare = |(n, name): (usize, &&str)| {
+        layer::input(layer.composer, name, shapes.get(n).or(shapes.first()))
+    };
     layer.tops.iter().enumerate().map(declare).collect()
 }
 
 fn parameter<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
-    let dims: Vec<_> = shapes(layer.options, "shape")?.concat().into_iter().map(Some).collect();
+    let dims: Vec<_> = shapes(layer.options, "shape")?
+        .concat()
+        .into_iter()
+        .map(Some)
+        .collect();
     Ok(vec![layer.shaped_weight(0, &dims)?])
 }

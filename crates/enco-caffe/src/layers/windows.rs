@@ -9,7 +9,12 @@ use super::movement::with_lengths;
 use crate::layer::{Expr, Layer};
 
 pub(super) fn convolution<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
-    let Filtering { conv, kernel, outputs, .. } = Filtering::of(layer)?;
+    let Filtering {
+        conv,
+        kernel,
+        outputs,
+        ..
+    } = Filtering::of(layer)?;
     let filter = layer.shaped_weight(0, &[&[Some(outputs), None], &kernel[..]].concat())?;
     let filter = match kernel.len() {
         2 => filter.viewed(|builder, filter| Ok(builder.filter(filter, Nchw))),
@@ -19,12 +24,27 @@ pub(super) fn convolution<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
 }
 
 pub(super) fn deconvolution<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
-    let Filtering { conv, kernel, outputs, groups } = Filtering::of(layer)?;
-    let stored =
-        layer.shaped_weight(0, &[&[Some(groups), None, Some(outputs / groups)], &kernel[..]].concat())?;
+    let Filtering {
+        conv,
+        kernel,
+        outputs,
+        groups,
+    } = Filtering::of(layer)?;
+    let stored = layer.shaped_weight(
+        0,
+        &[&[Some(groups), None, Some(outputs / groups)], &kernel[..]].concat(),
+    )?;
     let turned = stored.move_axis(1, -1);
     let filter = turned.reshape((outputs as i64, turned.dims(2, -1), -1));
-    each_bottom(layer, &Op::ConvTranspose(ConvTranspose { conv, extra: Vec::new() }), filter, outputs)
+    each_bottom(
+        layer,
+        &Op::ConvTranspose(ConvTranspose {
+            conv,
+            extra: Vec::new(),
+        }),
+        filter,
+        outputs,
+    )
 }
 
 /// The options that both kinds of convolution have.
@@ -37,7 +57,9 @@ struct Filtering {
 
 impl Filtering {
     fn of(layer: &Layer<'_>) -> Result<Self> {
-        let Some(&x) = layer.bottoms.first() else { return Err(layer.options.error("expected a bottom")) };
+        let Some(&x) = layer.bottoms.first() else {
+            return Err(layer.options.error("expected a bottom"));
+        };
         ensure!(layer.axis(x, 1)? == 1, "the channels must be axis 1");
         let outputs: usize = layer.options.required("num_output")?;
         let groups: usize = layer.options.or("group", 1)?;
@@ -46,17 +68,41 @@ impl Filtering {
             "{outputs} outputs do not make {groups} groups"
         );
         let dilations = per_axis(layer, x, "dilation", "dilation", Some(1))?;
-        let window = Window { dilations, ..window(layer, x)? };
-        let kernel = per_axis(layer, x, "kernel_size", "kernel", None)?.into_iter().map(Some).collect();
-        let conv = Conv { window, layout: FeatureLayout::ChannelsFirst, ..Conv::default() };
-        Ok(Self { conv, kernel, outputs, groups })
+        let window = Window {
+            dilations,
+            ..window(layer, x)?
+        };
+        let kernel = per_axis(layer, x, "kernel_size", "kernel", None)?
+            .into_iter()
+            .map(Some)
+            .collect();
+        let conv = Conv {
+            window,
+            layout: FeatureLayout::ChannelsFirst,
+            ..Conv::default()
+        };
+        Ok(Self {
+            conv,
+            kernel,
+            outputs,
+            groups,
+        })
     }
 }
 
 /// A convolution applies its one filter to each of its bottoms.
-fn each_bottom<'a>(layer: &Layer<'a>, op: &Op, filter: Expr<'a>, outputs: usize) -> Result<Vec<Expr<'a>>> {
+fn each_bottom<'a>(
+    layer: &Layer<'a>,
+    op: &Op,
+    filter: Expr<'a>,
+    outputs: usize,
+) -> Result<Vec<Expr<'a>>> {
     let weights: Vec<_> = [filter].into_iter().chain(layer.bias(outputs)?).collect();
-    Ok(layer.bottoms.iter().map(|x| x.apply(op.clone(), &weights)).collect())
+    Ok(layer
+        .bottoms
+        .iter()
+        .map(|x| x.apply(op.clone(), &weights))
+        .collect())
 }
 
 pub(super) fn inner_product<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
@@ -64,10 +110,22 @@ pub(super) fn inner_product<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
     let outputs = layer.options.required("num_output")?;
     let rows = with_lengths(x, layer.axis(x, 1)?..x.known_rank()?, &[-1])?;
     let by_columns = layer.options.or("transpose", false)?;
-    let weights =
-        layer.shaped_weight(0, &if by_columns { [None, Some(outputs)] } else { [Some(outputs), None] })?;
+    let weights = layer.shaped_weight(
+        0,
+        &if by_columns {
+            [None, Some(outputs)]
+        } else {
+            [Some(outputs), None]
+        },
+    )?;
     let inputs: Vec<_> = [weights].into_iter().chain(layer.bias(outputs)?).collect();
-    Ok(vec![rows.apply(Op::MatMul(MatMul { transpose_b: !by_columns, ..MatMul::default() }), &inputs)])
+    Ok(vec![rows.apply(
+        Op::MatMul(MatMul {
+            transpose_b: !by_columns,
+            ..MatMul::default()
+        }),
+        &inputs,
+    )])
 }
 
 pub(super) fn pooling<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
@@ -80,9 +138,20 @@ pub(super) fn pooling<'a>(layer: &Layer<'a>) -> Result<Vec<Expr<'a>>> {
     let floor = options.choice("round_mode", 0, &["CEIL", "FLOOR"])? == Some("FLOOR");
     let ceil = options.or("ceil_mode", true)? && !floor;
     let is_global = options.or("global_pooling", false)?;
-    let size = if is_global { Vec::new() } else { per_axis(layer, x, "kernel_size", "kernel", None)? };
+    let size = if is_global {
+        Vec::new()
+    } else {
+        per_axis(layer, x, "kernel_size", "kernel", None)?
+    };
     let window = window(layer, x)?;
-    let pool = Pool { kind, size, window, ceil, layout: FeatureLayout::ChannelsFirst, ..Pool::default() };
+    let pool = Pool {
+        kind,
+        size,
+        window,
+        ceil,
+        layout: FeatureLayout::ChannelsFirst,
+        ..Pool::default()
+    };
     Ok(vec![x.apply(Op::Pool(pool), &[])])
 }
 
@@ -92,7 +161,11 @@ fn window(layer: &Layer<'_>, x: Expr<'_>) -> Result<Window> {
         true => Padding::Valid,
         false => Padding::Explicit(amounts.into_iter().map(|amount| [amount; 2]).collect()),
     };
-    Ok(Window { strides: per_axis(layer, x, "stride", "stride", Some(1))?, padding, ..Window::default() })
+    Ok(Window {
+        strides: per_axis(layer, x, "stride", "stride", Some(1))?,
+        padding,
+        ..Window::default()
+    })
 }
 
 /// An option that is given once, once for each spatial axis, or by height and width.
@@ -104,10 +177,16 @@ fn per_axis(
     default: Option<usize>,
 ) -> Result<Vec<usize>> {
     let rank = x.known_rank()? as usize;
-    ensure!(rank > 2, "expected a bottom with spatial axes, found one of rank {rank}");
+    ensure!(
+        rank > 2,
+        "expected a bottom with spatial axes, found one of rank {rank}"
+    );
     let axes = rank - 2;
     let options = layer.options;
-    let sides = [options.get(&format!("{stem}_h"))?, options.get(&format!("{stem}_w"))?];
+    let sides = [
+        options.get(&format!("{stem}_h"))?,
+        options.get(&format!("{stem}_w"))?,
+    ];
     let values = match (&options.all(name)?[..], sides) {
         ([], [None, None]) => default.map(|value| vec![value; axes]),
         (&[value], [None, None]) => Some(vec![value; axes]),
@@ -116,8 +195,11 @@ fn per_axis(
         _ => None,
     };
     let wrong = || {
-        options
-            .error(format!("expected {name} once or for each of {axes} axes, or else {stem}_h and {stem}_w"))
+        options.error(format!(
+            "expected {name} once or for each of {axes} axes, or else {stem}_h and {stem}_w"
+        ))
     };
-    values.filter(|values| values.len() == axes).ok_or_else(wrong)
+    values
+        .filter(|values| values.len() == axes)
+        .ok_or_else(wrong)
 }

@@ -1,5 +1,5 @@
-//! The prototxt. It is read without a schema, since every fork of Caffe has its own; instead each field
-//! remembers whether it was used.
+//! The prototxt. It is read without a schema, since every fork of Caffe has its own; instead each
+//! field remembers whether it was used.
 
 mod parse;
 
@@ -35,7 +35,10 @@ fn error_in_line(line: usize, cause: impl Display) -> Error {
 
 impl Message {
     pub(crate) const fn empty(line: usize) -> Self {
-        Self { fields: Vec::new(), line }
+        Self {
+            fields: Vec::new(),
+            line,
+        }
     }
 
     pub(crate) fn line(&self) -> usize {
@@ -47,15 +50,21 @@ impl Message {
         let convert = |field: &'a Field| {
             field.read.set(true);
             T::from_field(field).ok_or_else(|| match &field.value {
-                Content::Text(text) => {
-                    field.error(format!("expected {} for {name}, found {text:?}", T::EXPECTED))
-                }
-                Content::Message(_) => {
-                    field.error(format!("expected {} for {name}, found a bracket", T::EXPECTED))
-                }
+                Content::Text(text) => field.error(format!(
+                    "expected {} for {name}, found {text:?}",
+                    T::EXPECTED
+                )),
+                Content::Message(_) => field.error(format!(
+                    "expected {} for {name}, found a bracket",
+                    T::EXPECTED
+                )),
             })
         };
-        self.fields.iter().filter(|field| field.name == name).map(convert).collect()
+        self.fields
+            .iter()
+            .filter(|field| field.name == name)
+            .map(convert)
+            .collect()
     }
 
     pub(crate) fn get<'a, T: FromField<'a>>(&'a self, name: &str) -> Result<Option<T>> {
@@ -70,7 +79,8 @@ impl Message {
     }
 
     pub(crate) fn required<'a, T: FromField<'a>>(&'a self, name: &str) -> Result<T> {
-        self.get(name)?.ok_or_else(|| self.error(format!("{name} is missing")))
+        self.get(name)?
+            .ok_or_else(|| self.error(format!("{name} is missing")))
     }
 
     /// The value of an enum, whose members are numbered from `first` on.
@@ -80,18 +90,31 @@ impl Message {
         first: usize,
         members: &[&'static str],
     ) -> Result<Option<&'static str>> {
-        let Some(text) = self.get::<&str>(name)? else { return Ok(None) };
+        let Some(text) = self.get::<&str>(name)? else {
+            return Ok(None);
+        };
         let found = (first..)
             .zip(members)
             .find(|(n, member)| text.eq_ignore_ascii_case(member) || text.parse() == Ok(*n));
-        let unknown = || self.error(format!("expected {} for {name}, found {text:?}", members.join(" or ")));
+        let unknown = || {
+            self.error(format!(
+                "expected {} for {name}, found {text:?}",
+                members.join(" or ")
+            ))
+        };
         found.map(|(_, &member)| Some(member)).ok_or_else(unknown)
     }
 
     /// Refuses the first field that nothing has asked for, unless it cannot change a result.
     pub(crate) fn check_all_read(&self, harmless: impl Fn(&Field) -> bool) -> Result<()> {
-        match self.fields.iter().find(|field| !field.read.get() && !harmless(field)) {
-            Some(field) => Err(field.error(format!("the field {} is not supported here", field.name))),
+        match self
+            .fields
+            .iter()
+            .find(|field| !field.read.get() && !harmless(field))
+        {
+            Some(field) => {
+                Err(field.error(format!("the field {} is not supported here", field.name)))
+            }
             None => Ok(()),
         }
     }
@@ -121,7 +144,11 @@ impl<'a> FromField<'a> for &'a Message {
     const EXPECTED: &'static str = "fields in brackets";
 
     fn from_field(field: &'a Field) -> Option<Self> {
-        if let Content::Message(message) = &field.value { Some(message) } else { None }
+        if let Content::Message(message) = &field.value {
+            Some(message)
+        } else {
+            None
+        }
     }
 }
 
@@ -129,7 +156,11 @@ impl<'a> FromField<'a> for &'a str {
     const EXPECTED: &'static str = "a name";
 
     fn from_field(field: &'a Field) -> Option<Self> {
-        if let Content::Text(text) = &field.value { Some(text) } else { None }
+        if let Content::Text(text) = &field.value {
+            Some(text)
+        } else {
+            None
+        }
     }
 }
 
@@ -150,7 +181,9 @@ impl FromField<'_> for f32 {
 
     fn from_field(field: &Field) -> Option<Self> {
         let text = <&str>::from_field(field)?;
-        text.parse().ok().or_else(|| text.strip_suffix(['f', 'F'])?.parse().ok())
+        text.parse()
+            .ok()
+            .or_else(|| text.strip_suffix(['f', 'F'])?.parse().ok())
     }
 }
 

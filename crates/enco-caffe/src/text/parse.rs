@@ -10,7 +10,11 @@ use super::{Content, Field, Message, error_in_line};
 const MAX_DEPTH: usize = 32;
 
 pub(crate) fn parse(text: &str) -> Result<Message> {
-    Parser { rest: text, line: 1 }.message(None, 0)
+    Parser {
+        rest: text,
+        line: 1,
+    }
+    .message(None, 0)
 }
 
 struct Parser<'a> {
@@ -21,9 +25,14 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     /// Fields up to the closing bracket, or without one up to the end.
     fn message(&mut self, close: Option<char>, depth: usize) -> Result<Message> {
-        let mut message = Message { fields: Vec::new(), line: self.line };
+        let mut message = Message {
+            fields: Vec::new(),
+            line: self.line,
+        };
         if depth > MAX_DEPTH {
-            return Err(message.error(format!("brackets are nested over the limit of {MAX_DEPTH} levels")));
+            return Err(message.error(format!(
+                "brackets are nested over the limit of {MAX_DEPTH} levels"
+            )));
         }
         while self.peek() != close {
             if self.rest.is_empty() {
@@ -133,13 +142,22 @@ impl<'a> Parser<'a> {
     }
 
     fn expected(&self, what: &str) -> Error {
-        let found = self.rest.chars().next().map_or("the end".into(), |next| format!("{next:?}"));
+        let found = self
+            .rest
+            .chars()
+            .next()
+            .map_or("the end".into(), |next| format!("{next:?}"));
         error_in_line(self.line, format!("expected {what}, found {found}"))
     }
 }
 
 /// The byte that an escape gives by its number, and the escape's length.
 fn escaped(escape: &[u8], prefix: usize, radix: u32) -> (u8, usize) {
-    let digits = escape[prefix..].iter().take(4 - prefix).map_while(|&byte| char::from(byte).to_digit(radix));
-    digits.fold((0, prefix), |(byte, length), digit| ((u32::from(byte) * radix + digit) as u8, length + 1))
+    let digits = escape[prefix..]
+        .iter()
+        .take(4 - prefix)
+        .map_while(|&byte| char::from(byte).to_digit(radix));
+    digits.fold((0, prefix), |(byte, length), digit| {
+        ((u32::from(byte) * radix + digit) as u8, length + 1)
+    })
 }

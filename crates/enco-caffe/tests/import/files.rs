@@ -32,30 +32,58 @@ fn every_spelling_of_the_prototxt_gives_the_same() {
     let old = CLEAN
         .replace("layer", "layers")
         .replace("\"InnerProduct\"", "INNER_PRODUCT blobs_lr: 1")
-        .replace("input_shape { dim: 1 dim: 2 dim: 1 dim: 1 }", "input_dim: [1, 2, 1, 1]");
+        .replace(
+            "input_shape { dim: 1 dim: 2 dim: 1 dim: 1 }",
+            "input_dim: [1, 2, 1, 1]",
+        );
     let texts = [
         CLEAN.to_owned(),
         old,
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
         CLEAN.replace('\n', "\r"),
-        CLEAN.replace(" {", ": <").replace('}', ">;").replace('"', "'"),
-        CLEAN.replace("\"it\"", r#""\151" '\x74'"#).replace("0.5", "5e-1f").replace("false", "False"),
-        CLEAN.replace("top: \"y\"\n", "top: \"y\" engine: \"MKLDNN\" quantization_param { scale_in: 3 }"),
+        CLEAN
+            .replace(" {", ": <")
+            .replace('}', ">;")
+            .replace('"', "'"),
+        CLEAN
+            .replace("\"it\"", r#""\151" '\x74'"#)
+            .replace("0.5", "5e-1f")
+            .replace("false", "False"),
+        CLEAN.replace(
+            "top: \"y\"\n",
+            "top: \"y\" engine: \"MKLDNN\" quantization_param { scale_in: 3 }",
+        ),
         CLEAN.to_owned() + "layer { type: 'SoftmaxWithLoss' bottom: 'y' include { phase: TRAIN } }",
     ];
-    let wide: Vec<_> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let wide: Vec<_> = format!("\u{feff}{CLEAN}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     for text in texts.map(String::into_bytes).into_iter().chain([wide]) {
-        assert_eq!(result(&text, &caffemodel()), "y [1, 1] -5", "{}", text.escape_ascii());
+        assert_eq!(
+            result(&text, &caffemodel()),
+            "y [1, 1] -5",
+            "{}",
+            text.escape_ascii()
+        );
     }
 }
 
 #[test]
 fn older_and_smaller_weights_give_the_same() {
     let four_axes = [&[8, 1, 16, 1, 24, 1, 32, 2][..], &floats(&[1.0, -4.0])].concat();
-    let halves = [field(7, &field(1, &[1, 2])), vec![80, 2], field(12, &[0x00, 0x3c, 0x00, 0xc4])].concat();
+    let halves = [
+        field(7, &field(1, &[1, 2])),
+        vec![80, 2],
+        field(12, &[0x00, 0x3c, 0x00, 0xc4]),
+    ]
+    .concat();
     for file in [
         field(2, &[field(4, b"it"), field(6, &four_axes)].concat()),
-        field(2, &field(1, &[field(1, b"it"), field(50, &four_axes)].concat())),
+        field(
+            2,
+            &field(1, &[field(1, b"it"), field(50, &four_axes)].concat()),
+        ),
         field(100, &[field(1, b"it"), field(7, &halves)].concat()),
     ] {
         assert_eq!(result(CLEAN, &file), "y [1, 1] -5");
@@ -79,8 +107,12 @@ fn faults_are_named() {
         ("0.5 } }", "0.5 }"),
         ("name: \"net\"", &"a {".repeat(100_000)),
     ];
-    let mut faults = changes.map(|(from, to)| result(CLEAN.replace(from, to), &caffemodel())).to_vec();
-    faults.extend([&caffemodel()[..9], &weights(&[(&[1 << 30], &[1.0])])].map(|file| result(CLEAN, file)));
+    let mut faults = changes
+        .map(|(from, to)| result(CLEAN.replace(from, to), &caffemodel()))
+        .to_vec();
+    faults.extend(
+        [&caffemodel()[..9], &weights(&[(&[1 << 30], &[1.0])])].map(|file| result(CLEAN, file)),
+    );
     assert_snapshot!(faults.join("\n"), @r#"
     layer "relu": line 11 of the prototxt: the field negativ_slope is not supported here
     layer "relu": line 11 of the prototxt: the field relu_parm is not supported here
@@ -107,10 +139,13 @@ fn a_name_or_its_weights_cannot_be_copied_without_bound() {
         result(long, &caffemodel()),
         "line 11 of the prototxt: a name is over the limit of 1024 bytes"
     );
-    let text =
-        "input: 'x' ".to_owned() + &"layer { name: 'it' type: 'Scale' bottom: 'x' top: 'x' }".repeat(1000);
+    let text = "input: 'x' ".to_owned()
+        + &"layer { name: 'it' type: 'Scale' bottom: 'x' top: 'x' }".repeat(1000);
     let refusal = result(text, &weights(&[(&[100_000], &[1.0; 100_000])]));
-    assert_eq!(refusal, r#"layer "it": the model expands to over the limit of 141498288 bytes"#);
+    assert_eq!(
+        refusal,
+        r#"layer "it": the model expands to over the limit of 141498288 bytes"#
+    );
 }
 
 proptest! {

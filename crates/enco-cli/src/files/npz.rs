@@ -9,7 +9,8 @@ use rawzip::{CompressionMethod, ZipArchive};
 
 use super::npy;
 
-/// Each array with its name. Those that NumPy has merely numbered come first, in order and without one.
+/// Each array with its name. Those that NumPy has merely numbered come first, in order and without
+/// one.
 pub(super) fn parse(file: &[u8]) -> Result<Vec<(Option<String>, Tensor)>> {
     let archive = ZipArchive::from_slice(file).context("the archive is damaged")?;
     let mut records = archive.entries();
@@ -32,10 +33,15 @@ pub(super) fn parse(file: &[u8]) -> Result<Vec<(Option<String>, Tensor)>> {
             entry.verifying_reader(reader).read_to_end(&mut bytes)?;
             npy::parse(&bytes)
         };
-        let number = name.strip_prefix("arr_").and_then(|number| number.parse::<usize>().ok());
+        let number = name
+            .strip_prefix("arr_")
+            .and_then(|number| number.parse::<usize>().ok());
         let array = read().with_context(|| format!("the array {name:?}"))?;
         arrays.push((number, name.to_owned(), array));
     }
     arrays.sort_by_key(|(number, ..)| number.unwrap_or(usize::MAX));
-    Ok(arrays.into_iter().map(|(number, name, array)| (number.is_none().then_some(name), array)).collect())
+    Ok(arrays
+        .into_iter()
+        .map(|(number, name, array)| (number.is_none().then_some(name), array))
+        .collect())
 }

@@ -12,7 +12,10 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Resul
     let program = match routine {
         Routine::Static(program) => program,
         Routine::Staged(staged) => {
-            writeln!(f, "<p>Some shapes depend on values. This is the part that is planned ahead.</p>")?;
+            writeln!(
+                f,
+                "<p>Some shapes depend on values. This is the part that is planned ahead.</p>"
+            )?;
             staged.head()
         }
     };
@@ -23,15 +26,28 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Resul
     let size = program.arena_bytes();
     let across = |step: usize| percent(step as f64, steps.len() as f64);
     let up = |offset: usize| percent(offset as f64, size as f64);
-    writeln!(f, "<p><i class=\"key tensor\"></i>tensor <i class=\"key scratch\"></i>scratch")?;
+    writeln!(
+        f,
+        "<p><i class=\"key tensor\"></i>tensor <i class=\"key scratch\"></i>scratch"
+    )?;
     writeln!(
         f,
         "<i class=\"key peak\"></i>fullest: {} at <q>{}</q></p>",
         bytes(most),
         Text(&steps[peak].name)
     )?;
-    writeln!(f, "<figure><span>{}</span><span>0</span><svg class=arena>", bytes(size))?;
-    for LiveRange { writer, place, steps, is_read } in program.live_ranges() {
+    writeln!(
+        f,
+        "<figure><span>{}</span><span>0</span><svg class=arena>",
+        bytes(size)
+    )?;
+    for LiveRange {
+        writer,
+        place,
+        steps,
+        is_read,
+    } in program.live_ranges()
+    {
         let class = if is_read { "tensor" } else { "scratch" };
         let writer = Text(writer);
         let size = bytes(place.len());
@@ -49,7 +65,10 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, routine: &Routine) -> fmt::Resul
         )?;
     }
     let middle = across(peak).midpoint(across(peak + 1));
-    writeln!(f, r#"<line class=peak x1="{middle:.3}%" x2="{middle:.3}%" y2="100%"/>"#)?;
+    writeln!(
+        f,
+        r#"<line class=peak x1="{middle:.3}%" x2="{middle:.3}%" y2="100%"/>"#
+    )?;
     writeln!(
         f,
         "</svg><figcaption><span>step 1</span><span>{}</span></figcaption></figure></section>",

@@ -68,9 +68,13 @@ impl Report {
             routine: &*self.load.blame(model.plan(&shapes))?,
             layers: &Layers::new(&profile.steps(), &outline.nodes),
         };
-        let path = self.output.unwrap_or_else(|| PathBuf::from(name).with_extension("html"));
+        let path = self
+            .output
+            .unwrap_or_else(|| PathBuf::from(name).with_extension("html"));
         let sources = self.inputs.sources(&self.load, &model);
-        save::file(&path, &page.to_string(), &sources, |old| old.starts_with(HEAD.as_bytes()))?;
+        save::file(&path, &page.to_string(), &sources, |old| {
+            old.starts_with(HEAD.as_bytes())
+        })?;
         Ok(writeln!(out, "{}", path.display())?)
     }
 }
@@ -86,17 +90,34 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn figures(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { weights, weight_bytes, operators, plan, .. } = self.summary;
+        let Summary {
+            weights,
+            weight_bytes,
+            operators,
+            plan,
+            ..
+        } = self.summary;
         let threads = self.model.threads();
         let plural = if threads == 1 { "" } else { "s" };
         let isa = self.model.isa().name();
 
         writeln!(f, "<dl>")?;
         let mut figure = |label: &str, value: String, detail: &str| {
-            writeln!(f, "<div><dt>{label}</dt><dd><b>{value}</b>{detail}</dd></div>")
+            writeln!(
+                f,
+                "<div><dt>{label}</dt><dd><b>{value}</b>{detail}</dd></div>"
+            )
         };
-        figure("Time", time(self.layers.total), &format!("{threads} thread{plural}, {isa}"))?;
-        figure("Weights", bytes(*weight_bytes), &format!("{} values", amount(*weights as u64)))?;
+        figure(
+            "Time",
+            time(self.layers.total),
+            &format!("{threads} thread{plural}, {isa}"),
+        )?;
+        figure(
+            "Weights",
+            bytes(*weight_bytes),
+            &format!("{} values", amount(*weights as u64)),
+        )?;
         if let Some(plan) = plan {
             figure(
                 "Arena",
@@ -108,8 +129,15 @@ impl Page<'_> {
             }
             figure("Work", amount(plan.macs), "multiply-accumulates")?;
         }
-        let steps = plan.as_ref().map(|plan| format!("in {} steps", plan.steps)).unwrap_or_default();
-        figure("Operators", operators.values().sum::<usize>().to_string(), &steps)?;
+        let steps = plan
+            .as_ref()
+            .map(|plan| format!("in {} steps", plan.steps))
+            .unwrap_or_default();
+        figure(
+            "Operators",
+            operators.values().sum::<usize>().to_string(),
+            &steps,
+        )?;
         writeln!(f, "</dl>")
     }
 }
@@ -137,6 +165,10 @@ impl fmt::Display for Page<'_> {
         for line in self.summary.to_string().lines() {
             writeln!(f, "<pre>{}</pre>", Text(line))?;
         }
-        writeln!(f, "<p>Written by enco {}.</p></footer>", env!("CARGO_PKG_VERSION"))
+        writeln!(
+            f,
+            "<p>Written by enco {}.</p></footer>",
+            env!("CARGO_PKG_VERSION")
+        )
     }
 }

@@ -31,7 +31,9 @@ pub(super) fn time(time: Duration) -> String {
 
 /// Three digits or so, in the unit that suits them.
 fn scaled(value: f64, base: f64, units: &[&str]) -> String {
-    let unit = (1..units.len()).take_while(|&n| value >= base.powi(n as i32)).count();
+    let unit = (1..units.len())
+        .take_while(|&n| value >= base.powi(n as i32))
+        .count();
     let value = value / base.powi(unit as i32);
     let decimals = match value {
         _ if unit == 0 => 0,
@@ -44,5 +46,9 @@ fn scaled(value: f64, base: f64, units: &[&str]) -> String {
 
 /// `part` in per cent of `whole`, or zero if that is nothing.
 pub(super) fn percent(part: f64, whole: f64) -> f64 {
-    if whole > 0.0 { 100.0 * part / whole } else { 0.0 }
+    if whole > 0.0 {
+        100.0 * part / whole
+    } else {
+        0.0
+    }
 }

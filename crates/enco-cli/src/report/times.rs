@@ -58,25 +58,43 @@ pub(super) struct Layer<'a> {
 impl<'a> Layers<'a> {
     pub(super) fn new(steps: &[StepTime<'a>], nodes: &[Node]) -> Self {
         let total = steps.iter().map(|step| step.time).sum();
-        Self { times: node_times(steps, nodes), kernels: kernel_costs(steps), total }
+        Self {
+            times: node_times(steps, nodes),
+            kernels: kernel_costs(steps),
+            total,
+        }
     }
 
     fn layers(&self) -> impl Iterator<Item = &Layer<'a>> {
-        self.times.iter().filter_map(|time| if let Time::Own(layer) = time { Some(layer) } else { None })
+        self.times.iter().filter_map(|time| {
+            if let Time::Own(layer) = time {
+                Some(layer)
+            } else {
+                None
+            }
+        })
     }
 
     pub(super) fn slowest(&self) -> Duration {
-        self.layers().map(|layer| layer.time).max().unwrap_or_default()
+        self.layers()
+            .map(|layer| layer.time)
+            .max()
+            .unwrap_or_default()
     }
 
     pub(super) fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let share = |part: Duration, whole: Duration| percent(part.as_secs_f64(), whole.as_secs_f64());
+        let share =
+            |part: Duration, whole: Duration| percent(part.as_secs_f64(), whole.as_secs_f64());
         let slowest = self.slowest();
         writeln!(
             f,
             "<section id=time><h2>Time per layer</h2><p>The median of each, in the order of the graph.</p>"
         )?;
-        writeln!(f, "<figure><span>{}</span><span>0</span><svg class=times>", time(slowest))?;
+        writeln!(
+            f,
+            "<figure><span>{}</span><span>0</span><svg class=times>",
+            time(slowest)
+        )?;
         let column = percent(1.0, self.layers().count() as f64);
         for (n, layer) in self.layers().enumerate() {
             let x = (n as f64 + (1.0 - BAR_WIDTH) / 2.0) * column;
@@ -90,7 +108,10 @@ impl<'a> Layers<'a> {
                 r#"<rect x="{x:.3}%" y="{y:.3}%" width="{width:.3}%" height="{height:.3}%"><title>{time}: {name}</title></rect>"#
             )?;
         }
-        writeln!(f, "</svg></figure>\n<table><tr><th>Kernel<th>Steps<th>Time<th>Share<th>")?;
+        writeln!(
+            f,
+            "</svg></figure>\n<table><tr><th>Kernel<th>Steps<th>Time<th>Share<th>"
+        )?;
         for &(kernel, cost) in self.kernels.iter().take(LISTED) {
             let kernel = Text(kernel);
             let steps = cost.steps;
@@ -105,26 +126,39 @@ impl<'a> Layers<'a> {
     }
 }
 
-/// A step's time goes to the node that its name begins with. Where several have that name they take turns, so that
-/// the rounds of a loop add up.
+/// A step's time goes to the node that its name begins with. Where several have that name they take
+/// turns, so that the rounds of a loop add up.
 fn node_times<'a>(steps: &[StepTime<'a>], nodes: &[Node]) -> Vec<Time<'a>> {
-    let ran: HashSet<_> = steps.iter().flat_map(|step| step.name.split(JOINT)).collect();
+    let ran: HashSet<_> = steps
+        .iter()
+        .flat_map(|step| step.name.split(JOINT))
+        .collect();
     let mut times = Vec::new();
     let mut namesakes = HashMap::<&str, Namesakes>::new();
     for (n, node) in nodes.iter().enumerate() {
         let name = first_name(&node.name);
-        let is_kernel = node.backend.as_ref().is_some_and(|backend| backend != "host");
+        let is_kernel = node
+            .backend
+            .as_ref()
+            .is_some_and(|backend| backend != "host");
         // Neighbours of one name are parts of one layer, whose time goes to the first.
-        let follows = n > 0 && times[n - 1] != Time::Unknown && first_name(&nodes[n - 1].name) == name;
+        let follows =
+            n > 0 && times[n - 1] != Time::Unknown && first_name(&nodes[n - 1].name) == name;
         if is_kernel && !follows {
             namesakes.entry(name).or_default().nodes.push(n);
         }
-        times.push(if is_kernel && ran.contains(name) { Time::Shared } else { Time::Unknown });
+        times.push(if is_kernel && ran.contains(name) {
+            Time::Shared
+        } else {
+            Time::Unknown
+        });
     }
 
     for run in steps.chunk_by(|a, b| first_name(a.name) == first_name(b.name)) {
         let name = run[0].name;
-        let Some(Namesakes { nodes, turns }) = namesakes.get_mut(first_name(name)) else { continue };
+        let Some(Namesakes { nodes, turns }) = namesakes.get_mut(first_name(name)) else {
+            continue;
+        };
         let node = nodes[*turns % nodes.len()];
         *turns += 1;
         let kernels = run.iter().map(|step| step.kernel);
@@ -134,7 +168,13 @@ fn node_times<'a>(steps: &[StepTime<'a>], nodes: &[Node]) -> Vec<Time<'a>> {
                 layer.kernels.extend(kernels);
                 layer.time += time;
             }
-            other => *other = Time::Own(Layer { name, kernels: kernels.collect(), time }),
+            other => {
+                *other = Time::Own(Layer {
+                    name,
+                    kernels: kernels.collect(),
+                    time,
+                })
+            }
         }
     }
     times
@@ -162,7 +202,16 @@ mod tests {
 
     #[test]
     fn steps_find_their_nodes_through_fusion_loops_and_repeated_names() {
-        let nodes = ["pad + conv", "add", "split", "split", "skipped", "body", "split"].map(|name| {
+        let nodes = [
+            "pad + conv",
+            "add",
+            "split",
+            "split",
+            "skipped",
+            "body",
+            "split",
+        ]
+        .map(|name| {
             let mut node = Node::default();
             node.name = name.into();
             node.backend = Some("cpu".into());
@@ -177,14 +226,20 @@ mod tests {
             ("body", 32),
             ("split", 64),
         ];
-        let steps =
-            steps.map(|(name, nanos)| StepTime { name, kernel: "", time: Duration::from_nanos(nanos) });
+        let steps = steps.map(|(name, nanos)| StepTime {
+            name,
+            kernel: "",
+            time: Duration::from_nanos(nanos),
+        });
         let layers = Layers::new(&steps, &nodes);
         let times = layers.times.iter().map(|time| match time {
             Time::Own(layer) => layer.time.as_nanos().to_string(),
             other => format!("{other:?}"),
         });
-        assert_eq!(times.collect::<Vec<_>>(), ["1", "Shared", "6", "Shared", "Unknown", "40", "64"]);
+        assert_eq!(
+            times.collect::<Vec<_>>(),
+            ["1", "Shared", "6", "Shared", "Unknown", "40", "64"]
+        );
         assert_eq!(layers.total.as_nanos(), 127);
     }
 }

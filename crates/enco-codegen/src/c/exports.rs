@@ -6,9 +6,20 @@ use crate::library::Port;
 
 /// All that the archive defines for its users.
 pub(super) fn symbols(library: &Library) -> Vec<String> {
-    let always = ["inputs", "outputs", "init", "invoke", "release", "init_state", "invoke_with"];
-    let all = always.into_iter().chain(library.self_test.as_ref().map(|_| "self_test"));
-    all.map(|symbol| format!("{}_{symbol}", library.name)).collect()
+    let always = [
+        "inputs",
+        "outputs",
+        "init",
+        "invoke",
+        "release",
+        "init_state",
+        "invoke_with",
+    ];
+    let all = always
+        .into_iter()
+        .chain(library.self_test.as_ref().map(|_| "self_test"));
+    all.map(|symbol| format!("{}_{symbol}", library.name))
+        .collect()
 }
 
 pub(super) fn print(library: &Library) -> String {
@@ -18,10 +29,17 @@ pub(super) fn print(library: &Library) -> String {
         text += &renamed(include_str!("../../templates/export_self_test.rs"), library);
     }
     for (kind, ports) in ["input", "output"].into_iter().zip(library.ports()) {
-        let layouts: Vec<_> = ports.iter().map(|port| (port.ty.bytes(), port.ty.dtype.size())).collect();
+        let layouts: Vec<_> = ports
+            .iter()
+            .map(|port| (port.ty.bytes(), port.ty.dtype.size()))
+            .collect();
         let count = ports.len();
         let tensors: String = ports.iter().map(tensor).collect();
-        put!(text, "const {}_LAYOUTS: [(usize, usize); {count}] = {layouts:?};", kind.to_uppercase());
+        put!(
+            text,
+            "const {}_LAYOUTS: [(usize, usize); {count}] = {layouts:?};",
+            kind.to_uppercase()
+        );
         put!(
             text,
             "#[unsafe(no_mangle)]\npub static {}_{kind}s: [Tensor; {count}] = [{tensors}];",

@@ -18,11 +18,21 @@ pub(crate) fn print(library: &Library, platform: &Platform, cfg: &Cfg, notes: &s
     let net = library.name.to_string().to_uppercase();
     let ram = Ram::of(&library.program);
     let mut text = format!("/* {NOTICE}\n   For {platform}. */\n\n");
-    put!(text, "#ifndef {net}_H\n#define {net}_H\n\n#include <stddef.h>\n#include <stdint.h>\n");
+    put!(
+        text,
+        "#ifndef {net}_H\n#define {net}_H\n\n#include <stddef.h>\n#include <stdint.h>\n"
+    );
     if cfg.has("arch", "arm") {
         // Compilers define this macro for the hard float ABI.
-        let (wrong, abi) = if cfg.has("abi", "eabihf") { ("!", "hard") } else { ("", "soft") };
-        put!(text, "#if defined(__arm__) && {wrong}defined(__ARM_PCS_VFP)");
+        let (wrong, abi) = if cfg.has("abi", "eabihf") {
+            ("!", "hard")
+        } else {
+            ("", "soft")
+        };
+        put!(
+            text,
+            "#if defined(__arm__) && {wrong}defined(__ARM_PCS_VFP)"
+        );
         put!(
             text,
             "#error \"lib{}.a has the {abi} float ABI: match -mfloat-abi and enco's --target\"",
@@ -36,13 +46,28 @@ pub(crate) fn print(library: &Library, platform: &Platform, cfg: &Cfg, notes: &s
         ram.state + ram.scratch
     );
     put!(text, "#define {net}_ARENA_ALIGN {ALIGN}");
-    put!(text, "#define {net}_STATE_BYTES {}\n#define {net}_SCRATCH_BYTES {}\n", ram.state, ram.scratch);
+    put!(
+        text,
+        "#define {net}_STATE_BYTES {}\n#define {net}_SCRATCH_BYTES {}\n",
+        ram.state,
+        ram.scratch
+    );
     for (kind, ports) in ["INPUT", "OUTPUT"].into_iter().zip(library.ports()) {
         put!(text, "#define {net}_{kind}_COUNT {}\n", ports.len());
         for (n, Port { name, ty, .. }) in ports.into_iter().enumerate() {
-            put!(text, "/* \"{}\": {}{} */", harmless(name), ty.dtype, ty.shape);
+            put!(
+                text,
+                "/* \"{}\": {}{} */",
+                harmless(name),
+                ty.dtype,
+                ty.shape
+            );
             put!(text, "#define {net}_{kind}_{n}_BYTES {}", ty.bytes());
-            put!(text, "#define {net}_{kind}_{n}_ELEMENTS {}\n", ty.shape.count());
+            put!(
+                text,
+                "#define {net}_{kind}_{n}_ELEMENTS {}\n",
+                ty.shape.count()
+            );
         }
     }
     put!(text, "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n");
@@ -55,5 +80,9 @@ pub(crate) fn print(library: &Library, platform: &Platform, cfg: &Cfg, notes: &s
 
 /// `name` for a comment: one line of ASCII, which cannot end the comment or make a trigraph.
 pub(crate) fn harmless(name: &str) -> String {
-    name.as_bytes().escape_ascii().to_string().replace('*', "\\x2a").replace('?', "\\x3f")
+    name.as_bytes()
+        .escape_ascii()
+        .to_string()
+        .replace('*', "\\x2a")
+        .replace('?', "\\x3f")
 }

@@ -20,7 +20,10 @@ pub(crate) fn archive(
     let (steps, weights) = rust::blocks::source(library, blocks, &mut sources)?;
     let exports = renamed(include_str!("../../templates/nnapi/host.rs"), library);
     let panic = include_str!("../../templates/panic.rs");
-    sources.add("src/lib.rs", format!("#![no_std]\n{steps}\n{exports}\n{panic}"));
+    sources.add(
+        "src/lib.rs",
+        format!("#![no_std]\n{steps}\n{exports}\n{panic}"),
+    );
     let symbols = ["check", "run"].map(|symbol| format!("{}_host_{symbol}", library.name));
     let archive = build.run(&sources, progress, |archive| match build.cfg.is_elf() {
         true => Ok(seal::seal(platform, &build.cfg, archive, &symbols)?.archive),

@@ -1,7 +1,8 @@
 //! Turns Cargo's static library into one ELF object in which only the exports are global.
 //!
-//! As Cargo leaves it, it would clash with a second model over the panic handler, and with a firmware over
-//! `memcpy` and `__aeabi_*`. The linker and `objcopy` are those that come with Rust, which know every target.
+//! As Cargo leaves it, it would clash with a second model over the panic handler, and with a
+//! firmware over `memcpy` and `__aeabi_*`. The linker and `objcopy` are those that come with Rust,
+//! which know every target.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -23,7 +24,12 @@ pub(super) struct Sealed {
     pub(super) loaded_bytes: usize,
 }
 
-pub(super) fn seal(platform: &Platform, cfg: &Cfg, library: &Path, exports: &[String]) -> Result<Sealed> {
+pub(super) fn seal(
+    platform: &Platform,
+    cfg: &Cfg,
+    library: &Path,
+    exports: &[String],
+) -> Result<Sealed> {
     let folder = tempfile::tempdir().map_err(at(&std::env::temp_dir()))?;
     let script = folder.path().join("script");
     let path = folder.path().join("model.o");
@@ -34,7 +40,9 @@ pub(super) fn seal(platform: &Platform, cfg: &Cfg, library: &Path, exports: &[St
     let bundled = |name: &str| {
         // They expect to be started by rustc, which has its LLVM on the path.
         let mut command = Command::new(tools.join(name));
-        command.env("LD_LIBRARY_PATH", &libraries).env("DYLD_LIBRARY_PATH", &libraries);
+        command
+            .env("LD_LIBRARY_PATH", &libraries)
+            .env("DYLD_LIBRARY_PATH", &libraries);
         command
     };
 
@@ -49,7 +57,13 @@ pub(super) fn seal(platform: &Platform, cfg: &Cfg, library: &Path, exports: &[St
         "--strip-debug",
     ]);
     link.args(exports.iter().map(|symbol| format!("--undefined={symbol}")));
-    tool::output(link.arg("--script").arg(&script).arg(library).arg("-o").arg(&path))?;
+    tool::output(
+        link.arg("--script")
+            .arg(&script)
+            .arg(library)
+            .arg("-o")
+            .arg(&path),
+    )?;
 
     // Then all its other symbols can be local.
     let mut hide = bundled("rust-objcopy");
@@ -57,30 +71,47 @@ pub(super) fn seal(platform: &Platform, cfg: &Cfg, library: &Path, exports: &[St
         // GNU ld would warn that the firmware's own objects lack it.
         hide.arg("--remove-section=.note.GNU-stack");
     }
-    hide.args(exports.iter().map(|symbol| format!("--keep-global-symbol={symbol}")));
+    hide.args(
+        exports
+            .iter()
+            .map(|symbol| format!("--keep-global-symbol={symbol}")),
+    );
     tool::output(hide.arg(&path))?;
 
     let object = fs::read(&path).map_err(at(&path))?;
-    Ok(Sealed { loaded_bytes: loaded_bytes(&object)?, archive: archive(&object, exports) })
+    Ok(Sealed {
+        loaded_bytes: loaded_bytes(&object)?,
+        archive: archive(&object, exports),
+    })
 }
 
 fn loaded_bytes(object: &[u8]) -> Result<usize> {
-    let object = object::File::parse(object)
-        .map_err(|cause| Error::Tool { tool: "rust-lld".into(), output: cause.to_string() })?;
+    let object = object::File::parse(object).map_err(|cause| Error::Tool {
+        tool: "rust-lld".into(),
+        output: cause.to_string(),
+    })?;
     let is_loaded = |flags| match flags {
         SectionFlags::Elf { sh_flags } => sh_flags & u64::from(object::elf::SHF_ALLOC) != 0,
         _ => false,
     };
-    let loaded = object.sections().filter(|section| is_loaded(section.flags()));
+    let loaded = object
+        .sections()
+        .filter(|section| is_loaded(section.flags()));
     Ok(loaded.map(|section| section.size() as usize).sum())
 }
 
-/// An `ar` archive of one object, after the index that says which symbols it has. It holds no dates.
+/// An `ar` archive of one object, after the index that says which symbols it has. It holds no
+/// dates.
 fn archive(object: &[u8], symbols: &[String]) -> Vec<u8> {
     const MAGIC: &[u8] = b"!<arch>\n";
     // The index holds the object's offset, but its length does not depend on that.
     let object_offset = MAGIC.len() + index(symbols, 0).len();
-    [MAGIC, &index(symbols, object_offset), &member("model.o/", object)].concat()
+    [
+        MAGIC,
+        &index(symbols, object_offset),
+        &member("model.o/", object),
+    ]
+    .concat()
 }
 
 /// The number of symbols, the offset of the member that defines each, and their names.

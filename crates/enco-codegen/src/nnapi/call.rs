@@ -23,7 +23,9 @@ pub(super) struct Call {
 
 impl Call {
     pub(super) fn of(step: &Step) -> Option<&Self> {
-        let Action::Kernel(kernel) = &step.action else { return None };
+        let Action::Kernel(kernel) = &step.action else {
+            return None;
+        };
         (&**kernel as &dyn Any).downcast_ref()
     }
 }
@@ -50,22 +52,40 @@ pub(super) fn outline(code: &mut Code, block: BlockId, subnet: &Subnet, number: 
     for instr in module.instrs(block).collect::<Vec<_>>() {
         module.remove_instr(instr);
     }
-    let types = graph.outputs().iter().map(|&y| (graph[y].ty.dtype, graph[y].ty.shape.to_vec()));
+    let types = graph
+        .outputs()
+        .iter()
+        .map(|&y| (graph[y].ty.dtype, graph[y].ty.shape.to_vec()));
     let custom = Custom {
         name: number.to_string(),
         attributes: Default::default(),
         definition: None,
         outputs: types.collect(),
     };
-    let [inputs, outputs] = [&subnet.inputs, &subnet.outputs]
-        .map(|bags| bags.iter().map(|&bag| module[bag].home()).collect::<Vec<_>>());
+    let [inputs, outputs] = [&subnet.inputs, &subnet.outputs].map(|bags| {
+        bags.iter()
+            .map(|&bag| module[bag].home())
+            .collect::<Vec<_>>()
+    });
     let instr = Instr::new(InstrKind::Eval(Op::Custom(custom)), &inputs, &outputs);
-    module.add_instr(Place::End(block), instr.named(vec![format!("subnet {number}").into()]));
+    module.add_instr(
+        Place::End(block),
+        instr.named(vec![format!("subnet {number}").into()]),
+    );
 }
 
-/// Plans outlined code. Its last piece of state has room for the model and the compilation of each subnet.
-pub(super) fn lower(mut code: Code, models: Vec<Model>, cpu: Arc<Cpu>) -> enco_lower::Result<Program> {
-    let handles = Object::new("", DType::U64.into(), Some(Shape::new([models.len().max(1), 2])?));
+/// Plans outlined code. Its last piece of state has room for the model and the compilation of each
+/// subnet.
+pub(super) fn lower(
+    mut code: Code,
+    models: Vec<Model>,
+    cpu: Arc<Cpu>,
+) -> enco_lower::Result<Program> {
+    let handles = Object::new(
+        "",
+        DType::U64.into(),
+        Some(Shape::new([models.len().max(1), 2])?),
+    );
     code.module.add_bag(BagKind::State, handles);
     let calls = Calls(models.into_iter().map(Arc::new).collect());
     enco_lower::lower(&code, &Backends::new(vec![Arc::new(calls), cpu]))
@@ -80,7 +100,9 @@ pub(super) fn handles(program: &Program) -> Option<Range<usize>> {
 struct Calls(Vec<Arc<Model>>);
 
 fn subnet_number(op: &Op) -> Result<usize, Cause> {
-    let Op::Custom(custom) = op else { return Err("it is not a subnet".into()) };
+    let Op::Custom(custom) = op else {
+        return Err("it is not a subnet".into());
+    };
     Ok(custom.name.parse()?)
 }
 
@@ -93,19 +115,36 @@ impl Backend for Calls {
         subnet_number(op).map(drop)
     }
 
-    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps<'_>) -> Result<(), Cause> {
+    fn compile(
+        &self,
+        graph: &Graph,
+        group: &[OperationId],
+        steps: &mut Steps<'_>,
+    ) -> Result<(), Cause> {
         let operation = &graph[group[0]];
         let number = subnet_number(&operation.op)?;
         let model = self.0[number].clone();
-        let inputs = model.inputs.iter().map(|&(_, position)| operation.inputs[position]);
+        let inputs = model
+            .inputs
+            .iter()
+            .map(|&(_, position)| operation.inputs[position]);
         let operands: Vec<_> = inputs
             .chain(operation.outputs.iter().copied())
             .zip(0..)
             .map(|(x, n)| (format!("operand {n}"), x))
             .collect();
-        let mut inputs: Vec<_> =
-            operands.iter().map(|(name, x)| Clause::tensor(name.clone(), &graph[*x].ty)).collect();
+        let mut inputs: Vec<_> = operands
+            .iter()
+            .map(|(name, x)| Clause::tensor(name.clone(), &graph[*x].ty))
+            .collect();
         let outputs = inputs.split_off(model.inputs.len());
-        steps.push(Arc::new(Call { number, model, contract: Contract::new(inputs, outputs) }), operands)
+        steps.push(
+            Arc::new(Call {
+                number,
+                model,
+                contract: Contract::new(inputs, outputs),
+            }),
+            operands,
+        )
     }
 }

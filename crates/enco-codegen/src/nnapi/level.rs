@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use crate::Error;
 
-/// The oldest version of NNAPI that a library must run on. These came with Android 8.1, 9, 10 and 11.
+/// The oldest version of NNAPI that a library must run on. These came with Android 8.1, 9, 10 and
+/// 11.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum FeatureLevel {
@@ -25,7 +26,9 @@ impl FromStr for FeatureLevel {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let found = Self::ALL.into_iter().find(|level| level.to_string() == text);
+        let found = Self::ALL
+            .into_iter()
+            .find(|level| level.to_string() == text);
         found.ok_or_else(|| Error::Argument("the feature levels are 1.0, 1.1, 1.2 and 1.3".into()))
     }
 }

@@ -1,4 +1,5 @@
-//! A library as C++ that drives the Android Neural Networks API, with neurun's kernels for what that lacks.
+//! A library as C++ that drives the Android Neural Networks API, with neurun's kernels for what
+//! that lacks.
 //!
 //! ```
 //! use enco_codegen::nnapi::{FeatureLevel, Split};
@@ -33,8 +34,8 @@ use crate::c::{self, renamed};
 use crate::library::NOTICE;
 use crate::{Files, Flash, Generated, Library, Optimize, Platform, Ram, Result};
 
-/// `NAME.h`, `NAME.cpp`, `NAME.bin`, `NAME.S` and `CMakeLists.txt`, with the headers that they include. Host blocks
-/// add `libNAME_host.a`, which is built as [`c::archive`] builds its own.
+/// `NAME.h`, `NAME.cpp`, `NAME.bin`, `NAME.S` and `CMakeLists.txt`, with the headers that they
+/// include. Host blocks add `libNAME_host.a`, which is built as [`c::archive`] builds its own.
 ///
 /// The library's program comes from [`Split::plan`], at this `level`.
 pub fn sources(
@@ -47,41 +48,84 @@ pub fn sources(
     let (name, source) = (&library.name, Source::new(library, level)?);
     let mut files = Files::new(&format!("{name}-nnapi"));
     let recorded = library.self_test.iter().flat_map(|test| {
-        test.inputs.iter().chain(&test.outputs).chain(test.android_outputs.iter().flatten())
+        test.inputs
+            .iter()
+            .chain(&test.outputs)
+            .chain(test.android_outputs.iter().flatten())
     });
     let self_test = recorded.map(|bytes| bytes.len()).sum();
-    let mut flash = Flash { weights: source.data.len().saturating_sub(self_test), self_test, code: None };
+    let mut flash = Flash {
+        weights: source.data.len().saturating_sub(self_test),
+        self_test,
+        code: None,
+    };
     if !source.host.is_empty() {
-        let (archive, weights) = c::host::archive(library, &source.host, platform, optimize, progress)?;
+        let (archive, weights) =
+            c::host::archive(library, &source.host, platform, optimize, progress)?;
         files.add(format!("lib{name}_host.a"), archive);
         flash.weights += weights;
     }
     let filled = |template: &str| format!("/* {NOTICE} */\n\n{}", renamed(template, library));
     let notes = renamed(include_str!("../../templates/nnapi/notes.h"), library);
-    files.add(format!("{name}.h"), c::header::print(library, platform, &platform.cfg()?, &notes));
-    files.add(format!("{name}_support.h"), filled(include_str!("../../templates/nnapi/support.h")));
-    files.add("neurun/NeuralNetworks.h", include_str!("../../templates/nnapi/NeuralNetworks.h"));
+    files.add(
+        format!("{name}.h"),
+        c::header::print(library, platform, &platform.cfg()?, &notes),
+    );
+    files.add(
+        format!("{name}_support.h"),
+        filled(include_str!("../../templates/nnapi/support.h")),
+    );
+    files.add(
+        "neurun/NeuralNetworks.h",
+        include_str!("../../templates/nnapi/NeuralNetworks.h"),
+    );
     let assembly = filled(include_str!("../../templates/nnapi/data.S"));
-    files.add(format!("{name}.S"), assembly.replace("\"NAME.bin\"", &format!("\"{name}.bin\"")));
+    files.add(
+        format!("{name}.S"),
+        assembly.replace("\"NAME.bin\"", &format!("\"{name}.bin\"")),
+    );
     files.add("CMakeLists.txt", cmake(library, !source.host.is_empty()));
     files.add(format!("{name}.cpp"), source.text);
     files.add(format!("{name}.bin"), &source.data[..]);
-    Ok(Generated { files, ram: Ram::of(&library.program), flash })
+    Ok(Generated {
+        files,
+        ram: Ram::of(&library.program),
+        flash,
+    })
 }
 
 fn cmake(Library { name, .. }: &Library, has_host: bool) -> String {
     let (mut text, here) = (format!("# {NOTICE}\n\n"), "${CMAKE_CURRENT_SOURCE_DIR}");
-    put!(text, "cmake_minimum_required(VERSION 3.13)\nproject({name} LANGUAGES CXX ASM)\n");
+    put!(
+        text,
+        "cmake_minimum_required(VERSION 3.13)\nproject({name} LANGUAGES CXX ASM)\n"
+    );
     put!(
         text,
         "set(NEURALNETWORKS_LIBRARY neuralnetworks CACHE STRING \"The name or the path of NNAPI's library\")\n"
     );
-    put!(text, "add_library({name} STATIC {name}.cpp {name}.S)\nadd_library({name}::{name} ALIAS {name})");
-    put!(text, "set_source_files_properties({name}.S PROPERTIES OBJECT_DEPENDS \"{here}/{name}.bin\")");
-    put!(text, "set_target_properties({name} PROPERTIES POSITION_INDEPENDENT_CODE ON)");
+    put!(
+        text,
+        "add_library({name} STATIC {name}.cpp {name}.S)\nadd_library({name}::{name} ALIAS {name})"
+    );
+    put!(
+        text,
+        "set_source_files_properties({name}.S PROPERTIES OBJECT_DEPENDS \"{here}/{name}.bin\")"
+    );
+    put!(
+        text,
+        "set_target_properties({name} PROPERTIES POSITION_INDEPENDENT_CODE ON)"
+    );
     put!(text, "target_compile_features({name} PRIVATE cxx_std_11)");
     put!(text, "target_include_directories({name} PUBLIC \"{here}\")");
-    let host = if has_host { format!("\"{here}/lib{name}_host.a\" ") } else { String::new() };
-    put!(text, "target_link_libraries({name} PRIVATE {host}\"${{NEURALNETWORKS_LIBRARY}}\")");
+    let host = if has_host {
+        format!("\"{here}/lib{name}_host.a\" ")
+    } else {
+        String::new()
+    };
+    put!(
+        text,
+        "target_link_libraries({name} PRIVATE {host}\"${{NEURALNETWORKS_LIBRARY}}\")"
+    );
     text
 }

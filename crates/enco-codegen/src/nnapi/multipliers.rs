@@ -1,7 +1,9 @@
-//! Android's multipliers for quantised convolutions and matrix products, stated so that the kernels use them.
+//! Android's multipliers for quantised convolutions and matrix products, stated so that the kernels
+//! use them.
 //!
-//! A sum is rescaled by `input * filter / output`. Android takes the product in f32 and the kernels may take it in f64,
-//! which now and then moves a value by a step. With an input scale of 1 and the f32 product as the filter's, both agree.
+//! A sum is rescaled by `input * filter / output`. Android takes the product in f32 and the kernels
+//! may take it in f64, which now and then moves a value by a step. With an input scale of 1 and the
+//! f32 product as the filter's, both agree.
 
 use coco_ir::{InstrId, Module, Object, ObjectId};
 use nncc_core::{ElementType, Op, Quant, Result};
@@ -13,9 +15,17 @@ pub(super) fn take_products_in_f32(module: &mut Module, instr: InstrId) -> Resul
     else {
         return Ok(false);
     };
-    let Some((scale, zero_point)) = module[x].quant().and_then(Quant::uniform) else { return Ok(false) };
-    let Some(weights) = module[filter].quant() else { return Ok(false) };
-    let products: Vec<_> = weights.scales().iter().map(|weight| scale * weight).collect();
+    let Some((scale, zero_point)) = module[x].quant().and_then(Quant::uniform) else {
+        return Ok(false);
+    };
+    let Some(weights) = module[filter].quant() else {
+        return Ok(false);
+    };
+    let products: Vec<_> = weights
+        .scales()
+        .iter()
+        .map(|weight| scale * weight)
+        .collect();
     let products = match weights.axis() {
         Some(axis) => Quant::per_axis(axis, &products, weights.zero_points())?,
         None => Quant::per_tensor(products[0], weights.zero_points()[0])?,
@@ -30,7 +40,10 @@ pub(super) fn take_products_in_f32(module: &mut Module, instr: InstrId) -> Resul
 /// The stored values of `x` under another quantisation.
 fn relabelled(module: &mut Module, x: ObjectId, quant: Quant) -> ObjectId {
     let old = &module[x];
-    let element = ElementType { dtype: old.dtype(), quant: Some(quant) };
+    let element = ElementType {
+        dtype: old.dtype(),
+        quant: Some(quant),
+    };
     let new = Object::new(old.name(), element, old.shape().cloned());
     module.add_object(old.bag(), new)
 }

@@ -6,11 +6,19 @@ use super::steps::Printer;
 use super::{Data, indent};
 use crate::{Files, Library, Ram, Result};
 
-/// The module `steps`, whose `invoke` runs the block that an int64 after the program's inputs numbers, and the size
-/// of its weights. Those go into `files`.
-pub(crate) fn source(library: &Library, blocks: &[&[Step]], files: &mut Files) -> Result<(String, usize)> {
-    let constants =
-        blocks.iter().copied().flatten().flat_map(|step| &step.inputs).filter_map(|input| match input {
+/// The module `steps`, whose `invoke` runs the block that an int64 after the program's inputs
+/// numbers, and the size of its weights. Those go into `files`.
+pub(crate) fn source(
+    library: &Library,
+    blocks: &[&[Step]],
+    files: &mut Files,
+) -> Result<(String, usize)> {
+    let constants = blocks
+        .iter()
+        .copied()
+        .flatten()
+        .flat_map(|step| &step.inputs)
+        .filter_map(|input| match input {
             Location::Constant(bytes) => Some(bytes),
             _ => None,
         });
@@ -25,13 +33,30 @@ pub(crate) fn source(library: &Library, blocks: &[&[Step]], files: &mut Files) -
     let program = &library.program;
     let inputs = program.inputs().len();
     let bytes = weights.bytes().len();
-    let mut text = format!("const SCRATCH_BYTES: usize = {};\n\nmod steps {{\n", Ram::of(program).scratch);
+    let mut text = format!(
+        "const SCRATCH_BYTES: usize = {};\n\nmod steps {{\n",
+        Ram::of(program).scratch
+    );
     text += include_str!("../../templates/steps.rs");
-    put!(text, "static WEIGHTS: Aligned<{bytes}> = Aligned(*include_bytes!(\"weights.bin\"));");
-    put!(text, "const KERNELS: k::Target = k::Target::{:?};", library.kernels);
+    put!(
+        text,
+        "static WEIGHTS: Aligned<{bytes}> = Aligned(*include_bytes!(\"weights.bin\"));"
+    );
+    put!(
+        text,
+        "const KERNELS: k::Target = k::Target::{:?};",
+        library.kernels
+    );
     put!(text, "pub(super) const INPUTS: usize = {};", inputs + 1);
-    put!(text, "pub(super) const OUTPUTS: usize = {};", program.outputs().len());
-    put!(text, "unsafe fn program(m: &Memory) -> Result<(), Error> {{");
+    put!(
+        text,
+        "pub(super) const OUTPUTS: usize = {};",
+        program.outputs().len()
+    );
+    put!(
+        text,
+        "unsafe fn program(m: &Memory) -> Result<(), Error> {{"
+    );
     put!(
         text,
         "match integer(m.input({inputs}, 0..8)) {{\n{arms}_ => {{}}\n}}\nOk(())\n}}\n{}}}",

@@ -17,9 +17,15 @@ impl Data {
     pub(super) fn new<'a>(blobs: impl Iterator<Item = &'a Blob>, kernels: Target) -> Result<Self> {
         // Devices with narrow vectors, or none, are too short of flash for more padding.
         let vector_bytes = kernels.lanes() * size_of::<f32>();
-        let align =
-            if vector_bytes > NARROW_VECTOR_BYTES { ALIGN } else { vector_bytes.max(size_of::<u64>()) };
-        Ok(Self(GlobalData::lay_out(blobs.map(|blob| (blob.key(), blob.clone())), align)?))
+        let align = if vector_bytes > NARROW_VECTOR_BYTES {
+            ALIGN
+        } else {
+            vector_bytes.max(size_of::<u64>())
+        };
+        Ok(Self(GlobalData::lay_out(
+            blobs.map(|blob| (blob.key(), blob.clone())),
+            align,
+        )?))
     }
 
     pub(super) fn bytes(&self) -> &[u8] {

@@ -1,7 +1,7 @@
 //! Prints a kernel's parameters as a Rust expression.
 //!
-//! Every named type is at the root of the kernels' crate, which the expression knows as `k`. A sequence is a
-//! `List`, and a tuple is an array.
+//! Every named type is at the root of the kernels' crate, which the expression knows as `k`. A
+//! sequence is a `List`, and a tuple is an array.
 
 use std::fmt::Display;
 
@@ -32,7 +32,10 @@ pub(super) fn bracketed(open: &str, items: &[String], close: &str) -> String {
     if line.len() <= WIDTH && !line.contains('\n') {
         return line;
     }
-    let lines: String = items.iter().map(|item| super::indent(&format!("{item},"))).collect();
+    let lines: String = items
+        .iter()
+        .map(|item| super::indent(&format!("{item},")))
+        .collect();
     format!("{}\n{lines}{}", open.trim_end(), close.trim_start())
 }
 
@@ -45,7 +48,11 @@ struct Compound {
 }
 
 fn compound(open: impl Into<String>, close: &'static str) -> Result<Compound> {
-    Ok(Compound { open: open.into(), items: Vec::new(), close })
+    Ok(Compound {
+        open: open.into(),
+        items: Vec::new(),
+        close,
+    })
 }
 
 macro_rules! as_debugged {
@@ -87,7 +94,11 @@ impl ser::Serializer for Printer {
 
     fn serialize_u64(self, value: u64) -> Result<String> {
         // It may be `usize::MAX`, which is smaller on the device.
-        Ok(if value == u64::MAX { "!0".into() } else { value.to_string() })
+        Ok(if value == u64::MAX {
+            "!0".into()
+        } else {
+            value.to_string()
+        })
     }
 
     fn serialize_bytes(self, bytes: &[u8]) -> Result<String> {
@@ -114,7 +125,11 @@ impl ser::Serializer for Printer {
         Ok(format!("k::{name}::{variant}"))
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: &str, value: &T) -> Result<String> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        name: &str,
+        value: &T,
+    ) -> Result<String> {
         Ok(format!("k::{name}({})", literal(value)?))
     }
 
@@ -140,7 +155,13 @@ impl ser::Serializer for Printer {
         compound(format!("k::{name}("), ")")
     }
 
-    fn serialize_tuple_variant(self, name: &str, _: u32, variant: &str, _: usize) -> Result<Compound> {
+    fn serialize_tuple_variant(
+        self,
+        name: &str,
+        _: u32,
+        variant: &str,
+        _: usize,
+    ) -> Result<Compound> {
         compound(format!("k::{name}::{variant}("), ")")
     }
 
@@ -148,7 +169,13 @@ impl ser::Serializer for Printer {
         compound(format!("k::{name} {{ "), " }")
     }
 
-    fn serialize_struct_variant(self, name: &str, _: u32, variant: &str, _: usize) -> Result<Compound> {
+    fn serialize_struct_variant(
+        self,
+        name: &str,
+        _: u32,
+        variant: &str,
+        _: usize,
+    ) -> Result<Compound> {
         compound(format!("k::{name}::{variant} {{ "), " }")
     }
 
@@ -199,8 +226,16 @@ mod tests {
     #[test]
     fn every_form_is_a_rust_expression() {
         let floats = [-0.0, 1e-45, f32::NAN, f32::INFINITY, f32::NEG_INFINITY];
-        let forms = [Form::Unit, Form::Newtype(Some(i32::MIN)), Form::Tuple(usize::MAX, true)];
-        let value = (forms, Form::Struct { floats, exact: 0.1 }, List::of(&[1, 2]));
+        let forms = [
+            Form::Unit,
+            Form::Newtype(Some(i32::MIN)),
+            Form::Tuple(usize::MAX, true),
+        ];
+        let value = (
+            forms,
+            Form::Struct { floats, exact: 0.1 },
+            List::of(&[1, 2]),
+        );
         insta::assert_snapshot!(literal(&value).unwrap(), @r"
         [
             [k::Form::Unit, k::Form::Newtype(Some(-2147483648)), k::Form::Tuple(!0, true)],

@@ -1,5 +1,6 @@
-//! Finds steps that differ only in where their buffers start, as the bands of a rolled layer do. They share one
-//! function, and a table gives their order and offsets, which takes a tenth of the flash that calls would.
+//! Finds steps that differ only in where their buffers start, as the bands of a rolled layer do.
+//! They share one function, and a table gives their order and offsets, which takes a tenth of the
+//! flash that calls would.
 
 use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
@@ -27,12 +28,26 @@ impl Run<'_> {
         self.steps.len() == 1
     }
 
-    /// For each step, its form and the start of each moving buffer, padded with zeros to one length.
+    /// For each step, its form and the start of each moving buffer, padded with zeros to one
+    /// length.
     pub(super) fn table(&self) -> Vec<Vec<usize>> {
-        let width = 1 + self.forms.iter().map(|form| form.moving.len()).max().unwrap_or(0);
+        let width = 1 + self
+            .forms
+            .iter()
+            .map(|form| form.moving.len())
+            .max()
+            .unwrap_or(0);
         let row = |&(form, step): &(usize, &Step)| {
-            let starts = self.forms[form].moving.iter().map(|&position| start(step, position));
-            [form].into_iter().chain(starts).chain([0].repeat(width)).take(width).collect()
+            let starts = self.forms[form]
+                .moving
+                .iter()
+                .map(|&position| start(step, position));
+            [form]
+                .into_iter()
+                .chain(starts)
+                .chain([0].repeat(width))
+                .take(width)
+                .collect()
         };
         self.steps.iter().map(row).collect()
     }
@@ -44,17 +59,24 @@ pub(super) fn runs(steps: &[Step]) -> Vec<Run<'_>> {
     let (mut runs, mut numbers, mut end) = (Vec::<Run<'_>>::new(), HashMap::new(), 0);
     for (n, (step, key)) in steps.iter().zip(&keys).enumerate() {
         if n == end {
-            runs.push(Run { forms: Vec::new(), steps: Vec::new() });
+            runs.push(Run {
+                forms: Vec::new(),
+                steps: Vec::new(),
+            });
         }
         end = end.max(last[key] + 1);
         let run = runs.last_mut().expect("the first step starts one");
         let number = *numbers.entry(key).or_insert_with(|| {
-            run.forms.push(Form { first: step, moving: Vec::new() });
+            run.forms.push(Form {
+                first: step,
+                moving: Vec::new(),
+            });
             run.forms.len() - 1
         });
         let Form { first, moving } = &mut run.forms[number];
-        let moves =
-            |position: &usize| moving.contains(position) || start(first, *position) != start(step, *position);
+        let moves = |position: &usize| {
+            moving.contains(position) || start(first, *position) != start(step, *position)
+        };
         *moving = (0..step.buffers().count()).filter(moves).collect();
         run.steps.push((number, step));
     }
@@ -62,10 +84,13 @@ pub(super) fn runs(steps: &[Step]) -> Vec<Run<'_>> {
 }
 
 fn start(step: &Step, position: usize) -> usize {
-    step.buffers().nth(position).map_or(0, |location| location.range().start)
+    step.buffers()
+        .nth(position)
+        .map_or(0, |location| location.range().start)
 }
 
-/// All of a buffer but its start: its kind, the caller's position for it or its constant, and its size.
+/// All of a buffer but its start: its kind, the caller's position for it or its constant, and its
+/// size.
 type Buffer = (Discriminant<Location>, usize, Option<BlobKey>, usize);
 
 fn key(step: &Step) -> (&str, Option<*const ()>, Vec<Buffer>) {
@@ -75,9 +100,17 @@ fn key(step: &Step) -> (&str, Option<*const ()>, Vec<Buffer>) {
             Location::Constant(bytes) => (0, Some(bytes.key())),
             Location::Arena(_) | Location::State(_) => (0, None),
         };
-        (discriminant(location), position, constant, location.range().len())
+        (
+            discriminant(location),
+            position,
+            constant,
+            location.range().len(),
+        )
     };
-    let kernel =
-        if let Action::Kernel(kernel) = &step.action { Some(Arc::as_ptr(kernel).cast()) } else { None };
+    let kernel = if let Action::Kernel(kernel) = &step.action {
+        Some(Arc::as_ptr(kernel).cast())
+    } else {
+        None
+    };
     (&step.name, kernel, step.buffers().map(buffer).collect())
 }

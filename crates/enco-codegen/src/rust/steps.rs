@@ -1,4 +1,5 @@
-//! The program as functions: one that resets the state, one for the control flow, and one for each kernel call.
+//! The program as functions: one that resets the state, one for the control flow, and one for each
+//! kernel call.
 
 use std::any::Any;
 
@@ -20,19 +21,37 @@ pub(super) fn weights(library: &Library) -> Result<Data> {
         Location::Constant(bytes) => Some(bytes),
         _ => None,
     });
-    let first_values = library.program.state().iter().map(|(_, value)| value.bytes());
-    Data::new(constants.chain(first_values.filter(|bytes| filler(bytes).is_none())), library.kernels)
+    let first_values = library
+        .program
+        .state()
+        .iter()
+        .map(|(_, value)| value.bytes());
+    Data::new(
+        constants.chain(first_values.filter(|bytes| filler(bytes).is_none())),
+        library.kernels,
+    )
 }
 
 fn reads<'a>(stages: &'a [Stage], found: &mut Vec<&'a Location>) {
     for stage in stages {
         match stage {
             Stage::Steps(steps) => found.extend(steps.iter().flat_map(|step| &step.inputs)),
-            Stage::If { condition, then, otherwise } => {
+            Stage::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 found.push(condition);
-                [then, otherwise].into_iter().for_each(|side| reads(side, found));
+                [then, otherwise]
+                    .into_iter()
+                    .for_each(|side| reads(side, found));
             }
-            Stage::Loop { limit, condition, body, .. } => {
+            Stage::Loop {
+                limit,
+                condition,
+                body,
+                ..
+            } => {
                 found.extend([limit, condition]);
                 reads(body, found);
             }
@@ -52,16 +71,31 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
     let mut printer = Printer::new(weights);
     let mut body = printer.stages(program.stages())?;
     if let Some(flag) = torn_flag(program) {
-        let start =
-            format!("if m.state.add({flag}).replace(1) != 0 {{\n    return Err(Error::TornState);\n}}");
+        let start = format!(
+            "if m.state.add({flag}).replace(1) != 0 {{\n    return Err(Error::TornState);\n}}"
+        );
         body = format!("{start}\n{body}m.state.add({flag}).write(0);\n");
     }
     let mut text = String::new();
-    put!(text, "const KERNELS: k::Target = k::Target::{:?};", library.kernels);
-    let lacking = format!("this needs the feature `{}` of neurun-kernels", library.kernels);
-    put!(text, "const _: () = assert!(k::Isa::is_included(KERNELS), {lacking:?});");
+    put!(
+        text,
+        "const KERNELS: k::Target = k::Target::{:?};",
+        library.kernels
+    );
+    let lacking = format!(
+        "this needs the feature `{}` of neurun-kernels",
+        library.kernels
+    );
+    put!(
+        text,
+        "const _: () = assert!(k::Isa::is_included(KERNELS), {lacking:?});"
+    );
     put!(text, "const INPUTS: usize = {};", program.inputs().len());
-    put!(text, "const OUTPUTS: usize = {};\n", program.outputs().len());
+    put!(
+        text,
+        "const OUTPUTS: usize = {};\n",
+        program.outputs().len()
+    );
 
     put!(text, "pub(super) const unsafe fn reset(state: *mut u8) {{");
     if let Some(flag) = torn_flag(program) {
@@ -72,7 +106,11 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
         match filler(value.bytes()) {
             Some(byte) => put!(text, "    state.add({start}).write_bytes({byte}, {bytes});"),
             None => {
-                put!(text, "    copy(weights({:?}), part(state, {range:?}));", weights.range(value.bytes()))
+                put!(
+                    text,
+                    "    copy(weights({:?}), part(state, {range:?}));",
+                    weights.range(value.bytes())
+                )
             }
         }
     }
@@ -81,8 +119,16 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
         "}}\n\nunsafe fn program(m: &Memory) -> Result<(), Error> {{\n{}    Ok(())\n}}",
         indent(&body)
     );
-    let start = format!("pub(super) static NODES: [&str; {}] = [", printer.nodes.len());
-    put!(text, "{}\n{}", printer.functions, bracketed(&start, &printer.nodes, "];"));
+    let start = format!(
+        "pub(super) static NODES: [&str; {}] = [",
+        printer.nodes.len()
+    );
+    put!(
+        text,
+        "{}\n{}",
+        printer.functions,
+        bracketed(&start, &printer.nodes, "];")
+    );
     Ok(text)
 }
 
@@ -96,7 +142,12 @@ pub(super) struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     pub(super) fn new(weights: &'a Data) -> Self {
-        Self { weights, functions: String::new(), nodes: Vec::new(), tables: 0 }
+        Self {
+            weights,
+            functions: String::new(),
+            nodes: Vec::new(),
+            tables: 0,
+        }
     }
 
     pub(super) fn stages(&mut self, stages: &[Stage]) -> Result<String> {
@@ -108,21 +159,51 @@ impl<'a> Printer<'a> {
                         text += &self.run(&run)?;
                     }
                 }
-                Stage::If { condition, then, otherwise } => {
-                    let (then, otherwise) = (indent(&self.stages(then)?), indent(&self.stages(otherwise)?));
-                    put!(text, "if holds({}) {{\n{then}}} else {{\n{otherwise}}}", self.place(condition));
+                Stage::If {
+                    condition,
+                    then,
+                    otherwise,
+                } => {
+                    let (then, otherwise) = (
+                        indent(&self.stages(then)?),
+                        indent(&self.stages(otherwise)?),
+                    );
+                    put!(
+                        text,
+                        "if holds({}) {{\n{then}}} else {{\n{otherwise}}}",
+                        self.place(condition)
+                    );
                 }
-                Stage::Loop { counter, limit, condition, body } => {
+                Stage::Loop {
+                    counter,
+                    limit,
+                    condition,
+                    body,
+                } => {
                     put!(text, "for round in 0..integer({}) {{", self.place(limit));
-                    put!(text, "    if !holds({}) {{\n        break;\n    }}", self.place(condition));
-                    let endless =
-                        format!("round == {MAX_TRIPS} && integer({}) > {MAX_ELEMENTS}", self.place(limit));
-                    put!(text, "    if {endless} {{\n        return Err(Error::Loop);\n    }}");
-                    put!(text, "    {}.cast::<i64>().write(round);", self.place(counter));
+                    put!(
+                        text,
+                        "    if !holds({}) {{\n        break;\n    }}",
+                        self.place(condition)
+                    );
+                    let endless = format!(
+                        "round == {MAX_TRIPS} && integer({}) > {MAX_ELEMENTS}",
+                        self.place(limit)
+                    );
+                    put!(
+                        text,
+                        "    if {endless} {{\n        return Err(Error::Loop);\n    }}"
+                    );
+                    put!(
+                        text,
+                        "    {}.cast::<i64>().write(round);",
+                        self.place(counter)
+                    );
                     put!(text, "{}}}", indent(&self.stages(body)?));
                 }
                 Stage::Stack { counter, row, rows } => {
-                    let [counter, row, rows] = [counter, row, rows].map(|location| self.place(location));
+                    let [counter, row, rows] =
+                        [counter, row, rows].map(|location| self.place(location));
                     put!(text, "stack(integer({counter}), {row}, {rows})?;");
                 }
             }
@@ -137,37 +218,70 @@ impl<'a> Printer<'a> {
             if run.is_single() {
                 return Ok(format!("{expression}; // {name:?}\n"));
             }
-            let pattern = if number + 1 == run.forms.len() { "_".to_owned() } else { number.to_string() };
+            let pattern = if number + 1 == run.forms.len() {
+                "_".to_owned()
+            } else {
+                number.to_string()
+            };
             put!(arms, "{pattern} => {expression}, // {name:?}");
         }
         let table = run.table();
-        let ty = if table.iter().flatten().all(|&entry| entry <= u16::MAX.into()) { "u16" } else { "usize" };
-        let names: Vec<_> =
-            ["step".to_owned()].into_iter().chain((1..table[0].len()).map(|n| start(n - 1))).collect();
+        let ty = if table
+            .iter()
+            .flatten()
+            .all(|&entry| entry <= u16::MAX.into())
+        {
+            "u16"
+        } else {
+            "usize"
+        };
+        let names: Vec<_> = ["step".to_owned()]
+            .into_iter()
+            .chain((1..table[0].len()).map(|n| start(n - 1)))
+            .collect();
         let rows: Vec<_> = table
             .chunks(6)
             .map(|rows| format!("{rows:?}"))
             .map(|rows| rows[1..rows.len() - 1].to_owned())
             .collect();
-        let (kind, names) = (format!("[[{ty}; {}]; {}]", names.len(), table.len()), names.join(", "));
+        let (kind, names) = (
+            format!("[[{ty}; {}]; {}]", names.len(), table.len()),
+            names.join(", "),
+        );
         let (name, arms) = (format!("BANDS_{}", self.tables), indent(&indent(&arms)));
         self.tables += 1;
-        put!(self.functions, "\n/// Each step, and where its buffers start.");
-        put!(self.functions, "static {name}: {kind} = [\n    {},\n];", rows.join(",\n    "));
+        put!(
+            self.functions,
+            "\n/// Each step, and where its buffers start."
+        );
+        put!(
+            self.functions,
+            "static {name}: {kind} = [\n    {},\n];",
+            rows.join(",\n    ")
+        );
         Ok(format!(
             "for row in &{name} {{\n    let [{names}] = row.map(usize::from);\n    match step {{\n{arms}    }}\n}}\n"
         ))
     }
 
-    /// The expression for a step. Each call has a function of its own, which keeps the stack small and the
-    /// compiler's time in proportion to the model.
-    fn step(&mut self, &Form { first: step, ref moving }: &Form<'_>) -> Result<String> {
+    /// The expression for a step. Each call has a function of its own, which keeps the stack small
+    /// and the compiler's time in proportion to the model.
+    fn step(
+        &mut self,
+        &Form {
+            first: step,
+            ref moving,
+        }: &Form<'_>,
+    ) -> Result<String> {
         let place = |(position, location): (usize, &Location)| match moving
             .iter()
             .position(|&n| n == position)
             .map(start)
         {
-            Some(start) => self.part(location, &format!("{start}..{start} + {}", location.range().len())),
+            Some(start) => self.part(
+                location,
+                &format!("{start}..{start} + {}", location.range().len()),
+            ),
             None => self.place(location),
         };
         let mut inputs: Vec<_> = step.buffers().enumerate().map(place).collect();
@@ -176,17 +290,32 @@ impl<'a> Printer<'a> {
             Action::Copy => return Ok(format!("copy({}, {})", inputs[0], outputs[0])),
             Action::Kernel(kernel) => &**kernel,
         };
-        let refuse = |cause: String| Error::Node { name: step.name.clone(), cause };
-        let call: &Call =
-            kernel.downcast_ref().ok_or_else(|| refuse("it is not on the CPU backend".into()))?;
+        let refuse = |cause: String| Error::Node {
+            name: step.name.clone(),
+            cause,
+        };
+        let call: &Call = kernel
+            .downcast_ref()
+            .ok_or_else(|| refuse("it is not on the CPU backend".into()))?;
         let parameters = literal(call.parameters()).map_err(|cause| refuse(cause.to_string()))?;
 
         let number = self.nodes.len();
         let [inputs, outputs] = [inputs, outputs].map(|places| bracketed("&[", &places, "]"));
-        let call = bracketed("m.call(", &[number.to_string(), "kernel".into(), inputs, outputs], ")");
-        let body = indent(&format!("let kernel = &const {{\n{}}};\n{call}", indent(&parameters)));
+        let call = bracketed(
+            "m.call(",
+            &[number.to_string(), "kernel".into(), inputs, outputs],
+            ")",
+        );
+        let body = indent(&format!(
+            "let kernel = &const {{\n{}}};\n{call}",
+            indent(&parameters)
+        ));
         put!(self.functions, "\n// {:?}\n#[inline(never)]", step.name);
-        let starts = |ty: &str| (0..moving.len()).map(|n| format!(", {}{ty}", start(n))).collect::<String>();
+        let starts = |ty: &str| {
+            (0..moving.len())
+                .map(|n| format!(", {}{ty}", start(n)))
+                .collect::<String>()
+        };
         let (parameters, arguments) = (starts(": usize"), starts(""));
         put!(
             self.functions,

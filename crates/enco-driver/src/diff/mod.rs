@@ -1,7 +1,8 @@
 //! Runs a model beside a reference, and finds the tensors in which they differ.
 //!
-//! Looking at a tensor keeps it from being fused away, which may hide the very fault that is sought. So each side
-//! runs twice: once as it is, for the outputs, and once opened up, for the tensors inside.
+//! Looking at a tensor keeps it from being fused away, which may hide the very fault that is
+//! sought. So each side runs twice: once as it is, for the outputs, and once opened up, for the
+//! tensors inside.
 
 mod pairing;
 mod result;
@@ -55,8 +56,9 @@ struct Probe {
 }
 
 impl Comparison {
-    /// Compares two models: one under different options, or two files such as a float model and its quantised
-    /// version. Outputs are paired by name if all can be, and else by position. Other tensors are paired by name.
+    /// Compares two models: one under different options, or two files such as a float model and its
+    /// quantised version. Outputs are paired by name if all can be, and else by position. Other
+    /// tensors are paired by name.
     pub fn new(reference: &Model, candidate: &Model) -> Result<Self> {
         let counts = |model: &Model| (model.inputs().len(), model.outputs().len());
         if let (theirs, ours) = (counts(reference), counts(candidate))
@@ -73,30 +75,48 @@ impl Comparison {
         Self::with(Reference::Model(Box::new(probe)), candidate, pairs, outputs)
     }
 
-    /// Compares a model with tensors from elsewhere. Each has the name of one of its [tensors](Model::tensors),
-    /// or is `output_0` and so on. A quantised tensor may come as its stored integers or as floats.
+    /// Compares a model with tensors from elsewhere. Each has the name of one of its
+    /// [tensors](Model::tensors), or is `output_0` and so on. A quantised tensor may come as its
+    /// stored integers or as floats.
     pub fn with_saved(saved: &[(String, Tensor)], candidate: &Model) -> Result<Self> {
         let (inner, outer) = pairing::with_saved(saved, candidate)?;
-        let ((pairs, inner), (outputs, outer)) = (inner.into_iter().unzip(), outer.into_iter().unzip());
+        let ((pairs, inner), (outputs, outer)) =
+            (inner.into_iter().unzip(), outer.into_iter().unzip());
         Self::with(Reference::Saved([inner, outer]), candidate, pairs, outputs)
     }
 
-    fn with(reference: Reference, model: &Model, pairs: Vec<Pair>, outputs: Vec<usize>) -> Result<Self> {
+    fn with(
+        reference: Reference,
+        model: &Model,
+        pairs: Vec<Pair>,
+        outputs: Vec<usize>,
+    ) -> Result<Self> {
         let candidate = Probe::new(model, pairs.iter().map(|pair| &*pair.ours))?;
-        let tallies =
-            [model.inputs().len(), pairs.len(), outputs.len()].map(|count| vec![Tally::default(); count]);
-        Ok(Self { reference, candidate, pairs, outputs, tolerance: None, samples: 0, tallies })
+        let tallies = [model.inputs().len(), pairs.len(), outputs.len()]
+            .map(|count| vec![Tally::default(); count]);
+        Ok(Self {
+            reference,
+            candidate,
+            pairs,
+            outputs,
+            tolerance: None,
+            samples: 0,
+            tallies,
+        })
     }
 
-    /// How far an element may be off, as a share of the largest in the reference's tensor. Unless this is set,
-    /// integers must be identical, float16 may be off by 1e-2, and all else by 1e-4.
+    /// How far an element may be off, as a share of the largest in the reference's tensor. Unless
+    /// this is set, integers must be identical, float16 may be off by 1e-2, and all else by 1e-4.
     #[must_use]
     pub fn tolerance(self, tolerance: f64) -> Self {
-        Self { tolerance: Some(tolerance), ..self }
+        Self {
+            tolerance: Some(tolerance),
+            ..self
+        }
     }
 
-    /// Runs both sides from their first state on the reference's inputs, which are quantised anew where the
-    /// other model takes another type.
+    /// Runs both sides from their first state on the reference's inputs, which are quantised anew
+    /// where the other model takes another type.
     pub fn add(&mut self, inputs: &[Input<'_>]) -> Result<()> {
         self.add_watched(inputs, &mut |_| ControlFlow::Continue(()))
     }
@@ -107,18 +127,23 @@ impl Comparison {
             Reference::Model(probe) => {
                 let values = probe.run(inputs, watch)?;
                 let (from, to) = (probe.whole.model(), self.candidate.whole.model());
-                (Some(convert(inputs, from, to, &mut self.tallies[0])?), values)
+                (
+                    Some(convert(inputs, from, to, &mut self.tallies[0])?),
+                    values,
+                )
             }
             Reference::Saved(values) => (None, values.clone()),
         };
-        let converted: Option<Vec<_>> =
-            converted.as_ref().map(|tensors| tensors.iter().map(Input::from).collect());
+        let converted: Option<Vec<_>> = converted
+            .as_ref()
+            .map(|tensors| tensors.iter().map(Input::from).collect());
         let inputs = converted.as_deref().unwrap_or(inputs);
         let [found, outputs] = self.candidate.run(inputs, watch)?;
 
         let tolerance = self.tolerance;
-        let tally =
-            |pair: &Pair, expected, found: &Tensor| Tally::of(expected, &pair.typed(found), tolerance);
+        let tally = |pair: &Pair, expected, found: &Tensor| {
+            Tally::of(expected, &pair.typed(found), tolerance)
+        };
         let mut tensors: Vec<_> = self
             .pairs
             .iter()
@@ -133,17 +158,30 @@ impl Comparison {
             .map(|(&n, expected)| Tally::of(expected, &outputs[n], tolerance))
             .collect();
         if outputs.iter().any(Tally::departs) && !tensors.iter().any(Tally::departs) {
-            // Opening the model has hidden the fault. Cut off at one tensor, all before that is fused as usual.
+            // Opening the model has hidden the fault. Cut off at one tensor, all before that is
+            // fused as usual.
             for ((pair, expected), slot) in self.pairs.iter().zip(&inner).zip(&mut tensors) {
-                let mut cut = self.candidate.whole.model().with_outputs(&[&pair.ours])?.session();
-                *slot = tally(pair, expected, &cut.run_watched(inputs, &mut *watch)?[0].to_tensor()?);
+                let mut cut = self
+                    .candidate
+                    .whole
+                    .model()
+                    .with_outputs(&[&pair.ours])?
+                    .session();
+                *slot = tally(
+                    pair,
+                    expected,
+                    &cut.run_watched(inputs, &mut *watch)?[0].to_tensor()?,
+                );
                 if slot.departs() {
                     break;
                 }
             }
         }
         for (totals, tallies) in self.tallies[1..].iter_mut().zip([tensors, outputs]) {
-            totals.iter_mut().zip(tallies).for_each(|(total, tally)| total.merge(tally));
+            totals
+                .iter_mut()
+                .zip(tallies)
+                .for_each(|(total, tally)| total.merge(tally));
         }
         self.samples += 1;
         Ok(())
@@ -153,50 +191,101 @@ impl Comparison {
     pub fn diff(&self) -> Diff {
         let (model, [inputs, pairs, outputs]) = (self.candidate.whole.model(), &self.tallies);
         let module = &model.0.source.module;
-        let inputs = model.inputs().iter().zip(inputs).filter(|(_, tally)| !tally.is_empty());
+        let inputs = model
+            .inputs()
+            .iter()
+            .zip(inputs)
+            .filter(|(_, tally)| !tally.is_empty());
         let inputs = inputs.filter_map(|(port, tally)| {
-            let object = module.inputs().iter().find(|declared| declared.name == port.name)?.object;
+            let object = module
+                .inputs()
+                .iter()
+                .find(|declared| declared.name == port.name)?
+                .object;
             // Rounding an input is no departure of the model's.
-            Some((object, Difference { departs: false, top1: None, ..tally.difference(&port.name) }))
+            Some((
+                object,
+                Difference {
+                    departs: false,
+                    top1: None,
+                    ..tally.difference(&port.name)
+                },
+            ))
         });
         let pairs = self.pairs.iter().zip(pairs);
-        let pairs = pairs
-            .map(|(pair, tally)| (pair.object, Difference { top1: None, ..tally.difference(&pair.theirs) }));
+        let pairs = pairs.map(|(pair, tally)| {
+            (
+                pair.object,
+                Difference {
+                    top1: None,
+                    ..tally.difference(&pair.theirs)
+                },
+            )
+        });
         let outputs = self.outputs.iter().zip(outputs);
-        let outputs = outputs
-            .map(|(&n, tally)| (module.outputs()[n].object, tally.difference(&model.outputs()[n].name)));
-        Diff::new(module, self.samples, inputs.chain(pairs).collect(), outputs.collect())
+        let outputs = outputs.map(|(&n, tally)| {
+            (
+                module.outputs()[n].object,
+                tally.difference(&model.outputs()[n].name),
+            )
+        });
+        Diff::new(
+            module,
+            self.samples,
+            inputs.chain(pairs).collect(),
+            outputs.collect(),
+        )
     }
 }
 
 impl Probe {
     fn new<'a>(model: &Model, names: impl Iterator<Item = &'a str>) -> Result<Self> {
-        Ok(Self { whole: model.session(), opened: model.with_outputs(&names.collect::<Vec<_>>())?.session() })
+        Ok(Self {
+            whole: model.session(),
+            opened: model.with_outputs(&names.collect::<Vec<_>>())?.session(),
+        })
     }
 
     fn run(&mut self, inputs: &[Input<'_>], watch: &mut Watch<'_>) -> Result<Values> {
         let mut run = |session: &mut Session| {
             session.reset();
-            session.run_watched(inputs, &mut *watch)?.iter().map(Output::to_tensor).collect::<Result<_>>()
+            session
+                .run_watched(inputs, &mut *watch)?
+                .iter()
+                .map(Output::to_tensor)
+                .collect::<Result<_>>()
         };
         Ok([run(&mut self.opened)?, run(&mut self.whole)?])
     }
 }
 
 /// The inputs of `from` as those of `to`, in order. What that costs goes into `tallies`.
-fn convert(inputs: &[Input<'_>], from: &Model, to: &Model, tallies: &mut [Tally]) -> Result<Vec<Tensor>> {
+fn convert(
+    inputs: &[Input<'_>],
+    from: &Model,
+    to: &Model,
+    tallies: &mut [Tally],
+) -> Result<Vec<Tensor>> {
     let mut order = Vec::new();
     arrange(from.inputs(), inputs, &mut order)?;
     let sources = pairing::ports(to.inputs(), from.inputs());
-    let converted = to.inputs().iter().zip(sources).zip(tallies).map(|((port, n), tally)| {
-        let (source, given) = (&from.inputs()[n], inputs[order[n]].to_tensor()?);
-        if (source.dtype, &source.quant) == (port.dtype, &port.quant) {
-            return Ok(given);
-        }
-        let given = given.with_type(TensorType { quant: source.quant.clone(), ..given.ty().clone() })?;
-        let converted = port.encode(given.shape().clone(), &reals::decode(&given))?;
-        tally.merge(Tally::of(&given, &converted, None));
-        Ok(converted)
-    });
+    let converted = to
+        .inputs()
+        .iter()
+        .zip(sources)
+        .zip(tallies)
+        .map(|((port, n), tally)| {
+            let (source, given) = (&from.inputs()[n], inputs[order[n]].to_tensor()?);
+            if (source.dtype, &source.quant) == (port.dtype, &port.quant) {
+                return Ok(given);
+            }
+            let given = given.with_type(TensorType {
+                quant: source.quant.clone(),
+                ..given.ty().clone()
+            })?;
+            let converted = port.encode(given.shape().clone(), &reals::decode(&given))?;
+            tally.merge(Tally::of(&given, &converted, None));
+            Ok(converted)
+        });
     converted.collect()
 }

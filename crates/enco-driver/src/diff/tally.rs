@@ -39,16 +39,26 @@ impl Tally {
         }
         // Saved integers come without their quantisation.
         let is_bare = expected.dtype() == found.dtype() && expected.ty().quant.is_none();
-        let expected =
-            &expected.with_type(found.ty().clone()).ok().filter(|_| is_bare).unwrap_or(expected.clone());
+        let expected = &expected
+            .with_type(found.ty().clone())
+            .ok()
+            .filter(|_| is_bare)
+            .unwrap_or(expected.clone());
         let (wanted, got) = (reals::decode(expected), reals::decode(found));
         let top1 = top1(found.shape(), &wanted, &got);
-        let mut tally = Self { ty, elements, top1, ..Self::default() };
+        let mut tally = Self {
+            ty,
+            elements,
+            top1,
+            ..Self::default()
+        };
         let [least, most] = reach(found.ty()).unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
         for (&wanted, &got) in wanted.iter().zip(&got) {
             if wanted.is_finite() {
-                (tally.signal, tally.largest) =
-                    (tally.signal + wanted * wanted, tally.largest.max(wanted.abs()));
+                (tally.signal, tally.largest) = (
+                    tally.signal + wanted * wanted,
+                    tally.largest.max(wanted.abs()),
+                );
             }
             if wanted != got && !(wanted.is_nan() && got.is_nan()) {
                 // Where only one is NaN, `min` makes the error infinite.
@@ -63,13 +73,24 @@ impl Tally {
             Some(tolerance) => tally.worst > tolerance * tally.largest,
             // Large integers have no f64 of their own.
             None if expected.ty() == found.ty() && !found.dtype().is_float() => expected != found,
-            None => tally.worst > tally.largest * if dtypes.contains(&DType::F16) { 1e-2 } else { 1e-4 },
+            None => {
+                tally.worst
+                    > tally.largest
+                        * if dtypes.contains(&DType::F16) {
+                            1e-2
+                        } else {
+                            1e-4
+                        }
+            }
         };
         tally
     }
 
     pub(super) fn merge(&mut self, other: Self) {
-        let add = |a: Top1, b: Top1| Top1 { agreed: a.agreed + b.agreed, rows: a.rows + b.rows };
+        let add = |a: Top1, b: Top1| Top1 {
+            agreed: a.agreed + b.agreed,
+            rows: a.rows + b.rows,
+        };
         *self = Self {
             ty: other.ty,
             other_shape: self.other_shape.take().or(other.other_shape),
@@ -94,7 +115,11 @@ impl Tally {
     }
 
     pub(super) fn difference(&self, name: &str) -> Difference {
-        let error = if self.noise == 0.0 { 0.0 } else { (self.noise / self.signal).sqrt() };
+        let error = if self.noise == 0.0 {
+            0.0
+        } else {
+            (self.noise / self.signal).sqrt()
+        };
         Difference {
             name: name.into(),
             ty: self.ty.clone(),
@@ -121,7 +146,15 @@ fn reach(ty: &TensorType) -> Option<[f64; 2]> {
 
 fn top1(shape: &Shape, wanted: &[f64], got: &[f64]) -> Option<Top1> {
     let classes = crate::classes(shape)?;
-    let best = |row: &[f64]| (0..classes).reduce(|best, n| if row[n] > row[best] { n } else { best });
-    let agreed = wanted.chunks(classes).zip(got.chunks(classes)).filter(|(a, b)| best(a) == best(b)).count();
-    Some(Top1 { agreed, rows: wanted.len() / classes })
+    let best =
+        |row: &[f64]| (0..classes).reduce(|best, n| if row[n] > row[best] { n } else { best });
+    let agreed = wanted
+        .chunks(classes)
+        .zip(got.chunks(classes))
+        .filter(|(a, b)| best(a) == best(b))
+        .count();
+    Some(Top1 {
+        agreed,
+        rows: wanted.len() / classes,
+    })
 }

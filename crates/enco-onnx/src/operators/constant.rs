@@ -38,21 +38,36 @@ pub(super) fn shape<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let x = node.input(0)?;
     let start = node.get_or("start", 0)?;
     let end = node.get_or("end", END)?;
-    Ok(if start == 0 && end == END { x.shape() } else { x.dims(start, end) })
+    Ok(if start == 0 && end == END {
+        x.shape()
+    } else {
+        x.dims(start, end)
+    })
 }
 
 /// The length of a range of floats is worked out in f64.
 pub(super) fn range<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let bounds: [Expr<'a>; 3] = node.first()?;
-    let [start, limit, step] = bounds.map(|x| if x.dtype().is_float() { x.cast(DType::F64) } else { x });
-    Ok(start.combine(Op::Range, &[limit, step], start.dtype()).like(bounds[0]))
+    let [start, limit, step] = bounds.map(|x| {
+        if x.dtype().is_float() {
+            x.cast(DType::F64)
+        } else {
+            x
+        }
+    });
+    Ok(start
+        .combine(Op::Range, &[limit, step], start.dtype())
+        .like(bounds[0]))
 }
 
 pub(super) fn eye_like<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let x = node.input(0)?;
     ensure!(x.rank().is_none_or(|rank| rank == 2), "expected a matrix");
     let eye = (x.positions(-1) - x.positions(-2)).equals(node.get_or::<i64>("k", 0)?);
-    Ok(declared_as(eye, node.dtype("dtype")?.unwrap_or(declared_type(x))))
+    Ok(declared_as(
+        eye,
+        node.dtype("dtype")?.unwrap_or(declared_type(x)),
+    ))
 }
 
 pub(super) fn one_hot<'a>(node: &Node<'a>) -> Result<Expr<'a>> {

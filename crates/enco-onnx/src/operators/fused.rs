@@ -27,7 +27,9 @@ fn activated<'a>(
 
 pub(super) fn fused_conv<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let coefficients = node.get_or::<&[f32]>("activation_params", &[])?;
-    activated(node, conv(node)?.plus(node.optional(3)), |n| Ok(coefficients.get(n).copied()))
+    activated(node, conv(node)?.plus(node.optional(3)), |n| {
+        Ok(coefficients.get(n).copied())
+    })
 }
 
 pub(super) fn fused_gemm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
@@ -38,11 +40,15 @@ pub(super) fn fused_gemm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
 pub(super) fn fused_matmul<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     // With `transBatch` the rows come before the batch axes.
     let factor = |n, name| {
-        Ok::<_, crate::Error>(node.input(n)?.move_axis(0, if node.get_or(name, false)? { -2 } else { 0 }))
+        Ok::<_, crate::Error>(
+            node.input(n)?
+                .move_axis(0, if node.get_or(name, false)? { -2 } else { 0 }),
+        )
     };
     let a = factor(0, "transBatchA")?;
     let b = factor(1, "transBatchB")?;
-    Ok(a.combine(Op::MatMul(transposed(node)?), &[b], a.dtype()).scaled(node.get_or("alpha", 1.0)?))
+    Ok(a.combine(Op::MatMul(transposed(node)?), &[b], a.dtype())
+        .scaled(node.get_or("alpha", 1.0)?))
 }
 
 /// The normalised sum, two outputs for training, and the sum itself.
@@ -52,14 +58,24 @@ pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Expr
     }
     let [x, skip, scale] = node.first()?;
     // Only the form with a mean has a bias after the normalisation.
-    let [later_bias, bias] = if rms { [None, node.optional(3)] } else { node.optionals(3) };
+    let [later_bias, bias] = if rms {
+        [None, node.optional(3)]
+    } else {
+        node.optionals(3)
+    };
     let sum = x.plus(bias) + skip;
     let factors: Vec<_> = [scale].into_iter().chain(later_bias).collect();
-    Ok(vec![sum.normalize(-1, node.get_or("epsilon", 1e-12)?, rms, &factors), sum, sum, sum])
+    Ok(vec![
+        sum.normalize(-1, node.get_or("epsilon", 1e-12)?, rms, &factors),
+        sum,
+        sum,
+        sum,
+    ])
 }
 
-/// A product with weights of a few bits, in blocks along the inner axis that each have a scale and a zero point.
-/// The weights are expanded to floats, so `accuracy_level`, which allows a coarser input, has no effect.
+/// A product with weights of a few bits, in blocks along the inner axis that each have a scale and
+/// a zero point. The weights are expanded to floats, so `accuracy_level`, which allows a coarser
+/// input, has no effect.
 pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     node.refuse_flags(&["weight_prepacked"])?;
     let [zero_points, block_indices, bias] = node.optionals(3);
@@ -73,9 +89,14 @@ pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let columns = node.count("N", None)?;
     let block = node.count("block_size", None)?;
     let unpack = |bytes: Expr<'a>| {
-        let shifts = node.composer.list((0..8).step_by(bits as usize).collect::<Vec<i64>>()).like(bytes);
-        let codes =
-            bytes.reshape([columns, -1, 1]).binary(BinaryKind::ShiftRight, shifts) & ((1i64 << bits) - 1);
+        let shifts = node
+            .composer
+            .list((0..8).step_by(bits as usize).collect::<Vec<i64>>())
+            .like(bytes);
+        let codes = bytes
+            .reshape([columns, -1, 1])
+            .binary(BinaryKind::ShiftRight, shifts)
+            & ((1i64 << bits) - 1);
         codes.regroup([0, -1]).like(scales)
     };
     let scales = scales.reshape([columns, -1, 1]);

@@ -1,4 +1,5 @@
-//! ONNX Runtime's attention for decoders, whose query heads share keys and values and which keeps a cache.
+//! ONNX Runtime's attention for decoders, whose query heads share keys and values and which keeps a
+//! cache.
 
 use nncc_compose::{END, Result, ensure, invalid};
 use nncc_core::DType;
@@ -15,17 +16,27 @@ fn grouped_heads<'a>(node: &Node<'a>) -> Result<[Expr<'a>; 3]> {
     let kv_heads = node.count("kv_num_heads", None)?;
     if node.optional(1).is_some() {
         let [q, k, v] = node.first()?;
-        return Ok([split_heads(q, heads), split_heads(k, kv_heads), split_heads(v, kv_heads)]);
+        return Ok([
+            split_heads(q, heads),
+            split_heads(k, kv_heads),
+            split_heads(v, kv_heads),
+        ]);
     }
     let packed = split_heads(node.input(0)?, heads + 2 * kv_heads);
     let first_value = heads + kv_heads;
-    Ok([(0, heads), (heads, first_value), (first_value, END)].map(|(start, end)| packed.slice(1, start, end)))
+    Ok([(0, heads), (heads, first_value), (first_value, END)]
+        .map(|(start, end)| packed.slice(1, start, end)))
 }
 
-/// The cache has room for at least the total length. Each sequence's new keys, which may be none, go in after its
-/// old ones.
+/// The cache has room for at least the total length. Each sequence's new keys, which may be none,
+/// go in after its old ones.
 pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
-    node.refuse_flags(&["smooth_softmax", "qk_output", "kv_cache_bit_width", "sliding_window_cache"])?;
+    node.refuse_flags(&[
+        "smooth_softmax",
+        "qk_output",
+        "kv_cache_bit_width",
+        "sliding_window_cache",
+    ])?;
     for name in ["k_quant_type", "v_quant_type"] {
         node.choice(name, &[("NONE", ())])?;
     }
@@ -37,8 +48,13 @@ pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>
     let [cos, sin, position_ids, bias] = node.optionals(7);
     let ends = node.input(5)?.cast(DType::I64).flat() + 1;
     let total = node.input(6)?.cast(DType::I64).flat();
-    // The place of the first token of `x` in each sequence. A first prompt starts at 0, even if it is padded.
-    let start = |x: Expr<'a>| (ends - x.dim(2)).only_if(total.differs(x.dim(2)), 0).unsqueeze(1);
+    // The place of the first token of `x` in each sequence. A first prompt starts at 0, even if it
+    // is padded.
+    let start = |x: Expr<'a>| {
+        (ends - x.dim(2))
+            .only_if(total.differs(x.dim(2)), 0)
+            .unsqueeze(1)
+    };
     let places = |x: Expr<'a>| start(x) + node.composer.range(x.dim(2));
 
     let interleaved = node.get_or("rotary_interleaved", false)?;
@@ -53,7 +69,11 @@ pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>
         });
         let angles = [cos, sin].map(|table| table.gather(0, positions));
         q = rotate(q, angles, interleaved);
-        k = rotate(k, angles.map(|angles| angles.slice(1, 0, k.dim(2))), interleaved);
+        k = rotate(
+            k,
+            angles.map(|angles| angles.slice(1, 0, k.dim(2))),
+            interleaved,
+        );
     }
 
     let [k, v] = [(k, past_k), (v, past_v)].map(|(new, past)| {
@@ -63,7 +83,10 @@ pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>
         kept.scatter_elements(2, places(new).unsqueeze([1, 3]).broadcast(new.shape()), new)
     });
 
-    let raw = capped(scores(q, shared(k, q.dim(1)), scale(node)?), node.get_or("softcap", 0.0)?);
+    let raw = capped(
+        scores(q, shared(k, q.dim(1)), scale(node)?),
+        node.get_or("softcap", 0.0)?,
+    );
     let lead = lead(raw, start(q).unsqueeze([2, 3]));
     let mut allowed = raw.positions(3).less(ends.unsqueeze([1, 2, 3]));
     let is_causal = node.get_or("causal", true)?;
@@ -72,7 +95,10 @@ pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>
     }
     let window = node.get_or::<i64>("local_window_size", -1)?;
     if window >= 0 {
-        ensure!(is_causal, "only causal attention can have a local_window_size");
+        ensure!(
+            is_causal,
+            "only causal attention can have a local_window_size"
+        );
         allowed = allowed & lead.greater(-window);
     }
     let biased = raw.plus(bias.map(|bias| bias.fitted(3, raw.dim(3), 0.0)));

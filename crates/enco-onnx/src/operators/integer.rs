@@ -20,29 +20,58 @@ pub(super) struct IntegerProduct<'n, 'a> {
 
 impl<'n, 'a> IntegerProduct<'n, 'a> {
     fn conv(node: &'n Node<'a>, x: Expr<'a>, w: Expr<'a>) -> Result<Self> {
-        let op = Op::Conv(Conv { rounding: Rounding::HalfEven, ..convolution(node, x, w)? });
+        let op = Op::Conv(Conv {
+            rounding: Rounding::HalfEven,
+            ..convolution(node, x, w)?
+        });
         Ok(Self { node, op, x, w })
     }
 
     pub(super) fn matmul(node: &'n Node<'a>, x: Expr<'a>, w: Expr<'a>, product: MatMul) -> Self {
-        Self { node, op: Op::MatMul(MatMul { rounding: Rounding::HalfEven, ..product }), x, w }
+        Self {
+            node,
+            op: Op::MatMul(MatMul {
+                rounding: Rounding::HalfEven,
+                ..product
+            }),
+            x,
+            w,
+        }
     }
 
     /// The exact sums of products, in `int32`.
-    pub(super) fn sums(&self, x_zero: Option<Expr<'a>>, w_zero: Option<Expr<'a>>) -> Result<Expr<'a>> {
+    pub(super) fn sums(
+        &self,
+        x_zero: Option<Expr<'a>>,
+        w_zero: Option<Expr<'a>>,
+    ) -> Result<Expr<'a>> {
         let composer = self.node.composer;
         let x = self.x;
         ensure!(
-            [x, self.w].iter().all(|x| x.dtype().is_integer() && x.dtype().size() == 1),
+            [x, self.w]
+                .iter()
+                .all(|x| x.dtype().is_integer() && x.dtype().size() == 1),
             "expected 8-bit integers"
         );
         let sums = |w: Expr<'a>, quant: Quant| {
             let mut inputs = vec![self.weights(w, quant)?];
-            inputs.extend(x_zero.into_iter().flat_map(|zero| [composer.vector::<i32>(&[]), zero]));
+            inputs.extend(
+                x_zero
+                    .into_iter()
+                    .flat_map(|zero| [composer.vector::<i32>(&[]), zero]),
+            );
             Ok::<_, crate::Error>(x.apply_as(self.op.clone(), &inputs, DType::I32))
         };
-        let ones = vec![1f32; w_zero.and_then(Expr::literal).map_or(1, |zero| zero.shape().count())];
-        let unscaled = Scaling { scale: composer.vector(&ones), zero: w_zero };
+        let ones = vec![
+            1f32;
+            w_zero
+                .and_then(Expr::literal)
+                .map_or(1, |zero| zero.shape().count())
+        ];
+        let unscaled = Scaling {
+            scale: composer.vector(&ones),
+            zero: w_zero,
+        };
         match (unscaled.quant(self.weight_axis()), w_zero) {
             (Some(quant), _) => sums(self.w, quant),
             // What the zero point takes from a sum is itself times the sum of the inputs.
@@ -50,7 +79,9 @@ impl<'n, 'a> IntegerProduct<'n, 'a> {
                 let plain = |w| sums(w, Quant::per_tensor(1.0, 0)?);
                 let whole = plain(self.w)?;
                 let inputs = plain(self.w.filled(1.0, self.w.shape()))?;
-                Ok(zero.map_or(whole, |zero| whole - inputs * self.by_channel(whole, zero.cast(DType::I32))))
+                Ok(zero.map_or(whole, |zero| {
+                    whole - inputs * self.by_channel(whole, zero.cast(DType::I32))
+                }))
             }
         }
     }
@@ -64,19 +95,31 @@ impl<'n, 'a> IntegerProduct<'n, 'a> {
     ) -> Result<[Expr<'a>; 2]> {
         let sums = self.sums(x.zero, w.zero)?;
         let biased = sums.plus(bias.map(|bias| self.by_channel(sums, bias)));
-        Ok([biased.cast(DType::F32), by_row(x.scale) * self.by_channel(sums, w.scale)])
+        Ok([
+            biased.cast(DType::F32),
+            by_row(x.scale) * self.by_channel(sums, w.scale),
+        ])
     }
 
     /// The result, quantised by the last of the `scalings`.
-    pub(super) fn requantized(&self, scalings: [Scaling<'a>; 3], bias: Option<Expr<'a>>) -> Result<Expr<'a>> {
+    pub(super) fn requantized(
+        &self,
+        scalings: [Scaling<'a>; 3],
+        bias: Option<Expr<'a>>,
+    ) -> Result<Expr<'a>> {
         let [x, w, y] = scalings;
         let dtype = y.zero.map_or(self.x.dtype(), Expr::dtype);
-        if let (Some(x), Some(w), Some(y)) = (x.quant(None), w.quant(self.weight_axis()), y.quant(None)) {
+        if let (Some(x), Some(w), Some(y)) =
+            (x.quant(None), w.quant(self.weight_axis()), y.quant(None))
+        {
             let inputs: Vec<_> = [self.weights(self.w, w)?].into_iter().chain(bias).collect();
             return Ok(self.x.quantised(x).apply_as(
                 self.op.clone(),
                 &inputs,
-                ElementType { dtype, quant: Some(y) },
+                ElementType {
+                    dtype,
+                    quant: Some(y),
+                },
             ));
         }
         let [sums, scale] = self.real(x, w, bias)?;
@@ -94,7 +137,10 @@ impl<'n, 'a> IntegerProduct<'n, 'a> {
     /// The axis of the weights that runs over output channels.
     fn weight_axis(&self) -> Option<usize> {
         match &self.op {
-            Op::MatMul(product) => self.w.rank()?.checked_sub(1 + usize::from(product.transpose_b)),
+            Op::MatMul(product) => self
+                .w
+                .rank()?
+                .checked_sub(1 + usize::from(product.transpose_b)),
             _ => Some(0),
         }
     }
@@ -120,7 +166,11 @@ fn by_row(parameter: Expr<'_>) -> Expr<'_> {
 
 /// Those of the input, the weights and the output of a QLinear operator.
 fn scalings<'a>(node: &Node<'a>) -> Result<[Scaling<'a>; 3]> {
-    Ok([Scaling::at(node, 1)?, Scaling::at(node, 4)?, Scaling::at(node, 6)?])
+    Ok([
+        Scaling::at(node, 1)?,
+        Scaling::at(node, 4)?,
+        Scaling::at(node, 6)?,
+    ])
 }
 
 pub(super) fn conv_integer<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
@@ -136,7 +186,8 @@ pub(super) fn matmul_integer<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
 }
 
 pub(super) fn qlinear_conv<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    IntegerProduct::conv(node, node.input(0)?, node.input(3)?)?.requantized(scalings(node)?, node.optional(8))
+    IntegerProduct::conv(node, node.input(0)?, node.input(3)?)?
+        .requantized(scalings(node)?, node.optional(8))
 }
 
 pub(super) fn qlinear_matmul<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
@@ -162,21 +213,32 @@ pub(super) fn qgemm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         return product.requantized([a_scaling, b_scaling, y], c.map(Expr::flat));
     }
     let [sums, scale] = product.real(a_scaling, b_scaling, c)?;
-    Ok(y.map_or(sums * scale, |y| y.saturate(sums * (scale / y.scale), y.dtype())))
+    Ok(y.map_or(sums * scale, |y| {
+        y.saturate(sums * (scale / y.scale), y.dtype())
+    }))
 }
 
 pub(super) fn matmul_integer_to_float<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [a, b, a_scale, b_scale] = node.first()?;
     let [a_zero, b_zero, bias] = node.optionals(4);
-    let a_scaling = Scaling { scale: a_scale, zero: a_zero };
-    let b_scaling = Scaling { scale: b_scale, zero: b_zero };
+    let a_scaling = Scaling {
+        scale: a_scale,
+        zero: a_zero,
+    };
+    let b_scaling = Scaling {
+        scale: b_scale,
+        zero: b_zero,
+    };
     let [sums, scale] =
         IntegerProduct::matmul(node, a, b, MatMul::default()).real(a_scaling, b_scaling, None)?;
     Ok((sums * scale).plus(bias))
 }
 
 pub(super) fn dynamic_quantize_matmul<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    Ok(dynamic_product(node, node.input(0)?, node.input(1)?, Scaling::at(node, 2)?)?.plus(node.optional(4)))
+    Ok(
+        dynamic_product(node, node.input(0)?, node.input(1)?, Scaling::at(node, 2)?)?
+            .plus(node.optional(4)),
+    )
 }
 
 /// The product of floats, which are quantised over their own range, and quantised weights.
@@ -188,6 +250,13 @@ pub(super) fn dynamic_product<'a>(
 ) -> Result<Expr<'a>> {
     let [x, scale, zero] = dynamic(x);
     let product = IntegerProduct::matmul(node, x, w, MatMul::default());
-    let [sums, scale] = product.real(Scaling { scale, zero: Some(zero) }, scaling, None)?;
+    let [sums, scale] = product.real(
+        Scaling {
+            scale,
+            zero: Some(zero),
+        },
+        scaling,
+        None,
+    )?;
     Ok(sums * scale)
 }

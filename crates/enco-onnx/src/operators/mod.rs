@@ -1,4 +1,5 @@
-//! Finding the conversion of each operator. [`table`] lists them; the other modules hold them by family.
+//! Finding the conversion of each operator. [`table`] lists them; the other modules hold them by
+//! family.
 
 mod activation;
 mod attention;
@@ -55,8 +56,8 @@ pub(crate) enum Conversion {
     Any(fn(&Node<'_>) -> Result<Item>),
 }
 
-/// The operators that can be imported, in alphabetical order. The name of one that is not standard starts with
-/// its domain, and those come last.
+/// The operators that can be imported, in alphabetical order. The name of one that is not standard
+/// starts with its domain, and those come last.
 pub fn operators() -> Vec<&'static str> {
     table::OPERATORS.iter().map(|&(name, _)| name).collect()
 }

@@ -25,20 +25,30 @@ pub(super) fn batch_norm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [_, scale, bias, mean, variance] = node.first()?.map(|input| input.like(x));
     let scale = scale / (variance + epsilon(node)?).sqrt();
     let shift = bias - mean * scale;
-    let by_channel =
-        node.get_or("spatial", true)? && x.rank() != Some(1) || scale.rank() == Some(1) && x.rank() > Some(1);
-    Ok(if by_channel { affine(x, scale, shift) } else { x * scale + shift })
+    let by_channel = node.get_or("spatial", true)? && x.rank() != Some(1)
+        || scale.rank() == Some(1) && x.rank() > Some(1);
+    Ok(if by_channel {
+        affine(x, scale, shift)
+    } else {
+        x * scale + shift
+    })
 }
 
 pub(super) fn instance_norm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [x, scale, bias] = node.first()?;
-    Ok(affine(x.normalize(2, epsilon(node)?, false, &[]), scale, bias))
+    Ok(affine(
+        x.normalize(2, epsilon(node)?, false, &[]),
+        scale,
+        bias,
+    ))
 }
 
 pub(super) fn group_norm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [x, scale, bias] = node.first()?;
     let groups = node.count("num_groups", None)?;
-    let y = x.regroup([0, groups, -1]).normalize(2, epsilon(node)?, false, &[]);
+    let y = x
+        .regroup([0, groups, -1])
+        .normalize(2, epsilon(node)?, false, &[]);
     // The factors were for each group at first.
     Ok(match node.opset() {
         ..21 => affine(y, scale, bias).reshape(x.shape()),
@@ -54,7 +64,8 @@ pub(super) fn layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Expr<'a>>
     let factors: Vec<_> = [scale].into_iter().chain(node.optional(2)).collect();
     let mut outputs = vec![x.normalize(axis, epsilon, rms, &factors)];
     if node.wants(1) || node.wants(2) {
-        let mean_of = |of: Expr<'a>| of.reduce(ReduceKind::Mean, x.axes().slice(0, axis, END), true);
+        let mean_of =
+            |of: Expr<'a>| of.reduce(ReduceKind::Mean, x.axes().slice(0, axis, END), true);
         let mean = (!rms).then(|| mean_of(x));
         let deviation = (mean_of(mean.map_or(x, |mean| x - mean).square()) + epsilon).sqrt();
         let statistics = mean.into_iter().chain([x.same_type(1) / deviation]);
@@ -84,7 +95,11 @@ pub(super) fn lp_norm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let p = node.get_or("p", 2)?;
     ensure!(p == 1 || p == 2, "p is {p}, rather than 1 or 2");
     let sum = |x: Expr<'a>| x.reduce(ReduceKind::Sum, axis, true);
-    let norm = if p == 1 { sum(x.abs()) } else { sum(x.square()).sqrt() };
+    let norm = if p == 1 {
+        sum(x.abs())
+    } else {
+        sum(x.square()).sqrt()
+    };
     Ok(x / norm.only_if(norm.differs(0), 1))
 }
 
@@ -106,5 +121,9 @@ pub(super) fn image_scaler<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     if bias.is_empty() {
         return Ok(x.scaled(scale));
     }
-    Ok(affine(x, node.composer.vector(&vec![scale; bias.len()]), node.composer.vector(bias)))
+    Ok(affine(
+        x,
+        node.composer.vector(&vec![scale; bias.len()]),
+        node.composer.vector(bias),
+    ))
 }

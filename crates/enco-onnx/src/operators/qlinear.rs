@@ -1,4 +1,5 @@
-//! The quantised operators of ONNX Runtime, with the order of operations that decides their last bit.
+//! The quantised operators of ONNX Runtime, with the order of operations that decides their last
+//! bit.
 
 use nncc_compose::{END, Result, unsupported};
 use nncc_core::op::{BinaryKind, FeatureLayout, Padding, Pool, PoolKind, ReduceKind};
@@ -14,12 +15,19 @@ use crate::node::Node;
 /// The scale and the zero point at inputs `n` and `n + 1`, as float32 scalars.
 fn numbers<'a>(node: &Node<'a>, n: usize) -> Result<[Expr<'a>; 2]> {
     let scaling = Scaling::at(node, n)?.map(|parameter| parameter.scalar().cast(DType::F32));
-    Ok([scaling.scale, scaling.zero.unwrap_or(scaling.scale.same_type(0))])
+    Ok([
+        scaling.scale,
+        scaling.zero.unwrap_or(scaling.scale.same_type(0)),
+    ])
 }
 
 /// For steps that include the zero point already.
 fn rounded(steps: Expr<'_>, dtype: DType) -> Expr<'_> {
-    Scaling { scale: steps.same_type(1), zero: None }.saturate(steps, dtype)
+    Scaling {
+        scale: steps.same_type(1),
+        zero: None,
+    }
+    .saturate(steps, dtype)
 }
 
 pub(super) fn qlinear_add<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
@@ -32,7 +40,10 @@ pub(super) fn qlinear_add<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let a = node.input(0)?.quantised(quant(1)?);
     let b = node.input(3)?.quantised(quant(4)?);
     let sum = Op::Binary(BinaryKind::FusedAdd.into());
-    let element = ElementType { dtype: a.dtype(), quant: Some(quant(6)?) };
+    let element = ElementType {
+        dtype: a.dtype(),
+        quant: Some(quant(6)?),
+    };
     Ok(a.apply_as(sum, &[b], element))
 }
 
@@ -43,7 +54,10 @@ pub(super) fn qlinear_mul<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let a = node.input(0)?;
     let b = node.input(3)?;
     let product = (a.like(scale) - a_zero) * (b.like(scale) - b_zero);
-    Ok(rounded(product * (a_scale * b_scale / scale) + zero, a.dtype()))
+    Ok(rounded(
+        product * (a_scale * b_scale / scale) + zero,
+        a.dtype(),
+    ))
 }
 
 /// Input `n`, which its scale and zero point follow, as real numbers.
@@ -57,9 +71,17 @@ pub(super) fn qlinear_activation<'a>(node: &Node<'a>, name: &str) -> Result<Expr
 }
 
 pub(super) fn qlinear_softmax<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    let y = normalised(node.need("opset")?, real(node, 0)?, node.axis(-1)?, |x, axis| x.softmax(axis, false));
+    let y = normalised(
+        node.need("opset")?,
+        real(node, 0)?,
+        node.axis(-1)?,
+        |x, axis| x.softmax(axis, false),
+    );
     let output = Scaling::at(node, 3)?;
-    Ok(output.saturate(y * (y.same_type(1) / output.scale).floor(), node.input(0)?.dtype()))
+    Ok(output.saturate(
+        y * (y.same_type(1) / output.scale).floor(),
+        node.input(0)?.dtype(),
+    ))
 }
 
 /// Input `n` in the quantisation `output`.
@@ -75,8 +97,10 @@ fn rescaled<'a>(node: &Node<'a>, n: usize, output: Scaling<'a>) -> Result<Expr<'
 
 pub(super) fn qlinear_concat<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let output = Scaling::at(node, 0)?;
-    let others =
-        (5..node.input_count()).step_by(3).map(|n| rescaled(node, n, output)).collect::<Result<Vec<_>>>()?;
+    let others = (5..node.input_count())
+        .step_by(3)
+        .map(|n| rescaled(node, n, output))
+        .collect::<Result<Vec<_>>>()?;
     Ok(rescaled(node, 2, output)?.concat(node.need("axis")?, &others))
 }
 
@@ -93,8 +117,8 @@ fn layout(node: &Node<'_>) -> Result<FeatureLayout> {
     })
 }
 
-/// Where padding counts, this operator counts what overhangs it too, unlike `AveragePool`. If a window can overhang,
-/// this gives the same pool with as much more padding.
+/// Where padding counts, this operator counts what overhangs it too, unlike `AveragePool`. If a
+/// window can overhang, this gives the same pool with as much more padding.
 fn padded_for_overhang(mut pool: Pool) -> Option<Pool> {
     let mut pairs = match pool.window.padding {
         _ if !pool.ceil || pool.kind != PoolKind::PaddedAverage => return None,
@@ -106,18 +130,26 @@ fn padded_for_overhang(mut pool: Pool) -> Option<Pool> {
         *after += stride.saturating_sub(1);
     }
     pool.window.padding = Padding::Explicit(pairs);
-    Some(Pool { ceil: false, ..pool })
+    Some(Pool {
+        ceil: false,
+        ..pool
+    })
 }
 
 pub(super) fn qlinear_average_pool<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let x = real(node, 0)?;
-    let pool = Pool { layout: layout(node)?, ..average(node)? };
+    let pool = Pool {
+        layout: layout(node)?,
+        ..average(node)?
+    };
     let mut means = x.apply(Op::Pool(pool.clone()), &[]);
     if let Some(whole_windows) = padded_for_overhang(pool) {
         // The further padding may add a last window.
         let lengths = means.shape();
         let origin = lengths.filled(0.0, lengths.shape());
-        means = x.apply(Op::Pool(whole_windows), &[]).apply(Op::Slice, &[origin, lengths]);
+        means = x
+            .apply(Op::Pool(whole_windows), &[])
+            .apply(Op::Slice, &[origin, lengths]);
     }
     let [scale, zero] = numbers(node, 3)?;
     Ok(rounded(means / scale + zero, node.input(0)?.dtype()))
@@ -127,9 +159,18 @@ pub(super) fn qlinear_global_average_pool<'a>(node: &Node<'a>) -> Result<Expr<'a
     let x = node.input(0)?;
     let [scale, zero] = numbers(node, 1)?;
     let output = Scaling::at(node, 3)?;
-    let (start, end) = if layout(node)? == FeatureLayout::ChannelsLast { (1, -1) } else { (2, END) };
+    let (start, end) = if layout(node)? == FeatureLayout::ChannelsLast {
+        (1, -1)
+    } else {
+        (2, END)
+    };
     let count = x.dims(start, end).product().cast(DType::I32);
-    let sums =
-        x.like(count).reduce(ReduceKind::Sum, x.axes().slice(0, start, end), true) - count * zero.like(count);
-    Ok(output.saturate(sums.like(scale) * (scale / (output.scale * count.like(scale))), x.dtype()))
+    let sums = x
+        .like(count)
+        .reduce(ReduceKind::Sum, x.axes().slice(0, start, end), true)
+        - count * zero.like(count);
+    Ok(output.saturate(
+        sums.like(scale) * (scale / (output.scale * count.like(scale))),
+        x.dtype(),
+    ))
 }

@@ -1,7 +1,7 @@
 //! Conversions between real numbers and quantised ones.
 //!
-//! With parameters that the file holds, a tensor is labelled with its [`Quant`], and passes can fuse the
-//! conversions into integer operators. Otherwise they are spelt out.
+//! With parameters that the file holds, a tensor is labelled with its [`Quant`], and passes can
+//! fuse the conversions into integer operators. Otherwise they are spelt out.
 
 use std::ops::RangeInclusive;
 
@@ -26,19 +26,30 @@ pub(super) struct Scaling<'a> {
 impl<'a> Scaling<'a> {
     /// From inputs `n` and `n + 1`.
     pub(super) fn at(node: &Node<'a>, n: usize) -> Result<Self> {
-        Ok(Self { scale: node.input(n)?, zero: node.optional(n + 1) })
+        Ok(Self {
+            scale: node.input(n)?,
+            zero: node.optional(n + 1),
+        })
     }
 
     /// If the parameters are literals that a [`Quant`] can hold. Several lie along `axis`.
     pub(super) fn quant(self, axis: Option<usize>) -> Option<Quant> {
-        let scales = self.scale.literal().filter(|scales| scales.shape().rank() <= 1)?;
+        let scales = self
+            .scale
+            .literal()
+            .filter(|scales| scales.shape().rank() <= 1)?;
         let scales = scales.values::<f32>().ok()?;
         self.scale.composer.spend(scales.len()).ok()?;
-        let mut zeros = self.zero.map_or(Some(vec![0]), |zero| zero.literal()?.integers().ok())?;
+        let mut zeros = self
+            .zero
+            .map_or(Some(vec![0]), |zero| zero.literal()?.integers().ok())?;
         if let [zero] = zeros[..] {
             zeros.resize(scales.len(), zero);
         }
-        let zeros = zeros.into_iter().map(|zero| zero.try_into().ok()).collect::<Option<Vec<_>>>()?;
+        let zeros = zeros
+            .into_iter()
+            .map(|zero| zero.try_into().ok())
+            .collect::<Option<Vec<_>>>()?;
         Quant::per_axis(axis.or((scales.len() == 1).then_some(0))?, scales, &zeros).ok()
     }
 
@@ -48,7 +59,10 @@ impl<'a> Scaling<'a> {
     }
 
     pub(super) fn map(self, function: impl Fn(Expr<'a>) -> Expr<'a>) -> Self {
-        Self { scale: function(self.scale), zero: self.zero.map(function) }
+        Self {
+            scale: function(self.scale),
+            zero: self.zero.map(function),
+        }
     }
 
     /// For parameters of one element each, or that broadcast to `x`.
@@ -58,8 +72,17 @@ impl<'a> Scaling<'a> {
 
     /// Likewise.
     pub(super) fn quantize(self, x: Expr<'a>, dtype: DType) -> Expr<'a> {
-        match self.quant(None).filter(|_| x.dtype() == DType::F32 && dtype.size() == 1) {
-            Some(quant) => requantize(x, ElementType { dtype, quant: Some(quant) }),
+        match self
+            .quant(None)
+            .filter(|_| x.dtype() == DType::F32 && dtype.size() == 1)
+        {
+            Some(quant) => requantize(
+                x,
+                ElementType {
+                    dtype,
+                    quant: Some(quant),
+                },
+            ),
             None => self.saturate(x.like(self.scale) / self.scale, dtype),
         }
     }
@@ -68,18 +91,22 @@ impl<'a> Scaling<'a> {
     pub(super) fn saturate(self, steps: Expr<'a>, dtype: DType) -> Expr<'a> {
         let range = dtype.quantised_range().unwrap_or(0..=0);
         let sum = steps.round().plus(self.zero.map(|zero| zero.like(steps)));
-        sum.clamp(i64::from(*range.start()), i64::from(*range.end())).cast(dtype)
+        sum.clamp(i64::from(*range.start()), i64::from(*range.end()))
+            .cast(dtype)
     }
 
     fn dequantize_as(self, x: Expr<'a>, quant: Option<Quant>) -> Expr<'a> {
         match quant {
-            Some(quant) => requantize(x.quantised(quant), DType::F32.into()).narrow(self.scale.is_narrow()),
+            Some(quant) => {
+                requantize(x.quantised(quant), DType::F32.into()).narrow(self.scale.is_narrow())
+            }
             None => self.centred(x).like(self.scale) * self.scale,
         }
     }
 
     fn centred(self, x: Expr<'a>) -> Expr<'a> {
-        self.zero.map_or(x, |zero| x.cast(DType::I32) - zero.cast(DType::I32))
+        self.zero
+            .map_or(x, |zero| x.cast(DType::I32) - zero.cast(DType::I32))
     }
 
     /// In a shape that broadcasts to `x`, by the node's axis and block size.
@@ -112,7 +139,10 @@ pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
             scaling.zero.is_some_and(Expr::is_narrow),
         ),
     };
-    ensure!(dtype.is_integer() && dtype.size() <= 2, "cannot quantise to {dtype}");
+    ensure!(
+        dtype.is_integer() && dtype.size() <= 2,
+        "cannot quantise to {dtype}"
+    );
     let precision = node.dtype("precision")?.unwrap_or(DType::F32);
     if ![DType::F32, declared_type(scaling.scale)].contains(&precision) {
         unsupported!("divisions by the scale in {precision}");
@@ -125,7 +155,10 @@ pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     };
     let y = scaling.quantize(x, dtype);
     Ok(match (narrow, dtype) {
-        (true, DType::I8) => y.plain().clamp(*INT4_RANGE.start(), *INT4_RANGE.end()).narrow(true),
+        (true, DType::I8) => y
+            .plain()
+            .clamp(*INT4_RANGE.start(), *INT4_RANGE.end())
+            .narrow(true),
         (true, _) => y.plain().min(UINT4_MAX).narrow(true),
         (false, _) => y,
     })
@@ -134,18 +167,29 @@ pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
 pub(super) fn dequantize_linear<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let x = node.input(0)?;
     let scaling = Scaling::at(node, 1)?;
-    ensure!(x.dtype().quantised_range().is_some(), "{} cannot be quantised", x.dtype());
+    ensure!(
+        x.dtype().quantised_range().is_some(),
+        "{} cannot be quantised",
+        x.dtype()
+    );
     let is_blocked = node.get_or::<i64>("block_size", 0)? != 0;
-    let axis = x.known_axis(node.axis(1)?).ok().filter(|_| !is_blocked).map(|axis| axis as usize);
+    let axis = x
+        .known_axis(node.axis(1)?)
+        .ok()
+        .filter(|_| !is_blocked)
+        .map(|axis| axis as usize);
     let y = match scaling.quant(axis) {
         Some(quant) => scaling.dequantize_as(x, Some(quant)),
         None => scaling.spread(node, x)?.dequantize_as(x, None),
     };
-    Ok(node.dtype("output_dtype")?.map_or(y, |dtype| declared_as(y, dtype)))
+    Ok(node
+        .dtype("output_dtype")?
+        .map_or(y, |dtype| declared_as(y, dtype)))
 }
 
 /// The integers, the scale and the zero point.
 pub(super) fn dynamic(x: Expr<'_>) -> [Expr<'_>; 3] {
     let elements = [DType::U8, DType::F32, DType::U8].map(ElementType::from);
-    x.composer.apply(Op::DynamicQuantize(DynamicQuantize::Whole), &[x], elements)
+    x.composer
+        .apply(Op::DynamicQuantize(DynamicQuantize::Whole), &[x], elements)
 }

@@ -1,4 +1,5 @@
-//! RNN, GRU and LSTM, each direction as one loop. The inputs of all steps are projected ahead of it.
+//! RNN, GRU and LSTM, each direction as one loop. The inputs of all steps are projected ahead of
+//! it.
 
 use nncc_compose::operators::{FloatLstm, Gate, GateRole, LstmStep, reverse_sequences};
 use nncc_compose::{END, Result, ensure};
@@ -27,7 +28,8 @@ pub(super) enum Cell {
     Rnn,
     Gru,
     Lstm,
-    /// ONNX Runtime's form with 8-bit weights, which are transposed. It quantises what it multiplies them by.
+    /// ONNX Runtime's form with 8-bit weights, which are transposed. It quantises what it
+    /// multiplies them by.
     QuantisedLstm,
 }
 
@@ -44,10 +46,20 @@ struct Direction<'n, 'a> {
 type Step<'n, 'a> = Box<dyn Fn(Expr<'a>, &[Expr<'a>]) -> Result<Vec<Expr<'a>>> + 'n>;
 
 pub(super) fn recurrent<'a>(node: &Node<'a>, cell: Cell) -> Result<Vec<Expr<'a>>> {
-    let directions = [("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])];
+    let directions = [
+        ("forward", &[false][..]),
+        ("reverse", &[true]),
+        ("bidirectional", &[false, true]),
+    ];
     let directions = node.choice("direction", &directions)?;
     let batch_first = node.get_or("layout", false)?;
-    let time_first = |x: Expr<'a>| if batch_first { x.transpose([1, 0, 2]) } else { x };
+    let time_first = |x: Expr<'a>| {
+        if batch_first {
+            x.transpose([1, 0, 2])
+        } else {
+            x
+        }
+    };
     let x = time_first(node.input(0)?);
     let lengths = node.optional(LENGTHS);
     let activations = activations(node, cell, directions.len())?;
@@ -60,15 +72,26 @@ pub(super) fn recurrent<'a>(node: &Node<'a>, cell: Cell) -> Result<Vec<Expr<'a>>
             Some(lengths) => reverse_sequences(x, lengths, 0, 1),
             None => x.flip(0),
         };
-        let units = node.input(RECURRENT_WEIGHTS)?.dim(if cell == Cell::QuantisedLstm { 1 } else { 2 });
+        let units = node
+            .input(RECURRENT_WEIGHTS)?
+            .dim(if cell == Cell::QuantisedLstm { 1 } else { 2 });
         let blank = x.filled(0.0, (x.dim(1), units));
-        let initial = |n| node.optional(n).map_or(blank, |state| time_first(state).gather(0, index));
+        let initial = |n| {
+            node.optional(n)
+                .map_or(blank, |state| time_first(state).gather(0, index))
+        };
         let mut states = vec![initial(FIRST_HIDDEN)];
         if matches!(cell, Cell::Lstm | Cell::QuantisedLstm) {
             states.push(initial(FIRST_CELL));
         }
-        let mut outputs =
-            Direction { node, cell, index, activations, clip }.run(turn(x), &states, lengths)?;
+        let mut outputs = Direction {
+            node,
+            cell,
+            index,
+            activations,
+            clip,
+        }
+        .run(turn(x), &states, lengths)?;
         outputs.rotate_right(1);
         outputs[0] = turn(outputs[0]);
         results.push(outputs);
@@ -93,28 +116,54 @@ fn activations(node: &Node<'_>, cell: Cell, directions: usize) -> Result<Vec<Vec
     };
     let names = node.get_or("activations", defaults.repeat(directions))?;
     let count = defaults.len() * directions;
-    ensure!(names.len() >= count, "expected {count} activations, found {}", names.len());
-    let list = |name| node.get_or::<&[f32]>(name, &[]).map(|list| list.iter().copied());
+    ensure!(
+        names.len() >= count,
+        "expected {count} activations, found {}",
+        names.len()
+    );
+    let list = |name| {
+        node.get_or::<&[f32]>(name, &[])
+            .map(|list| list.iter().copied())
+    };
     let mut coefficients = [list("activation_alpha")?, list("activation_beta")?];
     let mut activation = |name: &&str| Activation::new(name, |n| Ok(coefficients[n].next()));
-    names[..count].chunks(defaults.len()).map(|names| names.iter().map(&mut activation).collect()).collect()
+    names[..count]
+        .chunks(defaults.len())
+        .map(|names| names.iter().map(&mut activation).collect())
+        .collect()
 }
 
 impl<'a> Direction<'_, 'a> {
     /// The last states, and then the hidden state of every step.
-    fn run(&self, x: Expr<'a>, states: &[Expr<'a>], lengths: Option<Expr<'a>>) -> Result<Vec<Expr<'a>>> {
-        let [w, r] = [self.node.input(WEIGHTS)?, self.node.input(RECURRENT_WEIGHTS)?]
-            .map(|weights| weights.gather(0, self.index));
+    fn run(
+        &self,
+        x: Expr<'a>,
+        states: &[Expr<'a>],
+        lengths: Option<Expr<'a>>,
+    ) -> Result<Vec<Expr<'a>>> {
+        let [w, r] = [
+            self.node.input(WEIGHTS)?,
+            self.node.input(RECURRENT_WEIGHTS)?,
+        ]
+        .map(|weights| weights.gather(0, self.index));
         let biases = self.own(BIASES).map(|biases| biases.parts::<2>(0));
         let both = biases.map(|[w, r]| w + r);
         let (projected, step) = match self.cell {
             Cell::Rnn => (x.project(w, both), self.rnn(r)),
-            Cell::Gru => (x.project(w, biases.map(|[w, _]| w)), self.gru(r, biases.map(|[_, r]| r))?),
-            Cell::Lstm => (x.project(w, both), self.lstm(r.dim(1), move |h| Ok(h.project(r, None)))?),
+            Cell::Gru => (
+                x.project(w, biases.map(|[w, _]| w)),
+                self.gru(r, biases.map(|[_, r]| r))?,
+            ),
+            Cell::Lstm => (
+                x.project(w, both),
+                self.lstm(r.dim(1), move |h| Ok(h.project(r, None)))?,
+            ),
             Cell::QuantisedLstm => {
-                let scaling =
-                    |n| Scaling::at(self.node, n).map(|all| all.map(|each| each.gather(0, self.index)));
-                let projected = dynamic_product(self.node, x, w, scaling(WEIGHTS_SCALE)?)?.plus(both);
+                let scaling = |n| {
+                    Scaling::at(self.node, n).map(|all| all.map(|each| each.gather(0, self.index)))
+                };
+                let projected =
+                    dynamic_product(self.node, x, w, scaling(WEIGHTS_SCALE)?)?.plus(both);
                 let recurrent_scaling = scaling(RECURRENT_SCALE)?;
                 let project = move |h| dynamic_product(self.node, h, r, recurrent_scaling);
                 (projected, self.lstm(r.dim(0), project)?)
@@ -122,24 +171,38 @@ impl<'a> Direction<'_, 'a> {
         };
         let lengths = lengths.map(|lengths| lengths.cast(DType::I64).unsqueeze(1));
         // An empty sequence ends in zeros, whatever it starts from.
-        let start = |state: &Expr<'a>| lengths.map_or(*state, |lengths| state.only_if(lengths.greater(0), 0));
-        self.node.composer.repeat(x.dim(0), &states.iter().map(start).collect::<Vec<_>>(), |t, last| {
-            let next = step(projected.gather(0, t), last)?;
-            let Some(running) = lengths.map(|lengths| t.less(lengths)) else {
-                return Ok([&next[..], &next[..1]].concat());
-            };
-            let kept = next.iter().zip(last).map(|(next, &last)| next.only_if(running, last));
-            Ok(kept.chain([next[0].only_if(running, 0)]).collect())
-        })
+        let start = |state: &Expr<'a>| {
+            lengths.map_or(*state, |lengths| state.only_if(lengths.greater(0), 0))
+        };
+        self.node.composer.repeat(
+            x.dim(0),
+            &states.iter().map(start).collect::<Vec<_>>(),
+            |t, last| {
+                let next = step(projected.gather(0, t), last)?;
+                let Some(running) = lengths.map(|lengths| t.less(lengths)) else {
+                    return Ok([&next[..], &next[..1]].concat());
+                };
+                let kept = next
+                    .iter()
+                    .zip(last)
+                    .map(|(next, &last)| next.only_if(running, last));
+                Ok(kept.chain([next[0].only_if(running, 0)]).collect())
+            },
+        )
     }
 
     /// This direction's part of an optional input.
     fn own(&self, n: usize) -> Option<Expr<'a>> {
-        self.node.optional(n).map(|input| input.gather(0, self.index))
+        self.node
+            .optional(n)
+            .map(|input| input.gather(0, self.index))
     }
 
     fn activate(&self, n: usize, x: Expr<'a>) -> Expr<'a> {
-        self.activations[n].apply(self.clip.map_or(x, |max| x.unary(Unary::Clamp(Clamp { min: -max, max }))))
+        self.activations[n].apply(
+            self.clip
+                .map_or(x, |max| x.unary(Unary::Clamp(Clamp { min: -max, max }))),
+        )
     }
 
     fn rnn(&self, r: Expr<'a>) -> Step<'_, 'a> {
@@ -153,15 +216,19 @@ impl<'a> Direction<'_, 'a> {
         let halves = move |x: Expr<'a>, axis| [x.slice(axis, 0, split), x.slice(axis, split, END)];
         let weights = halves(r, 0);
         let biases = bias.map(|bias| halves(bias, 0));
-        let part = move |n: usize, h: Expr<'a>| h.project(weights[n], biases.map(|biases| biases[n]));
+        let part =
+            move |n: usize, h: Expr<'a>| h.project(weights[n], biases.map(|biases| biases[n]));
         Ok(Box::new(move |x, last| {
             let [x_gates, x_new] = halves(x, 1);
             let h = last[0];
             let projected = linear_first.then(|| halves(h.project(r, bias), 1));
-            let [update, reset] =
-                self.activate(0, x_gates + projected.map_or_else(|| part(0, h), |h| h[0])).parts(1);
-            let new =
-                self.activate(1, x_new + projected.map_or_else(|| part(1, reset * h), |h| reset * h[1]));
+            let [update, reset] = self
+                .activate(0, x_gates + projected.map_or_else(|| part(0, h), |h| h[0]))
+                .parts(1);
+            let new = self.activate(
+                1,
+                x_new + projected.map_or_else(|| part(1, reset * h), |h| reset * h[1]),
+            );
             Ok(vec![new + update * (h - new)])
         }))
     }
@@ -180,8 +247,10 @@ impl<'a> Direction<'_, 'a> {
             // Without peepholes one instruction activates all gates, ahead of the cell.
             let activated_if = |holds: bool, x| if holds { self.activate(0, x) } else { x };
             let gates = activated_if(peepholes.is_none(), sums.slice(1, 0, split)).parts::<3>(1);
-            let nth =
-                |n: usize| Gate { peephole: peepholes.map(|weights| weights[n]), ..Gate::new(gates[n]) };
+            let nth = |n: usize| Gate {
+                peephole: peepholes.map(|weights| weights[n]),
+                ..Gate::new(gates[n])
+            };
             let lstm = FloatLstm {
                 gate: &|role| match role {
                     GateRole::Input => nth(0),

@@ -11,10 +11,15 @@ use crate::node::Node;
 /// Reduces `x` over the axes that the node gives.
 fn over<'a>(node: &Node<'a>, x: Expr<'a>, kind: ReduceKind, keep_dims: bool) -> Result<Expr<'a>> {
     let axes = match node.parameter(1, "axes")? {
-        axes if node.get_or("noop_with_empty_axes", false)? => Some(axes.unwrap_or(node.composer.list([]))),
+        axes if node.get_or("noop_with_empty_axes", false)? => {
+            Some(axes.unwrap_or(node.composer.list([])))
+        }
         Some(axes) if axes.fixed_count().is_none() => {
             let is_empty = axes.count().equals(0).cast(DType::I64);
-            Some(node.composer.list((axes, node.composer.range(x.shape().dim(0) * is_empty))))
+            Some(
+                node.composer
+                    .list((axes, node.composer.range(x.shape().dim(0) * is_empty))),
+            )
         }
         axes => axes.filter(|axes| axes.fixed_count() != Some(0)),
     };
@@ -27,11 +32,18 @@ pub(super) fn reduce<'a>(node: &Node<'a>, kind: ReduceKind) -> Result<Expr<'a>> 
 
 /// The sum of a function of the elements.
 pub(super) fn sum_of<'a>(node: &Node<'a>, function: fn(Expr<'a>) -> Expr<'a>) -> Result<Expr<'a>> {
-    over(node, function(node.input(0)?), ReduceKind::Sum, node.get_or("keepdims", true)?)
+    over(
+        node,
+        function(node.input(0)?),
+        ReduceKind::Sum,
+        node.get_or("keepdims", true)?,
+    )
 }
 
 pub(super) fn reduce_l2<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    Ok(sum_of(node, |x| as_float(x).square())?.sqrt().like(node.input(0)?))
+    Ok(sum_of(node, |x| as_float(x).square())?
+        .sqrt()
+        .like(node.input(0)?))
 }
 
 pub(super) fn reduce_log_sum<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
@@ -42,7 +54,12 @@ pub(super) fn reduce_log_sum_exp<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let x = as_float(node.input(0)?);
     let peak = over(node, x, ReduceKind::Max, true)?;
     let shift = peak.only_if(peak.abs().less(f64::INFINITY), 0);
-    let sum = over(node, (x - shift).exp(), ReduceKind::Sum, node.get_or("keepdims", true)?)?;
+    let sum = over(
+        node,
+        (x - shift).exp(),
+        ReduceKind::Sum,
+        node.get_or("keepdims", true)?,
+    )?;
     Ok((sum.log() + shift.reshape(sum.shape())).like(node.input(0)?))
 }
 
@@ -60,15 +77,33 @@ pub(super) fn arg_best<'a>(node: &Node<'a>, kind: ReduceKind) -> Result<Expr<'a>
 pub(super) fn cumulate<'a>(node: &Node<'a>, kind: BinaryKind) -> Result<Expr<'a>> {
     let exclusive = node.get_or("exclusive", false)?;
     let reverse = node.get_or("reverse", false)?;
-    let axis = if kind == BinaryKind::LogAddExp { node.composer.list(node.axis(0)?) } else { node.input(1)? };
-    Ok(node.input(0)?.apply(Op::Cumulate(Cumulate { kind, exclusive, reverse }), &[axis]))
+    let axis = if kind == BinaryKind::LogAddExp {
+        node.composer.list(node.axis(0)?)
+    } else {
+        node.input(1)?
+    };
+    Ok(node.input(0)?.apply(
+        Op::Cumulate(Cumulate {
+            kind,
+            exclusive,
+            reverse,
+        }),
+        &[axis],
+    ))
 }
 
 pub(super) fn top_k<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     // Results that need not be sorted may be.
     node.ignore(&["sorted"]);
-    let k = if node.opset() < 10 { node.composer.list(node.need::<i64>("k")?) } else { node.input(1)? };
-    Ok(node.input(0)?.top(k, node.axis(-1)?, node.get_or("largest", true)?).into())
+    let k = if node.opset() < 10 {
+        node.composer.list(node.need::<i64>("k")?)
+    } else {
+        node.input(1)?
+    };
+    Ok(node
+        .input(0)?
+        .top(k, node.axis(-1)?, node.get_or("largest", true)?)
+        .into())
 }
 
 /// The axis of a softmax or a hardmax.
@@ -77,13 +112,25 @@ fn softmax_axis(node: &Node<'_>) -> Result<i64> {
 }
 
 pub(super) fn softmax<'a>(node: &Node<'a>, log: bool) -> Result<Expr<'a>> {
-    Ok(normalised(node.opset(), node.input(0)?, softmax_axis(node)?, |x, axis| x.softmax(axis, log)))
+    Ok(normalised(
+        node.opset(),
+        node.input(0)?,
+        softmax_axis(node)?,
+        |x, axis| x.softmax(axis, log),
+    ))
 }
 
 pub(super) fn hardmax<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    Ok(normalised(node.opset(), node.input(0)?, softmax_axis(node)?, |x, axis| {
-        x.reduce(ReduceKind::ArgMax, axis, true).equals(x.positions(axis)).like(x)
-    }))
+    Ok(normalised(
+        node.opset(),
+        node.input(0)?,
+        softmax_axis(node)?,
+        |x, axis| {
+            x.reduce(ReduceKind::ArgMax, axis, true)
+                .equals(x.positions(axis))
+                .like(x)
+        },
+    ))
 }
 
 /// Applies `function` along `axis`. Before opset 13 all later axes count as part of that one.

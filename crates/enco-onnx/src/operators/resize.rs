@@ -10,11 +10,23 @@ use crate::node::Node;
 /// `Upsample`, and `Resize` before opset 11.
 pub(super) fn upsample<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     use Interpolation::{FloorOrCeil, Linear};
-    let interpolation =
-        node.choice("mode", &[("nearest", FloorOrCeil), ("linear", Linear), ("bilinear", Linear)])?;
-    let listed = node.get::<&[f32]>("scales")?.map(|scales| node.composer.vector(scales));
+    let interpolation = node.choice(
+        "mode",
+        &[
+            ("nearest", FloorOrCeil),
+            ("linear", Linear),
+            ("bilinear", Linear),
+        ],
+    )?;
+    let listed = node
+        .get::<&[f32]>("scales")?
+        .map(|scales| node.composer.vector(scales));
     let scales = listed.map_or_else(|| node.input(1), Ok)?;
-    let resize = Resize { interpolation, sizing: Sizing::Scales, ..Resize::default() };
+    let resize = Resize {
+        interpolation,
+        sizing: Sizing::Scales,
+        ..Resize::default()
+    };
     Ok(node.input(0)?.apply(Op::Resize(resize), &[scales]))
 }
 
@@ -23,7 +35,10 @@ pub(super) fn resize<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         return upsample(node);
     }
     // In opset 11 an input that is not used is there, and empty.
-    let given = |n: usize| node.optional(n).filter(|input| input.fixed_count() != Some(0));
+    let given = |n: usize| {
+        node.optional(n)
+            .filter(|input| input.fixed_count() != Some(0))
+    };
     let policies = [
         ("stretch", Sizing::Stretch),
         ("not_larger", Sizing::NotLarger),
@@ -44,7 +59,10 @@ pub(super) fn resize<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         antialias: node.get_or("antialias", false)?,
     };
     let region = given(1).filter(|_| matches!(resize.coordinates, Coordinates::Crop { .. }));
-    Ok(node.input(0)?.apply(Op::Resize(resize), &[sizes].into_iter().chain(region).collect::<Vec<_>>()))
+    Ok(node.input(0)?.apply(
+        Op::Resize(resize),
+        &[sizes].into_iter().chain(region).collect::<Vec<_>>(),
+    ))
 }
 
 fn interpolation(node: &Node<'_>) -> Result<Interpolation> {
@@ -57,7 +75,10 @@ fn interpolation(node: &Node<'_>) -> Result<Interpolation> {
     ];
     let nearest = node.choice("nearest_mode", &roundings)?;
     let cubic = Cubic(node.get_or("cubic_coeff_a", -0.75)?);
-    node.choice("mode", &[("nearest", nearest), ("linear", Linear), ("cubic", cubic)])
+    node.choice(
+        "mode",
+        &[("nearest", nearest), ("linear", Linear), ("cubic", cubic)],
+    )
 }
 
 fn coordinates(node: &Node<'_>) -> Result<Coordinates> {
@@ -68,7 +89,12 @@ fn coordinates(node: &Node<'_>) -> Result<Coordinates> {
         ("align_corners", Coordinates::AlignCorners),
         ("asymmetric", Coordinates::Asymmetric),
         ("tf_half_pixel_for_nn", Coordinates::HalfPixelUnshifted),
-        ("tf_crop_and_resize", Coordinates::Crop { outside: node.get_or("extrapolation_value", 0.0)? }),
+        (
+            "tf_crop_and_resize",
+            Coordinates::Crop {
+                outside: node.get_or("extrapolation_value", 0.0)?,
+            },
+        ),
     ];
     node.choice("coordinate_transformation_mode", &rules)
 }

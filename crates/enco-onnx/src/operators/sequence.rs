@@ -12,7 +12,8 @@ use crate::scope::Item;
 /// A list of tensors.
 pub(crate) enum Sequence {
     Listed(Vec<Handle>),
-    /// The slices of a tensor between `starts` and `ends` along an axis, however many there turn out to be.
+    /// The slices of a tensor between `starts` and `ends` along an axis, however many there turn
+    /// out to be.
     Split {
         whole: Handle,
         starts: Handle,
@@ -26,8 +27,15 @@ impl Sequence {
     /// All tensors that it refers to.
     pub(super) fn handles(&self, composer: &Composer) -> Result<Vec<Handle>> {
         match *self {
-            Self::Listed(ref handles) => composer.spend(size_of_val(&handles[..])).map(|()| handles.clone()),
-            Self::Split { whole, starts, ends, .. } => Ok(vec![whole, starts, ends]),
+            Self::Listed(ref handles) => composer
+                .spend(size_of_val(&handles[..]))
+                .map(|()| handles.clone()),
+            Self::Split {
+                whole,
+                starts,
+                ends,
+                ..
+            } => Ok(vec![whole, starts, ends]),
         }
     }
 }
@@ -52,14 +60,24 @@ fn listed(node: &Node<'_>) -> Result<Vec<Handle>> {
     }
 }
 
-/// The place that input `n` names among `count` elements, or else `default`. It must be below `limit`.
+/// The place that input `n` names among `count` elements, or else `default`. It must be below
+/// `limit`.
 fn place(node: &Node<'_>, n: usize, count: usize, default: i64, limit: usize) -> Result<usize> {
-    let Some(given) = node.optional(n).map_or(Some(default as f64), Expr::literal_number) else {
+    let Some(given) = node
+        .optional(n)
+        .map_or(Some(default as f64), Expr::literal_number)
+    else {
         unsupported!("computed positions in a sequence")
     };
-    let place = if given < 0.0 { given + count as f64 } else { given };
+    let place = if given < 0.0 {
+        given + count as f64
+    } else {
+        given
+    };
     let is_inside = (0.0..limit as f64).contains(&place);
-    is_inside.then_some(place as usize).ok_or_else(|| invalid!("a sequence of {count} has no place {given}"))
+    is_inside
+        .then_some(place as usize)
+        .ok_or_else(|| invalid!("a sequence of {count} has no place {given}"))
 }
 
 pub(super) fn sequence_empty(node: &Node<'_>) -> Result<Item> {
@@ -79,20 +97,36 @@ pub(super) fn split_to_sequence(node: &Node<'_>) -> Result<Item> {
     };
     let keep_dims = node.get_or("keepdims", true)? || split.is_some();
     let [whole, starts, ends] = [x, starts, starts + sizes].map(Expr::handle);
-    Ok(Item::Sequence(Rc::new(Sequence::Split { whole, starts, ends, axis, keep_dims })))
+    Ok(Item::Sequence(Rc::new(Sequence::Split {
+        whole,
+        starts,
+        ends,
+        axis,
+        keep_dims,
+    })))
 }
 
 pub(super) fn sequence_at<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let position = node.input(1)?;
     Ok(match *sequence(node)? {
-        Sequence::Listed(ref handles) => {
-            node.composer.expr(handles[place(node, 1, handles.len(), 0, handles.len())?])
-        }
-        Sequence::Split { whole, axis, keep_dims: false, .. } => {
-            node.composer.expr(whole).gather(axis, position.scalar())
-        }
-        Sequence::Split { whole, starts, ends, axis, .. } => {
-            let [start, end] = [starts, ends].map(|bounds| node.composer.expr(bounds).gather(0, position));
+        Sequence::Listed(ref handles) => node
+            .composer
+            .expr(handles[place(node, 1, handles.len(), 0, handles.len())?]),
+        Sequence::Split {
+            whole,
+            axis,
+            keep_dims: false,
+            ..
+        } => node.composer.expr(whole).gather(axis, position.scalar()),
+        Sequence::Split {
+            whole,
+            starts,
+            ends,
+            axis,
+            ..
+        } => {
+            let [start, end] =
+                [starts, ends].map(|bounds| node.composer.expr(bounds).gather(0, position));
             node.composer.expr(whole).slice(axis, start, end)
         }
     })
@@ -108,7 +142,13 @@ pub(super) fn sequence_length<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
 pub(super) fn sequence_insert(node: &Node<'_>) -> Result<Item> {
     let mut handles = listed(node)?;
     handles.insert(
-        place(node, 2, handles.len(), handles.len() as i64, handles.len() + 1)?,
+        place(
+            node,
+            2,
+            handles.len(),
+            handles.len() as i64,
+            handles.len() + 1,
+        )?,
         node.input(1)?.handle(),
     );
     Ok(handles.into())
@@ -121,9 +161,18 @@ pub(super) fn sequence_erase(node: &Node<'_>) -> Result<Item> {
 }
 
 pub(super) fn concat_from_sequence<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    let parts: Vec<_> = listed(node)?.into_iter().map(|handle| node.composer.expr(handle)).collect();
-    let (first, others) = parts.split_first().ok_or_else(|| invalid!("the sequence is empty"))?;
-    let join = if node.get_or("new_axis", false)? { Expr::stack } else { Expr::concat };
+    let parts: Vec<_> = listed(node)?
+        .into_iter()
+        .map(|handle| node.composer.expr(handle))
+        .collect();
+    let (first, others) = parts
+        .split_first()
+        .ok_or_else(|| invalid!("the sequence is empty"))?;
+    let join = if node.get_or("new_axis", false)? {
+        Expr::stack
+    } else {
+        Expr::concat
+    };
     Ok(join(*first, node.need("axis")?, others))
 }
 

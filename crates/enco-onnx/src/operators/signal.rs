@@ -14,37 +14,62 @@ const MEL_BREAK_HERTZ: f64 = 700.0;
 
 /// The transform of each `[length, 1 or 2]` in `x`, without a factor.
 ///
-/// It is one step of Cooley and Tukey's method, as two matrix products. With `length = rows * columns` their
-/// bases have `rows²` and `length * columns` entries, where a single one would have `length²`.
+/// It is one step of Cooley and Tukey's method, as two matrix products. With
+/// `length = rows * columns` their bases have `rows²` and `length * columns` entries, where a
+/// single one would have `length²`.
 fn transform(x: Expr<'_>, inverse: bool) -> Expr<'_> {
     let composer = x.composer;
     let length = x.dim(-2);
     let candidates = composer.range(length) + 1;
     let divides = (length % candidates).equals(0) & (candidates * candidates).at_most(length);
-    let columns = candidates.only_if(divides, 1).reduce(ReduceKind::Max, 0, true);
+    let columns = candidates
+        .only_if(divides, 1)
+        .reduce(ReduceKind::Max, 0, true);
     let rows = length / columns;
     let [row, column] = [rows, columns].map(|count| composer.range(count).cast(DType::I32));
     let rotations = |steps, period, parts| rotations(x, steps, period, parts, inverse);
 
     let first = rotations(row.unsqueeze(1) * row, rows, x.dim(-1));
     let signals = x.dims(0, -2).product();
-    let by_column = x.reshape((signals, rows, columns, x.dim(-1))).transpose([0, 2, 1, 3]);
-    let halfway = by_column.reshape((signals, columns, rows * x.dim(-1))).matmul(first);
-    let by_row = halfway.reshape((signals, columns, rows, 2)).transpose([2, 0, 1, 3]);
+    let by_column = x
+        .reshape((signals, rows, columns, x.dim(-1)))
+        .transpose([0, 2, 1, 3]);
+    let halfway = by_column
+        .reshape((signals, columns, rows * x.dim(-1)))
+        .matmul(first);
+    let by_row = halfway
+        .reshape((signals, columns, rows, 2))
+        .transpose([2, 0, 1, 3]);
     let frequencies = row.unsqueeze([1, 2]) + column * rows.like(row);
-    let second = rotations(column.unsqueeze(1) * frequencies, length, composer.list([2]));
+    let second = rotations(
+        column.unsqueeze(1) * frequencies,
+        length,
+        composer.list([2]),
+    );
     let spectra = by_row.reshape((rows, signals, columns * 2)).matmul(second);
-    spectra.reshape((rows, signals, columns, 2)).transpose([1, 2, 0, 3]).reshape((x.dims(0, -1), 2))
+    spectra
+        .reshape((rows, signals, columns, 2))
+        .transpose([1, 2, 0, 3])
+        .reshape((x.dims(0, -1), 2))
 }
 
-/// The real matrices `[..., from * parts, to * 2]` that turn numbers by `steps` of a `period`, which are
-/// `[..., from, to]`. With 1 part the numbers are real.
-fn rotations<'a>(x: Expr<'a>, steps: Expr<'a>, period: Expr<'a>, parts: Expr<'a>, inverse: bool) -> Expr<'a> {
+/// The real matrices `[..., from * parts, to * 2]` that turn numbers by `steps` of a `period`,
+/// which are `[..., from, to]`. With 1 part the numbers are real.
+fn rotations<'a>(
+    x: Expr<'a>,
+    steps: Expr<'a>,
+    period: Expr<'a>,
+    parts: Expr<'a>,
+    inverse: bool,
+) -> Expr<'a> {
     let angles = (steps % period.like(steps)).like(x)
         * (x.same_type(if inverse { TAU } else { -TAU }) / period.like(x));
     let cos = angles.cos();
     let sin = angles.sin();
-    let matrix = cos.stack(-1, &[sin]).stack(-3, &[(-sin).stack(-1, &[cos])]).slice(-3, 0, parts);
+    let matrix = cos
+        .stack(-1, &[sin])
+        .stack(-3, &[(-sin).stack(-1, &[cos])])
+        .slice(-3, 0, parts);
     matrix.reshape((steps.dims(0, -2), -1, steps.dim(-1) * 2))
 }
 
@@ -64,13 +89,18 @@ pub(super) fn dft<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let order = axes.scatter(places, axes.gather(0, places.flip(0)), None);
     let x = x.transpose(order);
 
-    let given = node.optional(1).map(|length| length.cast(DType::I64).flat());
+    let given = node
+        .optional(1)
+        .map(|length| length.cast(DType::I64).flat());
     let y = if inverse && onesided {
         let length = given.unwrap_or_else(|| (x.dim(-2) - 1) * 2);
         let half = x.fitted(-2, length / 2 + 1, 0.0);
         let bins = node.composer.range(length / 2 + 1);
         // Each bin stands for its mirror image too, unless it is its own.
-        let weights = x.same_type(1).only_if(((bins * 2) % length).equals(0), 2).unsqueeze(1);
+        let weights = x
+            .same_type(1)
+            .only_if(((bins * 2) % length).equals(0), 2)
+            .unsqueeze(1);
         transform((half * weights).fitted(-2, length, 0.0), true).slice(-1, 0, 1)
     } else {
         let y = transform(given.map_or(x, |length| x.fitted(-2, length, 0.0)), inverse);
@@ -85,23 +115,41 @@ pub(super) fn stft<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let composer = node.composer;
     // Some exporters leave out the last axis of a real signal.
     let signal = signal.regroup([0, 0, -1]);
-    let length = node.optional(3).or(window.map(|window| window.dim(0))).unwrap_or_else(|| signal.dim(1));
+    let length = node
+        .optional(3)
+        .or(window.map(|window| window.dim(0)))
+        .unwrap_or_else(|| signal.dim(1));
     let [step, length, samples] =
         [step, length, signal.dim(1)].map(|number| number.cast(DType::I64).scalar());
     let starts = composer.range((samples - length + step) / step) * step;
-    let frames =
-        signal.gather(1, starts.cast(DType::I32).unsqueeze(1) + composer.range(length).cast(DType::I32));
-    let spectra = transform(window.map_or(frames, |window| frames * window.unsqueeze(1)), false);
-    Ok(if node.get_or("onesided", true)? { first_half(spectra) } else { spectra })
+    let frames = signal.gather(
+        1,
+        starts.cast(DType::I32).unsqueeze(1) + composer.range(length).cast(DType::I32),
+    );
+    let spectra = transform(
+        window.map_or(frames, |window| frames * window.unsqueeze(1)),
+        false,
+    );
+    Ok(if node.get_or("onesided", true)? {
+        first_half(spectra)
+    } else {
+        spectra
+    })
 }
 
 /// The sum of `coefficients[k] * cos(k * angle)`, where the angle goes once round over the window.
 pub(super) fn cosine_window<'a>(node: &Node<'a>, coefficients: &[f64]) -> Result<Expr<'a>> {
     let size = node.input(0)?;
-    let period = size.cast(DType::F64).scalar() - if node.get_or("periodic", true)? { 0 } else { 1 };
+    let period =
+        size.cast(DType::F64).scalar() - if node.get_or("periodic", true)? { 0 } else { 1 };
     let angles = node.composer.range(size).cast(DType::F64) * TAU / period;
-    let terms = (0..).zip(coefficients).map(|(k, &coefficient)| (angles * (k as i64)).cos() * coefficient);
-    in_output_type(node, terms.fold(angles.same_type(0), |sum, term| sum + term))
+    let terms = (0..)
+        .zip(coefficients)
+        .map(|(k, &coefficient)| (angles * (k as i64)).cos() * coefficient);
+    in_output_type(
+        node,
+        terms.fold(angles.same_type(0), |sum, term| sum + term),
+    )
 }
 
 pub(super) fn hamming_window<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
@@ -114,8 +162,12 @@ pub(super) fn hamming_window<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
 
 /// Triangles over the bins of a spectrum, whose corners are evenly spaced in mels.
 pub(super) fn mel_weight_matrix<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    let [bands, length, rate, low, high] = node.first()?.map(|input| input.scalar().cast(DType::F64));
-    ensure!(node.input(0)?.dtype().is_integer(), "expected a whole number of bands");
+    let [bands, length, rate, low, high] =
+        node.first()?.map(|input| input.scalar().cast(DType::F64));
+    ensure!(
+        node.input(0)?.dtype().is_integer(),
+        "expected a whole number of bands"
+    );
     // Any multiple of the mel scale spaces the corners alike.
     let [low, high] = [low, high].map(|hertz| (hertz / MEL_BREAK_HERTZ + 1).log());
     let mels = node.composer.range(bands + 2).like(low) * ((high - low) / (bands + 2)) + low;
@@ -123,7 +175,11 @@ pub(super) fn mel_weight_matrix<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let left = corners.slice(0, 0, -2);
     let centre = corners.slice(0, 1, -1);
     let right = corners.slice(0, 2, END);
-    let bins = node.composer.range((length / 2).floor() + 1).like(low).unsqueeze(1);
+    let bins = node
+        .composer
+        .range((length / 2).floor() + 1)
+        .like(low)
+        .unsqueeze(1);
     let slopes = ((bins - left) / (centre - left).max(1))
         .only_if(bins.less(centre), (right - bins) / (right - centre).max(1));
     let weights = slopes.max(0).only_if(bins.differs(centre), 1);
@@ -131,5 +187,8 @@ pub(super) fn mel_weight_matrix<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
 }
 
 fn in_output_type<'a>(node: &Node<'a>, x: Expr<'a>) -> Result<Expr<'a>> {
-    Ok(declared_as(x, node.dtype("output_datatype")?.unwrap_or(DType::F32)))
+    Ok(declared_as(
+        x,
+        node.dtype("output_datatype")?.unwrap_or(DType::F32),
+    ))
 }

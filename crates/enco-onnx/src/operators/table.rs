@@ -58,7 +58,10 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("BitwiseNot", One(|node| unary(node, Unary::Not))),
     ("BitwiseOr", One(|node| binary(node, BinaryKind::Or))),
     ("BitwiseXor", One(|node| binary(node, BinaryKind::Xor))),
-    ("BlackmanWindow", One(|node| cosine_window(node, &[0.42, -0.5, 0.08]))),
+    (
+        "BlackmanWindow",
+        One(|node| cosine_window(node, &[0.42, -0.5, 0.08])),
+    ),
     ("Cast", One(cast)),
     ("CastLike", One(cast_like)),
     ("CausalConvWithState", Many(causal_conv)),
@@ -68,7 +71,10 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Clip", One(clip)),
     ("Col2Im", One(col2im)),
     ("Compress", One(compress)),
-    ("Concat", One(|node| Ok(node.input(0)?.concat(node.need("axis")?, &node.rest(1)?)))),
+    (
+        "Concat",
+        One(|node| Ok(node.input(0)?.concat(node.need("axis")?, &node.rest(1)?))),
+    ),
     ("ConcatFromSequence", One(concat_from_sequence)),
     ("Constant", One(constant)),
     ("ConstantOfShape", One(constant_of_shape)),
@@ -87,29 +93,60 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Det", One(det)),
     ("Div", One(|node| binary(node, BinaryKind::Div))),
     ("Dropout", Many(dropout)),
-    ("DynamicQuantizeLinear", Many(|node| Ok(dynamic(node.input(0)?).into()))),
+    (
+        "DynamicQuantizeLinear",
+        Many(|node| Ok(dynamic(node.input(0)?).into())),
+    ),
     ("Einsum", One(einsum)),
     ("Elu", One(activation)),
     ("Equal", One(|node| binary(node, BinaryKind::Equal))),
     ("Erf", One(|node| unary(node, Unary::Erf))),
     ("Exp", One(|node| unary(node, Unary::Exp))),
-    ("Expand", One(|node| node.first().map(|[x, lengths]| x.broadcast(lengths)))),
+    (
+        "Expand",
+        One(|node| node.first().map(|[x, lengths]| x.broadcast(lengths))),
+    ),
     ("Expm1", One(|node| unary(node, Unary::Expm1))),
     ("EyeLike", One(eye_like)),
-    ("Flatten", One(|node| Ok(node.input(0)?.matrix(node.axis(1)?)))),
+    (
+        "Flatten",
+        One(|node| Ok(node.input(0)?.matrix(node.axis(1)?))),
+    ),
     ("Floor", One(|node| unary(node, Unary::Floor))),
     ("GRU", Many(|node| recurrent(node, Cell::Gru))),
-    ("Gather", One(|node| Ok(node.input(0)?.gather(node.axis(0)?, node.input(1)?)))),
-    ("GatherElements", One(|node| Ok(node.input(0)?.gather_elements(node.axis(0)?, node.input(1)?)))),
+    (
+        "Gather",
+        One(|node| Ok(node.input(0)?.gather(node.axis(0)?, node.input(1)?))),
+    ),
+    (
+        "GatherElements",
+        One(|node| {
+            Ok(node
+                .input(0)?
+                .gather_elements(node.axis(0)?, node.input(1)?))
+        }),
+    ),
     ("GatherND", One(gather_nd)),
     ("GeGLU", One(|node| Ok(gelu(node)? * node.input(1)?))),
     ("Gelu", One(gelu)),
     ("Gemm", One(gemm)),
-    ("GlobalAveragePool", One(|node| pool(node, whole(PoolKind::Average)))),
+    (
+        "GlobalAveragePool",
+        One(|node| pool(node, whole(PoolKind::Average))),
+    ),
     ("GlobalLpPool", One(global_lp_pool)),
-    ("GlobalMaxPool", One(|node| pool(node, whole(PoolKind::Max)))),
-    ("Greater", One(|node| node.first().map(|[a, b]| a.greater(b)))),
-    ("GreaterOrEqual", One(|node| node.first().map(|[a, b]| a.at_least(b)))),
+    (
+        "GlobalMaxPool",
+        One(|node| pool(node, whole(PoolKind::Max))),
+    ),
+    (
+        "Greater",
+        One(|node| node.first().map(|[a, b]| a.greater(b))),
+    ),
+    (
+        "GreaterOrEqual",
+        One(|node| node.first().map(|[a, b]| a.at_least(b))),
+    ),
     ("GridSample", One(grid_sample)),
     ("GroupNormalization", One(group_norm)),
     ("GroupedMatMul", One(grouped_matmul)),
@@ -129,11 +166,17 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("LayerNormalization", Many(|node| layer_norm(node, false))),
     ("LeakyRelu", One(activation)),
     ("Less", One(|node| binary(node, BinaryKind::Less))),
-    ("LessOrEqual", One(|node| binary(node, BinaryKind::LessEqual))),
+    (
+        "LessOrEqual",
+        One(|node| binary(node, BinaryKind::LessEqual)),
+    ),
     ("LinearAttention", Many(linear_attention)),
     ("Log", One(|node| unary(node, Unary::Log))),
     ("Log1p", One(|node| unary(node, Unary::Log1p))),
-    ("LogCumSumExp", One(|node| cumulate(node, BinaryKind::LogAddExp))),
+    (
+        "LogCumSumExp",
+        One(|node| cumulate(node, BinaryKind::LogAddExp)),
+    ),
     ("LogSoftmax", One(|node| softmax(node, true))),
     ("Loop", Many(repeat)),
     ("LpNormalization", One(lp_norm)),
@@ -143,15 +186,24 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Max", One(|node| variadic(node, BinaryKind::Max))),
     ("MaxPool", Many(max_pool)),
     ("MaxUnpool", One(max_unpool)),
-    ("Mean", One(|node| Ok(variadic(node, BinaryKind::Add)? / node.input_count() as i64))),
+    (
+        "Mean",
+        One(|node| Ok(variadic(node, BinaryKind::Add)? / node.input_count() as i64)),
+    ),
     ("MeanVarianceNormalization", One(mean_variance_norm)),
     ("MelWeightMatrix", One(mel_weight_matrix)),
     ("Min", One(|node| variadic(node, BinaryKind::Min))),
-    ("Mish", One(|node| node.first().map(|[x]| x * x.unary(Unary::Softplus).tanh()))),
+    (
+        "Mish",
+        One(|node| node.first().map(|[x]| x * x.unary(Unary::Softplus).tanh())),
+    ),
     ("Mod", One(modulo)),
     ("Mul", One(|node| binary(node, BinaryKind::Mul))),
     ("Neg", One(|node| unary(node, Unary::Neg))),
-    ("NegativeLogLikelihoodLoss", One(|node| negative_log_likelihood(node, node.input(0)?))),
+    (
+        "NegativeLogLikelihoodLoss",
+        One(|node| negative_log_likelihood(node, node.input(0)?)),
+    ),
     ("NonMaxSuppression", One(non_max_suppression)),
     ("NonZero", One(non_zero)),
     ("Not", One(|node| unary(node, Unary::Not))),
@@ -176,7 +228,10 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("ReduceLogSum", One(reduce_log_sum)),
     ("ReduceLogSumExp", One(reduce_log_sum_exp)),
     ("ReduceMax", One(|node| reduce(node, ReduceKind::Max))),
-    ("ReduceMean", One(|node| reduce(node, ReduceKind::MeanOrZero))),
+    (
+        "ReduceMean",
+        One(|node| reduce(node, ReduceKind::MeanOrZero)),
+    ),
     ("ReduceMin", One(|node| reduce(node, ReduceKind::Min))),
     ("ReduceProd", One(|node| reduce(node, ReduceKind::Product))),
     ("ReduceSum", One(|node| reduce(node, ReduceKind::Sum))),
@@ -189,17 +244,30 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("RotaryEmbedding", One(rotary_embedding)),
     ("Round", One(|node| unary(node, Unary::Round))),
     ("STFT", One(stft)),
-    ("Scale", One(|node| Ok(node.input(0)?.scaled(node.get_or("scale", 1.0)?)))),
+    (
+        "Scale",
+        One(|node| Ok(node.input(0)?.scaled(node.get_or("scale", 1.0)?))),
+    ),
     ("ScaledTanh", One(activation)),
     ("Scan", Many(scan)),
     ("Scatter", One(scatter_elements)),
     ("ScatterElements", One(scatter_elements)),
-    ("ScatterND", One(|node| scatter(node, Indexing::Coordinates { batch: 0 }))),
+    (
+        "ScatterND",
+        One(|node| scatter(node, Indexing::Coordinates { batch: 0 })),
+    ),
     ("Selu", One(selu)),
     ("SequenceAt", One(sequence_at)),
     (
         "SequenceConstruct",
-        Any(|node| Ok(node.rest(0)?.into_iter().map(Expr::handle).collect::<Vec<_>>().into())),
+        Any(|node| {
+            Ok(node
+                .rest(0)?
+                .into_iter()
+                .map(Expr::handle)
+                .collect::<Vec<_>>()
+                .into())
+        }),
     ),
     ("SequenceEmpty", Any(sequence_empty)),
     ("SequenceErase", Any(sequence_erase)),
@@ -209,7 +277,10 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Shrink", One(shrink)),
     ("Sigmoid", One(activation)),
     ("Sign", One(|node| unary(node, Unary::Sign))),
-    ("SimplifiedLayerNormalization", Many(|node| layer_norm(node, true))),
+    (
+        "SimplifiedLayerNormalization",
+        Many(|node| layer_norm(node, true)),
+    ),
     ("Sin", One(|node| unary(node, Unary::Sin))),
     ("Sinh", One(|node| unary(node, Unary::Sinh))),
     ("Size", One(|node| node.input(0).map(Expr::count))),
@@ -231,45 +302,102 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Tanh", One(activation)),
     ("TensorScatter", One(tensor_scatter)),
     ("ThresholdedRelu", One(activation)),
-    ("Tile", One(|node| node.first().map(|[x, repeats]| x.apply(Op::Tile, &[repeats])))),
+    (
+        "Tile",
+        One(|node| {
+            node.first()
+                .map(|[x, repeats]| x.apply(Op::Tile, &[repeats]))
+        }),
+    ),
     ("TopK", Many(top_k)),
     ("Transpose", One(transpose)),
     ("Trilu", One(trilu)),
     ("Unique", Many(unique)),
     ("Unsqueeze", One(unsqueeze)),
     ("Upsample", One(upsample)),
-    ("Where", One(|node| node.first().map(|[condition, a, b]| a.only_if(condition, b)))),
+    (
+        "Where",
+        One(|node| {
+            node.first()
+                .map(|[condition, a, b]| a.only_if(condition, b))
+        }),
+    ),
     ("Xor", One(|node| binary(node, BinaryKind::Xor))),
     ("com.microsoft.Attention", Many(fused_attention)),
-    ("com.microsoft.BiasGelu", One(|node| biased(node, Unary::Gelu))),
+    (
+        "com.microsoft.BiasGelu",
+        One(|node| biased(node, Unary::Gelu)),
+    ),
     ("com.microsoft.DequantizeLinear", One(dequantize_linear)),
-    ("com.microsoft.DynamicQuantizeLSTM", Many(|node| recurrent(node, Cell::QuantisedLstm))),
-    ("com.microsoft.DynamicQuantizeMatMul", One(dynamic_quantize_matmul)),
-    ("com.microsoft.EmbedLayerNormalization", Many(embed_layer_norm)),
-    ("com.microsoft.FastGelu", One(|node| biased(node, Unary::GeluTanh))),
+    (
+        "com.microsoft.DynamicQuantizeLSTM",
+        Many(|node| recurrent(node, Cell::QuantisedLstm)),
+    ),
+    (
+        "com.microsoft.DynamicQuantizeMatMul",
+        One(dynamic_quantize_matmul),
+    ),
+    (
+        "com.microsoft.EmbedLayerNormalization",
+        Many(embed_layer_norm),
+    ),
+    (
+        "com.microsoft.FastGelu",
+        One(|node| biased(node, Unary::GeluTanh)),
+    ),
     ("com.microsoft.FusedConv", One(fused_conv)),
     ("com.microsoft.FusedGemm", One(fused_gemm)),
     ("com.microsoft.FusedMatMul", One(fused_matmul)),
     ("com.microsoft.Gelu", One(gelu)),
     ("com.microsoft.GridSample", One(grid_sample)),
-    ("com.microsoft.GroupQueryAttention", Many(group_query_attention)),
-    ("com.microsoft.MatMulIntegerToFloat", One(matmul_integer_to_float)),
+    (
+        "com.microsoft.GroupQueryAttention",
+        Many(group_query_attention),
+    ),
+    (
+        "com.microsoft.MatMulIntegerToFloat",
+        One(matmul_integer_to_float),
+    ),
     ("com.microsoft.MatMulNBits", One(matmul_n_bits)),
-    ("com.microsoft.MultiHeadAttention", Many(multi_head_attention)),
+    (
+        "com.microsoft.MultiHeadAttention",
+        Many(multi_head_attention),
+    ),
     ("com.microsoft.QAttention", Many(quantised_attention)),
     ("com.microsoft.QGemm", One(qgemm)),
     ("com.microsoft.QLinearAdd", One(qlinear_add)),
-    ("com.microsoft.QLinearAveragePool", One(qlinear_average_pool)),
+    (
+        "com.microsoft.QLinearAveragePool",
+        One(qlinear_average_pool),
+    ),
     ("com.microsoft.QLinearConcat", One(qlinear_concat)),
-    ("com.microsoft.QLinearGlobalAveragePool", One(qlinear_global_average_pool)),
-    ("com.microsoft.QLinearLeakyRelu", One(|node| qlinear_activation(node, "LeakyRelu"))),
+    (
+        "com.microsoft.QLinearGlobalAveragePool",
+        One(qlinear_global_average_pool),
+    ),
+    (
+        "com.microsoft.QLinearLeakyRelu",
+        One(|node| qlinear_activation(node, "LeakyRelu")),
+    ),
     ("com.microsoft.QLinearMul", One(qlinear_mul)),
-    ("com.microsoft.QLinearSigmoid", One(|node| qlinear_activation(node, "Sigmoid"))),
+    (
+        "com.microsoft.QLinearSigmoid",
+        One(|node| qlinear_activation(node, "Sigmoid")),
+    ),
     ("com.microsoft.QLinearSoftmax", One(qlinear_softmax)),
     ("com.microsoft.QLinearWhere", One(qlinear_where)),
     ("com.microsoft.QuantizeLinear", One(quantize_linear)),
-    ("com.microsoft.QuickGelu", One(|node| swish(node, QUICK_GELU_ALPHA))),
+    (
+        "com.microsoft.QuickGelu",
+        One(|node| swish(node, QUICK_GELU_ALPHA)),
+    ),
     ("com.microsoft.RotaryEmbedding", One(fused_rotary_embedding)),
-    ("com.microsoft.SkipLayerNormalization", Many(|node| skip_layer_norm(node, false))),
-    ("com.microsoft.SkipSimplifiedLayerNormalization", Many(|node| skip_layer_norm(node, true))),
+    (
+        "com.microsoft.SkipLayerNormalization",
+        Many(|node| skip_layer_norm(node, false)),
+    ),
+    (
+        "com.microsoft.SkipSimplifiedLayerNormalization",
+        Many(|node| skip_layer_norm(node, true)),
+    ),
 ];

@@ -24,7 +24,11 @@ fn net() -> Net {
 
 #[test]
 fn a_defined_operator_keeps_its_attributes() {
-    let attributes = [float("gain", 0.5), ints("axes", &[0, 1]), text("mode", "fast")];
+    let attributes = [
+        float("gain", 0.5),
+        ints("axes", &[0, 1]),
+        text("mode", "fast"),
+    ];
     assert_snapshot!(import(net().node("y n = my.Op x _", attributes)), @r#"
     input %x: float32[2, 3]
     %y: float32[2, 3], %n: int64[] = Custom(name: "my.Op", attributes: {"axes": Integers([0, 1]), "gain": Floats([0.5]), "mode": Text("fast")}) %x @y

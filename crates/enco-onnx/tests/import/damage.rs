@@ -9,9 +9,15 @@ use crate::net::*;
 use crate::proto;
 
 fn sample() -> Vec<u8> {
-    let body = Net::body("i go last").node("next = Mul last c", []).outputs("go next");
+    let body = Net::body("i go last")
+        .node("next = Mul last c", [])
+        .outputs("go next");
     Net::new(19)
-        .function("Twice", Net::body("x").node("y = Add x x", []).outputs("y"), vec![])
+        .function(
+            "Twice",
+            Net::body("x").node("y = Add x x", []).outputs("y"),
+            vec![],
+        )
         .declared("x", &[1, 2, 4], counting(&[1, 2, 4]))
         .constant("w", noise(&[2, 2, 3], 0))
         .constant("n", scalar(2i64))
@@ -22,7 +28,11 @@ fn sample() -> Vec<u8> {
 }
 
 fn cause(error: Error) -> Error {
-    if let Error::At { cause: inner, .. } = error { cause(*inner) } else { error }
+    if let Error::At { cause: inner, .. } = error {
+        cause(*inner)
+    } else {
+        error
+    }
 }
 
 #[test]
@@ -30,7 +40,10 @@ fn every_truncation_is_noticed() {
     let file = sample();
     assert!(enco_onnx::recognises(&file) && import(&file).is_ok());
     assert!((0..file.len()).all(|len| import(&file[..len]).is_err()));
-    assert!(matches!(import(&file[..file.len() / 2]), Err(Error::Damaged(_))));
+    assert!(matches!(
+        import(&file[..file.len() / 2]),
+        Err(Error::Damaged(_))
+    ));
 }
 
 #[test]
@@ -41,38 +54,77 @@ fn functions_cannot_recurse_or_multiply_without_bound() {
             .node(&format!("z = local.{name} y"), [])
             .outputs("z")
     };
-    let net = Net::new(19).input("x", scalar(1f32)).node("y = local.F0 x", []);
-    let error = cause(net.clone().function("F0", calling("F0"), vec![]).import().unwrap_err());
-    assert_eq!(error.to_string(), "functions are nested over the limit of 64 levels");
-    let net =
-        (0..40).fold(net, |net, n| net.function(&format!("F{n}"), calling(&format!("F{}", n + 1)), vec![]));
-    let error = cause(net.function("F40", Net::body("x").outputs("x"), vec![]).import().unwrap_err());
+    let net = Net::new(19)
+        .input("x", scalar(1f32))
+        .node("y = local.F0 x", []);
+    let error = cause(
+        net.clone()
+            .function("F0", calling("F0"), vec![])
+            .import()
+            .unwrap_err(),
+    );
+    assert_eq!(
+        error.to_string(),
+        "functions are nested over the limit of 64 levels"
+    );
+    let net = (0..40).fold(net, |net, n| {
+        net.function(&format!("F{n}"), calling(&format!("F{}", n + 1)), vec![])
+    });
+    let error = cause(
+        net.function("F40", Net::body("x").outputs("x"), vec![])
+            .import()
+            .unwrap_err(),
+    );
     assert!(matches!(error, Error::Expansive(_)), "{error}");
 }
 
 #[test]
 fn subgraphs_cannot_nest_without_bound() {
     let nest = |inner: Net| {
-        Net::body("x").node("y = Scan x", [int("num_scan_inputs", 1), graph("body", inner)]).outputs("y")
+        Net::body("x")
+            .node(
+                "y = Scan x",
+                [int("num_scan_inputs", 1), graph("body", inner)],
+            )
+            .outputs("y")
     };
     let mut net = Net::new(19);
-    net.graph = (0..50).fold(Net::body("x").outputs("x"), |inner, _| nest(inner)).graph;
-    assert!(matches!(net.import(), Err(Error::Damaged(cause)) if cause.contains("recursion limit")));
+    net.graph = (0..50)
+        .fold(Net::body("x").outputs("x"), |inner, _| nest(inner))
+        .graph;
+    assert!(
+        matches!(net.import(), Err(Error::Damaged(cause)) if cause.contains("recursion limit"))
+    );
 }
 
 #[test]
 fn a_small_file_cannot_claim_a_vast_tensor() {
-    let vast = proto::Tensor { name: "c".into(), dims: vec![1 << 30], ..raw(&counting(&[1])) };
+    let vast = proto::Tensor {
+        name: "c".into(),
+        dims: vec![1 << 30],
+        ..raw(&counting(&[1]))
+    };
     let error = Net::new(19).stored(vast).outputs("c").import().unwrap_err();
-    assert_eq!(cause(error).to_string(), "float32[1073741824] takes 4294967296 bytes, but 4 are given");
-    let (mut net, values) =
-        (Net::new(19).outputs("c"), proto::Tensor { name: "c".into(), ..raw(&counting(&[1])) });
+    assert_eq!(
+        cause(error).to_string(),
+        "float32[1073741824] takes 4294967296 bytes, but 4 are given"
+    );
+    let (mut net, values) = (
+        Net::new(19).outputs("c"),
+        proto::Tensor {
+            name: "c".into(),
+            ..raw(&counting(&[1]))
+        },
+    );
     net.graph.sparse_initializers.push(proto::SparseTensor {
         values,
         indices: raw(&list(&[0])),
         dims: vec![1 << 30],
     });
-    assert!(matches!(cause(net.import().unwrap_err()), Error::Expansive(_)));
+    assert!(matches!(
+        cause(net.import().unwrap_err()),
+        Error::Expansive(_)
+    ));
 }
 
 /// An attribute that some operator reads, with a value that may be absurd.
@@ -81,12 +133,12 @@ fn attributes() -> impl Strategy<Value = proto::Attribute> {
         block_size num_groups left_window_size local_window_size sampling_ratio batch_dims layout opset time_axis";
     const LISTS: &str =
         "axes pads strides dilations kernel_shape perm output_shape output_padding border split";
-    let number =
-        || prop_oneof![4 => -2..5i64, 1 => select(vec![i64::MIN, i64::MAX, i32::MAX.into(), 1 << 20])];
+    let number = || prop_oneof![4 => -2..5i64, 1 => select(vec![i64::MIN, i64::MAX, i32::MAX.into(), 1 << 20])];
     let name = |names: &'static str| select(names.split_whitespace().collect::<Vec<_>>());
     prop_oneof![
         (name(NUMBERS), number()).prop_map(|(name, number)| int(name, number)),
-        (name(LISTS), prop::collection::vec(number(), 0..5)).prop_map(|(name, list)| ints(name, &list)),
+        (name(LISTS), prop::collection::vec(number(), 0..5))
+            .prop_map(|(name, list)| ints(name, &list)),
         "[ij.,]{0,6}(->[ij.]{0,4})?".prop_map(|equation| text("equation", &equation)),
     ]
 }

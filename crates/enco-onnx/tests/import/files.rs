@@ -13,7 +13,9 @@ use crate::proto;
 fn weights_stay_in_the_file_at_any_alignment() {
     let names = ["a", "bb", "ccc", "dddd", "eeeee"];
     let net = (0..5)
-        .fold(Net::new(13), |net, n| net.constant(names[n], noise(&[100], n)))
+        .fold(Net::new(13), |net, n| {
+            net.constant(names[n], noise(&[100], n))
+        })
         .outputs(&names.join(" "));
     let file = Buffer::copy_of(&net.bytes()).unwrap();
     let addresses = file.as_ptr_range();
@@ -50,7 +52,10 @@ fn a_sparse_tensor_is_zero_elsewhere() {
     for indices in [list(&[1, 2]), tensor(&[2, 2], &[0i64, 1, 1, 0])] {
         let (mut net, values) = (
             Net::new(13).outputs("c"),
-            proto::Tensor { name: "c".into(), ..raw(&floats(&[2], &[5.0, 6.0])) },
+            proto::Tensor {
+                name: "c".into(),
+                ..raw(&floats(&[2], &[5.0, 6.0]))
+            },
         );
         net.graph.sparse_initializers.push(proto::SparseTensor {
             values,
@@ -70,13 +75,25 @@ fn an_initializer_is_no_input_and_names_need_not_be_text() {
         .node("y = Add x w", []);
     (net.graph.inputs[0].name, net.graph.nodes[0].inputs[0]) = (vec![0xff], vec![0xff]);
     let code = net.import().unwrap();
-    assert_eq!(code.module.inputs().iter().map(|port| &port.name).collect::<Vec<_>>(), ["\u{fffd}"]);
+    assert_eq!(
+        code.module
+            .inputs()
+            .iter()
+            .map(|port| &port.name)
+            .collect::<Vec<_>>(),
+        ["\u{fffd}"]
+    );
 }
 
 /// The two floats at these settings, or the error.
 fn external(folder: Option<&Path>, settings: &[(&str, &str)]) -> String {
-    let external_data =
-        settings.iter().map(|&(key, value)| proto::Entry { key: key.into(), value: value.into() }).collect();
+    let external_data = settings
+        .iter()
+        .map(|&(key, value)| proto::Entry {
+            key: key.into(),
+            value: value.into(),
+        })
+        .collect();
     let tensor = proto::Tensor {
         name: "w".into(),
         dims: vec![2],
@@ -89,7 +106,12 @@ fn external(folder: Option<&Path>, settings: &[(&str, &str)]) -> String {
         Buffer::copy_of(&Net::new(13).stored(tensor).outputs("w").bytes()).unwrap(),
         folder,
     ) {
-        Ok(code) => format!("{:?}", code.value(code.module.outputs()[0].object).unwrap().numbers()),
+        Ok(code) => format!(
+            "{:?}",
+            code.value(code.module.outputs()[0].object)
+                .unwrap()
+                .numbers()
+        ),
         Err(error) => error.to_string(),
     }
 }
@@ -101,7 +123,10 @@ fn external_data_is_read_from_beside_the_model() {
     fs::write(folder.path().join("data/w"), counting(&[3]).bytes()).unwrap();
     let read = |settings: &[_]| external(Some(folder.path()), settings);
     assert_eq!(read(&[("location", "data/w")]), "[0.0, 1.0]");
-    assert_eq!(read(&[("location", "./data\\w"), ("offset", "4"), ("length", "8")]), "[1.0, 2.0]");
+    assert_eq!(
+        read(&[("location", "./data\\w"), ("offset", "4"), ("length", "8")]),
+        "[1.0, 2.0]"
+    );
     assert_snapshot!(read(&[("location", "data/w"), ("offset", "8")]), @r#"output "w": tensor "w": cannot read the external data "data/w": it has 12 bytes, too few for 8 at byte 8"#);
     assert_snapshot!(read(&[("location", "data/w"), ("length", "12")]), @r#"output "w": tensor "w": cannot read the external data "data/w": the tensor takes 8 bytes, but 12 are given"#);
     assert_snapshot!(external(None, &[("location", "data/w")]), @r#"output "w": tensor "w": cannot read the external data "data/w": the model must be loaded from its path"#);
@@ -122,6 +147,9 @@ fn external_data_cannot_leave_the_folder() {
     }
     for location in locations {
         let error = external(Some(&folder), &[("location", location)]);
-        assert!(error.contains("inside the model's folder"), "{location}: {error}");
+        assert!(
+            error.contains("inside the model's folder"),
+            "{location}: {error}"
+        );
     }
 }

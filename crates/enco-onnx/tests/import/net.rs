@@ -19,12 +19,21 @@ pub(crate) struct Net {
 
 impl Net {
     pub(crate) fn new(opset: i64) -> Self {
-        Self { opset, ..Self::default() }
+        Self {
+            opset,
+            ..Self::default()
+        }
     }
 
     /// A subgraph with these inputs.
     pub(crate) fn body(inputs: &str) -> Self {
-        Self { graph: proto::Graph { inputs: ports(inputs), ..Default::default() }, ..Self::default() }
+        Self {
+            graph: proto::Graph {
+                inputs: ports(inputs),
+                ..Default::default()
+            },
+            ..Self::default()
+        }
     }
 
     /// An input whose lengths are all left open, so that nothing can rely on knowing them early.
@@ -34,17 +43,33 @@ impl Net {
     }
 
     pub(crate) fn declared(mut self, name: &str, dims: &[i64], value: Tensor) -> Self {
-        let dims =
-            dims.iter().map(|&length| proto::Dimension { length: Some(length), name: Vec::new() }).collect();
-        let tensor =
-            Some(proto::TensorType { data_type: code(value.dtype()), shape: Some(proto::Shape { dims }) });
-        self.graph.inputs.push(proto::Port { name: name.into(), ty: proto::Type { tensor, optional: None } });
+        let dims = dims
+            .iter()
+            .map(|&length| proto::Dimension {
+                length: Some(length),
+                name: Vec::new(),
+            })
+            .collect();
+        let tensor = Some(proto::TensorType {
+            data_type: code(value.dtype()),
+            shape: Some(proto::Shape { dims }),
+        });
+        self.graph.inputs.push(proto::Port {
+            name: name.into(),
+            ty: proto::Type {
+                tensor,
+                optional: None,
+            },
+        });
         self.feeds.push(value);
         self
     }
 
     pub(crate) fn constant(self, name: &str, value: Tensor) -> Self {
-        self.stored(proto::Tensor { name: name.into(), ..raw(&value) })
+        self.stored(proto::Tensor {
+            name: name.into(),
+            ..raw(&value)
+        })
     }
 
     pub(crate) fn stored(mut self, tensor: proto::Tensor) -> Self {
@@ -53,11 +78,19 @@ impl Net {
     }
 
     /// A node that is written as `y z = domain.Operator x _ w`, where `_` leaves one out.
-    pub(crate) fn node(mut self, text: &str, attributes: impl IntoIterator<Item = Attribute>) -> Self {
+    pub(crate) fn node(
+        mut self,
+        text: &str,
+        attributes: impl IntoIterator<Item = Attribute>,
+    ) -> Self {
         let (outputs, call) = text.split_once(" = ").unwrap();
         let (operator, inputs) = call.split_once(' ').unwrap_or((call, ""));
         let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
-        let (inputs, outputs, attributes) = (names(inputs), names(outputs), attributes.into_iter().collect());
+        let (inputs, outputs, attributes) = (
+            names(inputs),
+            names(outputs),
+            attributes.into_iter().collect(),
+        );
         let (operator, domain) = (operator.into(), domain.into());
         self.graph.nodes.push(proto::Node {
             inputs,
@@ -77,7 +110,12 @@ impl Net {
 
     /// Defines `local.NAME` by a body.
     pub(crate) fn function(mut self, name: &str, body: Self, defaults: Vec<Attribute>) -> Self {
-        let proto::Graph { nodes, inputs, outputs, .. } = body.graph;
+        let proto::Graph {
+            nodes,
+            inputs,
+            outputs,
+            ..
+        } = body.graph;
         let [inputs, outputs] =
             [inputs, outputs].map(|ports| ports.into_iter().map(|port| port.name).collect());
         let (name, domain) = (name.into(), "local".into());
@@ -98,13 +136,28 @@ impl Net {
         let mut graph = self.graph.clone();
         if let ([], Some(last)) = (&graph.outputs[..], graph.nodes.last()) {
             let named = last.outputs.iter().filter(|name| !name.is_empty());
-            graph.outputs =
-                named.map(|name| proto::Port { name: name.clone(), ..Default::default() }).collect();
+            graph.outputs = named
+                .map(|name| proto::Port {
+                    name: name.clone(),
+                    ..Default::default()
+                })
+                .collect();
         }
-        let (opsets, functions) =
-            (vec![proto::Opset { domain: String::new(), version: self.opset }], self.functions.clone());
-        proto::Model { ir_version: 10, graph: Some(graph), opsets, functions, ..Default::default() }
-            .encode_to_vec()
+        let (opsets, functions) = (
+            vec![proto::Opset {
+                domain: String::new(),
+                version: self.opset,
+            }],
+            self.functions.clone(),
+        );
+        proto::Model {
+            ir_version: 10,
+            graph: Some(graph),
+            opsets,
+            functions,
+            ..Default::default()
+        }
+        .encode_to_vec()
     }
 
     pub(crate) fn import(&self) -> Result<Code, Error> {
@@ -112,10 +165,20 @@ impl Net {
     }
 
     pub(crate) fn run(&self) -> Vec<Tensor> {
-        let mut session = Model::from_code(self.import().unwrap(), &Options::default()).unwrap().session();
-        let inputs: Vec<_> =
-            self.feeds.iter().map(|x| Input::from_bytes(x.dtype(), x.shape(), x.bytes())).collect();
-        session.run(&inputs).unwrap().iter().map(|output| output.to_tensor().unwrap()).collect()
+        let mut session = Model::from_code(self.import().unwrap(), &Options::default())
+            .unwrap()
+            .session();
+        let inputs: Vec<_> = self
+            .feeds
+            .iter()
+            .map(|x| Input::from_bytes(x.dtype(), x.shape(), x.bytes()))
+            .collect();
+        session
+            .run(&inputs)
+            .unwrap()
+            .iter()
+            .map(|output| output.to_tensor().unwrap())
+            .collect()
     }
 
     /// Checks the outputs' types, and their values to within the rounding of floats.
@@ -126,8 +189,10 @@ impl Net {
         for (found, expected) in found.iter().zip(expected) {
             assert_eq!(found.ty(), expected.ty());
             let (found, expected) = (found.numbers(), expected.numbers());
-            let close =
-                found.iter().zip(&expected).all(|(a, b)| a == b || (a - b).abs() < 2e-5 * (1.0 + b.abs()));
+            let close = found
+                .iter()
+                .zip(&expected)
+                .all(|(a, b)| a == b || (a - b).abs() < 2e-5 * (1.0 + b.abs()));
             assert!(close, "found {found:?}, expected {expected:?}");
         }
     }
@@ -138,18 +203,38 @@ pub(crate) fn import(bytes: &[u8]) -> Result<Code, Error> {
 }
 
 fn names(list: &str) -> Vec<Vec<u8>> {
-    list.split_whitespace().map(|name| if name == "_" { "" } else { name }.into()).collect()
+    list.split_whitespace()
+        .map(|name| if name == "_" { "" } else { name }.into())
+        .collect()
 }
 
 fn ports(list: &str) -> Vec<proto::Port> {
-    names(list).into_iter().map(|name| proto::Port { name, ..Default::default() }).collect()
+    names(list)
+        .into_iter()
+        .map(|name| proto::Port {
+            name,
+            ..Default::default()
+        })
+        .collect()
 }
 
 /// ONNX's number for a type.
 pub(crate) fn code(dtype: DType) -> i32 {
     use DType::*;
-    let known = [(F32, 1), (U8, 2), (I8, 3), (I32, 6), (I64, 7), (Bool, 9), (F16, 10)];
-    known.into_iter().find(|&(known, _)| known == dtype).unwrap().1
+    let known = [
+        (F32, 1),
+        (U8, 2),
+        (I8, 3),
+        (I32, 6),
+        (I64, 7),
+        (Bool, 9),
+        (F16, 10),
+    ];
+    known
+        .into_iter()
+        .find(|&(known, _)| known == dtype)
+        .unwrap()
+        .1
 }
 
 pub(crate) fn raw(value: &Tensor) -> proto::Tensor {
@@ -180,33 +265,65 @@ pub(crate) fn scalar<T: Element>(value: T) -> Tensor {
 
 /// The numbers from 0.
 pub(crate) fn counting(dims: &[usize]) -> Tensor {
-    floats(dims, &(0..dims.iter().product()).map(|n: usize| n as f32).collect::<Vec<_>>())
+    floats(
+        dims,
+        &(0..dims.iter().product())
+            .map(|n: usize| n as f32)
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Numbers between -1 and 1 without a pattern, which differ with the seed.
 pub(crate) fn noise(dims: &[usize], seed: usize) -> Tensor {
     floats(
         dims,
-        &(0..dims.iter().product()).map(|n: usize| ((n * n + 7 * seed) as f32).sin()).collect::<Vec<_>>(),
+        &(0..dims.iter().product())
+            .map(|n: usize| ((n * n + 7 * seed) as f32).sin())
+            .collect::<Vec<_>>(),
     )
 }
 
 pub(crate) fn float(name: &str, float: f32) -> Attribute {
-    Attribute { name: name.into(), kind: 1, float, ..Default::default() }
+    Attribute {
+        name: name.into(),
+        kind: 1,
+        float,
+        ..Default::default()
+    }
 }
 
 pub(crate) fn int(name: &str, int: i64) -> Attribute {
-    Attribute { name: name.into(), kind: 2, int, ..Default::default() }
+    Attribute {
+        name: name.into(),
+        kind: 2,
+        int,
+        ..Default::default()
+    }
 }
 
 pub(crate) fn text(name: &str, text: &str) -> Attribute {
-    Attribute { name: name.into(), kind: 3, string: text.into(), ..Default::default() }
+    Attribute {
+        name: name.into(),
+        kind: 3,
+        string: text.into(),
+        ..Default::default()
+    }
 }
 
 pub(crate) fn graph(name: &str, body: Net) -> Attribute {
-    Attribute { name: name.into(), kind: 5, graph: Some(body.graph.into()), ..Default::default() }
+    Attribute {
+        name: name.into(),
+        kind: 5,
+        graph: Some(body.graph.into()),
+        ..Default::default()
+    }
 }
 
 pub(crate) fn ints(name: &str, ints: &[i64]) -> Attribute {
-    Attribute { name: name.into(), kind: 7, ints: ints.into(), ..Default::default() }
+    Attribute {
+        name: name.into(),
+        kind: 7,
+        ints: ints.into(),
+        ..Default::default()
+    }
 }

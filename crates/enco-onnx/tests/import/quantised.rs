@@ -11,22 +11,32 @@ fn check_both_ways(net: Net, parameters: &[(&str, Tensor)], expected: &[Tensor])
     for add in [Net::constant, Net::input] {
         parameters
             .iter()
-            .fold(net.clone(), |net, (name, value)| add(net, name, value.clone()))
+            .fold(net.clone(), |net, (name, value)| {
+                add(net, name, value.clone())
+            })
             .check(expected);
     }
 }
 
 #[test]
 fn ties_go_to_even_before_the_zero_point_is_added() {
-    let net =
-        Net::new(13).input("x", floats(&[4], &[1.0, 3.0, -1.0, 999.0])).node("y = QuantizeLinear x s z", []);
-    check_both_ways(net, &[("s", scalar(2f32)), ("z", scalar(1i8))], &[tensor(&[4], &[1i8, 3, 1, 127])]);
+    let net = Net::new(13)
+        .input("x", floats(&[4], &[1.0, 3.0, -1.0, 999.0]))
+        .node("y = QuantizeLinear x s z", []);
+    check_both_ways(
+        net,
+        &[("s", scalar(2f32)), ("z", scalar(1i8))],
+        &[tensor(&[4], &[1i8, 3, 1, 127])],
+    );
 }
 
 #[test]
 fn a_convolution_pads_with_the_zero_point_and_scales_each_channel() {
     let net = Net::new(13).input("x", tensor(&[1, 1, 1, 2], &[12u8, 15]));
-    let net = net.node("y = QLinearConv x xs xz w ws wz ys yz b", [ints("pads", &[0, 1, 0, 0])]);
+    let net = net.node(
+        "y = QLinearConv x xs xz w ws wz ys yz b",
+        [ints("pads", &[0, 1, 0, 0])],
+    );
     let parameters = [
         ("xs", scalar(0.5f32)),
         ("xz", scalar(10u8)),
@@ -37,18 +47,28 @@ fn a_convolution_pads_with_the_zero_point_and_scales_each_channel() {
         ("yz", scalar(100u8)),
         ("b", tensor(&[2], &[4i32, -3])),
     ];
-    check_both_ways(net, &parameters, &[tensor(&[1, 2, 1, 2], &[102u8, 106, 98, 98])]);
+    check_both_ways(
+        net,
+        &parameters,
+        &[tensor(&[1, 2, 1, 2], &[102u8, 106, 98, 98])],
+    );
 }
 
 #[test]
 fn integer_products_are_exact() {
-    let net = Net::new(13).input("a", tensor(&[1, 2], &[255u8, 254])).node("y = MatMulInteger a b az bz", []);
+    let net = Net::new(13)
+        .input("a", tensor(&[1, 2], &[255u8, 254]))
+        .node("y = MatMulInteger a b az bz", []);
     let parameters = [
         ("b", tensor(&[2, 2], &[127i8, -128, 127, 5])),
         ("az", scalar(1u8)),
         ("bz", tensor(&[2], &[-1i8, 5])),
     ];
-    check_both_ways(net, &parameters, &[tensor(&[1, 2], &[507 * 128, 254 * -133])]);
+    check_both_ways(
+        net,
+        &parameters,
+        &[tensor(&[1, 2], &[507 * 128, 254 * -133])],
+    );
 }
 
 #[test]
@@ -58,23 +78,35 @@ fn a_sum_rounds_as_in_onnx_runtime_whichever_side_repeats() {
     let sum = |(x, x_scale, x_zero): (i8, f32, i8), (y, y_scale, y_zero): (i8, f32, i8)| {
         let (x_ratio, y_ratio) = (x_scale / scale, y_scale / scale);
         let offset = f32::from(zero) - x_ratio.mul_add(x_zero.into(), y_ratio * f32::from(y_zero));
-        x_ratio.mul_add(x.into(), y_ratio.mul_add(y.into(), offset)).round_ties_even() as i8
+        x_ratio
+            .mul_add(x.into(), y_ratio.mul_add(y.into(), offset))
+            .round_ties_even() as i8
     };
     let bytes: Vec<i8> = (-128..=127).collect();
     let pairs = || {
-        bytes.iter().flat_map(|&a| bytes.iter().map(move |&b| ((a, a_scale, a_zero), (b, b_scale, b_zero))))
+        bytes.iter().flat_map(|&a| {
+            bytes
+                .iter()
+                .map(move |&b| ((a, a_scale, a_zero), (b, b_scale, b_zero)))
+        })
     };
     let (usual, swapped): (Vec<_>, Vec<_>) = pairs().map(|(a, b)| (sum(a, b), sum(b, a))).unzip();
     assert_ne!(usual, swapped);
     let whole = tensor(&[256, 256], &pairs().map(|(a, _)| a.0).collect::<Vec<_>>());
     for (a, expected) in [(whole, usual), (tensor(&[256, 1], &bytes), swapped)] {
-        let net = Net::new(13).input("a", a).input("b", tensor(&[256], &bytes));
-        let net = [("a", a_scale, a_zero), ("b", b_scale, b_zero), ("y", scale, zero)].iter().fold(
-            net,
-            |net, &(name, s, z)| {
-                net.constant(&format!("{name}s"), scalar(s)).constant(&format!("{name}z"), scalar(z))
-            },
-        );
+        let net = Net::new(13)
+            .input("a", a)
+            .input("b", tensor(&[256], &bytes));
+        let net = [
+            ("a", a_scale, a_zero),
+            ("b", b_scale, b_zero),
+            ("y", scale, zero),
+        ]
+        .iter()
+        .fold(net, |net, &(name, s, z)| {
+            net.constant(&format!("{name}s"), scalar(s))
+                .constant(&format!("{name}z"), scalar(z))
+        });
         net.node("y = com.microsoft.QLinearAdd a as az b bs bz ys yz", [])
             .check(&[tensor(&[256, 256], &expected)]);
     }
@@ -94,9 +126,12 @@ fn four_bit_integers_keep_their_range() {
         .constant("blocks", floats(&[1, 2], &[1.0, 10.0]));
     let net = net.node("y = DequantizeLinear w blocks", [int("block_size", 2)]);
     net.check(&[floats(&[1, 3], &[-1.0, -8.0, 70.0])]);
-    let net =
-        net.stored(nibbles("z", &[], &[1])).constant("s", scalar(1f32)).node("q = QuantizeLinear y s z", []);
-    net.node("again = DequantizeLinear q s z", []).check(&[floats(&[1, 3], &[-1.0, -8.0, 6.0])]);
+    let net = net
+        .stored(nibbles("z", &[], &[1]))
+        .constant("s", scalar(1f32))
+        .node("q = QuantizeLinear y s z", []);
+    net.node("again = DequantizeLinear q s z", [])
+        .check(&[floats(&[1, 3], &[-1.0, -8.0, 6.0])]);
 }
 
 #[test]
@@ -105,6 +140,8 @@ fn packed_weights_are_centred_on_half_their_range() {
         .input("x", floats(&[1, 3], &[1.0, 10.0, 100.0]))
         .constant("w", tensor(&[1, 2, 1], &[0xa9u8, 0x07]));
     let sizes = [int("K", 3), int("N", 1), int("block_size", 2)];
-    let net = net.constant("s", floats(&[2], &[1.0, 2.0])).node("y = com.microsoft.MatMulNBits x w s", sizes);
+    let net = net
+        .constant("s", floats(&[2], &[1.0, 2.0]))
+        .node("y = com.microsoft.MatMulNBits x w s", sizes);
     net.check(&[floats(&[1, 1], &[-179.0])]);
 }

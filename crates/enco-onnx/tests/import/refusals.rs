@@ -14,8 +14,15 @@ fn net() -> Net {
 
 #[test]
 fn all_unsupported_operators_are_listed_wherever_they_are() {
-    let body = |operator: &str| Net::body("x").node(&format!("y = {operator} x"), []).outputs("y");
-    let net = net().function("Used", body("Bernoulli"), vec![]).function("Unused", body("Other"), vec![]);
+    let body = |operator: &str| {
+        Net::body("x")
+            .node(&format!("y = {operator} x"), [])
+            .outputs("y")
+    };
+    let net =
+        net()
+            .function("Used", body("Bernoulli"), vec![])
+            .function("Unused", body("Other"), vec![]);
     let net = net
         .node("a = Bernoulli x", [])
         .node("b = local.Used a", [])
@@ -27,8 +34,14 @@ fn all_unsupported_operators_are_listed_wherever_they_are() {
 fn an_error_names_its_node_and_those_around_it() {
     let faulty = net().constant("w", counting(&[4])).node("y = Add x w", []);
     assert_snapshot!(refusal(faulty), @r#"Add node "y": the shapes [1, 2, 3] and [4] do not broadcast"#);
-    let body = Net::body("x").constant("n", list(&[1])).node("inner = Mul x n", []).outputs("inner");
-    let faulty = net().node("outer = Scan x", [int("num_scan_inputs", 1), graph("body", body)]);
+    let body = Net::body("x")
+        .constant("n", list(&[1]))
+        .node("inner = Mul x n", [])
+        .outputs("inner");
+    let faulty = net().node(
+        "outer = Scan x",
+        [int("num_scan_inputs", 1), graph("body", body)],
+    );
     assert_snapshot!(refusal(faulty), @r#"Scan node "outer": Mul node "inner": cannot mix float32 and int64"#);
 }
 
@@ -66,12 +79,18 @@ fn attributes_and_inputs_that_nothing_reads_are_refused() {
     assert_snapshot!(refusal(net().node("y = Add x x x", [])), @r#"Add node "y": such nodes with an input 2 are not supported"#);
     let twice = [int("axis", 0), int("axis", 1)];
     assert_snapshot!(refusal(net().node("y = Softmax x", twice)), @r#"Softmax node "y": such nodes with the attribute axis are not supported"#);
-    let conv = |attribute| net().constant("w", counting(&[2, 1, 1])).node("y = Conv x w", [attribute]);
+    let conv = |attribute| {
+        net()
+            .constant("w", counting(&[2, 1, 1]))
+            .node("y = Conv x w", [attribute])
+    };
     assert_snapshot!(refusal(conv(int("group", 1))), @r#"Conv node "y": 2 channels are not 1 groups of 1"#);
     assert_snapshot!(refusal(conv(ints("kernel_shape", &[2]))), @r#"Conv node "y": the kernel_shape [2] does not suit the filter [2, 1, 1]"#);
 }
 
 #[test]
 fn those_that_cannot_change_a_result_are_not() {
-    net().node("y = Dropout x _", [int("seed", 1), int("__tool", 2)]).check(&[counting(&[1, 2, 3])]);
+    net()
+        .node("y = Dropout x _", [int("seed", 1), int("__tool", 2)])
+        .check(&[counting(&[1, 2, 3])]);
 }

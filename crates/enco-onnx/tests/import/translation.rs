@@ -10,7 +10,10 @@ fn a_convolution_keeps_the_layouts_of_the_file() {
     let net = Net::new(13)
         .declared("x", &[1, 2, 4, 4], counting(&[1, 2, 4, 4]))
         .constant("w", counting(&[1, 2, 1, 1]))
-        .node("c = Conv x w", [ints("pads", &[0, 1, 2, 3]), ints("strides", &[2, 1])])
+        .node(
+            "c = Conv x w",
+            [ints("pads", &[0, 1, 2, 3]), ints("strides", &[2, 1])],
+        )
         .node("y = Relu c", []);
     assert_snapshot!(net.import().unwrap(), @r"
     input %x: float32[1, 2, 4, 4]
@@ -65,7 +68,9 @@ fn an_old_softmax_on_the_last_axis_needs_no_reshape_though_lengths_are_open() {
 #[test]
 fn half_floats_are_converted_only_at_the_edges() {
     let half = |x| tensor(&[1], &[f16::from_f32(x)]);
-    let net = Net::new(13).input("x", half(2048.0)).constant("one", half(1.0));
+    let net = Net::new(13)
+        .input("x", half(2048.0))
+        .constant("one", half(1.0));
     let net = net.node("a = Add x one", []).node("y = Add a one", []);
     assert_snapshot!(net.import().unwrap(), @r"
     input %x: float16 dims [?]

@@ -1,6 +1,8 @@
 //! What folding has found, until it is either taken back or made part of the code.
 
-use coco_ir::{BagId, BagKind, Code, Instr, InstrId, InstrKind, Object, ObjectId, Place, Port, RegionId};
+use coco_ir::{
+    BagId, BagKind, Code, Instr, InstrId, InstrKind, Object, ObjectId, Place, Port, RegionId,
+};
 use nncc_core::{Result, Shape, Tensor};
 
 use crate::edit::{bind_shape, discard};
@@ -30,7 +32,12 @@ impl Trail {
         self.0.push(finding);
     }
 
-    pub(super) fn note_shape(&mut self, code: &mut Code, home: ObjectId, shape: Option<Shape>) -> Result<()> {
+    pub(super) fn note_shape(
+        &mut self,
+        code: &mut Code,
+        home: ObjectId,
+        shape: Option<Shape>,
+    ) -> Result<()> {
         if shape.map_or(Ok(false), |shape| bind_shape(&mut code.module, home, shape))? {
             self.push(Finding::Shape(code.module[home].bag()));
         }
@@ -38,9 +45,17 @@ impl Trail {
     }
 
     /// Gives the bytes of `value` to an object that has its shape.
-    pub(super) fn note_value(&mut self, code: &mut Code, home: ObjectId, value: &Tensor) -> Result<()> {
+    pub(super) fn note_value(
+        &mut self,
+        code: &mut Code,
+        home: ObjectId,
+        value: &Tensor,
+    ) -> Result<()> {
         let home = &code.module[home];
-        code.data.insert(home.bag(), value.with_type(home.ty().expect("shapes come before values").clone())?);
+        code.data.insert(
+            home.bag(),
+            value.with_type(home.ty().expect("shapes come before values").clone())?,
+        );
         self.push(Finding::Value(home.bag()));
         Ok(())
     }
@@ -69,31 +84,45 @@ impl Trail {
     }
 }
 
-/// A region keeps its signature, so an input that became a constant leaves an unused one in its place.
+/// A region keeps its signature, so an input that became a constant leaves an unused one in its
+/// place.
 fn replace_constant_inputs(code: &mut Code, region: RegionId) {
     let module = &mut code.module;
     for index in 0..module[region].inputs().len() {
         let old = &module[module[region].inputs()[index].object];
         if module[old.bag()].kind() == BagKind::Constant {
-            let unused =
-                module.add_bag(BagKind::Input, Object::new(old.name(), old.element(), old.shape().cloned()));
+            let unused = module.add_bag(
+                BagKind::Input,
+                Object::new(old.name(), old.element(), old.shape().cloned()),
+            );
             module.redirect_input(region, index, unused);
         }
     }
 }
 
-/// Puts `branch` in the place of `instr`, between copies of the arguments and copies of the results.
+/// Puts `branch` in the place of `instr`, between copies of the arguments and copies of the
+/// results.
 fn inline(code: &mut Code, instr: InstrId, branch: RegionId) {
     let module = &mut code.module;
     let copy = |(source, target)| {
         Instr::new(InstrKind::Copy, &[source], &[target]).named(module[instr].names().to_vec())
     };
     let objects = |ports: &[Port]| ports.iter().map(|port| port.object).collect::<Vec<_>>();
-    let arguments = module[instr].inputs()[1..].iter().copied().zip(objects(module[branch].inputs()));
-    let results = objects(module[branch].outputs()).into_iter().zip(module[instr].outputs().iter().copied());
-    let entries: Vec<_> = arguments.filter(|&(_, input)| module.bag_of(input).is_used()).map(copy).collect();
-    let exits: Vec<_> =
-        results.filter(|&(_, output)| module.bag_of(output).kind() != BagKind::Constant).map(copy).collect();
+    let arguments = module[instr].inputs()[1..]
+        .iter()
+        .copied()
+        .zip(objects(module[branch].inputs()));
+    let results = objects(module[branch].outputs())
+        .into_iter()
+        .zip(module[instr].outputs().iter().copied());
+    let entries: Vec<_> = arguments
+        .filter(|&(_, input)| module.bag_of(input).is_used())
+        .map(copy)
+        .collect();
+    let exits: Vec<_> = results
+        .filter(|&(_, output)| module.bag_of(output).kind() != BagKind::Constant)
+        .map(copy)
+        .collect();
     for entry in entries {
         module.set_kind(module[entry.outputs()[0]].bag(), BagKind::Temporary);
         module.add_instr(Place::Before(instr), entry);

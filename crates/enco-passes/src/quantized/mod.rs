@@ -1,4 +1,5 @@
-//! Models that spell quantisation out, with float operators between dequantising and quantising ones.
+//! Models that spell quantisation out, with float operators between dequantising and quantising
+//! ones.
 
 mod layers;
 mod movement;
@@ -14,7 +15,8 @@ pub use self::sums::SumQuantization;
 use crate::pattern::{Call, Term};
 use crate::{ConstantFolding, Evaluator, Pass, Result};
 
-/// [`ConstantFolding`] that dequantises nothing, so that [`LayerQuantization`] still finds integer weights.
+/// [`ConstantFolding`] that dequantises nothing, so that [`LayerQuantization`] still finds integer
+/// weights.
 pub struct EarlyFolding<'a>(pub &'a dyn Evaluator);
 
 impl Pass for EarlyFolding<'_> {
@@ -34,20 +36,28 @@ impl Evaluator for EarlyFolding<'_> {
         inputs: &[Tensor],
         outputs: &[TensorType],
     ) -> Result<Option<Vec<Tensor>>, String> {
-        let dequantises = matches!(op, Op::Requantize(_)) && outputs.iter().all(|ty| ty.dtype.is_float());
-        if dequantises { Ok(None) } else { self.0.evaluate(op, inputs, outputs) }
+        let dequantises =
+            matches!(op, Op::Requantize(_)) && outputs.iter().all(|ty| ty.dtype.is_float());
+        if dequantises {
+            Ok(None)
+        } else {
+            self.0.evaluate(op, inputs, outputs)
+        }
     }
 }
 
 /// The quantised tensor that `term` is the f32 form of.
 fn dequantized(term: Term<'_>) -> Option<Term<'_>> {
-    let call = term.call().filter(|call| matches!(call.op, Op::Requantize(_)) && term.is_float())?;
+    let call = term
+        .call()
+        .filter(|call| matches!(call.op, Op::Requantize(_)) && term.is_float())?;
     call.input(0).filter(|x| x.object().quant().is_some())
 }
 
 /// The f32 tensor that `call` quantises to bytes by ONNX's rule.
 fn quantizes(call: Call<'_>) -> Option<Term<'_>> {
-    let matches = *call.op == Op::Requantize(Rounding::HalfEven) && byte_scale(call.output).is_some();
+    let matches =
+        *call.op == Op::Requantize(Rounding::HalfEven) && byte_scale(call.output).is_some();
     call.input(0).filter(|x| matches && x.is_float())
 }
 

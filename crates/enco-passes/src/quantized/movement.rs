@@ -9,9 +9,9 @@ use crate::edit::{discard, insert, replace};
 use crate::pattern::{Call, Term};
 use crate::{Error, Pass, Result};
 
-/// Where elements are only moved or compared between being dequantised and quantised again, does that to the
-/// bytes, after bringing them to the output's scale if they have another. Quantising keeps the order of
-/// numbers, so the results are the same.
+/// Where elements are only moved or compared between being dequantised and quantised again, does
+/// that to the bytes, after bringing them to the output's scale if they have another. Quantising
+/// keeps the order of numbers, so the results are the same.
 pub struct MovementQuantization;
 
 impl Pass for MovementQuantization {
@@ -22,19 +22,23 @@ impl Pass for MovementQuantization {
     fn run(&self, code: &mut Code) -> Result<()> {
         for instr in code.module.all_instrs() {
             if let Some(moves) = Call::at(code, instr).and_then(quantizes).and_then(moves) {
-                rewrite(code, instr, &moves).map_err(|cause| Error::at(&code.module, instr, cause))?;
+                rewrite(code, instr, &moves)
+                    .map_err(|cause| Error::at(&code.module, instr, cause))?;
             }
         }
         Ok(())
     }
 }
 
-/// The instructions that lead from dequantised bytes to `last` and to nothing else, each before its sources.
+/// The instructions that lead from dequantised bytes to `last` and to nothing else, each before its
+/// sources.
 fn moves(last: Term<'_>) -> Option<Vec<InstrId>> {
     let (mut moves, mut open) = (Vec::new(), vec![last]);
     while let Some(term) = open.pop() {
         if dequantized(term).and_then(byte_scale).is_none() {
-            let call = term.call().filter(|_| term.is_private() && term.is_float())?;
+            let call = term
+                .call()
+                .filter(|_| term.is_private() && term.is_float())?;
             open.extend((0..moved(call)?).filter_map(|n| call.input(n)));
             moves.push(call.instr);
         }
@@ -53,7 +57,8 @@ fn moved(call: Call<'_>) -> Option<usize> {
         }
         Op::Pool(pool) => pool.kind == PoolKind::Max && pool.clamp == Clamp::NONE,
         Op::Resize(resize) => {
-            resize.interpolation.is_nearest() && !matches!(resize.coordinates, Coordinates::Crop { .. })
+            resize.interpolation.is_nearest()
+                && !matches!(resize.coordinates, Coordinates::Crop { .. })
         }
         _ => false,
     };
@@ -64,19 +69,29 @@ fn is_zero(term: Term<'_>) -> Option<()> {
     (term.code.value(term.id)?.numbers() == [0.0]).then_some(())
 }
 
-/// Turns each move into one on bytes followed by a dequantisation, which the next then looks through.
+/// Turns each move into one on bytes followed by a dequantisation, which the next then looks
+/// through.
 fn rewrite(code: &mut Code, quantize: InstrId, moves: &[InstrId]) -> nncc_core::Result<()> {
     let requantize = Op::Requantize(Rounding::HalfEven);
     let element = code.module[code.module[quantize].outputs()[0]].element();
     for &instr in moves.iter().rev() {
         let call = Call::at(code, instr).expect("moves are calls");
-        let (op, mut inputs, count) = (call.op.clone(), call.inputs.to_vec(), moved(call).unwrap_or(0));
-        inputs.truncate(if matches!(op, Op::Pad(_)) { 2 } else { usize::MAX });
+        let (op, mut inputs, count) = (
+            call.op.clone(),
+            call.inputs.to_vec(),
+            moved(call).unwrap_or(0),
+        );
+        inputs.truncate(if matches!(op, Op::Pad(_)) {
+            2
+        } else {
+            usize::MAX
+        });
         for input in &mut inputs[..count] {
             *input = rescaled(code, instr, *input, &element)?;
         }
         let bytes = insert(code, instr, op, &inputs, element.clone())?;
-        // The names now belong to the move. Handing them on as well would take quadratic time in a long chain.
+        // The names now belong to the move. Handing them on as well would take quadratic time in a
+        // long chain.
         let dequantize = replace(code, instr, requantize.clone(), &[bytes]);
         code.module.names_mut(dequantize).clear();
     }
@@ -85,13 +100,16 @@ fn rewrite(code: &mut Code, quantize: InstrId, moves: &[InstrId]) -> nncc_core::
     let (module, output) = (&code.module, code.module[last].outputs()[0]);
     if module[bytes].has_type_of(&module[output]) && code.value(bytes).is_none() {
         discard(code, last);
-        code.module.merge_bag(code.module[output].bag(), code.module[bytes].bag());
+        code.module
+            .merge_bag(code.module[output].bag(), code.module[bytes].bag());
     }
     Ok(())
 }
 
 fn stored(code: &Code, id: ObjectId) -> ObjectId {
-    dequantized(Term { code, id }).expect("earlier moves end by dequantising").id
+    dequantized(Term { code, id })
+        .expect("earlier moves end by dequantising")
+        .id
 }
 
 /// The bytes behind the floats `id`, as `element`s.
@@ -105,5 +123,11 @@ fn rescaled(
     if code.module[bytes].element() == *element {
         return Ok(bytes);
     }
-    insert(code, at, Op::Requantize(Rounding::HalfEven), &[bytes], element.clone())
+    insert(
+        code,
+        at,
+        Op::Requantize(Rounding::HalfEven),
+        &[bytes],
+        element.clone(),
+    )
 }

@@ -9,12 +9,13 @@ use crate::edit::replace;
 use crate::pattern::Call;
 use crate::{Pass, Result};
 
-/// The most output steps in one step of a term. The fused sum takes the zero points off last, so with a larger ratio its
-/// roundings would grow to whole steps.
+/// The most output steps in one step of a term. The fused sum takes the zero points off last, so
+/// with a larger ratio its roundings would grow to whole steps.
 const MAX_RATIO: f32 = 256.0;
 
-/// Turns a float sum of dequantised bytes, which is quantised at once, into [`BinaryKind::FusedAdd`], as ONNX
-/// Runtime does. It comes after [`LayerQuantization`](crate::LayerQuantization), which takes sums that are biases.
+/// Turns a float sum of dequantised bytes, which is quantised at once, into
+/// [`BinaryKind::FusedAdd`], as ONNX Runtime does. It comes after
+/// [`LayerQuantization`](crate::LayerQuantization), which takes sums that are biases.
 pub struct SumQuantization;
 
 impl Pass for SumQuantization {
@@ -25,7 +26,15 @@ impl Pass for SumQuantization {
     fn run(&self, code: &mut Code) -> Result<()> {
         for instr in code.module.all_instrs() {
             if let Some((clamp, terms)) = Call::at(code, instr).and_then(sum_before) {
-                replace(code, instr, Op::Binary(Binary { kind: BinaryKind::FusedAdd, clamp }), &terms);
+                replace(
+                    code,
+                    instr,
+                    Op::Binary(Binary {
+                        kind: BinaryKind::FusedAdd,
+                        clamp,
+                    }),
+                    &terms,
+                );
             }
         }
         Ok(())
@@ -33,13 +42,21 @@ impl Pass for SumQuantization {
 }
 
 fn sum_before(quantize: Call<'_>) -> Option<(Clamp, [ObjectId; 2])> {
-    let (sum, pair) = quantizes(quantize).filter(|y| y.is_private())?.call()?.float_pair()?;
-    let (step, dtype) = (byte_scale(quantize.output)?, quantize.output.object().dtype());
+    let (sum, pair) = quantizes(quantize)
+        .filter(|y| y.is_private())?
+        .call()?
+        .float_pair()?;
+    let (step, dtype) = (
+        byte_scale(quantize.output)?,
+        quantize.output.object().dtype(),
+    );
     let bytes = |term| {
         let x = dequantized(term).filter(|x| x.object().dtype() == dtype)?;
         (byte_scale(x)? / step <= MAX_RATIO).then_some(x.id)
     };
     // Bounds that are whole steps round to the same bytes by any rule.
-    let [min, max] = [sum.clamp.min, sum.clamp.max].map(|bound| (bound / step).round_ties_even() * step);
-    (sum.kind == BinaryKind::Add).then_some((Clamp { min, max }, [bytes(pair[0])?, bytes(pair[1])?]))
+    let [min, max] =
+        [sum.clamp.min, sum.clamp.max].map(|bound| (bound / step).round_ties_even() * step);
+    (sum.kind == BinaryKind::Add)
+        .then_some((Clamp { min, max }, [bytes(pair[0])?, bytes(pair[1])?]))
 }

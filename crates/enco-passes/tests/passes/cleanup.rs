@@ -6,7 +6,13 @@ use insta::assert_snapshot;
 use crate::{after, after_all, assert_unchanged};
 
 fn cleaned(text: &str) -> String {
-    after_all(Pipeline::default().then(ViewLowering).then(CopyElimination).then(DeadCodeElimination), text)
+    after_all(
+        Pipeline::default()
+            .then(ViewLowering)
+            .then(CopyElimination)
+            .then(DeadCodeElimination),
+        text,
+    )
 }
 
 #[test]

@@ -93,15 +93,28 @@ fn a_branch_that_cannot_run_is_left_alone() {
 fn freezing_a_condition_inlines_its_branch() {
     let mut code: Code = BRANCHES.parse().unwrap();
     let byte = Tensor::scalar(1u8).unwrap();
-    let errors = ["slow", "fast"].map(|name| freeze(&mut code, name, &byte).unwrap_err().to_string());
+    let errors =
+        ["slow", "fast"].map(|name| freeze(&mut code, name, &byte).unwrap_err().to_string());
     assert_snapshot!(errors.join("\n"), @r#"
     input "slow": the model has no such input, only ["x", "fast"]
     input "fast": expected bool elements, found uint8
     "#);
-    let yes = byte.with_type(code.module[code.module.inputs()[1].object].ty().unwrap().clone()).unwrap();
+    let yes = byte
+        .with_type(
+            code.module[code.module.inputs()[1].object]
+                .ty()
+                .unwrap()
+                .clone(),
+        )
+        .unwrap();
     freeze(&mut code, "fast", &yes).unwrap();
     prepare(&mut code, &Tiny).unwrap();
-    let specialized = |length| after_all(Pipeline::specialize(&[shape(&[length])], &Tiny), &code.to_string());
+    let specialized = |length| {
+        after_all(
+            Pipeline::specialize(&[shape(&[length])], &Tiny),
+            &code.to_string(),
+        )
+    };
     assert_snapshot!(specialized(6), @r"
     input %x: float32[6] dims any
     const %rows: int64[1] = 6
@@ -190,14 +203,21 @@ fn a_loop_that_grows_folds_nothing_from_its_first_trip() {
 
 #[test]
 fn deeply_nested_growing_loops_are_not_walked_over_and_over() {
-    let mut text = String::from("const %n: int64[] = 3\nconst %yes: bool[] = 1\nconst %c: float32[1] = 0\n");
+    let mut text =
+        String::from("const %n: int64[] = 3\nconst %yes: bool[] = 1\nconst %c: float32[1] = 0\n");
     for depth in 0..MAX_NESTING {
         text += &format!(
             "%last{depth} = loop 1 %n, %yes, %c {{\ninput %i{depth}: int64\ninput %go{depth}: bool\ninput %v{depth}: float32\n"
         );
     }
     for depth in (0..MAX_NESTING).rev() {
-        text += &format!("%w{depth} = Concat(0) %v{depth}, %c\noutput %yes\noutput %w{depth}\n}}\n");
+        text +=
+            &format!("%w{depth} = Concat(0) %v{depth}, %c\noutput %yes\noutput %w{depth}\n}}\n");
     }
-    assert_eq!(after(ConstantFolding(&Tiny), &text).matches(": float32 = Concat").count(), MAX_NESTING);
+    assert_eq!(
+        after(ConstantFolding(&Tiny), &text)
+            .matches(": float32 = Concat")
+            .count(),
+        MAX_NESTING
+    );
 }

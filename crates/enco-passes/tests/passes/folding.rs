@@ -30,9 +30,11 @@ fn chains_of_constants_fold_and_free_their_inputs() {
 
 #[test]
 fn reshapes_share_their_bytes_and_need_no_evaluator() {
-    let mut code: Code =
-        "const %c: int8[2] = [1, 2]\n%y = Reshape(Flatten(0)) %c\noutput %y".parse().unwrap();
-    let bytes = |code: &Code| Vec::from_iter(code.data.iter().map(|(_, value)| value.bytes().key()));
+    let mut code: Code = "const %c: int8[2] = [1, 2]\n%y = Reshape(Flatten(0)) %c\noutput %y"
+        .parse()
+        .unwrap();
+    let bytes =
+        |code: &Code| Vec::from_iter(code.data.iter().map(|(_, value)| value.bytes().key()));
     let before = bytes(&code);
     prepare(&mut code, &NoEvaluator).unwrap();
     assert!(code.module.all_instrs().is_empty());
@@ -52,7 +54,12 @@ fn state_custom_operators_labelled_filters_and_blow_ups_stay() {
     "#;
     struct Never;
     impl Evaluator for Never {
-        fn evaluate(&self, op: &Op, _: &[Tensor], _: &[TensorType]) -> Result<Option<Vec<Tensor>>, String> {
+        fn evaluate(
+            &self,
+            op: &Op,
+            _: &[Tensor],
+            _: &[TensorType],
+        ) -> Result<Option<Vec<Tensor>>, String> {
             Err(format!("asked for {op}"))
         }
     }
@@ -91,12 +98,25 @@ fn shape_arithmetic_folds_away() {
 
 #[test]
 fn wrong_shapes_are_refused() {
-    let errors = [&[][..], &[shape(&[5, 3, 5])], &[shape(&[3, 4])]]
-        .map(|shapes| after(Specialization { shapes, evaluator: &Tiny }, FLATTEN));
+    let errors = [&[][..], &[shape(&[5, 3, 5])], &[shape(&[3, 4])]].map(|shapes| {
+        after(
+            Specialization {
+                shapes,
+                evaluator: &Tiny,
+            },
+            FLATTEN,
+        )
+    });
     let sum = "input %a: float32\ninput %b: float32\n%y = Binary(kind: Add) %a, %b @sum";
-    let clash = after_all(Pipeline::specialize(&[shape(&[2]), shape(&[3])], &Tiny), sum);
+    let clash = after_all(
+        Pipeline::specialize(&[shape(&[2]), shape(&[3])], &Tiny),
+        sum,
+    );
     let scales = after(
-        Specialization { shapes: &[shape(&[3])], evaluator: &Tiny },
+        Specialization {
+            shapes: &[shape(&[3])],
+            evaluator: &Tiny,
+        },
         "input %q: int8(axis 0, [1, 2], [0, 0])",
     );
     assert_snapshot!([errors.join("\n"), clash, scales].join("\n"), @r#"

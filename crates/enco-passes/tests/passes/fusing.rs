@@ -55,7 +55,8 @@ fn a_pad_that_is_read_elsewhere_stays() {
 
 #[test]
 fn exact_padding_folds() {
-    let first = "Conv(window: (padding: Explicit([(1, 1), (2, 2)])), layout: ChannelsFirst) %padded, %w";
+    let first =
+        "Conv(window: (padding: Explicit([(1, 1), (2, 2)])), layout: ChannelsFirst) %padded, %w";
     let readers = [
         padded("float32[1, 1, 4, 4]", "0, 0, 0, 0, 1, 0, 0, 1", "", first),
         padded("int8(0.5, 7)[1, 4, 4, 1]", SPATIAL, "7", CONV),
@@ -63,7 +64,13 @@ fn exact_padding_folds() {
         padded("int8(0.5, -128)[1, 4, 4, 1]", SPATIAL, "", MAX),
         padded(FLOAT, SPATIAL, "", AVERAGE),
     ]
-    .map(|text| after(PaddingFolding, &text).lines().nth_back(1).unwrap().to_owned());
+    .map(|text| {
+        after(PaddingFolding, &text)
+            .lines()
+            .nth_back(1)
+            .unwrap()
+            .to_owned()
+    });
     assert_snapshot!(readers.join("\n"), @r"
     %y: float32[1, 1, 6, 8] = Conv(window: (padding: Explicit([(2, 1), (2, 3)])), layout: ChannelsFirst) %x, %w @pad @reader
     %y: int8(0.5, 7)[1, 5, 4, 1] = Conv(window: (padding: Explicit([(1, 1), (0, 1)]))) %x, %w @pad @reader
@@ -77,7 +84,8 @@ fn exact_padding_folds() {
 fn other_padding_stays() {
     let own_padding =
         "Pool(kind: Average, size: [2, 2], window: (padding: Explicit([(1, 0), (0, 0)]))) %padded";
-    let overhanging = "Pool(kind: Max, size: [3, 3], window: (strides: [2, 2]), ceil: true) %padded";
+    let overhanging =
+        "Pool(kind: Max, size: [3, 3], window: (strides: [2, 2]), ceil: true) %padded";
     let quantised = "int8(0.5, 7)[1, 4, 4, 1]";
     for text in [
         padded(FLOAT, SPATIAL, "1", CONV),
@@ -85,7 +93,12 @@ fn other_padding_stays() {
         padded(quantised, SPATIAL, "", CONV).replace("%padded =", "%padded: int8(0.25, 7) ="),
         padded(FLOAT, "1, 0, 1, 1, 1, 1, 0, 0", "", CONV),
         padded(FLOAT, "0, 0, -1, 1, 1, 1, 0, 0", "", CONV),
-        padded(FLOAT, SPATIAL, "", "Conv(window: (padding: SameUpper)) %padded, %w"),
+        padded(
+            FLOAT,
+            SPATIAL,
+            "",
+            "Conv(window: (padding: SameUpper)) %padded, %w",
+        ),
         padded(FLOAT, SPATIAL, "", CONV).replace("input %x", "state %x"),
         padded(FLOAT, SPATIAL, "", MAX),
         padded(FLOAT, SPATIAL, "-3.4028235e38", MAX),
@@ -118,7 +131,10 @@ fn clamps_fold_one_after_another() {
 
 #[test]
 fn other_clamps_stay() {
-    let (add, relu) = ("Binary(kind: Add) %x, %x", "Unary(Clamp(min: 0.0)) %between");
+    let (add, relu) = (
+        "Binary(kind: Add) %x, %x",
+        "Unary(Clamp(min: 0.0)) %between",
+    );
     for text in [
         format!("input %x: float32[2]\n%between = {add}\n%y = {relu}\noutput %between"),
         format!("input %x: float32[2]\n%between = {add}\n%y = {relu}\n%z = Unary(Tanh) %between"),

@@ -25,9 +25,11 @@ impl Evaluator for Tiny {
             (Op::Cast, _) => x,
             (Op::Concat(0), _) => inputs.iter().flat_map(Tensor::numbers).collect(),
             (Op::Unary(Unary::Clamp(clamp)), _) => x.iter().map(|&x| clamped(x, clamp)).collect(),
-            (Op::Binary(add), _) if add.kind == BinaryKind::Add => {
-                x.iter().zip(inputs[1].numbers()).map(|(a, b)| clamped(a + b, &add.clamp)).collect()
-            }
+            (Op::Binary(add), _) if add.kind == BinaryKind::Add => x
+                .iter()
+                .zip(inputs[1].numbers())
+                .map(|(a, b)| clamped(a + b, &add.clamp))
+                .collect(),
             (Op::Unary(Unary::Sigmoid), _) => return Err("no sigmoid today".into()),
             _ => return Ok(None),
         };
@@ -53,7 +55,11 @@ pub(crate) fn tensor(ty: TensorType, values: &[f64]) -> Tensor {
 
 /// The outputs of two runs in a row, so that state shows. Every shape must be known.
 pub(crate) fn run_twice(code: &Code, inputs: &[Tensor]) -> [Vec<Tensor>; 2] {
-    let bags = code.data.iter().map(|(bag, value)| (bag, value.clone())).collect();
+    let bags = code
+        .data
+        .iter()
+        .map(|(bag, value)| (bag, value.clone()))
+        .collect();
     let mut machine = Machine { code, bags };
     [(); 2].map(|()| machine.region(code.module.main(), inputs.to_vec()))
 }
@@ -68,29 +74,60 @@ impl Machine<'_> {
         let module = &self.code.module;
         // A read of a stale temporary must fail, and not find the last run's value.
         if region == module.main() {
-            self.bags.retain(|&bag, _| module[bag].kind() != BagKind::Temporary);
+            self.bags
+                .retain(|&bag, _| module[bag].kind() != BagKind::Temporary);
         }
-        self.bags.extend(module[region].inputs().iter().map(|port| module[port.object].bag()).zip(arguments));
+        self.bags.extend(
+            module[region]
+                .inputs()
+                .iter()
+                .map(|port| module[port.object].bag())
+                .zip(arguments),
+        );
         for instr in module.region_instrs(region).map(|instr| &module[instr]) {
-            let inputs: Vec<_> = instr.inputs().iter().map(|&input| self.read(input)).collect();
-            let types: Vec<_> =
-                instr.outputs().iter().map(|&output| module[output].ty().unwrap().clone()).collect();
+            let inputs: Vec<_> = instr
+                .inputs()
+                .iter()
+                .map(|&input| self.read(input))
+                .collect();
+            let types: Vec<_> = instr
+                .outputs()
+                .iter()
+                .map(|&output| module[output].ty().unwrap().clone())
+                .collect();
             let values = match *instr.kind() {
                 InstrKind::Eval(ref op) => Tiny.evaluate(op, &inputs, &types).unwrap().unwrap(),
                 InstrKind::Copy => inputs,
                 InstrKind::If { then, otherwise } => self.region(
-                    if inputs[0].numbers() == [0.0] { otherwise } else { then },
+                    if inputs[0].numbers() == [0.0] {
+                        otherwise
+                    } else {
+                        then
+                    },
                     inputs[1..].to_vec(),
                 ),
                 InstrKind::Loop { .. } => panic!("the tests run no loops"),
             };
-            self.bags.extend(instr.outputs().iter().map(|&output| module[output].bag()).zip(values));
+            self.bags.extend(
+                instr
+                    .outputs()
+                    .iter()
+                    .map(|&output| module[output].bag())
+                    .zip(values),
+            );
         }
-        module[region].outputs().iter().map(|port| self.read(port.object)).collect()
+        module[region]
+            .outputs()
+            .iter()
+            .map(|port| self.read(port.object))
+            .collect()
     }
 
     fn read(&self, object: ObjectId) -> Tensor {
         let object = &self.code.module[object];
-        tensor(object.ty().unwrap().clone(), &pick(&self.bags[&object.bag()], &object.view().unwrap()))
+        tensor(
+            object.ty().unwrap().clone(),
+            &pick(&self.bags[&object.bag()], &object.view().unwrap()),
+        )
     }
 }

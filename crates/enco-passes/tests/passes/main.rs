@@ -45,5 +45,9 @@ fn shape(dims: &[usize]) -> Shape {
 
 /// The same cases on every run.
 fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

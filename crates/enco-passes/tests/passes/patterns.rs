@@ -5,7 +5,8 @@ use insta::assert_snapshot;
 
 use crate::{after_all, assert_unchanged};
 
-/// Code from lines such as `y Mul x 0.5`, where a number is a constant and `Mean` is over the last axis.
+/// Code from lines such as `y Mul x 0.5`, where a number is a constant and `Mean` is over the last
+/// axis.
 fn spelled(lines: &str) -> String {
     let mut text = "input %x: float32[2, 3]\nconst %last: int64[1] = -1\n".to_owned();
     text += "const %gamma: float32[3] = 2\nconst %beta: float32[3] = 3\n";
@@ -35,7 +36,10 @@ fn spelled(lines: &str) -> String {
 fn recognised(forms: &[&str]) -> String {
     let left = |lines: &&str| {
         let text = after_all(Pipeline::prepare(&NoEvaluator), &spelled(lines));
-        text.lines().filter(|line| line.starts_with('%')).collect::<Vec<_>>().join("; ")
+        text.lines()
+            .filter(|line| line.starts_with('%'))
+            .collect::<Vec<_>>()
+            .join("; ")
     };
     forms.iter().map(left).collect::<Vec<_>>().join("\n")
 }

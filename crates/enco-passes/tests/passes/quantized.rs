@@ -56,9 +56,15 @@ fn scales_follow_a_transposition_and_a_float_bias_is_rounded() {
 #[test]
 fn other_layers_stay_in_floats() {
     let plain = CONV
-        .replace("Requantize(HalfEven) %clipped", "Requantize(HalfEven) %sums")
+        .replace(
+            "Requantize(HalfEven) %clipped",
+            "Requantize(HalfEven) %sums",
+        )
         .replace("%clipped =", "// ");
-    assert_ne!(after(LayerQuantization, &plain), after_all(Pipeline::default(), &plain));
+    assert_ne!(
+        after(LayerQuantization, &plain),
+        after_all(Pipeline::default(), &plain)
+    );
     for text in [
         plain.replace("0.125", "0.126"),
         plain.replace("int8(axis 0", "int8(axis 1"),
@@ -99,7 +105,10 @@ fn bytes_are_moved_without_becoming_floats() {
 
 #[test]
 fn floats_that_are_computed_or_seen_stay() {
-    let once = SHUFFLE.replace("%y: uint8(0.5, 0) = Requantize(HalfEven)", "%y = Unary(Exp)");
+    let once = SHUFFLE.replace(
+        "%y: uint8(0.5, 0) = Requantize(HalfEven)",
+        "%y = Unary(Exp)",
+    );
     for text in [
         once.replace("kind: Max", "kind: Average"),
         once.replace("Transpose", "Unary(Abs)"),

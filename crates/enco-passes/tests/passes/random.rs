@@ -15,7 +15,10 @@ const DIMS: [usize; 3] = [2, 3, 4];
 type Step = (u8, [Index; 3]);
 
 fn ramp(start: f64) -> Tensor {
-    tensor(TensorType::new(DType::F32, shape(&DIMS)), &Vec::from_iter((0..24).map(|n| start + f64::from(n))))
+    tensor(
+        TensorType::new(DType::F32, shape(&DIMS)),
+        &Vec::from_iter((0..24).map(|n| start + f64::from(n))),
+    )
 }
 
 /// Makes programs whose tensors all have three axes.
@@ -28,13 +31,24 @@ struct Writer {
 impl Writer {
     fn program(steps: &[Step]) -> Code {
         let mut builder = Builder::new("");
-        let x = builder.input("x", DType::F32.into(), Some(DIMS.map(Dim::Fixed).into())).unwrap();
-        let open = builder.input("open", DType::Bool.into(), Some(Vec::new())).unwrap();
-        let states = [100.0, -50.0]
-            .map(|start| builder.state("s", ramp(0.0).ty().clone(), Some(ramp(start))).unwrap());
+        let x = builder
+            .input("x", DType::F32.into(), Some(DIMS.map(Dim::Fixed).into()))
+            .unwrap();
+        let open = builder
+            .input("open", DType::Bool.into(), Some(Vec::new()))
+            .unwrap();
+        let states = [100.0, -50.0].map(|start| {
+            builder
+                .state("s", ramp(0.0).ty().clone(), Some(ramp(start)))
+                .unwrap()
+        });
         let [no, yes] = [false, true].map(|value| builder.constant("", boolean(value)));
         let mut objects = vec![builder.constant("c", ramp(7.0)), states[0], states[1], x];
-        let mut writer = Self { builder, states, conditions: [open, no, yes] };
+        let mut writer = Self {
+            builder,
+            states,
+            conditions: [open, no, yes],
+        };
         for (n, &step) in steps.iter().enumerate() {
             objects.extend(writer.step(step, &objects));
             if n % 5 == 4 || n + 1 == steps.len() {
@@ -46,7 +60,11 @@ impl Writer {
 
     fn step(&mut self, (kind, [a, b, choice]): Step, objects: &[ObjectId]) -> Option<ObjectId> {
         // Half of the steps continue a chain.
-        let x = if a.index(2) == 0 { objects[objects.len() - 1] } else { *b.get(objects) };
+        let x = if a.index(2) == 0 {
+            objects[objects.len() - 1]
+        } else {
+            *b.get(objects)
+        };
         let (dims, state) = (self.builder.shape(x)?.to_vec(), *choice.get(&self.states));
         match kind {
             0..=2 => self.view(
@@ -60,18 +78,42 @@ impl Writer {
                 &[choice.get::<[_; 3]>(&[[2, 3, -1], [-1, 2, 2], [1, -1, 2], [3, 1, -1]])],
             ),
             5 | 6 => {
-                let [start, end, step] =
-                    *choice.get(&[[-1, -99, -1], [1, 99, 1], [0, 99, 2], [0, -1, 1], [-2, -99, -2]]);
-                self.view(Op::Slice, x, &[&[start], &[end], &[step], &[b.index(3) as i64]])
+                let [start, end, step] = *choice.get(&[
+                    [-1, -99, -1],
+                    [1, 99, 1],
+                    [0, 99, 2],
+                    [0, -1, 1],
+                    [-2, -99, -2],
+                ]);
+                self.view(
+                    Op::Slice,
+                    x,
+                    &[&[start], &[end], &[step], &[b.index(3) as i64]],
+                )
             }
-            7 => self.view(Op::Unary(Unary::Clamp(Clamp { min: -5.0, max: 150.0 })), x, &[]),
+            7 => self.view(
+                Op::Unary(Unary::Clamp(Clamp {
+                    min: -5.0,
+                    max: 150.0,
+                })),
+                x,
+                &[],
+            ),
             8 | 9 => {
-                let alike = objects
-                    .iter()
-                    .filter(|&&other| self.builder.shape(other).is_some_and(|shape| **shape == dims));
+                let alike = objects.iter().filter(|&&other| {
+                    self.builder
+                        .shape(other)
+                        .is_some_and(|shape| **shape == dims)
+                });
                 let inputs = [x, **choice.get(&alike.collect::<Vec<_>>())];
                 self.builder
-                    .eval_one("", Op::Binary(BinaryKind::Add.into()), &inputs, "", DType::F32.into())
+                    .eval_one(
+                        "",
+                        Op::Binary(BinaryKind::Add.into()),
+                        &inputs,
+                        "",
+                        DType::F32.into(),
+                    )
                     .ok()
             }
             10 => self.builder.copy("", state, "").ok(),
@@ -81,23 +123,34 @@ impl Writer {
                     self.builder.begin_region().unwrap();
                     let input = self
                         .builder
-                        .input("", DType::F32.into(), Some(dims.iter().copied().map(Dim::Fixed).collect()))
+                        .input(
+                            "",
+                            DType::F32.into(),
+                            Some(dims.iter().copied().map(Dim::Fixed).collect()),
+                        )
                         .unwrap();
                     let result = self.step((kind, [a, b, choice]), &[input]).unwrap_or(input);
                     self.builder.output("", result, None);
                     self.builder.end_region()
                 });
                 let inputs = [*b.get(&self.conditions), x];
-                Some(self.builder.control("", InstrKind::If { then, otherwise }, &inputs, &[""]).unwrap()[0])
+                Some(
+                    self.builder
+                        .control("", InstrKind::If { then, otherwise }, &inputs, &[""])
+                        .unwrap()[0],
+                )
             }
         }
     }
 
     fn view(&mut self, op: Op, x: ObjectId, parameters: &[&[i64]]) -> Option<ObjectId> {
-        let parameters =
-            parameters.iter().map(|list| self.builder.constant("", Tensor::vector(list).unwrap()));
+        let parameters = parameters
+            .iter()
+            .map(|list| self.builder.constant("", Tensor::vector(list).unwrap()));
         let inputs: Vec<_> = [x].into_iter().chain(parameters).collect();
-        self.builder.eval_one("", op, &inputs, "", DType::F32.into()).ok()
+        self.builder
+            .eval_one("", op, &inputs, "", DType::F32.into())
+            .ok()
     }
 }
 

@@ -11,9 +11,14 @@ use crate::shape;
 fn a_chain_of_100_000_instructions_in_a_branch() -> Result<()> {
     let mut builder = Builder::new("");
     let x = builder.input("x", DType::F32.into(), None)?;
-    let (one, lengths) =
-        (builder.constant("", Tensor::scalar(1f32)?), builder.constant("", Tensor::vector(&[2, 3])?));
-    let yes = builder.constant("", Tensor::scalar(1u8)?.with_type(TensorType::new(DType::Bool, shape(&[])))?);
+    let (one, lengths) = (
+        builder.constant("", Tensor::scalar(1f32)?),
+        builder.constant("", Tensor::vector(&[2, 3])?),
+    );
+    let yes = builder.constant(
+        "",
+        Tensor::scalar(1u8)?.with_type(TensorType::new(DType::Bool, shape(&[])))?,
+    );
     let steps = [
         (Op::Reshape(Reshape::To), Some(lengths)),
         (Op::Transpose, None),
@@ -31,13 +36,19 @@ fn a_chain_of_100_000_instructions_in_a_branch() -> Result<()> {
         builder.output("", last, None);
         Result::<_>::Ok(builder.end_region())
     };
-    let kind = InstrKind::If { then: branch(100_000)?, otherwise: branch(0)? };
+    let kind = InstrKind::If {
+        then: branch(100_000)?,
+        otherwise: branch(0)?,
+    };
     let y = builder.control("", kind, &[yes, x], &["y"])?[0];
     builder.output("y", y, None);
 
     let mut code = builder.finish().unwrap();
     prepare(&mut code, &NoEvaluator).unwrap();
     specialize(&mut code, &[shape(&[6])], &NoEvaluator).unwrap();
-    assert_eq!((code.module.all_instrs().len(), subnets(&code.module).len()), (20_000, 1));
+    assert_eq!(
+        (code.module.all_instrs().len(), subnets(&code.module).len()),
+        (20_000, 1)
+    );
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! Algebraic simplification, subexpression elimination and transposition folding.
 
 use enco_passes::{
-    AlgebraicSimplification, DeadCodeElimination, Pipeline, SubexpressionElimination, TranspositionFolding,
+    AlgebraicSimplification, DeadCodeElimination, Pipeline, SubexpressionElimination,
+    TranspositionFolding,
 };
 use insta::assert_snapshot;
 
@@ -43,7 +44,10 @@ fn what_changes_a_bit_or_a_shape_stays() {
         ("float32[] = 0", "Binary(kind: Sub) %c, %x"),
         ("float32[1, 1] = 1", "Binary(kind: Mul) %x, %c"),
         ("float32[1, 1] = 2", "Binary(kind: Pow) %x, %c"),
-        ("float32[] = 1", "Binary(kind: Mul, clamp: (min: 0.0)) %x, %c"),
+        (
+            "float32[] = 1",
+            "Binary(kind: Mul, clamp: (min: 0.0)) %x, %c",
+        ),
         ("int64[2] = [1, -1]", "Pad(Edge) %x, %c"),
     ] {
         assert_unchanged(
@@ -113,5 +117,8 @@ fn products_transpose_their_own_operands() {
     %y: float32[2, 3, 5] = MatMul(transpose_a: true, transpose_b: true) %left, %right @first @product
     output %y
     ");
-    assert_unchanged(TranspositionFolding, &format!("{text}output %left\noutput %right"));
+    assert_unchanged(
+        TranspositionFolding,
+        &format!("{text}output %left\noutput %right"),
+    );
 }

@@ -8,12 +8,20 @@ use insta::assert_snapshot;
 fn split(text: &str) -> String {
     let mut code: Code = text.parse().unwrap();
     let accepts = |code: &Code, instr: InstrId| code.module[instr].kind().name() != "Tanh";
-    Pipeline::default().then(Split(accepts)).run(&mut code).unwrap();
-    let names =
-        |bags: &[BagId]| Vec::from_iter(bags.iter().map(|&bag| code.module.home(bag).name())).join(", ");
+    Pipeline::default()
+        .then(Split(accepts))
+        .run(&mut code)
+        .unwrap();
+    let names = |bags: &[BagId]| {
+        Vec::from_iter(bags.iter().map(|&bag| code.module.home(bag).name())).join(", ")
+    };
     let boundaries = subnets(&code.module).into_iter();
     boundaries.fold(code.to_string(), |text, subnet| {
-        format!("{text}// subnet ({}) -> ({})\n", names(&subnet.inputs), names(&subnet.outputs))
+        format!(
+            "{text}// subnet ({}) -> ({})\n",
+            names(&subnet.inputs),
+            names(&subnet.outputs)
+        )
     })
 }
 

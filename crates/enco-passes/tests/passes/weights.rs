@@ -95,10 +95,18 @@ proptest! {
 
 #[test]
 fn global_data_is_aligned_and_holds_equal_strings_once() {
-    let entries = [("weights", "abcde"), ("name", "xy"), ("twin", "abcde"), ("empty", ""), ("dims", "z")];
-    let data =
-        GlobalData::lay_out(entries.map(|(key, text)| (key, Blob::copy_of(text.as_bytes()).unwrap())), 4)
-            .unwrap();
+    let entries = [
+        ("weights", "abcde"),
+        ("name", "xy"),
+        ("twin", "abcde"),
+        ("empty", ""),
+        ("dims", "z"),
+    ];
+    let data = GlobalData::lay_out(
+        entries.map(|(key, text)| (key, Blob::copy_of(text.as_bytes()).unwrap())),
+        4,
+    )
+    .unwrap();
     let offsets = entries.map(|(key, _)| (key, data.offsets[key]));
     assert_snapshot!(format!("{}\n{offsets:?}", data.blob.escape_ascii()), @r#"
     abcde\x00\x00\x00xy\x00\x00z

@@ -11,17 +11,27 @@ use crate::operator::Operator;
 use crate::schema::BlockOptionsRef;
 
 pub(super) fn space_to_depth(operator: &Operator<'_>) -> Result<()> {
-    operator.give(0, squares(operator)?.space_to_depth(operator.input_as_output(0)?))
+    operator.give(
+        0,
+        squares(operator)?.space_to_depth(operator.input_as_output(0)?),
+    )
 }
 
 pub(super) fn depth_to_space(operator: &Operator<'_>) -> Result<()> {
-    operator.give(0, squares(operator)?.depth_to_space(operator.input_as_output(0)?))
+    operator.give(
+        0,
+        squares(operator)?.depth_to_space(operator.input_as_output(0)?),
+    )
 }
 
 fn squares(operator: &Operator<'_>) -> Result<Blocks> {
     let side = operator.options::<BlockOptionsRef>()?.block_size()?.into();
     ensure!(side > 0, "expected a positive block size, found {side}");
-    Ok(Blocks { side, layout: FeatureLayout::ChannelsLast, channel_major: false })
+    Ok(Blocks {
+        side,
+        layout: FeatureLayout::ChannelsLast,
+        channel_major: false,
+    })
 }
 
 pub(super) fn space_to_batch(operator: &Operator<'_>) -> Result<()> {
@@ -32,7 +42,10 @@ pub(super) fn space_to_batch(operator: &Operator<'_>) -> Result<()> {
     if x.dtype() == DType::I8 && operator.follows_micro() {
         operands.push(x.same_type(0).relabel(x.element()));
     }
-    operator.give(0, operators::space_to_batch(x.apply(Op::Pad(PadMode::Constant), &operands), &blocks))
+    operator.give(
+        0,
+        operators::space_to_batch(x.apply(Op::Pad(PadMode::Constant), &operands), &blocks),
+    )
 }
 
 pub(super) fn batch_to_space(operator: &Operator<'_>) -> Result<()> {
@@ -49,9 +62,16 @@ pub(super) fn batch_to_space(operator: &Operator<'_>) -> Result<()> {
 fn blocks_and_margins<'a>(operator: &Operator<'a>) -> Result<[Vec<Expr<'a>>; 2]> {
     let blocks = operator.integers(1)?;
     let margins = operator.integers(2)?;
-    let any_below =
-        |list: &[Expr<'_>], least| list.iter().filter_map(|x| x.literal_integer()).any(|x| x < least);
-    let is_sane = !any_below(&blocks, 1) && !any_below(&margins, 0) && margins.len() == 2 * blocks.len();
-    ensure!(is_sane, "expected a positive block and two margins for each axis");
+    let any_below = |list: &[Expr<'_>], least| {
+        list.iter()
+            .filter_map(|x| x.literal_integer())
+            .any(|x| x < least)
+    };
+    let is_sane =
+        !any_below(&blocks, 1) && !any_below(&margins, 0) && margins.len() == 2 * blocks.len();
+    ensure!(
+        is_sane,
+        "expected a positive block and two margins for each axis"
+    );
     Ok([blocks, margins])
 }

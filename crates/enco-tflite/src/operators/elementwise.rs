@@ -10,12 +10,16 @@ use crate::operator::{Operator, describe};
 use crate::options::{FakeQuantOptions, SumOptions};
 use crate::schema::{ActivationOptionsRef, GeluOptionsRef, LeakyReluOptionsRef};
 
-/// How far the logarithm of a scale may be from a whole number, for LiteRT to take it for a power of two.
+/// How far the logarithm of a scale may be from a whole number, for LiteRT to take it for a power
+/// of two.
 const POWER_TOLERANCE: f32 = 1e-3;
 
 pub(super) fn binary(operator: &Operator<'_>, kind: BinaryKind) -> Result<()> {
     let activation = operator.options::<ActivationOptionsRef>()?.activation()?;
-    let mut inputs = [operator.input_like_output(0)?, operator.input_like_output(1)?];
+    let mut inputs = [
+        operator.input_like_output(0)?,
+        operator.input_like_output(1)?,
+    ];
     if matches!(kind, BinaryKind::Add | BinaryKind::Sub)
         && operator.options::<SumOptions>()?.powers_of_two()?
     {
@@ -34,18 +38,28 @@ pub(super) fn relu6(operator: &Operator<'_>) -> Result<()> {
     unary(operator, function)
 }
 
-/// Where all three int16 scales are powers of two, an input with a finer one is rounded to the output's before it
-/// is added, half away from zero.
+/// Where all three int16 scales are powers of two, an input with a finer one is rounded to the
+/// output's before it is added, half away from zero.
 fn shifted<'a>(operator: &Operator<'a>, mut inputs: [Expr<'a>; 2]) -> Result<[Expr<'a>; 2]> {
     let output = operator.output_element()?;
     let power = |element: &ElementType| {
-        let log = element.quant.as_ref().filter(|_| element.dtype == DType::I16)?.channel(0).0.log2();
+        let log = element
+            .quant
+            .as_ref()
+            .filter(|_| element.dtype == DType::I16)?
+            .channel(0)
+            .0
+            .log2();
         ((log - log.round()).abs() < POWER_TOLERANCE).then_some(log.round() as i64)
     };
     let [Some(a), Some(b)] = inputs.map(|x| Some(power(&output)? - power(&x.element())?)) else {
         return Ok(inputs);
     };
-    for (input, bits) in inputs.iter_mut().zip([a, b]).filter(|(_, bits)| (1..31).contains(bits)) {
+    for (input, bits) in inputs
+        .iter_mut()
+        .zip([a, b])
+        .filter(|(_, bits)| (1..31).contains(bits))
+    {
         let x = input.cast(DType::I32);
         let minus_one_if_negative = x >> 31;
         let rounded = (x + minus_one_if_negative + (1i64 << (bits - 1))) >> bits;
@@ -56,7 +70,10 @@ fn shifted<'a>(operator: &Operator<'a>, mut inputs: [Expr<'a>; 2]) -> Result<[Ex
 
 /// MAXIMUM and MINIMUM, which compare stored values.
 pub(super) fn extreme(operator: &Operator<'_>, kind: BinaryKind) -> Result<()> {
-    operator.finish(Op::Binary(kind.into()), &[operator.input_as_output(0)?, operator.input_as_output(1)?])
+    operator.finish(
+        Op::Binary(kind.into()),
+        &[operator.input_as_output(0)?, operator.input_as_output(1)?],
+    )
 }
 
 /// Compares the inputs in this order.
@@ -64,7 +81,10 @@ pub(super) fn compare(operator: &Operator<'_>, kind: BinaryKind, order: [usize; 
     let inputs = [operator.input(order[0])?, operator.input(order[1])?];
     let [a, b] = inputs.map(|input| describe(&input.element()));
     let output = describe(&operator.output_element()?);
-    ensure!(a == b && output == "bool", "cannot compare {a} with {b} and give {output}");
+    ensure!(
+        a == b && output == "bool",
+        "cannot compare {a} with {b} and give {output}"
+    );
     operator.finish(Op::Binary(kind.into()), &inputs)
 }
 
@@ -83,7 +103,10 @@ pub(super) fn select(operator: &Operator<'_>, by_rows: bool) -> Result<()> {
     let a = operator.input_as_output(1)?;
     let b = operator.input_as_output(2)?;
     let dtype = condition.element().dtype;
-    ensure!(dtype == DType::Bool, "expected a condition of bool, found {dtype}");
+    ensure!(
+        dtype == DType::Bool,
+        "expected a condition of bool, found {dtype}"
+    );
     if by_rows && operator.rank(0)? == 1 && operator.rank(1)? > 1 {
         condition = condition.reshape((a.dim(0), vec![1; operator.rank(1)? - 1]));
     }
@@ -91,13 +114,22 @@ pub(super) fn select(operator: &Operator<'_>, by_rows: bool) -> Result<()> {
 }
 
 pub(super) fn leaky_relu(operator: &Operator<'_>) -> Result<()> {
-    unary(operator, Unary::LeakyRelu { slope: operator.options::<LeakyReluOptionsRef>()?.alpha()? })
+    unary(
+        operator,
+        Unary::LeakyRelu {
+            slope: operator.options::<LeakyReluOptionsRef>()?.alpha()?,
+        },
+    )
 }
 
 pub(super) fn gelu(operator: &Operator<'_>) -> Result<()> {
     unary(
         operator,
-        if operator.options::<GeluOptionsRef>()?.approximate()? { Unary::GeluTanh } else { Unary::Gelu },
+        if operator.options::<GeluOptionsRef>()?.approximate()? {
+            Unary::GeluTanh
+        } else {
+            Unary::Gelu
+        },
     )
 }
 
@@ -125,13 +157,18 @@ pub(super) fn fake_quantize(operator: &Operator<'_>) -> Result<()> {
     let low = options.min()?;
     let high = options.max()?;
     let bits = options.bits()?;
-    ensure!((2..=16).contains(&bits) && low < high, "cannot quantise {low} to {high} in {bits} bits");
+    ensure!(
+        (2..=16).contains(&bits) && low < high,
+        "cannot quantise {low} to {high} in {bits} bits"
+    );
     let steps = ((1 << bits) - 1 - i32::from(options.narrow_range()?)) as f32;
     let scale = (high - low) / steps;
     let zero = (-low / scale).max(0.0).min(steps).round();
     let min = -zero * scale;
     let max = (steps - zero) * scale;
-    let x = operator.input_like_output(0)?.unary(Unary::Clamp(Clamp { min, max }));
+    let x = operator
+        .input_like_output(0)?
+        .unary(Unary::Clamp(Clamp { min, max }));
     let level = ((x - min) * (1.0 / scale) + 0.5).floor();
     operator.give(0, level * scale + min)
 }
@@ -141,7 +178,12 @@ pub(super) fn quantize(operator: &Operator<'_>) -> Result<()> {
     let from = x.element();
     let to = operator.output_element()?;
     let is_real = from.dtype == DType::F32 || from.quant.is_some();
-    ensure!(is_real && to.quant.is_some(), "cannot quantise {} to {}", describe(&from), describe(&to));
+    ensure!(
+        is_real && to.quant.is_some(),
+        "cannot quantise {} to {}",
+        describe(&from),
+        describe(&to)
+    );
     operator.finish(Op::Requantize(Rounding::FixedPoint), &[x])
 }
 
@@ -152,6 +194,18 @@ pub(super) fn dequantize(operator: &Operator<'_>) -> Result<()> {
     let to = operator.output_element()?;
     let is_half = from.dtype == DType::F16;
     let fits = (is_half || from.quant.is_some()) && to.dtype == DType::F32;
-    ensure!(fits, "cannot dequantise {} to {}", describe(&from), describe(&to));
-    operator.finish(if is_half { Op::Cast } else { Op::Requantize(Rounding::FixedPoint) }, &[x])
+    ensure!(
+        fits,
+        "cannot dequantise {} to {}",
+        describe(&from),
+        describe(&to)
+    );
+    operator.finish(
+        if is_half {
+            Op::Cast
+        } else {
+            Op::Requantize(Rounding::FixedPoint)
+        },
+        &[x],
+    )
 }

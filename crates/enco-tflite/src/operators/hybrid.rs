@@ -1,4 +1,5 @@
-//! Float inputs with 8-bit weights. LiteRT quantises each image or row over its own range, and sums integers.
+//! Float inputs with 8-bit weights. LiteRT quantises each image or row over its own range, and sums
+//! integers.
 
 use nncc_compose::{ensure, unsupported};
 use nncc_core::op::{DynamicQuantize, MatMul};
@@ -27,18 +28,30 @@ impl<'a> Weights<'a> {
         let element = weights.element();
         if let Some(quant) = &element.quant {
             let is_matrix = weights.rank() == Some(2);
-            if quant.zero_points().iter().any(|&zero| zero != 0) || is_matrix && quant.axis() == Some(1) {
-                unsupported!("float32 inputs with weights that have zero points, or a scale for each input,");
+            if quant.zero_points().iter().any(|&zero| zero != 0)
+                || is_matrix && quant.axis() == Some(1)
+            {
+                unsupported!(
+                    "float32 inputs with weights that have zero points, or a scale for each input,"
+                );
             }
         }
         let (stored, scales) = match (element.dtype, element.quant.as_ref().map(Quant::scales)) {
-            (DType::F32, _) => return Ok(Self { stored: weights, scales: None }),
+            (DType::F32, _) => {
+                return Ok(Self {
+                    stored: weights,
+                    scales: None,
+                });
+            }
             (DType::I8, Some(scales)) => (weights.plain(), scales),
             // The first converters had no type for int8, and wrote its bits as uint8.
             (DType::U8, Some(scales)) => (weights.bits_as(DType::I8), scales),
             _ => unsupported!("float32 inputs with {} weights", describe(&element)),
         };
-        Ok(Self { stored, scales: Some(weights.composer.vector(scales)) })
+        Ok(Self {
+            stored,
+            scales: Some(weights.composer.vector(scales)),
+        })
     }
 
     /// The rows of several matrices, as one.
@@ -50,24 +63,51 @@ impl<'a> Weights<'a> {
             stored.push(part.stored);
             scales.extend(part.scales.map(|scale| scale.broadcast(matrix.dim(0))));
         }
-        ensure!([0, stored.len()].contains(&scales.len()), "only some of the weights are quantised");
-        let scales = scales.split_first().map(|(first, others)| first.concat(0, others));
-        Ok(Self { stored: stored[0].concat(0, &stored[1..]), scales })
+        ensure!(
+            [0, stored.len()].contains(&scales.len()),
+            "only some of the weights are quantised"
+        );
+        let scales = scales
+            .split_first()
+            .map(|(first, others)| first.concat(0, others));
+        Ok(Self {
+            stored: stored[0].concat(0, &stored[1..]),
+            scales,
+        })
     }
 
     /// The products of each row of `x` with each row of the weights, plus a bias.
-    pub(super) fn multiply(self, x: Expr<'a>, bias: Option<Expr<'a>>, asymmetric: bool) -> Expr<'a> {
+    pub(super) fn multiply(
+        self,
+        x: Expr<'a>,
+        bias: Option<Expr<'a>>,
+        asymmetric: bool,
+    ) -> Expr<'a> {
         if self.scales.is_none() {
             return x.project(self.stored, bias);
         }
-        self.apply(Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() }), x, asymmetric).plus(bias)
+        self.apply(
+            Op::MatMul(MatMul {
+                transpose_b: true,
+                ..MatMul::default()
+            }),
+            x,
+            asymmetric,
+        )
+        .plus(bias)
     }
 
     /// A convolution or a matrix product, without a bias.
     pub(super) fn apply(self, op: Op, x: Expr<'a>, asymmetric: bool) -> Expr<'a> {
-        let Some(scales) = self.scales else { return x.apply(op, &[self.stored]) };
+        let Some(scales) = self.scales else {
+            return x.apply(op, &[self.stored]);
+        };
         let is_rows = matches!(op, Op::Conv(_)) || x.rank() == Some(2);
-        let rows = if is_rows { x } else { x.reshape((-1, x.dim(-1))) };
+        let rows = if is_rows {
+            x
+        } else {
+            x.reshape((-1, x.dim(-1)))
+        };
         let [mut integers, mut scale, zero_points] = quantize(rows, asymmetric);
         if !is_rows {
             integers = integers.reshape(x.shape());
@@ -78,17 +118,29 @@ impl<'a> Weights<'a> {
             let no_bias = x.composer.vector::<i32>(&[]);
             operands.extend([no_bias, zero_points]);
         }
-        integers.apply_as(op, &operands, DType::I32).cast(DType::F32) * (scale * scales)
+        integers
+            .apply_as(op, &operands, DType::I32)
+            .cast(DType::F32)
+            * (scale * scales)
     }
 }
 
-/// `x` with the error of an asymmetric quantisation, for operators that have no integer form with one.
+/// `x` with the error of an asymmetric quantisation, for operators that have no integer form with
+/// one.
 pub(super) fn rounded(x: Expr<'_>) -> Expr<'_> {
     let [integers, scale, zero_points] = quantize(x, true);
     (integers.real() - zero_points.real()) * scale
 }
 
 fn quantize(x: Expr<'_>, asymmetric: bool) -> [Expr<'_>; 3] {
-    let rule = if asymmetric { DynamicQuantize::AsymmetricRows } else { DynamicQuantize::SymmetricRows };
-    x.composer.apply(Op::DynamicQuantize(rule), &[x], [DType::I8, DType::F32, DType::I8].map(Into::into))
+    let rule = if asymmetric {
+        DynamicQuantize::AsymmetricRows
+    } else {
+        DynamicQuantize::SymmetricRows
+    };
+    x.composer.apply(
+        Op::DynamicQuantize(rule),
+        &[x],
+        [DType::I8, DType::F32, DType::I8].map(Into::into),
+    )
 }

@@ -19,18 +19,27 @@ pub(super) fn gather(operator: &Operator<'_>) -> Result<()> {
         // A count that is too negative comes out too large.
         batch => operator.rank(1)?.wrapping_add_signed(batch as isize),
     };
-    let indexing = Indexing::Slices { axis: options.axis()?.into(), batch };
-    operator.finish(Op::Gather(indexing), &[operator.input_as_output(0)?, operator.input(1)?])
+    let indexing = Indexing::Slices {
+        axis: options.axis()?.into(),
+        batch,
+    };
+    operator.finish(
+        Op::Gather(indexing),
+        &[operator.input_as_output(0)?, operator.input(1)?],
+    )
 }
 
 /// A quantised table may be read as floats, and only the rows that are picked are converted.
 pub(super) fn embedding_lookup(operator: &Operator<'_>) -> Result<()> {
     let rows = operator.input(0)?;
     let table = operator.input(1)?;
-    let (Some(quant), DType::F32) = (table.element().quant, operator.output_element()?.dtype) else {
+    let (Some(quant), DType::F32) = (table.element().quant, operator.output_element()?.dtype)
+    else {
         return operator.give(0, operator.input_as_output(1)?.gather(0, rows));
     };
-    if quant.axis().is_some_and(|axis| axis != 0) || quant.zero_points().iter().any(|&zero| zero != 0) {
+    if quant.axis().is_some_and(|axis| axis != 0)
+        || quant.zero_points().iter().any(|&zero| zero != 0)
+    {
         unsupported!("tables with zero points, or with scales for other than rows,");
     }
     let mut picked = table.plain().gather(0, rows);
@@ -48,10 +57,26 @@ pub(super) fn embedding_lookup(operator: &Operator<'_>) -> Result<()> {
 /// Sums updates into zeros.
 pub(super) fn scatter(operator: &Operator<'_>) -> Result<()> {
     let dtype = operator.output_element()?.dtype;
-    let combine = Some(if dtype == DType::Bool { BinaryKind::Or } else { BinaryKind::Add });
-    let zeros = operator.composer.number(dtype, 0.0).broadcast(operator.input(2)?);
+    let combine = Some(if dtype == DType::Bool {
+        BinaryKind::Or
+    } else {
+        BinaryKind::Add
+    });
+    let zeros = operator
+        .composer
+        .number(dtype, 0.0)
+        .broadcast(operator.input(2)?);
     let operands = [operator.input(0)?, operator.input(1)?.relabel(dtype)];
-    operator.give(0, zeros.apply(Op::Scatter(Scatter { indexing: COORDINATES, combine }), &operands))
+    operator.give(
+        0,
+        zeros.apply(
+            Op::Scatter(Scatter {
+                indexing: COORDINATES,
+                combine,
+            }),
+            &operands,
+        ),
+    )
 }
 
 pub(super) fn sparse_to_dense(operator: &Operator<'_>) -> Result<()> {
@@ -59,8 +84,13 @@ pub(super) fn sparse_to_dense(operator: &Operator<'_>) -> Result<()> {
     let indices = operator.input(0)?.reshape((-1, lengths.dim(0)));
     let values = operator.input_as_output(2)?.broadcast(indices.dim(0));
     let background = operator.input_as_output(3)?.broadcast(lengths);
-    operator
-        .finish(Op::Scatter(Scatter { indexing: COORDINATES, combine: None }), &[background, indices, values])
+    operator.finish(
+        Op::Scatter(Scatter {
+            indexing: COORDINATES,
+            combine: None,
+        }),
+        &[background, indices, values],
+    )
 }
 
 /// The segments' numbers are sorted, and the last tells how many there are.
@@ -74,7 +104,10 @@ pub(super) fn segment_sum(operator: &Operator<'_>) -> Result<()> {
 pub(super) fn unsorted_segments(operator: &Operator<'_>, kind: BinaryKind) -> Result<()> {
     let numbers = operator.input(1)?.cast(DType::I64).max(-1);
     let count = operator.integer(2)?;
-    operator.give(0, segments(operator, kind, count + 1, numbers)?.slice(0, 0, count))
+    operator.give(
+        0,
+        segments(operator, kind, count + 1, numbers)?.slice(0, 0, count),
+    )
 }
 
 fn segments<'a>(
@@ -85,7 +118,10 @@ fn segments<'a>(
 ) -> Result<Expr<'a>> {
     let x = operator.input_like_output(0)?;
     let dtype = x.dtype();
-    ensure!(matches!(dtype, DType::F32 | DType::I32), "expected float32 or int32, found {dtype}");
+    ensure!(
+        matches!(dtype, DType::F32 | DType::I32),
+        "expected float32 or int32, found {dtype}"
+    );
     // As an int32, the largest float saturates.
     let identity = match kind {
         BinaryKind::Mul => 1.0,
@@ -93,12 +129,18 @@ fn segments<'a>(
         BinaryKind::Min => f32::MAX,
         _ => 0.0,
     };
-    let start = x.filled(identity.into(), (count, x.dims(operator.rank(1)? as i64, END)));
+    let start = x.filled(
+        identity.into(),
+        (count, x.dims(operator.rank(1)? as i64, END)),
+    );
     Ok(start.scatter(numbers, x, Some(kind)))
 }
 
 /// Where the elements that are not zero lie.
 pub(super) fn coordinates(operator: &Operator<'_>) -> Result<()> {
     let x = operator.input(0)?;
-    operator.give(0, operators::coordinates(x, true_indices(x.cast(DType::Bool).flat())).transpose([1, 0]))
+    operator.give(
+        0,
+        operators::coordinates(x, true_indices(x.cast(DType::Bool).flat())).transpose([1, 0]),
+    )
 }

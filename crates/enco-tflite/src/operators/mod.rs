@@ -1,4 +1,5 @@
-//! Finding the conversion of each operator. [`table`] lists them; the other modules hold them by family.
+//! Finding the conversion of each operator. [`table`] lists them; the other modules hold them by
+//! family.
 
 mod blocks;
 mod control;
@@ -37,9 +38,14 @@ const CUSTOM: i32 = 32;
 
 /// The names of all operators that can be imported, in alphabetical order.
 pub fn operators() -> Vec<&'static str> {
-    let builtins = table::BUILTINS.iter().chain(table::CIRCLE).filter(|builtin| builtin.2.is_some());
-    let mut names: Vec<_> =
-        builtins.map(|builtin| builtin.1).chain(table::CUSTOM.iter().map(|custom| custom.0)).collect();
+    let builtins = table::BUILTINS
+        .iter()
+        .chain(table::CIRCLE)
+        .filter(|builtin| builtin.2.is_some());
+    let mut names: Vec<_> = builtins
+        .map(|builtin| builtin.1)
+        .chain(table::CUSTOM.iter().map(|custom| custom.0))
+        .collect();
     names.sort_unstable();
     names
 }
@@ -55,8 +61,10 @@ impl Conversions {
         definitions: &[Definition],
     ) -> Result<Self> {
         let codes = file.tables(file.model.operator_codes()?)?;
-        let known =
-            codes.into_iter().map(|code| look_up(file, code, definitions)).collect::<Result<Vec<_>>>()?;
+        let known = codes
+            .into_iter()
+            .map(|code| look_up(file, code, definitions))
+            .collect::<Result<Vec<_>>>()?;
         let mut uses = vec![0; known.len()];
         for subgraph in subgraphs {
             for operator in file.tables(subgraph.operators()?)? {
@@ -72,13 +80,20 @@ impl Conversions {
                 *missing.entry(name.clone()).or_default() += count;
             }
         }
-        if missing.is_empty() { Ok(Self(known)) } else { Err(Error::UnsupportedOperators(missing).into()) }
+        if missing.is_empty() {
+            Ok(Self(known))
+        } else {
+            Err(Error::UnsupportedOperators(missing).into())
+        }
     }
 
     /// The name and conversion of an operator in one of the subgraphs that were resolved.
     pub(crate) fn of(&self, operator: OperatorRef<'_>) -> Result<(&str, Conversion)> {
         let (name, conversion) = &self.0[operator.code_index()? as usize];
-        Ok((name, conversion.expect("operators without a conversion were refused")))
+        Ok((
+            name,
+            conversion.expect("operators without a conversion were refused"),
+        ))
     }
 }
 
@@ -87,16 +102,35 @@ fn look_up(
     entry: OperatorCodeRef<'_>,
     definitions: &[Definition],
 ) -> Result<(String, Option<Conversion>)> {
-    // Old files have only the short code, and new ones cap it at 127. Circle's own codes are negative.
+    // Old files have only the short code, and new ones cap it at 127. Circle's own codes are
+    // negative.
     let codes = [entry.code()?, entry.short_code()?.into()];
-    let code = codes.into_iter().find(|&code| code < 0).unwrap_or(codes[0].max(codes[1]));
+    let code = codes
+        .into_iter()
+        .find(|&code| code < 0)
+        .unwrap_or(codes[0].max(codes[1]));
     if code == CUSTOM {
         let name = file.text(entry.custom_name()?)?;
-        let conversion = table::CUSTOM.iter().find(|custom| custom.0 == name).map(|custom| custom.1);
-        let conversion = conversion.or(custom::find(definitions, &name).map(|_| custom::defined as _));
-        return Ok((if conversion.is_some() { name } else { format!("custom {name:?}") }, conversion));
+        let conversion = table::CUSTOM
+            .iter()
+            .find(|custom| custom.0 == name)
+            .map(|custom| custom.1);
+        let conversion =
+            conversion.or(custom::find(definitions, &name).map(|_| custom::defined as _));
+        return Ok((
+            if conversion.is_some() {
+                name
+            } else {
+                format!("custom {name:?}")
+            },
+            conversion,
+        ));
     }
-    let builtins = if code < 0 && file.is_circle { table::CIRCLE } else { table::BUILTINS };
+    let builtins = if code < 0 && file.is_circle {
+        table::CIRCLE
+    } else {
+        table::BUILTINS
+    };
     Ok(match builtins.iter().find(|builtin| builtin.0 == code) {
         Some(&(_, name, conversion)) => (name.to_owned(), conversion),
         None => (format!("builtin code {code}"), None),

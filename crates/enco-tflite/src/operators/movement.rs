@@ -8,7 +8,8 @@ use crate::error::Result;
 use crate::importer::Expr;
 use crate::operator::Operator;
 use crate::schema::{
-    ConcatenationOptionsRef, MirrorPadOptionsRef, PackOptionsRef, ReshapeOptionsRef, SqueezeOptionsRef,
+    ConcatenationOptionsRef, MirrorPadOptionsRef, PackOptionsRef, ReshapeOptionsRef,
+    SqueezeOptionsRef,
 };
 
 /// PAD and PADV2, which differ only in the optional value.
@@ -30,7 +31,8 @@ pub(super) fn mirror_pad(operator: &Operator<'_>) -> Result<()> {
 
 pub(super) fn pack(operator: &Operator<'_>) -> Result<()> {
     let axis = operator.options::<PackOptionsRef>()?.axis()?.into();
-    let parts = (0..operator.inputs.len().max(1)).map(|n| Ok(operator.input_as_output(n)?.unsqueeze([axis])));
+    let parts = (0..operator.inputs.len().max(1))
+        .map(|n| Ok(operator.input_as_output(n)?.unsqueeze([axis])));
     match parts.collect::<Result<Vec<_>>>()?[..] {
         [only] => operator.give(0, only),
         ref parts => operator.finish(Op::Concat(axis), parts),
@@ -42,7 +44,11 @@ pub(super) fn unpack(operator: &Operator<'_>) -> Result<()> {
     let count = operator.outputs.len();
     let x = operator.input_as_output(0)?;
     (0..count).try_for_each(|index| {
-        operator.give(index, x.apply(Op::Part { axis, index, count }, &[]).squeeze([axis]))
+        operator.give(
+            index,
+            x.apply(Op::Part { axis, index, count }, &[])
+                .squeeze([axis]),
+        )
     })
 }
 
@@ -55,7 +61,8 @@ pub(super) fn concatenation(operator: &Operator<'_>) -> Result<()> {
     let options: ConcatenationOptionsRef = operator.options()?;
     let output = operator.output_element()?;
     let parts = (0..operator.inputs.len()).map(|n| {
-        // LiteRT rescales uint8 parts here and refuses others, so their stored values cannot just be joined.
+        // LiteRT rescales uint8 parts here and refuses others, so their stored values cannot just
+        // be joined.
         if operator.input(n)?.element().quant != output.quant {
             match output.dtype {
                 DType::U8 => return operator.input_like_output(n),
@@ -68,7 +75,11 @@ pub(super) fn concatenation(operator: &Operator<'_>) -> Result<()> {
         operator.input_as_output(n)
     });
     let parts = parts.collect::<Result<Vec<_>>>()?;
-    operator.finish_fused(Op::Concat(options.axis()?.into()), &parts, options.activation()?)
+    operator.finish_fused(
+        Op::Concat(options.axis()?.into()),
+        &parts,
+        options.activation()?,
+    )
 }
 
 /// The new shape is the second input if that is a vector, and otherwise the option.
@@ -77,7 +88,11 @@ pub(super) fn reshape(operator: &Operator<'_>) -> Result<()> {
     let given = operator.optional_input(1)?;
     let option = operator.options::<ReshapeOptionsRef>()?.new_shape()?;
     let shape = match given {
-        Some(shape) if option.is_none() || shape.fixed_shape().is_none_or(|dims| dims.rank() == 1) => shape,
+        Some(shape)
+            if option.is_none() || shape.fixed_shape().is_none_or(|dims| dims.rank() == 1) =>
+        {
+            shape
+        }
         _ => {
             let lengths = operator.list(option)?;
             // The first converters could not write an empty list, and gave a scalar's shape as [0].
@@ -108,7 +123,10 @@ pub(super) fn split(operator: &Operator<'_>) -> Result<()> {
     let count = operator.outputs.len();
     if let Some(shape) = x.fixed_shape() {
         let length = shape[shape.axis(axis)?];
-        ensure!(length.is_multiple_of(count), "cannot cut a length of {length} into {count} equal parts");
+        ensure!(
+            length.is_multiple_of(count),
+            "cannot cut a length of {length} into {count} equal parts"
+        );
     }
     parts(operator, axis, x, &[])
 }

@@ -14,28 +14,52 @@ pub(super) fn reduce(operator: &Operator<'_>, kind: ReduceKind) -> Result<()> {
         ReduceKind::Max | ReduceKind::Min => operator.input_as_output(0)?,
         _ => operator.input_like_output(0)?,
     };
-    operator.finish(Op::Reduce(Reduce { kind, keep_dims }), &[x, operator.input(1)?])
+    operator.finish(
+        Op::Reduce(Reduce { kind, keep_dims }),
+        &[x, operator.input(1)?],
+    )
 }
 
 /// ARG_MAX and ARG_MIN.
 pub(super) fn position(operator: &Operator<'_>, kind: ReduceKind) -> Result<()> {
-    operator.finish(Op::Reduce(Reduce { kind, keep_dims: false }), &[operator.input(0)?, operator.input(1)?])
+    operator.finish(
+        Op::Reduce(Reduce {
+            kind,
+            keep_dims: false,
+        }),
+        &[operator.input(0)?, operator.input(1)?],
+    )
 }
 
 pub(super) fn top_k(operator: &Operator<'_>) -> Result<()> {
-    let elements = [operator.output_element()?, operator.subgraph.element(operator.output_index(1)?)?];
+    let elements = [
+        operator.output_element()?,
+        operator.subgraph.element(operator.output_index(1)?)?,
+    ];
     let inputs = [operator.input_as_output(0)?, operator.input(1)?];
-    let [values, indices] =
-        operator.composer.apply(Op::TopK(TopK { axis: -1, greatest: true }), &inputs, elements);
+    let [values, indices] = operator.composer.apply(
+        Op::TopK(TopK {
+            axis: -1,
+            greatest: true,
+        }),
+        &inputs,
+        elements,
+    );
     operator.give(0, values)?;
     operator.give(1, indices)
 }
 
 pub(super) fn cumulative_sum(operator: &Operator<'_>) -> Result<()> {
     let options: CumsumOptionsRef = operator.options()?;
-    let sum =
-        Cumulate { kind: BinaryKind::Add, exclusive: options.exclusive()?, reverse: options.reverse()? };
-    operator.finish(Op::Cumulate(sum), &[operator.input_like_output(0)?, operator.input(1)?])
+    let sum = Cumulate {
+        kind: BinaryKind::Add,
+        exclusive: options.exclusive()?,
+        reverse: options.reverse()?,
+    };
+    operator.finish(
+        Op::Cumulate(sum),
+        &[operator.input_like_output(0)?, operator.input(1)?],
+    )
 }
 
 pub(super) fn softmax(operator: &Operator<'_>) -> Result<()> {
@@ -47,10 +71,22 @@ pub(super) fn softmax(operator: &Operator<'_>) -> Result<()> {
     } else {
         operator.input_like_output(0)?
     };
-    operator.finish(Op::Softmax(Softmax { beta, ..Softmax::default() }), &[x])
+    operator.finish(
+        Op::Softmax(Softmax {
+            beta,
+            ..Softmax::default()
+        }),
+        &[x],
+    )
 }
 
 pub(super) fn log_softmax(operator: &Operator<'_>) -> Result<()> {
     let x = operator.input_like_output(0)?;
-    operator.finish(Op::Softmax(Softmax { log: true, ..Softmax::default() }), &[x])
+    operator.finish(
+        Op::Softmax(Softmax {
+            log: true,
+            ..Softmax::default()
+        }),
+        &[x],
+    )
 }

@@ -18,7 +18,12 @@ pub(super) fn slice(operator: &Operator<'_>) -> Result<()> {
     let mut x = operator.input_as_output(0)?;
     let mut starts = operator.integers(1)?;
     let sizes = operator.integers(2)?;
-    ensure!(starts.len() == sizes.len(), "{} starts come with {} sizes", starts.len(), sizes.len());
+    ensure!(
+        starts.len() == sizes.len(),
+        "{} starts come with {} sizes",
+        starts.len(),
+        sizes.len()
+    );
     let mut ends = Vec::new();
     for (axis, (start, size)) in (0..).zip(starts.iter_mut().zip(sizes)) {
         if start.literal().is_none() && matches!(size.literal_integer(), Some(0..)) {
@@ -30,22 +35,40 @@ pub(super) fn slice(operator: &Operator<'_>) -> Result<()> {
         // A size of -1 takes all the rest.
         ends.push(*start + size % FAR);
     }
-    operator.finish(Op::Slice, &[x, operator.composer.joined(&starts), operator.composer.joined(&ends)])
+    operator.finish(
+        Op::Slice,
+        &[
+            x,
+            operator.composer.joined(&starts),
+            operator.composer.joined(&ends),
+        ],
+    )
 }
 
 /// NumPy's indexing, with a bit in each mask for each item of the key.
 pub(super) fn strided_slice(operator: &Operator<'_>) -> Result<()> {
     let options: StridedSliceOptionsRef = operator.options()?;
-    let [begins, ends, strides] = [operator.integers(1)?, operator.integers(2)?, operator.integers(3)?];
+    let [begins, ends, strides] = [
+        operator.integers(1)?,
+        operator.integers(2)?,
+        operator.integers(3)?,
+    ];
     let count = begins.len();
-    ensure!([ends.len(), strides.len()] == [count; 2], "the slice's lists differ in length");
+    ensure!(
+        [ends.len(), strides.len()] == [count; 2],
+        "the slice's lists differ in length"
+    );
     let all = (1 << count) - 1;
     let has = |mask: i32, n: usize| mask >> n & 1 != 0;
     let ellipsis = options.ellipsis_mask()? & all;
-    ensure!(ellipsis.count_ones() <= 1, "a slice cannot have several ellipses");
+    ensure!(
+        ellipsis.count_ones() <= 1,
+        "a slice cannot have several ellipses"
+    );
     let added = options.new_axis_mask()? & !ellipsis;
     let dropped = options.shrink_axis_mask()? & !ellipsis & !added;
-    // The axis of item `n` where the items in `absent` have none. After an ellipsis it counts from the end.
+    // The axis of item `n` where the items in `absent` have none. After an ellipsis it counts from
+    // the end.
     let axis = |n: usize, absent: i32| {
         let present = !absent & all;
         let before = (1 << n) - 1;
@@ -66,7 +89,11 @@ pub(super) fn strided_slice(operator: &Operator<'_>) -> Result<()> {
             x = x.gather(axis(n, added), begins[n]);
             continue;
         }
-        let start = if from_first { strides[n] * -FAR } else { begins[n] };
+        let start = if from_first {
+            strides[n] * -FAR
+        } else {
+            begins[n]
+        };
         let [end, step] = if has(dropped, n) {
             [far, far]
         } else if has(options.end_mask()?, n) {
@@ -79,13 +106,20 @@ pub(super) fn strided_slice(operator: &Operator<'_>) -> Result<()> {
         items.push([start, end, step, operator.composer.list(axis(n, added))]);
     }
     if !items.is_empty() {
-        let column =
-            |n: usize| operator.composer.joined(&items.iter().map(|item| item[n]).collect::<Vec<_>>());
+        let column = |n: usize| {
+            operator
+                .composer
+                .joined(&items.iter().map(|item| item[n]).collect::<Vec<_>>())
+        };
         x = x.apply(Op::Slice, &[0, 1, 2, 3].map(column));
     }
 
-    let axes =
-        |mask, absent| (0..count).filter(|&n| has(mask, n)).map(|n| axis(n, absent)).collect::<Vec<_>>();
+    let axes = |mask, absent| {
+        (0..count)
+            .filter(|&n| has(mask, n))
+            .map(|n| axis(n, absent))
+            .collect::<Vec<_>>()
+    };
     if dropped & all != 0 {
         x = x.squeeze(axes(dropped, added));
     }
@@ -97,10 +131,17 @@ pub(super) fn strided_slice(operator: &Operator<'_>) -> Result<()> {
 
 pub(super) fn reverse(operator: &Operator<'_>) -> Result<()> {
     let axes = operator.integers(1)?;
-    let [last, past_first] = [-1, -FAR - 1].map(|bound| operator.composer.list(vec![bound; axes.len()]));
+    let [last, past_first] =
+        [-1, -FAR - 1].map(|bound| operator.composer.list(vec![bound; axes.len()]));
     operator.finish(
         Op::Slice,
-        &[operator.input_as_output(0)?, last, past_first, last, operator.composer.joined(&axes)],
+        &[
+            operator.input_as_output(0)?,
+            last,
+            past_first,
+            last,
+            operator.composer.joined(&axes),
+        ],
     )
 }
 
@@ -109,8 +150,19 @@ pub(super) fn reverse_sequence(operator: &Operator<'_>) -> Result<()> {
     let options: ReverseSequenceOptions = operator.options()?;
     let time = options.sequence_axis()?.into();
     let batch = options.batch_axis()?.into();
-    ensure!(time != batch, "axis {time} cannot be both the sequence and the batch");
-    operator.give(0, reverse_sequences(operator.input_as_output(0)?, operator.input(1)?, time, batch))
+    ensure!(
+        time != batch,
+        "axis {time} cannot be both the sequence and the batch"
+    );
+    operator.give(
+        0,
+        reverse_sequences(
+            operator.input_as_output(0)?,
+            operator.input(1)?,
+            time,
+            batch,
+        ),
+    )
 }
 
 /// Overwrites a block, whose start is moved as far as it takes to fit.
@@ -121,13 +173,17 @@ pub(super) fn update_slice(operator: &Operator<'_>) -> Result<()> {
     let lengths = x.lengths(starts.len());
     let sizes = update.lengths(starts.len());
     // The last axes that the block spans in full are moved as whole rows.
-    let last_partial = (0..starts.len()).rfind(|&axis| !are_known_equal(lengths[axis], sizes[axis]));
+    let last_partial =
+        (0..starts.len()).rfind(|&axis| !are_known_equal(lengths[axis], sizes[axis]));
     let partial = last_partial.map_or(0, |axis| axis + 1);
     let mut rows = operator.composer.list(0);
     for axis in 0..partial {
         let room = lengths[axis] - sizes[axis];
         let fits = room.literal_integer().is_none_or(|room| room >= 0);
-        ensure!(fits, "the update is longer than the tensor along axis {axis}");
+        ensure!(
+            fits,
+            "the update is longer than the tensor along axis {axis}"
+        );
         let start = starts[axis].min(room).max(0);
         rows = rows * lengths[axis] + (positions(sizes[axis], partial - 1 - axis) + start);
     }
@@ -136,5 +192,6 @@ pub(super) fn update_slice(operator: &Operator<'_>) -> Result<()> {
 }
 
 fn are_known_equal(a: Expr<'_>, b: Expr<'_>) -> bool {
-    a.literal_integer().is_some_and(|a| b.literal_integer() == Some(a))
+    a.literal_integer()
+        .is_some_and(|a| b.literal_integer() == Some(a))
 }

@@ -17,15 +17,31 @@ pub(super) fn pool(operator: &Operator<'_>, kind: PoolKind) -> Result<()> {
 /// The root of the mean square.
 pub(super) fn l2_pool(operator: &Operator<'_>) -> Result<()> {
     let (pool, activation) = pooling(operator, PoolKind::Average)?;
-    let mean = operator.input_like_output(0)?.real().square().apply(pool, &[]);
+    let mean = operator
+        .input_like_output(0)?
+        .real()
+        .square()
+        .apply(pool, &[]);
     operator.finish_fused(Op::Unary(Unary::Sqrt), &[mean], activation)
 }
 
 fn pooling(operator: &Operator<'_>, kind: PoolKind) -> Result<(Op, i8)> {
     let options: PoolOptionsRef = operator.options()?;
-    let window = window(options.padding()?, [options.stride_height()?, options.stride_width()?], [1, 1])?;
+    let window = window(
+        options.padding()?,
+        [options.stride_height()?, options.stride_width()?],
+        [1, 1],
+    )?;
     let size = positive("window lengths", [options.height()?, options.width()?])?;
-    Ok((Op::Pool(Pool { kind, size, window, ..Pool::default() }), options.activation()?))
+    Ok((
+        Op::Pool(Pool {
+            kind,
+            size,
+            window,
+            ..Pool::default()
+        }),
+        options.activation()?,
+    ))
 }
 
 pub(super) fn resize_bilinear(operator: &Operator<'_>) -> Result<()> {
@@ -54,10 +70,19 @@ fn coordinates(align_corners: bool, half_pixel_centers: bool) -> Result<Coordina
     })
 }
 
-fn resize(operator: &Operator<'_>, interpolation: Interpolation, coordinates: Coordinates) -> Result<()> {
+fn resize(
+    operator: &Operator<'_>,
+    interpolation: Interpolation,
+    coordinates: Coordinates,
+) -> Result<()> {
     let inputs = [operator.input_as_output(0)?, operator.input(1)?];
     operator.finish(
-        Op::Resize(Resize { axes: vec![1, 2], interpolation, coordinates, ..Resize::default() }),
+        Op::Resize(Resize {
+            axes: vec![1, 2],
+            interpolation,
+            coordinates,
+            ..Resize::default()
+        }),
         &inputs,
     )
 }

@@ -24,38 +24,51 @@ pub(crate) struct Variables {
     first_values: HashMap<usize, Tensor>,
     /// Whether assignments set first values, and not the state in a run.
     initialising: bool,
-    /// For each subgraph that is called once, the state that says it has been, unless it set first values.
+    /// For each subgraph that is called once, the state that says it has been, unless it set first
+    /// values.
     called: HashMap<i32, Option<Handle>>,
 }
 
 pub(super) fn variable_handle(operator: &Operator<'_>) -> Result<()> {
     let options: VarHandleOptionsRef = operator.options()?;
-    let key = [operator.file().text(options.container()?)?, operator.file().text(options.name()?)?];
+    let key = [
+        operator.file().text(options.container()?)?,
+        operator.file().text(options.name()?)?,
+    ];
     let Variables { numbers, names, .. } = &mut *operator.subgraph.importer.variables.borrow_mut();
     let number = *numbers.entry(key.clone()).or_insert_with(|| {
         names.push(key.concat());
         names.len() - 1
     });
-    operator.subgraph.bind(operator.output_index(0)?, Binding::Variable(number))
+    operator
+        .subgraph
+        .bind(operator.output_index(0)?, Binding::Variable(number))
 }
 
 pub(super) fn read_variable(operator: &Operator<'_>) -> Result<()> {
-    operator.give(0, operator.snapshot(state(operator, operator.output_index(0)?, None)?)?)
+    operator.give(
+        0,
+        operator.snapshot(state(operator, operator.output_index(0)?, None)?)?,
+    )
 }
 
 pub(super) fn assign_variable(operator: &Operator<'_>) -> Result<()> {
     let number = number(operator)?;
     let value = operator.input(1)?;
     if let Some(first) = value.literal()
-        && let variables @ Variables { initialising: true, .. } =
-            &mut *operator.subgraph.importer.variables.borrow_mut()
+        && let variables @ Variables {
+            initialising: true, ..
+        } = &mut *operator.subgraph.importer.variables.borrow_mut()
     {
         variables.first_values.insert(number, first);
         return Ok(());
     }
     let state = state(operator, operator.input_index(1)?, value.fixed_shape())?;
     if let Some((held, given)) = state.fixed_shape().zip(value.fixed_shape()) {
-        ensure!(held == given, "a variable cannot change its shape from {held} to {given}");
+        ensure!(
+            held == given,
+            "a variable cannot change its shape from {held} to {given}"
+        );
     }
     operator.assign(state, value)
 }
@@ -64,8 +77,12 @@ pub(super) fn assign_variable(operator: &Operator<'_>) -> Result<()> {
 pub(super) fn call_once(operator: &Operator<'_>) -> Result<()> {
     let index = operator.options::<CallOnceOptionsRef>()?.subgraph()?;
     let importer = operator.subgraph.importer;
-    let is_plain =
-        |&table| matches!(importer.conversions.of(table), Ok(("VAR_HANDLE" | "ASSIGN_VARIABLE", _)));
+    let is_plain = |&table| {
+        matches!(
+            importer.conversions.of(table),
+            Ok(("VAR_HANDLE" | "ASSIGN_VARIABLE", _))
+        )
+    };
     let is_first = operator.subgraph.depth == 0 && importer.variables.borrow().states.is_empty();
     let known = importer.variables.borrow().called.get(&index).copied();
     let done = match known {
@@ -88,14 +105,20 @@ pub(super) fn call_once(operator: &Operator<'_>) -> Result<()> {
             operator.composer.global(flag)
         }
     };
-    importer.variables.borrow_mut().called.insert(index, Some(done.handle()));
-    operator.composer.branch(operator.snapshot(done)?, &[], |is_done| {
-        if !is_done {
-            call(operator, index, &[])?;
-            operator.assign(done, operator.composer.boolean(true))?;
-        }
-        Ok(Vec::new())
-    })?;
+    importer
+        .variables
+        .borrow_mut()
+        .called
+        .insert(index, Some(done.handle()));
+    operator
+        .composer
+        .branch(operator.snapshot(done)?, &[], |is_done| {
+            if !is_done {
+                call(operator, index, &[])?;
+                operator.assign(done, operator.composer.boolean(true))?;
+            }
+            Ok(Vec::new())
+        })?;
     Ok(())
 }
 
@@ -121,7 +144,10 @@ fn state<'a>(operator: &Operator<'a>, like: i32, shape: Option<Shape>) -> Result
             operator.subgraph.element(like)?.shaped(shape)
         }
     };
-    let state = operator.composer.builder().state(&variables.names[number], ty, first)?;
+    let state = operator
+        .composer
+        .builder()
+        .state(&variables.names[number], ty, first)?;
     let state = operator.composer.global(state);
     variables.states.insert(number, state.handle());
     Ok(state)

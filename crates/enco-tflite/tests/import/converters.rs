@@ -9,7 +9,11 @@ use crate::import;
 use crate::model::*;
 
 fn output_dims(code: &Code) -> Vec<&[usize]> {
-    code.module.outputs().iter().map(|port| code.module[port.object].shape().unwrap().dims()).collect()
+    code.module
+        .outputs()
+        .iter()
+        .map(|port| code.module[port.object].shape().unwrap().dims())
+        .collect()
 }
 
 #[test]
@@ -17,7 +21,10 @@ fn a_bias_has_the_axis_of_its_filter_and_one_zero_point_serves_all_scales() {
     let mut model = Model::default();
     let x = model.input(INT8, &[1, 3, 3, 2]);
     model.retype(x, INT8, 0.5, -3);
-    let (filter, bias) = (model.constant(INT8, &[1, 1, 1, 2], &[5i8, 0]), model.integers(&[7, 0]));
+    let (filter, bias) = (
+        model.constant(INT8, &[1, 1, 1, 2], &[5i8, 0]),
+        model.integers(&[7, 0]),
+    );
     model.quantise(filter, &[0.25, 0.0], &[0], 3);
     model.quantise(bias, &[0.125, 0.0], &[0, 0], 3);
     let y = model.apply(DEPTHWISE_CONV_2D, &[x, filter, bias], &[0, 1, 1]);
@@ -36,7 +43,13 @@ fn tables_that_do_not_quantise() {
     };
     let scale = |value: f32| vec![(2, Field::vector(&[value]))];
     assert_eq!(quant(UINT8, vec![]), None);
-    assert_eq!(quant(UINT8, vec![(0, Field::vector(&[-1f32])), (1, Field::vector(&[1f32]))]), None);
+    assert_eq!(
+        quant(
+            UINT8,
+            vec![(0, Field::vector(&[-1f32])), (1, Field::vector(&[1f32]))]
+        ),
+        None
+    );
     assert_eq!(quant(INT32, scale(0.0)), None);
     assert_eq!(quant(FLOAT32, scale(0.5)), None);
     assert_eq!(quant(UINT8, scale(0.5)), Quant::per_tensor(0.5, 0).ok());
@@ -66,14 +79,20 @@ fn old_files_have_only_the_short_code() {
 fn every_form_of_reshape() {
     let mut model = Model::default();
     let (x, one) = (model.input(FLOAT32, &[6]), model.input(FLOAT32, &[1, 1]));
-    let (vector, matrix) = (model.integers(&[3, -1]), model.constant(INT32, &[1, 2], &[6, 1]));
+    let (vector, matrix) = (
+        model.integers(&[3, -1]),
+        model.constant(INT32, &[1, 2], &[6, 1]),
+    );
     let mut reshape = |inputs: &[i32], option: Option<&[i32]>| {
         let y = model.tensor(FLOAT32);
         model.operator(
             RESHAPE,
             inputs,
             &[y],
-            option.map(|shape| (0, Field::vector(shape))).into_iter().collect(),
+            option
+                .map(|shape| (0, Field::vector(shape)))
+                .into_iter()
+                .collect(),
         );
         y
     };
@@ -86,7 +105,10 @@ fn every_form_of_reshape() {
         reshape(&[one], None),
     ];
     let expected: [&[usize]; 6] = [&[3, 2], &[2, 3], &[2, 3], &[6, 1], &[], &[]];
-    assert_eq!(output_dims(&import(&model.write(&outputs)).unwrap()), expected);
+    assert_eq!(
+        output_dims(&import(&model.write(&outputs)).unwrap()),
+        expected
+    );
 }
 
 #[test]
@@ -97,7 +119,10 @@ fn stored_shapes_of_computed_tensors_are_ignored() {
     model.set(y, 0, Field::vector(&[1, 1, 1]));
     let code = import(&model.write(&[y])).unwrap();
     assert_eq!(output_dims(&code), [[2, 3]]);
-    assert_eq!(code.module.outputs()[0].dims, Some(vec![Dim::Fixed(2), Dim::Fixed(3)]));
+    assert_eq!(
+        code.module.outputs()[0].dims,
+        Some(vec![Dim::Fixed(2), Dim::Fixed(3)])
+    );
 }
 
 #[test]
@@ -107,7 +132,10 @@ fn an_open_axis_defaults_to_its_stored_length() {
     model.set(x, 7, Field::vector(&[-1, 3]));
     let y = model.apply(RELU, &[x], &[]);
     let module = import(&model.write(&[y])).unwrap().module;
-    let open = Dim::Open { name: String::new(), default: Some(2) };
+    let open = Dim::Open {
+        name: String::new(),
+        default: Some(2),
+    };
     assert_eq!(module.inputs()[0].dims, Some(vec![open, Dim::Fixed(3)]));
     assert_eq!(module[module.outputs()[0].object].shape(), None);
 }
@@ -117,11 +145,24 @@ fn names_are_made_distinct_and_ports_keep_theirs() {
     let mut model = Model::default();
     let x = model.input(FLOAT32, &[2]);
     let [inner, first, second, third] = [(); 4].map(|()| model.apply(RELU, &[x], &[]));
-    for (tensor, name) in [(x, &b""[..]), (inner, b"y"), (first, b"y"), (second, b"y"), (third, b"\xff")] {
+    for (tensor, name) in [
+        (x, &b""[..]),
+        (inner, b"y"),
+        (first, b"y"),
+        (second, b"y"),
+        (third, b"\xff"),
+    ] {
         model.set(tensor, 3, Field::bytes(name));
     }
-    let module = import(&model.write(&[first, second, third])).unwrap().module;
-    let names: Vec<_> = module.inputs().iter().chain(module.outputs()).map(|port| &port.name).collect();
+    let module = import(&model.write(&[first, second, third]))
+        .unwrap()
+        .module;
+    let names: Vec<_> = module
+        .inputs()
+        .iter()
+        .chain(module.outputs())
+        .map(|port| &port.name)
+        .collect();
     assert_eq!(names, ["tensor_0", "y", "y_3", "\u{fffd}"]);
 }
 
@@ -134,7 +175,13 @@ fn weights_may_follow_the_flatbuffer() {
     file.resize(1000, 0);
     file.extend([7, 0, 0, 0, 9, 0, 0, 0]);
     let code = import(&file).unwrap();
-    assert_eq!(code.value(code.module.outputs()[0].object).unwrap().integers().unwrap(), [7, 9]);
+    assert_eq!(
+        code.value(code.module.outputs()[0].object)
+            .unwrap()
+            .integers()
+            .unwrap(),
+        [7, 9]
+    );
     assert_snapshot!(
         import(&file[..1007]).unwrap_err(),
         @r#"tensor "t0": the file is truncated or damaged: expected 8 bytes of buffer 1 at byte 1000"#

@@ -12,7 +12,9 @@ fn import(file: &[u8]) -> String {
         types: |_, _| unreachable!("the file declares them"),
         shapes: |_, inputs| Ok(vec![inputs[0].ty.shape.clone()]),
     };
-    enco_tflite::import_with(&Blob::copy_of(file).unwrap(), Default::default(), &[mine]).unwrap().to_string()
+    enco_tflite::import_with(&Blob::copy_of(file).unwrap(), Default::default(), &[mine])
+        .unwrap()
+        .to_string()
 }
 
 #[test]

@@ -30,7 +30,10 @@ fn a_truncation_is_noticed_unless_it_loses_nothing_that_is_read() {
     for len in 8..SAMPLE.len() {
         match import(&SAMPLE[..len]) {
             Ok(code) => assert_eq!(code.to_string(), whole, "at {len} bytes"),
-            Err(error) => assert!(error.to_string().contains("truncated"), "at {len} bytes: {error}"),
+            Err(error) => assert!(
+                error.to_string().contains("truncated"),
+                "at {len} bytes: {error}"
+            ),
         }
     }
     assert_snapshot!(
@@ -45,8 +48,12 @@ fn a_truncation_is_noticed_unless_it_loses_nothing_that_is_read() {
 
 #[test]
 fn a_corrupted_file_is_refused_in_plain_text_or_gives_valid_code() {
-    let config =
-        Config { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases: 5000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let byte = prop_oneof![any::<u8>(), 0..32u8, Just(0x7f), Just(0x80), Just(0xff)];
     let edits = prop::collection::vec((0..SAMPLE.len(), byte), 1..6);
     let outcome = TestRunner::new(config).run(&edits, |edits| {
@@ -73,13 +80,20 @@ fn assert_repetitive(file: &[u8]) {
 #[test]
 fn shared_tables_cannot_multiply_the_work() {
     let model = |subgraphs| {
-        flatbuffer::write(&vec![(0, Field::Number(3)), (1, Field::Tables(vec![vec![]])), (2, subgraphs)])
+        flatbuffer::write(&vec![
+            (0, Field::Number(3)),
+            (1, Field::Tables(vec![vec![]])),
+            (2, subgraphs),
+        ])
     };
     let many_operators = vec![(3, Field::Repeated(vec![], 20_000))];
     assert_repetitive(&model(Field::Repeated(many_operators, 20_000)));
 
     let long_names = Field::Repeated(vec![(3, Field::bytes([b'x'; 100_000]))], 20_000);
-    assert_repetitive(&model(Field::Tables(vec![vec![(0, long_names), (2, Field::vector(&[0]))]])));
+    assert_repetitive(&model(Field::Tables(vec![vec![
+        (0, long_names),
+        (2, Field::vector(&[0])),
+    ]])));
 }
 
 #[test]
@@ -93,7 +107,11 @@ fn a_shared_buffer_cannot_multiply_the_weights() {
 #[test]
 fn a_shared_parameter_cannot_multiply_the_work_of_shape_rules() {
     let mut model = Model::default();
-    let (x, axis, sizes) = (model.input(FLOAT32, &[1]), model.integers(&[0]), model.integers(&[0; 20_000]));
+    let (x, axis, sizes) = (
+        model.input(FLOAT32, &[1]),
+        model.integers(&[0]),
+        model.integers(&[0; 20_000]),
+    );
     // An open shape spares the test the work that it is about.
     model.set(x, 7, Field::vector(&[-1]));
     let parts: Vec<_> = (0..2000).map(|_| model.tensor(FLOAT32)).collect();

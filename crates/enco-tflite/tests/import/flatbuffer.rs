@@ -1,4 +1,5 @@
-//! A FlatBuffer writer that knows no schema, so that the tests check the schema's field positions too.
+//! A FlatBuffer writer that knows no schema, so that the tests check the schema's field positions
+//! too.
 
 /// A table's fields, by position.
 pub(crate) type Table = Vec<(usize, Field)>;
@@ -31,7 +32,12 @@ impl Field {
 
 /// A table whose first fields are these scalars.
 pub(crate) fn numbers(values: &[i64]) -> Table {
-    values.iter().copied().map(Field::Number).enumerate().collect()
+    values
+        .iter()
+        .copied()
+        .map(Field::Number)
+        .enumerate()
+        .collect()
 }
 
 /// A whole file with TFLite's identifier.
@@ -47,11 +53,17 @@ struct Writer(Vec<u8>);
 
 impl Writer {
     fn table(&mut self, fields: &Table) -> usize {
-        let count = fields.iter().map(|(position, _)| position + 1).max().unwrap_or(0);
+        let count = fields
+            .iter()
+            .map(|(position, _)| position + 1)
+            .max()
+            .unwrap_or(0);
         let place = |position: usize| 4 + 8 * position;
         let mut vtable = vec![0u16; 2 + count];
         vtable[..2].copy_from_slice(&[4 + 2 * count as u16, place(count) as u16]);
-        fields.iter().for_each(|&(position, _)| vtable[2 + position] = place(position) as u16);
+        fields
+            .iter()
+            .for_each(|&(position, _)| vtable[2 + position] = place(position) as u16);
         self.0.extend(bytemuck::cast_slice::<_, u8>(&vtable));
 
         let start = self.counted(2 * vtable.len(), &vec![0; 8 * count]);
@@ -77,14 +89,16 @@ impl Writer {
         let start = self.counted(len, &vec![0; 4 * len]);
         for (n, table) in tables.iter().enumerate() {
             let target = self.table(table);
-            (n * times..(n + 1) * times).for_each(|element| self.point(start + 4 + 4 * element, target));
+            (n * times..(n + 1) * times)
+                .for_each(|element| self.point(start + 4 + 4 * element, target));
         }
         start
     }
 
     fn counted(&mut self, count: usize, bytes: &[u8]) -> usize {
         let start = self.0.len();
-        self.0.extend((count as u32).to_le_bytes().iter().chain(bytes));
+        self.0
+            .extend((count as u32).to_le_bytes().iter().chain(bytes));
         start
     }
 

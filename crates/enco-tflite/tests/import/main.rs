@@ -27,7 +27,11 @@ fn weights_are_slices_of_the_file() {
     let file = Blob::copy_of(SAMPLE).unwrap();
     let code = enco_tflite::import(&file).unwrap();
     assert_eq!(code.data.iter().count(), 12);
-    assert!(code.data.iter().all(|(_, value)| file.as_ptr_range().contains(&value.bytes().as_ptr())));
+    assert!(
+        code.data
+            .iter()
+            .all(|(_, value)| file.as_ptr_range().contains(&value.bytes().as_ptr()))
+    );
 }
 
 #[test]

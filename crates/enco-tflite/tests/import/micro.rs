@@ -8,8 +8,12 @@ use crate::model::*;
 fn both(model: &Model, y: i32, dims: &[usize], x: &[i8]) -> [Vec<i8>; 2] {
     [Rounding::Standard, Rounding::TfliteMicro].map(|rounding| {
         let model =
-            enco::Model::from_bytes(&model.write(&[y]), &Options::default().rounding(rounding)).unwrap();
-        model.session().run(&[Input::new(dims, x)]).unwrap()[0].values().unwrap().to_vec()
+            enco::Model::from_bytes(&model.write(&[y]), &Options::default().rounding(rounding))
+                .unwrap();
+        model.session().run(&[Input::new(dims, x)]).unwrap()[0]
+            .values()
+            .unwrap()
+            .to_vec()
     })
 }
 
@@ -47,8 +51,15 @@ fn so_does_a_16_bit_relu6() {
     let y = model.apply(Builtin(21, 0), &[x], &[]);
     model.retype(y, INT16, 0.5, 0);
     let options = Options::default().rounding(Rounding::TfliteMicro);
-    let mut session = enco::Model::from_bytes(&model.write(&[y]), &options).unwrap().session();
-    assert_eq!(session.run(&[Input::new(&[2], &[2i16, 9])]).unwrap()[0].values::<i16>().unwrap(), [2, 6]);
+    let mut session = enco::Model::from_bytes(&model.write(&[y]), &options)
+        .unwrap()
+        .session();
+    assert_eq!(
+        session.run(&[Input::new(&[2], &[2i16, 9])]).unwrap()[0]
+            .values::<i16>()
+            .unwrap(),
+        [2, 6]
+    );
 }
 
 #[test]

@@ -26,7 +26,8 @@ pub(crate) const RELU: Builtin = Builtin(19, 0);
 pub(crate) const RESHAPE: Builtin = Builtin(22, 17);
 pub(crate) const SPLIT: Builtin = Builtin(49, 35);
 
-/// A model, and the subgraph that is being written. Tensors are named by their indices, and only inputs and constants have a shape.
+/// A model, and the subgraph that is being written. Tensors are named by their indices, and only
+/// inputs and constants have a shape.
 #[derive(Default)]
 pub(crate) struct Model {
     pub(crate) codes: Vec<Table>,
@@ -41,7 +42,10 @@ pub(crate) struct Model {
 impl Model {
     pub(crate) fn tensor(&mut self, dtype: i64) -> i32 {
         let index = self.tensors.len();
-        self.tensors.push(vec![(1, Field::Number(dtype)), (3, Field::bytes(format!("t{index}")))]);
+        self.tensors.push(vec![
+            (1, Field::Number(dtype)),
+            (3, Field::bytes(format!("t{index}"))),
+        ]);
         index as i32
     }
 
@@ -51,9 +55,17 @@ impl Model {
         self.set(tensor, 0, Field::vector(shape))
     }
 
-    pub(crate) fn constant<T: bytemuck::Pod>(&mut self, dtype: i64, shape: &[i32], values: &[T]) -> i32 {
+    pub(crate) fn constant<T: bytemuck::Pod>(
+        &mut self,
+        dtype: i64,
+        shape: &[i32],
+        values: &[T],
+    ) -> i32 {
         let tensor = self.tensor(dtype);
-        self.buffers.push(vec![(0, Field::bytes(bytemuck::cast_slice::<_, u8>(values)))]);
+        self.buffers.push(vec![(
+            0,
+            Field::bytes(bytemuck::cast_slice::<_, u8>(values)),
+        )]);
         self.set(tensor, 2, Field::Number(self.buffers.len() as i64));
         self.set(tensor, 0, Field::vector(shape))
     }
@@ -70,13 +82,23 @@ impl Model {
         tensor
     }
 
-    pub(crate) fn quantise(&mut self, tensor: i32, scales: &[f32], zero_points: &[i64], axis: i64) -> i32 {
-        let table =
-            vec![(2, Field::vector(scales)), (3, Field::vector(zero_points)), (6, Field::Number(axis))];
+    pub(crate) fn quantise(
+        &mut self,
+        tensor: i32,
+        scales: &[f32],
+        zero_points: &[i64],
+        axis: i64,
+    ) -> i32 {
+        let table = vec![
+            (2, Field::vector(scales)),
+            (3, Field::vector(zero_points)),
+            (6, Field::Number(axis)),
+        ];
         self.set(tensor, 4, Field::Table(table))
     }
 
-    /// Adds an operator with one float output, and returns that. `options` are the table's first scalars.
+    /// Adds an operator with one float output, and returns that. `options` are the table's first
+    /// scalars.
     pub(crate) fn apply(&mut self, builtin: Builtin, inputs: &[i32], options: &[i64]) -> i32 {
         let output = self.tensor(FLOAT32);
         self.operator(builtin, inputs, &[output], numbers(options));
@@ -97,7 +119,10 @@ impl Model {
             table.extend([(3, Field::Number(tag)), (4, Field::Table(options))]);
         }
         self.operators.push(table);
-        self.codes.push(vec![(0, Field::Number(code.min(127))), (3, Field::Number(code))]);
+        self.codes.push(vec![
+            (0, Field::Number(code.min(127))),
+            (3, Field::Number(code)),
+        ]);
     }
 
     /// Changes the tensor's type and gives it one scale and zero point.
@@ -125,13 +150,20 @@ impl Model {
         flatbuffer::write(&vec![
             (0, Field::Number(3)),
             (1, Field::Tables(self.codes.clone())),
-            (2, Field::Tables([&[self.subgraph(outputs)], &self.called[..]].concat())),
-            (4, Field::Tables([&[Table::new()], &self.buffers[..]].concat())),
+            (
+                2,
+                Field::Tables([&[self.subgraph(outputs)], &self.called[..]].concat()),
+            ),
+            (
+                4,
+                Field::Tables([&[Table::new()], &self.buffers[..]].concat()),
+            ),
             (7, Field::Tables(self.signatures.clone())),
         ])
     }
 
-    /// The shape and values of each output, for each of several runs in one session. There is one float input.
+    /// The shape and values of each output, for each of several runs in one session. There is one
+    /// float input.
     pub(crate) fn runs(&self, outputs: &[i32], x: &[f32], runs: usize) -> String {
         run(&self.write(outputs), x, runs)
     }
@@ -142,29 +174,53 @@ impl Model {
 
     /// The imported model in the IR's text form.
     pub(crate) fn text(&self, outputs: &[i32]) -> String {
-        crate::import(&self.write(outputs)).unwrap_or_else(|error| panic!("{error}")).to_string()
+        crate::import(&self.write(outputs))
+            .unwrap_or_else(|error| panic!("{error}"))
+            .to_string()
     }
 
     /// Why the model is refused.
     pub(crate) fn refusal(&self, outputs: &[i32]) -> String {
-        crate::import(&self.write(outputs)).expect_err("the model is refused").to_string()
+        crate::import(&self.write(outputs))
+            .expect_err("the model is refused")
+            .to_string()
     }
 }
 
 /// See [`Model::runs`].
 pub(crate) fn run(file: &[u8], x: &[f32], runs: usize) -> String {
-    let model =
-        enco::Model::from_bytes(file, &enco::Options::default()).unwrap_or_else(|error| panic!("{error}"));
+    let model = enco::Model::from_bytes(file, &enco::Options::default())
+        .unwrap_or_else(|error| panic!("{error}"));
     let stored = |dim: &Dim| {
-        if let Dim::Fixed(length) | Dim::Open { default: Some(length), .. } = dim { *length } else { 1 }
+        if let Dim::Fixed(length)
+        | Dim::Open {
+            default: Some(length),
+            ..
+        } = dim
+        {
+            *length
+        } else {
+            1
+        }
     };
-    let dims: Vec<_> =
-        crate::import(file).unwrap().module.inputs()[0].dims.iter().flatten().map(stored).collect();
+    let dims: Vec<_> = crate::import(file).unwrap().module.inputs()[0]
+        .dims
+        .iter()
+        .flatten()
+        .map(stored)
+        .collect();
     let (mut session, mut lines) = (model.session(), Vec::new());
     for _ in 0..runs {
-        for output in session.run(&[enco::Input::new(&dims, x)]).unwrap_or_else(|error| panic!("{error}")) {
-            let values =
-                output.to_tensor().unwrap().numbers().into_iter().map(|x| (x * 1e3).round() / 1e3 + 0.0);
+        for output in session
+            .run(&[enco::Input::new(&dims, x)])
+            .unwrap_or_else(|error| panic!("{error}"))
+        {
+            let values = output
+                .to_tensor()
+                .unwrap()
+                .numbers()
+                .into_iter()
+                .map(|x| (x * 1e3).round() / 1e3 + 0.0);
             lines.push(format!(
                 "{} {}",
                 output.shape(),

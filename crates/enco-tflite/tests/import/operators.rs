@@ -14,20 +14,28 @@ fn convolutions() {
     let y = model.apply(CONV_2D, &[x, two_groups, bias], &[1, 2, 1, 3, 1, 3]);
     let doubling = model.input(FLOAT32, &[1, 3, 2, 12]);
     let wrong_multiplier = 7;
-    let z = model.apply(DEPTHWISE_CONV_2D, &[y, doubling, -1], &[0, 1, 2, wrong_multiplier, 2, 2, 1]);
+    let z = model.apply(
+        DEPTHWISE_CONV_2D,
+        &[y, doubling, -1],
+        &[0, 1, 2, wrong_multiplier, 2, 2, 1],
+    );
     assert_snapshot!(model.text(&[z]));
 }
 
 #[test]
 fn matrix_products() {
     let mut model = Model::default();
-    let (x, weights) = (model.input(FLOAT32, &[2, 3, 4]), model.input(FLOAT32, &[4, 4]));
+    let (x, weights) = (
+        model.input(FLOAT32, &[2, 3, 4]),
+        model.input(FLOAT32, &[4, 4]),
+    );
     let kept = model.apply(FULLY_CONNECTED, &[x, weights], &[1, 0, 1]);
     let rows = model.apply(FULLY_CONNECTED, &[kept, weights, -1], &[]);
     let bias = model.input(FLOAT32, &[4]);
     let tanh = model.apply(FULLY_CONNECTED, &[rows, weights, bias], &[4]);
     let batch_matmul = Builtin(126, 101);
-    let products = [[1, 0], [0, 1]].map(|transposed| model.apply(batch_matmul, &[x, x], &transposed));
+    let products =
+        [[1, 0], [0, 1]].map(|transposed| model.apply(batch_matmul, &[x, x], &transposed));
     assert_snapshot!(model.text(&[tanh, products[0], products[1]]));
 }
 
@@ -79,7 +87,12 @@ fn reductions() {
     let mean = model.apply(Builtin(40, 27), &[x, axes], &[1]);
     let sum = model.apply(Builtin(74, 27), &[mean, axes], &[]);
     let softmax = model.tensor(FLOAT32);
-    model.operator(Builtin(25, 9), &[sum], &[softmax], vec![(0, Field::float(0.5))]);
+    model.operator(
+        Builtin(25, 9),
+        &[sum],
+        &[softmax],
+        vec![(0, Field::float(0.5))],
+    );
     let log_softmax = model.apply(Builtin(50, 0), &[softmax], &[]);
     assert_snapshot!(model.text(&[log_softmax]));
 }
@@ -87,7 +100,10 @@ fn reductions() {
 #[test]
 fn movement() {
     let mut model = Model::default();
-    let (x, amounts) = (model.input(FLOAT32, &[2, 3]), model.constant(INT32, &[2, 2], &[0, 1, 2, 0]));
+    let (x, amounts) = (
+        model.input(FLOAT32, &[2, 3]),
+        model.constant(INT32, &[2, 2], &[0, 1, 2, 0]),
+    );
     let x = model.apply(Builtin(34, 0), &[x, amounts], &[]);
     let value = model.constant(FLOAT32, &[], &[1.5f32]);
     let x = model.apply(Builtin(60, 0), &[x, amounts, value], &[]);
@@ -98,7 +114,12 @@ fn movement() {
     let x = model.apply(Builtin(70, 0), &[x, first], &[]);
     let x = model.apply(Builtin(70, 0), &[x, first], &[]);
     let squeezed = model.tensor(FLOAT32);
-    model.operator(Builtin(43, 30), &[x], &[squeezed], vec![(0, Field::vector(&[-4]))]);
+    model.operator(
+        Builtin(43, 30),
+        &[x],
+        &[squeezed],
+        vec![(0, Field::vector(&[-4]))],
+    );
     let x = model.apply(Builtin(43, 30), &[squeezed], &[]);
     assert_snapshot!(model.text(&[x]));
 }
@@ -106,9 +127,18 @@ fn movement() {
 #[test]
 fn splits() {
     let mut model = Model::default();
-    let (x, axis, sizes) = (model.input(FLOAT32, &[2, 6]), model.integers(&[-1]), model.integers(&[-1, 2]));
+    let (x, axis, sizes) = (
+        model.input(FLOAT32, &[2, 6]),
+        model.integers(&[-1]),
+        model.integers(&[-1, 2]),
+    );
     let parts = [(); 4].map(|()| model.tensor(FLOAT32));
     model.operator(SPLIT, &[axis, x], &parts[..2], numbers(&[2]));
-    model.operator(Builtin(102, 79), &[x, sizes, axis], &parts[2..], numbers(&[2]));
+    model.operator(
+        Builtin(102, 79),
+        &[x, sizes, axis],
+        &parts[2..],
+        numbers(&[2]),
+    );
     assert_snapshot!(model.text(&parts));
 }

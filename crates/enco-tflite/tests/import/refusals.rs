@@ -24,7 +24,10 @@ fn unsupported_operators_are_listed_together() {
 /// Why a float layer is refused once `edit` has changed its input and weights.
 fn layer(options: &[i64], edit: impl FnOnce(&mut Model, [i32; 2]) -> i32) -> String {
     let mut model = Model::default();
-    let inputs = [model.input(FLOAT32, &[1, 2]), model.constant(FLOAT32, &[2, 2], &[0f32; 4])];
+    let inputs = [
+        model.input(FLOAT32, &[1, 2]),
+        model.constant(FLOAT32, &[2, 2], &[0f32; 4]),
+    ];
     let y = model.apply(FULLY_CONNECTED, &inputs, options);
     edit(&mut model, inputs);
     model.refusal(&[y])
@@ -33,9 +36,13 @@ fn layer(options: &[i64], edit: impl FnOnce(&mut Model, [i32; 2]) -> i32) -> Str
 #[test]
 fn features_that_are_lacking() {
     let refusals = [
-        layer(&[], |model, [_, weights]| model.set(weights, 1, Field::Number(18))),
+        layer(&[], |model, [_, weights]| {
+            model.set(weights, 1, Field::Number(18))
+        }),
         layer(&[], |model, [x, _]| model.set(x, 1, Field::Number(17))),
-        layer(&[], |model, [_, weights]| model.set(weights, 10, Field::Number(1))),
+        layer(&[], |model, [_, weights]| {
+            model.set(weights, 10, Field::Number(1))
+        }),
         layer(&[], |model, [x, _]| model.set(x, 1, Field::Number(5))),
         layer(&[0, 1], |_, [x, _]| x),
         layer(&[5], |_, [x, _]| x),
@@ -46,10 +53,18 @@ fn features_that_are_lacking() {
 #[test]
 fn tensors_that_make_no_sense() {
     let refusals = [
-        layer(&[], |model, [_, weights]| model.set(weights, 0, Field::vector(&[2, 3]))),
-        layer(&[], |model, [_, weights]| model.set(weights, 0, Field::vector(&[4]))),
-        layer(&[], |model, [_, weights]| model.set(weights, 2, Field::Number(0))),
-        layer(&[], |model, [_, weights]| model.set(weights, 2, Field::Number(9))),
+        layer(&[], |model, [_, weights]| {
+            model.set(weights, 0, Field::vector(&[2, 3]))
+        }),
+        layer(&[], |model, [_, weights]| {
+            model.set(weights, 0, Field::vector(&[4]))
+        }),
+        layer(&[], |model, [_, weights]| {
+            model.set(weights, 2, Field::Number(0))
+        }),
+        layer(&[], |model, [_, weights]| {
+            model.set(weights, 2, Field::Number(9))
+        }),
         layer(&[], |model, [x, _]| model.set(x, 0, Field::vector(&[3]))),
         layer(&[], |model, [x, _]| model.retype(x, INT8, 0.5, 0)),
         layer(&[], |model, [x, _]| model.retype(x, INT8, 0.5, 200)),
@@ -102,7 +117,10 @@ fn parts_that_would_need_rescaling() {
 fn fields_that_could_change_a_result_are_not_passed_over() {
     let with_option = |position, field| {
         layer(&[], |model, [x, _]| {
-            model.operators[0].extend([(3, Field::Number(8)), (4, Field::Table(vec![(position, field)]))]);
+            model.operators[0].extend([
+                (3, Field::Number(8)),
+                (4, Field::Table(vec![(position, field)])),
+            ]);
             x
         })
     };
@@ -113,7 +131,9 @@ fn fields_that_could_change_a_result_are_not_passed_over() {
             model.operators[0].push((14, Field::Number(1)));
             x
         }),
-        layer(&[], |model, [_, weights]| model.set(weights, 11, Field::Number(1))),
+        layer(&[], |model, [_, weights]| {
+            model.set(weights, 11, Field::Number(1))
+        }),
         layer(&[], |model, [x, _]| {
             model.set(x, 1, Field::Number(INT8));
             model.set(x, 4, Field::Table(vec![(7, Field::Number(1))]))

@@ -1,4 +1,5 @@
-//! Integers that depend on the last bits of a multiplier. The expected ones are those of LiteRT's reference kernels.
+//! Integers that depend on the last bits of a multiplier. The expected ones are those of LiteRT's
+//! reference kernels.
 
 use enco::{Input, Options};
 use nncc_core::Element;
@@ -8,7 +9,10 @@ use crate::model::*;
 
 fn run<T: Element>(model: &Model, y: i32, dims: &[usize], x: &[T]) -> Vec<T> {
     let model = enco::Model::from_bytes(&model.write(&[y]), &Options::default()).unwrap();
-    model.session().run(&[Input::new(dims, x)]).unwrap()[0].values().unwrap().to_vec()
+    model.session().run(&[Input::new(dims, x)]).unwrap()[0]
+        .values()
+        .unwrap()
+        .to_vec()
 }
 
 #[test]
@@ -45,7 +49,12 @@ fn a_transposed_convolution_without_a_bias_rounds_as_its_type_of_sums_says() {
         let lengths = model.integers(&[1, 1, 1, 1]);
         let y = model.tensor(INT16);
         model.retype(y, INT16, 1.3, 0);
-        model.operator(Builtin(67, 49), &[lengths, filter, x], &[y], numbers(&[1, 1, 1, 0, sum_type]));
+        model.operator(
+            Builtin(67, 49),
+            &[lengths, filter, x],
+            &[y],
+            numbers(&[1, 1, 1, 0, sum_type]),
+        );
         assert_eq!(run(&model, y, &[1, 1, 1, 1], &[10009i16]), [expected]);
     }
 }

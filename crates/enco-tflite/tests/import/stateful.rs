@@ -15,7 +15,12 @@ impl Model {
 
     fn handle(&mut self) -> i32 {
         let handle = self.tensor(RESOURCE);
-        self.operator(Builtin(142, 111), &[], &[handle], vec![(1, Field::bytes("total"))]);
+        self.operator(
+            Builtin(142, 111),
+            &[],
+            &[handle],
+            vec![(1, Field::bytes("total"))],
+        );
         handle
     }
 
@@ -31,7 +36,11 @@ fn a_variable_starts_from_a_constant_or_from_a_computation() {
     for computed in [false, true] {
         let mut model = Model::default();
         let (handle, first) = (model.handle(), model.floats(&[1], &[10.0]));
-        let first = if computed { model.apply(RELU, &[first], &[]) } else { first };
+        let first = if computed {
+            model.apply(RELU, &[first], &[])
+        } else {
+            first
+        };
         model.operator(Builtin(144, 0), &[handle, first], &[], vec![]);
         model.end_subgraph(&[]);
 
@@ -59,11 +68,30 @@ fn loops_and_branches() {
         }
     }
     let (x, step) = (model.input(FLOAT32, &[1]), model.floats(&[1], &[3.0]));
-    let (outputs, is_small) = ([(); 4].map(|()| model.tensor(FLOAT32)), model.is_below(x, 5.0));
-    model.operator(Builtin(119, 93), &[x, step], &outputs[..2], numbers(&[1, 2]));
-    model.operator(Builtin(118, 92), &[is_small, x, step], &outputs[2..], numbers(&[2, 3]));
-    assert_eq!(model.runs(&outputs, &[2.0], 1), "[1] 11; [1] 3; [1] 5; [1] 3");
-    assert_eq!(model.runs(&outputs, &[20.0], 1), "[1] 20; [1] 3; [1] 60; [1] 3");
+    let (outputs, is_small) = (
+        [(); 4].map(|()| model.tensor(FLOAT32)),
+        model.is_below(x, 5.0),
+    );
+    model.operator(
+        Builtin(119, 93),
+        &[x, step],
+        &outputs[..2],
+        numbers(&[1, 2]),
+    );
+    model.operator(
+        Builtin(118, 92),
+        &[is_small, x, step],
+        &outputs[2..],
+        numbers(&[2, 3]),
+    );
+    assert_eq!(
+        model.runs(&outputs, &[2.0], 1),
+        "[1] 11; [1] 3; [1] 5; [1] 3"
+    );
+    assert_eq!(
+        model.runs(&outputs, &[20.0], 1),
+        "[1] 20; [1] 3; [1] 60; [1] 3"
+    );
 }
 
 #[test]
@@ -71,29 +99,54 @@ fn a_subgraph_cannot_call_itself_for_ever() {
     let mut model = Model::default();
     let x = model.input(FLOAT32, &[1]);
     let y = model.apply(Builtin(119, 93), &[x], &[0, 0]);
-    assert!(model.refusal(&[y]).ends_with("subgraphs are nested over the limit of 32 levels"));
+    assert!(
+        model
+            .refusal(&[y])
+            .ends_with("subgraphs are nested over the limit of 32 levels")
+    );
 }
 
-/// Gates without weights are half open, and with no activation the cell adds half its input to half itself.
+/// Gates without weights are half open, and with no activation the cell adds half its input to half
+/// itself.
 #[test]
 fn a_sequence_lstm_keeps_its_state() {
     let mut model = Model::default();
-    let (x, zero, one) =
-        (model.input(FLOAT32, &[1, 2, 1]), model.floats(&[1, 1], &[0.0]), model.floats(&[1, 1], &[1.0]));
-    let (bias, states) = (model.floats(&[1], &[0.0]), [(); 2].map(|()| model.variable(&[1, 1])));
-    let inputs =
-        [&[x, zero, zero, one, zero, zero, zero, one, zero][..], &[-1; 3], &[bias; 4], &[-1; 2], &states]
-            .concat();
+    let (x, zero, one) = (
+        model.input(FLOAT32, &[1, 2, 1]),
+        model.floats(&[1, 1], &[0.0]),
+        model.floats(&[1, 1], &[1.0]),
+    );
+    let (bias, states) = (
+        model.floats(&[1], &[0.0]),
+        [(); 2].map(|()| model.variable(&[1, 1])),
+    );
+    let inputs = [
+        &[x, zero, zero, one, zero, zero, zero, one, zero][..],
+        &[-1; 3],
+        &[bias; 4],
+        &[-1; 2],
+        &states,
+    ]
+    .concat();
     let y = model.apply(Builtin(44, 71), &inputs, &[]);
-    assert_eq!(model.runs(&[y], &[64.0, 128.0], 2), "[1, 2, 1] 16 44; [1, 2, 1] 49 68.75");
+    assert_eq!(
+        model.runs(&[y], &[64.0, 128.0], 2),
+        "[1, 2, 1] 16 44; [1, 2, 1] 49 68.75"
+    );
 }
 
 #[test]
 fn svdf_weighs_each_filter_by_age() {
     let mut model = Model::default();
-    let (x, weights) = (model.input(FLOAT32, &[1, 1]), model.floats(&[4, 1], &[1.0, 2.0, 3.0, 4.0]));
+    let (x, weights) = (
+        model.input(FLOAT32, &[1, 1]),
+        model.floats(&[4, 1], &[1.0, 2.0, 3.0, 4.0]),
+    );
     let (by_age, state) = (
-        model.floats(&[4, 2], &[100.0, 1.0, 1000.0, 10.0, 100.0, 1.0, 1000.0, 10.0]),
+        model.floats(
+            &[4, 2],
+            &[100.0, 1.0, 1000.0, 10.0, 100.0, 1.0, 1000.0, 10.0],
+        ),
         model.variable(&[1, 8]),
     );
     let y = model.apply(Builtin(27, 6), &[x, weights, by_age, -1, state], &[2]);

@@ -3,7 +3,8 @@
 use crate::flatbuffer::{Field, numbers};
 use crate::model::*;
 
-/// Applies `build` to the numbers from 0 on. The result must not depend on whether their shape is open.
+/// Applies `build` to the numbers from 0 on. The result must not depend on whether their shape is
+/// open.
 fn on_count(shape: &[i32], build: impl Fn(&mut Model, i32) -> i32) -> String {
     let values: Vec<_> = (0..shape.iter().product()).map(|n: i32| n as f32).collect();
     let [fixed, open] = [false, true].map(|open| {
@@ -22,22 +23,48 @@ fn on_count(shape: &[i32], build: impl Fn(&mut Model, i32) -> i32) -> String {
 /// An operator whose other inputs are constant integers.
 fn with_lists(shape: &[i32], builtin: Builtin, lists: &[&[i32]], options: &[i64]) -> String {
     on_count(shape, |model, x| {
-        let inputs: Vec<_> = [x].into_iter().chain(lists.iter().map(|list| model.integers(list))).collect();
+        let inputs: Vec<_> = [x]
+            .into_iter()
+            .chain(lists.iter().map(|list| model.integers(list)))
+            .collect();
         model.apply(builtin, &inputs, options)
     })
 }
 
 #[test]
 fn slices() {
-    let strided = |lists: &[&[i32]], masks: &[i64]| with_lists(&[2, 3], Builtin(45, 32), lists, masks);
-    assert_eq!(strided(&[&[-1, 0], &[0, 0], &[1, -2]], &[2, 2, 0, 0, 1]), "[2] 5 3");
-    assert_eq!(strided(&[&[0, 1, 0], &[0, 2, 0], &[1, 1, 1]], &[0, 0, 1, 4, 2]), "[2, 1] 1 4");
-    assert_eq!(strided(&[&[1, 1], &[1, 2], &[1, 1]], &[0, 0, 0, 0, 0, 1]), "[1, 2] 4 5");
-    assert_eq!(with_lists(&[2, 3], Builtin(65, 0), &[&[1, 1], &[1, -1]], &[]), "[1, 2] 4 5");
-    assert_eq!(with_lists(&[2, 3], Builtin(105, 0), &[&[-1]], &[]), "[2, 3] 2 1 0 5 4 3");
-    assert_eq!(with_lists(&[2, 3], Builtin(112, 87), &[&[2, 3]], &[1, 0]), "[2, 3] 1 0 2 5 4 3");
+    let strided =
+        |lists: &[&[i32]], masks: &[i64]| with_lists(&[2, 3], Builtin(45, 32), lists, masks);
+    assert_eq!(
+        strided(&[&[-1, 0], &[0, 0], &[1, -2]], &[2, 2, 0, 0, 1]),
+        "[2] 5 3"
+    );
+    assert_eq!(
+        strided(&[&[0, 1, 0], &[0, 2, 0], &[1, 1, 1]], &[0, 0, 1, 4, 2]),
+        "[2, 1] 1 4"
+    );
+    assert_eq!(
+        strided(&[&[1, 1], &[1, 2], &[1, 1]], &[0, 0, 0, 0, 0, 1]),
+        "[1, 2] 4 5"
+    );
+    assert_eq!(
+        with_lists(&[2, 3], Builtin(65, 0), &[&[1, 1], &[1, -1]], &[]),
+        "[1, 2] 4 5"
+    );
+    assert_eq!(
+        with_lists(&[2, 3], Builtin(105, 0), &[&[-1]], &[]),
+        "[2, 3] 2 1 0 5 4 3"
+    );
+    assert_eq!(
+        with_lists(&[2, 3], Builtin(112, 87), &[&[2, 3]], &[1, 0]),
+        "[2, 3] 1 0 2 5 4 3"
+    );
     let update = |model: &mut Model, x| {
-        let inputs = [x, model.floats(&[1, 2], &[8.0, 9.0]), model.integers(&[5, -1])];
+        let inputs = [
+            x,
+            model.floats(&[1, 2], &[8.0, 9.0]),
+            model.integers(&[5, -1]),
+        ];
         model.apply(Builtin(151, 0), &inputs, &[])
     };
     assert_eq!(on_count(&[2, 3], update), "[2, 3] 0 1 2 8 9 5");
@@ -45,16 +72,34 @@ fn slices() {
 
 #[test]
 fn blocks() {
-    assert_eq!(with_lists(&[1, 2, 4, 1], Builtin(26, 19), &[], &[2]), "[1, 1, 2, 4] 0 1 4 5 2 3 6 7");
-    assert_eq!(with_lists(&[1, 1, 2, 4], Builtin(5, 94), &[], &[2]), "[1, 2, 4, 1] 0 1 4 5 2 3 6 7");
-    assert_eq!(with_lists(&[1, 3, 1], Builtin(38, 0), &[&[2], &[0, 1]], &[]), "[2, 2, 1] 0 2 1 0");
-    assert_eq!(with_lists(&[2, 2, 1], Builtin(37, 0), &[&[2], &[1, 0]], &[]), "[1, 3, 1] 2 1 3");
+    assert_eq!(
+        with_lists(&[1, 2, 4, 1], Builtin(26, 19), &[], &[2]),
+        "[1, 1, 2, 4] 0 1 4 5 2 3 6 7"
+    );
+    assert_eq!(
+        with_lists(&[1, 1, 2, 4], Builtin(5, 94), &[], &[2]),
+        "[1, 2, 4, 1] 0 1 4 5 2 3 6 7"
+    );
+    assert_eq!(
+        with_lists(&[1, 3, 1], Builtin(38, 0), &[&[2], &[0, 1]], &[]),
+        "[2, 2, 1] 0 2 1 0"
+    );
+    assert_eq!(
+        with_lists(&[2, 2, 1], Builtin(37, 0), &[&[2], &[1, 0]], &[]),
+        "[1, 3, 1] 2 1 3"
+    );
 }
 
 #[test]
 fn segments() {
-    assert_eq!(with_lists(&[3, 1], Builtin(125, 0), &[&[0, 1, 1]], &[]), "[2, 1] 0 3");
-    assert_eq!(with_lists(&[4], Builtin(155, 0), &[&[0, 1, -1, 1], &[3]], &[]), "[3] 0 4 0");
+    assert_eq!(
+        with_lists(&[3, 1], Builtin(125, 0), &[&[0, 1, 1]], &[]),
+        "[2, 1] 0 3"
+    );
+    assert_eq!(
+        with_lists(&[4], Builtin(155, 0), &[&[0, 1, -1, 1], &[3]], &[]),
+        "[3] 0 4 0"
+    );
 }
 
 /// The input's greatest value is 127, so it is quantised exactly.
@@ -81,32 +126,52 @@ fn sparse_blocks() {
     let mut with_indices = |indices: [u8; 2]| {
         let bytes = |values: &[u8]| Field::Table(vec![(0, Field::bytes(values))]);
         let mut rows = numbers(&[1, 0, 3]);
-        rows.extend([(3, bytes(&[0, 1, 2])), (4, Field::Number(3)), (5, bytes(&indices))]);
+        rows.extend([
+            (3, bytes(&[0, 1, 2])),
+            (4, Field::Number(3)),
+            (5, bytes(&indices)),
+        ]);
         let levels = Field::Tables(vec![numbers(&[0, 2]), rows, numbers(&[0, 2])]);
         model.set(
             sparse,
             6,
-            Field::Table(vec![(0, Field::vector(&[0, 1, 2])), (1, Field::vector(&[1])), (2, levels)]),
+            Field::Table(vec![
+                (0, Field::vector(&[0, 1, 2])),
+                (1, Field::vector(&[1])),
+                (2, levels),
+            ]),
         );
         model.write(&[sparse])
     };
-    assert_eq!(run(&with_indices([1, 0]), &[0.0], 1), "[2, 4] 0 0 1 2 3 4 0 0");
+    assert_eq!(
+        run(&with_indices([1, 0]), &[0.0], 1),
+        "[2, 4] 0 0 1 2 3 4 0 0"
+    );
     let refusal = crate::import(&with_indices([2, 0])).unwrap_err();
-    assert_eq!(refusal.to_string(), "tensor \"t1\": a sparse index is out of range");
+    assert_eq!(
+        refusal.to_string(),
+        "tensor \"t1\": a sparse index is out of range"
+    );
 }
 
 #[test]
 fn circles_norms() {
     let norm = |builtin, shape: &[i32]| {
         let mut model = Model::default();
-        let inputs =
-            [model.input(FLOAT32, shape), model.floats(&[2], &[1.0, 2.0]), model.floats(&[2], &[0.0, 10.0])];
+        let inputs = [
+            model.input(FLOAT32, shape),
+            model.floats(&[2], &[1.0, 2.0]),
+            model.floats(&[2], &[0.0, 10.0]),
+        ];
         let y = model.apply(builtin, &inputs, &[]);
         let mut file = model.write(&[y]);
         file[4..8].copy_from_slice(b"CIR0");
         run(&file, &[1.0, 7.0, 7.0, 1.0], 1)
     };
-    assert_eq!(norm(Builtin(-2, 254), &[1, 2, 1, 2]), "[1, 2, 1, 2] -1 12 1 8");
+    assert_eq!(
+        norm(Builtin(-2, 254), &[1, 2, 1, 2]),
+        "[1, 2, 1, 2] -1 12 1 8"
+    );
     assert_eq!(norm(Builtin(-2, 254), &[1, 2, 2]), "[1, 2, 2] -1 1 12 8");
     assert_eq!(norm(Builtin(-6, 250), &[2, 2]), "[2, 2] 0.2 2.8 1.4 0.4");
 }
@@ -118,15 +183,19 @@ fn flexbuffer(entries: &[(&str, f32)]) -> Vec<u8> {
         keys.push(bytes.len());
         bytes.extend(key.bytes().chain([0]));
     }
-    let point =
-        |bytes: &mut Vec<u8>, target: usize| bytes.extend(((bytes.len() - target) as u32).to_le_bytes());
+    let point = |bytes: &mut Vec<u8>, target: usize| {
+        bytes.extend(((bytes.len() - target) as u32).to_le_bytes())
+    };
     let list = bytes.len();
     keys.into_iter().for_each(|key| point(&mut bytes, key));
     point(&mut bytes, list);
     bytes.extend([4, entries.len() as u32].map(u32::to_le_bytes).concat());
     let values = bytes.len();
     bytes.extend(
-        entries.iter().flat_map(|(_, value)| value.to_le_bytes()).chain(entries.iter().map(|_| 3 << 2 | 2)),
+        entries
+            .iter()
+            .flat_map(|(_, value)| value.to_le_bytes())
+            .chain(entries.iter().map(|_| 3 << 2 | 2)),
     );
     point(&mut bytes, values);
     [bytes, vec![9 << 2 | 2, 4]].concat()
@@ -137,26 +206,63 @@ fn flexbuffer(entries: &[(&str, f32)]) -> Vec<u8> {
 fn detections() {
     let model = |options: &[u8]| {
         let mut model = Model::default();
-        let (offsets, scores) = (model.floats(&[1, 3, 4], &[0.0; 12]), model.input(FLOAT32, &[1, 3, 3]));
-        let anchors = model.floats(&[3, 4], &[1.0, 1.0, 2.0, 2.0, 1.0, 1.25, 2.0, 2.0, 5.0, 5.0, 2.0, 2.0]);
+        let (offsets, scores) = (
+            model.floats(&[1, 3, 4], &[0.0; 12]),
+            model.input(FLOAT32, &[1, 3, 3]),
+        );
+        let anchors = model.floats(
+            &[3, 4],
+            &[1.0, 1.0, 2.0, 2.0, 1.0, 1.25, 2.0, 2.0, 5.0, 5.0, 2.0, 2.0],
+        );
         let outputs = [(); 4].map(|()| model.tensor(FLOAT32));
-        model.operator(Builtin(32, 0), &[offsets, scores, anchors], &outputs, vec![]);
+        model.operator(
+            Builtin(32, 0),
+            &[offsets, scores, anchors],
+            &outputs,
+            vec![],
+        );
         model.codes[0].push((1, Field::bytes("TFLite_Detection_PostProcess")));
         model.operators[0].push((5, Field::bytes(options)));
         model.write(&outputs)
     };
     let options = |regular| {
-        let scales =
-            ["y_scale", "x_scale", "h_scale", "w_scale", "max_classes_per_detection"].map(|key| (key, 1.0));
-        let limits = [("max_detections", 3.0), ("num_classes", 2.0), ("use_regular_nms", regular)];
+        let scales = [
+            "y_scale",
+            "x_scale",
+            "h_scale",
+            "w_scale",
+            "max_classes_per_detection",
+        ]
+        .map(|key| (key, 1.0));
+        let limits = [
+            ("max_detections", 3.0),
+            ("num_classes", 2.0),
+            ("use_regular_nms", regular),
+        ];
         flexbuffer(
-            &[&scales[..], &limits, &[("nms_iou_threshold", 0.5), ("nms_score_threshold", 0.25)]].concat(),
+            &[
+                &scales[..],
+                &limits,
+                &[("nms_iou_threshold", 0.5), ("nms_score_threshold", 0.25)],
+            ]
+            .concat(),
         )
     };
-    let [fast, regular] = [0.0, 1.0]
-        .map(|flag| run(&model(&options(flag)), &[1.0, 0.9, 0.0, 1.0, 0.3, 0.8, 1.0, 0.0, 0.25], 1));
-    assert_eq!(fast, "[1, 3, 4] 0 0 2 2 4 4 6 6 0 0 0 0; [1, 3] 0 1 0; [1, 3] 0.9 0.25 0; [1] 2");
-    assert_eq!(regular, "[1, 3, 4] 0 0 2 2 0 0.25 2 2.25 4 4 6 6; [1, 3] 0 1 1; [1, 3] 0.9 0.8 0.25; [1] 3");
+    let [fast, regular] = [0.0, 1.0].map(|flag| {
+        run(
+            &model(&options(flag)),
+            &[1.0, 0.9, 0.0, 1.0, 0.3, 0.8, 1.0, 0.0, 0.25],
+            1,
+        )
+    });
+    assert_eq!(
+        fast,
+        "[1, 3, 4] 0 0 2 2 4 4 6 6 0 0 0 0; [1, 3] 0 1 0; [1, 3] 0.9 0.25 0; [1] 2"
+    );
+    assert_eq!(
+        regular,
+        "[1, 3, 4] 0 0 2 2 0 0.25 2 2.25 4 4 6 6; [1, 3] 0 1 1; [1, 3] 0.9 0.8 0.25; [1] 3"
+    );
     let whole = options(0.0);
     assert!((0..whole.len()).all(|len| crate::import(&model(&whole[..len])).is_err()));
 }
@@ -166,9 +272,19 @@ fn a_signature_names_the_ports_and_keeps_their_order() {
     let mut model = Model::default();
     let x = model.input(FLOAT32, &[1]);
     let outputs = [(); 2].map(|()| model.apply(RELU, &[x], &[]));
-    let named = |name: &str, tensor: i32| vec![(0, Field::bytes(name)), (1, Field::Number(tensor.into()))];
+    let named =
+        |name: &str, tensor: i32| vec![(0, Field::bytes(name)), (1, Field::Number(tensor.into()))];
     let results = Field::Tables(vec![named("b", outputs[1]), named("a", outputs[0])]);
-    model.signatures.push(vec![(0, Field::Tables(vec![named("x", x)])), (1, results)]);
+    model
+        .signatures
+        .push(vec![(0, Field::Tables(vec![named("x", x)])), (1, results)]);
     let module = crate::import(&model.write(&outputs)).unwrap().module;
-    assert!(module.inputs().iter().chain(module.outputs()).map(|port| &port.name).eq(["x", "a", "b"]));
+    assert!(
+        module
+            .inputs()
+            .iter()
+            .chain(module.outputs())
+            .map(|port| &port.name)
+            .eq(["x", "a", "b"])
+    );
 }

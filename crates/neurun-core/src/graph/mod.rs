@@ -1,7 +1,8 @@
-//! The graph in its two phases: a [`GraphBuilder`] that may be edited, and a [`Graph`] that has been checked.
+//! The graph in its two phases: a [`GraphBuilder`] that may be edited, and a [`Graph`] that has
+//! been checked.
 //!
-//! In a `Graph` every operand is an input, a constant or the output of one operation; every shape is the one
-//! that its operator infers; and there is no cycle.
+//! In a `Graph` every operand is an input, a constant or the output of one operation; every shape
+//! is the one that its operator infers; and there is no cycle.
 
 mod builder;
 mod dot;
@@ -76,7 +77,10 @@ pub struct OperandInfo {
 impl OperandInfo {
     /// As shape rules and backends see it.
     pub fn operand(&self) -> Operand<'_> {
-        Operand { ty: &self.ty, value: self.value.as_ref() }
+        Operand {
+            ty: &self.ty,
+            value: self.value.as_ref(),
+        }
     }
 }
 
@@ -139,14 +143,21 @@ impl Graph {
     /// The one reader of `operand`, if nothing else needs its value: what fusion asks.
     pub fn sole_use(&self, operand: OperandId) -> Option<OperationId> {
         match &self.links[operand] {
-            Links { uses, is_output: false, .. } if uses.len() == 1 => Some(uses[0]),
+            Links {
+                uses,
+                is_output: false,
+                ..
+            } if uses.len() == 1 => Some(uses[0]),
             _ => None,
         }
     }
 
     /// The types and constant values of `operands`.
     pub fn describe(&self, operands: &[OperandId]) -> Vec<Operand<'_>> {
-        operands.iter().map(|&id| self.operands[id].operand()).collect()
+        operands
+            .iter()
+            .map(|&id| self.operands[id].operand())
+            .collect()
     }
 
     /// Whether the operation's output is its input's bytes under another shape.
@@ -164,8 +175,18 @@ impl Graph {
         op: &str,
     ) -> fmt::Result {
         let operation = &self.operations[id];
-        let outputs: Vec<_> = operation.outputs.iter().map(|&y| format!("{y}: {}", self[y].ty)).collect();
-        write!(f, "{} = {op} {}  {:?}", outputs.join(", "), list(&operation.inputs), operation.name)
+        let outputs: Vec<_> = operation
+            .outputs
+            .iter()
+            .map(|&y| format!("{y}: {}", self[y].ty))
+            .collect();
+        write!(
+            f,
+            "{} = {op} {}  {:?}",
+            outputs.join(", "),
+            list(&operation.inputs),
+            operation.name
+        )
     }
 
     pub(crate) fn write_interface(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -177,7 +198,11 @@ impl Graph {
 }
 
 pub(crate) fn list(items: &[impl ToString]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    items
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl std::ops::Index<OperandId> for Graph {

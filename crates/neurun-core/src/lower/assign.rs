@@ -12,10 +12,12 @@ use crate::{
     Backend, BackendId, Cause, Error, Graph, OperandId, Operation, OperationId, Result, Unsupported,
 };
 
-/// Taking isolated operations off a device renumbers its runs, which can cut off others. Real graphs settle at once.
+/// Taking isolated operations off a device renumbers its runs, which can cut off others. Real
+/// graphs settle at once.
 const MAX_ROUNDS: usize = 8;
 
-/// The caller's choice of a backend for some operations. It holds wherever that backend supports them.
+/// The caller's choice of a backend for some operations. It holds wherever that backend supports
+/// them.
 #[derive(Clone)]
 pub struct Pins(Arc<Rule>);
 
@@ -44,7 +46,10 @@ pub(super) fn choose(
     let (mut kept_home, mut round) = (HashSet::new(), 0);
     loop {
         let rank = |id: OperationId, backend: BackendId| {
-            (pins[id] != Some(backend), kept_home.contains(&id) && backends[backend].is_remote())
+            (
+                pins[id] != Some(backend),
+                kept_home.contains(&id) && backends[backend].is_remote(),
+            )
         };
         let choices = choose_by_rank(graph, backends, rank)?;
         let known = kept_home.len();
@@ -77,22 +82,37 @@ fn choose_by_rank<R: Ord>(
             _ => None,
         };
         let chosen = if graph.is_alias(id) {
-            let form = carried.unwrap_or_else(|| Form::plain(&operation.op, operation.inputs.len()));
+            let form =
+                carried.unwrap_or_else(|| Form::plain(&operation.op, operation.inputs.len()));
             Ok((sites[operation.inputs[0]].backend, form))
         } else {
             let mut candidates: Vec<_> = backends.iter_enumerated().collect();
             candidates.sort_by_key(|&(backend, _)| rank(id, backend));
-            let forms = carried.into_iter().chain(forms(graph, operation, &sites)?).collect();
+            let forms = carried
+                .into_iter()
+                .chain(forms(graph, operation, &sites)?)
+                .collect();
             first_supported(graph, operation, forms, &candidates)
         };
         match chosen {
             Ok((backend, form)) => {
                 let leaves = |x: OperandId| sites[x].run.is_some() && sites[x].backend != backend;
-                let run =
-                    operation.inputs.iter().map(|&x| exits[x] + usize::from(leaves(x))).max().unwrap_or(0);
+                let run = operation
+                    .inputs
+                    .iter()
+                    .map(|&x| exits[x] + usize::from(leaves(x)))
+                    .max()
+                    .unwrap_or(0);
                 let remote = backend.is_some_and(|backend| backends[backend].is_remote());
-                let site = Site { backend, run: remote.then_some(run), layout: form.output };
-                operation.outputs.iter().for_each(|&y| (sites[y], exits[y]) = (site, run));
+                let site = Site {
+                    backend,
+                    run: remote.then_some(run),
+                    layout: form.output,
+                };
+                operation
+                    .outputs
+                    .iter()
+                    .for_each(|&y| (sites[y], exits[y]) = (site, run));
                 choices.push(Choice { id, site, form });
             }
             Err(reason) => unsupported.push(Unsupported {
@@ -102,11 +122,19 @@ fn choose_by_rank<R: Ord>(
             }),
         }
     }
-    if unsupported.is_empty() { Ok(choices) } else { Err(Error::Unsupported(unsupported)) }
+    if unsupported.is_empty() {
+        Ok(choices)
+    } else {
+        Err(Error::Unsupported(unsupported))
+    }
 }
 
 /// The ways to state an operation, first the one in which most of its input already lies.
-fn forms(graph: &Graph, operation: &Operation, sites: &TiSlice<OperandId, Site>) -> Result<Vec<Form>> {
+fn forms(
+    graph: &Graph,
+    operation: &Operation,
+    sites: &TiSlice<OperandId, Site>,
+) -> Result<Vec<Form>> {
     let mut forms = vec![Form::plain(&operation.op, operation.inputs.len())];
     if let [output] = operation.outputs[..] {
         forms.extend(Form::channels_last(
@@ -115,16 +143,23 @@ fn forms(graph: &Graph, operation: &Operation, sites: &TiSlice<OperandId, Site>)
             &graph[output].ty.shape,
         )?);
     }
-    let computed = operation.inputs.iter().filter(|&&x| graph[x].value.is_none());
+    let computed = operation
+        .inputs
+        .iter()
+        .filter(|&&x| graph[x].value.is_none());
     let (plain, last): (Vec<OperandId>, Vec<OperandId>) =
         computed.partition(|&&x| sites[x].layout == Layout::Plain);
-    let bytes = |operands: &[OperandId]| operands.iter().map(|&x| graph[x].ty.bytes()).sum::<usize>();
+    let bytes =
+        |operands: &[OperandId]| operands.iter().map(|&x| graph[x].ty.bytes()).sum::<usize>();
     if !last.is_empty() && bytes(&last) >= bytes(&plain) {
         forms.reverse();
     }
     if let (Some(&x), &[y]) = (operation.inputs.first(), &operation.outputs[..]) {
         let inputs = graph.describe(&operation.inputs);
-        forms.splice(..0, Form::relabelled(&operation.op, &inputs, &graph[y].ty.shape, sites[x].layout)?);
+        forms.splice(
+            ..0,
+            Form::relabelled(&operation.op, &inputs, &graph[y].ty.shape, sites[x].layout)?,
+        );
     }
     Ok(forms)
 }
@@ -149,20 +184,42 @@ fn first_supported(
     Err(reason)
 }
 
-fn offer(graph: &Graph, operation: &Operation, form: &Form, backend: &dyn Backend) -> Result<(), Cause> {
+fn offer(
+    graph: &Graph,
+    operation: &Operation,
+    form: &Form,
+    backend: &dyn Backend,
+) -> Result<(), Cause> {
     let stored = |(&x, input): (&OperandId, &Input)| match input {
         Input::Stored(layout) => {
             let ty = layout.stored(&graph[x].ty)?;
             // Reordering a constant can wait for the choice: its bytes have no bearing on support.
-            let value = graph[x].value.as_ref().map(|value| value.with_type(ty.clone())).transpose()?;
+            let value = graph[x]
+                .value
+                .as_ref()
+                .map(|value| value.with_type(ty.clone()))
+                .transpose()?;
             Ok((ty, value))
         }
         Input::Replaced(value) => Ok((value.ty().clone(), Some(value.clone()))),
     };
-    let inputs =
-        operation.inputs.iter().zip(&form.inputs).map(stored).collect::<nncc_core::Result<Vec<_>>>()?;
-    let outputs = operation.outputs.iter().map(|&y| form.output.stored(&graph[y].ty));
+    let inputs = operation
+        .inputs
+        .iter()
+        .zip(&form.inputs)
+        .map(stored)
+        .collect::<nncc_core::Result<Vec<_>>>()?;
+    let outputs = operation
+        .outputs
+        .iter()
+        .map(|&y| form.output.stored(&graph[y].ty));
     let outputs = outputs.collect::<nncc_core::Result<Vec<TensorType>>>()?;
-    let inputs: Vec<_> = inputs.iter().map(|(ty, value)| Operand { ty, value: value.as_ref() }).collect();
+    let inputs: Vec<_> = inputs
+        .iter()
+        .map(|(ty, value)| Operand {
+            ty,
+            value: value.as_ref(),
+        })
+        .collect();
     backend.supports(&form.op, &inputs, &outputs.iter().collect::<Vec<_>>())
 }

@@ -31,18 +31,24 @@ pub(super) enum Input {
 impl Form {
     pub(super) fn plain(op: &Op, inputs: usize) -> Self {
         let inputs = (0..inputs).map(|_| Input::Stored(Layout::Plain)).collect();
-        Self { op: op.clone(), inputs, output: Layout::Plain }
+        Self {
+            op: op.clone(),
+            inputs,
+            output: Layout::Plain,
+        }
     }
 
-    /// A transposition to or from the order of channels last, as the same bytes in another layout. The input's
-    /// layout is `lying`.
+    /// A transposition to or from the order of channels last, as the same bytes in another layout.
+    /// The input's layout is `lying`.
     pub(super) fn relabelled(
         op: &Op,
         inputs: &[Operand<'_>],
         output: &Shape,
         lying: Layout,
     ) -> Result<Option<Self>> {
-        let Some(view) = op.view(inputs)?.filter(|_| output.rank() > 2) else { return Ok(None) };
+        let Some(view) = op.view(inputs)?.filter(|_| output.rank() > 2) else {
+            return Ok(None);
+        };
         let x = &inputs[0].ty.shape;
         let (into, idle) = match lying {
             Layout::Plain => {
@@ -63,18 +69,31 @@ impl Form {
     }
 
     /// The operation with its feature maps stored channels last, if it can be stated so.
-    pub(super) fn channels_last(op: &Op, inputs: &[Operand<'_>], output: &Shape) -> Result<Option<Self>> {
-        let rank = inputs.first().map_or(0, |x| x.ty.shape.rank()).max(output.rank());
+    pub(super) fn channels_last(
+        op: &Op,
+        inputs: &[Operand<'_>],
+        output: &Shape,
+    ) -> Result<Option<Self>> {
+        let rank = inputs
+            .first()
+            .map_or(0, |x| x.ty.shape.rank())
+            .max(output.rank());
         if rank < 3 || inputs.is_empty() {
             return Ok(None);
         }
         let (x, last) = (&inputs[0].ty.shape, Layout::ChannelsLast(rank));
         let moved = |axis: i64| x.axis(axis).map(|axis| last.position(axis) as i64);
-        let mut form = Self { output: last, ..Self::plain(op, inputs.len()) };
+        let mut form = Self {
+            output: last,
+            ..Self::plain(op, inputs.len())
+        };
         let mut features = 1;
         match &mut form.op {
             Op::Conv(Conv { layout, .. })
-            | Op::ConvTranspose(ConvTranspose { conv: Conv { layout, .. }, .. })
+            | Op::ConvTranspose(ConvTranspose {
+                conv: Conv { layout, .. },
+                ..
+            })
             | Op::Pool(Pool { layout, .. }) => match layout {
                 FeatureLayout::ChannelsFirst => *layout = FeatureLayout::ChannelsLast,
                 FeatureLayout::ChannelsLast => return Ok(None),
@@ -91,14 +110,19 @@ impl Form {
                 if axes.is_empty() {
                     axes.extend(0..rank as i64);
                 }
-                *axes = axes.iter().map(|&axis| moved(axis)).collect::<Result<_>>()?
+                *axes = axes
+                    .iter()
+                    .map(|&axis| moved(axis))
+                    .collect::<Result<_>>()?
             }
             Op::Pad(_) => {
                 let Some(amounts) = inputs[1].value.map(Tensor::integers).transpose()? else {
                     return Ok(None);
                 };
-                let pairs =
-                    last.order(rank).into_iter().flat_map(|axis| [amounts[2 * axis], amounts[2 * axis + 1]]);
+                let pairs = last
+                    .order(rank)
+                    .into_iter()
+                    .flat_map(|axis| [amounts[2 * axis], amounts[2 * axis + 1]]);
                 form.inputs[1] = Input::Replaced(Tensor::vector(&pairs.collect::<Vec<_>>())?);
             }
             Op::Reduce(reduce) if inputs.len() == 2 => {
@@ -111,13 +135,16 @@ impl Form {
                     return Ok(None);
                 }
                 if !reduce.keep_dims {
-                    // The axes that stay are in their plain order only if the channel has nothing to pass.
+                    // The axes that stay are in their plain order only if the channel has nothing
+                    // to pass.
                     if !mask[1] && mask[2..].contains(&false) {
                         return Ok(None);
                     }
                     form.output = Layout::Plain;
                 }
-                let axes = (0..rank).filter(|&axis| mask[axis]).map(|axis| last.position(axis) as i64);
+                let axes = (0..rank)
+                    .filter(|&axis| mask[axis])
+                    .map(|axis| last.position(axis) as i64);
                 form.inputs[1] = Input::Replaced(Tensor::vector(&axes.collect::<Vec<_>>())?);
             }
             _ => return Ok(None),

@@ -8,7 +8,9 @@ use typed_index_collections::{TiSlice, TiVec};
 
 use super::form::{Choice, Input};
 use super::{Assignment, Layout, Site};
-use crate::{Backend, BackendId, Error, Graph, GraphBuilder, OperandId, Operation, OperationId, Result};
+use crate::{
+    Backend, BackendId, Error, Graph, GraphBuilder, OperandId, Operation, OperationId, Result,
+};
 
 pub(super) fn with_permutations(
     graph: &Graph,
@@ -60,12 +62,19 @@ impl Rewriter<'_> {
         }
         let mut outputs = Vec::new();
         for &y in &operation.outputs {
-            let copy = self.builder.operand(&self.graph[y].name, site.layout.stored(&self.graph[y].ty)?);
+            let copy = self
+                .builder
+                .operand(&self.graph[y].name, site.layout.stored(&self.graph[y].ty)?);
             self.homes[y] = site;
             self.copies.insert((y, site), copy);
             outputs.push(copy);
         }
-        self.builder.operation(Operation { name: operation.name.clone(), op: form.op, inputs, outputs });
+        self.builder.operation(Operation {
+            name: operation.name.clone(),
+            op: form.op,
+            inputs,
+            outputs,
+        });
         self.assignments.push(Assignment::Compute(site));
         Ok(())
     }
@@ -77,10 +86,15 @@ impl Rewriter<'_> {
         }
         let (info, from) = (&self.graph[x], self.homes[x]);
         let copy = match &info.value {
-            Some(value) if to.layout == Layout::Plain => self.builder.constant(&info.name, value.clone()),
+            Some(value) if to.layout == Layout::Plain => {
+                self.builder.constant(&info.name, value.clone())
+            }
             Some(value) => {
                 let view = Layout::Plain.view(value.shape(), to.layout)?;
-                self.builder.constant(&info.name, reorder(value, &view, to.layout.stored(&info.ty)?)?)
+                self.builder.constant(
+                    &info.name,
+                    reorder(value, &view, to.layout.stored(&info.ty)?)?,
+                )
             }
             None => self.permute(x, from, to)?,
         };
@@ -95,28 +109,52 @@ impl Rewriter<'_> {
         let moves = !view.is_whole(source.shape.count());
         let op = Op::View(view);
         let backends = self.backends;
-        let able =
-            |&id: &BackendId| backends[id].supports(&op, &[Operand::from(&source)], &[&target]).is_ok();
+        let able = |&id: &BackendId| {
+            backends[id]
+                .supports(&op, &[Operand::from(&source)], &[&target])
+                .is_ok()
+        };
         let mut hosts = backends.keys().filter(|&id| !backends[id].is_remote());
         let refusal = || Error::at(&info.name, "no backend can change its layout");
         let by = match (from.memory(), to.memory()) {
             (here, there) if here == there && !moves => None,
-            (None, None) => {
-                Some(to.backend.into_iter().chain(from.backend).chain(hosts).find(able).ok_or_else(refusal)?)
-            }
+            (None, None) => Some(
+                to.backend
+                    .into_iter()
+                    .chain(from.backend)
+                    .chain(hosts)
+                    .find(able)
+                    .ok_or_else(refusal)?,
+            ),
             (here, there) if here == there => Some(to.backend.filter(able).ok_or_else(refusal)?),
-            (Some((device, _)), None) | (None, Some((device, _))) if !moves || able(&device) => Some(device),
-            // It goes by way of the host: to another run, or for a change of layout that the device cannot make.
+            (Some((device, _)), None) | (None, Some((device, _))) if !moves || able(&device) => {
+                Some(device)
+            }
+            // It goes by way of the host: to another run, or for a change of layout that the device
+            // cannot make.
             (here, _) => {
-                let layout = if here.is_some() { from.layout } else { to.layout };
-                let stop = Site { backend: hosts.next_back(), run: None, layout };
+                let layout = if here.is_some() {
+                    from.layout
+                } else {
+                    to.layout
+                };
+                let stop = Site {
+                    backend: hosts.next_back(),
+                    run: None,
+                    layout,
+                };
                 self.at(x, stop)?;
                 return self.permute(x, stop, to);
             }
         };
         let copy = self.builder.operand(&info.name, target);
         let inputs = vec![self.copies[&(x, from)]];
-        self.builder.operation(Operation { name: info.name.clone(), op, inputs, outputs: vec![copy] });
+        self.builder.operation(Operation {
+            name: info.name.clone(),
+            op,
+            inputs,
+            outputs: vec![copy],
+        });
         self.assignments.push(Assignment::Permute { from, to, by });
         Ok(copy)
     }

@@ -9,11 +9,16 @@ use nncc_core::{Result, Shape, TensorType, View};
 pub enum Layout {
     /// As its shape lists them.
     Plain,
-    /// With axis 1 moved to the end, after the shape has been extended with leading ones to this rank.
+    /// With axis 1 moved to the end, after the shape has been extended with leading ones to this
+    /// rank.
     ChannelsLast(usize),
     /// The same where a view has split the channels over the axes `first..end`, which all move.
     #[allow(missing_docs)]
-    SplitChannelsLast { first: usize, end: usize, rank: usize },
+    SplitChannelsLast {
+        first: usize,
+        end: usize,
+        rank: usize,
+    },
 }
 
 impl Layout {
@@ -37,7 +42,10 @@ impl Layout {
     /// For each stored axis, the axis of the extended shape.
     pub(super) fn order(self, rank: usize) -> Vec<usize> {
         let channels = self.channel_axes();
-        (0..channels.start).chain(channels.end..self.extended_rank(rank)).chain(channels).collect()
+        (0..channels.start)
+            .chain(channels.end..self.extended_rank(rank))
+            .chain(channels)
+            .collect()
     }
 
     /// Where `axis` of the extended shape is stored.
@@ -56,12 +64,17 @@ impl Layout {
         self.extended_rank(rank) - rank
     }
 
-    /// The numbers of items, of channels and of pixels in a tensor that lies with its channels last.
+    /// The numbers of items, of channels and of pixels in a tensor that lies with its channels
+    /// last.
     pub(super) fn counts(self, shape: &Shape) -> [usize; 3] {
         let dims = [vec![1; self.extension(shape.rank())], shape.to_vec()].concat();
         let channels = self.channel_axes();
-        [0..channels.start, channels.clone(), channels.end..dims.len()]
-            .map(|axes| dims[axes].iter().product())
+        [
+            0..channels.start,
+            channels.clone(),
+            channels.end..dims.len(),
+        ]
+        .map(|axes| dims[axes].iter().product())
     }
 
     /// The type of a tensor as it lies in this layout.
@@ -71,8 +84,15 @@ impl Layout {
         }
         let shape = Shape::new(Self::Plain.view(&ty.shape, self)?.dims)?;
         let moved = |axis: usize| self.position(axis + self.extension(ty.shape.rank()));
-        let quant = ty.quant.as_ref().map(|quant| quant.along(quant.axis().map_or(0, moved)));
-        Ok(TensorType { dtype: ty.dtype, quant, shape })
+        let quant = ty
+            .quant
+            .as_ref()
+            .map(|quant| quant.along(quant.axis().map_or(0, moved)));
+        Ok(TensorType {
+            dtype: ty.dtype,
+            quant,
+            shape,
+        })
     }
 
     /// The view that reads a tensor of `shape`, stored in this layout, in the order of layout `to`.
@@ -80,10 +100,22 @@ impl Layout {
         let rank = shape.rank();
         let extended = |layout: Self| [vec![1; layout.extension(rank)], shape.to_vec()].concat();
         let source = extended(self);
-        let strides =
-            Shape::new(self.order(rank).iter().map(|&axis| source[axis]).collect::<Vec<_>>())?.strides();
+        let strides = Shape::new(
+            self.order(rank)
+                .iter()
+                .map(|&axis| source[axis])
+                .collect::<Vec<_>>(),
+        )?
+        .strides();
         let own = (0..rank).map(|axis| strides[self.position(axis + self.extension(rank))]);
-        let strides = std::iter::repeat_n(0, to.extension(rank)).chain(own).collect();
-        Ok(View { offset: 0, dims: extended(to), strides }.permuted(&to.order(rank)))
+        let strides = std::iter::repeat_n(0, to.extension(rank))
+            .chain(own)
+            .collect();
+        Ok(View {
+            offset: 0,
+            dims: extended(to),
+            strides,
+        }
+        .permuted(&to.order(rank)))
     }
 }

@@ -1,9 +1,10 @@
-//! Lowering: a backend and a layout for each operation, and a permutation wherever neighbours differ.
+//! Lowering: a backend and a layout for each operation, and a permutation wherever neighbours
+//! differ.
 //!
 //! The result is a graph again, whose shapes are those of the tensors as they lie in memory.
 //!
-//! A remote backend's operations come in numbered runs. A path that leaves the device enters only a later run,
-//! so each run can be one submission. Nothing stays on the device between runs.
+//! A remote backend's operations come in numbered runs. A path that leaves the device enters only a
+//! later run, so each run can be one submission. Nothing stays on the device between runs.
 
 mod assign;
 mod eliminate;
@@ -42,7 +43,11 @@ pub struct Site {
 }
 
 impl Site {
-    const CALLER: Self = Self { backend: None, run: None, layout: Layout::Plain };
+    const CALLER: Self = Self {
+        backend: None,
+        run: None,
+        layout: Layout::Plain,
+    };
 
     /// Equal for sites that share their memory.
     fn memory(self) -> Option<(BackendId, usize)> {
@@ -56,9 +61,14 @@ impl Site {
 pub enum Assignment {
     /// An operation of the model.
     Compute(Site),
-    /// Brings a tensor from one site to another. The operation is the [`View`](nncc_core::View) that does so,
-    /// and `by` runs it unless it moves nothing. To or from a device it is a transfer, and always moves.
-    Permute { from: Site, to: Site, by: Option<BackendId> },
+    /// Brings a tensor from one site to another. The operation is the [`View`](nncc_core::View)
+    /// that does so, and `by` runs it unless it moves nothing. To or from a device it is a
+    /// transfer, and always moves.
+    Permute {
+        from: Site,
+        to: Site,
+        by: Option<BackendId>,
+    },
 }
 
 impl Lowered {
@@ -72,13 +82,21 @@ impl Lowered {
         let backends: TiVec<BackendId, _> = backends.to_vec().into();
         let choices = assign::choose(graph, &backends, pins)?;
         let (graph, assignments) = insert::with_permutations(graph, choices, &backends)?;
-        Ok(Self { graph, assignments, backends })
+        Ok(Self {
+            graph,
+            assignments,
+            backends,
+        })
     }
 
     /// Removes the permutations that move nothing.
     pub fn eliminate_permutations(self) -> Result<Self> {
         let (graph, assignments) = eliminate::idle_permutations(&self.graph, &self.assignments)?;
-        Ok(Self { graph, assignments, backends: self.backends })
+        Ok(Self {
+            graph,
+            assignments,
+            backends: self.backends,
+        })
     }
 
     /// The operations as their backends see them.
@@ -91,10 +109,13 @@ impl Lowered {
         self.assignments[id]
     }
 
-    /// The graph in the DOT language, with backends, layouts and permutations, and a box around each run.
+    /// The graph in the DOT language, with backends, layouts and permutations, and a box around
+    /// each run.
     pub fn dot(&self) -> String {
-        let run =
-            |id| self.run(id).map(|(backend, run)| format!("{} run {run}", self.backends[backend].name()));
+        let run = |id| {
+            self.run(id)
+                .map(|(backend, run)| format!("{} run {run}", self.backends[backend].name()))
+        };
         self.graph.labelled_dot(|id| self.title(id), run)
     }
 
@@ -118,11 +139,23 @@ impl Lowered {
     }
 
     /// The further operations that are compiled together with `first`.
-    pub(crate) fn claim(&self, first: OperationId, free: &dyn Fn(OperationId) -> bool) -> Vec<OperationId> {
-        let Some(backend) = self.runner(first) else { return Vec::new() };
+    pub(crate) fn claim(
+        &self,
+        first: OperationId,
+        free: &dyn Fn(OperationId) -> bool,
+    ) -> Vec<OperationId> {
+        let Some(backend) = self.runner(first) else {
+            return Vec::new();
+        };
         match self.run(first) {
             None => self.backends[backend].claim(&self.graph, first, free),
-            run => self.graph.order().iter().copied().filter(|&id| self.run(id) == run && free(id)).collect(),
+            run => self
+                .graph
+                .order()
+                .iter()
+                .copied()
+                .filter(|&id| self.run(id) == run && free(id))
+                .collect(),
         }
     }
 
@@ -134,13 +167,25 @@ impl Lowered {
     pub(crate) fn title(&self, id: OperationId) -> String {
         let site = |site: Site| {
             let name = site.backend.map_or("caller", |id| self.backends[id].name());
-            let run = site.run.map(|run| format!(" run {run}")).unwrap_or_default();
-            format!("{name}{run}{}", if site.layout == Layout::Plain { "" } else { " channels-last" })
+            let run = site
+                .run
+                .map(|run| format!(" run {run}"))
+                .unwrap_or_default();
+            format!(
+                "{name}{run}{}",
+                if site.layout == Layout::Plain {
+                    ""
+                } else {
+                    " channels-last"
+                }
+            )
         };
         match self.assignments[id] {
             Assignment::Compute(_) if self.graph.is_alias(id) => "Alias".to_owned(),
             Assignment::Compute(at) => format!("{} [{}]", self.graph[id].op.name(), site(at)),
-            Assignment::Permute { from, to, .. } => format!("Permute [{} to {}]", site(from), site(to)),
+            Assignment::Permute { from, to, .. } => {
+                format!("Permute [{} to {}]", site(from), site(to))
+            }
         }
     }
 }

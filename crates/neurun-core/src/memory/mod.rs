@@ -1,7 +1,9 @@
-//! Arena placement: an offset for each block of memory, such that blocks that are alive together are apart.
+//! Arena placement: an offset for each block of memory, such that blocks that are alive together
+//! are apart.
 //!
-//! [`place`] is a heuristic that goes by lifetimes. A [`Replay`] is the proof: it follows what the final steps write and
-//! read, and knows nothing of lifetimes. They share no code, and every arena goes through both.
+//! [`place`] is a heuristic that goes by lifetimes. A [`Replay`] is the proof: it follows what the
+//! final steps write and read, and knows nothing of lifetimes. They share no code, and every arena
+//! goes through both.
 
 mod place;
 mod replay;
@@ -34,7 +36,10 @@ pub fn lower_bound(blocks: &[Block]) -> usize {
     let mut changes: Vec<_> = blocks
         .iter()
         .flat_map(|block| {
-            [(*block.live.start(), block.bytes as i128), (block.live.end() + 1, -(block.bytes as i128))]
+            [
+                (*block.live.start(), block.bytes as i128),
+                (block.live.end() + 1, -(block.bytes as i128)),
+            ]
         })
         .collect();
     changes.sort_unstable();
@@ -53,15 +58,20 @@ mod tests {
     use super::*;
 
     fn blocks() -> impl Strategy<Value = Vec<Block>> {
-        let block = (0..700usize, 0..20usize, 0..6usize)
-            .prop_map(|(bytes, start, length)| Block { bytes, live: start..=start + length });
+        let block = (0..700usize, 0..20usize, 0..6usize).prop_map(|(bytes, start, length)| Block {
+            bytes,
+            live: start..=start + length,
+        });
         prop::collection::vec(block, 0..30)
     }
 
     fn collides(blocks: &[Block], offsets: &[usize]) -> bool {
         let pairs = (0..blocks.len()).flat_map(|a| (0..a).map(move |b| (a, b)));
         pairs.into_iter().any(|(a, b)| {
-            blocks[a].live.clone().any(|step| blocks[b].live.contains(&step))
+            blocks[a]
+                .live
+                .clone()
+                .any(|step| blocks[b].live.contains(&step))
                 && offsets[a].max(offsets[b])
                     < (offsets[a] + blocks[a].bytes).min(offsets[b] + blocks[b].bytes)
         })
@@ -70,13 +80,21 @@ mod tests {
     /// Writes each block at its first step, and reads it at its last.
     fn replays(blocks: &[Block], offsets: &[usize]) -> bool {
         let mut events: Vec<_> = (0..blocks.len())
-            .flat_map(|n| [(blocks[n].live.start(), false, n), (blocks[n].live.end(), true, n)])
+            .flat_map(|n| {
+                [
+                    (blocks[n].live.start(), false, n),
+                    (blocks[n].live.end(), true, n),
+                ]
+            })
             .collect();
         events.sort_unstable();
         let mut replay = Replay::default();
         events.into_iter().all(|(_, is_read, n)| {
             let place = offsets[n]..offsets[n] + blocks[n].bytes;
-            let content = Content { value: n, offset: 0 };
+            let content = Content {
+                value: n,
+                offset: 0,
+            };
             if !is_read {
                 replay.write(0, &place, content);
             }
@@ -105,13 +123,24 @@ mod tests {
 
     #[test]
     fn a_chain_takes_two_blocks() {
-        let chain: Vec<_> = (0..100_000).map(|step| Block { bytes: 128, live: step..=step + 1 }).collect();
+        let chain: Vec<_> = (0..100_000)
+            .map(|step| Block {
+                bytes: 128,
+                live: step..=step + 1,
+            })
+            .collect();
         assert_eq!(place(&chain).bytes, 256);
     }
 
     #[test]
     fn very_many_blocks_alive_together_are_still_placed() {
-        let blocks = vec![Block { bytes: 64, live: 0..=1 }; 100_000];
+        let blocks = vec![
+            Block {
+                bytes: 64,
+                live: 0..=1
+            };
+            100_000
+        ];
         let arena = place(&blocks);
         assert_eq!(arena.bytes, 6_400_000);
         assert!(replays(&blocks, &arena.offsets));

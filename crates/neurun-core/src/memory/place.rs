@@ -6,7 +6,8 @@ use nncc_core::ALIGN;
 
 use super::{Arena, Block};
 
-/// Past this many pairs of blocks alive together, a search would take seconds, so blocks go end to end.
+/// Past this many pairs of blocks alive together, a search would take seconds, so blocks go end to
+/// end.
 const MAX_CONFLICTS: usize = 1 << 23;
 
 /// Finds an offset for each block.
@@ -22,7 +23,9 @@ pub fn place(blocks: &[Block]) -> Arena {
             Some(conflicts) => {
                 taken.clear();
                 taken.extend(
-                    conflicts[n].iter().filter_map(|&other| Some((offsets[other]?, blocks[other].bytes))),
+                    conflicts[n]
+                        .iter()
+                        .filter_map(|&other| Some((offsets[other]?, blocks[other].bytes))),
                 );
                 taken.sort_unstable();
                 for &(start, bytes) in &taken {
@@ -37,7 +40,10 @@ pub fn place(blocks: &[Block]) -> Arena {
         offsets[n] = Some(offset);
         end = end.max(offset + blocks[n].bytes);
     }
-    Arena { offsets: offsets.into_iter().flatten().collect(), bytes: end }
+    Arena {
+        offsets: offsets.into_iter().flatten().collect(),
+        bytes: end,
+    }
 }
 
 /// For each block, those that are alive with it.

@@ -1,4 +1,5 @@
-//! Follows which value each byte of memory holds, so that a read of bytes that have been overwritten is found.
+//! Follows which value each byte of memory holds, so that a read of bytes that have been
+//! overwritten is found.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -20,7 +21,8 @@ pub struct Lost(Range<usize>);
 /// Some numbered memories, at one point of a run.
 #[derive(Clone, Default)]
 pub struct Replay {
-    /// By its memory and its start, the end of each run of bytes that has been written and what it holds.
+    /// By its memory and its start, the end of each run of bytes that has been written and what it
+    /// holds.
     runs: BTreeMap<(usize, usize), (usize, Label)>,
     /// The bytes of each value that have ever been written, wherever that was.
     written: HashMap<usize, Vec<Range<usize>>>,
@@ -35,7 +37,10 @@ struct Label {
 
 impl Label {
     fn of(place: &Range<usize>, Content { value, offset }: Content) -> Self {
-        Self { value, origin: place.start.wrapping_sub(offset) }
+        Self {
+            value,
+            origin: place.start.wrapping_sub(offset),
+        }
     }
 }
 
@@ -56,14 +61,29 @@ impl Replay {
         }
     }
 
-    /// The same for a step that leaves some of `place` as it is. Whatever of the content was written before must still
-    /// be there.
-    pub fn update(&mut self, memory: usize, place: &Range<usize>, content: Content) -> Result<(), Lost> {
+    /// The same for a step that leaves some of `place` as it is. Whatever of the content was
+    /// written before must still be there.
+    pub fn update(
+        &mut self,
+        memory: usize,
+        place: &Range<usize>,
+        content: Content,
+    ) -> Result<(), Lost> {
         for earlier in self.written.get(&content.value).into_iter().flatten() {
             let first = earlier.start.max(content.offset);
-            let len = earlier.end.min(content.offset + place.len()).saturating_sub(first);
+            let len = earlier
+                .end
+                .min(content.offset + place.len())
+                .saturating_sub(first);
             let start = place.start + (first - content.offset);
-            self.read(memory, &(start..start + len), Content { offset: first, ..content })?;
+            self.read(
+                memory,
+                &(start..start + len),
+                Content {
+                    offset: first,
+                    ..content
+                },
+            )?;
         }
         self.write(memory, place, content);
         Ok(())
@@ -71,10 +91,15 @@ impl Replay {
 
     /// Fails unless all of `place` holds `content`.
     pub fn read(&self, memory: usize, place: &Range<usize>, content: Content) -> Result<(), Lost> {
-        if self.holds(memory, place, Label::of(place, content)) { Ok(()) } else { Err(Lost(place.clone())) }
+        if self.holds(memory, place, Label::of(place, content)) {
+            Ok(())
+        } else {
+            Err(Lost(place.clone()))
+        }
     }
 
-    /// Joins the two sides of a branch. A value that both have written survives only where both have it.
+    /// Joins the two sides of a branch. A value that both have written survives only where both
+    /// have it.
     pub fn join(&mut self, other: Self) {
         let runs = |side: &Self| {
             side.runs

@@ -13,7 +13,8 @@ use crate::memory::{self, Content};
 use crate::step::Placed;
 use crate::{Graph, Linearized, Location, OperandId, Result, Step};
 
-/// A list of steps over one arena. It runs only as a part of a [`Program`](crate::Program), which checks it.
+/// A list of steps over one arena. It runs only as a part of a [`Program`](crate::Program), which
+/// checks it.
 #[derive(Clone)]
 pub struct Compiled {
     /// With the copies that are idle, since the checker must know that they happen.
@@ -31,7 +32,13 @@ impl Compiled {
     pub fn new(linearized: &Linearized) -> Result<Self> {
         let graph = linearized.lowered.graph();
         let (groups, aliases) = compile_groups(linearized)?;
-        let storage = |aim| Storage::new(graph, tile::schedule(graph, &groups, &aliases, aim), &aliases);
+        let storage = |aim| {
+            Storage::new(
+                graph,
+                tile::schedule(graph, &groups, &aliases, aim),
+                &aliases,
+            )
+        };
         let place = |storage: Storage| Self::place(graph, Lifetimes::of(&storage), storage);
         if !groups.iter().any(|group| group.backend.is_frugal()) {
             let mut storage = storage(Aim::Cache);
@@ -39,8 +46,8 @@ impl Compiled {
             return Ok(place(storage));
         }
 
-        // A view can keep a large root alive, and the tiler does not foresee the gaps that placement leaves. So for the
-        // least memory each is tried with and without.
+        // A view can keep a large root alive, and the tiler does not foresee the gaps that
+        // placement leaves. So for the least memory each is tried with and without.
         let mut candidates = Vec::new();
         for aim in [Aim::Cache, Aim::Memory] {
             let apart = storage(aim);
@@ -50,7 +57,10 @@ impl Compiled {
             }
             candidates.push(place(apart));
         }
-        Ok(candidates.into_iter().min_by_key(|plan| plan.arena_bytes).expect("there is one for each aim"))
+        Ok(candidates
+            .into_iter()
+            .min_by_key(|plan| plan.arena_bytes)
+            .expect("there is one for each aim"))
     }
 
     fn place(
@@ -59,8 +69,15 @@ impl Compiled {
         Storage { roots, steps }: Storage,
     ) -> Self {
         let arena = memory::place(&blocks);
-        let locate = |RootView { root, bytes, content }| {
-            let content = content.unwrap_or(Content { value: root, offset: bytes.start });
+        let locate = |RootView {
+                          root,
+                          bytes,
+                          content,
+                      }| {
+            let content = content.unwrap_or(Content {
+                value: root,
+                offset: bytes.start,
+            });
             let location = match &roots[root].fixed {
                 Some(location) => location.part(&bytes),
                 None => {
@@ -70,9 +87,13 @@ impl Compiled {
             };
             Placed { location, content }
         };
-        let types = |operands: &[OperandId]| operands.iter().map(|&x| graph[x].ty.clone()).collect();
+        let types =
+            |operands: &[OperandId]| operands.iter().map(|&x| graph[x].ty.clone()).collect();
         Self {
-            steps: steps.into_iter().map(|step| step.into_map(locate)).collect(),
+            steps: steps
+                .into_iter()
+                .map(|step| step.into_map(locate))
+                .collect(),
             inputs: types(graph.inputs()),
             outputs: types(graph.outputs()),
             arena_bytes: arena.bytes,
@@ -84,7 +105,8 @@ impl Compiled {
     /// Copies of the steps, in order.
     pub fn steps(&self) -> Vec<Step> {
         let busy = self.steps.iter().filter(|step| !step.is_idle());
-        busy.map(|step| step.map(|buffer| buffer.location.clone())).collect()
+        busy.map(|step| step.map(|buffer| buffer.location.clone()))
+            .collect()
     }
 
     /// The memory that the steps need beside inputs, outputs and constants.
@@ -92,12 +114,19 @@ impl Compiled {
         self.arena_bytes
     }
 
-    /// Whether the output at one position may be given the same memory as the input at another: the input is read for
-    /// the last time before the output is first written, or by a step that works in place.
+    /// Whether the output at one position may be given the same memory as the input at another: the
+    /// input is read for the last time before the output is first written, or by a step that works
+    /// in place.
     pub(crate) fn may_overwrite(&self, output: usize, input: usize) -> bool {
-        let is_output = |buffer: &Placed| matches!(buffer.location, Location::Output(n, _) if n == output);
-        let is_input = |buffer: &Placed| matches!(buffer.location, Location::Input(n, _) if n == input);
-        let Some(time) = self.steps.iter().position(|step| step.outputs.iter().any(is_output)) else {
+        let is_output =
+            |buffer: &Placed| matches!(buffer.location, Location::Output(n, _) if n == output);
+        let is_input =
+            |buffer: &Placed| matches!(buffer.location, Location::Input(n, _) if n == input);
+        let Some(time) = self
+            .steps
+            .iter()
+            .position(|step| step.outputs.iter().any(is_output))
+        else {
             return true;
         };
         let writer = &self.steps[time];
@@ -106,15 +135,29 @@ impl Compiled {
             let is_same = is_output(first) && first.location.range() == x.location.range();
             is_same && writer.may_overwrite(position) && !writer.outputs[1..].iter().any(is_output)
         };
-        let is_read_later = self.steps[time + 1..].iter().any(|step| step.inputs.iter().any(is_input));
-        !is_read_later && writer.inputs.iter().enumerate().filter(|(_, x)| is_input(x)).all(works_in_place)
+        let is_read_later = self.steps[time + 1..]
+            .iter()
+            .any(|step| step.inputs.iter().any(is_input));
+        !is_read_later
+            && writer
+                .inputs
+                .iter()
+                .enumerate()
+                .filter(|(_, x)| is_input(x))
+                .all(works_in_place)
     }
 }
 
 impl fmt::Display for Compiled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "arena {} bytes, lower bound {}", self.arena_bytes, self.lower_bound)?;
-        self.steps().iter().try_for_each(|step| writeln!(f, "{step}"))
+        writeln!(
+            f,
+            "arena {} bytes, lower bound {}",
+            self.arena_bytes, self.lower_bound
+        )?;
+        self.steps()
+            .iter()
+            .try_for_each(|step| writeln!(f, "{step}"))
     }
 }
 
@@ -130,16 +173,26 @@ mod tests {
     fn plan(falsify: impl FnOnce(&mut Lifetimes)) -> Compiled {
         let mut builder = GraphBuilder::new();
         let x = builder.input("x", TensorType::new(DType::U8, Shape::new([8]).unwrap()));
-        let y = builder.apply("y", "Unary(Not)".parse().unwrap(), &[x], DType::U8.into()).unwrap();
+        let y = builder
+            .apply("y", "Unary(Not)".parse().unwrap(), &[x], DType::U8.into())
+            .unwrap();
         builder.output(y);
         let graph = builder.finish().unwrap();
         let mut schedule = Schedule::default();
         let halves = [0..4, 4..8].map(|bytes| (Buffer::new(schedule.temporary(4), 0..4), bytes));
         for (half, bytes) in halves.clone() {
-            schedule.steps.push(Step::copy("take", Buffer::new(Slot::Operand(x), bytes), half));
+            schedule.steps.push(Step::copy(
+                "take",
+                Buffer::new(Slot::Operand(x), bytes),
+                half,
+            ));
         }
         for (half, bytes) in halves {
-            schedule.steps.push(Step::copy("give", half, Buffer::new(Slot::Operand(y), bytes)));
+            schedule.steps.push(Step::copy(
+                "give",
+                half,
+                Buffer::new(Slot::Operand(y), bytes),
+            ));
         }
         let storage = Storage::new(&graph, schedule, &graph.operands().keys().collect());
         let mut lifetimes = Lifetimes::of(&storage);

@@ -12,30 +12,44 @@ pub(super) struct Lifetimes {
 }
 
 impl Lifetimes {
-    /// A root lives from the first step that mentions it to the last. Where a contract allows it, an output takes over
-    /// the block of an input that dies in that step.
+    /// A root lives from the first step that mentions it to the last. Where a contract allows it,
+    /// an output takes over the block of an input that dies in that step.
     ///
-    /// Times are half steps. An [`Action::Copy`] only reads in the first half, so it may land on its own source.
+    /// Times are half steps. An [`Action::Copy`] only reads in the first half, so it may land on
+    /// its own source.
     pub(super) fn of(storage: &Storage) -> Self {
         let in_arena = |view: &&RootView| storage.roots[view.root].fixed.is_none();
         let halves = |time: usize, step: &Step<RootView>| match step.action {
-            Action::Copy => Halves { last_read: 2 * time, first_write: 2 * time + 1 },
-            Action::Kernel(_) => Halves { last_read: 2 * time + 1, first_write: 2 * time },
+            Action::Copy => Halves {
+                last_read: 2 * time,
+                first_write: 2 * time + 1,
+            },
+            Action::Kernel(_) => Halves {
+                last_read: 2 * time + 1,
+                first_write: 2 * time,
+            },
         };
         let mut ends = vec![0; storage.roots.len()];
         for (time, step) in storage.steps.iter().enumerate() {
-            step.inputs.iter().for_each(|view| ends[view.root] = halves(time, step).last_read);
-            step.outputs.iter().for_each(|view| ends[view.root] = 2 * time + 1);
+            step.inputs
+                .iter()
+                .for_each(|view| ends[view.root] = halves(time, step).last_read);
+            step.outputs
+                .iter()
+                .for_each(|view| ends[view.root] = 2 * time + 1);
         }
 
         let mut blocks = Vec::<Block>::new();
         let mut block_of = vec![None::<usize>; storage.roots.len()];
         for (time, step) in storage.steps.iter().enumerate() {
-            let new_output =
-                step.outputs.first().filter(in_arena).filter(|view| block_of[view.root].is_none());
+            let new_output = step
+                .outputs
+                .first()
+                .filter(in_arena)
+                .filter(|view| block_of[view.root].is_none());
             if let Some(output) = new_output {
-                let mut dying =
-                    overwritable_inputs(storage, step, output).filter(|&root| ends[root] / 2 == time);
+                let mut dying = overwritable_inputs(storage, step, output)
+                    .filter(|&root| ends[root] / 2 == time);
                 if let Some(block) = dying.find_map(|root| block_of[root]) {
                     block_of[output.root] = Some(block);
                     blocks[block].live = *blocks[block].live.start()..=ends[output.root];
@@ -44,7 +58,10 @@ impl Lifetimes {
             for &RootView { root, .. } in step.buffers().filter(in_arena) {
                 block_of[root].get_or_insert_with(|| {
                     let start = halves(time, step).first_write.min(ends[root]);
-                    blocks.push(Block { bytes: storage.roots[root].bytes, live: start..=ends[root] });
+                    blocks.push(Block {
+                        bytes: storage.roots[root].bytes,
+                        live: start..=ends[root],
+                    });
                     blocks.len() - 1
                 });
             }
@@ -68,7 +85,11 @@ fn overwritable_inputs<'a>(
     let is_kernel = matches!(step.action, Action::Kernel(_));
     // The same root may also come as an input that must not be overwritten.
     let suits = move |root: usize| {
-        let mut uses = step.inputs.iter().enumerate().filter(|(_, view)| view.root == root);
+        let mut uses = step
+            .inputs
+            .iter()
+            .enumerate()
+            .filter(|(_, view)| view.root == root);
         uses.all(|(position, view)| {
             step.may_overwrite(position) && storage.is_whole(view) && view.bytes == output.bytes
         })

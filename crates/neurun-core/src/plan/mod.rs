@@ -39,7 +39,12 @@ pub enum PlanState {
 impl Plan {
     /// A plan in the state `None`. Earlier backends are preferred.
     pub fn new(graph: Graph, backends: Vec<Arc<dyn Backend>>) -> Self {
-        Self { graph, backends, pins: Pins::default(), state: PlanState::None }
+        Self {
+            graph,
+            backends,
+            pins: Pins::default(),
+            state: PlanState::None,
+        }
     }
 
     /// The same with some operations' backends chosen by the caller.
@@ -64,7 +69,9 @@ impl Plan {
                 .and_then(Lowered::eliminate_permutations)
                 .map(PlanState::Lowered),
             PlanState::Lowered(lowered) => Linearized::new(lowered).map(PlanState::Linearized),
-            PlanState::Linearized(linearized) => Compiled::new(&linearized).map(PlanState::Compiled),
+            PlanState::Linearized(linearized) => {
+                Compiled::new(&linearized).map(PlanState::Compiled)
+            }
             last => {
                 self.state = last;
                 return false;

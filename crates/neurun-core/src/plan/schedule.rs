@@ -13,13 +13,18 @@ use crate::{Backend, Error, Graph, Linearized, OperandId, OperationId, Result, S
 pub(super) struct Buffer {
     pub(super) slot: Slot,
     pub(super) bytes: Range<usize>,
-    /// If the slot holds different things in turn: the slot whose bytes these stand for, and from which of them on.
+    /// If the slot holds different things in turn: the slot whose bytes these stand for, and from
+    /// which of them on.
     pub(super) stands_for: Option<(Slot, usize)>,
 }
 
 impl Buffer {
     pub(super) fn new(slot: Slot, bytes: Range<usize>) -> Self {
-        Self { slot, bytes, stands_for: None }
+        Self {
+            slot,
+            bytes,
+            stands_for: None,
+        }
     }
 
     /// Some of its bytes, counted from its start.
@@ -28,7 +33,10 @@ impl Buffer {
         Self {
             slot: self.slot.clone(),
             bytes: self.bytes.start + bytes.start..self.bytes.start + bytes.end,
-            stands_for: self.stands_for.clone().map(|(slot, offset)| (slot, offset + bytes.start)),
+            stands_for: self
+                .stands_for
+                .clone()
+                .map(|(slot, offset)| (slot, offset + bytes.start)),
         }
     }
 }
@@ -55,7 +63,8 @@ impl Schedule {
             Slot::Temporary(n) => Buffer::new(Slot::Temporary(base + n), bytes.clone()),
             _ => Buffer::new(slot.clone(), bytes.clone()),
         };
-        self.steps.extend(group.steps.iter().map(|step| step.map(renumber)));
+        self.steps
+            .extend(group.steps.iter().map(|step| step.map(renumber)));
     }
 }
 
@@ -73,11 +82,19 @@ pub(super) fn compile_groups(linearized: &Linearized) -> Result<(Vec<CompiledGro
     let graph = linearized.lowered.graph();
     let mut compiled = Vec::new();
     let mut aliases: Aliases = graph.operands().keys().collect();
-    for Group { backend, operations } in &linearized.groups {
+    for Group {
+        backend,
+        operations,
+    } in &linearized.groups
+    {
         match backend.map(|id| linearized.lowered.backend(id)) {
             Some(backend) => {
                 let steps = compile_group(backend, graph, operations)?;
-                compiled.push(CompiledGroup { backend, operations, steps });
+                compiled.push(CompiledGroup {
+                    backend,
+                    operations,
+                    steps,
+                });
             }
             None => {
                 let alias = &graph[operations[0]];
@@ -95,8 +112,14 @@ pub(super) fn compile_group(
 ) -> Result<GroupSteps> {
     let name = match *operations {
         // A run may be a whole model.
-        [first, .., last] if backend.is_remote() => format!("{} to {}", graph[first].name, graph[last].name),
-        _ => operations.iter().map(|&id| &*graph[id].name).collect::<Vec<_>>().join(" + "),
+        [first, .., last] if backend.is_remote() => {
+            format!("{} to {}", graph[first].name, graph[last].name)
+        }
+        _ => operations
+            .iter()
+            .map(|&id| &*graph[id].name)
+            .collect::<Vec<_>>()
+            .join(" + "),
     };
     let mut steps = Steps::new(name, graph, operations);
     let outcome = backend.compile(graph, operations, &mut steps);

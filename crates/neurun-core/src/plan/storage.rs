@@ -25,7 +25,8 @@ pub(super) struct RootView {
     pub(super) content: Option<Content>,
 }
 
-/// A plan's steps, on roots. The roots are the graph's operands, then the temporaries, then the backends' constants.
+/// A plan's steps, on roots. The roots are the graph's operands, then the temporaries, then the
+/// backends' constants.
 #[derive(Clone)]
 pub(super) struct Storage {
     pub(super) roots: Vec<Root>,
@@ -36,7 +37,12 @@ impl Storage {
     pub(super) fn new(graph: &Graph, schedule: Schedule, aliases: &Aliases) -> Self {
         let (mut roots, output_copies) = operand_roots(graph, aliases);
         let first_temporary = roots.len();
-        roots.extend(schedule.temporaries.iter().map(|&bytes| Root::in_arena(bytes)));
+        roots.extend(
+            schedule
+                .temporaries
+                .iter()
+                .map(|&bytes| Root::in_arena(bytes)),
+        );
         let mut root_of = |slot: Slot| match slot {
             Slot::Operand(x) => aliases[x].into(),
             Slot::Temporary(n) => first_temporary + n,
@@ -45,11 +51,26 @@ impl Storage {
                 roots.len() - 1
             }
         };
-        let mut view = |Buffer { slot, bytes, stands_for }| {
-            let content = stands_for.map(|(slot, offset)| Content { value: root_of(slot), offset });
-            RootView { root: root_of(slot), bytes, content }
+        let mut view = |Buffer {
+                            slot,
+                            bytes,
+                            stands_for,
+                        }| {
+            let content = stands_for.map(|(slot, offset)| Content {
+                value: root_of(slot),
+                offset,
+            });
+            RootView {
+                root: root_of(slot),
+                bytes,
+                content,
+            }
         };
-        let mut steps: Vec<_> = schedule.steps.into_iter().map(|step| step.into_map(&mut view)).collect();
+        let mut steps: Vec<_> = schedule
+            .steps
+            .into_iter()
+            .map(|step| step.into_map(&mut view))
+            .collect();
         steps.extend(output_copies);
         Self { roots, steps }
     }
@@ -62,16 +83,24 @@ impl Storage {
 
 impl Root {
     fn in_arena(bytes: usize) -> Self {
-        Self { bytes, align: nncc_core::ALIGN, fixed: None }
+        Self {
+            bytes,
+            align: nncc_core::ALIGN,
+            fixed: None,
+        }
     }
 
     fn at(location: Location, align: usize) -> Self {
-        Self { bytes: location.range().len(), align, fixed: Some(location) }
+        Self {
+            bytes: location.range().len(),
+            align,
+            fixed: Some(location),
+        }
     }
 }
 
-/// Outputs are computed straight into the caller's buffers. One whose bytes already have a place gets a root of its own,
-/// and a step that copies to it.
+/// Outputs are computed straight into the caller's buffers. One whose bytes already have a place
+/// gets a root of its own, and a step that copies to it.
 fn operand_roots(graph: &Graph, aliases: &Aliases) -> (Vec<Root>, Vec<Step<RootView>>) {
     let mut roots = Vec::new();
     for info in graph.operands() {
@@ -92,8 +121,16 @@ fn operand_roots(graph: &Graph, aliases: &Aliases) -> (Vec<Root>, Vec<Step<RootV
         if roots[source].fixed.is_none() {
             roots[source] = output;
         } else {
-            let whole = |root| RootView { root, bytes: 0..ty.bytes(), content: None };
-            copies.push(Step::copy(&graph[y].name, whole(source), whole(roots.len())));
+            let whole = |root| RootView {
+                root,
+                bytes: 0..ty.bytes(),
+                content: None,
+            };
+            copies.push(Step::copy(
+                &graph[y].name,
+                whole(source),
+                whole(roots.len()),
+            ));
             roots.push(output);
         }
     }

@@ -15,17 +15,24 @@ use crate::region::Region;
 use crate::step::Placed;
 use crate::{Action, Cause, Error, Location, Result, Step};
 
-/// `given` holds its values at the start, and `results` must at the end. `program` tells the sizes of the memories.
+/// `given` holds its values at the start, and `results` must at the end. `program` tells the sizes
+/// of the memories.
 pub(super) fn replay(
     program: &Program,
     given: &[Placed],
     stages: &[Stage<Placed>],
     results: &[Placed],
 ) -> Result<()> {
-    let mut checker = Checker { program, replay: Replay::default() };
+    let mut checker = Checker {
+        program,
+        replay: Replay::default(),
+    };
     given.iter().for_each(|buffer| checker.write(buffer));
     checker.stages(stages, true)?;
-    results.iter().try_for_each(|buffer| checker.read(buffer)).map_err(wrongly("host"))
+    results
+        .iter()
+        .try_for_each(|buffer| checker.read(buffer))
+        .map_err(wrongly("host"))
 }
 
 fn wrongly(name: &str) -> impl Fn(Cause) -> Error {
@@ -39,8 +46,8 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    /// A loop's second round shows what its first destroys. It takes one only if `repeats`, which keeps the time for
-    /// nested loops from doubling with each.
+    /// A loop's second round shows what its first destroys. It takes one only if `repeats`, which
+    /// keeps the time for nested loops from doubling with each.
     fn stages(&mut self, stages: &[Stage<Placed>], repeats: bool) -> Result<()> {
         let host = wrongly("host");
         for stage in stages {
@@ -50,16 +57,27 @@ impl Checker<'_> {
                         self.step(step).map_err(wrongly(&step.name))?;
                     }
                 }
-                Stage::If { condition, then, otherwise } => {
+                Stage::If {
+                    condition,
+                    then,
+                    otherwise,
+                } => {
                     self.read(condition).map_err(&host)?;
                     let mut other_side = self.clone();
                     self.stages(then, repeats)?;
                     other_side.stages(otherwise, repeats)?;
                     self.replay.join(other_side.replay);
                 }
-                Stage::Loop { counter, limit, condition, body } => {
+                Stage::Loop {
+                    counter,
+                    limit,
+                    condition,
+                    body,
+                } => {
                     for round in 0..=usize::from(repeats) {
-                        self.read(limit).and_then(|()| self.read(condition)).map_err(&host)?;
+                        self.read(limit)
+                            .and_then(|()| self.read(condition))
+                            .map_err(&host)?;
                         self.write(counter);
                         self.stages(body, repeats && round == 0)?;
                     }
@@ -84,12 +102,16 @@ impl Checker<'_> {
             return Err("the sides of a copy differ in size".into());
         }
         check_overlaps(step, &regions)?;
-        step.inputs.iter().try_for_each(|buffer| self.read(buffer))?;
+        step.inputs
+            .iter()
+            .try_for_each(|buffer| self.read(buffer))?;
         for (position, buffer) in (step.inputs.len()..).zip(&step.outputs) {
             if matches!(buffer.location, Location::Input(..) | Location::Constant(_)) {
                 return Err("it writes an input or a constant".into());
             } else if regions[position].has_gaps()
-                || step.clause(position).is_some_and(|clause| clause.is_updated)
+                || step
+                    .clause(position)
+                    .is_some_and(|clause| clause.is_updated)
             {
                 self.update(buffer)?;
             } else {
@@ -103,14 +125,20 @@ impl Checker<'_> {
     fn regions(&self, step: &Step<Placed>) -> Result<Vec<Region>, Cause> {
         let region = |(position, Placed { location, .. }): (usize, &Placed)| {
             let (size, align) = self.memory(location)?;
-            let is_aligned =
-                step.clause(position).is_none_or(|clause| clause.bytes == 0 || clause.align <= align);
-            step.region(position, &location.range()).filter(|_| is_aligned && location.range().end <= size)
+            let is_aligned = step
+                .clause(position)
+                .is_none_or(|clause| clause.bytes == 0 || clause.align <= align);
+            step.region(position, &location.range())
+                .filter(|_| is_aligned && location.range().end <= size)
         };
-        let regions = step.buffers().enumerate().map(|buffer| region(buffer).ok_or(&buffer.1.location));
+        let regions = step
+            .buffers()
+            .enumerate()
+            .map(|buffer| region(buffer).ok_or(&buffer.1.location));
         let regions = regions.collect::<Result<_, _>>();
-        regions
-            .map_err(|location| format!("{location} is out of bounds, or does not suit the contract").into())
+        regions.map_err(|location| {
+            format!("{location} is out of bounds, or does not suit the contract").into()
+        })
     }
 
     /// The size of the memory that a location is in, and the alignment that it is sure to have.
@@ -121,12 +149,16 @@ impl Checker<'_> {
             Location::State(_) => Some((self.program.state_bytes(), nncc_core::ALIGN)),
             Location::Input(n, _) => self.program.inputs.get(*n).map(callers),
             Location::Output(n, _) => self.program.outputs.get(*n).map(callers),
-            Location::Constant(bytes) => Some((bytes.len(), 1 << bytes.as_ptr().addr().trailing_zeros())),
+            Location::Constant(bytes) => {
+                Some((bytes.len(), 1 << bytes.as_ptr().addr().trailing_zeros()))
+            }
         }
     }
 
     fn read(&self, Placed { location, content }: &Placed) -> Result<(), Cause> {
-        let Some(memory) = location.memory() else { return Ok(()) };
+        let Some(memory) = location.memory() else {
+            return Ok(());
+        };
         Ok(self.replay.read(memory, &location.range(), *content)?)
     }
 
@@ -155,7 +187,9 @@ fn check_overlaps(step: &Step<Placed>, regions: &[Region]) -> Result<(), Cause> 
                 && regions[earlier] == regions[position]
                 && step.may_overwrite(earlier);
             if meet && !is_in_place {
-                return Err(format!("it writes {} over {}", output.location, other.location).into());
+                return Err(
+                    format!("it writes {} over {}", output.location, other.location).into(),
+                );
             }
         }
     }

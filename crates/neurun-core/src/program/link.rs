@@ -9,23 +9,47 @@ use crate::{Compiled, Location, Step};
 
 /// A stage whose values have no places yet.
 pub(super) enum Draft {
-    Plan { plan: Compiled, time: usize, inputs: Vec<ValueId>, outputs: Vec<ValueId> },
-    Copy { from: ValueId, into: ValueId },
-    If { condition: ValueId, then: Vec<Draft>, otherwise: Vec<Draft> },
-    Loop { counter: ValueId, limit: ValueId, condition: ValueId, body: Vec<Draft> },
-    Stack { counter: ValueId, row: ValueId, rows: ValueId },
+    Plan {
+        plan: Compiled,
+        time: usize,
+        inputs: Vec<ValueId>,
+        outputs: Vec<ValueId>,
+    },
+    Copy {
+        from: ValueId,
+        into: ValueId,
+    },
+    If {
+        condition: ValueId,
+        then: Vec<Draft>,
+        otherwise: Vec<Draft>,
+    },
+    Loop {
+        counter: ValueId,
+        limit: ValueId,
+        condition: ValueId,
+        body: Vec<Draft>,
+    },
+    Stack {
+        counter: ValueId,
+        row: ValueId,
+        rows: ValueId,
+    },
 }
 
 /// Each plan's own arena is one block of the program's.
 pub(super) fn add_plan_blocks(drafts: &[Draft], blocks: &mut Vec<Block>) {
     for draft in drafts {
         match draft {
-            Draft::Plan { plan, time, .. } => {
-                blocks.push(Block { bytes: plan.arena_bytes, live: *time..=*time })
-            }
-            Draft::If { then, otherwise, .. } => {
-                [then, otherwise].iter().for_each(|side| add_plan_blocks(side, blocks))
-            }
+            Draft::Plan { plan, time, .. } => blocks.push(Block {
+                bytes: plan.arena_bytes,
+                live: *time..=*time,
+            }),
+            Draft::If {
+                then, otherwise, ..
+            } => [then, otherwise]
+                .iter()
+                .for_each(|side| add_plan_blocks(side, blocks)),
             Draft::Loop { body, .. } => add_plan_blocks(body, blocks),
             Draft::Copy { .. } | Draft::Stack { .. } => {}
         }
@@ -41,14 +65,24 @@ pub(super) struct Linker<'a> {
 }
 
 impl<'a> Linker<'a> {
-    pub(super) fn new(locations: &'a TiSlice<ValueId, Location>, plan_offsets: &'a [usize]) -> Self {
-        Self { locations, plan_offsets: plan_offsets.iter(), next_value: locations.len() }
+    pub(super) fn new(
+        locations: &'a TiSlice<ValueId, Location>,
+        plan_offsets: &'a [usize],
+    ) -> Self {
+        Self {
+            locations,
+            plan_offsets: plan_offsets.iter(),
+            next_value: locations.len(),
+        }
     }
 
     pub(super) fn place(&self, value: ValueId) -> Placed {
         Placed {
             location: self.locations[value].clone(),
-            content: Content { value: value.into(), offset: 0 },
+            content: Content {
+                value: value.into(),
+                offset: 0,
+            },
         }
     }
 
@@ -58,18 +92,38 @@ impl<'a> Linker<'a> {
 
     fn stage(&mut self, draft: Draft) -> Stage<Placed> {
         match draft {
-            Draft::Plan { plan, inputs, outputs, .. } => Stage::Steps(self.plan(plan, &inputs, &outputs)),
+            Draft::Plan {
+                plan,
+                inputs,
+                outputs,
+                ..
+            } => Stage::Steps(self.plan(plan, &inputs, &outputs)),
             Draft::Copy { from, into } => {
                 Stage::Steps(vec![Step::copy("host", self.place(from), self.place(into))])
             }
-            Draft::If { condition, then, otherwise } => Stage::If {
+            Draft::If {
+                condition,
+                then,
+                otherwise,
+            } => Stage::If {
                 condition: self.place(condition),
                 then: self.link(then),
                 otherwise: self.link(otherwise),
             },
-            Draft::Loop { counter, limit, condition, body } => {
-                let [counter, limit, condition] = [counter, limit, condition].map(|value| self.place(value));
-                Stage::Loop { counter, limit, condition, body: self.link(body) }
+            Draft::Loop {
+                counter,
+                limit,
+                condition,
+                body,
+            } => {
+                let [counter, limit, condition] =
+                    [counter, limit, condition].map(|value| self.place(value));
+                Stage::Loop {
+                    counter,
+                    limit,
+                    condition,
+                    body: self.link(body),
+                }
             }
             Draft::Stack { counter, row, rows } => {
                 let [counter, row, rows] = [counter, row, rows].map(|value| self.place(value));
@@ -78,7 +132,12 @@ impl<'a> Linker<'a> {
         }
     }
 
-    fn plan(&mut self, plan: Compiled, inputs: &[ValueId], outputs: &[ValueId]) -> Vec<Step<Placed>> {
+    fn plan(
+        &mut self,
+        plan: Compiled,
+        inputs: &[ValueId],
+        outputs: &[ValueId],
+    ) -> Vec<Step<Placed>> {
         let offset = *self.plan_offsets.next().expect("every plan has a block");
         let first_value = self.next_value;
         self.next_value += plan.values;
@@ -90,17 +149,26 @@ impl<'a> Linker<'a> {
                     let location = Location::Arena(offset + bytes.start..offset + bytes.end);
                     return Placed {
                         location,
-                        content: Content { value: first_value + content.value, ..content },
+                        content: Content {
+                            value: first_value + content.value,
+                            ..content
+                        },
                     };
                 }
                 Location::State(_) | Location::Constant(_) => return Placed { location, content },
             };
             Placed {
                 location: self.locations[value].part(&bytes),
-                content: Content { value: value.into(), offset: bytes.start },
+                content: Content {
+                    value: value.into(),
+                    offset: bytes.start,
+                },
             }
         };
-        plan.steps.into_iter().map(|step| step.into_map(relocate)).collect()
+        plan.steps
+            .into_iter()
+            .map(|step| step.into_map(relocate))
+            .collect()
     }
 }
 
@@ -108,21 +176,39 @@ impl<'a> Linker<'a> {
 pub(super) fn finish(stages: Vec<Stage<Placed>>) -> Vec<Stage> {
     let stage = |stage| match stage {
         Stage::Steps(steps) => {
-            let busy = steps.into_iter().filter(|step: &Step<Placed>| !step.is_idle());
-            Stage::Steps(busy.map(|step| step.into_map(|buffer| buffer.location)).collect())
+            let busy = steps
+                .into_iter()
+                .filter(|step: &Step<Placed>| !step.is_idle());
+            Stage::Steps(
+                busy.map(|step| step.into_map(|buffer| buffer.location))
+                    .collect(),
+            )
         }
-        Stage::If { condition, then, otherwise } => {
-            Stage::If { condition: condition.location, then: finish(then), otherwise: finish(otherwise) }
-        }
-        Stage::Loop { counter, limit, condition, body } => Stage::Loop {
+        Stage::If {
+            condition,
+            then,
+            otherwise,
+        } => Stage::If {
+            condition: condition.location,
+            then: finish(then),
+            otherwise: finish(otherwise),
+        },
+        Stage::Loop {
+            counter,
+            limit,
+            condition,
+            body,
+        } => Stage::Loop {
             counter: counter.location,
             limit: limit.location,
             condition: condition.location,
             body: finish(body),
         },
-        Stage::Stack { counter, row, rows } => {
-            Stage::Stack { counter: counter.location, row: row.location, rows: rows.location }
-        }
+        Stage::Stack { counter, row, rows } => Stage::Stack {
+            counter: counter.location,
+            row: row.location,
+            rows: rows.location,
+        },
     };
     stages
         .into_iter()

@@ -1,6 +1,7 @@
 //! What lies in the arena, and when.
 //!
-//! A program knows places and not tensors, so a tensor here is a place from one node's write to its last read.
+//! A program knows places and not tensors, so a tensor here is a place from one node's write to its
+//! last read.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -33,19 +34,27 @@ impl Program {
         register.live_ranges
     }
 
-    /// The first step at which most of the arena is in use, and how many bytes that is: a lower bound for any
-    /// placement of these steps.
+    /// The first step at which most of the arena is in use, and how many bytes that is: a lower
+    /// bound for any placement of these steps.
     pub fn fullest(&self) -> Option<(usize, usize)> {
         let live_ranges = self.live_ranges();
-        let (mut newcomers, mut alive) = (live_ranges.iter().peekable(), Vec::<&LiveRange<'_>>::new());
+        let (mut newcomers, mut alive) =
+            (live_ranges.iter().peekable(), Vec::<&LiveRange<'_>>::new());
         let totals = (0..self.steps().count()).map(|now| {
-            alive.extend(std::iter::from_fn(|| newcomers.next_if(|new| new.steps.start == now)));
+            alive.extend(std::iter::from_fn(|| {
+                newcomers.next_if(|new| new.steps.start == now)
+            }));
             alive.retain(|live| live.steps.contains(&now));
             alive.sort_by_key(|live| live.place.start);
             // An output may overlap its input.
-            let (_, total) = alive.iter().fold((0, 0), |(end, total), LiveRange { place, .. }| {
-                (end.max(place.end), total + place.end.saturating_sub(end.max(place.start)))
-            });
+            let (_, total) = alive
+                .iter()
+                .fold((0, 0), |(end, total), LiveRange { place, .. }| {
+                    (
+                        end.max(place.end),
+                        total + place.end.saturating_sub(end.max(place.start)),
+                    )
+                });
             (now, total)
         });
         totals.reduce(|best, next| if next.1 > best.1 { next } else { best })
@@ -66,7 +75,11 @@ impl<'a> Register<'a> {
             old.is_read = true;
             // What is left of one that has been partly overwritten lives on alone.
             if old.place != run {
-                let rest = LiveRange { place: run.clone(), steps: old.steps.end..now, ..old.clone() };
+                let rest = LiveRange {
+                    place: run.clone(),
+                    steps: old.steps.end..now,
+                    ..old.clone()
+                };
                 owner = self.add(rest);
             }
             self.live_ranges[owner].steps.end = now + 1;
@@ -85,21 +98,33 @@ impl<'a> Register<'a> {
                 old.steps.end = old.steps.end.min(now);
             }
             self.runs.remove(&run.start);
-            let rests =
-                [run.start..place.start, place.end..run.end].into_iter().filter(|rest| !rest.is_empty());
-            self.runs.extend(rests.map(|rest| (rest.start, (rest.end, owner))));
+            let rests = [run.start..place.start, place.end..run.end]
+                .into_iter()
+                .filter(|rest| !rest.is_empty());
+            self.runs
+                .extend(rests.map(|rest| (rest.start, (rest.end, owner))));
         }
-        self.add(LiveRange { writer, place: place.clone(), steps: now..now + 1, is_read: false });
+        self.add(LiveRange {
+            writer,
+            place: place.clone(),
+            steps: now..now + 1,
+            is_read: false,
+        });
     }
 
     fn add(&mut self, live: LiveRange<'a>) -> usize {
-        self.runs.insert(live.place.start, (live.place.end, self.live_ranges.len()));
+        self.runs
+            .insert(live.place.start, (live.place.end, self.live_ranges.len()));
         self.live_ranges.push(live);
         self.live_ranges.len() - 1
     }
 
     fn overlapping(&self, place: &Range<usize>) -> Vec<(Range<usize>, usize)> {
-        let runs = self.runs.range(..place.end).rev().map(|(&start, &(end, owner))| (start..end, owner));
+        let runs = self
+            .runs
+            .range(..place.end)
+            .rev()
+            .map(|(&start, &(end, owner))| (start..end, owner));
         runs.take_while(|(run, _)| run.end > place.start).collect()
     }
 }
@@ -122,7 +147,18 @@ mod tests {
         register.read(&(0..4), 1);
         register.write(&(0..2), 2, "row");
         register.read(&(1..8), 4);
-        let lives: Vec<_> = register.live_ranges.into_iter().map(|x| (x.writer, x.place, x.steps)).collect();
-        assert_eq!(lives, [("whole", 0..8, 0..2), ("row", 0..2, 2..5), ("whole", 2..8, 2..5)]);
+        let lives: Vec<_> = register
+            .live_ranges
+            .into_iter()
+            .map(|x| (x.writer, x.place, x.steps))
+            .collect();
+        assert_eq!(
+            lives,
+            [
+                ("whole", 0..8, 0..2),
+                ("row", 0..2, 2..5),
+                ("whole", 2..8, 2..5)
+            ]
+        );
     }
 }

@@ -28,7 +28,8 @@ struct Tables {
     writes: Vec<*mut [u8]>,
 }
 
-// SAFETY: the pointers are set at the start of a run and followed only during it, under `&mut Workspace`.
+// SAFETY: the pointers are set at the start of a run and followed only during it, under
+// `&mut Workspace`.
 unsafe impl Send for Tables {}
 // SAFETY: nothing follows them through a shared reference.
 unsafe impl Sync for Tables {}
@@ -54,7 +55,12 @@ impl Workspace {
                 self.state[range.clone()].copy_from_slice(initial.bytes());
             }
         }
-        let Tables { inputs, outputs, reads, writes } = &mut self.tables;
+        let Tables {
+            inputs,
+            outputs,
+            reads,
+            writes,
+        } = &mut self.tables;
         empty_with_room(inputs, program.inputs.len());
         empty_with_room(outputs, program.outputs.len());
         empty_with_room(reads, program.widest_step);
@@ -62,7 +68,8 @@ impl Workspace {
         Ok(())
     }
 
-    /// How many steps have started to write the state. If a run fails and this has not moved, the state is as it was.
+    /// How many steps have started to write the state. If a run fails and this has not moved, the
+    /// state is as it was.
     pub fn state_writes(&self) -> u64 {
         self.state_writes
     }
@@ -86,10 +93,13 @@ impl Program {
         inputs: impl IntoIterator<Item = &'a [u8]>,
         outputs: impl IntoIterator<Item = &'a mut [u8]>,
     ) -> Result<()> {
-        self.run_watched(workspace, inputs, outputs, &mut |_| ControlFlow::Continue(()))
+        self.run_watched(workspace, inputs, outputs, &mut |_| {
+            ControlFlow::Continue(())
+        })
     }
 
-    /// As [`run`](Self::run), calling `watch` before each step and, with `None`, before each round of a loop.
+    /// As [`run`](Self::run), calling `watch` before each step and, with `None`, before each round
+    /// of a loop.
     pub fn run_watched<'a>(
         &self,
         workspace: &mut Workspace,
@@ -98,13 +108,30 @@ impl Program {
         watch: &mut dyn FnMut(Option<&Step>) -> ControlFlow<()>,
     ) -> Result<()> {
         workspace.fit(self)?;
-        let Workspace { arena, state, state_writes, tables } = workspace;
+        let Workspace {
+            arena,
+            state,
+            state_writes,
+            tables,
+        } = workspace;
         tables.inputs.extend(inputs.into_iter().map(ptr::from_ref));
-        tables.outputs.extend(outputs.into_iter().map(ptr::from_mut));
+        tables
+            .outputs
+            .extend(outputs.into_iter().map(ptr::from_mut));
         check_buffers("input", tables.inputs.iter().copied(), &self.inputs)?;
-        check_buffers("output", tables.outputs.iter().map(|buffer| buffer.cast_const()), &self.outputs)?;
-        Machine { arena: arena.as_mut_ptr(), state: state.as_mut_ptr(), state_writes, tables, watch }
-            .run(&self.stages)
+        check_buffers(
+            "output",
+            tables.outputs.iter().map(|buffer| buffer.cast_const()),
+            &self.outputs,
+        )?;
+        Machine {
+            arena: arena.as_mut_ptr(),
+            state: state.as_mut_ptr(),
+            state_writes,
+            tables,
+            watch,
+        }
+        .run(&self.stages)
     }
 }
 
@@ -114,10 +141,15 @@ fn check_buffers(
     types: &[TensorType],
 ) -> Result<()> {
     if buffers.len() != types.len() {
-        return Err(Error::Malformed(format!("expected {} {kind}s, found {}", types.len(), buffers.len())));
+        return Err(Error::Malformed(format!(
+            "expected {} {kind}s, found {}",
+            types.len(),
+            buffers.len()
+        )));
     }
     for (n, (buffer, ty)) in buffers.zip(types).enumerate() {
-        if buffer.len() != ty.bytes() || !(buffer.is_empty() || buffer.addr().is_multiple_of(ty.dtype.size()))
+        if buffer.len() != ty.bytes()
+            || !(buffer.is_empty() || buffer.addr().is_multiple_of(ty.dtype.size()))
         {
             return Err(Error::Malformed(format!(
                 "{kind} {n} must be {} aligned bytes, for {ty}",
@@ -131,14 +163,22 @@ fn check_buffers(
 /// A loop has no name by now, but its steps do.
 #[cold]
 fn endless(body: &[Stage]) -> Error {
-    let mut steps =
-        body.iter().flat_map(|stage| if let Stage::Steps(steps) = stage { &steps[..] } else { &[] });
+    let mut steps = body.iter().flat_map(|stage| {
+        if let Stage::Steps(steps) = stage {
+            &steps[..]
+        } else {
+            &[]
+        }
+    });
     let named = steps.find(|step| matches!(step.action, Action::Kernel(_)));
-    Error::Endless(named.map_or("a loop".into(), |step| format!("the loop around node {:?}", step.name)))
+    Error::Endless(named.map_or("a loop".into(), |step| {
+        format!("the loop around node {:?}", step.name)
+    }))
 }
 
-/// A run in progress. Every location of the program resolves to valid memory: the workspace fits it, and the
-/// caller's buffers have been checked. The checker has proved that none that is read-only is written.
+/// A run in progress. Every location of the program resolves to valid memory: the workspace fits
+/// it, and the caller's buffers have been checked. The checker has proved that none that is
+/// read-only is written.
 struct Machine<'a> {
     arena: *mut u8,
     state: *mut u8,
@@ -151,10 +191,21 @@ impl Machine<'_> {
     fn run(&mut self, stages: &[Stage]) -> Result<()> {
         stages.iter().try_for_each(|stage| match stage {
             Stage::Steps(steps) => steps.iter().try_for_each(|step| self.step(step)),
-            Stage::If { condition, then, otherwise } => {
-                self.run(if self.holds(condition) { then } else { otherwise })
-            }
-            Stage::Loop { counter, limit, condition, body } => {
+            Stage::If {
+                condition,
+                then,
+                otherwise,
+            } => self.run(if self.holds(condition) {
+                then
+            } else {
+                otherwise
+            }),
+            Stage::Loop {
+                counter,
+                limit,
+                condition,
+                body,
+            } => {
                 let limit = self.integer(limit);
                 for round in 0..limit {
                     if !self.holds(condition) {
@@ -162,7 +213,9 @@ impl Machine<'_> {
                     } else if round == MAX_TRIPS && limit > MAX_ELEMENTS as i64 {
                         return Err(endless(body));
                     }
-                    (self.watch)(None).continue_value().ok_or(Error::Interrupted)?;
+                    (self.watch)(None)
+                        .continue_value()
+                        .ok_or(Error::Interrupted)?;
                     // SAFETY: the builder made the counter one int64 of the arena.
                     unsafe { self.resolve(counter).cast::<i64>().write(round) };
                     self.run(body)?;
@@ -172,22 +225,34 @@ impl Machine<'_> {
             Stage::Stack { counter, row, rows } => {
                 // SAFETY: they are two values that are alive together, so they are apart.
                 let (row, rows) = unsafe { (&*self.resolve(row), &mut *self.resolve(rows)) };
-                let start =
-                    usize::try_from(self.integer(counter)).ok().and_then(|n| n.checked_mul(row.len()));
+                let start = usize::try_from(self.integer(counter))
+                    .ok()
+                    .and_then(|n| n.checked_mul(row.len()));
                 let place = start.and_then(|start| rows.get_mut(start..)?.get_mut(..row.len()));
-                place.ok_or_else(|| Error::Malformed("a loop outran its stack".into()))?.copy_from_slice(row);
+                place
+                    .ok_or_else(|| Error::Malformed("a loop outran its stack".into()))?
+                    .copy_from_slice(row);
                 Ok(())
             }
         })
     }
 
     fn step(&mut self, step: &Step) -> Result<()> {
-        (self.watch)(Some(step)).continue_value().ok_or(Error::Interrupted)?;
-        *self.state_writes += u64::from(step.outputs.iter().any(|y| matches!(y, Location::State(_))));
-        let (mut reads, mut writes) =
-            (std::mem::take(&mut self.tables.reads), std::mem::take(&mut self.tables.writes));
+        (self.watch)(Some(step))
+            .continue_value()
+            .ok_or(Error::Interrupted)?;
+        *self.state_writes +=
+            u64::from(step.outputs.iter().any(|y| matches!(y, Location::State(_))));
+        let (mut reads, mut writes) = (
+            std::mem::take(&mut self.tables.reads),
+            std::mem::take(&mut self.tables.writes),
+        );
         reads.clear();
-        reads.extend(step.inputs.iter().map(|location| self.resolve(location).cast_const()));
+        reads.extend(
+            step.inputs
+                .iter()
+                .map(|location| self.resolve(location).cast_const()),
+        );
         writes.clear();
         writes.extend(step.outputs.iter().map(|location| self.resolve(location)));
         (self.tables.reads, self.tables.writes) = (reads, writes);

@@ -12,9 +12,17 @@ pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option
     // The padding of an addend may be offered before the convolution that it goes with.
     let partner = || {
         let add = graph.sole_use(graph[first].outputs[0])?;
-        graph[add].inputs.iter().filter_map(|&x| graph.definition(x)).find(|&id| id != first && free(id))
+        graph[add]
+            .inputs
+            .iter()
+            .filter_map(|&x| graph.definition(x))
+            .find(|&id| id != first && free(id))
     };
-    let head = if matches!(graph[first].op, Op::Pad(_)) { partner()? } else { first };
+    let head = if matches!(graph[first].op, Op::Pad(_)) {
+        partner()?
+    } else {
+        first
+    };
     Some(Chain::from(graph, head, free)?.members).filter(|members| members.contains(&first))
 }
 
@@ -23,11 +31,22 @@ pub(super) fn select(
     graph: &Graph,
     group: &[OperationId],
 ) -> Option<Result<(), Cause>> {
-    let Chain { members, end, epilogue, .. } =
-        group.iter().find_map(|&head| Chain::from(graph, head, &|id| group.contains(&id)))?;
+    let Chain {
+        members,
+        end,
+        epilogue,
+        ..
+    } = group
+        .iter()
+        .find_map(|&head| Chain::from(graph, head, &|id| group.contains(&id)))?;
     (members.len() == group.len()).then_some(())?;
     let head = &graph[members[0]];
-    Some(selector.linear(&head.op, &values(graph, &head.inputs), &HostTensor::of(graph, end), epilogue))
+    Some(selector.linear(
+        &head.op,
+        &values(graph, &head.inputs),
+        &HostTensor::of(graph, end),
+        epilogue,
+    ))
 }
 
 struct Chain<'a> {
@@ -47,8 +66,12 @@ impl<'a> Chain<'a> {
             Op::MatMul(product) if graph[operation.inputs[1]].ty.shape.rank() > 1 => product.clamp,
             _ => return None,
         };
-        let mut chain =
-            Self { graph, members: vec![head], end: operation.outputs[0], epilogue: Epilogue::clamp(clamp) };
+        let mut chain = Self {
+            graph,
+            members: vec![head],
+            end: operation.outputs[0],
+            epilogue: Epilogue::clamp(clamp),
+        };
         let quantised =
             [operation.inputs[0], chain.end].map(|x| (graph[x].ty.dtype.size(), graph[x].ty.dtype));
         if matches!(quantised, [(1, _), (_, DType::I32)]) {
@@ -82,14 +105,19 @@ impl<'a> Chain<'a> {
     /// Integer sums that are cast, scaled, and perhaps shifted.
     fn take_scaling(&mut self, free: Free<'_>) -> Option<()> {
         let (graph, cast) = (self.graph, next(self.graph, self.end, free)?);
-        let (real, channels) = (*graph[cast].outputs.first()?, *graph[self.end].ty.shape.last()?);
+        let (real, channels) = (
+            *graph[cast].outputs.first()?,
+            *graph[self.end].ty.shape.last()?,
+        );
         let by_channel = |x: OperandId| {
             graph[x].ty.shape.last() == Some(&channels) && graph[x].ty.shape.count() == channels
         };
         let (multiply, factor, clamp) = binary(self.graph, real, BinaryKind::Mul, free)?;
         let is_cast = graph[cast].op == Op::Cast && graph[real].ty.dtype == DType::F32;
-        (is_cast && clamp == Clamp::NONE && (graph[factor].ty.shape.count() == 1 || by_channel(factor)))
-            .then_some(())?;
+        (is_cast
+            && clamp == Clamp::NONE
+            && (graph[factor].ty.shape.count() == 1 || by_channel(factor)))
+        .then_some(())?;
         [cast, multiply].into_iter().for_each(|id| self.join(id));
         self.append(EpilogueOp::Cast);
         self.append_binary(BinaryKind::Mul, factor, Clamp::NONE);
@@ -106,8 +134,12 @@ impl<'a> Chain<'a> {
         let (add, mut addend, clamp) = binary(graph, self.end, BinaryKind::Add, free)?;
         let is_clamped = matches!(self.epilogue.ops().last(), Some(EpilogueOp::Unary(_)));
         (!is_clamped && graph[addend].ty == graph[self.end].ty).then_some(())?;
-        let pad = graph.definition(addend).filter(|&id| free(id) && graph.sole_use(addend).is_some());
-        if let Some(pad) = pad.filter(|&id| self.epilogue.ops().is_empty() && appends_channels(graph, id)) {
+        let pad = graph
+            .definition(addend)
+            .filter(|&id| free(id) && graph.sole_use(addend).is_some());
+        if let Some(pad) =
+            pad.filter(|&id| self.epilogue.ops().is_empty() && appends_channels(graph, id))
+        {
             self.members.push(pad);
             addend = graph[pad].inputs[0];
         }
@@ -119,9 +151,13 @@ impl<'a> Chain<'a> {
     /// One more function, if the kernels have room for it.
     fn take_function(&mut self, free: Free<'_>) -> Option<()> {
         let id = next(self.graph, self.end, free)?;
-        let Op::Unary(function) = self.graph[id].op else { return None };
+        let Op::Unary(function) = self.graph[id].op else {
+            return None;
+        };
         let longer = self.epilogue.clone().then(EpilogueOp::Unary(function));
-        FusedEpilogue::of(&longer, *self.graph[self.end].ty.shape.last()?).functions().ok()?;
+        FusedEpilogue::of(&longer, *self.graph[self.end].ty.shape.last()?)
+            .functions()
+            .ok()?;
         self.epilogue = longer;
         self.join(id);
         Some(())
@@ -133,9 +169,13 @@ fn appends_channels(graph: &Graph, id: OperationId) -> bool {
     let (Op::Pad(PadMode::Constant), &[x, amounts]) = (&graph[id].op, &graph[id].inputs[..]) else {
         return false;
     };
-    let amounts =
-        graph[amounts].value.as_ref().and_then(|amounts| amounts.integers().ok()).unwrap_or_default();
-    let appends =
-        amounts.split_last().is_some_and(|(&last, rest)| last >= 0 && rest.iter().all(|&amount| amount == 0));
+    let amounts = graph[amounts]
+        .value
+        .as_ref()
+        .and_then(|amounts| amounts.integers().ok())
+        .unwrap_or_default();
+    let appends = amounts
+        .split_last()
+        .is_some_and(|(&last, rest)| last >= 0 && rest.iter().all(|&amount| amount == 0));
     appends && graph[x].ty.shape.count() > 0
 }

@@ -16,9 +16,17 @@ pub(super) fn select(
     graph: &Graph,
     group: &[OperationId],
 ) -> Option<Result<(), Cause>> {
-    let Logits { x, mask, softmax, members } = Logits::from(graph, group[0], &|id| group.contains(&id))?;
+    let Logits {
+        x,
+        mask,
+        softmax,
+        members,
+    } = Logits::from(graph, group[0], &|id| group.contains(&id))?;
     (members.len() == group.len()).then_some(())?;
-    let (mask, y) = (mask.map(|mask| HostTensor::of(graph, mask)), graph[*members.last()?].outputs[0]);
+    let (mask, y) = (
+        mask.map(|mask| HostTensor::of(graph, mask)),
+        graph[*members.last()?].outputs[0],
+    );
     Some(selector.softmax_of_sum(
         &softmax,
         &HostTensor::of(graph, x),
@@ -37,8 +45,18 @@ struct Logits {
 
 impl Logits {
     fn from(graph: &Graph, first: OperationId, free: Free<'_>) -> Option<Self> {
-        let (&Op::Binary(Binary { kind, clamp: Clamp::NONE }), &[a, b], &[mut end]) =
-            (&graph[first].op, &graph[first].inputs[..], &graph[first].outputs[..])
+        let (
+            &Op::Binary(Binary {
+                kind,
+                clamp: Clamp::NONE,
+            }),
+            &[a, b],
+            &[mut end],
+        ) = (
+            &graph[first].op,
+            &graph[first].inputs[..],
+            &graph[first].outputs[..],
+        )
         else {
             return None;
         };
@@ -56,17 +74,30 @@ impl Logits {
         let (beta, mut mask) = match kind {
             BinaryKind::Add => (1.0, Some(other)),
             BinaryKind::Mul => (factor()?, None),
-            BinaryKind::Div if x == a => (factor().map(f32::recip).filter(|beta| beta.is_normal())?, None),
+            BinaryKind::Div if x == a => (
+                factor().map(f32::recip).filter(|beta| beta.is_normal())?,
+                None,
+            ),
             _ => return None,
         };
-        if let (None, Some((add, addend, Clamp::NONE))) = (mask, binary(graph, end, BinaryKind::Add, free)) {
+        if let (None, Some((add, addend, Clamp::NONE))) =
+            (mask, binary(graph, end, BinaryKind::Add, free))
+        {
             (mask, end) = (Some(addend), graph[add].outputs[0]);
             members.push(add);
         }
         let last = next(graph, end, free)?;
-        let Op::Softmax(softmax @ Softmax { beta: 1.0, axis, .. }) = graph[last].op else { return None };
+        let Op::Softmax(
+            softmax @ Softmax {
+                beta: 1.0, axis, ..
+            },
+        ) = graph[last].op
+        else {
+            return None;
+        };
         let whole_rows = mask.is_none_or(|mask| graph[mask].ty.shape.last() == ty.shape.last());
-        let fits = ty.dtype == DType::F32 && graph[x].ty == *ty && graph[graph[last].outputs[0]].ty == *ty;
+        let fits =
+            ty.dtype == DType::F32 && graph[x].ty == *ty && graph[graph[last].outputs[0]].ty == *ty;
         members.push(last);
         (fits && whole_rows && ty.shape.axis(axis) == Ok(ty.shape.rank() - 1)).then_some(Self {
             members,

@@ -1,4 +1,5 @@
-//! Operations that run as one step. Each kind of group is recognised twice: to be claimed, and to be selected for.
+//! Operations that run as one step. Each kind of group is recognised twice: to be claimed, and to
+//! be selected for.
 
 mod gates;
 mod linear;
@@ -14,18 +15,31 @@ use crate::select::{HostTensor, Selector};
 /// Tells which operations a group may take.
 type Free<'a> = &'a dyn Fn(OperationId) -> bool;
 
-pub(crate) fn claim(graph: &Graph, first: OperationId, free: Free<'_>, is_frugal: bool) -> Vec<OperationId> {
+pub(crate) fn claim(
+    graph: &Graph,
+    first: OperationId,
+    free: Free<'_>,
+    is_frugal: bool,
+) -> Vec<OperationId> {
     let free = &|id| id == first || free(id);
     let members = linear::claim(graph, first, free)
         .or_else(|| logits::claim(graph, first, free))
         .or_else(|| gates::claim(graph, first, free))
         // The tiler cannot cut that group into bands.
         .or_else(|| shuffle::claim(graph, first, free).filter(|_| !is_frugal));
-    members.into_iter().flatten().filter(|&id| id != first).collect()
+    members
+        .into_iter()
+        .flatten()
+        .filter(|&id| id != first)
+        .collect()
 }
 
 /// Selects the kernels for a group that [`claim`] has made.
-pub(crate) fn select(selector: &mut Selector<'_>, graph: &Graph, group: &[OperationId]) -> Result<(), Cause> {
+pub(crate) fn select(
+    selector: &mut Selector<'_>,
+    graph: &Graph,
+    group: &[OperationId],
+) -> Result<(), Cause> {
     if let &[only] = group {
         return selector.select(
             &graph[only].op,
@@ -37,7 +51,8 @@ pub(crate) fn select(selector: &mut Selector<'_>, graph: &Graph, group: &[Operat
         .or_else(|| logits::select(selector, graph, group))
         .or_else(|| gates::select(selector, graph, group))
         .or_else(|| shuffle::select(selector, graph, group));
-    // The planner may offer the same group on a band of rows, in shapes that no longer show the pattern.
+    // The planner may offer the same group on a band of rows, in shapes that no longer show the
+    // pattern.
     selected.unwrap_or_else(|| decline!("these operations do not run as one step in these shapes"))
 }
 
@@ -58,7 +73,9 @@ fn binary(
     free: Free<'_>,
 ) -> Option<(OperationId, OperandId, Clamp)> {
     let id = next(graph, x, free)?;
-    let Op::Binary(Binary { kind: found, clamp }) = graph[id].op else { return None };
+    let Op::Binary(Binary { kind: found, clamp }) = graph[id].op else {
+        return None;
+    };
     let other = *graph[id].inputs.iter().find(|&&other| other != x)?;
     (found == kind && graph[graph[id].outputs[0]].ty == graph[x].ty).then_some((id, other, clamp))
 }

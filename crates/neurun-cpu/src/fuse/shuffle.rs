@@ -8,21 +8,32 @@ use crate::select::{HostTensor, Selector};
 
 pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option<Vec<OperationId>> {
     let concat = &graph[first];
-    let (&Op::Concat(axis), &[a, b], &[joined]) = (&concat.op, &concat.inputs[..], &concat.outputs[..])
+    let (&Op::Concat(axis), &[a, b], &[joined]) =
+        (&concat.op, &concat.inputs[..], &concat.outputs[..])
     else {
         return None;
     };
     let half = &graph[a].ty;
-    let is_pair =
-        *half == graph[b].ty && half.element() == graph[joined].ty.element() && half.shape.count() > 0;
-    (is_pair && half.shape.axis(axis) == Ok(half.shape.rank() - 1) && matches!(half.dtype.size(), 1 | 4))
-        .then_some(())?;
+    let is_pair = *half == graph[b].ty
+        && half.element() == graph[joined].ty.element()
+        && half.shape.count() > 0;
+    (is_pair
+        && half.shape.axis(axis) == Ok(half.shape.rank() - 1)
+        && matches!(half.dtype.size(), 1 | 4))
+    .then_some(())?;
 
     let shuffle = next(graph, joined, free)?;
-    let view = graph[shuffle].op.view(&graph.describe(&graph[shuffle].inputs)).ok()??;
+    let view = graph[shuffle]
+        .op
+        .view(&graph.describe(&graph[shuffle].inputs))
+        .ok()??;
     let channels = *half.shape.last()?;
     let dims = vec![half.shape.count() / channels, channels, 2];
-    let in_turn = View { offset: 0, dims, strides: vec![2 * channels as isize, 1, channels as isize] };
+    let in_turn = View {
+        offset: 0,
+        dims,
+        strides: vec![2 * channels as isize, 1, channels as isize],
+    };
     (view.simplified() == in_turn.simplified()).then(|| vec![first, shuffle])
 }
 

@@ -1,8 +1,8 @@
 //! Functions of two or three elements, with broadcasting.
 
 use neurun_kernels::{
-    Arithmetic, BinaryOperands, Compare, CopyWhere, FloatBinary, Function, GenericBinary, IntegerArithmetic,
-    IntegerBinary, List, Loop,
+    Arithmetic, BinaryOperands, Compare, CopyWhere, FloatBinary, Function, GenericBinary,
+    IntegerArithmetic, IntegerBinary, List, Loop,
 };
 use nncc_core::op::{Binary, BinaryKind, Clamp, Unary};
 use nncc_core::{DType, Op, View};
@@ -52,8 +52,13 @@ impl Selector<'_> {
         } else if kind.is_comparison() && alike && y.dtype() == DType::Bool {
             let less = kind != BinaryKind::Equal;
             let equal = matches!(kind, BinaryKind::Equal | BinaryKind::LessEqual);
-            let kernel =
-                Compare { nest, number: number(wide), less, equal, otherwise: kind == BinaryKind::NotEqual };
+            let kernel = Compare {
+                nest,
+                number: number(wide),
+                less,
+                equal,
+                otherwise: kind == BinaryKind::NotEqual,
+            };
             let (a, b) = (self.converted(a, wide)?, self.converted(b, wide)?);
             self.push(kernel, BinaryOperands { a: &a, b: &b, y })?;
         } else if [a, b, y].iter().all(|x| x.is_bytes())
@@ -69,8 +74,19 @@ impl Selector<'_> {
             self.binary(binary, &a.stored()?, &b.stored()?, &y.stored()?)?;
         } else if dtype == DType::F32 && FloatBinary::has(arithmetic(kind, dtype)?) {
             let (tasks, arithmetic) = (self.vector_tasks(y.count(), 3), arithmetic(kind, dtype)?);
-            let channels = if nest.len() == 1 { y.pixels_and_channels()[1] } else { 0 };
-            let kernel = FloatBinary { nest, channels, tasks, arithmetic, min: clamp.min, max: clamp.max };
+            let channels = if nest.len() == 1 {
+                y.pixels_and_channels()[1]
+            } else {
+                0
+            };
+            let kernel = FloatBinary {
+                nest,
+                channels,
+                tasks,
+                arithmetic,
+                min: clamp.min,
+                max: clamp.max,
+            };
             self.push_binary(kernel, &kernel.nest, BinaryOperands { a, b, y })?;
         } else if clamp != Clamp::NONE {
             let unclamped = self.combined(kind, a, b)?;
@@ -81,7 +97,11 @@ impl Selector<'_> {
             self.through(wide, &Op::Binary(binary), &[a.clone(), b.clone()], y)?;
         } else {
             self.push(
-                GenericBinary { nest, number: number(dtype), arithmetic: arithmetic(kind, dtype)? },
+                GenericBinary {
+                    nest,
+                    number: number(dtype),
+                    arithmetic: arithmetic(kind, dtype)?,
+                },
                 BinaryOperands { a, b, y },
             )?;
         }
@@ -95,7 +115,11 @@ impl Selector<'_> {
         a: &HostTensor,
         b: &HostTensor,
     ) -> Result<HostTensor> {
-        self.apply(&Op::Binary(kind.into()), &[a.clone(), b.clone()], a.ty.element())
+        self.apply(
+            &Op::Binary(kind.into()),
+            &[a.clone(), b.clone()],
+            a.ty.element(),
+        )
     }
 
     fn byte_binary(
@@ -107,16 +131,27 @@ impl Selector<'_> {
     ) -> Result {
         let (left, right, result) = (a.quant()?.0, b.quant()?.0, y.quant()?.0);
         let (arithmetic, factor) = if kind == BinaryKind::Mul {
-            // Any larger factor would saturate too, or overflow. Models have such scales on tensors that died in training.
+            // Any larger factor would saturate too, or overflow. Models have such scales on tensors
+            // that died in training.
             (
                 IntegerArithmetic::Product,
                 (f64::from(left) * f64::from(right) / f64::from(result)).min(16384.0),
             )
         } else {
             let common = 2.0 * f64::from(left.max(right));
-            let (a, b) = (multiplier(f64::from(left) / common)?, multiplier(f64::from(right) / common)?);
+            let (a, b) = (
+                multiplier(f64::from(left) / common)?,
+                multiplier(f64::from(right) / common)?,
+            );
             let factor = common / (f64::from(1 << IntegerBinary::SUM_SHIFT) * f64::from(result));
-            (IntegerArithmetic::Sum { a, b, subtract: kind == BinaryKind::Sub }, factor)
+            (
+                IntegerArithmetic::Sum {
+                    a,
+                    b,
+                    subtract: kind == BinaryKind::Sub,
+                },
+                factor,
+            )
         };
         let mut kernel = IntegerBinary {
             nest: broadcast(a, b, y)?,
@@ -135,8 +170,8 @@ impl Selector<'_> {
         Ok(())
     }
 
-    /// Short runs are not computed in place: after a store of part of a vector, a load of the next run from the same place
-    /// would have to wait.
+    /// Short runs are not computed in place: after a store of part of a vector, a load of the next
+    /// run from the same place would have to wait.
     fn push_binary<'v, K>(
         &mut self,
         kernel: K,
@@ -147,8 +182,11 @@ impl Selector<'_> {
         K: Parameters<Operands = BinaryOperands>,
     {
         let vector = size_of::<f32>() * self.target().lanes();
-        let run = nest.last().map_or(0, |inner| inner.len * operands.y.dtype().size());
-        let stalls = nest.len() > 1 && run < SHORT_RUN_VECTORS * vector && !run.is_multiple_of(vector);
+        let run = nest
+            .last()
+            .map_or(0, |inner| inner.len * operands.y.dtype().size());
+        let stalls =
+            nest.len() > 1 && run < SHORT_RUN_VECTORS * vector && !run.is_multiple_of(vector);
         let is_frugal = self.is_frugal();
         let call = self.push(kernel, operands)?;
         if stalls && !is_frugal {
@@ -161,23 +199,40 @@ impl Selector<'_> {
         let (x, axis) = (&inputs[0], y.shape().axis(axis)?);
         let along = [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat();
         let scaled = self.combined(BinaryKind::Mul, x, &inputs[1].reshaped(along.clone())?)?;
-        self.binary(BinaryKind::Add.into(), &scaled, &inputs[2].reshaped(along)?, y)
+        self.binary(
+            BinaryKind::Add.into(),
+            &scaled,
+            &inputs[2].reshaped(along)?,
+            y,
+        )
     }
 
     pub(super) fn choose(&mut self, inputs: &[HostTensor], y: &HostTensor) -> Result {
         let (condition, a, b) = (&inputs[0], &inputs[1], &inputs[2]);
-        if condition.dtype() != DType::Bool || [a, b].iter().any(|x| x.ty.element() != y.ty.element()) {
+        if condition.dtype() != DType::Bool
+            || [a, b].iter().any(|x| x.ty.element() != y.ty.element())
+        {
             return no_kernel(&[condition, a, b, y]);
         }
         // One of the kernel's inputs has to move along the innermost axis.
         let mut a = a.clone();
-        if broadcast(condition, &a, y)?.last().is_some_and(|inner| (inner.a, inner.b) == (0, 0)) {
+        if broadcast(condition, &a, y)?
+            .last()
+            .is_some_and(|inner| (inner.a, inner.b) == (0, 0))
+        {
             a = self.viewed(&a, View::broadcast(a.shape(), y.shape())?)?;
         }
         self.fill(b, y)?;
         self.push(
-            CopyWhere { nest: broadcast(condition, &a, y)?, element_bytes: y.dtype().size() },
-            BinaryOperands { a: condition, b: &a, y },
+            CopyWhere {
+                nest: broadcast(condition, &a, y)?,
+                element_bytes: y.dtype().size(),
+            },
+            BinaryOperands {
+                a: condition,
+                b: &a,
+                y,
+            },
         )?;
         Ok(())
     }
@@ -194,6 +249,9 @@ fn half_power(kind: BinaryKind, exponent: &HostTensor) -> Option<Function> {
 
 /// The nest that runs over `y` and both its inputs.
 pub(super) fn broadcast(a: &HostTensor, b: &HostTensor, y: &HostTensor) -> Result<List<Loop>> {
-    let (a, b) = (View::broadcast(a.shape(), y.shape())?, View::broadcast(b.shape(), y.shape())?);
+    let (a, b) = (
+        View::broadcast(a.shape(), y.shape())?,
+        View::broadcast(b.shape(), y.shape())?,
+    );
     Ok(nest(y.shape(), &a.strides, &b.strides))
 }

@@ -1,7 +1,8 @@
 //! Changes of element type and of quantisation.
 
 use neurun_kernels::{
-    Calibration, Cast, Dequantize, DynamicQuantize, DynamicQuantizeOperands, Number, Quantize, UnaryOperands,
+    Calibration, Cast, Dequantize, DynamicQuantize, DynamicQuantizeOperands, Number, Quantize,
+    UnaryOperands,
 };
 use nncc_core::op::{self, BinaryKind, Clamp, Rounding, Unary};
 use nncc_core::{DType, Op, Quant, TensorType, View};
@@ -39,12 +40,28 @@ pub(super) fn widened(dtype: DType) -> DType {
 
 impl Selector<'_> {
     /// Computes `op` on the stored values of `inputs` as `dtype`, and converts the result.
-    pub(super) fn through(&mut self, dtype: DType, op: &Op, inputs: &[HostTensor], y: &HostTensor) -> Result {
+    pub(super) fn through(
+        &mut self,
+        dtype: DType,
+        op: &Op,
+        inputs: &[HostTensor],
+        y: &HostTensor,
+    ) -> Result {
         let convert = |(n, x): (usize, &HostTensor)| {
-            if op.is_parameter(n) { Ok(x.clone()) } else { self.converted(x, dtype) }
+            if op.is_parameter(n) {
+                Ok(x.clone())
+            } else {
+                self.converted(x, dtype)
+            }
         };
-        let inputs = inputs.iter().enumerate().map(convert).collect::<Result<Vec<_>>>()?;
-        self.written_as(dtype, y, |selector, y| selector.select(op, &inputs, std::slice::from_ref(y)))
+        let inputs = inputs
+            .iter()
+            .enumerate()
+            .map(convert)
+            .collect::<Result<Vec<_>>>()?;
+        self.written_as(dtype, y, |selector, y| {
+            selector.select(op, &inputs, std::slice::from_ref(y))
+        })
     }
 
     /// Lets `write` compute the stored values of `y` as `dtype`.
@@ -68,7 +85,11 @@ impl Selector<'_> {
         }
         // A boolean must be 0 or 1.
         let all = View::dense(y.shape());
-        if y.dtype() == DType::Bool { self.cast(x, y) } else { self.copy_bits((x, &all), (y, &all)) }
+        if y.dtype() == DType::Bool {
+            self.cast(x, y)
+        } else {
+            self.copy_bits((x, &all), (y, &all))
+        }
     }
 
     pub(super) fn dynamic_quantize(
@@ -94,12 +115,26 @@ impl Selector<'_> {
             calibration,
         };
         let [x, y, scales, zero_points] = all;
-        self.push(kernel, DynamicQuantizeOperands { x, y, scales, zero_points })?;
+        self.push(
+            kernel,
+            DynamicQuantizeOperands {
+                x,
+                y,
+                scales,
+                zero_points,
+            },
+        )?;
         Ok(())
     }
 
     pub(super) fn cast(&mut self, x: &HostTensor, y: &HostTensor) -> Result {
-        self.push(Cast { from: number(x.dtype()), into: number(y.dtype()) }, UnaryOperands { x, y })?;
+        self.push(
+            Cast {
+                from: number(x.dtype()),
+                into: number(y.dtype()),
+            },
+            UnaryOperands { x, y },
+        )?;
         Ok(())
     }
 
@@ -113,44 +148,80 @@ impl Selector<'_> {
         })
     }
 
-    pub(super) fn requantize(&mut self, rounding: Rounding, x: &HostTensor, y: &HostTensor) -> Result {
+    pub(super) fn requantize(
+        &mut self,
+        rounding: Rounding,
+        x: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
         let (count, tasks) = (x.count(), self.vector_tasks(x.count(), 3));
         let uniform = |x: &HostTensor| x.is_bytes() && x.quant().is_ok();
         match (&x.ty.quant, &y.ty.quant) {
-            _ if uniform(x) && uniform(y) => self.look_up(&lookup::requantize(rounding, x, y)?, x, y)?,
+            _ if uniform(x) && uniform(y) => {
+                self.look_up(&lookup::requantize(rounding, x, y)?, x, y)?
+            }
             (None, _) if x.dtype() == DType::F32 && uniform(y) => {
                 let (scale, output) = (y.quant()?.0, y.byte_output(Clamp::NONE)?);
                 let ties_to_even = rounding == Rounding::HalfEven;
-                self.push(Quantize { count, tasks, scale, ties_to_even, output }, UnaryOperands { x, y })?;
+                self.push(
+                    Quantize {
+                        count,
+                        tasks,
+                        scale,
+                        ties_to_even,
+                        output,
+                    },
+                    UnaryOperands { x, y },
+                )?;
             }
             (_, None) if uniform(x) && y.dtype() == DType::F32 => {
                 self.push(
-                    Dequantize { count, tasks, input: x.byte_input()?, scale: x.quant()?.0 },
+                    Dequantize {
+                        count,
+                        tasks,
+                        input: x.byte_input()?,
+                        scale: x.quant()?.0,
+                    },
                     UnaryOperands { x, y },
                 )?;
             }
             (Some(quant), None) if y.dtype() == DType::F32 => {
-                let ([scales, zero_points], stored) = (parameters(quant, x)?, self.converted(x, DType::F32)?);
+                let ([scales, zero_points], stored) =
+                    (parameters(quant, x)?, self.converted(x, DType::F32)?);
                 let centred = self.combined(BinaryKind::Sub, &stored, &zero_points)?;
                 self.binary(BinaryKind::Mul.into(), &centred, &scales, y)?;
             }
             (None, Some(quant))
-                if x.dtype() == DType::F32 && rounding == Rounding::HalfEven && y.dtype().size() <= 2 =>
+                if x.dtype() == DType::F32
+                    && rounding == Rounding::HalfEven
+                    && y.dtype().size() <= 2 =>
             {
-                let ([scales, zero_points], range) =
-                    (parameters(quant, y)?, y.dtype().quantised_range().ok_or("expected integers")?);
+                let ([scales, zero_points], range) = (
+                    parameters(quant, y)?,
+                    y.dtype().quantised_range().ok_or("expected integers")?,
+                );
                 let steps = self.combined(BinaryKind::Div, x, &scales)?;
                 let whole = self.apply(&Op::Unary(Unary::Round), &[steps], DType::F32)?;
-                let clamp = Clamp { min: *range.start() as f32, max: *range.end() as f32 };
+                let clamp = Clamp {
+                    min: *range.start() as f32,
+                    max: *range.end() as f32,
+                };
                 let stored = self.apply(
-                    &Op::Binary(op::Binary { kind: BinaryKind::Add, clamp }),
+                    &Op::Binary(op::Binary {
+                        kind: BinaryKind::Add,
+                        clamp,
+                    }),
                     &[whole, zero_points],
                     DType::F32,
                 )?;
                 self.cast(&stored, y)?;
             }
             (Some(_), Some(_)) if rounding == Rounding::HalfEven => {
-                let real = self.apply(&Op::Requantize(rounding), std::slice::from_ref(x), DType::F32)?;
+                let real = self.apply(
+                    &Op::Requantize(rounding),
+                    std::slice::from_ref(x),
+                    DType::F32,
+                )?;
                 self.requantize(rounding, &real, y)?;
             }
             _ => return no_kernel(&[x, y]),
@@ -161,10 +232,14 @@ impl Selector<'_> {
 
 /// The scales and the zero points of `x`, as floats that broadcast against it.
 fn parameters(quant: &Quant, x: &HostTensor) -> Result<[HostTensor; 2]> {
-    let dims = quant
-        .axis()
-        .map_or(Vec::new(), |axis| [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat());
-    let zero_points: Vec<_> = quant.zero_points().iter().map(|&zero| zero as f32).collect();
+    let dims = quant.axis().map_or(Vec::new(), |axis| {
+        [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat()
+    });
+    let zero_points: Vec<_> = quant
+        .zero_points()
+        .iter()
+        .map(|&zero| zero as f32)
+        .collect();
     Ok([
         HostTensor::table(quant.scales())?.reshaped(dims.clone())?,
         HostTensor::table(&zero_points)?.reshaped(dims)?,

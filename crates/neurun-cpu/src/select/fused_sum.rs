@@ -15,12 +15,19 @@ impl Selector<'_> {
         b: &HostTensor,
         y: &HostTensor,
     ) -> Result {
-        if [a, b, y].iter().any(|x| !x.is_bytes() || x.dtype() != y.dtype()) {
+        if [a, b, y]
+            .iter()
+            .any(|x| !x.is_bytes() || x.dtype() != y.dtype())
+        {
             return no_kernel(&[a, b, y]);
         }
-        let (a, b) =
-            if broadcast(a, b, y)?.last().is_some_and(|inner| inner.a == 0) { (b, a) } else { (a, b) };
-        let ((a_scale, a_zero), (b_scale, b_zero), (scale, zero)) = (a.quant()?, b.quant()?, y.quant()?);
+        let (a, b) = if broadcast(a, b, y)?.last().is_some_and(|inner| inner.a == 0) {
+            (b, a)
+        } else {
+            (a, b)
+        };
+        let ((a_scale, a_zero), (b_scale, b_zero), (scale, zero)) =
+            (a.quant()?, b.quant()?, y.quant()?);
         let ratios = [a_scale / scale, b_scale / scale];
         if !ratios.iter().all(|ratio| (ratio * 1024.0).is_finite()) {
             decline!("its scales are too far apart");
@@ -31,7 +38,10 @@ impl Selector<'_> {
             signed: a.byte_input()?.signed,
             ratios,
             offset: zero as f32 - ratios[0].mul_add(a_zero as f32, ratios[1] * b_zero as f32),
-            output: ByteOutput { zero_point: 0, ..y.byte_output(clamp)? },
+            output: ByteOutput {
+                zero_point: 0,
+                ..y.byte_output(clamp)?
+            },
         };
         self.push(kernel, BinaryOperands { a, b, y })?;
         Ok(())

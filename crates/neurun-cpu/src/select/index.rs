@@ -1,8 +1,8 @@
 //! Reading and writing by index.
 
 use neurun_kernels::{
-    Gather, GatherOperands, List, Locate, Loop, NullaryOperands, Positions, Scatter, ScatterOperands,
-    UnaryOperands,
+    Gather, GatherOperands, List, Locate, Loop, NullaryOperands, Positions, Scatter,
+    ScatterOperands, UnaryOperands,
 };
 use nncc_core::op::{self, BinaryKind, Indexing};
 use nncc_core::{DType, Op, Shape, TensorType};
@@ -27,7 +27,12 @@ impl Selector<'_> {
         let (batches, len, inner, rows) = match indexing {
             Indexing::Slices { axis, batch } => {
                 let [_, len, inner] = x.shape().around(x.shape().axis(axis)?);
-                (x.shape()[..batch].iter().product(), len, inner, self.converted(indices, DType::I64)?)
+                (
+                    x.shape()[..batch].iter().product(),
+                    len,
+                    inner,
+                    self.converted(indices, DType::I64)?,
+                )
             }
             _ => {
                 let (rows, inner) = self.rows(indexing, x.shape(), indices)?;
@@ -35,19 +40,40 @@ impl Selector<'_> {
             }
         };
         self.push(
-            Gather { batches, len, inner_bytes: inner * x.dtype().size() },
-            GatherOperands { x, indices: &rows, y },
+            Gather {
+                batches,
+                len,
+                inner_bytes: inner * x.dtype().size(),
+            },
+            GatherOperands {
+                x,
+                indices: &rows,
+                y,
+            },
         )?;
         Ok(())
     }
 
     /// The slices of `x` at constant positions along an axis.
-    pub(super) fn taken(&mut self, x: &HostTensor, axis: usize, positions: HostTensor) -> Result<HostTensor> {
-        let op = Op::Gather(Indexing::Slices { axis: axis as i64, batch: 0 });
+    pub(super) fn taken(
+        &mut self,
+        x: &HostTensor,
+        axis: usize,
+        positions: HostTensor,
+    ) -> Result<HostTensor> {
+        let op = Op::Gather(Indexing::Slices {
+            axis: axis as i64,
+            batch: 0,
+        });
         self.apply(&op, &[x.clone(), positions], x.ty.element())
     }
 
-    pub(super) fn scatter(&mut self, scatter: op::Scatter, inputs: &[HostTensor], y: &HostTensor) -> Result {
+    pub(super) fn scatter(
+        &mut self,
+        scatter: op::Scatter,
+        inputs: &[HostTensor],
+        y: &HostTensor,
+    ) -> Result {
         let (x, indices, updates) = (&inputs[0], &inputs[1], &inputs[2]);
         let real = scatter.combine.is_some() && y.ty.quant.is_some();
         if real || updates.dtype() != y.dtype() || !indices.dtype().is_integer() {
@@ -55,17 +81,32 @@ impl Selector<'_> {
         }
         let wide = widened(y.dtype());
         if wide != y.dtype() {
-            let inputs = [self.converted(x, wide)?, indices.clone(), self.converted(updates, wide)?];
+            let inputs = [
+                self.converted(x, wide)?,
+                indices.clone(),
+                self.converted(updates, wide)?,
+            ];
             let result = self.apply(&Op::Scatter(scatter), &inputs, wide)?;
             return self.cast(&result, y);
         }
         self.fill(x, y)?;
         if !updates.is_empty() {
             let (rows, inner) = self.rows(scatter.indexing, x.shape(), indices)?;
-            let combine = scatter.combine.map(|kind| arithmetic(kind, wide)).transpose()?;
+            let combine = scatter
+                .combine
+                .map(|kind| arithmetic(kind, wide))
+                .transpose()?;
             self.push(
-                Scatter { inner, number: number(wide), combine },
-                ScatterOperands { rows: &rows, updates, y },
+                Scatter {
+                    inner,
+                    number: number(wide),
+                    combine,
+                },
+                ScatterOperands {
+                    rows: &rows,
+                    updates,
+                    y,
+                },
             )?;
         }
         Ok(())
@@ -92,19 +133,46 @@ impl Selector<'_> {
         let (outer, inner) = shape.split_at(shared.max(axes.end));
         let strides = Shape::new(outer)?.strides();
         let own: Vec<_> = (0..dims.len())
-            .map(|axis| if axis < shared && !axes.contains(&axis) { strides[axis] } else { 0 })
+            .map(|axis| {
+                if axis < shared && !axes.contains(&axis) {
+                    strides[axis]
+                } else {
+                    0
+                }
+            })
             .collect();
         let nest = nest(dims, &own, &own);
-        let axes: Vec<_> = axes.map(|axis| Loop { len: shape[axis], a: strides[axis], b: 0 }).collect();
-        let (indices, rows) =
-            (self.converted(indices, DType::I64)?, TensorType::new(DType::I64, Shape::new(dims)?));
+        let axes: Vec<_> = axes
+            .map(|axis| Loop {
+                len: shape[axis],
+                a: strides[axis],
+                b: 0,
+            })
+            .collect();
+        let (indices, rows) = (
+            self.converted(indices, DType::I64)?,
+            TensorType::new(DType::I64, Shape::new(dims)?),
+        );
         let rows = self.temporary(rows);
-        self.push(Locate { nest, axes: List::of(&axes) }, UnaryOperands { x: &indices, y: &rows })?;
+        self.push(
+            Locate {
+                nest,
+                axes: List::of(&axes),
+            },
+            UnaryOperands {
+                x: &indices,
+                y: &rows,
+            },
+        )?;
         Ok((rows, inner.iter().product()))
     }
 
     pub(super) fn range(&mut self, inputs: &[HostTensor], y: &HostTensor) -> Result {
-        let wide = if y.dtype().is_float() { DType::F64 } else { DType::I64 };
+        let wide = if y.dtype().is_float() {
+            DType::F64
+        } else {
+            DType::I64
+        };
         let positions = self.temporary(TensorType::new(DType::I64, y.shape().clone()));
         self.push(Positions {}, NullaryOperands { y: &positions })?;
         let (positions, start, step) = (

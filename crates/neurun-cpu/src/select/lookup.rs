@@ -13,22 +13,33 @@ use super::{HostTensor, Result};
 pub(super) fn unary(unary: Unary, x: &HostTensor, y: &HostTensor) -> Result<[u8; 256]> {
     let (from, into) = (x.quant()?.0, y.quant()?.0);
     if let Some(([above, below], clamp)) = slopes(unary, from, into)? {
-        return table(x, y, clamp, |steps| if steps < 0 { below } else { above }.apply(steps));
+        return table(x, y, clamp, |steps| {
+            if steps < 0 { below } else { above }.apply(steps)
+        });
     }
     match unary {
         Unary::HardSwish => table(x, y, Clamp::NONE, hard_swish(from, into)?),
         Unary::Rsqrt => table(x, y, Clamp::NONE, rsqrt(from, into)?),
         // This one alone is rounded down.
-        Unary::Sqrt => table(x, y, Clamp::NONE, |steps| ((from * steps as f32).sqrt() / into) as i32),
+        Unary::Sqrt => table(x, y, Clamp::NONE, |steps| {
+            ((from * steps as f32).sqrt() / into) as i32
+        }),
         _ => {
             let function = real(unary)?;
-            table(x, y, Clamp::NONE, |steps| (function(from * steps as f32) * (1.0 / into)).round() as i32)
+            table(x, y, Clamp::NONE, |steps| {
+                (function(from * steps as f32) * (1.0 / into)).round() as i32
+            })
         }
     }
 }
 
-/// For a function that is two straight lines: the factors on the steps above and below zero, and its clamp.
-pub(super) fn slopes(unary: Unary, from: f32, into: f32) -> Result<Option<([Multiplier; 2], Clamp)>> {
+/// For a function that is two straight lines: the factors on the steps above and below zero, and
+/// its clamp.
+pub(super) fn slopes(
+    unary: Unary,
+    from: f32,
+    into: f32,
+) -> Result<Option<([Multiplier; 2], Clamp)>> {
     let (slopes, clamp) = match unary {
         Unary::Clamp(clamp) => ([1.0, 1.0], clamp),
         Unary::Abs => ([1.0, -1.0], Clamp::NONE),
@@ -39,20 +50,27 @@ pub(super) fn slopes(unary: Unary, from: f32, into: f32) -> Result<Option<([Mult
     let [above, below] = slopes.map(|slope: f32| {
         let Multiplier { mantissa, exponent } =
             multiplier(f64::from(from) * f64::from(slope.abs()) / f64::from(into))?;
-        Result::<_>::Ok(Multiplier { mantissa: if slope < 0.0 { -mantissa } else { mantissa }, exponent })
+        Result::<_>::Ok(Multiplier {
+            mantissa: if slope < 0.0 { -mantissa } else { mantissa },
+            exponent,
+        })
     });
     Ok(Some(([above?, below?], clamp)))
 }
 
-/// The function in f32, by LiteRT's formula where it has one. Outside its domain it gives its limit.
+/// The function in f32, by LiteRT's formula where it has one. Outside its domain it gives its
+/// limit.
 pub(super) fn real(unary: Unary) -> Result<impl Fn(f32) -> f32> {
-    let Some(function) = function(unary) else { decline!("{unary:?} is not defined for quantised values") };
+    let Some(function) = function(unary) else {
+        decline!("{unary:?} is not defined for quantised values")
+    };
     Ok(move |x: f32| match unary {
         Unary::Sigmoid => 1.0 / (1.0 + libm::expf(-x)),
         Unary::Tanh => libm::tanhf(x),
         Unary::Gelu => 0.5 * x * libm::erfcf(x * -FRAC_1_SQRT_2),
         Unary::GeluTanh => {
-            0.5 * x * (1.0 + libm::tanhf(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x)))
+            0.5 * x
+                * (1.0 + libm::tanhf(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x)))
         }
         Unary::Log => function.of(x.max(0.0).into()) as f32,
         Unary::Rsqrt => 1.0 / x.max(0.0).sqrt(),
@@ -72,18 +90,28 @@ pub(super) fn requantize(rounding: Rounding, x: &HostTensor, y: &HostTensor) -> 
 }
 
 /// `function` goes from the steps above one zero point to the steps above the other.
-fn table(x: &HostTensor, y: &HostTensor, clamp: Clamp, function: impl Fn(i32) -> i32) -> Result<[u8; 256]> {
+fn table(
+    x: &HostTensor,
+    y: &HostTensor,
+    clamp: Clamp,
+    function: impl Fn(i32) -> i32,
+) -> Result<[u8; 256]> {
     let (input, output) = (x.byte_input()?, y.byte_output(clamp)?);
     Ok(std::array::from_fn(|byte| {
-        function(input.centre(byte as u8)).saturating_add(output.zero_point).clamp(output.min, output.max)
-            as u8
+        function(input.centre(byte as u8))
+            .saturating_add(output.zero_point)
+            .clamp(output.min, output.max) as u8
     }))
 }
 
-/// In 16-bit fixed point: the input at the output's scale, times a gate that rises from 0 at -3 to 1 at 3.
+/// In 16-bit fixed point: the input at the output's scale, times a gate that rises from 0 at -3 to
+/// 1 at 3.
 fn hard_swish(from: f32, into: f32) -> Result<impl Fn(i32) -> i32> {
     let fine = from / 128.0;
-    let (value, gate) = (multiplier((fine / into).into())?, multiplier((fine / (3.0 / 32768.0)).into())?);
+    let (value, gate) = (
+        multiplier((fine / into).into())?,
+        multiplier((fine / (3.0 / 32768.0)).into())?,
+    );
     if value.exponent > 0 {
         decline!("the output's scale is too fine for the input's");
     }
@@ -105,8 +133,14 @@ fn hard_swish(from: f32, into: f32) -> Result<impl Fn(i32) -> i32> {
 fn rsqrt(from: f32, into: f32) -> Result<impl Fn(i32) -> i32> {
     let scale = multiplier(1.0 / f64::from(from.sqrt() * into))?;
     Ok(move |steps: i32| {
-        let (root, shifted) =
-            (inverse_root(steps), |m: Multiplier, bits| Multiplier { exponent: m.exponent + bits, ..m });
-        if steps > 0 { shifted(scale, -20).apply(shifted(root, 20).apply(1)) } else { i32::MAX }
+        let (root, shifted) = (inverse_root(steps), |m: Multiplier, bits| Multiplier {
+            exponent: m.exponent + bits,
+            ..m
+        });
+        if steps > 0 {
+            shifted(scale, -20).apply(shifted(root, 20).apply(1))
+        } else {
+            i32::MAX
+        }
     })
 }

@@ -1,7 +1,8 @@
-//! Turns an operation into calls of kernels. Each module here has the rules for one family of operators.
+//! Turns an operation into calls of kernels. Each module here has the rules for one family of
+//! operators.
 //!
-//! A rule may be written in terms of other operators, through [`Selector::apply`]. Whatever it does to weights
-//! goes inside [`Selector::ahead`], which does the work once if they are constant.
+//! A rule may be written in terms of other operators, through [`Selector::apply`]. Whatever it does
+//! to weights goes inside [`Selector::ahead`], which does the work once if they are constant.
 
 mod binary;
 mod convert;
@@ -36,12 +37,22 @@ type Result<T = (), E = Cause> = std::result::Result<T, E>;
 
 impl Selector<'_> {
     /// Appends the calls that compute `outputs`. The shapes have been checked.
-    pub(crate) fn select(&mut self, op: &Op, inputs: &[HostTensor], outputs: &[HostTensor]) -> Result {
+    pub(crate) fn select(
+        &mut self,
+        op: &Op,
+        inputs: &[HostTensor],
+        outputs: &[HostTensor],
+    ) -> Result {
         if let Op::Custom(_) = op {
             decline!("the CPU has no kernel for a custom operator");
         }
-        let quantised = inputs.iter().chain(outputs).any(|value| value.ty.quant.is_some());
-        if outputs.iter().all(HostTensor::is_empty) || quantised && self.fixed_point(op, inputs, outputs)? {
+        let quantised = inputs
+            .iter()
+            .chain(outputs)
+            .any(|value| value.ty.quant.is_some());
+        if outputs.iter().all(HostTensor::is_empty)
+            || quantised && self.fixed_point(op, inputs, outputs)?
+        {
             return Ok(());
         }
         let (x, y) = (&inputs[0], &outputs[0]);
@@ -71,8 +82,15 @@ impl Selector<'_> {
             Op::Tile => self.repeat(x, y),
             Op::Concat(axis) => self.concat(*axis, inputs, y),
             Op::Pad(mode) => self.pad(*mode, inputs, y),
-            Op::Reshape(_) | Op::Transpose | Op::Slice | Op::Part { .. } | Op::Broadcast | Op::View(_) => {
-                let view = op.view(&HostTensor::operands(inputs))?.expect("these operators are views");
+            Op::Reshape(_)
+            | Op::Transpose
+            | Op::Slice
+            | Op::Part { .. }
+            | Op::Broadcast
+            | Op::View(_) => {
+                let view = op
+                    .view(&HostTensor::operands(inputs))?
+                    .expect("these operators are views");
                 self.copy_view(x, &view, y)
             }
             Op::Shape => self.shape(x, y),

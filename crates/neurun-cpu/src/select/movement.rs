@@ -1,6 +1,8 @@
 //! Operators that move elements without computing.
 
-use neurun_kernels::{BinaryOperands, CopyPixels, Interleave, List, Loop, StridedCopy, UnaryOperands};
+use neurun_kernels::{
+    BinaryOperands, CopyPixels, Interleave, List, Loop, StridedCopy, UnaryOperands,
+};
 use nncc_core::op::{Indexing, PadMode};
 use nncc_core::{Op, Shape, View};
 
@@ -14,12 +16,19 @@ const SHORT_ROW: usize = 16;
 /// How fast runs of elements are copied.
 const COPY_BYTES_PER_CYCLE: usize = 32;
 
-/// A nest as a loop over pixels and one over their channels, if it is that: consecutive elements on both sides, in runs that
-/// move forward and do not overlap.
+/// A nest as a loop over pixels and one over their channels, if it is that: consecutive elements on
+/// both sides, in runs that move forward and do not overlap.
 fn as_pixels(levels: &[Loop]) -> Option<[Loop; 2]> {
     let one = Loop { len: 1, a: 1, b: 1 };
     let [pixels, channels] = match *levels {
-        [run @ Loop { a: 1, b: 1, .. }] => [Loop { len: 1, a: run.len as isize, b: run.len as isize }, run],
+        [run @ Loop { a: 1, b: 1, .. }] => [
+            Loop {
+                len: 1,
+                a: run.len as isize,
+                b: run.len as isize,
+            },
+            run,
+        ],
         [pixels] => [pixels, one],
         [pixels, run @ Loop { a: 1, b: 1, .. }] => [pixels, run],
         _ => return None,
@@ -49,33 +58,53 @@ impl Selector<'_> {
         if from.count() == 0 {
             return Ok(());
         }
-        let (mut levels, element_bytes) =
-            (nest(&from.dims, &from.strides, &into.strides).to_vec(), y.dtype().size());
+        let (mut levels, element_bytes) = (
+            nest(&from.dims, &from.strides, &into.strides).to_vec(),
+            y.dtype().size(),
+        );
         if let Some([pixels, channels]) = as_pixels(&levels) {
             let shape = [pixels.len, channels.len];
             let tasks = self.tasks(from.count() * element_bytes / COPY_BYTES_PER_CYCLE);
             let x = &x.pixels(from.offset, shape, pixels.a as usize)?;
             let y = &y.pixels(into.offset, shape, pixels.b as usize)?;
-            let kernel = CopyPixels { pixels: pixels.len, channels: channels.len, element_bytes, tasks };
+            let kernel = CopyPixels {
+                pixels: pixels.len,
+                channels: channels.len,
+                element_bytes,
+                tasks,
+            };
             return self.push(kernel, UnaryOperands { x, y }).map(drop);
         }
         let mut row = levels.pop().expect("a nest has a level");
         let in_runs = (row.a, row.b) == (1, 1) || (row.a, row.b) == (0, 1) && row.len >= SHORT_ROW;
-        // In a transposition the two innermost loops are those along which either side is contiguous.
-        if let Some(near) = (0..levels.len()).rev().min_by_key(|&n| levels[n].a.abs()).filter(|_| !in_runs) {
+        // In a transposition the two innermost loops are those along which either side is
+        // contiguous.
+        if let Some(near) = (0..levels.len())
+            .rev()
+            .min_by_key(|&n| levels[n].a.abs())
+            .filter(|_| !in_runs)
+        {
             let mut other = levels.remove(near);
             if row.len < SHORT_ROW && other.len > row.len {
                 std::mem::swap(&mut row, &mut other);
             }
             levels.push(other);
         }
-        let nest = List::of(if levels.is_empty() { &[Loop { len: 1, a: 0, b: 0 }] } else { &levels });
+        let nest = List::of(if levels.is_empty() {
+            &[Loop { len: 1, a: 0, b: 0 }]
+        } else {
+            &levels
+        });
         let tasks = self.tasks(if in_runs {
             from.count() * element_bytes / COPY_BYTES_PER_CYCLE
         } else {
             from.count()
         });
-        let tasks = tasks.min(if in_runs { nest.count() } else { nest.count().div_ceil(SHORT_ROW) });
+        let tasks = tasks.min(if in_runs {
+            nest.count()
+        } else {
+            nest.count().div_ceil(SHORT_ROW)
+        });
         self.push(
             StridedCopy {
                 nest,
@@ -93,7 +122,10 @@ impl Selector<'_> {
 
     /// Fills `y` with what the view picks from `x`.
     pub(super) fn copy_view(&mut self, x: &HostTensor, view: &View, y: &HostTensor) -> Result {
-        self.copy((x, view), (y, &View::dense(&Shape::new(view.dims.clone())?)))
+        self.copy(
+            (x, view),
+            (y, &View::dense(&Shape::new(view.dims.clone())?)),
+        )
     }
 
     /// Fills `y` by repeating `x`.
@@ -132,7 +164,12 @@ impl Selector<'_> {
     pub(crate) fn interleave(&mut self, a: &HostTensor, b: &HostTensor, y: &HostTensor) -> Result {
         let [pixels, channels] = a.pixels_and_channels();
         let tasks = self.tasks(y.ty.bytes() / COPY_BYTES_PER_CYCLE).min(pixels);
-        let kernel = Interleave { pixels, channels, element_bytes: y.dtype().size(), tasks };
+        let kernel = Interleave {
+            pixels,
+            channels,
+            element_bytes: y.dtype().size(),
+            tasks,
+        };
         self.push(kernel, BinaryOperands { a, b, y }).map(drop)
     }
 
@@ -152,9 +189,16 @@ impl Selector<'_> {
             let start = before.clamp(0, length) as usize;
             let end = (before + x.shape()[axis] as i64).clamp(0, length) as usize;
             for border in [0..start, end..length as usize] {
-                let mut part = View { offset: into.offset + border.start * stride, ..into.clone() };
+                let mut part = View {
+                    offset: into.offset + border.start * stride,
+                    ..into.clone()
+                };
                 part.dims[axis] = border.len();
-                let repeated = View { offset: 0, dims: part.dims.clone(), strides: vec![0; part.dims.len()] };
+                let repeated = View {
+                    offset: 0,
+                    dims: part.dims.clone(),
+                    strides: vec![0; part.dims.len()],
+                };
                 self.copy((&filler, &repeated), (y, &part))?;
             }
             (from.dims[axis], into.dims[axis]) = (end - start, end - start);
@@ -164,14 +208,34 @@ impl Selector<'_> {
         self.copy((x, &from), (y, &into))
     }
 
-    fn pad_from_itself(&mut self, mode: PadMode, x: &HostTensor, amounts: &[i64], y: &HostTensor) -> Result {
+    fn pad_from_itself(
+        &mut self,
+        mode: PadMode,
+        x: &HostTensor,
+        amounts: &[i64],
+        y: &HostTensor,
+    ) -> Result {
         let mut padded = x.clone();
-        let axes: Vec<_> =
-            amounts.as_chunks().0.iter().enumerate().filter(|(_, pair)| **pair != [0, 0]).collect();
+        let axes: Vec<_> = amounts
+            .as_chunks()
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(_, pair)| **pair != [0, 0])
+            .collect();
         for (n, &(axis, &pair)) in axes.iter().enumerate() {
-            let sources = HostTensor::tabulate(y.shape()[axis], |at| mode.source(x.shape()[axis], pair, at))?;
+            let sources =
+                HostTensor::tabulate(y.shape()[axis], |at| mode.source(x.shape()[axis], pair, at))?;
             if n + 1 == axes.len() {
-                return self.gather(Indexing::Slices { axis: axis as i64, batch: 0 }, &padded, &sources, y);
+                return self.gather(
+                    Indexing::Slices {
+                        axis: axis as i64,
+                        batch: 0,
+                    },
+                    &padded,
+                    &sources,
+                    y,
+                );
             }
             padded = self.taken(&padded, axis, sources)?;
         }
@@ -179,13 +243,35 @@ impl Selector<'_> {
     }
 
     pub(super) fn repeat(&mut self, x: &HostTensor, y: &HostTensor) -> Result {
-        let axes = x.shape().iter().zip(x.shape().strides()).zip(y.shape().iter());
-        let (dims, strides) =
-            axes.flat_map(|((&len, stride), &total)| [(total / len, 0), (len, stride)]).unzip();
-        self.copy_view(x, &View { offset: 0, dims, strides }.simplified(), y)
+        let axes = x
+            .shape()
+            .iter()
+            .zip(x.shape().strides())
+            .zip(y.shape().iter());
+        let (dims, strides) = axes
+            .flat_map(|((&len, stride), &total)| [(total / len, 0), (len, stride)])
+            .unzip();
+        self.copy_view(
+            x,
+            &View {
+                offset: 0,
+                dims,
+                strides,
+            }
+            .simplified(),
+            y,
+        )
     }
 
     pub(super) fn shape(&mut self, x: &HostTensor, y: &HostTensor) -> Result {
-        self.cast(&HostTensor::table(&x.shape().iter().map(|&length| length as i64).collect::<Vec<_>>())?, y)
+        self.cast(
+            &HostTensor::table(
+                &x.shape()
+                    .iter()
+                    .map(|&length| length as i64)
+                    .collect::<Vec<_>>(),
+            )?,
+            y,
+        )
     }
 }

@@ -24,31 +24,51 @@ impl Selector<'_> {
         }
         let axes = x.shape().axis(axes[0])?..x.shape().axis(axes[1])? + 1;
         let len: usize = x.shape()[axes.clone()].iter().product();
-        let (rows, inner) = (x.count() / len, x.shape()[axes.end..].iter().product::<usize>());
+        let (rows, inner) = (
+            x.count() / len,
+            x.shape()[axes.end..].iter().product::<usize>(),
+        );
         let is_row = |factor: &HostTensor| {
-            let before = factor.shape().rank().saturating_sub(x.shape().rank() - axes.start);
+            let before = factor
+                .shape()
+                .rank()
+                .saturating_sub(x.shape().rank() - axes.start);
             factor.count() == len && factor.shape()[..before].iter().all(|&dim| dim == 1)
         };
         if dtype == DType::F32 && inner == 1 && inputs[1..].iter().all(is_row) {
-            let kernel =
-                NormalizeRows { rows, len, tasks: self.vector_tasks(x.count(), 4).min(rows), epsilon, rms };
+            let kernel = NormalizeRows {
+                rows,
+                len,
+                tasks: self.vector_tasks(x.count(), 4).min(rows),
+                epsilon,
+                rms,
+            };
             let [scale, bias] = [inputs.get(1), inputs.get(2)].map(HostTensor::optional);
             self.push(kernel, NormalizeOperands { x, scale, bias, y })?;
             return Ok(());
         }
         let bare = Op::Normalize(*normalize);
         let (kind, a, b) = match inputs {
-            [_, scale, bias] => {
-                (BinaryKind::Add, self.apply(&bare, &[x.clone(), scale.clone()], dtype)?, bias.clone())
-            }
-            [_, scale] => (BinaryKind::Mul, self.apply(&bare, &inputs[..1], dtype)?, scale.clone()),
+            [_, scale, bias] => (
+                BinaryKind::Add,
+                self.apply(&bare, &[x.clone(), scale.clone()], dtype)?,
+                bias.clone(),
+            ),
+            [_, scale] => (
+                BinaryKind::Mul,
+                self.apply(&bare, &inputs[..1], dtype)?,
+                scale.clone(),
+            ),
             _ => {
                 let mut kept = x.shape().to_vec();
                 kept[axes.clone()].fill(1);
                 let axes = HostTensor::table(&axes.map(|axis| axis as i64).collect::<Vec<_>>())?;
                 let mean = |selector: &mut Self, x: &HostTensor| {
                     selector.apply(
-                        &Op::Reduce(Reduce { kind: ReduceKind::Mean, keep_dims: true }),
+                        &Op::Reduce(Reduce {
+                            kind: ReduceKind::Mean,
+                            keep_dims: true,
+                        }),
                         &[x.clone(), axes.clone()],
                         dtype,
                     )
@@ -56,27 +76,47 @@ impl Selector<'_> {
                 let mut centred = x.clone();
                 if !rms {
                     let mean = match dtype {
-                        DType::F32 => self.shifted_means(x, [rows / inner, len, inner])?.reshaped(kept)?,
+                        DType::F32 => self
+                            .shifted_means(x, [rows / inner, len, inner])?
+                            .reshaped(kept)?,
                         _ => mean(self, x)?,
                     };
                     centred = self.combined(BinaryKind::Sub, x, &mean)?;
                 }
                 let squares = self.combined(BinaryKind::Mul, &centred, &centred)?;
                 let variance = mean(self, &squares)?;
-                let padded =
-                    self.combined(BinaryKind::Add, &variance, &HostTensor::number(dtype, epsilon.into())?)?;
-                (BinaryKind::Mul, centred, self.apply(&Op::Unary(Unary::Rsqrt), &[padded], dtype)?)
+                let padded = self.combined(
+                    BinaryKind::Add,
+                    &variance,
+                    &HostTensor::number(dtype, epsilon.into())?,
+                )?;
+                (
+                    BinaryKind::Mul,
+                    centred,
+                    self.apply(&Op::Unary(Unary::Rsqrt), &[padded], dtype)?,
+                )
             }
         };
         self.binary(kind.into(), &a, &b, y)
     }
 
-    /// The means along the middle of three axes, which leave nothing of equal elements when they are taken from them.
-    fn shifted_means(&mut self, x: &HostTensor, [outer, len, inner]: [usize; 3]) -> Result<HostTensor> {
+    /// The means along the middle of three axes, which leave nothing of equal elements when they
+    /// are taken from them.
+    fn shifted_means(
+        &mut self,
+        x: &HostTensor,
+        [outer, len, inner]: [usize; 3],
+    ) -> Result<HostTensor> {
         let means = self.temporary(TensorType::new(DType::F32, Shape::new([outer, inner])?));
         let tasks = self.vector_tasks(x.count(), 1).min(outer);
-        let kernel =
-            FloatReduce { outer, len, inner, tasks, reduction: Reduction::ShiftedMean, divisor: len as f32 };
+        let kernel = FloatReduce {
+            outer,
+            len,
+            inner,
+            tasks,
+            reduction: Reduction::ShiftedMean,
+            divisor: len as f32,
+        };
         self.push(kernel, UnaryOperands { x, y: &means })?;
         Ok(means)
     }

@@ -1,6 +1,8 @@
 //! Pooling.
 
-use neurun_kernels::{Axis, FloatPool, IntegerPool, MAX_AVERAGE_TAPS, Pooling, UnaryOperands, Window};
+use neurun_kernels::{
+    Axis, FloatPool, IntegerPool, MAX_AVERAGE_TAPS, Pooling, UnaryOperands, Window,
+};
 use nncc_core::op::{self, Clamp, FeatureLayout, Padding, Pool, PoolKind, WindowAxis};
 use nncc_core::{DType, Op};
 
@@ -14,23 +16,42 @@ impl Selector<'_> {
             decline!("the channels must come last");
         }
         let axes = pool.axes(x.shape())?;
-        let padded = |n: usize| axes.get(n).map_or(1, |axis| axis.before + axis.input + axis.after);
+        let padded = |n: usize| {
+            axes.get(n)
+                .map_or(1, |axis| axis.before + axis.input + axis.after)
+        };
         let (rows, columns) = match &axes[..] {
             [line] => (axis(line), Axis::pointwise(1)),
             [rows, columns] => (axis(rows), axis(columns)),
             _ => return self.deep_pool(pool, &axes, x, y),
         };
-        let window = Window { images: x.shape()[0], rows, columns, channels: x.shape()[axes.len() + 1] };
+        let window = Window {
+            images: x.shape()[0],
+            rows,
+            columns,
+            channels: x.shape()[axes.len() + 1],
+        };
         let taps = rows.kernel.min(rows.input) * columns.kernel.min(columns.input);
-        let tasks = self.vector_tasks(y.count(), taps + 2).min(window.images * rows.output);
+        let tasks = self
+            .vector_tasks(y.count(), taps + 2)
+            .min(window.images * rows.output);
         if [x.dtype(), y.dtype()] == [DType::F32; 2] {
             let pooling = match pool.kind {
                 PoolKind::Max => Pooling::Max,
                 PoolKind::Average => Pooling::Average,
-                PoolKind::PaddedAverage => Pooling::PaddedAverage { rows: padded(0), columns: padded(1) },
+                PoolKind::PaddedAverage => Pooling::PaddedAverage {
+                    rows: padded(0),
+                    columns: padded(1),
+                },
             };
             self.push(
-                FloatPool { window, tasks, pooling, min: pool.clamp.min, max: pool.clamp.max },
+                FloatPool {
+                    window,
+                    tasks,
+                    pooling,
+                    min: pool.clamp.min,
+                    max: pool.clamp.max,
+                },
                 UnaryOperands { x, y },
             )?;
         } else if x.ty.element() != y.ty.element() {
@@ -38,14 +59,33 @@ impl Selector<'_> {
         } else if x.dtype().is_float()
             || x.dtype().size() == 2 && pool.kind == PoolKind::Max && x.ty.quant.is_none()
         {
-            self.through(DType::F32, &Op::Pool(pool.clone()), std::slice::from_ref(x), y)?;
-        } else if matches!(x.dtype(), DType::I8 | DType::U8) && pool.kind != PoolKind::PaddedAverage {
-            let (average, [min, max]) = (pool.kind == PoolKind::Average, quant::bounds(y, pool.clamp)?);
+            self.through(
+                DType::F32,
+                &Op::Pool(pool.clone()),
+                std::slice::from_ref(x),
+                y,
+            )?;
+        } else if matches!(x.dtype(), DType::I8 | DType::U8) && pool.kind != PoolKind::PaddedAverage
+        {
+            let (average, [min, max]) = (
+                pool.kind == PoolKind::Average,
+                quant::bounds(y, pool.clamp)?,
+            );
             if average && taps > MAX_AVERAGE_TAPS {
                 decline!("its window is over the limit of {MAX_AVERAGE_TAPS} taps");
             }
             let signed = x.dtype() == DType::I8;
-            self.push(IntegerPool { window, tasks, average, signed, min, max }, UnaryOperands { x, y })?;
+            self.push(
+                IntegerPool {
+                    window,
+                    tasks,
+                    average,
+                    signed,
+                    min,
+                    max,
+                },
+                UnaryOperands { x, y },
+            )?;
         } else {
             return no_kernel(&[x, y]);
         }
@@ -53,7 +93,13 @@ impl Selector<'_> {
     }
 
     /// Pools the first spatial axis by itself, and then the rest.
-    fn deep_pool(&mut self, pool: &Pool, axes: &[WindowAxis], x: &HostTensor, y: &HostTensor) -> Result {
+    fn deep_pool(
+        &mut self,
+        pool: &Pool,
+        axes: &[WindowAxis],
+        x: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
         if pool.kind != PoolKind::Max && !x.dtype().is_float() {
             decline!("a mean of integers allows only two spatial axes");
         }
@@ -61,13 +107,28 @@ impl Selector<'_> {
             let window = op::Window {
                 strides: axes.iter().map(|axis| axis.stride).collect(),
                 dilations: axes.iter().map(|axis| axis.dilation).collect(),
-                padding: Padding::Explicit(axes.iter().map(|axis| [axis.before, axis.after]).collect()),
+                padding: Padding::Explicit(
+                    axes.iter().map(|axis| [axis.before, axis.after]).collect(),
+                ),
             };
-            Pool { size: axes.iter().map(|axis| axis.kernel).collect(), window, clamp, ..pool.clone() }
+            Pool {
+                size: axes.iter().map(|axis| axis.kernel).collect(),
+                window,
+                clamp,
+                ..pool.clone()
+            }
         };
         let lines = x.reshaped(x.shape().around(1))?;
-        let lines = self.apply(&Op::Pool(over(&axes[..1], Clamp::NONE)), &[lines], x.ty.element())?;
+        let lines = self.apply(
+            &Op::Pool(over(&axes[..1], Clamp::NONE)),
+            &[lines],
+            x.ty.element(),
+        )?;
         let merged = |x: &HostTensor| [&[y.shape()[0] * y.shape()[1]], &x.shape()[2..]].concat();
-        self.pool(&over(&axes[1..], pool.clamp), &lines.reshaped(merged(x))?, &y.reshaped(merged(y))?)
+        self.pool(
+            &over(&axes[1..], pool.clamp),
+            &lines.reshaped(merged(x))?,
+            &y.reshaped(merged(y))?,
+        )
     }
 }

@@ -20,13 +20,27 @@ impl Selector<'_> {
         let ([outer, len, inner], count) = (x.shape().around(axis), values.shape()[axis]);
         let rows = self.converted(x, wide)?.reshaped([outer, len, inner])?;
         let rows = self.permuted(&rows, &[0, 2, 1])?;
-        let best = self.temporary(TensorType::new(DType::I64, Shape::new([outer, inner, count])?));
+        let best = self.temporary(TensorType::new(
+            DType::I64,
+            Shape::new([outer, inner, count])?,
+        ));
         let work = self.opaque(len * size_of::<u32>())?;
         self.push(
-            Rank { len, count, number: number(wide), greatest: top.greatest },
-            RankOperands { x: &rows, y: &best, work: &work },
+            Rank {
+                len,
+                count,
+                number: number(wide),
+                greatest: top.greatest,
+            },
+            RankOperands {
+                x: &rows,
+                y: &best,
+                work: &work,
+            },
         )?;
-        let best = self.permuted(&best, &[0, 2, 1])?.reshaped(values.shape().dims())?;
+        let best = self
+            .permuted(&best, &[0, 2, 1])?
+            .reshaped(values.shape().dims())?;
         self.gather(Indexing::Elements(top.axis), x, &best, values)?;
         self.cast(&best, indices)
     }
@@ -53,7 +67,17 @@ impl Selector<'_> {
         let [boxes, scores, overlap, threshold] = floats;
         self.written_as(DType::I64, y, |selector, y| {
             selector
-                .push(kernel, SuppressOperands { boxes, scores, overlap, threshold, y, work: &work })
+                .push(
+                    kernel,
+                    SuppressOperands {
+                        boxes,
+                        scores,
+                        overlap,
+                        threshold,
+                        y,
+                        work: &work,
+                    },
+                )
                 .map(drop)
         })
     }

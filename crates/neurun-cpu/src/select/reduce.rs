@@ -13,12 +13,18 @@ use super::tensor::no_kernel;
 use super::{HostTensor, Result, Selector};
 
 impl Selector<'_> {
-    pub(super) fn reduce(&mut self, reduce: &Reduce, inputs: &[HostTensor], y: &HostTensor) -> Result {
+    pub(super) fn reduce(
+        &mut self,
+        reduce: &Reduce,
+        inputs: &[HostTensor],
+        y: &HostTensor,
+    ) -> Result {
         let mask = reduce.mask(&HostTensor::operands(inputs))?;
         let (x, [outer, len, inner]) = self.gathered(&inputs[0], &mask)?;
         let tasks = self.vector_tasks(x.count(), 1).min(outer);
         // The sum of nothing is zero.
-        let mean = reduce.kind == ReduceKind::Mean || reduce.kind == ReduceKind::MeanOrZero && len > 0;
+        let mean =
+            reduce.kind == ReduceKind::Mean || reduce.kind == ReduceKind::MeanOrZero && len > 0;
         let (kind, reduction) = match reduce.kind {
             ReduceKind::Sum | ReduceKind::Mean | ReduceKind::MeanOrZero => {
                 (BinaryKind::Add, Some(Reduction::Sum))
@@ -27,15 +33,31 @@ impl Selector<'_> {
             ReduceKind::Max => (BinaryKind::Max, Some(Reduction::Max)),
             ReduceKind::Min => (BinaryKind::Min, Some(Reduction::Min)),
             ReduceKind::ArgMax | ReduceKind::ArgMin => {
-                return self.best(reduce.kind == ReduceKind::ArgMax, &x.reshaped([outer, len, inner])?, y);
+                return self.best(
+                    reduce.kind == ReduceKind::ArgMax,
+                    &x.reshaped([outer, len, inner])?,
+                    y,
+                );
             }
         };
         if x.is_bytes() && y.is_bytes() && kind == BinaryKind::Add {
             let ratio = multiplier(f64::from(x.quant()?.0) / f64::from(y.quant()?.0))?;
-            let multiplier = if mean { divided(ratio, len.max(1)) } else { ratio };
+            let multiplier = if mean {
+                divided(ratio, len.max(1))
+            } else {
+                ratio
+            };
             let (input, output) = (x.byte_input()?, y.byte_output(Clamp::NONE)?);
             self.push(
-                IntegerSum { outer, len, inner, tasks, input, multiplier, output },
+                IntegerSum {
+                    outer,
+                    len,
+                    inner,
+                    tasks,
+                    input,
+                    multiplier,
+                    output,
+                },
                 UnaryOperands { x: &x, y },
             )?;
         } else if x.ty.element() != y.ty.element()
@@ -45,20 +67,50 @@ impl Selector<'_> {
         } else if let (Some(reduction), DType::F32) = (reduction, x.dtype()) {
             let divisor = if mean { len as f32 } else { 1.0 };
             self.push(
-                FloatReduce { outer, len, inner, tasks, reduction, divisor },
+                FloatReduce {
+                    outer,
+                    len,
+                    inner,
+                    tasks,
+                    reduction,
+                    divisor,
+                },
                 UnaryOperands { x: &x, y },
             )?;
         } else if mean {
-            let wide = if x.dtype().is_float() { DType::F64 } else { DType::I64 };
+            let wide = if x.dtype().is_float() {
+                DType::F64
+            } else {
+                DType::I64
+            };
             let widened = [&[self.converted(&inputs[0], wide)?], &inputs[1..]].concat();
-            let sums =
-                self.apply(&Op::Reduce(Reduce { kind: ReduceKind::Sum, ..*reduce }), &widened, wide)?;
-            let means = self.combined(BinaryKind::Div, &sums, &HostTensor::number(wide, len as f64)?)?;
+            let sums = self.apply(
+                &Op::Reduce(Reduce {
+                    kind: ReduceKind::Sum,
+                    ..*reduce
+                }),
+                &widened,
+                wide,
+            )?;
+            let means = self.combined(
+                BinaryKind::Div,
+                &sums,
+                &HostTensor::number(wide, len as f64)?,
+            )?;
             self.cast(&means, y)?;
         } else {
             let (fold, [x, identity]) = self.fold(kind, &x, len, inner)?;
             self.written_as(x.dtype(), y, |selector, y| {
-                selector.push(fold, FoldOperands { x: &x, identity: &identity, y }).map(drop)
+                selector
+                    .push(
+                        fold,
+                        FoldOperands {
+                            x: &x,
+                            identity: &identity,
+                            y,
+                        },
+                    )
+                    .map(drop)
             })?;
         }
         Ok(())
@@ -66,7 +118,11 @@ impl Selector<'_> {
 
     pub(super) fn cumulate(
         &mut self,
-        Cumulate { kind, exclusive, reverse }: Cumulate,
+        Cumulate {
+            kind,
+            exclusive,
+            reverse,
+        }: Cumulate,
         inputs: &[HostTensor],
         y: &HostTensor,
     ) -> Result {
@@ -78,7 +134,18 @@ impl Selector<'_> {
         let (fold, [x, identity]) = self.fold(kind, x, len, inner)?;
         self.written_as(x.dtype(), y, |selector, y| {
             selector
-                .push(Scan { fold, exclusive, reverse }, FoldOperands { x: &x, identity: &identity, y })
+                .push(
+                    Scan {
+                        fold,
+                        exclusive,
+                        reverse,
+                    },
+                    FoldOperands {
+                        x: &x,
+                        identity: &identity,
+                        y,
+                    },
+                )
                 .map(drop)
         })
     }
@@ -99,8 +166,16 @@ impl Selector<'_> {
             _ => decline!("there is no total by {kind:?}"),
         };
         let (wide, identity) = (widened(x.dtype()), HostTensor::number(x.dtype(), identity)?);
-        let fold = Fold { len, inner, number: number(wide), arithmetic: arithmetic(kind, wide)? };
-        Ok((fold, [self.converted(x, wide)?, self.converted(&identity, wide)?]))
+        let fold = Fold {
+            len,
+            inner,
+            number: number(wide),
+            arithmetic: arithmetic(kind, wide)?,
+        };
+        Ok((
+            fold,
+            [self.converted(x, wide)?, self.converted(&identity, wide)?],
+        ))
     }
 
     /// The position of the best element along the middle of three axes.
@@ -110,18 +185,36 @@ impl Selector<'_> {
             decline!("an empty axis has no best element");
         }
         let rows = self.permuted(x, &[0, 2, 1])?;
-        let (rows, kernel) = (self.converted(&rows, wide)?, Best { len, number: number(wide), greatest });
+        let (rows, kernel) = (
+            self.converted(&rows, wide)?,
+            Best {
+                len,
+                number: number(wide),
+                greatest,
+            },
+        );
         self.written_as(DType::I64, y, |selector, y| {
-            selector.push(kernel, UnaryOperands { x: &rows, y }).map(drop)
+            selector
+                .push(kernel, UnaryOperands { x: &rows, y })
+                .map(drop)
         })
     }
 
     /// `x` with the marked axes side by side, and the element counts before, along and after them.
-    pub(super) fn gathered(&mut self, x: &HostTensor, mask: &[bool]) -> Result<(HostTensor, [usize; 3])> {
-        let last = mask.iter().rposition(|&marked| marked).map_or(0, |axis| axis + 1);
+    pub(super) fn gathered(
+        &mut self,
+        x: &HostTensor,
+        mask: &[bool],
+    ) -> Result<(HostTensor, [usize; 3])> {
+        let last = mask
+            .iter()
+            .rposition(|&marked| marked)
+            .map_or(0, |axis| axis + 1);
         let (marked, before): (Vec<_>, Vec<_>) = (0..last).partition(|&axis| mask[axis]);
         let parts = [before, marked, (last..mask.len()).collect()];
-        let counts = parts.each_ref().map(|axes| axes.iter().map(|&axis| x.shape()[axis]).product());
+        let counts = parts
+            .each_ref()
+            .map(|axes| axes.iter().map(|&axis| x.shape()[axis]).product());
         Ok((self.permuted(x, &parts.concat())?, counts))
     }
 }

@@ -21,13 +21,22 @@ fn repeats(line: &ResizeLine<'_>, input: usize) -> Option<usize> {
         return None;
     }
     let factor = output / input;
-    (0..output).all(|n| line.nearest(n) == n / factor).then_some(factor)
+    (0..output)
+        .all(|n| line.nearest(n) == n / factor)
+        .then_some(factor)
 }
 
 impl Selector<'_> {
-    pub(super) fn resize(&mut self, resize: &Resize, inputs: &[HostTensor], y: &HostTensor) -> Result {
+    pub(super) fn resize(
+        &mut self,
+        resize: &Resize,
+        inputs: &[HostTensor],
+        y: &HostTensor,
+    ) -> Result {
         let (x, nearest) = (&inputs[0], resize.interpolation.is_nearest());
-        if x.ty.element() != y.ty.element() || (!nearest && !x.is_bytes() && x.dtype() != DType::F32) {
+        if x.ty.element() != y.ty.element()
+            || (!nearest && !x.is_bytes() && x.dtype() != DType::F32)
+        {
             return no_kernel(&[x, y]);
         }
         let lines = resize.lines(&HostTensor::operands(inputs))?;
@@ -62,7 +71,12 @@ impl Selector<'_> {
     }
 
     /// The kernel for a resize that only repeats pixels, along their rows and columns.
-    fn upsample(&self, lines: &[ResizeLine<'_>], x: &HostTensor, y: &HostTensor) -> Option<Upsample> {
+    fn upsample(
+        &self,
+        lines: &[ResizeLine<'_>],
+        x: &HostTensor,
+        y: &HostTensor,
+    ) -> Option<Upsample> {
         // Of axes that grow, the inner one comes first.
         let [columns, rows] = lines else { return None };
         if self.is_trial() || rows.axis.axis + 1 != columns.axis.axis || y.count() == 0 {
@@ -86,12 +100,31 @@ impl Selector<'_> {
         let entries = 0..if self.is_trial() { 0 } else { output };
         if line.resize.interpolation.is_nearest() {
             let sources: Vec<_> = entries.map(|n| line.nearest(n) as i64).collect();
-            let kernel = Gather { batches: 1, len: input, inner_bytes: inner * x.dtype().size() };
-            self.push(kernel, GatherOperands { x, indices: &HostTensor::table(&sources)?, y })?;
+            let kernel = Gather {
+                batches: 1,
+                len: input,
+                inner_bytes: inner * x.dtype().size(),
+            };
+            self.push(
+                kernel,
+                GatherOperands {
+                    x,
+                    indices: &HostTensor::table(&sources)?,
+                    y,
+                },
+            )?;
         } else {
-            let (sources, weights): (Vec<u32>, Vec<f32>) = entries.flat_map(|n| line.weights(n)).unzip();
+            let (sources, weights): (Vec<u32>, Vec<f32>) =
+                entries.flat_map(|n| line.weights(n)).unzip();
             let (taps, tasks) = (line.taps(), self.vector_tasks(y.count(), 2 * line.taps()));
-            let kernel = Interpolate { outer, input, output, inner, taps, tasks };
+            let kernel = Interpolate {
+                outer,
+                input,
+                output,
+                inner,
+                taps,
+                tasks,
+            };
             self.push(
                 kernel,
                 InterpolateOperands {
@@ -124,15 +157,32 @@ impl Selector<'_> {
         let table = |axis: usize| {
             let (input, output) = (x.shape()[axis], y.shape()[axis]);
             table_len(output.saturating_mul(3))?;
-            let axis =
-                ResizeAxis { axis, input, output, scale: output as f32 / input as f32, region: [0.0, 1.0] };
+            let axis = ResizeAxis {
+                axis,
+                input,
+                output,
+                scale: output as f32 / input as f32,
+                region: [0.0, 1.0],
+            };
             HostTensor::table(&ResizeLine { resize, axis }.byte_table(signed))
         };
         let (rows, columns, images) = ([rows, y.shape()[1]], [columns, y.shape()[2]], y.shape()[0]);
         let tasks = self.vector_tasks(y.count(), 16).min(images * rows[1]);
         self.push(
-            IntegerBilinear { images, rows, columns, channels, signed, tasks },
-            BilinearOperands { x, rows: &table(1)?, columns: &table(2)?, y },
+            IntegerBilinear {
+                images,
+                rows,
+                columns,
+                channels,
+                signed,
+                tasks,
+            },
+            BilinearOperands {
+                x,
+                rows: &table(1)?,
+                columns: &table(2)?,
+                y,
+            },
         )?;
         Ok(())
     }
@@ -148,7 +198,10 @@ impl Selector<'_> {
                 (part.offset, part.dims[axis]) = (start * part.strides[axis] as usize, run.len());
                 if run[0] {
                     self.copy(
-                        (&filler, &View::broadcast(filler.shape(), &Shape::new(part.dims.clone())?)?),
+                        (
+                            &filler,
+                            &View::broadcast(filler.shape(), &Shape::new(part.dims.clone())?)?,
+                        ),
                         (y, &part),
                     )?;
                 }

@@ -14,8 +14,8 @@ use crate::cache::{Key, Recipe};
 use crate::call::{Parameters, name_of};
 use crate::{Call, Cpu};
 
-/// What each thread adds to a step. So `n` threads take `cycles / n + n * THREAD_CYCLES`, which is least where `n` is
-/// the root of their ratio.
+/// What each thread adds to a step. So `n` threads take `cycles / n + n * THREAD_CYCLES`, which is
+/// least where `n` is the root of their ratio.
 const THREAD_CYCLES: usize = 1_200;
 
 /// A shorter task than this is not worth the cache lines that move when another thread takes it.
@@ -59,7 +59,10 @@ impl Draft {
     /// Keeps the output apart from the inputs, although the kernel could work in place.
     pub(super) fn out_of_place(&mut self) {
         let inputs = &mut self.call.contract.inputs;
-        *inputs = inputs.drain(..).map(|clause| clause.overwritable(false)).collect();
+        *inputs = inputs
+            .drain(..)
+            .map(|clause| clause.overwritable(false))
+            .collect();
     }
 
     /// Records its arithmetic, for profiles.
@@ -70,29 +73,62 @@ impl Draft {
 
 impl<'a> Selector<'a> {
     pub(crate) fn new(cpu: &'a Cpu) -> Self {
-        Self { cpu, mode: Mode::Plan, drafts: Vec::new(), temporaries: Vec::new() }
+        Self {
+            cpu,
+            mode: Mode::Plan,
+            drafts: Vec::new(),
+            temporaries: Vec::new(),
+        }
     }
 
     /// Selects for an operation only to see whether that succeeds.
-    pub(crate) fn try_out(cpu: &'a Cpu, op: &Op, inputs: &[Operand<'_>], outputs: &[&TensorType]) -> Result {
-        let mut trial = Self { mode: Mode::Trial, ..Self::new(cpu) };
-        let mut input =
-            |x: &Operand<'_>| x.value.map_or_else(|| trial.temporary(x.ty.clone()), |x| x.clone().into());
+    pub(crate) fn try_out(
+        cpu: &'a Cpu,
+        op: &Op,
+        inputs: &[Operand<'_>],
+        outputs: &[&TensorType],
+    ) -> Result {
+        let mut trial = Self {
+            mode: Mode::Trial,
+            ..Self::new(cpu)
+        };
+        let mut input = |x: &Operand<'_>| {
+            x.value
+                .map_or_else(|| trial.temporary(x.ty.clone()), |x| x.clone().into())
+        };
         let inputs: Vec<_> = inputs.iter().map(&mut input).collect();
-        let outputs: Vec<_> = outputs.iter().map(|&ty| trial.temporary(ty.clone())).collect();
+        let outputs: Vec<_> = outputs
+            .iter()
+            .map(|&ty| trial.temporary(ty.clone()))
+            .collect();
         trial.select(op, &inputs, &outputs)
     }
 
     /// Appends the calls to a plan.
     pub(crate) fn write(self, steps: &mut Steps<'_>) -> Result {
-        let temporaries: Vec<_> = self.temporaries.iter().map(|&bytes| steps.temporary(bytes)).collect();
+        let temporaries: Vec<_> = self
+            .temporaries
+            .iter()
+            .map(|&bytes| steps.temporary(bytes))
+            .collect();
         let place = |(name, slot, bytes): (&'static str, Slot, Option<Range<usize>>)| {
-            let slot = if let Slot::Temporary(n) = slot { temporaries[n].clone() } else { slot };
-            (name, if let Some(bytes) = bytes { slot.part(bytes) } else { slot.into() })
+            let slot = if let Slot::Temporary(n) = slot {
+                temporaries[n].clone()
+            } else {
+                slot
+            };
+            (
+                name,
+                if let Some(bytes) = bytes {
+                    slot.part(bytes)
+                } else {
+                    slot.into()
+                },
+            )
         };
-        self.drafts
-            .into_iter()
-            .try_for_each(|draft| steps.push(Arc::new(draft.call), draft.operands.into_iter().map(place)))
+        self.drafts.into_iter().try_for_each(|draft| {
+            steps.push(Arc::new(draft.call), draft.operands.into_iter().map(place))
+        })
     }
 
     pub(super) fn target(&self) -> Target {
@@ -112,7 +148,11 @@ impl<'a> Selector<'a> {
     /// How many tasks to cut work of about this many cycles into.
     pub(super) fn tasks(&self, cycles: usize) -> usize {
         let threads = (cycles / THREAD_CYCLES).isqrt().clamp(1, self.cpu.threads);
-        if threads == 1 { 1 } else { threads * (cycles / threads / TASK_CYCLES).clamp(1, TASKS_PER_THREAD) }
+        if threads == 1 {
+            1
+        } else {
+            threads * (cycles / threads / TASK_CYCLES).clamp(1, TASKS_PER_THREAD)
+        }
     }
 
     /// How many threads work of about this many cycles keeps busy.
@@ -132,15 +172,24 @@ impl<'a> Selector<'a> {
 
     pub(super) fn temporary(&mut self, ty: TensorType) -> HostTensor {
         self.temporaries.push(ty.bytes());
-        HostTensor { slot: Slot::Temporary(self.temporaries.len() - 1), ty, constant: None, part: None }
+        HostTensor {
+            slot: Slot::Temporary(self.temporaries.len() - 1),
+            ty,
+            constant: None,
+            part: None,
+        }
     }
 
     /// A temporary that only kernels make sense of.
     pub(super) fn opaque(&mut self, bytes: usize) -> Result<HostTensor> {
-        Ok(self.temporary(TensorType::new(DType::U32, Shape::new([bytes.div_ceil(4)])?)))
+        Ok(self.temporary(TensorType::new(
+            DType::U32,
+            Shape::new([bytes.div_ceil(4)])?,
+        )))
     }
 
-    /// Appends a call, and gives it scratch if it wants any. It fails unless the operands suit the kernel's contract.
+    /// Appends a call, and gives it scratch if it wants any. It fails unless the operands suit the
+    /// kernel's contract.
     pub(super) fn push<'v, K: Parameters>(
         &mut self,
         kernel: K,
@@ -150,21 +199,28 @@ impl<'a> Selector<'a> {
         let mut operands = Vec::new();
         // A trial has left some tables empty, and its calls are dropped.
         if self.mode != Mode::Trial {
-            let strides = if kernel.is_copy() { Strides::Always } else { Strides::OfLongPixels };
+            let strides = if kernel.is_copy() {
+                Strides::Always
+            } else {
+                Strides::OfLongPixels
+            };
             let wanted = listed::<K, _>(kernel.contract());
             for (wanted, given) in wanted.into_iter().zip(listed::<K, _>(given)) {
                 let mut side = Vec::new();
                 for ((name, wanted), (_, given)) in wanted.into_iter().zip(given) {
                     let clause = operands::clause(name, wanted, given, strides);
-                    side.push(
-                        clause.map_err(|cause| format!("operand {name:?} of {}: {cause}", name_of::<K>()))?,
-                    );
+                    side.push(clause.map_err(|cause| {
+                        format!("operand {name:?} of {}: {cause}", name_of::<K>())
+                    })?);
                     operands.push((name, given.slot.clone(), given.part.clone()));
                 }
                 clauses.push(side);
             }
         }
-        let isa = self.cpu.isa.or((self.mode == Mode::Ahead).then_some(Isa::PORTABLE));
+        let isa = self
+            .cpu
+            .isa
+            .or((self.mode == Mode::Ahead).then_some(Isa::PORTABLE));
         let mut call = Call::new(kernel, isa, self.cpu.threads);
         call.contract.outputs = clauses.pop().unwrap_or_default();
         call.contract.inputs = clauses.pop().unwrap_or_default();
@@ -192,20 +248,34 @@ impl<'a> Selector<'a> {
         Ok(result)
     }
 
-    /// The temporary that `build` computes from `sources`. If those are constant it is computed now, once for all
-    /// plans that have the same `recipe`, which with the sources' types must determine the result.
+    /// The temporary that `build` computes from `sources`. If those are constant it is computed
+    /// now, once for all plans that have the same `recipe`, which with the sources' types must
+    /// determine the result.
     pub(super) fn ahead(
         &mut self,
         recipe: Recipe,
         sources: &[&HostTensor],
         build: impl FnOnce(&mut Selector<'_>) -> Result<HostTensor>,
     ) -> Result<HostTensor> {
-        let constants: Option<Vec<_>> = sources.iter().map(|source| source.constant.as_ref()).collect();
-        let (Some(constants), Mode::Plan) = (constants, self.mode) else { return build(self) };
-        let mut nested = Selector { mode: Mode::Ahead, ..Selector::new(self.cpu) };
+        let constants: Option<Vec<_>> = sources
+            .iter()
+            .map(|source| source.constant.as_ref())
+            .collect();
+        let (Some(constants), Mode::Plan) = (constants, self.mode) else {
+            return build(self);
+        };
+        let mut nested = Selector {
+            mode: Mode::Ahead,
+            ..Selector::new(self.cpu)
+        };
         let result = build(&mut nested)?;
-        let Slot::Temporary(index) = result.slot else { return Ok(result) };
-        let sources = constants.iter().map(|source| (source.bytes().key(), source.ty().clone())).collect();
+        let Slot::Temporary(index) = result.slot else {
+            return Ok(result);
+        };
+        let sources = constants
+            .iter()
+            .map(|source| (source.bytes().key(), source.ty().clone()))
+            .collect();
         let key = Key { recipe, sources };
         let bytes = self.cpu.cache.get(key, || nested.run(index))?;
         Ok(Tensor::new(result.ty, bytes)?.into())
@@ -221,23 +291,34 @@ impl<'a> Selector<'a> {
             }
         });
         let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
-        let places: Vec<*mut [u8]> = buffers.iter_mut().map(|buffer| ptr::from_mut(&mut **buffer)).collect();
+        let places: Vec<*mut [u8]> = buffers
+            .iter_mut()
+            .map(|buffer| ptr::from_mut(&mut **buffer))
+            .collect();
         for Draft { call, operands } in &self.drafts {
             let resolve = |(_, slot, part): &(_, Slot, Option<Range<usize>>)| {
                 let whole = match slot {
                     Slot::Temporary(n) => places[*n],
                     Slot::Constant(bytes) => ptr::from_ref(&**bytes).cast_mut(),
-                    Slot::Operand(_) => unreachable!("work that is done ahead reads only its sources"),
+                    Slot::Operand(_) => {
+                        unreachable!("work that is done ahead reads only its sources")
+                    }
                 };
                 let bytes = part.clone().unwrap_or(0..whole.len());
                 assert!(bytes.end <= whole.len());
-                ptr::slice_from_raw_parts_mut(whole.cast::<u8>().wrapping_add(bytes.start), bytes.len())
+                ptr::slice_from_raw_parts_mut(
+                    whole.cast::<u8>().wrapping_add(bytes.start),
+                    bytes.len(),
+                )
             };
             let (inputs, outputs) = operands.split_at(call.contract.inputs.len());
-            let inputs: Vec<_> = inputs.iter().map(|operand| resolve(operand).cast_const()).collect();
+            let inputs: Vec<_> = inputs
+                .iter()
+                .map(|operand| resolve(operand).cast_const())
+                .collect();
             let outputs: Vec<_> = outputs.iter().map(resolve).collect();
-            // SAFETY: `push` has held the operands to the contract, each slot has a buffer of its own, and rules write
-            // only to temporaries.
+            // SAFETY: `push` has held the operands to the contract, each slot has a buffer of its
+            // own, and rules write only to temporaries.
             unsafe { call.run(&inputs, &outputs) }?;
         }
         Ok(buffers.swap_remove(result).into())
@@ -248,6 +329,10 @@ impl<'a> Selector<'a> {
 fn listed<K: Parameters, T>(operands: OperandsOf<K, T, T>) -> [Vec<(&'static str, T)>; 2] {
     let mut inputs = Vec::new();
     let mut outputs = Vec::new();
-    K::Operands::map(operands, |name, x| inputs.push((name, x)), |name, y| outputs.push((name, y)));
+    K::Operands::map(
+        operands,
+        |name, x| inputs.push((name, x)),
+        |name, y| outputs.push((name, y)),
+    );
     [inputs, outputs]
 }

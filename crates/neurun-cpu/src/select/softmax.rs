@@ -18,18 +18,34 @@ impl Selector<'_> {
         if [x.dtype(), y.dtype()] == [DType::F32; 2] && !softmax.log && softmax.beta == 1.0 {
             // Vectors run across the rows if those are strided or short.
             if inner >= self.target().lanes().max(2) {
-                return self
-                    .softmax_across(&x.reshaped([outer, len, inner])?, &y.reshaped([outer, len, inner])?);
-            } else if inner == 1 && 2 * len <= self.target().lanes() && outer >= 4 * self.target().lanes() {
+                return self.softmax_across(
+                    &x.reshaped([outer, len, inner])?,
+                    &y.reshaped([outer, len, inner])?,
+                );
+            } else if inner == 1
+                && 2 * len <= self.target().lanes()
+                && outer >= 4 * self.target().lanes()
+            {
                 let columns = self.permuted(&x.reshaped([1, outer, len])?, &[0, 2, 1])?;
                 let results = self.temporary(columns.ty.clone());
                 self.softmax_across(&columns, &results)?;
-                return self.copy_view(&results, &View::dense(results.shape()).permuted(&[0, 2, 1]), y);
+                return self.copy_view(
+                    &results,
+                    &View::dense(results.shape()).permuted(&[0, 2, 1]),
+                    y,
+                );
             }
         }
         if inner > 1 {
             let rows = self.permuted(&x.reshaped([outer, len, inner])?, &[0, 2, 1])?;
-            let rows = self.apply(&Op::Softmax(Softmax { axis: -1, ..*softmax }), &[rows], y.ty.element())?;
+            let rows = self.apply(
+                &Op::Softmax(Softmax {
+                    axis: -1,
+                    ..*softmax
+                }),
+                &[rows],
+                y.ty.element(),
+            )?;
             return self.copy_view(&rows, &View::dense(rows.shape()).permuted(&[0, 2, 1]), y);
         }
         let Softmax { beta, log, .. } = *softmax;
@@ -41,9 +57,21 @@ impl Selector<'_> {
                 decline!("the output must run from 0 to 1 in steps of 1/256");
             }
             let powers = HostTensor::table(&powers(f64::from(beta) * f64::from(x.quant()?.0))?)?;
-            self.push(IntegerSoftmax { len, signed }, TableOperands { x, table: &powers, y })?;
+            self.push(
+                IntegerSoftmax { len, signed },
+                TableOperands {
+                    x,
+                    table: &powers,
+                    y,
+                },
+            )?;
         } else if x.dtype().is_float() && y.dtype().is_float() {
-            self.through(DType::F32, &Op::Softmax(*softmax), std::slice::from_ref(x), y)?;
+            self.through(
+                DType::F32,
+                &Op::Softmax(*softmax),
+                std::slice::from_ref(x),
+                y,
+            )?;
         } else {
             return no_kernel(&[x, y]);
         }
@@ -64,9 +92,21 @@ impl Selector<'_> {
         let (&len, rows) = y.shape().split_last().ok_or("a scalar has no rows")?;
         let strides = View::broadcast(addend.unwrap_or(y).shape(), y.shape())?.strides;
         let rows = nest(rows, &strides, &strides);
-        let kernel =
-            FloatSoftmax { rows, len, tasks: self.vector_tasks(y.count(), 12).min(rows.count()), beta, log };
-        self.push(kernel, SoftmaxOperands { x, addend: HostTensor::optional(addend), y })?;
+        let kernel = FloatSoftmax {
+            rows,
+            len,
+            tasks: self.vector_tasks(y.count(), 12).min(rows.count()),
+            beta,
+            log,
+        };
+        self.push(
+            kernel,
+            SoftmaxOperands {
+                x,
+                addend: HostTensor::optional(addend),
+                y,
+            },
+        )?;
         Ok(())
     }
 
@@ -74,7 +114,10 @@ impl Selector<'_> {
     fn softmax_across(&mut self, x: &HostTensor, y: &HostTensor) -> Result {
         let total = |selector: &mut Self, kind, x: &HostTensor| {
             selector.apply(
-                &Op::Reduce(Reduce { kind, keep_dims: true }),
+                &Op::Reduce(Reduce {
+                    kind,
+                    keep_dims: true,
+                }),
                 &[x.clone(), HostTensor::table(&[1i64])?],
                 DType::F32,
             )
@@ -89,7 +132,8 @@ impl Selector<'_> {
 
 /// `exp(-step * n)` for each `n`, in LiteRT's fixed point.
 pub(super) fn powers(step: f64) -> Result<[i32; 256]> {
-    Ok(logits(step)?.map(|logit| logit.map_or(0, |logit| fixed::exp_of_negative(logit, DIFFERENCE_BITS))))
+    Ok(logits(step)?
+        .map(|logit| logit.map_or(0, |logit| fixed::exp_of_negative(logit, DIFFERENCE_BITS))))
 }
 
 /// `-step * n` for each `n`, as far as it fits.
@@ -97,5 +141,7 @@ pub(super) fn logits(step: f64) -> Result<[Option<i32>; 256]> {
     let one = 1 << (31 - DIFFERENCE_BITS);
     let scale = multiplier((step * f64::from(one)).min(f64::from((1 << 30) - 1)))?;
     let radius = (((1 << DIFFERENCE_BITS) - 1) * one) >> scale.exponent.max(0);
-    Ok(std::array::from_fn(|n| (n as i32 <= radius).then(|| scale.apply(-(n as i32)))))
+    Ok(std::array::from_fn(|n| {
+        (n as i32 <= radius).then(|| scale.apply(-(n as i32)))
+    }))
 }

@@ -10,7 +10,8 @@ use nncc_core::{Buffer, DType, Element, Operand, Shape, Tensor, TensorType, f16}
 
 use super::{Result, quant};
 
-/// The most entries in a table whose length follows from shapes, and not from the size of a constant.
+/// The most entries in a table whose length follows from shapes, and not from the size of a
+/// constant.
 const MAX_TABLE: usize = 1 << 26;
 
 /// A buffer and its type.
@@ -27,7 +28,12 @@ impl HostTensor {
     pub(crate) fn of(graph: &Graph, id: OperandId) -> Self {
         match &graph[id].value {
             Some(value) => value.clone().into(),
-            None => Self { slot: Slot::Operand(id), ty: graph[id].ty.clone(), constant: None, part: None },
+            None => Self {
+                slot: Slot::Operand(id),
+                ty: graph[id].ty.clone(),
+                constant: None,
+                part: None,
+            },
         }
     }
 
@@ -36,11 +42,15 @@ impl HostTensor {
         Ok(Tensor::vector(values)?.into())
     }
 
-    /// A constant vector whose length comes from a model, and so may be more than there is memory for.
+    /// A constant vector whose length comes from a model, and so may be more than there is memory
+    /// for.
     pub(super) fn tabulate<T: Element>(len: usize, entry: impl Fn(usize) -> T) -> Result<Self> {
         let ty = TensorType::new(T::DTYPE, Shape::new([table_len(len)?])?);
         let mut bytes = Buffer::zeroed(ty.bytes())?;
-        bytemuck::cast_slice_mut(&mut bytes).iter_mut().enumerate().for_each(|(n, slot)| *slot = entry(n));
+        bytemuck::cast_slice_mut(&mut bytes)
+            .iter_mut()
+            .enumerate()
+            .for_each(|(n, slot)| *slot = entry(n));
         Ok(Tensor::new(ty, bytes.into())?.into())
     }
 
@@ -58,9 +68,8 @@ impl HostTensor {
     /// The scalar of this type that is nearest to `value`.
     pub(super) fn number(dtype: DType, value: f64) -> Result<Self> {
         let scalar = match dtype {
-            DType::Bool => {
-                Tensor::scalar(u8::from(value > 0.0))?.with_type(TensorType::new(dtype, Shape::default()))
-            }
+            DType::Bool => Tensor::scalar(u8::from(value > 0.0))?
+                .with_type(TensorType::new(dtype, Shape::default())),
             DType::I8 => Tensor::scalar(value as i8),
             DType::U8 => Tensor::scalar(value as u8),
             DType::I16 => Tensor::scalar(value as i16),
@@ -78,28 +87,55 @@ impl HostTensor {
 
     /// The stored value that means zero.
     pub(super) fn zero_point(&self) -> Result<i32> {
-        Ok(if self.ty.quant.is_some() { self.quant()?.1 } else { 0 })
+        Ok(if self.ty.quant.is_some() {
+            self.quant()?.1
+        } else {
+            0
+        })
     }
 
     /// The stored values of a constant.
     pub(super) fn integers(&self) -> Result<Vec<i64>> {
-        Ok(self.constant.as_ref().ok_or("expected a constant")?.integers()?)
+        Ok(self
+            .constant
+            .as_ref()
+            .ok_or("expected a constant")?
+            .integers()?)
     }
 
     pub(super) fn operands(values: &[Self]) -> Vec<Operand<'_>> {
-        values.iter().map(|value| Operand { ty: &value.ty, value: value.constant.as_ref() }).collect()
+        values
+            .iter()
+            .map(|value| Operand {
+                ty: &value.ty,
+                value: value.constant.as_ref(),
+            })
+            .collect()
     }
 
     /// The same bytes under another type.
     pub(super) fn retyped(&self, ty: TensorType) -> Result<Self> {
-        let constant = self.constant.as_ref().map(|value| value.with_type(ty.clone())).transpose()?;
-        Ok(Self { slot: self.slot.clone(), ty, constant, part: self.part.clone() })
+        let constant = self
+            .constant
+            .as_ref()
+            .map(|value| value.with_type(ty.clone()))
+            .transpose()?;
+        Ok(Self {
+            slot: self.slot.clone(),
+            ty,
+            constant,
+            part: self.part.clone(),
+        })
     }
 
     /// The same elements under another shape. Scales along an axis are dropped.
     pub(super) fn reshaped(&self, dims: impl Into<Vec<usize>>) -> Result<Self> {
         let quant = self.ty.quant.clone().filter(|quant| quant.axis().is_none());
-        self.retyped(TensorType { dtype: self.dtype(), quant, shape: Shape::new(dims)? })
+        self.retyped(TensorType {
+            dtype: self.dtype(),
+            quant,
+            shape: Shape::new(dims)?,
+        })
     }
 
     /// `pixels` runs of `channels` elements, which start `stride` apart from `offset` on.
@@ -112,7 +148,12 @@ impl HostTensor {
         let size = self.dtype().size();
         let end = offset + (pixels - 1) * stride + channels;
         let ty = TensorType::new(self.dtype(), Shape::new([pixels, channels])?);
-        Ok(Self { slot: self.slot.clone(), ty, constant: None, part: Some(offset * size..end * size) })
+        Ok(Self {
+            slot: self.slot.clone(),
+            ty,
+            constant: None,
+            part: Some(offset * size..end * size),
+        })
     }
 
     /// The number of pixels, and of elements in each: the last axis.
@@ -156,12 +197,19 @@ impl HostTensor {
     }
 
     pub(super) fn byte_input(&self) -> Result<ByteInput> {
-        Ok(ByteInput { signed: self.dtype() == DType::I8, zero_point: self.zero_point()? })
+        Ok(ByteInput {
+            signed: self.dtype() == DType::I8,
+            zero_point: self.zero_point()?,
+        })
     }
 
     pub(super) fn byte_output(&self, clamp: Clamp) -> Result<ByteOutput> {
         let [min, max] = quant::bounds(self, clamp)?;
-        Ok(ByteOutput { zero_point: self.quant()?.1, min, max })
+        Ok(ByteOutput {
+            zero_point: self.quant()?.1,
+            min,
+            max,
+        })
     }
 }
 
@@ -187,7 +235,18 @@ pub(super) fn table_len(len: usize) -> Result<usize> {
 /// Declines for want of a kernel on these element types.
 pub(super) fn no_kernel<T>(values: &[&HostTensor]) -> Result<T> {
     let describe = |value: &&HostTensor| {
-        format!("{}{}", if value.ty.quant.is_some() { "quantised " } else { "" }, value.dtype())
+        format!(
+            "{}{}",
+            if value.ty.quant.is_some() {
+                "quantised "
+            } else {
+                ""
+            },
+            value.dtype()
+        )
     };
-    decline!("there is no kernel for {}", values.iter().map(describe).collect::<Vec<_>>().join(", "))
+    decline!(
+        "there is no kernel for {}",
+        values.iter().map(describe).collect::<Vec<_>>().join(", ")
+    )
 }

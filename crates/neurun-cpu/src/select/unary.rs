@@ -1,7 +1,8 @@
 //! Functions of one element.
 
 use neurun_kernels::{
-    DoubleUnary, FloatLstm, FloatLstmOperands, FloatUnary, Function, Lookup, TableOperands, UnaryOperands,
+    DoubleUnary, FloatLstm, FloatLstmOperands, FloatUnary, Function, Lookup, TableOperands,
+    UnaryOperands,
 };
 use nncc_core::op::{BinaryKind, Clamp, Unary};
 use nncc_core::{DType, Op};
@@ -53,16 +54,29 @@ impl Selector<'_> {
         Ok(())
     }
 
-    pub(super) fn float_function(&mut self, function: Function, x: &HostTensor, y: &HostTensor) -> Result {
+    pub(super) fn float_function(
+        &mut self,
+        function: Function,
+        x: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
         let [pixels, channels] = x.pixels_and_channels();
-        let kernel = FloatUnary { pixels, channels, tasks: self.vector_tasks(x.count(), 6), function };
+        let kernel = FloatUnary {
+            pixels,
+            channels,
+            tasks: self.vector_tasks(x.count(), 6),
+            function,
+        };
         self.push(kernel, UnaryOperands { x, y }).map(drop)
     }
 
     fn whole_unary(&mut self, unary: Unary, x: &HostTensor, y: &HostTensor) -> Result {
         let (number, unsigned) = (
             |value: f64| HostTensor::number(x.dtype(), value),
-            matches!(x.dtype(), DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64),
+            matches!(
+                x.dtype(),
+                DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64
+            ),
         );
         let (kind, a, b) = match unary {
             Unary::Round | Unary::Floor | Unary::Ceil => return self.fill(x, y),
@@ -73,9 +87,22 @@ impl Selector<'_> {
                 self.apply(&Op::Unary(Unary::Neg), std::slice::from_ref(x), x.dtype())?,
             ),
             Unary::Neg => (BinaryKind::Sub, number(0.0)?, x.clone()),
-            Unary::Not => (BinaryKind::Xor, x.clone(), number(if unsigned { f64::INFINITY } else { -1.0 })?),
+            Unary::Not => (
+                BinaryKind::Xor,
+                x.clone(),
+                number(if unsigned { f64::INFINITY } else { -1.0 })?,
+            ),
             Unary::Square => (BinaryKind::Mul, x.clone(), x.clone()),
-            Unary::Sign => return self.whole_unary(Unary::Clamp(Clamp { min: -1.0, max: 1.0 }), x, y),
+            Unary::Sign => {
+                return self.whole_unary(
+                    Unary::Clamp(Clamp {
+                        min: -1.0,
+                        max: 1.0,
+                    }),
+                    x,
+                    y,
+                );
+            }
             Unary::Clamp(Clamp { min, max }) => (
                 BinaryKind::Min,
                 self.combined(BinaryKind::Max, x, &number(min.into())?)?,
@@ -109,8 +136,19 @@ impl Selector<'_> {
     /// Maps each byte of `x` through a table.
     pub(super) fn look_up(&mut self, table: &[u8; 256], x: &HostTensor, y: &HostTensor) -> Result {
         let [pixels, channels] = x.pixels_and_channels();
-        let kernel = Lookup { pixels, channels, tasks: self.vector_tasks(x.count(), 4) };
-        self.push(kernel, TableOperands { x, table: &HostTensor::table(table)?, y })?;
+        let kernel = Lookup {
+            pixels,
+            channels,
+            tasks: self.vector_tasks(x.count(), 4),
+        };
+        self.push(
+            kernel,
+            TableOperands {
+                x,
+                table: &HostTensor::table(table)?,
+                y,
+            },
+        )?;
         Ok(())
     }
 }

@@ -17,7 +17,12 @@ impl Backend for Cached {
         self.0.name()
     }
 
-    fn supports(&self, op: &Op, inputs: &[Operand<'_>], outputs: &[&TensorType]) -> Result<(), Cause> {
+    fn supports(
+        &self,
+        op: &Op,
+        inputs: &[Operand<'_>],
+        outputs: &[&TensorType],
+    ) -> Result<(), Cause> {
         self.0.supports(op, inputs, outputs)
     }
 
@@ -34,7 +39,12 @@ impl Backend for Cached {
         self.1
     }
 
-    fn compile(&self, graph: &Graph, group: &[OperationId], steps: &mut Steps) -> Result<(), Cause> {
+    fn compile(
+        &self,
+        graph: &Graph,
+        group: &[OperationId],
+        steps: &mut Steps,
+    ) -> Result<(), Cause> {
         self.0.compile(graph, group, steps)
     }
 }
@@ -66,5 +76,8 @@ fn early_layers_take_turns_and_those_with_many_weights_do_not() {
     network.conv(network.last(), [64, 1, 1, 512], same(1));
     let output = network.last();
     let (graph, _) = network.finish(&[output]);
-    insta::assert_snapshot!(program(&graph, Cached(Cpu::for_target(Target::Avx2), Some(40_000))));
+    insta::assert_snapshot!(program(
+        &graph,
+        Cached(Cpu::for_target(Target::Avx2), Some(40_000))
+    ));
 }

@@ -39,9 +39,26 @@ const FUNCTIONS: &[(Unary, Function)] = &[
 #[test]
 fn real_functions_over_their_whole_range() {
     let mut noise = Noise(1);
-    let edges = [0.0, 0.5, 1.0, 1.5, 2.5, 88.5, 89.0, 1e-40, 8388609.0, 1e30, f64::INFINITY, f64::NAN];
+    let edges = [
+        0.0,
+        0.5,
+        1.0,
+        1.5,
+        2.5,
+        88.5,
+        89.0,
+        1e-40,
+        8388609.0,
+        1e30,
+        f64::INFINITY,
+        f64::NAN,
+    ];
     let spread = (0..999).map(|_| (12.0 * noise.unit() - 7.0).exp());
-    let values: Vec<_> = edges.into_iter().chain(spread).flat_map(|x| [x, -x]).collect();
+    let values: Vec<_> = edges
+        .into_iter()
+        .chain(spread)
+        .flat_map(|x| [x, -x])
+        .collect();
     let x = tensor(DType::F32, &[values.len()], &values);
     let doubles = tensor(DType::F64, x.shape(), &x.numbers());
     for &(unary, function) in FUNCTIONS {
@@ -56,7 +73,10 @@ fn real_functions_over_their_whole_range() {
             Op::Unary(unary),
             std::slice::from_ref(&doubles),
             1,
-            &[Expected { tolerance: 1e-12, ..exactly(DType::F64, results) }],
+            &[Expected {
+                tolerance: 1e-12,
+                ..exactly(DType::F64, results)
+            }],
         );
     }
 }
@@ -64,40 +84,83 @@ fn real_functions_over_their_whole_range() {
 #[test]
 fn functions_of_integers() {
     let cases: [(DType, Unary, [f64; 3], [f64; 3]); 7] = [
-        (DType::I8, Unary::Abs, [-128.0, -3.0, 4.0], [-128.0, 3.0, 4.0]),
+        (
+            DType::I8,
+            Unary::Abs,
+            [-128.0, -3.0, 4.0],
+            [-128.0, 3.0, 4.0],
+        ),
         (DType::I64, Unary::Sign, [-7.0, 0.0, 9.0], [-1.0, 0.0, 1.0]),
-        (DType::I32, Unary::Square, [-7.0, 0.0, 9.0], [49.0, 0.0, 81.0]),
+        (
+            DType::I32,
+            Unary::Square,
+            [-7.0, 0.0, 9.0],
+            [49.0, 0.0, 81.0],
+        ),
         (DType::I16, Unary::Not, [-1.0, 0.0, 5.0], [0.0, -1.0, -6.0]),
-        (DType::U16, Unary::Not, [65535.0, 0.0, 5.0], [0.0, 65535.0, 65530.0]),
+        (
+            DType::U16,
+            Unary::Not,
+            [65535.0, 0.0, 5.0],
+            [0.0, 65535.0, 65530.0],
+        ),
         (DType::Bool, Unary::Not, [1.0, 0.0, 1.0], [0.0, 1.0, 0.0]),
-        (DType::I32, Unary::Clamp(Clamp::RELU), [-5.0, 0.0, 2147483647.0], [0.0, 0.0, 2147483647.0]),
+        (
+            DType::I32,
+            Unary::Clamp(Clamp::RELU),
+            [-5.0, 0.0, 2147483647.0],
+            [0.0, 0.0, 2147483647.0],
+        ),
     ];
     for (dtype, unary, x, y) in cases {
-        check(Op::Unary(unary), &[tensor(dtype, &[3], &x)], 1, &[exactly(dtype, y)]);
+        check(
+            Op::Unary(unary),
+            &[tensor(dtype, &[3], &x)],
+            1,
+            &[exactly(dtype, y)],
+        );
     }
 }
 
 #[test]
 fn dividing_an_integer_by_zero_fails_the_run() {
     let inputs = [integers(&[1, 2]), integers(&[1, 0])];
-    let graph = graph(Op::Binary(BinaryKind::Div.into()), &inputs, 2, [DType::I64.into()]);
+    let graph = graph(
+        Op::Binary(BinaryKind::Div.into()),
+        &inputs,
+        2,
+        [DType::I64.into()],
+    );
     let error = run(&program(&graph, Cpu::default()), &inputs).unwrap_err();
-    assert_eq!(error.to_string(), "node \"test\": an integer is divided by zero");
+    assert_eq!(
+        error.to_string(),
+        "node \"test\": an integer is divided by zero"
+    );
 }
 
 /// Shapes that broadcast against each other.
 fn shapes<const N: usize>() -> impl Strategy<Value = [Vec<usize>; N]> {
-    let axis = (prop_oneof![1..5usize, 1..40usize], prop::array::uniform::<_, N>(prop::bool::weighted(0.7)));
+    let axis = (
+        prop_oneof![1..5usize, 1..40usize],
+        prop::array::uniform::<_, N>(prop::bool::weighted(0.7)),
+    );
     prop::collection::vec(axis, 0..4).prop_map(|axes| {
-        std::array::from_fn(|n| axes.iter().map(|(len, full)| if full[n] { *len } else { 1 }).collect())
+        std::array::from_fn(|n| {
+            axes.iter()
+                .map(|(len, full)| if full[n] { *len } else { 1 })
+                .collect()
+        })
     })
 }
 
 /// The elements of the tensors that meet at each position.
 fn zipped<const N: usize>(tensors: &[Tensor; N]) -> impl Iterator<Item = [f64; N]> {
-    let shape = tensors.iter().fold(Shape::default(), |shape, x| shape.broadcast(x.shape()).unwrap());
+    let shape = tensors.iter().fold(Shape::default(), |shape, x| {
+        shape.broadcast(x.shape()).unwrap()
+    });
     let values = tensors.each_ref().map(Tensor::numbers);
-    indices(&shape).map(move |index| std::array::from_fn(|n| values[n][position(tensors[n].shape(), &index)]))
+    indices(&shape)
+        .map(move |index| std::array::from_fn(|n| values[n][position(tensors[n].shape(), &index)]))
 }
 
 fn kinds() -> impl Strategy<Value = BinaryKind> {
@@ -260,20 +323,28 @@ pub(crate) fn byte_arithmetic(
     inputs: &[Tensor; 2],
     output: &ElementType,
 ) -> Expected {
-    let ([(left, left_zero), (right, right_zero)], result) =
-        (inputs.each_ref().map(|x| quant(&x.ty().element())), quant(output).0);
+    let ([(left, left_zero), (right, right_zero)], result) = (
+        inputs.each_ref().map(|x| quant(&x.ty().element())),
+        quant(output).0,
+    );
     let results = zipped(inputs).map(|[a, b]| {
         let (a, b, common) = (
             a as i64 - i64::from(left_zero),
             b as i64 - i64::from(right_zero),
             2.0 * f64::from(left.max(right)),
         );
-        let terms =
-            [fixed_point(a << 20, f64::from(left) / common), fixed_point(b << 20, f64::from(right) / common)];
+        let terms = [
+            fixed_point(a << 20, f64::from(left) / common),
+            fixed_point(b << 20, f64::from(right) / common),
+        ];
         let steps = match kind {
             BinaryKind::Mul => fixed_point(a * b, (left * right / result).into()),
             _ => fixed_point(
-                if kind == BinaryKind::Sub { terms[0] - terms[1] } else { terms[0] + terms[1] },
+                if kind == BinaryKind::Sub {
+                    terms[0] - terms[1]
+                } else {
+                    terms[0] + terms[1]
+                },
                 common / f64::from(result) / 1048576.0,
             ),
         };
@@ -288,10 +359,15 @@ fn every_pair_of_bytes_adds_exactly() {
         let mut noise = Noise(seed);
         let (dtype, low) = [(DType::I8, -128), (DType::U8, 0)][seed as usize % 2];
         let [left, right, output] = [0.05, 0.03, 0.06].map(|scale| noise.byte_type(dtype, scale));
-        let column =
-            |value: fn(i32) -> i32| (0..65536).map(|n| f64::from(low + value(n))).collect::<Vec<_>>();
-        let inputs =
-            [tensor(left, &[65536], &column(|n| n / 256)), tensor(right, &[65536], &column(|n| n % 256))];
+        let column = |value: fn(i32) -> i32| {
+            (0..65536)
+                .map(|n| f64::from(low + value(n)))
+                .collect::<Vec<_>>()
+        };
+        let inputs = [
+            tensor(left, &[65536], &column(|n| n / 256)),
+            tensor(right, &[65536], &column(|n| n % 256)),
+        ];
         check(
             Op::Binary(BinaryKind::Add.into()),
             &inputs,

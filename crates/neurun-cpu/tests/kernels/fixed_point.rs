@@ -1,17 +1,20 @@
-//! LiteRT's 16-bit arithmetic and its rarer operators. Rules with a short definition are checked exactly, and
-//! fixed-point approximations against the real function, to within their own error.
+//! LiteRT's 16-bit arithmetic and its rarer operators. Rules with a short definition are checked
+//! exactly, and fixed-point approximations against the real function, to within their own error.
 
 use neurun_cpu::{Cpu, Isa};
 use nncc_core::op::{
-    BinaryKind, Clamp, Conv, Coordinates, Interpolation, LstmCell, LstmGate, MatMul, Normalize, Pool,
-    PoolKind, Reduce, ReduceKind, Rounding, Softmax, Unary,
+    BinaryKind, Clamp, Conv, Coordinates, Interpolation, LstmCell, LstmGate, MatMul, Normalize,
+    Pool, PoolKind, Reduce, ReduceKind, Rounding, Softmax, Unary,
 };
 use nncc_core::{DType, ElementType, Op, Quant, Tensor};
 
 use crate::harness::*;
 
 fn typed(dtype: DType, scale: f64, zero_point: i32) -> ElementType {
-    ElementType { dtype, quant: Quant::per_tensor(scale as f32, zero_point).ok() }
+    ElementType {
+        dtype,
+        quant: Quant::per_tensor(scale as f32, zero_point).ok(),
+    }
 }
 
 fn wide(scale: f64) -> ElementType {
@@ -29,32 +32,60 @@ fn scale(element: &ElementType) -> f64 {
 
 fn steps(x: &Tensor) -> Vec<i64> {
     let zero_point = i64::from(quant(&x.ty().element()).1);
-    x.integers().unwrap().into_iter().map(|x| x - zero_point).collect()
+    x.integers()
+        .unwrap()
+        .into_iter()
+        .map(|x| x - zero_point)
+        .collect()
 }
 
 fn reals(x: &Tensor) -> Vec<f64> {
-    steps(x).into_iter().map(|step| step as f64 * scale(&x.ty().element())).collect()
+    steps(x)
+        .into_iter()
+        .map(|step| step as f64 * scale(&x.ty().element()))
+        .collect()
 }
 
 fn in_steps(element: &ElementType, steps: impl IntoIterator<Item = i64>) -> Expected {
-    exactly(element.clone(), steps.into_iter().map(|steps| stored(steps, element, Clamp::NONE)))
+    exactly(
+        element.clone(),
+        steps
+            .into_iter()
+            .map(|steps| stored(steps, element, Clamp::NONE)),
+    )
 }
 
-/// Checks that each output is within `slack` steps of real values, and the same on every instruction set.
+/// Checks that each output is within `slack` steps of real values, and the same on every
+/// instruction set.
 fn check_near(op: Op, inputs: &[Tensor], slack: f64, expected: &[(ElementType, Vec<f64>)]) {
-    let graph = graph(op, inputs, inputs.len(), expected.iter().map(|(element, _)| element.clone()));
-    let outputs = run(&program(&graph, Cpu::new(Isa::PORTABLE, 1.try_into().unwrap())), inputs).unwrap();
+    let graph = graph(
+        op,
+        inputs,
+        inputs.len(),
+        expected.iter().map(|(element, _)| element.clone()),
+    );
+    let outputs = run(
+        &program(&graph, Cpu::new(Isa::PORTABLE, 1.try_into().unwrap())),
+        inputs,
+    )
+    .unwrap();
     for (output, (element, reals)) in outputs.iter().zip(expected) {
         assert_eq!(output.shape().count(), reals.len());
         for (found, real) in output.numbers().into_iter().zip(reals) {
             let wanted = stored((real / scale(element)).round() as i64, element, Clamp::NONE);
-            assert!((found - wanted).abs() <= slack, "found {found}, not {wanted}");
+            assert!(
+                (found - wanted).abs() <= slack,
+                "found {found}, not {wanted}"
+            );
         }
     }
     check_graph(
         &graph,
         inputs,
-        &outputs.iter().map(|y| exactly(y.ty().element(), y.numbers())).collect::<Vec<_>>(),
+        &outputs
+            .iter()
+            .map(|y| exactly(y.ty().element(), y.numbers()))
+            .collect::<Vec<_>>(),
     );
 }
 
@@ -65,7 +96,8 @@ fn sigmoid(x: f64) -> f64 {
 /// The multiplier of 16x8 convolutions, which has 16 bits and rounds once.
 fn short(sum: i64, factor: f64) -> i64 {
     let exponent = factor.log2().floor() as i32 + 1;
-    let mantissa = ((((factor * 2f64.powi(31 - exponent)).round() as i64) + (1 << 15)) >> 16).min(32767);
+    let mantissa =
+        ((((factor * 2f64.powi(31 - exponent)).round() as i64) + (1 << 15)) >> 16).min(32767);
     (sum * mantissa + (1 << (14 - exponent))) >> (15 - exponent)
 }
 
@@ -255,11 +287,17 @@ properties! { 12;
 
 #[test]
 fn byte_functions() {
-    let x = [tensor(typed(DType::I8, 0.25, -2), &[4], &[-2.0, -1.0, 5.0, 14.0])];
+    let x = [tensor(
+        typed(DType::I8, 0.25, -2),
+        &[4],
+        &[-2.0, -1.0, 5.0, 14.0],
+    )];
     let output = typed(DType::I8, 0.125, 0);
-    for (unary, expected) in
-        [(Unary::Sqrt, [0, 4, 10, 16]), (Unary::Rsqrt, [127, 16, 6, 4]), (Unary::Log, [-128, -11, 4, 11])]
-    {
+    for (unary, expected) in [
+        (Unary::Sqrt, [0, 4, 10, 16]),
+        (Unary::Rsqrt, [127, 16, 6, 4]),
+        (Unary::Log, [-128, -11, 4, 11]),
+    ] {
         check(Op::Unary(unary), &x, 1, &[in_steps(&output, expected)]);
     }
 }
@@ -267,21 +305,42 @@ fn byte_functions() {
 #[test]
 fn parts_are_rescaled_when_joined() {
     let (output, values) = (typed(DType::U8, 0.5, 10), [0.0, 3.0, 255.0]);
-    let parts = [tensor(output.clone(), &[3], &values), tensor(typed(DType::U8, 0.25, 2), &[3], &values)];
-    check(Op::Concat(0), &parts, 2, &[exactly(output, [0.0, 3.0, 255.0, 9.0, 11.0, 137.0])]);
+    let parts = [
+        tensor(output.clone(), &[3], &values),
+        tensor(typed(DType::U8, 0.25, 2), &[3], &values),
+    ];
+    check(
+        Op::Concat(0),
+        &parts,
+        2,
+        &[exactly(output, [0.0, 3.0, 255.0, 9.0, 11.0, 137.0])],
+    );
 }
 
 #[test]
 fn floats_are_quantised_half_away_from_zero() {
     let x = [Tensor::vector(&[0.25f32, -0.75, 0.24, 1e9, -1e9]).unwrap()];
-    check(Op::Requantize(Rounding::FixedPoint), &x, 1, &[in_steps(&wide(0.5), [1, -2, 0, 32767, -32768])]);
+    check(
+        Op::Requantize(Rounding::FixedPoint),
+        &x,
+        1,
+        &[in_steps(&wide(0.5), [1, -2, 0, 32767, -32768])],
+    );
 }
 
 #[test]
 fn a_product_with_a_vanishing_scale_saturates() {
     let x = tensor(typed(DType::U8, 0.02, 100), &[3], &[99.0, 100.0, 101.0]);
-    let (y, output) = (tensor(typed(DType::U8, 0.004, 0), &[1], &[255.0]), typed(DType::U8, 3e-35, 7));
-    check(Op::Binary(BinaryKind::Mul.into()), &[x, y], 2, &[exactly(output, [0.0, 7.0, 255.0])]);
+    let (y, output) = (
+        tensor(typed(DType::U8, 0.004, 0), &[1], &[255.0]),
+        typed(DType::U8, 3e-35, 7),
+    );
+    check(
+        Op::Binary(BinaryKind::Mul.into()),
+        &[x, y],
+        2,
+        &[exactly(output, [0.0, 7.0, 255.0])],
+    );
 }
 
 /// With these scales a product in f32 would move one threshold.
@@ -291,11 +350,18 @@ fn unsigned_convolutions_multiply_their_scales_in_f64() {
         [0.259_168_48, 0.001_220_880_5, 0.023_529_463].map(|scale| typed(DType::U8, scale, 0));
     let (count, factor) = (19_000, scale(&input) * scale(&weight) / scale(&output));
     let bias = Tensor::vector(&(0..count as i32).collect::<Vec<_>>()).unwrap();
-    let inputs = [tensor(input, &[1, 1, 1], &[0.0]), tensor(weight, &[count, 1, 1], &vec![1.0; count]), bias];
+    let inputs = [
+        tensor(input, &[1, 1, 1], &[0.0]),
+        tensor(weight, &[count, 1, 1], &vec![1.0; count]),
+        bias,
+    ];
     check(
         Op::Conv(Conv::default()),
         &inputs,
         1,
-        &[in_steps(&output, (0..count as i64).map(|sum| fixed_point(sum, factor)))],
+        &[in_steps(
+            &output,
+            (0..count as i64).map(|sum| fixed_point(sum, factor)),
+        )],
     );
 }

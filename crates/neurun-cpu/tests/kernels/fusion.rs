@@ -28,8 +28,15 @@ impl Chain {
         self.builder.constant("c", value)
     }
 
-    fn apply(&mut self, op: Op, inputs: &[OperandId], element: impl Into<ElementType>) -> OperandId {
-        *self.results.push_mut(self.builder.apply("y", op, inputs, element.into()).unwrap())
+    fn apply(
+        &mut self,
+        op: Op,
+        inputs: &[OperandId],
+        element: impl Into<ElementType>,
+    ) -> OperandId {
+        *self
+            .results
+            .push_mut(self.builder.apply("y", op, inputs, element.into()).unwrap())
     }
 
     fn binary(&mut self, binary: impl Into<Binary>, a: OperandId, b: OperandId) -> OperandId {
@@ -38,9 +45,15 @@ impl Chain {
 
     /// Nothing can be fused if every result is an output. Returns the steps of the fused graph.
     fn check(mut self) -> usize {
-        let (mut apart, cpu) = (self.builder.clone(), || Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN));
-        self.results.iter().rev().for_each(|&result| apart.output(result));
-        let expected = run(&program(&apart.finish().unwrap(), cpu()), &self.inputs).unwrap()[0].numbers();
+        let (mut apart, cpu) = (self.builder.clone(), || {
+            Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN)
+        });
+        self.results
+            .iter()
+            .rev()
+            .for_each(|&result| apart.output(result));
+        let expected =
+            run(&program(&apart.finish().unwrap(), cpu()), &self.inputs).unwrap()[0].numbers();
         self.builder.output(*self.results.last().unwrap());
         let fused = self.builder.finish().unwrap();
         check_graph(&fused, &self.inputs, &[nearly(1e-4, expected)]);

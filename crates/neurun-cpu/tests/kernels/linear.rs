@@ -18,8 +18,19 @@ pub(crate) struct Geometry {
 
 /// Dense, grouped and depthwise convolutions, with lengths on either side of every tile and vector.
 fn geometry() -> impl Strategy<Value = Geometry> {
-    let axis = (1..12usize, 1..6usize, 1..4usize, 1..3usize, [0..3usize, 0..3usize]);
-    let usual = (1..20usize, prop::sample::select(vec![1, 3, 3, 5, 7]), 1..3usize, 0..4usize);
+    let axis = (
+        1..12usize,
+        1..6usize,
+        1..4usize,
+        1..3usize,
+        [0..3usize, 0..3usize],
+    );
+    let usual = (
+        1..20usize,
+        prop::sample::select(vec![1, 3, 3, 5, 7]),
+        1..3usize,
+        0..4usize,
+    );
     let axes = prop_oneof![
         1 => prop::collection::vec(axis, 1..=2),
         2 => (usual, 1..20usize).prop_map(|((rows, kernel, stride, pad), columns)| {
@@ -34,18 +45,29 @@ fn geometry() -> impl Strategy<Value = Geometry> {
     (1..3usize, axes, channels).prop_map(|(images, axes, channels)| build(images, &axes, channels))
 }
 
-/// Each axis is its length, kernel, stride, dilation and padding. It is lengthened until the kernel fits.
+/// Each axis is its length, kernel, stride, dilation and padding. It is lengthened until the kernel
+/// fits.
 fn build(
     images: usize,
     axes: &[(usize, usize, usize, usize, [usize; 2])],
     (groups, depth, each): (usize, usize, usize),
 ) -> Geometry {
-    let lengths = axes.iter().map(|&(len, kernel, _, dilation, [before, after])| {
-        len.max(((kernel - 1) * dilation + 1).saturating_sub(before + after))
-    });
+    let lengths = axes
+        .iter()
+        .map(|&(len, kernel, _, dilation, [before, after])| {
+            len.max(((kernel - 1) * dilation + 1).saturating_sub(before + after))
+        });
     Geometry {
-        x: [images].into_iter().chain(lengths).chain([groups * depth]).collect(),
-        filter: [groups * each].into_iter().chain(axes.iter().map(|axis| axis.1)).chain([depth]).collect(),
+        x: [images]
+            .into_iter()
+            .chain(lengths)
+            .chain([groups * depth])
+            .collect(),
+        filter: [groups * each]
+            .into_iter()
+            .chain(axes.iter().map(|axis| axis.1))
+            .chain([depth])
+            .collect(),
         window: Window {
             strides: axes.iter().map(|axis| axis.2).collect(),
             dilations: axes.iter().map(|axis| axis.3).collect(),
@@ -54,19 +76,45 @@ fn build(
     }
 }
 
-pub(crate) fn square(side: usize, kernel: usize, stride: usize, channels: (usize, usize, usize)) -> Geometry {
-    build(1, &[(side, kernel, stride, 1, [kernel / 2; 2]); 2], channels)
+pub(crate) fn square(
+    side: usize,
+    kernel: usize,
+    stride: usize,
+    channels: (usize, usize, usize),
+) -> Geometry {
+    build(
+        1,
+        &[(side, kernel, stride, 1, [kernel / 2; 2]); 2],
+        channels,
+    )
 }
 
 pub(crate) fn clamps() -> impl Strategy<Value = Clamp> {
-    prop::sample::select(vec![Clamp::NONE, Clamp::RELU, Clamp::RELU6, Clamp { min: -1.0, max: 1.0 }])
+    prop::sample::select(vec![
+        Clamp::NONE,
+        Clamp::RELU,
+        Clamp::RELU6,
+        Clamp {
+            min: -1.0,
+            max: 1.0,
+        },
+    ])
 }
 
 /// The real values of a tensor, in units of its scale. `rows` have a zero point each.
 fn centred(x: &Tensor) -> Vec<f64> {
     let row = x.shape().count() / x.shape()[0];
-    let zero = |n: usize| x.ty().quant.as_ref().map_or(0.0, |quant| quant.channel(n / row).1.into());
-    x.numbers().iter().enumerate().map(|(n, x)| x - zero(n)).collect()
+    let zero = |n: usize| {
+        x.ty()
+            .quant
+            .as_ref()
+            .map_or(0.0, |quant| quant.channel(n / row).1.into())
+    };
+    x.numbers()
+        .iter()
+        .enumerate()
+        .map(|(n, x)| x - zero(n))
+        .collect()
 }
 
 /// The sums of a convolution, or of its transpose, in which the window lies over the output.
@@ -78,20 +126,32 @@ pub(crate) fn sums(
     transposed: bool,
 ) -> Vec<f64> {
     let (xs, weights, bias) = (centred(x), centred(filter), bias.numbers());
-    let (channels, count, depth) =
-        (x.shape()[axes.len() + 1], filter.shape()[0], filter.shape()[axes.len() + 1]);
+    let (channels, count, depth) = (
+        x.shape()[axes.len() + 1],
+        filter.shape()[0],
+        filter.shape()[axes.len() + 1],
+    );
     let lengths = |length: fn(&WindowAxis) -> usize| axes.iter().map(length).collect::<Vec<_>>();
-    let (taps, mut sums): (Vec<_>, _) = (indices(&lengths(|axis| axis.kernel)).collect(), Vec::new());
+    let (taps, mut sums): (Vec<_>, _) =
+        (indices(&lengths(|axis| axis.kernel)).collect(), Vec::new());
     for (image, pixel) in (0..x.shape()[0])
         .flat_map(|image| indices(&lengths(|axis| axis.output)).map(move |pixel| (image, pixel)))
     {
         let mut row = bias.clone();
         for (n, tap) in taps.iter().enumerate() {
             let source = (0..axes.len()).try_fold(image, |at, k| {
-                let WindowAxis { input, stride, dilation, before, .. } = axes[k];
+                let WindowAxis {
+                    input,
+                    stride,
+                    dilation,
+                    before,
+                    ..
+                } = axes[k];
                 let from = match transposed {
                     true => {
-                        (pixel[k] + before).checked_sub(tap[k] * dilation).filter(|at| at % stride == 0)?
+                        (pixel[k] + before)
+                            .checked_sub(tap[k] * dilation)
+                            .filter(|at| at % stride == 0)?
                             / stride
                     }
                     false => (pixel[k] * stride + tap[k] * dilation).checked_sub(before)?,
@@ -116,9 +176,19 @@ pub(crate) fn sums(
 }
 
 fn float_conv(geometry: Geometry, clamp: Clamp, variable: usize, seed: u64) {
-    let (mut noise, conv) = (Noise(seed), Conv { window: geometry.window, clamp, ..Conv::default() });
-    let inputs =
-        [noise.floats(&geometry.x), noise.floats(&geometry.filter), noise.floats(&geometry.filter[..1])];
+    let (mut noise, conv) = (
+        Noise(seed),
+        Conv {
+            window: geometry.window,
+            clamp,
+            ..Conv::default()
+        },
+    );
+    let inputs = [
+        noise.floats(&geometry.x),
+        noise.floats(&geometry.filter),
+        noise.floats(&geometry.filter[..1]),
+    ];
     let sums = sums(
         &inputs[0],
         &inputs[1],
@@ -130,28 +200,43 @@ fn float_conv(geometry: Geometry, clamp: Clamp, variable: usize, seed: u64) {
         Op::Conv(conv),
         &inputs,
         variable,
-        &[nearly(1e-4, sums.iter().map(|sum| sum.clamp(clamp.min.into(), clamp.max.into())))],
+        &[nearly(
+            1e-4,
+            sums.iter()
+                .map(|sum| sum.clamp(clamp.min.into(), clamp.max.into())),
+        )],
     );
 }
 
-/// The operands of a quantised convolution, and an output type that its sums neither swamp nor vanish in.
+/// The operands of a quantised convolution, and an output type that its sums neither swamp nor
+/// vanish in.
 pub(crate) fn byte_operands(
     noise: &mut Noise,
     x: &[usize],
     filter: &[usize],
     dtype: DType,
 ) -> ([Tensor; 3], ElementType) {
-    let (input, terms) = (noise.byte_type(dtype, 0.05), filter[1..].iter().product::<usize>() as f64);
+    let (input, terms) = (
+        noise.byte_type(dtype, 0.05),
+        filter[1..].iter().product::<usize>() as f64,
+    );
     let weights = match dtype {
         DType::U8 => noise.byte_type(dtype, 0.01),
         _ => {
             // Training leaves some channels with next to no weights.
             let mut scale = || {
                 (0.002 + 0.02 * noise.unit())
-                    / if noise.below(24) == 0 { (20.0 * noise.unit()).exp2() } else { 1.0 }
+                    / if noise.below(24) == 0 {
+                        (20.0 * noise.unit()).exp2()
+                    } else {
+                        1.0
+                    }
             };
             let scales: Vec<_> = (0..filter[0]).map(|_| scale() as f32).collect();
-            ElementType { dtype, quant: Some(Quant::per_axis(0, &scales, &vec![0; filter[0]]).unwrap()) }
+            ElementType {
+                dtype,
+                quant: Some(Quant::per_axis(0, &scales, &vec![0; filter[0]]).unwrap()),
+            }
         }
     };
     let spread = [0.03, 0.03, 0.1, 0.0002][noise.below(4)];
@@ -171,7 +256,13 @@ pub(crate) fn requantized(
 ) -> Expected {
     let (from, into) = (quant(&x.ty().element()).0, quant(&output).0);
     let values = sums.iter().enumerate().map(|(n, &sum)| {
-        let weight = filter.ty().quant.as_ref().unwrap().channel(n % filter.shape()[0]).0;
+        let weight = filter
+            .ty()
+            .quant
+            .as_ref()
+            .unwrap()
+            .channel(n % filter.shape()[0])
+            .0;
         let exact = f64::from(from) * f64::from(weight) / f64::from(into);
         let steps = match conv.rounding {
             Rounding::FixedPoint => fixed_point(sum as i64, exact),
@@ -184,7 +275,12 @@ pub(crate) fn requantized(
 }
 
 fn byte_conv(geometry: Geometry, dtype: DType, clamp: Clamp, rounding: Rounding, seed: u64) {
-    let conv = Conv { window: geometry.window, clamp, rounding, ..Conv::default() };
+    let conv = Conv {
+        window: geometry.window,
+        clamp,
+        rounding,
+        ..Conv::default()
+    };
     let (inputs, output) = byte_operands(&mut Noise(seed), &geometry.x, &geometry.filter, dtype);
     let sums = sums(
         &inputs[0],
@@ -335,7 +431,14 @@ fn layers_that_are_cut_up_for_caches_and_threads() {
 
 #[test]
 fn the_largest_byte_products_do_not_saturate() {
-    let (x, weights) =
-        (tensor(DType::U8, &[1, 64], &[255.0; 64]), tensor(DType::I8, &[64, 1], &[-128.0; 64]));
-    check(Op::MatMul(MatMul::default()), &[x, weights], 1, &[exactly(DType::I32, [-255.0 * 128.0 * 64.0])]);
+    let (x, weights) = (
+        tensor(DType::U8, &[1, 64], &[255.0; 64]),
+        tensor(DType::I8, &[64, 1], &[-128.0; 64]),
+    );
+    check(
+        Op::MatMul(MatMul::default()),
+        &[x, weights],
+        1,
+        &[exactly(DType::I32, [-255.0 * 128.0 * 64.0])],
+    );
 }

@@ -25,16 +25,33 @@ fn spoilt(noise: &mut Noise, dims: &[usize], outlier: f64) -> Tensor {
 }
 
 /// Bounds the outputs that do read an outlier, whose own rounding is then of no account.
-const BOUNDS: Clamp = Clamp { min: -20.0, max: 20.0 };
+const BOUNDS: Clamp = Clamp {
+    min: -20.0,
+    max: 20.0,
+};
 
 fn bounded(sums: Vec<f64>) -> Expected {
-    nearly(2e-4, sums.into_iter().map(|sum| sum.clamp(BOUNDS.min.into(), BOUNDS.max.into())))
+    nearly(
+        2e-4,
+        sums.into_iter()
+            .map(|sum| sum.clamp(BOUNDS.min.into(), BOUNDS.max.into())),
+    )
 }
 
 fn check_conv(geometry: &Geometry, inputs: &[Tensor; 3], expect: impl Fn(Vec<f64>) -> Expected) {
-    let conv = Conv { window: geometry.window.clone(), clamp: BOUNDS, ..Conv::default() };
+    let conv = Conv {
+        window: geometry.window.clone(),
+        clamp: BOUNDS,
+        ..Conv::default()
+    };
     let [x, filter, bias] = inputs;
-    let sums = sums(x, filter, bias, &conv.axes(x.shape(), filter.shape()).unwrap(), false);
+    let sums = sums(
+        x,
+        filter,
+        bias,
+        &conv.axes(x.shape(), filter.shape()).unwrap(),
+        false,
+    );
     check(Op::Conv(conv), inputs, 1, &[expect(sums)]);
 }
 
@@ -43,8 +60,15 @@ fn check_outlier(geometry: &Geometry, outlier: f64, seed: u64) {
     let x = spoilt(&mut noise, &geometry.x, outlier);
     // No weight is so small that an outlier would end between the bounds.
     let weights = noise.floats(&geometry.filter).numbers();
-    let weights: Vec<_> = weights.into_iter().map(|weight| weight / 3.0 + 0.1f64.copysign(weight)).collect();
-    let inputs = [x, tensor(DType::F32, &geometry.filter, &weights), noise.floats(&geometry.filter[..1])];
+    let weights: Vec<_> = weights
+        .into_iter()
+        .map(|weight| weight / 3.0 + 0.1f64.copysign(weight))
+        .collect();
+    let inputs = [
+        x,
+        tensor(DType::F32, &geometry.filter, &weights),
+        noise.floats(&geometry.filter[..1]),
+    ];
     check_conv(geometry, &inputs, bounded);
 }
 
@@ -96,19 +120,32 @@ fn counts_are_exact() {
         let values: Vec<_> = indices(dims).map(|_| [-1.0, 1.0][noise.below(2)]).collect();
         tensor(DType::F32, dims, &values)
     };
-    let inputs = [signs(&geometry.x), signs(&geometry.filter), signs(&geometry.filter[..1])];
-    check_conv(&geometry, &inputs, |sums| Expected { tolerance: 0.0, ..bounded(sums) });
+    let inputs = [
+        signs(&geometry.x),
+        signs(&geometry.filter),
+        signs(&geometry.filter[..1]),
+    ];
+    check_conv(&geometry, &inputs, |sums| Expected {
+        tolerance: 0.0,
+        ..bounded(sums)
+    });
 }
 
 #[test]
 fn only_an_optimising_backend_uses_winograds_method() {
     let (mut noise, geometry) = (Noise(1), square(16, 3, 1, (1, 32, 32)));
     let inputs = [noise.floats(&geometry.x), noise.floats(&geometry.filter)];
-    let conv = Op::Conv(Conv { window: geometry.window, ..Conv::default() });
+    let conv = Op::Conv(Conv {
+        window: geometry.window,
+        ..Conv::default()
+    });
     let graph = graph(conv, &inputs, 1, [DType::F32.into()]);
     for plain in [false, true] {
         let cpu = Cpu::new(Isa::best(), NonZeroUsize::MIN).plain(plain);
         let expected = !plain && cpu.target().has_winograd();
-        assert_eq!(program(&graph, cpu).to_string().contains("Winograd"), expected);
+        assert_eq!(
+            program(&graph, cpu).to_string().contains("Winograd"),
+            expected
+        );
     }
 }

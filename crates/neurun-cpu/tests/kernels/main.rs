@@ -1,4 +1,5 @@
-//! Each operator against a naive version, on every instruction set, with one thread and with several.
+//! Each operator against a naive version, on every instruction set, with one thread and with
+//! several.
 
 #![allow(missing_docs)]
 

@@ -1,4 +1,5 @@
-//! What only the kernels for microcontrollers have. The other tests run them too, as [`Target::Scalar`].
+//! What only the kernels for microcontrollers have. The other tests run them too, as
+//! [`Target::Scalar`].
 
 use neurun_cpu::{Cpu, Target};
 use neurun_kernels::fixed::scale_half_away;
@@ -9,7 +10,10 @@ use crate::harness::*;
 use crate::linear::{byte_operands, requantized, square, sums};
 
 fn quantised(scale: f32) -> ElementType {
-    ElementType { dtype: DType::I8, quant: Some(Quant::per_tensor(scale, 0).unwrap()) }
+    ElementType {
+        dtype: DType::I8,
+        quant: Some(Quant::per_tensor(scale, 0).unwrap()),
+    }
 }
 
 properties! { 20000;
@@ -39,9 +43,12 @@ properties! { 30;
 
 #[test]
 fn extreme_factors_and_sums_keep_their_side() {
-    for (x, factor, least, most) in
-        [(0, 1e9, 0, 0), (7, 0.0, 0, 0), (i32::MAX, 1e-300, 0, 0), (1, 1e9, 1024, i32::MAX)]
-    {
+    for (x, factor, least, most) in [
+        (0, 1e9, 0, 0),
+        (7, 0.0, 0, 0),
+        (i32::MAX, 1e-300, 0, 0),
+        (1, 1e9, 1024, i32::MAX),
+    ] {
         assert!((least..=most).contains(&scale_half_away(x, f64::to_bits(factor))));
         assert!((-most..=-least).contains(&scale_half_away(-x, f64::to_bits(factor))));
     }
@@ -51,16 +58,32 @@ fn extreme_factors_and_sums_keep_their_side() {
         tensor(DType::I32, &[2], &[i32::MIN.into(), i32::MAX.into()]),
     ];
     for rounding in [Rounding::FixedPoint, Rounding::HalfAway, Rounding::HalfEven] {
-        for (scale, values) in [(4.001, [-128.0, 127.0]), (1e9, [-2.0, 2.0]), (1e20, [0.0, 0.0])] {
-            let product = MatMul { transpose_b: true, rounding, ..MatMul::default() };
-            check(Op::MatMul(product), &inputs, 1, &[exactly(quantised(scale), values)]);
+        for (scale, values) in [
+            (4.001, [-128.0, 127.0]),
+            (1e9, [-2.0, 2.0]),
+            (1e20, [0.0, 0.0]),
+        ] {
+            let product = MatMul {
+                transpose_b: true,
+                rounding,
+                ..MatMul::default()
+            };
+            check(
+                Op::MatMul(product),
+                &inputs,
+                1,
+                &[exactly(quantised(scale), values)],
+            );
         }
     }
 }
 
 #[test]
 fn scratch_does_not_grow_with_the_image() {
-    let valid = Window { padding: Padding::Explicit(vec![[0, 0]; 2]), ..Window::default() };
+    let valid = Window {
+        padding: Padding::Explicit(vec![[0, 0]; 2]),
+        ..Window::default()
+    };
     for (channels, window, name, most) in [
         ((1, 16, 8), None, "MicroConv", 4 * 9 * 16),
         ((16, 1, 1), None, "MicroDepthwise", 128),
@@ -68,8 +91,17 @@ fn scratch_does_not_grow_with_the_image() {
     ] {
         let layer = square(if window.is_some() { 3 } else { 40 }, 3, 1, channels);
         let (inputs, output) = byte_operands(&mut Noise(1), &layer.x, &layer.filter, DType::I8);
-        let op = Op::Conv(Conv { window: window.unwrap_or(layer.window), ..Conv::default() });
-        let program = program(&graph(op, &inputs, 1, [output]), Cpu::for_target(Target::Dsp));
-        assert!(program.to_string().contains(name) && program.arena_bytes() <= most, "{program}");
+        let op = Op::Conv(Conv {
+            window: window.unwrap_or(layer.window),
+            ..Conv::default()
+        });
+        let program = program(
+            &graph(op, &inputs, 1, [output]),
+            Cpu::for_target(Target::Dsp),
+        );
+        assert!(
+            program.to_string().contains(name) && program.arena_bytes() <= most,
+            "{program}"
+        );
     }
 }

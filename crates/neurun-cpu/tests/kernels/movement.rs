@@ -10,23 +10,37 @@ use crate::harness::*;
 
 fn tensors() -> impl Strategy<Value = Tensor> {
     let dims = prop::collection::vec(prop_oneof![4 => 1..5usize, 1 => 1..40usize], 1..4);
-    let dtype = prop::sample::select(vec![DType::U8, DType::I16, DType::F32, DType::F32, DType::I64]);
-    (dims, dtype, any::<u64>()).prop_map(|(dims, dtype, seed)| Noise(seed).tensor(dtype, &dims, 1.0, 99.0))
+    let dtype = prop::sample::select(vec![
+        DType::U8,
+        DType::I16,
+        DType::F32,
+        DType::F32,
+        DType::I64,
+    ]);
+    (dims, dtype, any::<u64>())
+        .prop_map(|(dims, dtype, seed)| Noise(seed).tensor(dtype, &dims, 1.0, 99.0))
 }
 
 /// The tensor of these lengths whose every element is that of `x` at another index, or else zero.
-fn picked(x: &Tensor, dims: &[usize], source: impl Fn(Vec<usize>) -> Option<Vec<usize>>) -> [Expected; 1] {
+fn picked(
+    x: &Tensor,
+    dims: &[usize],
+    source: impl Fn(Vec<usize>) -> Option<Vec<usize>>,
+) -> [Expected; 1] {
     let values = x.numbers();
     [exactly(
         x.dtype(),
-        indices(dims).map(|index| source(index).map_or(0.0, |from| values[position(x.shape(), &from)])),
+        indices(dims)
+            .map(|index| source(index).map_or(0.0, |from| values[position(x.shape(), &from)])),
     )]
 }
 
 fn transposed(x: &Tensor, order: &[usize]) -> [Expected; 1] {
     let dims: Vec<_> = order.iter().map(|&axis| x.shape()[axis]).collect();
     picked(x, &dims, |index| {
-        (0..order.len()).map(|axis| Some(index[order.iter().position(|&n| n == axis)?])).collect()
+        (0..order.len())
+            .map(|axis| Some(index[order.iter().position(|&n| n == axis)?]))
+            .collect()
     })
 }
 
@@ -128,7 +142,11 @@ properties! { 100;
 
 #[test]
 fn coordinates_count_within_their_batch() {
-    let x = tensor(DType::F32, &[2, 2, 2], &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+    let x = tensor(
+        DType::F32,
+        &[2, 2, 2],
+        &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0],
+    );
     let gather = |batch| Op::Gather(Indexing::Coordinates { batch });
     check(
         gather(1),
@@ -136,14 +154,21 @@ fn coordinates_count_within_their_batch() {
         2,
         &[exactly(DType::F32, [2.0, 3.0, 4.0, 5.0])],
     );
-    check(gather(0), &[x, integers(&[1, 0, -1])], 2, &[exactly(DType::F32, [5.0])]);
+    check(
+        gather(0),
+        &[x, integers(&[1, 0, -1])],
+        2,
+        &[exactly(DType::F32, [5.0])],
+    );
 }
 
 #[test]
 fn an_index_out_of_range_fails_the_run() {
-    for indexing in
-        [Indexing::Slices { axis: 0, batch: 0 }, Indexing::Elements(0), Indexing::Coordinates { batch: 0 }]
-    {
+    for indexing in [
+        Indexing::Slices { axis: 0, batch: 0 },
+        Indexing::Elements(0),
+        Indexing::Coordinates { batch: 0 },
+    ] {
         for index in [3, -4, i64::MIN] {
             let inputs = [integers(&[7, 8, 9]), integers(&[index])];
             let graph = graph(Op::Gather(indexing), &inputs, 2, [DType::I64.into()]);
@@ -156,27 +181,54 @@ fn an_index_out_of_range_fails_the_run() {
 #[test]
 fn ranges_stop_short_of_their_limit() {
     let scalars = |dtype, values: [f64; 3]| values.map(|value| tensor(dtype, &[], &[value]));
-    check(Op::Range, &scalars(DType::I32, [10.0, 3.0, -3.0]), 0, &[exactly(DType::I32, [10.0, 7.0, 4.0])]);
-    check(Op::Range, &scalars(DType::F32, [0.5, 2.0, 0.5]), 0, &[exactly(DType::F32, [0.5, 1.0, 1.5])]);
+    check(
+        Op::Range,
+        &scalars(DType::I32, [10.0, 3.0, -3.0]),
+        0,
+        &[exactly(DType::I32, [10.0, 7.0, 4.0])],
+    );
+    check(
+        Op::Range,
+        &scalars(DType::F32, [0.5, 2.0, 0.5]),
+        0,
+        &[exactly(DType::F32, [0.5, 1.0, 1.5])],
+    );
 }
 
 /// A pool of one tap changes nothing, but has its tensors stored channels last.
 #[test]
 fn transpositions_beside_layers_that_lie_channels_last() {
-    let pool = Op::Pool(Pool { size: vec![1, 1], layout: FeatureLayout::ChannelsFirst, ..Pool::default() });
+    let pool = Op::Pool(Pool {
+        size: vec![1, 1],
+        layout: FeatureLayout::ChannelsFirst,
+        ..Pool::default()
+    });
     let orders = indices(&[4; 4]).filter(|order| (0..4).all(|axis| order.contains(&axis)));
     for (order, sides) in orders.flat_map(|order| (1..4).map(move |sides| (order.clone(), sides))) {
         for dims in [[2, 3, 4, 5], [1, 3, 3, 3], [3, 2, 1, 3]] {
             let (x, mut builder) = (Noise(1).floats(&dims), GraphBuilder::new());
-            let (mut y, axes) = (builder.input("x", x.ty().clone()), builder.constant("order", list(&order)));
-            for (op, wanted) in [(&pool, sides & 1 != 0), (&Op::Transpose, true), (&pool, sides & 2 != 0)] {
+            let (mut y, axes) = (
+                builder.input("x", x.ty().clone()),
+                builder.constant("order", list(&order)),
+            );
+            for (op, wanted) in [
+                (&pool, sides & 1 != 0),
+                (&Op::Transpose, true),
+                (&pool, sides & 2 != 0),
+            ] {
                 let inputs = &[y, axes][..1 + usize::from(*op == Op::Transpose)];
                 if wanted {
-                    y = builder.apply("y", op.clone(), inputs, DType::F32.into()).unwrap();
+                    y = builder
+                        .apply("y", op.clone(), inputs, DType::F32.into())
+                        .unwrap();
                 }
             }
             builder.output(y);
-            check_graph(&builder.finish().unwrap(), std::slice::from_ref(&x), &transposed(&x, &order));
+            check_graph(
+                &builder.finish().unwrap(),
+                std::slice::from_ref(&x),
+                &transposed(&x, &order),
+            );
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use neurun_core::{Graph, GraphBuilder, OperandId, Program};
 use nncc_core::op::{
-    BinaryKind, Conv, ConvTranspose, FeatureLayout, MatMul, PadMode, Padding, Pool, PoolKind, Reduce,
-    ReduceKind, Resize, Sizing, Unary, Window,
+    BinaryKind, Conv, ConvTranspose, FeatureLayout, MatMul, PadMode, Padding, Pool, PoolKind,
+    Reduce, ReduceKind, Resize, Sizing, Unary, Window,
 };
 use nncc_core::{DType, ElementType, Op, Shape, Tensor, View};
 
@@ -22,12 +22,25 @@ pub(crate) struct Network {
 impl Network {
     pub(crate) fn new(dtype: DType, dims: [usize; 4], seed: u64) -> Self {
         let mut noise = Noise(seed);
-        let element = if dtype == DType::F32 { dtype.into() } else { noise.byte_type(dtype, 0.01) };
-        let input =
-            if dtype == DType::F32 { noise.floats(&dims) } else { noise.bytes(element.clone(), &dims) };
+        let element = if dtype == DType::F32 {
+            dtype.into()
+        } else {
+            noise.byte_type(dtype, 0.01)
+        };
+        let input = if dtype == DType::F32 {
+            noise.floats(&dims)
+        } else {
+            noise.bytes(element.clone(), &dims)
+        };
         let mut builder = GraphBuilder::new();
         let tensors = vec![builder.input("x", input.ty().clone())];
-        Self { builder, noise, element, input, tensors }
+        Self {
+            builder,
+            noise,
+            element,
+            input,
+            tensors,
+        }
     }
 
     pub(crate) fn last(&self) -> OperandId {
@@ -35,7 +48,14 @@ impl Network {
     }
 
     fn dims(&self, x: OperandId) -> [usize; 4] {
-        self.builder.info(x).unwrap().ty.shape.dims().try_into().unwrap()
+        self.builder
+            .info(x)
+            .unwrap()
+            .ty
+            .shape
+            .dims()
+            .try_into()
+            .unwrap()
     }
 
     /// Small enough that sums of this many `terms` keep their range.
@@ -54,13 +74,21 @@ impl Network {
     /// Does nothing if the shapes do not suit the operator.
     pub(crate) fn apply(&mut self, op: Op, inputs: &[OperandId]) {
         let name = format!("{}{}", op.name().to_lowercase(), self.tensors.len());
-        self.tensors.extend(self.builder.apply(&name, op, inputs, self.element.clone()).ok());
+        self.tensors.extend(
+            self.builder
+                .apply(&name, op, inputs, self.element.clone())
+                .ok(),
+        );
     }
 
     pub(crate) fn conv(&mut self, x: OperandId, filter: [usize; 4], window: Window) {
         let filter = self.weights(&filter, filter[1..].iter().product());
         self.apply(
-            Op::Conv(Conv { window, layout: FeatureLayout::ChannelsLast, ..Conv::default() }),
+            Op::Conv(Conv {
+                window,
+                layout: FeatureLayout::ChannelsLast,
+                ..Conv::default()
+            }),
             &[x, filter],
         );
     }
@@ -81,9 +109,16 @@ impl Network {
     }
 
     fn grow(&mut self) {
-        let (x, earlier) = (self.last(), self.tensors[self.noise.below(self.tensors.len())]);
+        let (x, earlier) = (
+            self.last(),
+            self.tensors[self.noise.below(self.tensors.len())],
+        );
         let dims @ [items, rows, columns, depth] = self.dims(x);
-        let (kernel, filters, window) = (1 + self.noise.below(4), 1 + self.noise.below(20), self.window());
+        let (kernel, filters, window) = (
+            1 + self.noise.below(4),
+            1 + self.noise.below(20),
+            self.window(),
+        );
         match self.noise.below(19) {
             0..3 => self.conv(x, [filters, kernel, 1 + kernel / 3, depth], window),
             3..5 => self.conv(x, [depth, kernel, 3, 1], window),
@@ -93,8 +128,11 @@ impl Network {
             }
             6 => {
                 let kind = [PoolKind::Max, PoolKind::Average][filters % 2];
-                let window =
-                    Window { strides: window.strides, padding: Padding::SameUpper, ..Window::default() };
+                let window = Window {
+                    strides: window.strides,
+                    padding: Padding::SameUpper,
+                    ..Window::default()
+                };
                 self.apply(
                     Op::Pool(Pool {
                         kind,
@@ -118,26 +156,58 @@ impl Network {
                 self.apply(Op::MatMul(MatMul::default()), &[x, matrix]);
             }
             12 => {
-                let amounts = self.builder.constant("p", integers(&[0, 0, kernel as i64 / 4, 0, 1, 0, 0, 2]));
+                let amounts = self
+                    .builder
+                    .constant("p", integers(&[0, 0, kernel as i64 / 4, 0, 1, 0, 0, 2]));
                 self.apply(Op::Pad(PadMode::Constant), &[x, amounts]);
             }
             13 => {
-                let axes = self.builder.constant("a", integers(&[filters as i64 % 2, 2]));
-                self.apply(Op::Reduce(Reduce { kind: ReduceKind::Max, keep_dims: true }), &[x, axes]);
+                let axes = self
+                    .builder
+                    .constant("a", integers(&[filters as i64 % 2, 2]));
+                self.apply(
+                    Op::Reduce(Reduce {
+                        kind: ReduceKind::Max,
+                        keep_dims: true,
+                    }),
+                    &[x, axes],
+                );
                 self.apply(Op::Binary(BinaryKind::Sub.into()), &[x, self.last()]);
             }
             14 => {
                 let scales =
-                    Tensor::from_slice([4], &[[1f32, 1.0, 1.25][filters % 3], 1.5, 1.0, 1.0]).unwrap();
+                    Tensor::from_slice([4], &[[1f32, 1.0, 1.25][filters % 3], 1.5, 1.0, 1.0])
+                        .unwrap();
                 let scales = self.builder.constant("s", scales);
-                self.apply(Op::Resize(Resize { sizing: Sizing::Scales, ..Resize::default() }), &[x, scales]);
+                self.apply(
+                    Op::Resize(Resize {
+                        sizing: Sizing::Scales,
+                        ..Resize::default()
+                    }),
+                    &[x, scales],
+                );
             }
             15 => {
                 let filter = self.weights(&[filters, kernel, 1, depth], kernel * depth);
-                let conv = Conv { layout: FeatureLayout::ChannelsLast, ..Conv::default() };
-                self.apply(Op::ConvTranspose(ConvTranspose { conv, extra: Vec::new() }), &[x, filter]);
+                let conv = Conv {
+                    layout: FeatureLayout::ChannelsLast,
+                    ..Conv::default()
+                };
+                self.apply(
+                    Op::ConvTranspose(ConvTranspose {
+                        conv,
+                        extra: Vec::new(),
+                    }),
+                    &[x, filter],
+                );
             }
-            16 => self.apply(Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() }), &[x, earlier]),
+            16 => self.apply(
+                Op::MatMul(MatMul {
+                    transpose_b: true,
+                    ..MatMul::default()
+                }),
+                &[x, earlier],
+            ),
             _ => {
                 let dense = |dims: [usize; 4]| View::dense(&Shape::new(dims).unwrap());
                 let views = [
@@ -145,7 +215,10 @@ impl Network {
                     dense(dims).permuted(&[0, 1, 3, 2]),
                     dense(dims).permuted(&[0, 2, 1, 3]),
                     dense([rows, items, columns, depth]).permuted(&[1, 0, 2, 3]),
-                    View { dims: vec![items, rows.div_ceil(2), columns, depth], ..dense(dims) },
+                    View {
+                        dims: vec![items, rows.div_ceil(2), columns, depth],
+                        ..dense(dims)
+                    },
                 ];
                 self.apply(Op::View(views[filters % 5].clone()), &[x]);
             }
@@ -155,7 +228,10 @@ impl Network {
     /// Grows by `layers` at random. The longest have a second output.
     pub(crate) fn grown(mut self, layers: usize) -> (Graph, [Tensor; 1]) {
         (0..layers).for_each(|_| self.grow());
-        let outputs = [self.last(), self.tensors[self.noise.below(self.tensors.len())]];
+        let outputs = [
+            self.last(),
+            self.tensors[self.noise.below(self.tensors.len())],
+        ];
         self.finish(&outputs[..1 + layers / 7])
     }
 
@@ -166,13 +242,25 @@ impl Network {
 }
 
 pub(crate) fn same(stride: usize) -> Window {
-    Window { strides: vec![stride; 2], padding: Padding::SameUpper, ..Window::default() }
+    Window {
+        strides: vec![stride; 2],
+        padding: Padding::SameUpper,
+        ..Window::default()
+    }
 }
 
 /// Holds a program's outputs to those of another plan of the same graph.
-pub(crate) fn assert_alike(graph: &Graph, program: &Program, inputs: &[Tensor], expected: &[Tensor]) {
+pub(crate) fn assert_alike(
+    graph: &Graph,
+    program: &Program,
+    inputs: &[Tensor],
+    expected: &[Tensor],
+) {
     for (found, wanted) in run(program, inputs).unwrap().iter().zip(expected) {
         let mut pairs = found.numbers().into_iter().zip(wanted.numbers());
-        assert!(pairs.all(|(a, b)| (a - b).abs() <= 1e-4 * (1.0 + b.abs())), "{graph}\n{program}");
+        assert!(
+            pairs.all(|(a, b)| (a - b).abs() <= 1e-4 * (1.0 + b.abs())),
+            "{graph}\n{program}"
+        );
     }
 }

@@ -1,6 +1,8 @@
 //! Operators that work along whole axes.
 
-use nncc_core::op::{BinaryKind, Clamp, Cumulate, Normalize, Reduce, ReduceKind, Softmax, Suppress, TopK};
+use nncc_core::op::{
+    BinaryKind, Clamp, Cumulate, Normalize, Reduce, ReduceKind, Softmax, Suppress, TopK,
+};
 use nncc_core::{DType, ElementType, Op, Quant, Tensor};
 use proptest::prelude::*;
 
@@ -9,8 +11,11 @@ use crate::linear::byte_types;
 
 /// A shape, and which of its axes are worked along.
 fn axes() -> impl Strategy<Value = (Vec<usize>, Vec<bool>)> {
-    prop::collection::vec((prop_oneof![3 => 1..5usize, 1 => 1..40usize], any::<bool>()), 1..4)
-        .prop_map(|axes| axes.into_iter().unzip())
+    prop::collection::vec(
+        (prop_oneof![3 => 1..5usize, 1 => 1..40usize], any::<bool>()),
+        1..4,
+    )
+    .prop_map(|axes| axes.into_iter().unzip())
 }
 
 fn one_axis() -> impl Strategy<Value = (Vec<usize>, usize)> {
@@ -19,25 +24,46 @@ fn one_axis() -> impl Strategy<Value = (Vec<usize>, usize)> {
 
 /// For each result, the positions of the elements behind it.
 fn groups(dims: &[usize], mask: &[bool]) -> Vec<Vec<usize>> {
-    let kept: Vec<_> = dims.iter().zip(mask).map(|(&dim, &along)| if along { 1 } else { dim }).collect();
+    let kept: Vec<_> = dims
+        .iter()
+        .zip(mask)
+        .map(|(&dim, &along)| if along { 1 } else { dim })
+        .collect();
     let mut groups = vec![Vec::new(); kept.iter().product()];
-    indices(dims).enumerate().for_each(|(n, index)| groups[position(&kept, &index)].push(n));
+    indices(dims)
+        .enumerate()
+        .for_each(|(n, index)| groups[position(&kept, &index)].push(n));
     groups
 }
 
 /// Maps each line of values along some axes to another.
-fn along(x: &Tensor, axes: std::ops::RangeInclusive<usize>, map: impl Fn(Vec<f64>) -> Vec<f64>) -> Vec<f64> {
-    let (mut values, mask): (_, Vec<_>) =
-        (x.numbers(), (0..x.shape().rank()).map(|axis| axes.contains(&axis)).collect());
+fn along(
+    x: &Tensor,
+    axes: std::ops::RangeInclusive<usize>,
+    map: impl Fn(Vec<f64>) -> Vec<f64>,
+) -> Vec<f64> {
+    let (mut values, mask): (_, Vec<_>) = (
+        x.numbers(),
+        (0..x.shape().rank())
+            .map(|axis| axes.contains(&axis))
+            .collect(),
+    );
     for group in groups(x.shape(), &mask) {
         let line = map(group.iter().map(|&n| values[n]).collect());
-        group.iter().zip(line).for_each(|(&n, value)| values[n] = value);
+        group
+            .iter()
+            .zip(line)
+            .for_each(|(&n, value)| values[n] = value);
     }
     values
 }
 
 fn listed(mask: &[bool]) -> Tensor {
-    integers(&(0..mask.len() as i64).filter(|&axis| mask[axis as usize]).collect::<Vec<_>>())
+    integers(
+        &(0..mask.len() as i64)
+            .filter(|&axis| mask[axis as usize])
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn softmax(line: Vec<f64>, beta: f64) -> Vec<f64> {
@@ -143,7 +169,12 @@ properties! { 120;
 
 #[test]
 fn long_sums_stay_accurate_and_nan_is_not_lost() {
-    let all = |kind| Op::Reduce(Reduce { kind, keep_dims: false });
+    let all = |kind| {
+        Op::Reduce(Reduce {
+            kind,
+            keep_dims: false,
+        })
+    };
     check(
         all(ReduceKind::Sum),
         &[tensor(DType::F32, &[300_000], &vec![0.1; 300_000])],
@@ -157,24 +188,51 @@ fn long_sums_stay_accurate_and_nan_is_not_lost() {
             &std::array::from_fn::<_, 41, _>(|n| if n == at { f64::NAN } else { n as f64 }),
         );
         for kind in [ReduceKind::Max, ReduceKind::Min] {
-            check(all(kind), std::slice::from_ref(&x), 1, &[exactly(DType::F32, [f64::NAN])]);
+            check(
+                all(kind),
+                std::slice::from_ref(&x),
+                1,
+                &[exactly(DType::F32, [f64::NAN])],
+            );
         }
     }
 }
 
 #[test]
 fn suppression_keeps_the_best_of_boxes_that_overlap() {
-    let boxes = [[0.0, 0.0, 2.0, 2.0], [2.0, 2.2, 0.0, 0.2], [5.0, 5.0, 6.0, 6.0], [8.0, 8.0, 9.0, 9.0]];
-    let scores = tensor(DType::F32, &[1, 2, 4], &[0.6, 0.9, 0.7, 0.5, 0.8, 0.8, 0.1, 0.9]);
+    let boxes = [
+        [0.0, 0.0, 2.0, 2.0],
+        [2.0, 2.2, 0.0, 0.2],
+        [5.0, 5.0, 6.0, 6.0],
+        [8.0, 8.0, 9.0, 9.0],
+    ];
+    let scores = tensor(
+        DType::F32,
+        &[1, 2, 4],
+        &[0.6, 0.9, 0.7, 0.5, 0.8, 0.8, 0.1, 0.9],
+    );
     let half = Tensor::scalar(0.5f32).unwrap();
-    let inputs =
-        [tensor(DType::F32, &[1, 4, 4], boxes.as_flattened()), scores, integers(&[3]), half.clone(), half];
+    let inputs = [
+        tensor(DType::F32, &[1, 4, 4], boxes.as_flattened()),
+        scores,
+        integers(&[3]),
+        half.clone(),
+        half,
+    ];
     for (inclusive, candidates, kept) in [
         (false, None, [1.0, 2.0, -1.0, 3.0, 0.0, -1.0]),
         (true, None, [1.0, 2.0, 3.0, 3.0, 0.0, -1.0]),
         (true, Some(1), [1.0, -1.0, -1.0, 3.0, -1.0, -1.0]),
     ] {
-        check(Op::Suppress(Suppress { inclusive, candidates }), &inputs, 2, &[exactly(DType::I64, kept)]);
+        check(
+            Op::Suppress(Suppress {
+                inclusive,
+                candidates,
+            }),
+            &inputs,
+            2,
+            &[exactly(DType::I64, kept)],
+        );
     }
 }
 
@@ -182,7 +240,10 @@ fn suppression_keeps_the_best_of_boxes_that_overlap() {
 fn a_log_probability_near_zero_keeps_its_digits() {
     let x = tensor(DType::F32, &[3], &[-18.0, 0.0, -18.0]);
     let graph = graph(
-        Op::Softmax(Softmax { log: true, ..Softmax::default() }),
+        Op::Softmax(Softmax {
+            log: true,
+            ..Softmax::default()
+        }),
         std::slice::from_ref(&x),
         1,
         [DType::F32.into()],

@@ -19,10 +19,17 @@ fn cpu(isa: Isa, frugal: bool) -> Cpu {
 fn compare(graph: &Graph, inputs: &[Tensor]) -> [usize; 2] {
     let whole = program(graph, cpu(Isa::PORTABLE, false));
     let expected = run(&whole, inputs).unwrap();
-    for isa in [Isa::PORTABLE, Isa::best(), Isa::detect(Target::Scalar).unwrap()] {
+    for isa in [
+        Isa::PORTABLE,
+        Isa::best(),
+        Isa::detect(Target::Scalar).unwrap(),
+    ] {
         assert_alike(graph, &program(graph, cpu(isa, true)), inputs, &expected);
     }
-    [whole.arena_bytes(), program(graph, cpu(Isa::PORTABLE, true)).arena_bytes()]
+    [
+        whole.arena_bytes(),
+        program(graph, cpu(Isa::PORTABLE, true)).arena_bytes(),
+    ]
 }
 
 properties! { 110;
@@ -57,7 +64,11 @@ fn a_layer_is_written_over_its_input() {
     let mut network = Network::new(DType::F32, [1, 24, 4, 8], 1);
     // Reversed rows cannot be rolled, so the tensor at each end exists whole.
     let reversed = |network: &mut Network| {
-        let view = View { offset: 23 * 32, dims: vec![1, 24, 4, 8], strides: vec![0, -32, 8, 1] };
+        let view = View {
+            offset: 23 * 32,
+            dims: vec![1, 24, 4, 8],
+            strides: vec![0, -32, 8, 1],
+        };
         network.apply(Op::View(view), &[network.last()]);
     };
     reversed(&mut network);
@@ -67,7 +78,10 @@ fn a_layer_is_written_over_its_input() {
     let (graph, inputs) = network.finish(&[output]);
     let tensor = TensorType::new(DType::F32, Shape::new([24, 4, 8]).unwrap()).bytes();
     let [whole, rolled] = compare(&graph, &inputs);
-    assert!(whole >= 2 * tensor && rolled < tensor * 5 / 4, "{whole} and {rolled}");
+    assert!(
+        whole >= 2 * tensor && rolled < tensor * 5 / 4,
+        "{whole} and {rolled}"
+    );
 }
 
 #[test]

@@ -9,39 +9,72 @@ use crate::linear::byte_types;
 
 fn pools(axes: std::ops::RangeInclusive<usize>) -> impl Strategy<Value = (Vec<usize>, Pool)> {
     let axis = (0..9usize, 1..5usize, 1..4usize, [0..3usize, 0..3usize]);
-    (prop::collection::vec(axis, axes), 1..3usize, prop_oneof![1..6usize, 1..80usize], any::<bool>())
+    (
+        prop::collection::vec(axis, axes),
+        1..3usize,
+        prop_oneof![1..6usize, 1..80usize],
+        any::<bool>(),
+    )
         .prop_map(|(axes, images, channels, ceil)| {
             let window = Window {
                 strides: axes.iter().map(|axis| axis.2).collect(),
                 padding: Padding::Explicit(
-                    axes.iter().map(|axis| axis.3.map(|pad| pad.min(axis.1 - 1))).collect(),
+                    axes.iter()
+                        .map(|axis| axis.3.map(|pad| pad.min(axis.1 - 1)))
+                        .collect(),
                 ),
                 ..Window::default()
             };
             let lengths = axes.iter().map(|axis| axis.0 / axes.len() * 2 + axis.1);
-            let pool =
-                Pool { size: axes.iter().map(|axis| axis.1).collect(), window, ceil, ..Pool::default() };
-            ([images].into_iter().chain(lengths).chain([channels]).collect(), pool)
+            let pool = Pool {
+                size: axes.iter().map(|axis| axis.1).collect(),
+                window,
+                ceil,
+                ..Pool::default()
+            };
+            (
+                [images]
+                    .into_iter()
+                    .chain(lengths)
+                    .chain([channels])
+                    .collect(),
+                pool,
+            )
         })
 }
 
 fn pooled(x: &Tensor, pool: &Pool) -> Vec<f64> {
-    let (axes, values, channels) =
-        (pool.axes(x.shape()).unwrap(), x.numbers(), x.shape()[pool.size.len() + 1]);
-    let dims: Vec<_> = [x.shape()[0]].into_iter().chain(axes.iter().map(|axis| axis.output)).collect();
+    let (axes, values, channels) = (
+        pool.axes(x.shape()).unwrap(),
+        x.numbers(),
+        x.shape()[pool.size.len() + 1],
+    );
+    let dims: Vec<_> = [x.shape()[0]]
+        .into_iter()
+        .chain(axes.iter().map(|axis| axis.output))
+        .collect();
     let mut results = Vec::new();
     for pixel in indices(&dims) {
         let (mut sources, mut padded) = (Vec::new(), 0.0);
         for tap in indices(&pool.size) {
-            let places =
-                || axes.iter().enumerate().map(|(n, axis)| (axis, pixel[n + 1] * axis.stride + tap[n]));
-            padded += f64::from(places().all(|(axis, at)| at < axis.before + axis.input + axis.after));
+            let places = || {
+                axes.iter()
+                    .enumerate()
+                    .map(|(n, axis)| (axis, pixel[n + 1] * axis.stride + tap[n]))
+            };
+            padded +=
+                f64::from(places().all(|(axis, at)| at < axis.before + axis.input + axis.after));
             sources.extend(places().try_fold(pixel[0], |outer, (axis, at)| {
-                Some(outer * axis.input + at.checked_sub(axis.before).filter(|&at| at < axis.input)?)
+                Some(
+                    outer * axis.input
+                        + at.checked_sub(axis.before).filter(|&at| at < axis.input)?,
+                )
             }));
         }
         results.extend((0..channels).map(|channel| {
-            let taps = sources.iter().map(|source| values[source * channels + channel]);
+            let taps = sources
+                .iter()
+                .map(|source| values[source * channels + channel]);
             match pool.kind {
                 PoolKind::Max => taps.fold(f64::NEG_INFINITY, f64::max),
                 PoolKind::Average => taps.sum::<f64>() / sources.len() as f64,
@@ -101,7 +134,15 @@ properties! { 60;
 
 #[test]
 fn a_maximum_passes_nan_on() {
-    let pool = Pool { size: vec![2], ..Pool::default() };
+    let pool = Pool {
+        size: vec![2],
+        ..Pool::default()
+    };
     let x = tensor(DType::F32, &[1, 4, 1], &[1.0, f64::NAN, 2.0, -3.0]);
-    check(Op::Pool(pool), &[x], 1, &[exactly(DType::F32, [f64::NAN, f64::NAN, 2.0])]);
+    check(
+        Op::Pool(pool),
+        &[x],
+        1,
+        &[exactly(DType::F32, [f64::NAN, f64::NAN, 2.0])],
+    );
 }

@@ -1,4 +1,5 @@
-//! Slices and concatenations that are views, against the same graphs with every tensor in a buffer of its own.
+//! Slices and concatenations that are views, against the same graphs with every tensor in a buffer
+//! of its own.
 
 use std::num::NonZeroUsize;
 
@@ -23,12 +24,25 @@ struct Branches {
 impl Branches {
     fn new(dtype: DType, dims: [usize; 4], seed: u64) -> Self {
         let mut noise = Noise(seed);
-        let element = if dtype == DType::F32 { dtype.into() } else { noise.byte_type(dtype, 0.01) };
-        let input =
-            if dtype == DType::F32 { noise.floats(&dims) } else { noise.bytes(element.clone(), &dims) };
+        let element = if dtype == DType::F32 {
+            dtype.into()
+        } else {
+            noise.byte_type(dtype, 0.01)
+        };
+        let input = if dtype == DType::F32 {
+            noise.floats(&dims)
+        } else {
+            noise.bytes(element.clone(), &dims)
+        };
         let mut builder = GraphBuilder::new();
         let tensors = vec![builder.input("x", input.ty().clone())];
-        Self { builder, noise, element, input, tensors }
+        Self {
+            builder,
+            noise,
+            element,
+            input,
+            tensors,
+        }
     }
 
     fn shape(&self, x: OperandId) -> Shape {
@@ -38,7 +52,9 @@ impl Branches {
     /// Gives its first input if the shapes do not suit the operator.
     fn apply(&mut self, op: Op, inputs: &[OperandId]) -> OperandId {
         let name = op.name().to_lowercase();
-        let Ok(y) = self.builder.apply(&name, op, inputs, self.element.clone()) else { return inputs[0] };
+        let Ok(y) = self.builder.apply(&name, op, inputs, self.element.clone()) else {
+            return inputs[0];
+        };
         *self.tensors.push_mut(y)
     }
 
@@ -54,7 +70,11 @@ impl Branches {
         };
         let weights = self.builder.constant("w", weights);
         self.apply(
-            Op::Conv(Conv { window: same(1), layout: FeatureLayout::ChannelsFirst, ..Conv::default() }),
+            Op::Conv(Conv {
+                window: same(1),
+                layout: FeatureLayout::ChannelsFirst,
+                ..Conv::default()
+            }),
             &[x, weights],
         )
     }
@@ -67,9 +87,16 @@ impl Branches {
         let whole = View::dense(&self.shape(x));
         let middle = whole.dims[axis] / 2;
         [0..middle, middle..whole.dims[axis]].map(|part| {
-            let mut view = View { offset: part.start * whole.strides[axis] as usize, ..whole.clone() };
+            let mut view = View {
+                offset: part.start * whole.strides[axis] as usize,
+                ..whole.clone()
+            };
             view.dims[axis] = part.len();
-            if part.is_empty() { x } else { self.apply(Op::View(view), &[x]) }
+            if part.is_empty() {
+                x
+            } else {
+                self.apply(Op::View(view), &[x])
+            }
         })
     }
 
@@ -78,9 +105,13 @@ impl Branches {
         if !shape[1].is_multiple_of(groups) {
             return x;
         }
-        let grouped = Shape::new([shape[0], groups, shape[1] / groups, shape[2], shape[3]]).unwrap();
+        let grouped =
+            Shape::new([shape[0], groups, shape[1] / groups, shape[2], shape[3]]).unwrap();
         let shuffled = Op::View(View::dense(&grouped).permuted(&[0, 2, 1, 3, 4]));
-        let shuffled = self.builder.apply("shuffle", shuffled, &[x], self.element.clone()).unwrap();
+        let shuffled = self
+            .builder
+            .apply("shuffle", shuffled, &[x], self.element.clone())
+            .unwrap();
         self.apply(Op::View(View::dense(&shape)), &[shuffled])
     }
 
@@ -115,14 +146,23 @@ impl Branches {
                 self.shuffle(joined, 2)
             }
             13 if self.shape(x)[2] < 9 => {
-                let scales = self.builder.constant("scales", Tensor::vector(&[1f32, 1.0, 2.0, 3.0]).unwrap());
-                self.apply(Op::Resize(Resize { sizing: Sizing::Scales, ..Resize::default() }), &[x, scales])
+                let scales = self
+                    .builder
+                    .constant("scales", Tensor::vector(&[1f32, 1.0, 2.0, 3.0]).unwrap());
+                self.apply(
+                    Op::Resize(Resize {
+                        sizing: Sizing::Scales,
+                        ..Resize::default()
+                    }),
+                    &[x, scales],
+                )
             }
             _ => self.shuffle(x, 3),
         };
     }
 
-    /// The graph with these outputs, after a check that it gives what it does if every tensor is an output.
+    /// The graph with these outputs, after a check that it gives what it does if every tensor is an
+    /// output.
     fn check(mut self, outputs: &[OperandId]) -> Graph {
         outputs.iter().for_each(|&y| self.builder.output(y));
         let graph = self.builder.clone().finish().unwrap();
@@ -130,7 +170,9 @@ impl Branches {
         let inputs = [self.input];
         let plain = Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN).plain(true);
         let expected = run(&program(&self.builder.finish().unwrap(), plain), &inputs).unwrap();
-        let backends = isas().into_iter().map(|isa| Cpu::new(isa, NonZeroUsize::MIN));
+        let backends = isas()
+            .into_iter()
+            .map(|isa| Cpu::new(isa, NonZeroUsize::MIN));
         for cpu in backends.chain([Cpu::default(), Cpu::default().frugal(true)]) {
             assert_alike(&graph, &program(&graph, cpu), &inputs, &expected);
         }
@@ -189,9 +231,16 @@ fn the_halves_of_a_shuffle_are_views_without_a_reshape_between() {
     let grouped = View::dense(&Shape::new([1, 2, 58, 4, 4]).unwrap());
     let shuffled = network.apply(Op::View(grouped.permuted(&[0, 2, 1, 3, 4])), &[joined]);
     let halves = [0, 58 * 16].map(|offset| {
-        let view = View { offset, dims: vec![1, 58, 4, 4], strides: vec![116 * 16, 16, 4, 1] };
+        let view = View {
+            offset,
+            dims: vec![1, 58, 4, 4],
+            strides: vec![116 * 16, 16, 4, 1],
+        };
         let half = network.apply(Op::View(view), &[shuffled]);
         network.dense(half, 1, 1)
     });
-    insta::assert_snapshot!(program(&network.check(&halves), Cpu::for_target(Target::Avx2)));
+    insta::assert_snapshot!(program(
+        &network.check(&halves),
+        Cpu::for_target(Target::Avx2)
+    ));
 }

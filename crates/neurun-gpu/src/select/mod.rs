@@ -1,4 +1,5 @@
-//! Turns an operation into dispatches of shaders. It touches no device, so it is also the test of support.
+//! Turns an operation into dispatches of shaders. It touches no device, so it is also the test of
+//! support.
 
 mod lines;
 mod movement;
@@ -13,7 +14,8 @@ use crate::epilogue::{self, Output};
 use crate::shader::{Shader, THREADS};
 use crate::tensor::{DeviceTensor, Storage};
 
-/// The most rounds of loops in one thread. Drivers cut longer loops short, or take the device for hung.
+/// The most rounds of loops in one thread. Drivers cut longer loops short, or take the device for
+/// hung.
 const MAX_ROUNDS: usize = 60_000;
 /// No shader declares more.
 const WORKGROUP_BYTES: u32 = 2 * 16 * (THREADS as u32 + 16);
@@ -57,12 +59,25 @@ impl Call<'_> {
 impl<'a> Selector<'a> {
     pub(crate) fn new(limits: &'a Limits) -> Self {
         let (name, sizes, dispatches, alarms) = Default::default();
-        Self { limits, name, sizes, dispatches, alarms }
+        Self {
+            limits,
+            name,
+            sizes,
+            dispatches,
+            alarms,
+        }
     }
 
     /// Whether there are kernels for the operation, within the device's limits.
-    pub(crate) fn try_out(mut self, op: &Op, operands: &[Operand<'_>], outputs: &[&TensorType]) -> Result {
-        let &[result] = outputs else { decline!("the GPU has no kernel for it") };
+    pub(crate) fn try_out(
+        mut self,
+        op: &Op,
+        operands: &[Operand<'_>],
+        outputs: &[&TensorType],
+    ) -> Result {
+        let &[result] = outputs else {
+            decline!("the GPU has no kernel for it")
+        };
         let is_read = |&(n, x): &(usize, &Operand<'_>)| !op.is_parameter(n) || x.value.is_none();
         for (n, Operand { ty, .. }) in operands.iter().enumerate().filter(is_read) {
             let integers = matches!(ty.dtype, DType::I32 | DType::I64);
@@ -71,7 +86,10 @@ impl<'a> Selector<'a> {
                 (Op::Gather(_), 1) => integers,
                 _ => ty.dtype == DType::F32,
             };
-            let bias = matches!((op, n), (Op::Conv(_) | Op::ConvTranspose(_) | Op::MatMul(_), 2));
+            let bias = matches!(
+                (op, n),
+                (Op::Conv(_) | Op::ConvTranspose(_) | Op::MatMul(_), 2)
+            );
             if !fits || ty.shape.count() == 0 && !bias {
                 decline!("the GPU has no kernel for an input of {ty}");
             }
@@ -80,7 +98,10 @@ impl<'a> Selector<'a> {
             decline!("the GPU has no kernel for a result of {result}");
         }
         let value = |x: &Operand<'_>| {
-            x.value.map_or_else(|| self.buffer(x.ty.dtype, &x.ty.shape), DeviceTensor::constant)
+            x.value.map_or_else(
+                || self.buffer(x.ty.dtype, &x.ty.shape),
+                DeviceTensor::constant,
+            )
         };
         let inputs: Vec<_> = operands.iter().map(value).collect();
         let y = self.buffer(DType::F32, &result.shape);
@@ -99,7 +120,12 @@ impl<'a> Selector<'a> {
         if let Some(view) = op.view(operands)? {
             return self.copy(&inputs[0].viewed(view), y);
         }
-        let call = Call { operands, inputs, shape, y };
+        let call = Call {
+            operands,
+            inputs,
+            shape,
+            y,
+        };
         match op {
             Op::Conv(conv) => self.conv(conv, call),
             Op::ConvTranspose(transpose) => self.conv_transpose(transpose, call),
@@ -125,13 +151,27 @@ impl<'a> Selector<'a> {
     /// A new buffer in the arena.
     pub(crate) fn buffer(&mut self, dtype: DType, shape: &Shape) -> DeviceTensor {
         self.sizes.push(shape.count().saturating_mul(dtype.size()));
-        DeviceTensor { storage: Storage::Arena(self.sizes.len() - 1), dtype, view: View::dense(shape) }
+        DeviceTensor {
+            storage: Storage::Arena(self.sizes.len() - 1),
+            dtype,
+            view: View::dense(shape),
+        }
     }
 
     fn copy(&mut self, x: &DeviceTensor, y: Output) -> Result {
         let mut shader = Shader::new(x.count());
         shader.read("value", x)?;
-        self.map(if y.epilogue.ops().is_empty() { "Copy" } else { "Elementwise" }, shader, 0, &y).map(drop)
+        self.map(
+            if y.epilogue.ops().is_empty() {
+                "Copy"
+            } else {
+                "Elementwise"
+            },
+            shader,
+            0,
+            &y,
+        )
+        .map(drop)
     }
 
     /// Runs a shader that defines `value(i)` for each element of `y`.
@@ -149,7 +189,8 @@ impl<'a> Selector<'a> {
         self.dispatch(kernel, shader, workgroups, rounds, y)
     }
 
-    /// Completes a shader in which a thread goes through at most `rounds` of loops, and checks every limit.
+    /// Completes a shader in which a thread goes through at most `rounds` of loops, and checks
+    /// every limit.
     fn dispatch(
         &mut self,
         kernel: &'static str,
@@ -163,12 +204,17 @@ impl<'a> Selector<'a> {
         let down = workgroups.div_ceil(most);
         let across = workgroups.div_ceil(down);
         shader.numbers([("WORKGROUPS", workgroups)]);
-        shader
-            .line(format_args!("fn workgroup_number(id: vec3u) -> u32 {{ return id.y * {across} + id.x; }}"));
+        shader.line(format_args!(
+            "fn workgroup_number(id: vec3u) -> u32 {{ return id.y * {across} + id.x; }}"
+        ));
         shader.write(y)?;
 
-        let threads = limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
-        if (threads as usize) < THREADS || limits.max_compute_workgroup_storage_size < WORKGROUP_BYTES {
+        let threads = limits
+            .max_compute_invocations_per_workgroup
+            .min(limits.max_compute_workgroup_size_x);
+        if (threads as usize) < THREADS
+            || limits.max_compute_workgroup_storage_size < WORKGROUP_BYTES
+        {
             decline!("the GPU's workgroups are too small");
         }
         if down > most || rounds > MAX_ROUNDS {
@@ -178,12 +224,26 @@ impl<'a> Selector<'a> {
             decline!("the GPU cannot bind {} buffers", shader.bindings.len());
         }
         // Positions are 32 bits wide, with some room for threads past the end.
-        let largest = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31) & !15;
-        if shader.bindings.iter().any(|storage| self.bytes(storage) as u64 > largest) {
+        let largest = limits
+            .max_storage_buffer_binding_size
+            .min(limits.max_buffer_size)
+            .min(1 << 31)
+            & !15;
+        if shader
+            .bindings
+            .iter()
+            .any(|storage| self.bytes(storage) as u64 > largest)
+        {
             decline!("a tensor is over the GPU's limit of {largest} bytes");
         }
         let (name, grid) = (self.name.clone(), [across as u32, down as u32]);
-        Ok(self.dispatches.push_mut(Dispatch { name, kernel, shader, grid, macs: None }))
+        Ok(self.dispatches.push_mut(Dispatch {
+            name,
+            kernel,
+            shader,
+            grid,
+            macs: None,
+        }))
     }
 
     pub(crate) fn bytes(&self, storage: &Storage) -> usize {

@@ -12,7 +12,8 @@ use crate::tensor::DeviceTensor;
 /// The most entries in the table of one axis.
 const MAX_TABLE: usize = 1 << 20;
 
-/// How one axis is made anew: for each output, the same number of inputs. Without weights that is one.
+/// How one axis is made anew: for each output, the same number of inputs. Without weights that is
+/// one.
 struct Table {
     axis: usize,
     outputs: usize,
@@ -23,9 +24,23 @@ struct Table {
 impl Selector<'_> {
     pub(super) fn tile(&mut self, call: Call<'_>) -> Result {
         let x = &call.inputs[0];
-        let axes = x.view.dims.iter().zip(&x.view.strides).zip(call.shape.iter());
-        let (dims, strides) = axes.flat_map(|((&own, &stride), all)| [(all / own, 0), (own, stride)]).unzip();
-        self.copy(&x.viewed(View { offset: 0, dims, strides }), call.y)
+        let axes = x
+            .view
+            .dims
+            .iter()
+            .zip(&x.view.strides)
+            .zip(call.shape.iter());
+        let (dims, strides) = axes
+            .flat_map(|((&own, &stride), all)| [(all / own, 0), (own, stride)])
+            .unzip();
+        self.copy(
+            &x.viewed(View {
+                offset: 0,
+                dims,
+                strides,
+            }),
+            call.y,
+        )
     }
 
     pub(super) fn concat(&mut self, axis: usize, call: Call<'_>) -> Result {
@@ -39,15 +54,31 @@ impl Selector<'_> {
     }
 
     pub(super) fn pad(&mut self, mode: PadMode, call: Call<'_>) -> Result {
-        let amounts = call.operands[1].value.ok_or("the amounts must be constant")?.integers()?;
-        let (pairs, x) = (amounts.as_chunks::<2>().0.iter().enumerate(), call.input_shape(0));
+        let amounts = call.operands[1]
+            .value
+            .ok_or("the amounts must be constant")?
+            .integers()?;
+        let (pairs, x) = (
+            amounts.as_chunks::<2>().0.iter().enumerate(),
+            call.input_shape(0),
+        );
         if mode != PadMode::Constant {
             let table = |(axis, &pair): (usize, _)| {
                 let outputs = check_table(call.shape[axis], 1)?;
-                let sources = (0..outputs).map(|at| mode.source(x[axis], pair, at) as i32).collect();
-                Ok(Table { axis, outputs, sources, weights: None })
+                let sources = (0..outputs)
+                    .map(|at| mode.source(x[axis], pair, at) as i32)
+                    .collect();
+                Ok(Table {
+                    axis,
+                    outputs,
+                    sources,
+                    weights: None,
+                })
             };
-            let tables = pairs.filter(|(_, pair)| **pair != [0, 0]).map(table).collect::<Result<_>>()?;
+            let tables = pairs
+                .filter(|(_, pair)| **pair != [0, 0])
+                .map(table)
+                .collect::<Result<_>>()?;
             return self.resample(tables, call);
         }
         let (mut from, mut into) = (View::dense(x), View::dense(call.shape));
@@ -60,10 +91,18 @@ impl Selector<'_> {
         if from.count() == 0 {
             decline!("it keeps nothing of its input");
         }
-        let filler =
-            call.inputs.get(2).map_or_else(|| DeviceTensor::table(&[0f32]), |value| Ok(value.clone()))?;
-        self.copy(&filler.arranged(&[], &[])?.broadcast(call.shape), call.y.clone())?;
-        self.copy(&call.inputs[0].viewed(from), call.y.value.viewed(into).into())
+        let filler = call
+            .inputs
+            .get(2)
+            .map_or_else(|| DeviceTensor::table(&[0f32]), |value| Ok(value.clone()))?;
+        self.copy(
+            &filler.arranged(&[], &[])?.broadcast(call.shape),
+            call.y.clone(),
+        )?;
+        self.copy(
+            &call.inputs[0].viewed(from),
+            call.y.value.viewed(into).into(),
+        )
     }
 
     pub(super) fn resize(&mut self, resize: &Resize, call: Call<'_>) -> Result {
@@ -82,8 +121,14 @@ impl Selector<'_> {
                 }
             } else {
                 let taps = (0..outputs).flat_map(|n| line.weights(n));
-                let (sources, weights) = taps.map(|(source, weight)| (source as i32, weight)).unzip();
-                Table { axis, outputs, sources, weights: Some(weights) }
+                let (sources, weights) =
+                    taps.map(|(source, weight)| (source as i32, weight)).unzip();
+                Table {
+                    axis,
+                    outputs,
+                    sources,
+                    weights: Some(weights),
+                }
             });
         }
         self.resample(tables, call)
@@ -92,13 +137,30 @@ impl Selector<'_> {
     /// Applies the tables in turn.
     fn resample(&mut self, tables: Vec<Table>, call: Call<'_>) -> Result {
         let (mut x, mut shape) = (call.inputs[0].clone(), call.input_shape(0).clone());
-        for (n, Table { axis, outputs, sources, weights }) in tables.iter().enumerate() {
+        for (
+            n,
+            Table {
+                axis,
+                outputs,
+                sources,
+                weights,
+            },
+        ) in tables.iter().enumerate()
+        {
             let (mut dims, [outer, length, inner]) = (shape.to_vec(), shape.around(*axis));
             dims[*axis] = *outputs;
             shape = Shape::new(dims)?;
-            let y =
-                if n + 1 == tables.len() { call.y.clone() } else { self.buffer(DType::F32, &shape).into() };
-            let mut shader = rows(&x, [outer, length, inner], &DeviceTensor::table(sources)?, *outputs)?;
+            let y = if n + 1 == tables.len() {
+                call.y.clone()
+            } else {
+                self.buffer(DType::F32, &shape).into()
+            };
+            let mut shader = rows(
+                &x,
+                [outer, length, inner],
+                &DeviceTensor::table(sources)?,
+                *outputs,
+            )?;
             if let Some(weights) = weights {
                 shader.numbers([("TAPS", weights.len() / outputs)]);
                 shader.read("weights", &DeviceTensor::table(weights)?)?;
@@ -109,17 +171,32 @@ impl Selector<'_> {
             }
             x = y.value;
         }
-        if tables.is_empty() { self.copy(&x, call.y) } else { Ok(()) }
+        if tables.is_empty() {
+            self.copy(&x, call.y)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn gather(&mut self, indexing: Indexing, call: Call<'_>) -> Result {
-        let Indexing::Slices { axis, batch } = indexing else { decline!("the GPU gathers only slices") };
+        let Indexing::Slices { axis, batch } = indexing else {
+            decline!("the GPU gathers only slices")
+        };
         let (x, indices) = (call.input_shape(0), &call.inputs[1]);
-        let ([outer, length, inner], batches) =
-            (x.around(x.axis(axis)?), x[..batch].iter().product::<usize>());
-        let shader =
-            rows(&call.inputs[0], [outer / batches, length, inner], indices, indices.count() / batches)?;
-        let known = call.operands[1].value.map(|indices| indices.integers()).transpose()?;
+        let ([outer, length, inner], batches) = (
+            x.around(x.axis(axis)?),
+            x[..batch].iter().product::<usize>(),
+        );
+        let shader = rows(
+            &call.inputs[0],
+            [outer / batches, length, inner],
+            indices,
+            indices.count() / batches,
+        )?;
+        let known = call.operands[1]
+            .value
+            .map(|indices| indices.integers())
+            .transpose()?;
         let range = -(length as i64)..length as i64;
         self.pick(
             shader,
@@ -134,7 +211,10 @@ impl Selector<'_> {
         if may_stray {
             let alarm = self.buffer(DType::U32, &Shape::default());
             self.alarms.push((self.sizes.len() - 1, self.name.clone()));
-            raise = format!("atomicStore(&{}[0], 1u);", shader.bind(&alarm.storage, "atomic<u32>"));
+            raise = format!(
+                "atomicStore(&{}[0], 1u);",
+                shader.bind(&alarm.storage, "atomic<u32>")
+            );
         }
         shader.line(format_args!("fn raise_alarm() {{ {raise} }}"));
         shader.line(include_str!("../shaders/gather.wgsl"));
@@ -150,7 +230,12 @@ fn rows(
     picks: usize,
 ) -> Result<Shader> {
     let mut shader = Shader::new(inner);
-    shader.numbers([("OUTER", outer), ("LENGTH", length), ("INNER", inner), ("PICKS", picks)]);
+    shader.numbers([
+        ("OUTER", outer),
+        ("LENGTH", length),
+        ("INNER", inner),
+        ("PICKS", picks),
+    ]);
     shader.read("x", x)?;
     shader.read_indices(indices);
     Ok(shader)

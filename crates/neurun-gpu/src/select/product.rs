@@ -21,7 +21,8 @@ struct Product<'a> {
     /// The depth is this for each tap of the window.
     tap_depth: usize,
     window: &'a [WindowAxis],
-    /// Whether the batches are groups of channels, which lie side by side in `left` and in the result.
+    /// Whether the batches are groups of channels, which lie side by side in `left` and in the
+    /// result.
     grouped: bool,
     left: DeviceTensor,
     /// Its last two axes are the depth and the columns, or the reverse if `right_by_depth`.
@@ -35,11 +36,18 @@ impl Selector<'_> {
         let (x, filter) = (call.input_shape(0), call.input_shape(1));
         let (window, tap_depth) = (conv.axes(x, filter)?, filter[filter.rank() - 1]);
         let (groups, channels) = (x[x.rank() - 1] / tap_depth, filter[0]);
-        let (left, right, y) = (call.inputs[0].clone(), call.inputs[1].clone(), finished(&call, conv.clamp));
+        let (left, right, y) = (
+            call.inputs[0].clone(),
+            call.inputs[1].clone(),
+            finished(&call, conv.clamp),
+        );
         if tap_depth == 1 && groups > 1 {
-            let weights = right.arranged(&[channels, filter.count() / channels], &[1, 0])?.packed()?;
-            let repeated =
-                left.arranged(&[x.count(), 1], &[0, 1])?.broadcast(&[x.count(), channels / groups]);
+            let weights = right
+                .arranged(&[channels, filter.count() / channels], &[1, 0])?
+                .packed()?;
+            let repeated = left
+                .arranged(&[x.count(), 1], &[0, 1])?
+                .broadcast(&[x.count(), channels / groups]);
             return self.window(Combine::Weighted(weights), &window, channels, &repeated, &y);
         }
         let (rows, columns) = (call.shape.count() / channels, channels / groups);
@@ -57,14 +65,18 @@ impl Selector<'_> {
         self.product("Conv", product, &y)
     }
 
-    /// Each pixel times the whole filter, and then the sums of what overlaps. No product is with an inserted zero.
+    /// Each pixel times the whole filter, and then the sums of what overlaps. No product is with an
+    /// inserted zero.
     pub(super) fn conv_transpose(&mut self, transpose: &ConvTranspose, call: Call<'_>) -> Result {
         window::require_channels_last(transpose.conv.layout)?;
         let (x, filter) = (call.input_shape(0), call.input_shape(1));
         let sizes = call.operands.get(3).map(|_| &call.shape[1..x.rank() - 1]);
         let (window, tap_depth) = (transpose.axes(x, filter, sizes)?, filter[filter.rank() - 1]);
         let (groups, channels) = (x[x.rank() - 1] / tap_depth, filter[0]);
-        let (rows, taps) = (x.count() / x[x.rank() - 1], filter.count() / channels / tap_depth);
+        let (rows, taps) = (
+            x.count() / x[x.rank() - 1],
+            filter.count() / channels / tap_depth,
+        );
         let dims = [rows, groups, taps, channels / groups];
         let patches = self.buffer(DType::F32, &Shape::new(dims)?);
         let product = Product {
@@ -75,11 +87,15 @@ impl Selector<'_> {
             window: &[],
             grouped: true,
             left: call.inputs[0].clone(),
-            right: call.inputs[1].arranged(&[groups, channels / groups, taps, tap_depth], &[0, 2, 1, 3])?,
+            right: call.inputs[1]
+                .arranged(&[groups, channels / groups, taps, tap_depth], &[0, 2, 1, 3])?,
             right_by_depth: true,
         };
         self.product("ConvTranspose", product, &patches.clone().into())?;
-        let (patches, y) = (patches.arranged(&dims, &[0, 2, 1, 3])?, finished(&call, transpose.conv.clamp));
+        let (patches, y) = (
+            patches.arranged(&dims, &[0, 2, 1, 3])?,
+            finished(&call, transpose.conv.clamp),
+        );
         self.window(Combine::Overlaps, &window, channels, &patches, &y)
     }
 
@@ -90,9 +106,12 @@ impl Selector<'_> {
             _ if swap => transposed(x),
             _ => x.clone(),
         };
-        let (a, b) =
-            (by_depth(&call.inputs[0], matmul.transpose_a), by_depth(&call.inputs[1], !matmul.transpose_b));
-        let ([a_batch @ .., rows, depth], [b_batch @ .., columns, _]) = (&a.view.dims[..], &b.view.dims[..])
+        let (a, b) = (
+            by_depth(&call.inputs[0], matmul.transpose_a),
+            by_depth(&call.inputs[1], !matmul.transpose_b),
+        );
+        let ([a_batch @ .., rows, depth], [b_batch @ .., columns, _]) =
+            (&a.view.dims[..], &b.view.dims[..])
         else {
             unreachable!("both have two axes");
         };
@@ -101,7 +120,10 @@ impl Selector<'_> {
         // With one matrix on the right, those on the left are just more rows.
         let (batches, right) = match b_batch.iter().product() {
             1usize => (1, b.clone()),
-            _ => (batch.count(), b.broadcast(&[batch.dims(), &[*columns, *depth]].concat())),
+            _ => (
+                batch.count(),
+                b.broadcast(&[batch.dims(), &[*columns, *depth]].concat()),
+            ),
         };
         let right_by_depth = right.view.strides.last() == Some(&1);
         let product = Product {
@@ -112,37 +134,68 @@ impl Selector<'_> {
             window: &[],
             grouped: false,
             left,
-            right: if right_by_depth { right } else { transposed(&right) },
+            right: if right_by_depth {
+                right
+            } else {
+                transposed(&right)
+            },
             right_by_depth,
         };
         self.product("MatMul", product, &finished(&call, matmul.clamp))
     }
 
     fn product(&mut self, kernel: &'static str, product: Product<'_>, y: &Output) -> Result {
-        let Product { batches, rows, columns, tap_depth, window, grouped, .. } = product;
+        let Product {
+            batches,
+            rows,
+            columns,
+            tap_depth,
+            window,
+            grouped,
+            ..
+        } = product;
         let depth = window.iter().map(|axis| axis.kernel).product::<usize>() * tap_depth;
         let tiles = |side: usize| batches * rows.div_ceil(side) * columns.div_ceil(side);
         let steps = |side: usize| depth.div_ceil(4 * THREADS / side);
-        // A step multiplies `side / 16` vectors in each thread, and its loads and barriers cost about as much as one.
+        // A step multiplies `side / 16` vectors in each thread, and its loads and barriers cost
+        // about as much as one.
         let cost = |&side: &usize| {
             tiles(side).max(BUSY) as u128 * (steps(side) * (side / 16 + 1) + 64 / side) as u128
         };
-        let side = [64, 32, 16].into_iter().min_by_key(cost).expect("there are three");
+        let side = [64, 32, 16]
+            .into_iter()
+            .min_by_key(cost)
+            .expect("there are three");
 
         let mut shader = Shader::new(columns);
-        shader.numbers([("SIDE", side), ("ROWS", rows), ("COLUMNS", columns), ("DEPTH", depth)]);
+        shader.numbers([
+            ("SIDE", side),
+            ("ROWS", rows),
+            ("COLUMNS", columns),
+            ("DEPTH", depth),
+        ]);
         let (channels, left_batch, output_row, output_batch) = match grouped {
             true => (batches * tap_depth, tap_depth, batches * columns, columns),
             false => (depth, rows * depth, columns, rows * columns),
         };
-        shader.numbers([("TAP_DEPTH", tap_depth), ("CHANNELS", channels), ("LEFT_BATCH", left_batch)]);
+        shader.numbers([
+            ("TAP_DEPTH", tap_depth),
+            ("CHANNELS", channels),
+            ("LEFT_BATCH", left_batch),
+        ]);
         shader.numbers([("OUTPUT_ROW", output_row), ("OUTPUT_BATCH", output_batch)]);
         shader.define("RIGHT_BY_DEPTH", product.right_by_depth);
         window::define_taps(&mut shader, window, false)?;
         shader.read("left", &product.left)?;
         shader.read("right", &product.right)?;
         shader.line(include_str!("../shaders/product.wgsl"));
-        let dispatch = self.dispatch(kernel, shader, tiles(side), steps(side) * (side / 16 + 2), y)?;
+        let dispatch = self.dispatch(
+            kernel,
+            shader,
+            tiles(side),
+            steps(side) * (side / 16 + 2),
+            y,
+        )?;
         dispatch.macs = Some((batches * rows * columns) as u64 * depth as u64);
         Ok(())
     }
@@ -150,7 +203,13 @@ impl Selector<'_> {
 
 fn transposed(x: &DeviceTensor) -> DeviceTensor {
     let rank = x.view.dims.len();
-    x.viewed(x.view.permuted(&(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>()))
+    x.viewed(
+        x.view.permuted(
+            &(0..rank - 2)
+                .chain([rank - 1, rank - 2])
+                .collect::<Vec<_>>(),
+        ),
+    )
 }
 
 /// The call's output, after its bias and this clamp.
@@ -158,7 +217,11 @@ fn finished(call: &Call<'_>, clamp: Clamp) -> Output {
     let mut epilogue = Epilogue::default();
     if let Some(bias) = call.inputs.get(2).filter(|bias| bias.count() > 0) {
         let dims = vec![call.shape.count() / bias.count(), bias.count()];
-        let repeated = bias.viewed(nncc_core::View { offset: 0, dims, strides: vec![0, 1] });
+        let repeated = bias.viewed(nncc_core::View {
+            offset: 0,
+            dims,
+            strides: vec![0, 1],
+        });
         epilogue = epilogue.then_with(BinaryKind::Add, repeated);
     }
     epilogue.extend(Epilogue::clamp(clamp));

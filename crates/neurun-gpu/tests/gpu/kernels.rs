@@ -12,7 +12,14 @@ fn channels() -> impl Strategy<Value = usize> {
 
 /// A window over one to three axes as text, with the map's lengths and the kernel's.
 fn window() -> impl Strategy<Value = (String, Vec<usize>, Vec<usize>)> {
-    let axis = (5..9usize, 1..4usize, 1..3usize, 1..3usize, 0..2usize, 0..2usize);
+    let axis = (
+        5..9usize,
+        1..4usize,
+        1..3usize,
+        1..3usize,
+        0..2usize,
+        0..2usize,
+    );
     prop::collection::vec(axis, 1..4).prop_map(|axes| {
         let (strides, dilations): (Vec<_>, Vec<_>) = axes.iter().map(|axis| (axis.2, axis.3)).unzip();
         let pads: Vec<_> = axes.iter().map(|axis| (axis.4.min(axis.1 - 1), axis.5.min(axis.1 - 1))).collect();
@@ -38,11 +45,17 @@ fn convolutions() {
         |(window, depth, width, groups, up)| {
             let ((window, map, kernel), mut net) = (window, Net::default());
             let x = net.input(&around(2, &map, groups * depth));
-            let (filter, bias) =
-                (net.weights(&around(groups * width, &kernel, depth)), net.weights(&[groups * width]));
+            let (filter, bias) = (
+                net.weights(&around(groups * width, &kernel, depth)),
+                net.weights(&[groups * width]),
+            );
             let conv = format!("({window}, clamp: (min: -1.5))");
             net.result(
-                &if up { format!("ConvTranspose(conv: {conv})") } else { format!("Conv{conv}") },
+                &if up {
+                    format!("ConvTranspose(conv: {conv})")
+                } else {
+                    format!("Conv{conv}")
+                },
                 &[x, filter, bias],
             );
             net.check_on(&gpu);
@@ -59,10 +72,15 @@ fn depthwise_convolutions_and_pools() {
         (window(), channels(), 1..3usize, kind, any::<bool>()),
         |(window, channels, times, kind, ceil)| {
             let ((window, map, kernel), mut net) = (window, Net::default());
-            let (x, filter) =
-                (net.input(&around(2, &map, channels)), net.weights(&around(channels * times, &kernel, 1)));
+            let (x, filter) = (
+                net.input(&around(2, &map, channels)),
+                net.weights(&around(channels * times, &kernel, 1)),
+            );
             net.result(&format!("Conv({window})"), &[x, filter]);
-            net.result(&format!("Pool(kind: {kind}, size: {kernel:?}, {window}, ceil: {ceil})"), &[x]);
+            net.result(
+                &format!("Pool(kind: {kind}, size: {kernel:?}, {window}, ceil: {ceil})"),
+                &[x],
+            );
             net.result(&format!("Pool(kind: {kind})"), &[x]);
             net.check_on(&gpu);
         },
@@ -73,7 +91,12 @@ fn depthwise_convolutions_and_pools() {
 fn matrix_products() {
     let gpu = gpu!();
     let length = || select(vec![1, 4, 7, 36, 70]);
-    let batches = select(vec![(vec![], vec![]), (vec![3], vec![]), (vec![], vec![2]), (vec![2, 1], vec![3])]);
+    let batches = select(vec![
+        (vec![], vec![]),
+        (vec![3], vec![]),
+        (vec![], vec![2]),
+        (vec![2, 1], vec![3]),
+    ]);
     for_all(
         10,
         ([length(), length(), length()], batches, any::<[bool; 2]>()),
@@ -81,7 +104,10 @@ fn matrix_products() {
             let mut net = Net::default();
             let a = net.input(&[batches.0, if ta { vec![k, m] } else { vec![m, k] }].concat());
             let b = net.input(&[batches.1, if tb { vec![n, k] } else { vec![k, n] }].concat());
-            net.result(&format!("MatMul(transpose_a: {ta}, transpose_b: {tb})"), &[a, b]);
+            net.result(
+                &format!("MatMul(transpose_a: {ta}, transpose_b: {tb})"),
+                &[a, b],
+            );
             net.check_on(&gpu);
         },
     );
@@ -92,7 +118,10 @@ fn products_with_wide_tiles_and_with_vectors() {
     let (gpu, mut net) = (gpu!(), Net::default());
     // The tiles of these are 64 and 32 wide.
     for [batches, rows, depth, columns] in [[64, 126, 20, 60], [64, 62, 40, 31]] {
-        let (a, b) = (net.input(&[batches, rows, depth]), net.input(&[batches, depth, columns]));
+        let (a, b) = (
+            net.input(&[batches, rows, depth]),
+            net.input(&[batches, depth, columns]),
+        );
         let transposed = net.weights(&[columns, depth]);
         net.result("MatMul()", &[a, b]);
         net.result("MatMul(transpose_b: true)", &[a, transposed]);
@@ -107,21 +136,36 @@ fn products_with_wide_tiles_and_with_vectors() {
 #[test]
 fn work_along_axes() {
     let gpu = gpu!();
-    let dims = [select(vec![1, 3, 70]), select(vec![1, 5, 8, 600]), select(vec![1, 1, 3, 8])];
+    let dims = [
+        select(vec![1, 3, 70]),
+        select(vec![1, 5, 8, 600]),
+        select(vec![1, 1, 3, 8]),
+    ];
     let kind = select(vec!["Sum", "Mean", "Max", "Min", "Product"]);
-    for_all(6, (dims, kind, 0..8i64, any::<bool>()), |(dims, kind, mask, variant)| {
-        let mut net = Net::default();
-        let axes: Vec<_> = (0..3).filter(|axis| mask >> axis & 1 == 1).collect();
-        let (x, axes, scale, bias) =
-            (net.input(&dims), net.integers(&axes), net.weights(&dims[1..]), net.weights(&dims[2..]));
-        net.result(&format!("Reduce(kind: {kind})"), &[x, axes]);
-        net.result(&format!("Softmax(axis: 1, beta: 3, log: {variant})"), &[x]);
-        net.result(
-            &format!("Normalize(axes: (1, {}), epsilon: 0.01, rms: {variant})", 1 + mask % 2),
-            &[x, scale, bias],
-        );
-        net.check_on(&gpu);
-    });
+    for_all(
+        6,
+        (dims, kind, 0..8i64, any::<bool>()),
+        |(dims, kind, mask, variant)| {
+            let mut net = Net::default();
+            let axes: Vec<_> = (0..3).filter(|axis| mask >> axis & 1 == 1).collect();
+            let (x, axes, scale, bias) = (
+                net.input(&dims),
+                net.integers(&axes),
+                net.weights(&dims[1..]),
+                net.weights(&dims[2..]),
+            );
+            net.result(&format!("Reduce(kind: {kind})"), &[x, axes]);
+            net.result(&format!("Softmax(axis: 1, beta: 3, log: {variant})"), &[x]);
+            net.result(
+                &format!(
+                    "Normalize(axes: (1, {}), epsilon: 0.01, rms: {variant})",
+                    1 + mask % 2
+                ),
+                &[x, scale, bias],
+            );
+            net.check_on(&gpu);
+        },
+    );
 }
 
 #[test]
@@ -152,11 +196,17 @@ fn movement() {
             );
             let slice = [[-1], [0], [-2], [axis as i64]].map(|list| net.integers(&list));
             net.result("Slice", &[&[x], &slice[..]].concat());
-            let (repeats, indices) =
-                (net.integers(&[2, 1, 3]), net.given(Tensor::vector(&[3, -4, 0, -1, 1]).unwrap()));
+            let (repeats, indices) = (
+                net.integers(&[2, 1, 3]),
+                net.given(Tensor::vector(&[3, -4, 0, -1, 1]).unwrap()),
+            );
             net.result("Tile", &[x, repeats]);
-            net.result(&format!("Gather(Slices(axis: {axis}, batch: 0))"), &[x, indices]);
-            let picks = net.given(Tensor::from_slice([4, 2], &[0i64, 4, -1, 2, 3, 3, 1, -5]).unwrap());
+            net.result(
+                &format!("Gather(Slices(axis: {axis}, batch: 0))"),
+                &[x, indices],
+            );
+            let picks =
+                net.given(Tensor::from_slice([4, 2], &[0i64, 4, -1, 2, 3, 3, 1, -5]).unwrap());
             net.result("Gather(Slices(axis: 1, batch: 1))", &[x, picks]);
             net.check_on(&gpu);
         },
@@ -166,10 +216,14 @@ fn movement() {
 /// Numbers of many sizes, of both signs, and those that are no numbers.
 fn awkward() -> Vec<f32> {
     let sizes = [
-        0.0, 1e-12, 1e-4, 0.1, 0.24, 0.26, 0.49, 0.5, 0.999, 1.0, 1.001, 1.5, 2.5, 3.7, 9.0, 30.0, 200.0,
-        1e12,
+        0.0, 1e-12, 1e-4, 0.1, 0.24, 0.26, 0.49, 0.5, 0.999, 1.0, 1.001, 1.5, 2.5, 3.7, 9.0, 30.0,
+        200.0, 1e12,
     ];
-    sizes.into_iter().chain([f32::INFINITY, f32::NAN]).flat_map(|x| [x, -x]).collect()
+    sizes
+        .into_iter()
+        .chain([f32::INFINITY, f32::NAN])
+        .flat_map(|x| [x, -x])
+        .collect()
 }
 
 #[test]
@@ -179,19 +233,33 @@ fn functions_keep_their_precision_and_what_is_not_a_number() {
     let column = net.given(Tensor::from_slice([awkward().len(), 1], &awkward()).unwrap());
     let functions = "Clamp(min:0,max:6) HardSwish HardSigmoid(slope:0.2,offset:0.5) LeakyRelu(slope:0.1) Elu(alpha:2) \
         Sigmoid Swish Softplus Round Floor Ceil Abs Neg Sign Square Sqrt Rsqrt Reciprocal Exp Expm1 Log Log1p Erf Tanh";
-    functions.split(' ').for_each(|function| net.result(&format!("Unary({function})"), &[x]));
-    for kind in ["Add", "Sub", "Mul", "Div", "Min", "Max", "SquaredDifference", "Prelu"] {
+    functions
+        .split(' ')
+        .for_each(|function| net.result(&format!("Unary({function})"), &[x]));
+    for kind in [
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+        "Min",
+        "Max",
+        "SquaredDifference",
+        "Prelu",
+    ] {
         net.result(&format!("Binary(kind: {kind})"), &[x, column]);
     }
-    let wide =
-        net.given(Tensor::vector(&[0, -1, 7, 1 << 31, -(1 << 31), 5 << 40, i64::MIN, i64::MAX]).unwrap());
+    let wide = net.given(
+        Tensor::vector(&[0, -1, 7, 1 << 31, -(1 << 31), 5 << 40, i64::MIN, i64::MAX]).unwrap(),
+    );
     net.result("Cast", &[wide]);
     net.compare(&net.on(&gpu).unwrap(), |size, _| 1e-5 * size + 1e-30);
 
     // The tails of these are good only against the size of the input.
     let mut net = Net::default();
     let x = net.given(Tensor::vector(&awkward()).unwrap());
-    ["Unary(Gelu)", "Unary(GeluTanh)"].into_iter().for_each(|op| net.result(op, &[x]));
+    ["Unary(Gelu)", "Unary(GeluTanh)"]
+        .into_iter()
+        .for_each(|op| net.result(op, &[x]));
     net.compare(&net.on(&gpu).unwrap(), |size, _| 1e-5 * size + 5e-7);
 }
 
@@ -205,16 +273,25 @@ fn nan_and_infinity_spread_as_on_the_cpu() {
     let [dense, depthwise, matrix] =
         [&[3, 2, 2, 4][..], &[4, 2, 2, 1], &[4, 5]].map(|dims| net.weights(dims));
     let last = net.integers(&[3]);
-    net.result("Conv(window: (padding: SameUpper), clamp: (min: 0))", &[x, dense]);
+    net.result(
+        "Conv(window: (padding: SameUpper), clamp: (min: 0))",
+        &[x, dense],
+    );
     net.result("Conv(window: (padding: SameUpper))", &[x, depthwise]);
-    net.result("ConvTranspose(conv: (window: (strides: [2, 2])))", &[x, dense]);
+    net.result(
+        "ConvTranspose(conv: (window: (strides: [2, 2])))",
+        &[x, dense],
+    );
     net.result("MatMul()", &[x, matrix]);
     ["Max", "Min", "Sum"]
         .into_iter()
         .for_each(|kind| net.result(&format!("Reduce(kind: {kind})"), &[x, last]));
-    for op in
-        ["Pool(size: [2, 2])", "Softmax()", "Softmax(log: true)", "Normalize(axes: (3, 3), epsilon: 0.01)"]
-    {
+    for op in [
+        "Pool(size: [2, 2])",
+        "Softmax()",
+        "Softmax(log: true)",
+        "Normalize(axes: (3, 3), epsilon: 0.01)",
+    ] {
         net.result(op, &[x]);
     }
     net.check_on(&gpu);
@@ -227,7 +304,11 @@ fn attention_takes_three_dispatches() {
         let (x, order) = (net.input(&[2, 10, 3, 8]), net.integers(&order));
         net.apply("Transpose", &[x, order])
     });
-    let (scale, mask, order) = (net.weights(&[]), net.input(&[2, 1, 1, 10]), net.integers(&[0, 2, 1, 3]));
+    let (scale, mask, order) = (
+        net.weights(&[]),
+        net.input(&[2, 1, 1, 10]),
+        net.integers(&[0, 2, 1, 3]),
+    );
     let mut y = net.apply("MatMul()", &[query, key]);
     y = net.apply("Binary(kind: Div)", &[y, scale]);
     y = net.apply("Binary(kind: Sub)", &[mask, y]);
@@ -236,5 +317,8 @@ fn attention_takes_three_dispatches() {
     net.result("Transpose", &[y, order]);
     let program = net.on(&gpu).unwrap();
     net.check(&program);
-    assert_eq!(parts(&program)[4..], ["MatMul", "Softmax", "MatMul", "download"]);
+    assert_eq!(
+        parts(&program)[4..],
+        ["MatMul", "Softmax", "MatMul", "download"]
+    );
 }

@@ -29,7 +29,9 @@ pub struct FloatEpilogue {
 impl FloatEpilogue {
     /// The clause for the addend of an output of this size.
     pub(crate) fn addend(&self, pixels: usize, channels: usize) -> Clause {
-        let Self { addend_channels, .. } = *self;
+        let Self {
+            addend_channels, ..
+        } = *self;
         Clause::floats(pixels * addend_channels)
             .overwritable_if(addend_channels == channels)
             .strided(addend_channels)
@@ -51,7 +53,8 @@ vectorised_kernel!(unsafe FloatConv(ConvOperands) {
     fn contract(&self) -> ConvOperands<Clause, Clause> {
         let ConvShape { window, filters, .. } = self.shape;
         let channels = filters.channels();
-        // Staging closes the gaps between pixels. Without it a segment must not run from one pixel into the next.
+        // Staging closes the gaps between pixels. Without it a segment must not run from one pixel
+        // into the next.
         let may_stride = self.is_staged() || filters.segment_len <= window.channels;
         ConvOperands {
             x: Clause::floats(window.input_count()).strided_if(may_stride, window.channels),
@@ -75,7 +78,9 @@ impl FloatConv {
 
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<ConvOperands>, task: usize) {
-        let ConvShape { window, filters, .. } = self.shape;
+        let ConvShape {
+            window, filters, ..
+        } = self.shape;
         let Window { rows, columns, .. } = window;
         let task = self.shape.task(task);
         let x = args.x.start::<f32>();
@@ -151,7 +156,13 @@ impl FloatMicrokernel {
         epilogue: &FloatEpilogue,
         [pixels, channels]: [usize; 2],
     ) -> Self {
-        let FloatEpilogue { addend_channels, min, max, is_far, .. } = *epilogue;
+        let FloatEpilogue {
+            addend_channels,
+            min,
+            max,
+            is_far,
+            ..
+        } = *epilogue;
         Self {
             bias: bias.optional(),
             addend: addend.start(),
@@ -186,12 +197,22 @@ impl FloatMicrokernel {
 
     /// Adds the addend to the sums of `count` channels of the first pixel, clamps and stores them.
     #[inline(always)]
-    pub(super) unsafe fn store<S: Simd>(&self, s: S, mut accumulators: S::F, channel: usize, count: usize) {
-        // SAFETY: the caller vouches for the channels, and the addend is read only as far as it goes.
+    pub(super) unsafe fn store<S: Simd>(
+        &self,
+        s: S,
+        mut accumulators: S::F,
+        channel: usize,
+        count: usize,
+    ) {
+        // SAFETY: the caller vouches for the channels, and the addend is read only as far as it
+        // goes.
         unsafe {
             if channel < self.addend_channels {
                 accumulators = accumulators
-                    + s.load(self.addend.add(channel), count.min(self.addend_channels - channel));
+                    + s.load(
+                        self.addend.add(channel),
+                        count.min(self.addend_channels - channel),
+                    );
             }
             s.store(
                 self.y.add(channel),
@@ -243,15 +264,29 @@ impl<S: Simd> Microkernel<S> for FloatMicrokernel {
     /// Stores that miss the cache would fill their queue and hold up the next tile.
     #[inline(always)]
     fn expect<const MR: usize, const NV: usize>(&self, s: S, panel: Panel, pixel: usize) {
-        let Self { addend, addend_channels, addend_stride, y, stride, .. } = self.at(pixel + MR);
+        let Self {
+            addend,
+            addend_channels,
+            addend_stride,
+            y,
+            stride,
+            ..
+        } = self.at(pixel + MR);
         if !self.is_far {
             return;
         }
         for r in 0..MR {
             for v in 0..NV {
-                s.prefetch(y.wrapping_add(r * stride + panel.filter + v * S::LANES).cast());
+                s.prefetch(
+                    y.wrapping_add(r * stride + panel.filter + v * S::LANES)
+                        .cast(),
+                );
                 if addend_channels > 0 {
-                    s.prefetch(addend.wrapping_add(r * addend_stride + panel.filter + v * S::LANES).cast());
+                    s.prefetch(
+                        addend
+                            .wrapping_add(r * addend_stride + panel.filter + v * S::LANES)
+                            .cast(),
+                    );
                 }
             }
         }
@@ -267,8 +302,15 @@ impl<S: Simd> Microkernel<S> for FloatMicrokernel {
         pixel: usize,
         pixels: usize,
     ) {
-        let Self { addend, addend_channels, addend_stride, y, stride, bounds: [min, max], .. } =
-            self.at(pixel);
+        let Self {
+            addend,
+            addend_channels,
+            addend_stride,
+            y,
+            stride,
+            bounds: [min, max],
+            ..
+        } = self.at(pixel);
         // SAFETY: only the tile's own pixels and the panel's own filters are touched.
         unsafe {
             unrolled!(v in 0..NV, {

@@ -1,7 +1,8 @@
 //! The GEMM: a block of pixels by one panel of filters.
 //!
-//! The microkernel keeps the accumulators of `MR` pixels by `NV` vectors of filters in registers. Each step loads `NV`
-//! vectors of weights and broadcasts one input for each pixel, so a load serves several multiplications.
+//! The microkernel keeps the accumulators of `MR` pixels by `NV` vectors of filters in registers.
+//! Each step loads `NV` vectors of weights and broadcasts one input for each pixel, so a load
+//! serves several multiplications.
 
 use crate::simd::Simd;
 
@@ -21,13 +22,15 @@ pub(super) trait Microkernel<S: Simd>: Copy {
     const HEADER_BYTES: usize;
 
     /// For `count` filters from `filter` on.
-    unsafe fn prepare(&self, s: S, header: *const u8, filter: usize, count: usize) -> Self::Filters;
+    unsafe fn prepare(&self, s: S, header: *const u8, filter: usize, count: usize)
+    -> Self::Filters;
     /// The accumulators before the first step.
     fn start(filters: &Self::Filters) -> Self::Vector;
     unsafe fn weights(s: S, from: *const u8) -> Self::Vector;
     unsafe fn broadcast(s: S, from: *const Self::Input) -> Self::Vector;
     fn step(accumulator: Self::Vector, input: Self::Vector, weights: Self::Vector) -> Self::Vector;
-    /// Takes the place of the three above where `DEPTH` is 8, as [`matrices::step`](super::matrices::step).
+    /// Takes the place of the three above where `DEPTH` is 8, as
+    /// [`matrices::step`](super::matrices::step).
     unsafe fn step_in_pairs<const MR: usize, const NV: usize>(
         _: S,
         _sums: &mut [[Self::Vector; NV]; MR],
@@ -43,7 +46,8 @@ pub(super) trait Microkernel<S: Simd>: Copy {
     /// Is told of a tile before it is summed, and may fetch what it will need.
     #[inline(always)]
     fn expect<const MR: usize, const NV: usize>(&self, _: S, _: Panel, _pixel: usize) {}
-    /// Writes the first `pixels` rows of accumulators, of which the first is for this pixel of the block.
+    /// Writes the first `pixels` rows of accumulators, of which the first is for this pixel of the
+    /// block.
     unsafe fn finish<const MR: usize, const NV: usize>(
         &self,
         s: S,
@@ -62,7 +66,8 @@ pub(super) struct Block<T> {
     pub(super) next: *const T,
     pub(super) column: usize,
     pub(super) pixels: usize,
-    /// The pixels in a line, the distance between them, and what more lies between the last and the next line.
+    /// The pixels in a line, the distance between them, and what more lies between the last and the
+    /// next line.
     pub(super) width: usize,
     pub(super) pixel_step: usize,
     pub(super) line_gap: isize,
@@ -85,11 +90,16 @@ impl Panel {
     /// The filters in vector `v` of `NV`, which is a constant for all but the last.
     #[inline(always)]
     pub(super) fn lanes<S: Simd, const NV: usize>(&self, v: usize) -> usize {
-        if v + 1 < NV { S::LANES } else { self.filters - v * S::LANES }
+        if v + 1 < NV {
+            S::LANES
+        } else {
+            self.filters - v * S::LANES
+        }
     }
 }
 
-/// Fetches the next panel into the cache while this one is in use, so that its first tile need not wait.
+/// Fetches the next panel into the cache while this one is in use, so that its first tile need not
+/// wait.
 struct Lookahead {
     next: *const u8,
     bytes_per_step: usize,
@@ -153,7 +163,8 @@ impl<T: Copy> Block<T> {
         }
     }
 
-    /// Each width is a function of its own, so that its accumulators have all the registers to themselves.
+    /// Each width is a function of its own, so that its accumulators have all the registers to
+    /// themselves.
     #[inline(always)]
     unsafe fn tiles<S: Simd, P: Microkernel<S, Input = T>, const MR: usize, const NV: usize>(
         &self,
@@ -167,24 +178,34 @@ impl<T: Copy> Block<T> {
             move || unsafe {
                 let (mut block, microkernel, mut pixel) = (*self, *microkernel, 0);
                 let mut filters =
-                    [microkernel.prepare(s, panel.packed, panel.filter, panel.lanes::<S, NV>(0)); NV];
+                    [microkernel.prepare(s, panel.packed, panel.filter, panel.lanes::<S, NV>(0));
+                        NV];
                 for v in 1..NV {
                     let header = panel.packed.add(v * P::HEADER_BYTES);
-                    filters[v] =
-                        microkernel.prepare(s, header, panel.filter + v * S::LANES, panel.lanes::<S, NV>(v));
+                    filters[v] = microkernel.prepare(
+                        s,
+                        header,
+                        panel.filter + v * S::LANES,
+                        panel.lanes::<S, NV>(v),
+                    );
                 }
-                let steps = block.segments[0] * block.segments[1] * block.segment_len.div_ceil(P::DEPTH);
+                let steps =
+                    block.segments[0] * block.segments[1] * block.segment_len.div_ceil(P::DEPTH);
                 let mut ahead = Lookahead {
-                    next: panel.packed.wrapping_add(NV * (P::HEADER_BYTES + steps * P::STEP_BYTES)),
-                    bytes_per_step: ((NV * P::STEP_BYTES) >> (block.pixels / MR).max(1).ilog2()).clamp(1, 64),
+                    next: panel
+                        .packed
+                        .wrapping_add(NV * (P::HEADER_BYTES + steps * P::STEP_BYTES)),
+                    bytes_per_step: ((NV * P::STEP_BYTES) >> (block.pixels / MR).max(1).ilog2())
+                        .clamp(1, 64),
                 };
                 while pixel < block.pixels {
                     macro_rules! tile {
                         ($rows:expr) => {{
                             let pixels = (block.pixels - pixel).min($rows);
                             microkernel.expect::<$rows, NV>(s, panel, pixel);
-                            let accumulators =
-                                block.accumulate::<S, P, $rows, NV>(s, &filters, panel, pixels, &mut ahead);
+                            let accumulators = block.accumulate::<S, P, $rows, NV>(
+                                s, &filters, panel, pixels, &mut ahead,
+                            );
                             microkernel.finish(s, accumulators, &filters, panel, pixel, pixels);
                             pixel += pixels;
                         }};
@@ -201,7 +222,12 @@ impl<T: Copy> Block<T> {
     }
 
     #[inline(always)]
-    unsafe fn accumulate<S: Simd, P: Microkernel<S, Input = T>, const MR: usize, const NV: usize>(
+    unsafe fn accumulate<
+        S: Simd,
+        P: Microkernel<S, Input = T>,
+        const MR: usize,
+        const NV: usize,
+    >(
         &mut self,
         s: S,
         filters: &[P::Filters; NV],
@@ -215,7 +241,10 @@ impl<T: Copy> Block<T> {
             for r in 1..MR {
                 inputs[r] = inputs[r - 1].wrapping_add(self.pixel_step);
             }
-            (self.next, self.column) = (inputs[MR - 1].wrapping_add(self.pixel_step), self.column + MR);
+            (self.next, self.column) = (
+                inputs[MR - 1].wrapping_add(self.pixel_step),
+                self.column + MR,
+            );
         } else {
             for r in 0..MR {
                 if r < pixels {
@@ -229,7 +258,8 @@ impl<T: Copy> Block<T> {
         }
         let mut accumulators = [first; MR];
         P::swap_pairs(s, &mut accumulators);
-        // SAFETY: the band holds every segment of every pixel, and the panel one step for each. No length is zero.
+        // SAFETY: the band holds every segment of every pixel, and the panel one step for each. No
+        // length is zero.
         unsafe {
             let mut packed = panel.packed.add(NV * P::HEADER_BYTES);
             let (mut left, mut line, mut start) = (self.segments, 0, 0);
@@ -257,7 +287,8 @@ impl<T: Copy> Block<T> {
                         (packed, offset) = (packed.add($count * NV * P::STEP_BYTES), offset + $count * P::DEPTH);
                     };
                 }
-                // A narrow tile does so little in a step that counting the steps would slow it down.
+                // A narrow tile does so little in a step that counting the steps would slow it
+                // down.
                 while const { NV <= 2 && MR > 4 && S::LANES > 4 } && offset + 3 * P::DEPTH < end {
                     steps!(4);
                 }

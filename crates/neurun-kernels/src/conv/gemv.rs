@@ -1,5 +1,5 @@
-//! The product of one 8-bit vector with a matrix. It lasts a few hundred cycles, so it does without the bands,
-//! blocks and tiles whose bookkeeping would take as long again.
+//! The product of one 8-bit vector with a matrix. It lasts a few hundred cycles, so it does without
+//! the bands, blocks and tiles whose bookkeeping would take as long again.
 
 use core::mem::MaybeUninit;
 
@@ -9,7 +9,8 @@ use crate::kernel::share;
 use crate::simd::{Ints, Simd};
 use crate::{Args, ByteInput, Clause, IntegerConvOperands, Requantize, Rescale};
 
-/// As [`IntegerConv`](super::IntegerConv), for one pixel, one segment and [`Packing::Bytes`](super::Packing).
+/// As [`IntegerConv`](super::IntegerConv), for one pixel, one segment and
+/// [`Packing::Bytes`](super::Packing).
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -28,21 +29,38 @@ vectorised_kernel!(unsafe IntegerGemv(IntegerConvOperands) with Dots {
     }
 });
 
-/// The steps whose inputs are staged at a time. They are few enough for the stack, so it needs no scratch.
+/// The steps whose inputs are staged at a time. They are few enough for the stack, so it needs no
+/// scratch.
 const CHUNK: usize = 128;
 
 impl IntegerGemv {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<IntegerConvOperands>, task: usize) {
-        let (FilterLayout { filters, segment_len: len, panel_vectors, .. }, depth) =
-            (self.filters, S::TARGET.dot_depth());
-        let (part, steps) = (share(filters, panel_vectors * S::LANES, self.tasks, task), len.div_ceil(depth));
+        let (
+            FilterLayout {
+                filters,
+                segment_len: len,
+                panel_vectors,
+                ..
+            },
+            depth,
+        ) = (self.filters, S::TARGET.dot_depth());
+        let (part, steps) = (
+            share(filters, panel_vectors * S::LANES, self.tasks, task),
+            len.div_ceil(depth),
+        );
         // SAFETY: the buffers have the sizes that the layout implies.
         unsafe {
-            let (x, input) = (args.x.start::<u8>(), self.input.for_image(args.zero_points.bytes(), 0));
+            let (x, input) = (
+                args.x.start::<u8>(),
+                self.input.for_image(args.zero_points.bytes(), 0),
+            );
             let (mut first, Requantize { rescale, output }) = (part.start, self.requantize);
             while first < part.end {
-                let packed = args.filters.start::<u8>().add(first * (2 * size_of::<i32>() + steps * depth));
+                let packed = args
+                    .filters
+                    .start::<u8>()
+                    .add(first * (2 * size_of::<i32>() + steps * depth));
                 let count = (part.end - first).min(panel_vectors * S::LANES);
                 let panel = Panel {
                     packed,
@@ -55,8 +73,12 @@ impl IntegerGemv {
                 let mut accumulators = [s.int(0); 4];
                 match count.div_ceil(S::LANES) {
                     1 => panel.sum::<S, 1>(s, &mut accumulators),
-                    3 if const { S::TARGET.tile_vectors() > 2 } => panel.sum::<S, 3>(s, &mut accumulators),
-                    4 if const { S::TARGET.tile_vectors() > 2 } => panel.sum::<S, 4>(s, &mut accumulators),
+                    3 if const { S::TARGET.tile_vectors() > 2 } => {
+                        panel.sum::<S, 3>(s, &mut accumulators)
+                    }
+                    4 if const { S::TARGET.tile_vectors() > 2 } => {
+                        panel.sum::<S, 4>(s, &mut accumulators)
+                    }
                     _ => panel.sum::<S, 2>(s, &mut accumulators),
                 }
                 // Inlined, it overlaps with the wait for the next panel's weights.
@@ -106,25 +128,33 @@ impl Panel {
         // Even and odd steps have sums of their own, which halves the wait for each.
         let (mut accumulators, depth) = ([[s.int(0); V]; 2], S::TARGET.dot_depth());
         let mut chunk = MaybeUninit::<[i32; CHUNK]>::uninit();
-        // SAFETY: the panel has two vectors of header and a step of weights for each of its vectors. Only the steps
-        // that were staged are read.
+        // SAFETY: the panel has two vectors of header and a step of weights for each of its
+        // vectors. Only the steps that were staged are read.
         unsafe {
-            let (mut weights, mut start) = (self.packed.add(V * 2 * S::LANES * size_of::<i32>()), 0);
+            let (mut weights, mut start) =
+                (self.packed.add(V * 2 * S::LANES * size_of::<i32>()), 0);
             while start < self.len {
-                let (len, staged) = ((self.len - start).min(CHUNK * depth), chunk.as_mut_ptr().cast::<i32>());
+                let (len, staged) = (
+                    (self.len - start).min(CHUNK * depth),
+                    chunk.as_mut_ptr().cast::<i32>(),
+                );
                 self.stage(s, self.x.add(start), len, staged);
                 for step in 0..len.div_ceil(depth) {
                     let (input, mut next) = (s.load_shared(staged.add(step)), accumulators[0]);
                     for v in 0..V {
-                        next[v] = next[v]
-                            .dot_shared(input, s.load_weights(weights.add(v * S::LANES * depth).cast()));
+                        next[v] = next[v].dot_shared(
+                            input,
+                            s.load_weights(weights.add(v * S::LANES * depth).cast()),
+                        );
                     }
-                    (accumulators, weights) = ([accumulators[1], next], weights.add(V * S::LANES * depth));
+                    (accumulators, weights) =
+                        ([accumulators[1], next], weights.add(V * S::LANES * depth));
                 }
                 start += len;
             }
             for v in 0..V {
-                let mut total = s.load_ints(self.packed.cast::<i32>().add(2 * v * S::LANES), S::LANES)
+                let mut total = s
+                    .load_ints(self.packed.cast::<i32>().add(2 * v * S::LANES), S::LANES)
                     * s.int(-self.input.for_dot::<S>().1);
                 if let Some(bias) = self.bias {
                     total = total + s.load_ints(bias.add(v * S::LANES), self.count - v * S::LANES);

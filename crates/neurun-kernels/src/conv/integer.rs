@@ -1,8 +1,9 @@
 //! Convolution of 8-bit values, with exact 32-bit accumulators.
 //!
-//! Activations are staged as the numbers `u` that a dot product takes, with zero point `z`; filters are `w` with zero point `v`. Then
-//! `sum((u - z) * (w - v)) = sum(u * w) - v * sum(u) - z * sum(w - v)`. Packing works out the last sum, and the
-//! middle one is needed only where some `v` is not zero.
+//! Activations are staged as the numbers `u` that a dot product takes, with zero point `z`; filters
+//! are `w` with zero point `v`. Then
+//! `sum((u - z) * (w - v)) = sum(u * w) - v * sum(u) - z * sum(w - v)`. Packing works out the last
+//! sum, and the middle one is needed only where some `v` is not zero.
 
 use core::marker::PhantomData;
 use core::slice;
@@ -16,8 +17,9 @@ use crate::simd::{Ints, Simd};
 use crate::{Args, ByteInput, Clause, Functions, Requantize};
 
 operands! {
-    /// The filters are packed. The zero points, one byte for all images or for each, take the place of the input's own.
-    /// The shifts and the addend are for [`Rescale::Real`](crate::Rescale::Real).
+    /// The filters are packed. The zero points, one byte for all images or for each, take the place
+    /// of the input's own. The shifts and the addend are for
+    /// [`Rescale::Real`](crate::Rescale::Real).
     IntegerConvOperands { x, filters, bias, scales, zero_points, shifts, addend => y }
 }
 
@@ -71,7 +73,8 @@ impl IntegerConvOperands {
 
     #[inline(always)]
     pub(super) fn requantizer(&self, requantize: Requantize, shape: [usize; 2]) -> Requantizer {
-        Requantizer::new(requantize, self.scales, self.y, shape).with_real_terms(self.shifts, self.addend)
+        Requantizer::new(requantize, self.scales, self.y, shape)
+            .with_real_terms(self.shifts, self.addend)
     }
 }
 
@@ -80,7 +83,11 @@ impl IntegerConv {
     #[inline(always)]
     fn totals_bytes(&self) -> usize {
         let offset = self.shape.filters.packing == Packing::OffsetBytes;
-        if offset { (self.shape.block_pixels * size_of::<i32>()).next_multiple_of(64) } else { 0 }
+        if offset {
+            (self.shape.block_pixels * size_of::<i32>()).next_multiple_of(64)
+        } else {
+            0
+        }
     }
 
     #[inline(always)]
@@ -107,16 +114,25 @@ impl IntegerConv {
         let (task, filters) = (self.shape.task(task), self.shape.filters);
         // SAFETY: the buffers have the sizes that the shape implies.
         unsafe {
-            let (flip, zero) = self.input.for_image(args.zero_points.bytes(), task.image).for_dot::<S>();
+            let (flip, zero) = self
+                .input
+                .for_image(args.zero_points.bytes(), task.image)
+                .for_dot::<S>();
             let totals = (size_of::<T>() == 1 && filters.packing == Packing::OffsetBytes)
                 .then(|| args.scratch::<i32>());
             let window = self.shape.window;
-            let requantizer = args.requantizer(self.requantize, [window.output_pixels(), filters.channels()]);
+            let requantizer = args.requantizer(
+                self.requantize,
+                [window.output_pixels(), filters.channels()],
+            );
             let into = args.scratch::<T>().byte_add(self.totals_bytes());
             let band = self.shape.stage(
                 s,
                 &task,
-                (args.x.start(), args.x.stride::<u8>(window.input_pixels(), window.channels)),
+                (
+                    args.x.start(),
+                    args.x.stride::<u8>(window.input_pixels(), window.channels),
+                ),
                 into,
                 s.parts(zero & 0xff),
                 #[inline(always)]
@@ -162,8 +178,12 @@ impl IntegerConv {
                         staged: PhantomData,
                     };
                     let next = block.multiply(s, &microkernel, panel);
-                    let y = args.y.start::<f32>().wrapping_add(pixel * requantizer.stride + panel.filter);
-                    self.functions.apply(s, y, [block.pixels, panel.filters, requantizer.stride]);
+                    let y = args
+                        .y
+                        .start::<f32>()
+                        .wrapping_add(pixel * requantizer.stride + panel.filter);
+                    self.functions
+                        .apply(s, y, [block.pixels, panel.filters, requantizer.stride]);
                     next
                 },
             );
@@ -171,7 +191,8 @@ impl IntegerConv {
     }
 }
 
-/// Writes the sum of each pixel's bytes. Segments are often short, so several pixels share each loop.
+/// Writes the sum of each pixel's bytes. Segments are often short, so several pixels share each
+/// loop.
 #[inline(always)]
 unsafe fn sum_pixels<S: Simd, T: Copy>(s: S, mut block: Block<T>, totals: *mut i32) {
     const TOGETHER: usize = 4;
@@ -239,13 +260,17 @@ impl<S: Simd, T: Copy, const HALVES: bool> Microkernel<S> for IntegerMicrokernel
 
     #[inline(always)]
     unsafe fn prepare(&self, s: S, header: *const u8, filter: usize, count: usize) -> Filters<S> {
-        // SAFETY: a header starts with the filters' sums, and there is a bias and a scale for each filter.
+        // SAFETY: a header starts with the filters' sums, and there is a bias and a scale for each
+        // filter.
         unsafe {
             let mut start = s.load_ints(header.cast(), S::LANES) * s.int(-self.zero);
             if let Some(bias) = self.bias {
                 start = start + s.load_ints(bias.add(filter), count);
             }
-            Filters { start, scale: self.requantizer.scale(s, filter, count) }
+            Filters {
+                start,
+                scale: self.requantizer.scale(s, filter, count),
+            }
         }
     }
 
@@ -257,7 +282,13 @@ impl<S: Simd, T: Copy, const HALVES: bool> Microkernel<S> for IntegerMicrokernel
     #[inline(always)]
     unsafe fn weights(s: S, from: *const u8) -> S::I {
         // SAFETY: packed filters are padded to whole vectors and steps.
-        unsafe { if HALVES { s.load_ints(from.cast(), S::LANES) } else { s.load_weights(from.cast()) } }
+        unsafe {
+            if HALVES {
+                s.load_ints(from.cast(), S::LANES)
+            } else {
+                s.load_weights(from.cast())
+            }
+        }
     }
 
     #[inline(always)]

@@ -1,13 +1,18 @@
-//! A tile's step on an instruction set that multiplies matrices: two pixels by two filters by eight bytes.
+//! A tile's step on an instruction set that multiplies matrices: two pixels by two filters by eight
+//! bytes.
 //!
-//! Of two neighbouring rows of accumulators, the first then has both pixels' first two filters of each vector, and the
-//! second their last two.
+//! Of two neighbouring rows of accumulators, the first then has both pixels' first two filters of
+//! each vector, and the second their last two.
 
 use crate::simd::Simd;
 
-/// Takes accumulators from their usual order to that one, or back, if the instruction set has such steps.
+/// Takes accumulators from their usual order to that one, or back, if the instruction set has such
+/// steps.
 #[inline(always)]
-pub(super) fn swap<S: Simd, const MR: usize, const NV: usize>(s: S, accumulators: &mut [[S::I; NV]; MR]) {
+pub(super) fn swap<S: Simd, const MR: usize, const NV: usize>(
+    s: S,
+    accumulators: &mut [[S::I; NV]; MR],
+) {
     if const { S::TARGET.tile_depth() == 8 } {
         unrolled!(pair in 0..MR / 2, {
             for v in 0..NV {
@@ -17,7 +22,8 @@ pub(super) fn swap<S: Simd, const MR: usize, const NV: usize>(s: S, accumulators
     }
 }
 
-/// Adds the products of the eight bytes at `offset` from each input with those of each filter. `MR` is even.
+/// Adds the products of the eight bytes at `offset` from each input with those of each filter. `MR`
+/// is even.
 #[inline(always)]
 pub(super) unsafe fn step<S: Simd, T, const MR: usize, const NV: usize>(
     s: S,
@@ -27,7 +33,8 @@ pub(super) unsafe fn step<S: Simd, T, const MR: usize, const NV: usize>(
     packed: *const u8,
 ) {
     let mut pixels = [s.int(0); 4];
-    // SAFETY: the caller vouches for the inputs, and for two vectors of weights for each column of accumulators.
+    // SAFETY: the caller vouches for the inputs, and for two vectors of weights for each column of
+    // accumulators.
     unsafe {
         unrolled!(pair in 0..MR / 2, {
             let bytes = |r: usize| inputs[r].add(offset).cast::<u64>().read_unaligned();

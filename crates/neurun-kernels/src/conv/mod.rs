@@ -1,8 +1,10 @@
-//! Convolutions and matrix products, as one kernel: a matrix is an image of one column with a 1x1 filter.
+//! Convolutions and matrix products, as one kernel: a matrix is an image of one column with a 1x1
+//! filter.
 //!
-//! A task takes a band of output rows and some panels of filters. It first stages the input rows of the band,
-//! with their padding, as the inner loop wants them; floats without padding are read where they are. After that
-//! no tap needs a bounds check, and the taps of one filter row lie side by side, as one *segment*.
+//! A task takes a band of output rows and some panels of filters. It first stages the input rows of
+//! the band, with their padding, as the inner loop wants them; floats without padding are read
+//! where they are. After that no tap needs a bounds check, and the taps of one filter row lie side
+//! by side, as one *segment*.
 
 mod float;
 mod gemm;
@@ -72,15 +74,28 @@ impl ConvShape {
 
     /// The clause for the filters.
     fn packed_filters(&self) -> Clause {
-        let sets = if self.filters_per_image { self.window.images } else { 1 };
+        let sets = if self.filters_per_image {
+            self.window.images
+        } else {
+            1
+        };
         Clause::packed(self.filters.bytes().saturating_mul(sets))
     }
 
     /// The elements of a staged band. The last segment's last step may read a little past it.
     fn staged_elements(&self) -> usize {
-        let Window { rows, columns, channels, .. } = self.window;
-        let pixels = rows.span(self.band_rows).saturating_mul(columns.span(columns.output));
-        pixels.saturating_mul(channels).saturating_add(self.filters.target.tile_depth().max(4))
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
+        let pixels = rows
+            .span(self.band_rows)
+            .saturating_mul(columns.span(columns.output));
+        pixels
+            .saturating_mul(channels)
+            .saturating_add(self.filters.target.tile_depth().max(4))
     }
 
     #[inline(always)]
@@ -101,8 +116,8 @@ impl ConvShape {
         }
     }
 
-    /// Copies the task's input rows to `into` through `convert(from, into, len)`, with `padding` around them. The
-    /// input's pixels are `stride` elements apart.
+    /// Copies the task's input rows to `into` through `convert(from, into, len)`, with `padding`
+    /// around them. The input's pixels are `stride` elements apart.
     #[inline(always)]
     unsafe fn stage<S: Simd, X, T: Copy>(
         &self,
@@ -113,14 +128,26 @@ impl ConvShape {
         padding: S::I,
         convert: impl Fn(*const X, *mut T, usize),
     ) -> Band<T> {
-        let Window { rows, columns, channels, .. } = self.window;
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
         let (width, height) = (columns.span(columns.output), rows.span(task.rows.len()));
         let (pitch, source_pitch) = (width * channels, columns.input * channels);
-        let (left, first) = (columns.before.min(width) * channels, rows.source(task.rows.start, 0));
+        let (left, first) = (
+            columns.before.min(width) * channels,
+            rows.source(task.rows.start, 0),
+        );
         // Rows with no padding between them are one run, and those that no tap reads are skipped.
         let step = if rows.kernel == 1 { rows.stride } else { 1 };
         let joined = !rows.is_padded() && left == 0 && pitch == source_pitch && step == 1;
-        let (runs, len) = if joined { (1, height * pitch) } else { (height, pitch) };
+        let (runs, len) = if joined {
+            (1, height * pitch)
+        } else {
+            (height, pitch)
+        };
         for n in (0..runs).step_by(step) {
             let row = first.wrapping_add(n);
             let inside = if joined {
@@ -138,12 +165,19 @@ impl ConvShape {
                         len * size_of::<T>(),
                         #[inline(always)]
                         |at, count| {
-                            s.store_packed::<1>(line.add(start).byte_add(at).cast(), padding, 0, count)
+                            s.store_packed::<1>(
+                                line.add(start).byte_add(at).cast(),
+                                padding,
+                                0,
+                                count,
+                            )
                         },
                     );
                 }
                 let mut from = x.wrapping_add(
-                    (task.image * rows.input).wrapping_add(row).wrapping_mul(columns.input * stride),
+                    (task.image * rows.input)
+                        .wrapping_add(row)
+                        .wrapping_mul(columns.input * stride),
                 );
                 let run = if stride == channels { inside } else { channels };
                 let mut done = 0;
@@ -154,11 +188,15 @@ impl ConvShape {
                 }
             }
         }
-        Band { start: into, pitch, stride: channels }
+        Band {
+            start: into,
+            pitch,
+            stride: channels,
+        }
     }
 
-    /// Calls `multiply` with each block of the task and each panel, the block's first pixel in the whole output, and
-    /// whether the block has changed. It returns the block that follows.
+    /// Calls `multiply` with each block of the task and each panel, the block's first pixel in the
+    /// whole output, and whether the block has changed. It returns the block that follows.
     #[inline(always)]
     fn for_blocks<T: Copy>(
         &self,
@@ -167,9 +205,20 @@ impl ConvShape {
         packed: *const u8,
         mut multiply: impl FnMut(&Block<T>, usize, Panel, bool) -> Block<T>,
     ) {
-        let (Window { rows, columns, channels, .. }, filters) = (self.window, self.filters);
-        let packed =
-            packed.wrapping_add(if self.filters_per_image { task.image * filters.bytes() } else { 0 });
+        let (
+            Window {
+                rows,
+                columns,
+                channels,
+                ..
+            },
+            filters,
+        ) = (self.window, self.filters);
+        let packed = packed.wrapping_add(if self.filters_per_image {
+            task.image * filters.bytes()
+        } else {
+            0
+        });
         let (line_step, pixel_step) = (rows.stride * band.pitch, columns.stride * band.stride);
         let mut origin = Block {
             segments: [rows.kernel, filters.segments / rows.kernel],
@@ -179,10 +228,18 @@ impl ConvShape {
         };
         if columns.output > 1 {
             let line_gap = line_step as isize - (columns.output * pixel_step) as isize;
-            origin = Block { width: columns.output, pixel_step, line_gap, ..origin };
+            origin = Block {
+                width: columns.output,
+                pixel_step,
+                line_gap,
+                ..origin
+            };
         }
         let first_pixel = (task.image * rows.output + task.rows.start) * columns.output;
-        let (end, group_panels) = (first_pixel + task.rows.len() * columns.output, filters.group_panels());
+        let (end, group_panels) = (
+            first_pixel + task.rows.len() * columns.output,
+            filters.group_panels(),
+        );
         let mut start = task.panels.start;
         while start < task.panels.end {
             let (group, first) = (start / group_panels, start % group_panels);
@@ -190,16 +247,25 @@ impl ConvShape {
             let packed = packed.wrapping_add(
                 group * filters.filters.div_ceil(filters.target.lanes()) * filters.vector_bytes(),
             );
-            let mut next =
-                Block { next: origin.next.wrapping_add(group * (channels / filters.groups)), ..origin };
+            let mut next = Block {
+                next: origin
+                    .next
+                    .wrapping_add(group * (channels / filters.groups)),
+                ..origin
+            };
             let mut pixel = first_pixel;
             while pixel < end {
-                let block = Block { pixels: self.block_pixels.min(end - pixel), ..next };
+                let block = Block {
+                    pixels: self.block_pixels.min(end - pixel),
+                    ..next
+                };
                 for n in first..first + panels {
                     let panel = Panel {
-                        packed: packed.wrapping_add(n * filters.panel_vectors * filters.vector_bytes()),
+                        packed: packed
+                            .wrapping_add(n * filters.panel_vectors * filters.vector_bytes()),
                         filter: group * filters.filters + n * filters.panel_filters(),
-                        filters: (filters.filters - n * filters.panel_filters()).min(filters.panel_filters()),
+                        filters: (filters.filters - n * filters.panel_filters())
+                            .min(filters.panel_filters()),
                     };
                     next = multiply(&block, pixel, panel, n == first);
                 }

@@ -15,11 +15,13 @@ use crate::{Args, Clause, CpuKernel, Fault, Number, Scalar, Target};
 pub enum Packing {
     /// `f32`, with no header.
     Floats,
-    /// `i8` whose zero points are zero. Integer headers hold each filter's sum, then each one's zero point.
+    /// `i8` whose zero points are zero. Integer headers hold each filter's sum, then each one's
+    /// zero point.
     Bytes,
     /// `i8` with any zero points, for targets that multiply bytes.
     OffsetBytes,
-    /// `i16`, less the zero points: twice the memory and a shorter loop, for targets that multiply 16-bit pairs.
+    /// `i16`, less the zero points: twice the memory and a shorter loop, for targets that multiply
+    /// 16-bit pairs.
     Halves,
 }
 
@@ -31,13 +33,15 @@ pub struct FilterLayout {
     pub target: Target,
     /// Their element type.
     pub packing: Packing,
-    /// The vectors of filters in a full panel, of which a tile takes at most [`Target::tile_vectors`].
+    /// The vectors of filters in a full panel, of which a tile takes at most
+    /// [`Target::tile_vectors`].
     pub panel_vectors: usize,
     /// The number of groups.
     pub groups: usize,
     /// The filters in one group.
     pub filters: usize,
-    /// The runs of consecutive input that one filter reads: one per filter row, or else one per tap.
+    /// The runs of consecutive input that one filter reads: one per filter row, or else one per
+    /// tap.
     pub segments: usize,
     /// The elements in each.
     pub segment_len: usize,
@@ -46,7 +50,8 @@ pub struct FilterLayout {
 impl FilterLayout {
     /// The size of all groups. It saturates.
     pub fn bytes(&self) -> usize {
-        (self.groups * self.filters.div_ceil(self.target.lanes())).saturating_mul(self.vector_bytes())
+        (self.groups * self.filters.div_ceil(self.target.lanes()))
+            .saturating_mul(self.vector_bytes())
     }
 
     /// The filters in all groups.
@@ -85,7 +90,11 @@ impl FilterLayout {
 
     #[inline(always)]
     fn depth(&self) -> usize {
-        if self.packing == Packing::Floats { 1 } else { self.target.tile_depth() }
+        if self.packing == Packing::Floats {
+            1
+        } else {
+            self.target.tile_depth()
+        }
     }
 
     #[inline(always)]
@@ -141,24 +150,37 @@ unsafe impl CpuKernel for PackFilters {
         let panels = self.layout.panels();
         for n in share(self.sets * panels, 1, self.tasks, task) {
             let (start, end) = (self.start(n), self.start(n + 1));
-            // SAFETY: nothing writes the inputs, and these bytes of the output are this panel's alone.
+            // SAFETY: nothing writes the inputs, and these bytes of the output are this panel's
+            // alone.
             let (source, zero_points, packed) = unsafe {
-                let packed = slice::from_raw_parts_mut(args.y.start::<u8>().add(start), end - start);
+                let packed =
+                    slice::from_raw_parts_mut(args.y.start::<u8>().add(start), end - start);
                 (args.filters.bytes(), args.zero_points.bytes(), packed)
             };
             let set = source.len() / self.sets;
-            self.panel(n % panels, &source[n / panels * set..][..set], elements(zero_points), packed);
+            self.panel(
+                n % panels,
+                &source[n / panels * set..][..set],
+                elements(zero_points),
+                packed,
+            );
         }
         Ok(())
     }
 }
 
 /// One filter's weights in the source.
-type Row<'a, W> = core::iter::Copied<core::iter::Take<core::iter::StepBy<core::slice::Iter<'a, W>>>>;
+type Row<'a, W> =
+    core::iter::Copied<core::iter::Take<core::iter::StepBy<core::slice::Iter<'a, W>>>>;
 
 impl PackFilters {
     fn header(&self, weights: impl Iterator<Item = i8>, zero_point: i32) -> [i32; 2] {
-        [weights.fold(0i32, |sum, weight| sum.wrapping_add(i32::from(weight) - zero_point)), zero_point]
+        [
+            weights.fold(0i32, |sum, weight| {
+                sum.wrapping_add(i32::from(weight) - zero_point)
+            }),
+            zero_point,
+        ]
     }
 
     /// Where a panel lies in the output, if they are counted through all sets.
@@ -171,14 +193,23 @@ impl PackFilters {
 
     fn panel(&self, panel: usize, source: &[u8], zero_points: &[i32], packed: &mut [u8]) {
         let (flip, shift) = if self.signed { (0, 0) } else { (0x80, 128) };
-        let zero_point =
-            |filter: usize| zero_points.get(filter).or(zero_points.first()).map_or(0, |zero| zero - shift);
+        let zero_point = |filter: usize| {
+            zero_points
+                .get(filter)
+                .or(zero_points.first())
+                .map_or(0, |zero| zero - shift)
+        };
         let signed = |byte: u8| (byte ^ flip) as i8;
-        let header = |filter, row: Row<'_, u8>| Some(self.header(row.map(signed), zero_point(filter)));
+        let header =
+            |filter, row: Row<'_, u8>| Some(self.header(row.map(signed), zero_point(filter)));
         match self.layout.packing {
-            Packing::Floats => {
-                self.pack::<f32, f32>(panel, elements(source), packed, |_, weight| weight, |_, _| None)
-            }
+            Packing::Floats => self.pack::<f32, f32>(
+                panel,
+                elements(source),
+                packed,
+                |_, weight| weight,
+                |_, _| None,
+            ),
             Packing::Bytes | Packing::OffsetBytes => {
                 self.pack(panel, source, packed, |_, byte| signed(byte), header)
             }
@@ -199,12 +230,21 @@ impl PackFilters {
     ) {
         let layout = self.layout;
         let (lanes, depth) = (layout.target.lanes(), layout.depth());
-        let (all_filters, len) = (layout.groups * layout.filters, layout.segments * layout.segment_len);
-        let (filter_stride, stride) = if self.by_columns { (1, all_filters) } else { (len, 1) };
+        let (all_filters, len) = (
+            layout.groups * layout.filters,
+            layout.segments * layout.segment_len,
+        );
+        let (filter_stride, stride) = if self.by_columns {
+            (1, all_filters)
+        } else {
+            (len, 1)
+        };
         let first = panel % layout.group_panels() * layout.panel_filters();
         let filters = (layout.filters - first).min(layout.panel_filters());
-        let (first, width) =
-            (panel / layout.group_panels() * layout.filters + first, filters.next_multiple_of(lanes));
+        let (first, width) = (
+            panel / layout.group_panels() * layout.filters + first,
+            filters.next_multiple_of(lanes),
+        );
         let (headers, steps) = packed.split_at_mut(if depth == 1 { 0 } else { 8 * width });
         let (headers, steps) = (cast::<i32>(headers), cast::<T>(steps));
         if filters < width || layout.padded_len() > layout.segment_len {
@@ -212,18 +252,27 @@ impl PackFilters {
             steps.fill(T::default());
         }
         for n in 0..filters {
-            let row = source[(first + n) * filter_stride..].iter().step_by(stride).take(len).copied();
+            let row = source[(first + n) * filter_stride..]
+                .iter()
+                .step_by(stride)
+                .take(len)
+                .copied();
             if let Some([sum, zero_point]) = header(first + n, row) {
                 let at = n / lanes * 2 * lanes + n % lanes;
                 (headers[at], headers[at + lanes]) = (sum, zero_point);
             }
         }
-        for (segment, steps) in steps.chunks_exact_mut(layout.padded_len() * width).enumerate() {
+        for (segment, steps) in steps
+            .chunks_exact_mut(layout.padded_len() * width)
+            .enumerate()
+        {
             for k in 0..layout.segment_len {
-                let from = &source[(segment * layout.segment_len + k) * stride + first * filter_stride..];
+                let from =
+                    &source[(segment * layout.segment_len + k) * stride + first * filter_stride..];
                 let into = &mut steps[(k & !(depth - 1)) * width + (k & (depth - 1))..];
                 if depth == 2 && layout.target == Target::Neon {
-                    // It multiplies half a vector at a time: the lanes' first weights, then their second.
+                    // It multiplies half a vector at a time: the lanes' first weights, then their
+                    // second.
                     for n in 0..filters {
                         into[2 * n - n % lanes + k % 2 * (lanes - 1)] =
                             convert(first + n, from[n * filter_stride]);
@@ -234,7 +283,9 @@ impl PackFilters {
                         .zip(from)
                         .for_each(|((n, into), &from)| *into = convert(first + n, from));
                 } else {
-                    (0..filters).for_each(|n| into[n * depth] = convert(first + n, from[n * filter_stride]));
+                    (0..filters).for_each(|n| {
+                        into[n * depth] = convert(first + n, from[n * filter_stride])
+                    });
                 }
             }
         }

@@ -1,7 +1,8 @@
 //! Undoes the NaNs that come of zeros which only fill a filter out.
 //!
-//! Transposed convolutions and those with very few filters are restated with such zeros. On finite inputs they add
-//! nothing, but zero times a NaN or an infinity is NaN. So every NaN of the result is computed again by the definition.
+//! Transposed convolutions and those with very few filters are restated with such zeros. On finite
+//! inputs they add nothing, but zero times a NaN or an infinity is NaN. So every NaN of the result
+//! is computed again by the definition.
 
 use crate::elementwise::GRAIN;
 use crate::isa::vectorised_kernel;
@@ -72,7 +73,11 @@ impl RepairConv {
                 for at in start..end {
                     if (*y.add(at)).is_nan() {
                         let sum = self.sum(s, args, at / self.filters, at % self.filters);
-                        s.store(y.add(at), s.float(sum).clamp(s.float(self.min), s.float(self.max)), 1);
+                        s.store(
+                            y.add(at),
+                            s.float(sum).clamp(s.float(self.min), s.float(self.max)),
+                            1,
+                        );
                         self.functions.apply(s, y.add(at), [1, 1, 0]);
                     }
                 }
@@ -82,25 +87,40 @@ impl RepairConv {
 
     /// The sum of one filter at a pixel of the output, counted through all images.
     #[inline(always)]
-    unsafe fn sum<S: Simd>(&self, s: S, args: &Args<FilterOperands>, pixel: usize, filter: usize) -> f32 {
+    unsafe fn sum<S: Simd>(
+        &self,
+        s: S,
+        args: &Args<FilterOperands>,
+        pixel: usize,
+        filter: usize,
+    ) -> f32 {
         let taps: usize = self.axes.iter().map(|axis| axis.kernel).product();
         let depth = self.channels / self.groups;
         let stride = args.x.stride::<f32>(self.input_pixels(), self.channels);
         let group = filter / (self.filters / self.groups);
         // SAFETY: there is a bias for each filter, and a source is a pixel of the input.
         unsafe {
-            let mut sum = args.bias.optional::<f32>().map_or(0.0, |bias| *bias.add(filter));
+            let mut sum = args
+                .bias
+                .optional::<f32>()
+                .map_or(0.0, |bias| *bias.add(filter));
             for tap in 0..taps {
-                let Some(source) = self.source(pixel, tap) else { continue };
+                let Some(source) = self.source(pixel, tap) else {
+                    continue;
+                };
                 let inputs = args.x.start::<f32>().add(source * stride + group * depth);
-                let weights = args.filters.start::<f32>().add((filter * taps + tap) * depth);
+                let weights = args
+                    .filters
+                    .start::<f32>()
+                    .add((filter * taps + tap) * depth);
                 let mut products = s.float(0.0);
                 s.for_vectors(
                     depth,
                     #[inline(always)]
                     |at, count| {
-                        products =
-                            s.load(inputs.add(at), count).mul_add(s.load(weights.add(at), count), products)
+                        products = s
+                            .load(inputs.add(at), count)
+                            .mul_add(s.load(weights.add(at), count), products)
                     },
                 );
                 sum += s.sum_lanes(products);
@@ -119,8 +139,11 @@ impl RepairConv {
         for axis in self.axes.iter().rev() {
             let output = pixel % axis.output;
             let input = if self.transposed {
-                let start = (output + axis.before).checked_sub(tap % axis.kernel * axis.dilation)?;
-                start.is_multiple_of(axis.stride).then_some(start / axis.stride)?
+                let start =
+                    (output + axis.before).checked_sub(tap % axis.kernel * axis.dilation)?;
+                start
+                    .is_multiple_of(axis.stride)
+                    .then_some(start / axis.stride)?
             } else {
                 axis.source(output, tap % axis.kernel)
             };

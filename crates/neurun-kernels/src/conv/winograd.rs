@@ -1,12 +1,12 @@
 //! 3x3 convolution at stride 1 with fewer multiplications, by Winograd's minimal filtering.
 //!
-//! The output is cut into square tiles, each of which reads a patch two pixels wider. Patches and filters are
-//! taken to a domain in which they are multiplied position by position, which over all channels is a matrix
-//! product for each position.
+//! The output is cut into square tiles, each of which reads a patch two pixels wider. Patches and
+//! filters are taken to a domain in which they are multiplied position by position, which over all
+//! channels is a matrix product for each position.
 //!
-//! Every output of a tile then carries rounding errors in proportion to the whole patch, and not just to its own
-//! window. So each patch is measured as it is transformed. If it is uneven, as around a NaN, an outlier or the edge of
-//! a region of zeros, its tile is computed directly.
+//! Every output of a tile then carries rounding errors in proportion to the whole patch, and not
+//! just to its own window. So each patch is measured as it is transformed. If it is uneven, as
+//! around a NaN, an outlier or the edge of a region of zeros, its tile is computed directly.
 
 use super::float::FloatMicrokernel;
 use super::gemm::{Block, Panel};
@@ -16,15 +16,17 @@ use crate::operands::operands;
 use crate::simd::{Floats, MAX_LANES, Simd};
 use crate::{Args, Clause, UnaryOperands, Window, math};
 
-/// A patch is uneven if its sum of squares is this many times that of the four pixels which some of its windows share.
-/// The usual ratio is 9, and up to this one the errors stay near 1e-5 of a window's own magnitude.
+/// A patch is uneven if its sum of squares is this many times that of the four pixels which some of
+/// its windows share. The usual ratio is 9, and up to this one the errors stay near 1e-5 of a
+/// window's own magnitude.
 const MAX_UNEVENNESS: f32 = 512.0;
 
 /// A sum of squares below this may have lost terms to underflow.
 const MIN_ENERGY: f32 = 1e-30;
 
 operands! {
-    /// The filters come twice: from [`WinogradFilters`], and as `[filters, 3, 3, channels]` for uneven patches.
+    /// The filters come twice: from [`WinogradFilters`], and as `[filters, 3, 3, channels]` for
+    /// uneven patches.
     WinogradOperands { x, transformed, filters, bias, addend => y }
 }
 
@@ -66,8 +68,8 @@ vectorised_kernel!(unsafe WinogradConv(WinogradOperands) {
 });
 
 impl WinogradConv {
-    /// The floats for each position: of the patches, and of their products with one panel. An odd number of cache
-    /// lines keeps the positions out of each other's sets.
+    /// The floats for each position: of the patches, and of their products with one panel. An odd
+    /// number of cache lines keeps the positions out of each other's sets.
     #[inline(always)]
     fn planes(&self) -> [usize; 2] {
         [self.window.channels, self.filters.panel_filters()]
@@ -90,11 +92,27 @@ impl WinogradConv {
 
     /// With patches of `N` by `N`.
     #[inline(always)]
-    unsafe fn of_side<S: Simd, const N: usize>(&self, s: S, args: &Args<WinogradOperands>, task: usize) {
-        let (Window { images, rows, columns, channels }, filters) = (self.window, self.filters);
+    unsafe fn of_side<S: Simd, const N: usize>(
+        &self,
+        s: S,
+        args: &Args<WinogradOperands>,
+        task: usize,
+    ) {
+        let (
+            Window {
+                images,
+                rows,
+                columns,
+                channels,
+            },
+            filters,
+        ) = (self.window, self.filters);
         let (down, across) = (rows.output.div_ceil(N - 2), columns.output.div_ceil(N - 2));
         let shares = filters.panels().div_ceil(self.task_panels);
-        let (first, first_panel) = (task / shares * self.task_tiles, task % shares * self.task_panels);
+        let (first, first_panel) = (
+            task / shares * self.task_tiles,
+            task % shares * self.task_panels,
+        );
         let tiles = self.task_tiles.min(images * down * across - first);
         let corner = |tile: usize| {
             let (line, column) = ((first + tile) / across, (first + tile) % across);
@@ -104,21 +122,37 @@ impl WinogradConv {
         let sums = patches.wrapping_add(N * N * patch_plane);
         let shape = [self.window.output_pixels(), filters.filters];
         let output = FloatMicrokernel::new(args.bias, args.addend, args.y, &self.epilogue, shape);
-        let x = (args.x.start::<f32>(), args.x.stride::<f32>(self.window.input_pixels(), channels));
+        let x = (
+            args.x.start::<f32>(),
+            args.x.stride::<f32>(self.window.input_pixels(), channels),
+        );
         let is_even = sums.wrapping_add(N * N * sum_plane).cast::<bool>();
-        // SAFETY: the buffers have the sizes that the window implies, and the scratch that of `scratch_bytes`.
+        // SAFETY: the buffers have the sizes that the window implies, and the scratch that of
+        // `scratch_bytes`.
         unsafe {
             for tile in 0..tiles {
                 *is_even.add(tile) = s.enable(
                     #[inline(always)]
-                    || self.patch::<S, N>(s, x, corner(tile), patches.add(tile * channels), patch_plane),
+                    || {
+                        self.patch::<S, N>(
+                            s,
+                            x,
+                            corner(tile),
+                            patches.add(tile * channels),
+                            patch_plane,
+                        )
+                    },
                 );
             }
             for panel in first_panel..filters.panels().min(first_panel + self.task_panels) {
                 let filter = panel * filters.panel_filters();
-                let width =
-                    (filters.filters - filter).min(filters.panel_filters()).next_multiple_of(S::LANES);
-                let weights = args.transformed.start::<f32>().add(filter * N * N * channels);
+                let width = (filters.filters - filter)
+                    .min(filters.panel_filters())
+                    .next_multiple_of(S::LANES);
+                let weights = args
+                    .transformed
+                    .start::<f32>()
+                    .add(filter * N * N * channels);
                 for position in 0..N * N {
                     let bounds = [f32::NEG_INFINITY, f32::INFINITY];
                     let microkernel = FloatMicrokernel {
@@ -146,7 +180,16 @@ impl WinogradConv {
                     if !*is_even.add(tile) {
                         s.enable(
                             #[inline(always)]
-                            || self.direct_tile(s, x, args.filters.start(), corner(tile), range, output),
+                            || {
+                                self.direct_tile(
+                                    s,
+                                    x,
+                                    args.filters.start(),
+                                    corner(tile),
+                                    range,
+                                    output,
+                                )
+                            },
                         );
                         continue;
                     }
@@ -168,7 +211,8 @@ impl WinogradConv {
         }
     }
 
-    /// Transforms the patch of the tile that has this image, row and column. Returns whether the patch is even.
+    /// Transforms the patch of the tile that has this image, row and column. Returns whether the
+    /// patch is even.
     #[inline(always)]
     unsafe fn patch<S: Simd, const N: usize>(
         &self,
@@ -178,7 +222,12 @@ impl WinogradConv {
         into: *mut f32,
         plane: usize,
     ) -> bool {
-        let Window { rows, columns, channels, .. } = self.window;
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
         let (top, left) = (rows.source(row, 0), columns.source(column, 0));
         let mut energy = Energy::new(s);
         let mut at = 0;
@@ -188,11 +237,14 @@ impl WinogradConv {
             unsafe {
                 for r in 0..N {
                     if top.wrapping_add(r) < rows.input {
-                        let line =
-                            x.add((image * rows.input + top.wrapping_add(r)) * columns.input * stride + at);
+                        let line = x.add(
+                            (image * rows.input + top.wrapping_add(r)) * columns.input * stride
+                                + at,
+                        );
                         for c in 0..N {
                             if left.wrapping_add(c) < columns.input {
-                                half[r][c] = s.load(line.add(left.wrapping_add(c) * stride), channels - at);
+                                half[r][c] =
+                                    s.load(line.add(left.wrapping_add(c) * stride), channels - at);
                             }
                         }
                         energy.add_row(r, &half[r]);
@@ -231,7 +283,12 @@ impl WinogradConv {
     ) {
         /// The filters that share each load of the input. It divides every set's lanes.
         const TOGETHER: usize = 4;
-        let Window { rows, columns, channels, .. } = self.window;
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
         let bottom = (top + self.tile).min(rows.output);
         let right = (left + self.tile).min(columns.output);
         for filter in (first..first + count).step_by(S::LANES) {
@@ -245,7 +302,8 @@ impl WinogradConv {
                             let line = image * rows.input + rows.source(row, down);
                             for across in columns.taps(column) {
                                 let pixel = line * columns.input + columns.source(column, across);
-                                // SAFETY: only taps inside the image are read, and spare lanes repeat the last filter.
+                                // SAFETY: only taps inside the image are read, and spare lanes
+                                // repeat the last filter.
                                 s.for_vectors(
                                     channels,
                                     #[inline(always)]
@@ -254,7 +312,8 @@ impl WinogradConv {
                                         for n in 0..TOGETHER {
                                             let own = filter + (lane + n).min(lanes - 1);
                                             let tap = (own * 3 + down) * 3 + across;
-                                            let weights = s.load(filters.add(tap * channels + at), len);
+                                            let weights =
+                                                s.load(filters.add(tap * channels + at), len);
                                             products[n] = input.mul_add(weights, products[n]);
                                         }
                                     },
@@ -270,7 +329,9 @@ impl WinogradConv {
                     unsafe {
                         let sums = s.load(sums.as_ptr(), S::LANES) + output.bias(s, filter, lanes);
                         output.store(s, sums, filter, lanes);
-                        self.epilogue.functions.apply(s, output.y.add(filter), [1, lanes, 0]);
+                        self.epilogue
+                            .functions
+                            .apply(s, output.y.add(filter), [1, lanes, 0]);
                     }
                 }
             }
@@ -289,7 +350,10 @@ impl WinogradConv {
         output: FloatMicrokernel,
     ) {
         let Window { rows, columns, .. } = self.window;
-        let (height, width) = ((rows.output - row).min(N - 2), (columns.output - column).min(N - 2));
+        let (height, width) = (
+            (rows.output - row).min(N - 2),
+            (columns.output - column).min(N - 2),
+        );
         let output = output.at((image * rows.output + row) * columns.output + column);
         // SAFETY: the products are whole vectors, and only pixels inside the output are written.
         unsafe {
@@ -307,7 +371,12 @@ impl WinogradConv {
                         let line = collect(s, column_of(&half, r));
                         for c in 0..N - 2 {
                             if c < width {
-                                output.at(r * columns.output + c).store(s, line[c] + bias, first + at, lanes);
+                                output.at(r * columns.output + c).store(
+                                    s,
+                                    line[c] + bias,
+                                    first + at,
+                                    lanes,
+                                );
                             }
                         }
                     }
@@ -315,7 +384,9 @@ impl WinogradConv {
             }
             if !self.epilogue.functions.is_empty() {
                 for y in (0..height).map(|r| output.at(r * columns.output).y.add(first)) {
-                    self.epilogue.functions.apply(s, y, [width, count, output.stride]);
+                    self.epilogue
+                        .functions
+                        .apply(s, y, [width, count, output.stride]);
                 }
             }
         }
@@ -324,8 +395,8 @@ impl WinogradConv {
 
 /// Sums of squares over a patch.
 ///
-/// Inside its rim a patch falls into squares of two by two pixels. The windows of the four outputs above such a square
-/// all cover it, so the least of them bounds every window from below.
+/// Inside its rim a patch falls into squares of two by two pixels. The windows of the four outputs
+/// above such a square all cover it, so the least of them bounds every window from below.
 struct Energy<F> {
     squares: [[F; 2]; 2],
     /// In two parts, so that neither chain of additions is long.
@@ -336,14 +407,21 @@ impl<F: Floats> Energy<F> {
     #[inline(always)]
     fn new<S: Simd<F = F>>(s: S) -> Self {
         let zeros = [s.float(0.0); 2];
-        Self { squares: [zeros; 2], rim: zeros }
+        Self {
+            squares: [zeros; 2],
+            rim: zeros,
+        }
     }
 
     #[inline(always)]
     fn add_row<const N: usize>(&mut self, r: usize, pixels: &[F; N]) {
         for c in 0..N {
             let is_rim = r == 0 || r == N - 1 || c == 0 || c == N - 1;
-            let sum = if is_rim { &mut self.rim[c % 2] } else { &mut self.squares[(r - 1) / 2][(c - 1) / 2] };
+            let sum = if is_rim {
+                &mut self.rim[c % 2]
+            } else {
+                &mut self.squares[(r - 1) / 2][(c - 1) / 2]
+            };
             *sum = pixels[c].mul_add(pixels[c], *sum);
         }
     }
@@ -384,7 +462,8 @@ unsafe fn is_zero<S: Simd>(s: S, start: *const f32, [rows, len, pitch]: [usize; 
     s.sum_lanes(magnitudes) == 0.0
 }
 
-/// Transforms packed filters: for each panel and position, to a matrix that is packed like a 1x1 filter.
+/// Transforms packed filters: for each panel and position, to a matrix that is packed like a 1x1
+/// filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -421,8 +500,16 @@ impl WinogradFilters {
     }
 
     #[inline(always)]
-    unsafe fn of_side<S: Simd, const N: usize>(&self, s: S, args: &Args<UnaryOperands>, panel: usize) {
-        let (channels, filter) = (self.layout.segment_len / 3, panel * self.layout.panel_filters());
+    unsafe fn of_side<S: Simd, const N: usize>(
+        &self,
+        s: S,
+        args: &Args<UnaryOperands>,
+        panel: usize,
+    ) {
+        let (channels, filter) = (
+            self.layout.segment_len / 3,
+            panel * self.layout.panel_filters(),
+        );
         // A generator runs this on narrower vectors than those that it packs for.
         let width = (self.layout.filters - filter).min(self.layout.panel_filters());
         let plane = channels * width.next_multiple_of(self.layout.target.lanes());
@@ -460,24 +547,32 @@ fn column_of<T: Copy, const N: usize>(square: &[[T; N]; N], c: usize) -> [T; N] 
     column
 }
 
-// The three transforms along one axis. They evaluate polynomials at 0, at infinity and at pairs of opposite points:
-// 1 and -1 for `N = 4`, and these for `N = 6`, which lose less precision than the usual 1 and 2.
+// The three transforms along one axis. They evaluate polynomials at 0, at infinity and at pairs of
+// opposite points: 1 and -1 for `N = 4`, and these for `N = 6`, which lose less precision than the
+// usual 1 and 2.
 const NEAR: f32 = 0.75;
 const FAR: f32 = 1.5;
 const SQUARES: [f32; 2] = [NEAR * NEAR, FAR * FAR];
 
-/// Of a filter's first three taps. Nothing is fused, so that every instruction set gives the same bits.
+/// Of a filter's first three taps. Nothing is fused, so that every instruction set gives the same
+/// bits.
 #[inline(always)]
 fn evaluate<S: Simd, const N: usize>(s: S, mut g: [S::F; N]) -> [S::F; N] {
     let (first, middle, last) = (g[0], g[1], g[2]);
     g[N - 1] = last;
     if N == 4 {
-        (g[1], g[2]) = ((first + last + middle) * s.float(0.5), (first + last - middle) * s.float(0.5));
+        (g[1], g[2]) = (
+            (first + last + middle) * s.float(0.5),
+            (first + last - middle) * s.float(0.5),
+        );
         return g;
     }
     g[0] = first / s.float(SQUARES[0] * SQUARES[1]);
     for pair in 0..2 {
-        let (even, odd) = (first + last * s.float(SQUARES[pair]), middle * s.float([NEAR, FAR][pair]));
+        let (even, odd) = (
+            first + last * s.float(SQUARES[pair]),
+            middle * s.float([NEAR, FAR][pair]),
+        );
         let weight = s.float(2.0 * SQUARES[pair] * (SQUARES[pair] - SQUARES[1 - pair]));
         (g[1 + 2 * pair], g[2 + 2 * pair]) = ((even + odd) / weight, (even - odd) / weight);
     }
@@ -492,14 +587,19 @@ fn spread<S: Simd, const N: usize>(s: S, d: [S::F; N]) -> [S::F; N] {
         (t[0], t[1], t[2], t[3]) = (d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]);
         return t;
     }
-    let (product, sum) = (s.float(SQUARES[0] * SQUARES[1]), s.float(-SQUARES[0] - SQUARES[1]));
+    let (product, sum) = (
+        s.float(SQUARES[0] * SQUARES[1]),
+        s.float(-SQUARES[0] - SQUARES[1]),
+    );
     t[0] = d[0].mul_add(product, d[2].mul_add(sum, d[N - 2]));
     t[N - 1] = d[1].mul_add(product, d[3].mul_add(sum, d[N - 1]));
     for pair in 0..2 {
         let (point, other) = ([NEAR, FAR][pair], s.float(-SQUARES[1 - pair]));
         let (even, odd) = (d[2].mul_add(other, d[N - 2]), d[1].mul_add(other, d[3]));
-        (t[1 + 2 * pair], t[2 + 2 * pair]) =
-            (odd.mul_add(s.float(point), even), odd.mul_add(s.float(-point), even));
+        (t[1 + 2 * pair], t[2 + 2 * pair]) = (
+            odd.mul_add(s.float(point), even),
+            odd.mul_add(s.float(-point), even),
+        );
     }
     t
 }
@@ -516,7 +616,9 @@ fn collect<S: Simd, const N: usize>(s: S, m: [S::F; N]) -> [S::F; N] {
     y[0] = m[0] + sum + far_sum;
     y[1] = far_difference.mul_add(s.float(FAR), difference * s.float(NEAR));
     y[2] = far_sum.mul_add(s.float(SQUARES[1]), sum * s.float(SQUARES[0]));
-    y[3] = far_difference
-        .mul_add(s.float(SQUARES[1] * FAR), difference.mul_add(s.float(SQUARES[0] * NEAR), m[N - 1]));
+    y[3] = far_difference.mul_add(
+        s.float(SQUARES[1] * FAR),
+        difference.mul_add(s.float(SQUARES[0] * NEAR), m[N - 1]),
+    );
     y
 }

@@ -1,4 +1,5 @@
-//! In f32. The usual windows slide along a row with their weights in registers, and load each input once.
+//! In f32. The usual windows slide along a row with their weights in registers, and load each input
+//! once.
 
 use core::ops::Range;
 
@@ -54,8 +55,16 @@ struct Band {
 impl FloatDepthwise {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<FilterOperands>, task: usize) {
-        let Window { images, rows, columns, channels } = self.window;
-        let Range { start: mut line, end } = share(images * rows.output, 1, self.tasks, task);
+        let Window {
+            images,
+            rows,
+            columns,
+            channels,
+        } = self.window;
+        let Range {
+            start: mut line,
+            end,
+        } = share(images * rows.output, 1, self.tasks, task);
         let x_stride = args.x.stride::<f32>(self.window.input_pixels(), channels);
         let y_stride = args.y.stride::<f32>(self.window.output_pixels(), channels);
         let pitch = columns.output * y_stride;
@@ -65,7 +74,9 @@ impl FloatDepthwise {
             // SAFETY: the buffers have the sizes that the window implies.
             unsafe {
                 let (x, y) = (
-                    args.x.start::<f32>().add(image * rows.input * columns.input * x_stride),
+                    args.x
+                        .start::<f32>()
+                        .add(image * rows.input * columns.input * x_stride),
                     args.y.start::<f32>().add(line * pitch),
                 );
                 // Past the task's end the lines are another thread's.
@@ -81,22 +92,36 @@ impl FloatDepthwise {
                     x_stride,
                     y_stride,
                 };
-                match (rows.kernel, columns.kernel, columns.stride, columns.dilation) {
+                match (
+                    rows.kernel,
+                    columns.kernel,
+                    columns.stride,
+                    columns.dilation,
+                ) {
                     (3, 3, 1, 1) => self.slide::<S, 3, 1, 3>(s, band),
                     (3, 3, 2, 1) => self.slide::<S, 3, 2, 2>(s, band),
                     (5, 5, 1, 1) => self.slide::<S, 5, 1, 5>(s, band),
                     (5, 5, 2, 1) => self.slide::<S, 5, 2, 3>(s, band),
-                    // Its weights overflow the registers, but are still read from a near cache in order.
+                    // Its weights overflow the registers, but are still read from a near cache in
+                    // order.
                     (7, 7, 1, 1) if const { !S::TARGET.is_microcontroller() } => {
                         self.slide::<S, 7, 1, 7>(s, band)
                     }
                     _ => {
                         for n in 0..height {
-                            self.any(s, Band { row: row + n, y: y.add(n * pitch), ..band });
+                            self.any(
+                                s,
+                                Band {
+                                    row: row + n,
+                                    y: y.add(n * pitch),
+                                    ..band
+                                },
+                            );
                         }
                     }
                 }
-                self.functions.apply(s, y, [height * columns.output, channels, y_stride]);
+                self.functions
+                    .apply(s, y, [height * columns.output, channels, y_stride]);
             }
             line += height;
         }
@@ -110,9 +135,23 @@ impl FloatDepthwise {
         band: Band,
     ) {
         static ZEROS: [f32; MAX_LANES] = [0.0; MAX_LANES];
-        let Self { window: Window { rows, columns, channels, .. }, min, max, .. } = *self;
+        let Self {
+            window:
+                Window {
+                    rows,
+                    columns,
+                    channels,
+                    ..
+                },
+            min,
+            max,
+            ..
+        } = *self;
         let pitch = columns.input * band.x_stride;
-        let ahead = [band.rows * rows.stride * pitch, band.rows * columns.output * band.y_stride];
+        let ahead = [
+            band.rows * rows.stride * pitch,
+            band.rows * columns.output * band.y_stride,
+        ];
         s.enable(
             #[inline(always)]
             move || {
@@ -121,12 +160,15 @@ impl FloatDepthwise {
                     channels,
                     #[inline(always)]
                     |channel, count| unsafe {
-                        let (mut weights, bias, mut into) =
-                            ([[s.float(0.0); K]; K], band.bias(s, channel, count), band.y.add(channel));
+                        let (mut weights, bias, mut into) = (
+                            [[s.float(0.0); K]; K],
+                            band.bias(s, channel, count),
+                            band.y.add(channel),
+                        );
                         for r in 0..K {
                             for k in 0..K {
-                                weights[r][k] =
-                                    s.load(band.filter.add((r * K + k) * channels + channel), count);
+                                weights[r][k] = s
+                                    .load(band.filter.add((r * K + k) * channels + channel), count);
                             }
                         }
                         for row in band.row..band.row + band.rows {
@@ -152,8 +194,10 @@ impl FloatDepthwise {
                                             from[r] = from[r].wrapping_add(steps[r]);
                                             for n in 0..OPEN {
                                                 if n * STRIDE + phase < K {
-                                                    sums[n] = input
-                                                        .mul_add(weights[r][n * STRIDE + phase], sums[n]);
+                                                    sums[n] = input.mul_add(
+                                                        weights[r][n * STRIDE + phase],
+                                                        sums[n],
+                                                    );
                                                 }
                                             }
                                         }
@@ -164,10 +208,15 @@ impl FloatDepthwise {
                                     if band.fetch {
                                         s.prefetch(into.wrapping_add(ahead[1]).cast());
                                     }
-                                    s.store(into, sums[OPEN - 1].clamp(s.float(min), s.float(max)), count);
+                                    s.store(
+                                        into,
+                                        sums[OPEN - 1].clamp(s.float(min), s.float(max)),
+                                        count,
+                                    );
                                     into = into.wrapping_add(band.y_stride);
                                 }
-                                // A loop here would become a move in memory, and take the sums out of their registers.
+                                // A loop here would become a move in memory, and take the sums out
+                                // of their registers.
                                 sums = core::array::from_fn(
                                     #[inline(always)]
                                     |n| if n == 0 { bias } else { sums[n - 1] },
@@ -183,7 +232,18 @@ impl FloatDepthwise {
     /// Any window along one row, for four neighbouring pixels at a time.
     #[inline(always)]
     unsafe fn any<S: Simd>(&self, s: S, band: Band) {
-        let Self { window: Window { rows, columns, channels, .. }, min, max, .. } = *self;
+        let Self {
+            window:
+                Window {
+                    rows,
+                    columns,
+                    channels,
+                    ..
+                },
+            min,
+            max,
+            ..
+        } = *self;
         let taps = rows.taps(band.row);
         for first in (0..columns.output).step_by(4) {
             let pixels = (columns.output - first).min(4);
@@ -195,11 +255,15 @@ impl FloatDepthwise {
                 |channel, count| unsafe {
                     let mut sums = [band.bias(s, channel, count); 4];
                     for r in taps.clone() {
-                        let x =
-                            band.x.add(rows.source(band.row, r) * columns.input * band.x_stride + channel);
+                        let x = band.x.add(
+                            rows.source(band.row, r) * columns.input * band.x_stride + channel,
+                        );
                         for k in across.clone() {
-                            let weights =
-                                s.load(band.filter.add((r * columns.kernel + k) * channels + channel), count);
+                            let weights = s.load(
+                                band.filter
+                                    .add((r * columns.kernel + k) * channels + channel),
+                                count,
+                            );
                             for n in 0..4 {
                                 let source = columns.source(first + n, k);
                                 if source < columns.input {

@@ -1,7 +1,8 @@
 //! On 8-bit values, with the dot products of a dense convolution.
 //!
-//! For each output row, the input rows under it are first interleaved into *planes*, with their padding: each lane
-//! of a plane holds one element from as many rows as a dot product sums. One product then covers a column of taps.
+//! For each output row, the input rows under it are first interleaved into *planes*, with their
+//! padding: each lane of a plane holds one element from as many rows as a dot product sums. One
+//! product then covers a column of taps.
 
 use core::ops::Range;
 
@@ -19,10 +20,10 @@ operands! {
 
 /// A depthwise convolution of 8-bit values.
 ///
-/// The channels are in groups: of four vectors while that many are full, then perhaps one of two, then single
-/// vectors. For each group the filter has its channels' sums, and then their weights for each term. The
-/// `u32` offsets are in lanes: first that of each term from a pixel's first, then that of each pixel of a band, and
-/// of three spare pixels.
+/// The channels are in groups: of four vectors while that many are full, then perhaps one of two,
+/// then single vectors. For each group the filter has its channels' sums, and then their weights
+/// for each term. The `u32` offsets are in lanes: first that of each term from a pixel's first,
+/// then that of each pixel of a band, and of three spare pixels.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -31,7 +32,8 @@ pub struct IntegerDepthwise {
     pub target: Target,
     /// The products that make one sum.
     pub terms: usize,
-    /// This many neighbouring pixels count as one, with that many times the channels, to fill the vectors.
+    /// This many neighbouring pixels count as one, with that many times the channels, to fill the
+    /// vectors.
     pub fold: usize,
     /// The output rows that are staged together.
     pub band_rows: usize,
@@ -81,24 +83,45 @@ impl IntegerDepthwise {
 
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<IntegerDepthwiseOperands>, task: usize) {
-        let (Window { images, rows, columns, channels }, depth) = (self.window, S::TARGET.dot_depth());
+        let (
+            Window {
+                images,
+                rows,
+                columns,
+                channels,
+            },
+            depth,
+        ) = (self.window, S::TARGET.dot_depth());
         let (lines, requantizer) = (
             share(images * rows.output, 1, self.tasks, task),
             Requantizer::new(
                 self.requantize,
                 args.scales,
                 args.y,
-                [self.window.output_pixels() / self.fold, channels * self.fold],
+                [
+                    self.window.output_pixels() / self.fold,
+                    channels * self.fold,
+                ],
             ),
         );
-        let (mut line, width, pitch) = (lines.start, columns.output / self.fold, columns.input * channels);
+        let (mut line, width, pitch) = (
+            lines.start,
+            columns.output / self.fold,
+            columns.input * channels,
+        );
         while line < lines.end {
             let (image, first) = (line / rows.output, line % rows.output);
-            let height = self.band_rows.min(rows.output - first).min(lines.end - line);
-            // SAFETY: the buffers have the sizes that the window implies, and the scratch that of `scratch_bytes`.
+            let height = self
+                .band_rows
+                .min(rows.output - first)
+                .min(lines.end - line);
+            // SAFETY: the buffers have the sizes that the window implies, and the scratch that of
+            // `scratch_bytes`.
             unsafe {
-                let (x, mut into) =
-                    (args.x.start::<u8>().add(image * rows.input * pitch), args.scratch::<i32>());
+                let (x, mut into) = (
+                    args.x.start::<u8>().add(image * rows.input * pitch),
+                    args.scratch::<i32>(),
+                );
                 let input = self.input.for_image(args.zero_points.bytes(), image);
                 for row in first..first + height {
                     for plane in 0..rows.kernel.div_ceil(depth) {
@@ -134,8 +157,16 @@ impl IntegerDepthwise {
 
     /// Writes one plane, and may write a little past it. A row that is missing is padding.
     #[inline(always)]
-    unsafe fn stage<S: Simd>(&self, s: S, input: ByteInput, rows: [Option<*const u8>; 4], into: *mut i32) {
-        let Window { columns, channels, .. } = self.window;
+    unsafe fn stage<S: Simd>(
+        &self,
+        s: S,
+        input: ByteInput,
+        rows: [Option<*const u8>; 4],
+        into: *mut i32,
+    ) {
+        let Window {
+            columns, channels, ..
+        } = self.window;
         let (flip, zero) = input.for_dot::<S>();
         let (padding, flips) = (s.parts(zero & 0xff), s.parts(flip.into()));
         let left = (columns.before * channels).min(self.plane_lanes());
@@ -176,7 +207,11 @@ impl IntegerDepthwise {
                                 halves[n] = s.load_bytes(row.add(at), count);
                             }
                         }
-                        s.store_ints(into.add(at), (halves[0] | halves[1] << s.int(16)) ^ flips, S::LANES);
+                        s.store_ints(
+                            into.add(at),
+                            (halves[0] | halves[1] << s.int(16)) ^ flips,
+                            S::LANES,
+                        );
                     },
                 );
             }
@@ -188,7 +223,8 @@ impl IntegerDepthwise {
         }
     }
 
-    /// Computes some channels of a band, in tiles of `MR` pixels by `NV` vectors. Only a single vector may be partial.
+    /// Computes some channels of a band, in tiles of `MR` pixels by `NV` vectors. Only a single
+    /// vector may be partial.
     #[inline(always)]
     unsafe fn sum<S: Simd, const MR: usize, const NV: usize>(
         &self,
@@ -199,7 +235,16 @@ impl IntegerDepthwise {
         if channels.is_empty() {
             return;
         }
-        let (terms, Band { args, zero, first, pixels, .. }) = (self.terms, band);
+        let (
+            terms,
+            Band {
+                args,
+                zero,
+                first,
+                pixels,
+                ..
+            },
+        ) = (self.terms, band);
         // SAFETY: the offsets stay in the scratch, whose lanes past the last channel do no harm.
         s.enable(
             #[inline(always)]
@@ -211,7 +256,11 @@ impl IntegerDepthwise {
                     channels.start,
                 );
                 while channel < channels.end {
-                    let lanes = if NV == 1 { (channels.end - channel).min(S::LANES) } else { S::LANES };
+                    let lanes = if NV == 1 {
+                        (channels.end - channel).min(S::LANES)
+                    } else {
+                        S::LANES
+                    };
                     let (staged, filter) = (
                         args.scratch::<i32>().add(channel),
                         args.filters.start::<i32>().add(channel * (terms + 1)),
@@ -221,7 +270,8 @@ impl IntegerDepthwise {
                     for v in 0..NV {
                         start[v] = s.load_ints(filter.add(v * S::LANES), S::LANES) * s.int(-zero);
                         if let Some(bias) = bias {
-                            start[v] = start[v] + s.load_ints(bias.add(channel + v * S::LANES), lanes);
+                            start[v] =
+                                start[v] + s.load_ints(bias.add(channel + v * S::LANES), lanes);
                         }
                         scales[v] = requantizer.scale(s, channel + v * S::LANES, lanes);
                     }
@@ -235,7 +285,8 @@ impl IntegerDepthwise {
                             let offset = *offsets.add(term) as usize;
                             term += 1;
                             for v in 0..NV {
-                                let weights = s.load_ints(filter.add((term * NV + v) * S::LANES), S::LANES);
+                                let weights =
+                                    s.load_ints(filter.add((term * NV + v) * S::LANES), S::LANES);
                                 for r in 0..MR {
                                     sums[r][v] = sums[r][v].dot(
                                         s.load_ints(inputs[r].add(offset + v * S::LANES), S::LANES),

@@ -1,6 +1,7 @@
 //! Functions of two elements, with broadcasting.
 //!
-//! A loop nest runs over the output in order. In its innermost level each input has a stride of 1 or 0.
+//! A loop nest runs over the output in order. In its innermost level each input has a stride of 1
+//! or 0.
 
 use super::GRAIN;
 use crate::isa::vectorised_kernel;
@@ -8,13 +9,25 @@ use crate::kernel::share;
 use crate::nest::for_runs;
 use crate::requantize::VectorMultiplier;
 use crate::simd::{Floats, Simd};
-use crate::{Args, Arithmetic, BinaryOperands, ByteInput, ByteOutput, Clause, List, Loop, Multiplier};
+use crate::{
+    Args, Arithmetic, BinaryOperands, ByteInput, ByteOutput, Clause, List, Loop, Multiplier,
+};
 
 impl List<Loop> {
-    /// The contract of a kernel that runs this nest over elements of one type. `clause` makes one for a count.
-    pub(crate) fn contract(&self, clause: impl Fn(usize) -> Clause) -> BinaryOperands<Clause, Clause> {
-        let [a, b] = self.extents().map(|count| clause(count).overwritable_if(count == self.count()));
-        BinaryOperands { a, b, y: clause(self.count()) }
+    /// The contract of a kernel that runs this nest over elements of one type. `clause` makes one
+    /// for a count.
+    pub(crate) fn contract(
+        &self,
+        clause: impl Fn(usize) -> Clause,
+    ) -> BinaryOperands<Clause, Clause> {
+        let [a, b] = self
+            .extents()
+            .map(|count| clause(count).overwritable_if(count == self.count()));
+        BinaryOperands {
+            a,
+            b,
+            y: clause(self.count()),
+        }
     }
 }
 
@@ -42,7 +55,10 @@ impl FloatBinary {
     /// Whether it has this arithmetic.
     pub fn has(arithmetic: Arithmetic) -> bool {
         use Arithmetic::*;
-        matches!(arithmetic, Add | Sub | Mul | Div | Min | Max | SquaredDifference | Prelu)
+        matches!(
+            arithmetic,
+            Add | Sub | Mul | Div | Min | Max | SquaredDifference | Prelu
+        )
     }
 
     #[inline(always)]
@@ -74,7 +90,8 @@ impl FloatBinary {
         }
     }
 
-    /// If any buffer has gaps: a nest over pixels and channels, and the gap after each pixel of the output.
+    /// If any buffer has gaps: a nest over pixels and channels, and the gap after each pixel of the
+    /// output.
     #[inline(always)]
     fn by_pixels(&self, args: &Args<BinaryOperands>) -> Option<([Loop; 2], usize)> {
         let channels = self.channels;
@@ -82,8 +99,21 @@ impl FloatBinary {
         let pixels = inner.len.checked_div(channels)?;
         let [a, b] = [args.a, args.b].map(|x| x.stride::<f32>(pixels, channels));
         let y = args.y.stride::<f32>(pixels, channels);
-        let outer = Loop { len: pixels, a: a as isize * inner.a, b: b as isize * inner.b };
-        ([a, b, y] != [channels; 3]).then_some(([outer, Loop { len: channels, ..inner }], y - channels))
+        let outer = Loop {
+            len: pixels,
+            a: a as isize * inner.a,
+            b: b as isize * inner.b,
+        };
+        ([a, b, y] != [channels; 3]).then_some((
+            [
+                outer,
+                Loop {
+                    len: channels,
+                    ..inner
+                },
+            ],
+            y - channels,
+        ))
     }
 
     #[inline(always)]
@@ -95,13 +125,27 @@ impl FloatBinary {
         function: impl Fn(S::F, S::F) -> S::F,
     ) {
         let (inner, min, max) = (self.nest.innermost(), s.float(self.min), s.float(self.max));
-        let (a, b, y) = (args.a.start::<f32>(), args.b.start::<f32>(), args.y.start::<f32>());
+        let (a, b, y) = (
+            args.a.start::<f32>(),
+            args.b.start::<f32>(),
+            args.y.start::<f32>(),
+        );
         let by_pixels = self.by_pixels(args);
-        let (nest, y_gap) = by_pixels.as_ref().map_or((&self.nest[..], 0), |(nest, gap)| (nest, *gap));
-        let grain = if by_pixels.is_some() { self.channels } else { GRAIN };
+        let (nest, y_gap) = by_pixels
+            .as_ref()
+            .map_or((&self.nest[..], 0), |(nest, gap)| (nest, *gap));
+        let grain = if by_pixels.is_some() {
+            self.channels
+        } else {
+            GRAIN
+        };
         let part = share(self.nest.count(), grain, self.tasks, task);
         // With gaps each run is a pixel.
-        let mut y = y.wrapping_add(if y_gap > 0 { part.start / self.channels * y_gap } else { 0 });
+        let mut y = y.wrapping_add(if y_gap > 0 {
+            part.start / self.channels * y_gap
+        } else {
+            0
+        });
         // SAFETY: the nest stays inside the buffers.
         for_runs(
             nest,
@@ -117,8 +161,16 @@ impl FloatBinary {
                     run.len,
                     #[inline(always)]
                     |at, count| {
-                        let a = if inner.a == 0 { first_a } else { s.load(a.add(at), count) };
-                        let b = if inner.b == 0 { first_b } else { s.load(b.add(at), count) };
+                        let a = if inner.a == 0 {
+                            first_a
+                        } else {
+                            s.load(a.add(at), count)
+                        };
+                        let b = if inner.b == 0 {
+                            first_b
+                        } else {
+                            s.load(b.add(at), count)
+                        };
                         s.store(into.add(at), function(a, b).clamp(min, max), count);
                     },
                 );
@@ -179,7 +231,8 @@ impl IntegerBinary {
         unsafe {
             match self.arithmetic {
                 IntegerArithmetic::Sum { a, b, subtract } => {
-                    let (scale_a, scale_b) = (VectorMultiplier::splat(s, a), VectorMultiplier::splat(s, b));
+                    let (scale_a, scale_b) =
+                        (VectorMultiplier::splat(s, a), VectorMultiplier::splat(s, b));
                     self.map(
                         s,
                         args,
@@ -192,12 +245,19 @@ impl IntegerBinary {
                         },
                     );
                 }
-                IntegerArithmetic::Linear { factors, offset, shift } => self.map(
+                IntegerArithmetic::Linear {
+                    factors,
+                    offset,
+                    shift,
+                } => self.map(
                     s,
                     args,
                     task,
                     #[inline(always)]
-                    |a, b| (a * s.int(factors[0]) + b * s.int(factors[1]) + s.int(offset)) >> s.int(shift),
+                    |a, b| {
+                        (a * s.int(factors[0]) + b * s.int(factors[1]) + s.int(offset))
+                            >> s.int(shift)
+                    },
                 ),
                 IntegerArithmetic::Product => self.map(
                     s,
@@ -218,8 +278,20 @@ impl IntegerBinary {
         task: usize,
         function: impl Fn(S::I, S::I) -> S::I,
     ) {
-        let (inner, Self { a: left, b: right, output, .. }) = (self.nest.innermost(), *self);
-        let (a, b, y) = (args.a.start::<u8>(), args.b.start::<u8>(), args.y.start::<u8>());
+        let (
+            inner,
+            Self {
+                a: left,
+                b: right,
+                output,
+                ..
+            },
+        ) = (self.nest.innermost(), *self);
+        let (a, b, y) = (
+            args.a.start::<u8>(),
+            args.b.start::<u8>(),
+            args.y.start::<u8>(),
+        );
         // SAFETY: the nest stays inside the buffers.
         for_runs(
             &self.nest,
@@ -234,8 +306,19 @@ impl IntegerBinary {
                     run.len,
                     #[inline(always)]
                     |at, count| {
-                        let a = if inner.a == 0 { first_a } else { left.load(s, a.add(at), count) };
-                        function(a, if inner.b == 0 { first_b } else { right.load(s, b.add(at), count) })
+                        let a = if inner.a == 0 {
+                            first_a
+                        } else {
+                            left.load(s, a.add(at), count)
+                        };
+                        function(
+                            a,
+                            if inner.b == 0 {
+                                first_b
+                            } else {
+                                right.load(s, b.add(at), count)
+                            },
+                        )
                     },
                 );
             },

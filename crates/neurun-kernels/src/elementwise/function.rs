@@ -90,7 +90,9 @@ impl Function {
         let sigmoid = |x: f64| 1.0 / (1.0 + libm::exp(-x));
         match self {
             Self::Clamp { min, max } => clamp(x, min.into(), max.into()),
-            Self::HardSigmoid { slope, offset } => clamp(f64::from(slope) * x + f64::from(offset), 0.0, 1.0),
+            Self::HardSigmoid { slope, offset } => {
+                clamp(f64::from(slope) * x + f64::from(offset), 0.0, 1.0)
+            }
             Self::LeakyRelu { slope } if x < 0.0 => f64::from(slope) * x,
             Self::Elu { alpha } if x < 0.0 => f64::from(alpha) * libm::expm1(x),
             Self::LeakyRelu { .. } | Self::Elu { .. } => x,
@@ -99,7 +101,9 @@ impl Function {
             Self::Swish => x * sigmoid(x),
             Self::Softplus => clamp(x, 0.0, f64::INFINITY) + libm::log1p(libm::exp(-x.abs())),
             Self::Gelu => x * libm::erfc(-x * FRAC_1_SQRT_2) / 2.0,
-            Self::GeluTanh => x * sigmoid(2.0 * libm::sqrt(FRAC_2_PI) * (x + GELU_CUBE * x * x * x)),
+            Self::GeluTanh => {
+                x * sigmoid(2.0 * libm::sqrt(FRAC_2_PI) * (x + GELU_CUBE * x * x * x))
+            }
             Self::Round => libm::rint(x),
             Self::Floor => libm::floor(x),
             Self::Ceil => libm::ceil(x),
@@ -111,8 +115,16 @@ impl Function {
             Self::Sqrt => libm::sqrt(x),
             Self::Rsqrt => 1.0 / libm::sqrt(x),
             Self::PowHalf | Self::PowMinusHalf => {
-                let root = if x == f64::NEG_INFINITY { f64::INFINITY } else { libm::sqrt(x + 0.0) };
-                if self == Self::PowHalf { root } else { 1.0 / root }
+                let root = if x == f64::NEG_INFINITY {
+                    f64::INFINITY
+                } else {
+                    libm::sqrt(x + 0.0)
+                };
+                if self == Self::PowHalf {
+                    root
+                } else {
+                    1.0 / root
+                }
             }
             Self::Reciprocal => 1.0 / x,
             Self::Exp => libm::exp(x),
@@ -135,17 +147,30 @@ impl Function {
         }
     }
 
-    /// Whether it is computed in `f64` even for `f32`. A microcontroller's kernels for `f32` leave those out, or every
-    /// model with any function would link them all.
+    /// Whether it is computed in `f64` even for `f32`. A microcontroller's kernels for `f32` leave
+    /// those out, or every model with any function would link them all.
     pub fn needs_doubles(self) -> bool {
         use Function::*;
         matches!(
             self,
-            Sign | Expm1 | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh
+            Sign | Expm1
+                | Log1p
+                | Sin
+                | Cos
+                | Tan
+                | Asin
+                | Acos
+                | Atan
+                | Sinh
+                | Cosh
+                | Asinh
+                | Acosh
+                | Atanh
         )
     }
 
-    /// Maps `rows` runs of `len` floats. Each place comes with the distance between its runs, and the two may be one.
+    /// Maps `rows` runs of `len` floats. Each place comes with the distance between its runs, and
+    /// the two may be one.
     #[inline(always)]
     pub(crate) unsafe fn map<S: Simd>(
         self,
@@ -155,7 +180,11 @@ impl Function {
         [rows, len]: [usize; 2],
     ) {
         let is_one_run = from_pitch == len && into_pitch == len;
-        let (rows, len) = if is_one_run { (1, rows * len) } else { (rows, len) };
+        let (rows, len) = if is_one_run {
+            (1, rows * len)
+        } else {
+            (rows, len)
+        };
         macro_rules! map {
             (|$x:ident| $y:expr) => {
                 for row in 0..rows {
@@ -192,11 +221,15 @@ impl Function {
                     Self::Sigmoid => map!(|x| math::sigmoid(s, x)),
                     Self::Swish => map!(|x| x * math::sigmoid(s, x)),
                     Self::Softplus => map!(|x| x.at_least(zero)
-                        + math::log1p_of_fraction(s, math::exp_of_negative(s, zero - math::abs(s, x)))),
+                        + math::log1p_of_fraction(
+                            s,
+                            math::exp_of_negative(s, zero - math::abs(s, x))
+                        )),
                     Self::Gelu => map!(|x| math::gelu(s, x)),
                     Self::GeluTanh => {
                         let gain = SQRT_2 * FRAC_2_SQRT_PI;
-                        let (linear, cubic) = (s.float(gain as f32), s.float((gain * GELU_CUBE) as f32));
+                        let (linear, cubic) =
+                            (s.float(gain as f32), s.float((gain * GELU_CUBE) as f32));
                         map!(|x| x * math::sigmoid(s, x * (x * x).mul_add(cubic, linear)));
                     }
                     Self::Round => map!(|x| math::round(s, x)),
@@ -216,7 +249,8 @@ impl Function {
                     Self::Tanh => map!(|x| math::tanh(s, x)),
                     _ if const { S::TARGET.is_microcontroller() } => unreachable!("it needs f64"),
                     _ => {
-                        for (row, at) in (0..rows).flat_map(|row| (0..len).map(move |at| (row, at))) {
+                        for (row, at) in (0..rows).flat_map(|row| (0..len).map(move |at| (row, at)))
+                        {
                             // SAFETY: the caller vouches for the runs.
                             unsafe {
                                 let x = *from.add(row * from_pitch + at);

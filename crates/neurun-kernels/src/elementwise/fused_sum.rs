@@ -29,15 +29,27 @@ vectorised_kernel!(unsafe FusedSum(BinaryOperands) {
 impl FusedSum {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BinaryOperands>, task: usize) {
-        let (inner, input) = (self.nest.innermost(), ByteInput { signed: self.signed, zero_point: 0 });
-        let (sources, y) = ([args.a.start::<u8>(), args.b.start::<u8>()], args.y.start::<u8>());
+        let (inner, input) = (
+            self.nest.innermost(),
+            ByteInput {
+                signed: self.signed,
+                zero_point: 0,
+            },
+        );
+        let (sources, y) = (
+            [args.a.start::<u8>(), args.b.start::<u8>()],
+            args.y.start::<u8>(),
+        );
         // SAFETY: the nest stays inside the buffers.
         for_runs(
             &self.nest,
             share(self.nest.count(), GRAIN, self.tasks, task),
             #[inline(always)]
             |run| unsafe {
-                let terms = [(1, sources[1].offset(run.b), inner.b), (0, sources[0].offset(run.a), inner.a)];
+                let terms = [
+                    (1, sources[1].offset(run.b), inner.b),
+                    (0, sources[0].offset(run.a), inner.a),
+                ];
                 s.for_vectors(
                     run.len,
                     #[inline(always)]
@@ -52,7 +64,8 @@ impl FusedSum {
                             sum = fused(s, x.to_floats(), self.ratios[n], sum);
                         }
                         let bounded = sum.at_least(s.float(-1024.0)).at_most(s.float(1024.0));
-                        self.output.store(s, y.add(run.index + at), bounded.round(), count);
+                        self.output
+                            .store(s, y.add(run.index + at), bounded.round(), count);
                     },
                 );
             },

@@ -26,8 +26,18 @@ vectorised_kernel!(unsafe FloatUnary(UnaryOperands) {
 impl FloatUnary {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let Rows { from, into, count, len } =
-            Rows::<f32>::of(args.x, args.y, [self.pixels, self.channels], self.tasks, task);
+        let Rows {
+            from,
+            into,
+            count,
+            len,
+        } = Rows::<f32>::of(
+            args.x,
+            args.y,
+            [self.pixels, self.channels],
+            self.tasks,
+            task,
+        );
         // SAFETY: the rows lie in both buffers.
         unsafe { self.function.map(s, from, into, [count, len]) };
     }
@@ -53,12 +63,27 @@ vectorised_kernel!(unsafe Lookup(TableOperands) {
 impl Lookup {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<TableOperands>, task: usize) {
-        let Rows { from, into, count, len } =
-            Rows::<u8>::of(args.x, args.y, [self.pixels, self.channels], self.tasks, task);
+        let Rows {
+            from,
+            into,
+            count,
+            len,
+        } = Rows::<u8>::of(
+            args.x,
+            args.y,
+            [self.pixels, self.channels],
+            self.tasks,
+            task,
+        );
         for row in 0..count {
             // SAFETY: the rows lie in both buffers, and the table has an entry for every byte.
             unsafe {
-                s.look_up(&*args.table.start(), from.0.add(row * from.1), into.0.add(row * into.1), len)
+                s.look_up(
+                    &*args.table.start(),
+                    from.0.add(row * from.1),
+                    into.0.add(row * into.1),
+                    len,
+                )
             };
         }
     }

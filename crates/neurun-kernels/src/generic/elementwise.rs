@@ -3,8 +3,8 @@
 use super::{Arithmetic, Arithmetical, for_number};
 use crate::nest::for_runs;
 use crate::{
-    BinaryOperands, Clause, Fault, Function, Isa, List, Loop, NullaryOperands, Number, Plain, Reader, Scalar,
-    Slices, UnaryOperands, Writer,
+    BinaryOperands, Clause, Fault, Function, Isa, List, Loop, NullaryOperands, Number, Plain,
+    Reader, Scalar, Slices, UnaryOperands, Writer,
 };
 
 /// A function of each element, in f64.
@@ -19,7 +19,10 @@ impl Plain for DoubleUnary {
     type Operands = UnaryOperands;
 
     fn contract(&self) -> UnaryOperands<Clause, Clause> {
-        UnaryOperands { x: Clause::any(Number::F64), y: Clause::any(Number::F64) }
+        UnaryOperands {
+            x: Clause::any(Number::F64),
+            y: Clause::any(Number::F64),
+        }
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
@@ -62,9 +65,11 @@ impl Plain for GenericBinary {
 impl GenericBinary {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
         let mut outcome = Ok(());
-        zip(&self.nest, operands, |y: &mut T, a: T, b: T| match a.apply(self.arithmetic, b) {
-            Ok(result) => *y = result,
-            Err(fault) => outcome = Err(fault),
+        zip(&self.nest, operands, |y: &mut T, a: T, b: T| {
+            match a.apply(self.arithmetic, b) {
+                Ok(result) => *y = result,
+                Err(fault) => outcome = Err(fault),
+            }
         });
         outcome
     }
@@ -88,7 +93,10 @@ impl Plain for Compare {
 
     fn contract(&self) -> BinaryOperands<Clause, Clause> {
         let y = Clause::of(Number::Bool, self.nest.count());
-        BinaryOperands { y, ..self.nest.contract(|count| Clause::of(self.number, count)) }
+        BinaryOperands {
+            y,
+            ..self.nest.contract(|count| Clause::of(self.number, count))
+        }
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
@@ -99,7 +107,12 @@ impl Plain for Compare {
 
 impl Compare {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) {
-        let Self { less, equal, otherwise, .. } = *self;
+        let Self {
+            less,
+            equal,
+            otherwise,
+            ..
+        } = *self;
         zip(&self.nest, operands, |y: &mut u8, a: T, b: T| {
             *y = u8::from(if a < b {
                 less
@@ -157,11 +170,18 @@ impl Plain for Positions {
     type Operands = NullaryOperands;
 
     fn contract(&self) -> NullaryOperands<Clause> {
-        NullaryOperands { y: Clause::any(Number::I64) }
+        NullaryOperands {
+            y: Clause::any(Number::I64),
+        }
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        operands.y.elements().iter_mut().zip(0i64..).for_each(|(y, position)| *y = position);
+        operands
+            .y
+            .elements()
+            .iter_mut()
+            .zip(0i64..)
+            .for_each(|(y, position)| *y = position);
         Ok(())
     }
 }
@@ -179,7 +199,11 @@ fn zip<Y: Scalar, A: Scalar, B: Scalar>(
         nest.innermost(),
     );
     for_runs(nest, 0..y.len(), |run| {
-        let (a, b, y) = (&a[run.a as usize..], &b[run.b as usize..], y[run.index..][..run.len].iter_mut());
+        let (a, b, y) = (
+            &a[run.a as usize..],
+            &b[run.b as usize..],
+            y[run.index..][..run.len].iter_mut(),
+        );
         match (inner.a, inner.b) {
             (0, _) => y.zip(b).for_each(|(y, &b)| visit(y, a[0], b)),
             (_, 0) => y.zip(a).for_each(|(y, &a)| visit(y, a, b[0])),

@@ -38,8 +38,10 @@ impl Plain for Fold {
 
 impl Fold {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (identity, mut rows) =
-            (operands.identity.elements::<T>()[0], operands.x.elements::<T>().chunks_exact(self.inner));
+        let (identity, mut rows) = (
+            operands.identity.elements::<T>()[0],
+            operands.x.elements::<T>().chunks_exact(self.inner),
+        );
         for totals in operands.y.elements().chunks_exact_mut(self.inner) {
             totals.fill(identity);
             for row in rows.by_ref().take(self.len) {
@@ -77,8 +79,15 @@ impl Plain for Scan {
 
 impl Scan {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (Fold { len, inner, arithmetic, .. }, identity) =
-            (self.fold, operands.identity.elements::<T>()[0]);
+        let (
+            Fold {
+                len,
+                inner,
+                arithmetic,
+                ..
+            },
+            identity,
+        ) = (self.fold, operands.identity.elements::<T>()[0]);
         let row = |n: usize| inner * if self.reverse { len - 1 - n } else { n };
         for (y, x) in operands
             .y
@@ -87,7 +96,11 @@ impl Scan {
             .zip(operands.x.elements::<T>().chunks_exact(len * inner))
         {
             for at in 0..inner {
-                y[row(0) + at] = if self.exclusive { identity } else { x[row(0) + at] };
+                y[row(0) + at] = if self.exclusive {
+                    identity
+                } else {
+                    x[row(0) + at]
+                };
             }
             for n in 1..len {
                 let (before, term) = (row(n - 1), row(n - usize::from(self.exclusive)));

@@ -1,4 +1,5 @@
-//! Operators on any type of number, one element at a time. Real models do little of their work here.
+//! Operators on any type of number, one element at a time. Real models do little of their work
+//! here.
 //!
 //! They take `u8`, `i32`, `i64`, `u64`, `f32` and `f64`; other types are widened first.
 

@@ -50,13 +50,23 @@ impl Rank {
             .chunks_exact_mut(self.count)
             .zip(operands.x.elements::<T>().chunks_exact(self.len))
         {
-            work.iter_mut().zip(0..).for_each(|(slot, position)| *slot = position);
+            work.iter_mut()
+                .zip(0..)
+                .for_each(|(slot, position)| *slot = position);
             sort_best(work, self.count, &|a, b| {
                 let (a, b) = (x[a as usize], x[b as usize]);
-                let order = a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
-                if self.greatest { order.reverse() } else { order }
+                let order = a
+                    .partial_cmp(&b)
+                    .unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
+                if self.greatest {
+                    order.reverse()
+                } else {
+                    order
+                }
             });
-            y.iter_mut().zip(&*work).for_each(|(y, &position)| *y = position.into());
+            y.iter_mut()
+                .zip(&*work)
+                .for_each(|(y, &position)| *y = position.into());
         }
     }
 }
@@ -64,8 +74,11 @@ impl Rank {
 /// Brings the first `count` of `positions` in `order` to the front.
 pub(crate) fn sort_best(positions: &mut [u32], count: usize, order: &dyn Fn(u32, u32) -> Ordering) {
     let order = |a: &u32, b: &u32| order(*a, *b).then(a.cmp(b));
-    let best =
-        if count < positions.len() { positions.select_nth_unstable_by(count, order).0 } else { positions };
+    let best = if count < positions.len() {
+        positions.select_nth_unstable_by(count, order).0
+    } else {
+        positions
+    };
     best.sort_unstable_by(order);
 }
 
@@ -83,7 +96,10 @@ impl Plain for Best {
     type Operands = UnaryOperands;
 
     fn contract(&self) -> UnaryOperands<Clause, Clause> {
-        UnaryOperands { x: Clause::of(self.number, self.len).or_more(), y: Clause::any(Number::I64) }
+        UnaryOperands {
+            x: Clause::of(self.number, self.len).or_more(),
+            y: Clause::any(Number::I64),
+        }
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
@@ -94,13 +110,22 @@ impl Plain for Best {
 
 impl Best {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) {
-        for (y, x) in
-            operands.y.elements::<i64>().iter_mut().zip(operands.x.elements::<T>().chunks_exact(self.len))
+        for (y, x) in operands
+            .y
+            .elements::<i64>()
+            .iter_mut()
+            .zip(operands.x.elements::<T>().chunks_exact(self.len))
         {
             // Two passes, since the first has no branch and so is vectorised.
             let best = match self.greatest {
-                true => x.iter().fold(x[0], |best, &x| if x > best || x.is_nan() { x } else { best }),
-                false => x.iter().fold(x[0], |best, &x| if x < best || x.is_nan() { x } else { best }),
+                true => x.iter().fold(
+                    x[0],
+                    |best, &x| if x > best || x.is_nan() { x } else { best },
+                ),
+                false => x.iter().fold(
+                    x[0],
+                    |best, &x| if x < best || x.is_nan() { x } else { best },
+                ),
             };
             *y = x.iter().position(|&x| x == best || x.is_nan()).unwrap_or(0) as i64;
         }

@@ -14,7 +14,10 @@ const fn fraction(real: f64) -> i32 {
 /// `1 / sqrt(x)` by five rounds of Newton's method. Anything below 1 counts as 1.
 pub fn inverse_root(x: i32) -> Multiplier {
     if x <= 1 {
-        return Multiplier { mantissa: i32::MAX, exponent: 0 };
+        return Multiplier {
+            mantissa: i32::MAX,
+            exponent: 0,
+        };
     }
     // A power of four brings it between 1/4 and 1, where the estimate has three integer bits.
     let pairs = (x.leading_zeros() as i32 - 1) / 2 - 1;
@@ -25,14 +28,17 @@ pub fn inverse_root(x: i32) -> Multiplier {
         estimate = shift_left(mul_q31(3 << 27, estimate) - mul_q31(half, cube), 3);
     }
     let (mantissa, exponent) = (mul_q31(estimate, fraction(FRAC_1_SQRT_2)), pairs - 11);
-    Multiplier { mantissa: mantissa << exponent.max(0), exponent: exponent.min(0) }
+    Multiplier {
+        mantissa: mantissa << exponent.max(0),
+        exponent: exponent.min(0),
+    }
 }
 
 /// `ln(x)` with five integer bits, for `x >= 1` with `integer_bits` of them.
 pub(super) fn logarithm(x: i32, integer_bits: u32) -> i32 {
     const ROOT: f64 = 1.189_207_115_002_721; // The fourth root of 2.
-    // `x` is `r` times a power of two that ends in a quarter, and `r` is near `1 / ROOT`. Two ways of shifting give
-    // a candidate each, and the right one is the one that does not saturate.
+    // `x` is `r` times a power of two that ends in a quarter, and `r` is near `1 / ROOT`. Two ways
+    // of shifting give a candidate each, and the right one is the one that does not saturate.
     let (half_root, bits) = (fraction(FRAC_1_SQRT_2), integer_bits as i32);
     let [spare, spare_below] = [x, mul_q31(x, half_root)].map(|x| x.leading_zeros() - 1);
     let r = shift_left(mul_q31(x << spare, half_root), 1).min(shift_left(x, spare_below));
@@ -40,23 +46,40 @@ pub(super) fn logarithm(x: i32, integer_bits: u32) -> i32 {
 
     // A rational function of the distance from the centre gives the rest.
     let centre = fraction(1.0 / ROOT);
-    let (mean, q) = (((i64::from(r) + i64::from(centre) + 1) / 2) as i32, 2 * (r - centre));
+    let (mean, q) = (
+        ((i64::from(r) + i64::from(centre) + 1) / 2) as i32,
+        2 * (r - centre),
+    );
     let square = mul_q31(q, q);
     let numerator = mul_q31(q, r) + mul_q31(mul_q31(q, square), fraction(ROOT * 11.0 / 240.0));
     let series = fraction(2.0 / ROOT - ROOT) + q + mul_q31(square, fraction(ROOT / 20.0));
-    let inverse = shift_left(twice_reciprocal(mul_q31(mean, series) + mul_q31(q, fraction(ROOT / 4.0))), 1);
-    shift_left(mul_q31(quarters << 23, fraction(LN_2)) + mul_q31(shift_right(numerator, 6), inverse), 1)
+    let inverse = shift_left(
+        twice_reciprocal(mul_q31(mean, series) + mul_q31(q, fraction(ROOT / 4.0))),
+        1,
+    );
+    shift_left(
+        mul_q31(quarters << 23, fraction(LN_2)) + mul_q31(shift_right(numerator, 6), inverse),
+        1,
+    )
 }
 
-/// Multiplies a 64-bit sum by the top 16 bits of a mantissa, and rounds once, half up. The exponent is below 15.
+/// Multiplies a 64-bit sum by the top 16 bits of a mantissa, and rounds once, half up. The exponent
+/// is below 15.
 #[inline(always)]
 pub(super) fn scale_wide(x: i64, Multiplier { mantissa, exponent }: Multiplier) -> i32 {
-    let (factor, shift) = (((i64::from(mantissa) + (1 << 15)) >> 16).min(0x7fff), (15 - exponent) as u32);
-    let scaled = x.wrapping_mul(factor).wrapping_add(1i64.wrapping_shl(shift - 1)).wrapping_shr(shift);
+    let (factor, shift) = (
+        ((i64::from(mantissa) + (1 << 15)) >> 16).min(0x7fff),
+        (15 - exponent) as u32,
+    );
+    let scaled = x
+        .wrapping_mul(factor)
+        .wrapping_add(1i64.wrapping_shl(shift - 1))
+        .wrapping_shr(shift);
     scaled.clamp(i32::MIN.into(), i32::MAX.into()) as i32
 }
 
-/// The number of evenly spaced values of a function on `i16`, of which the last is for just past the end.
+/// The number of evenly spaced values of a function on `i16`, of which the last is for just past
+/// the end.
 pub(super) const SAMPLES: usize = 513;
 
 /// Reads a function between its samples.

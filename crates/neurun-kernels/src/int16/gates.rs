@@ -1,5 +1,6 @@
-//! The functions of an LSTM's gates, in 16-bit fixed point. They are free of branches and tables, and work in
-//! `i32` so that they vectorise with the code around them. Their results have no integer bits.
+//! The functions of an LSTM's gates, in 16-bit fixed point. They are free of branches and tables,
+//! and work in `i32` so that they vectorise with the code around them. Their results have no
+//! integer bits.
 
 use super::steps::saturate;
 
@@ -27,13 +28,24 @@ fn exp(x: i32, integer_bits: u32) -> i32 {
     let part = (x & (quarter - 1)) - quarter;
     let t = (part << integer_bits) + (1 << 12);
     let square = multiply(t, t);
-    let high_terms = multiply(divide(multiply(square, square), 2) + multiply(square, t), (1 << 15) / 3 + 1);
+    let high_terms = multiply(
+        divide(multiply(square, square), 2) + multiply(square, t),
+        (1 << 15) / 3 + 1,
+    );
     let mut result = (CENTRE + multiply(CENTRE, t + divide(high_terms + square, 1))).min(ONE);
     let quarters = (part - x) >> (13 - integer_bits);
     for bit in 0..FACTORS.len() {
-        result = if quarters & (1 << bit) != 0 { multiply(result, FACTORS[bit]) } else { result };
+        result = if quarters & (1 << bit) != 0 {
+            multiply(result, FACTORS[bit])
+        } else {
+            result
+        };
     }
-    if quarters >> FACTORS.len() != 0 { 0 } else { result }
+    if quarters >> FACTORS.len() != 0 {
+        0
+    } else {
+        result
+    }
 }
 
 /// `2 / (1 + x)` with two integer bits, by Newton's method from `48/17 - 32/17 * (1 + x) / 2`.
@@ -58,5 +70,6 @@ pub(super) fn sigmoid(x: i32) -> i32 {
 /// For `x` with up to six integer bits.
 #[inline(always)]
 pub(super) fn tanh(x: i32, integer_bits: u32) -> i32 {
-    saturate((twice_reciprocal(exp(-x.wrapping_abs(), integer_bits + 1)) - (1 << 13)) << 2) * x.signum()
+    saturate((twice_reciprocal(exp(-x.wrapping_abs(), integer_bits + 1)) - (1 << 13)) << 2)
+        * x.signum()
 }

@@ -30,7 +30,8 @@ operands! {
 #[allow(missing_docs)]
 pub struct IntegerLstm {
     pub units: usize,
-    /// Input, forget, cell and output. Without the first, the input gate is one less the forget gate.
+    /// Input, forget, cell and output. Without the first, the input gate is one less the forget
+    /// gate.
     pub gates: List<GateScales>,
     /// The integer bits of the cell, from 0 to 6.
     pub cell_bits: u32,
@@ -86,7 +87,14 @@ impl IntegerLstm {
 
     #[inline(always)]
     fn rows(&self, operands: Slices<'_, Self>) {
-        let Self { units, cell_bits, clip, hidden, output, .. } = *self;
+        let Self {
+            units,
+            cell_bits,
+            clip,
+            hidden,
+            output,
+            ..
+        } = *self;
         let (y, cells, work) = (
             operands.hidden.elements::<u8>(),
             operands.next_cell.elements::<i16>(),
@@ -95,7 +103,9 @@ impl IntegerLstm {
         let (a, rest) = work.split_at_mut(units.next_multiple_of(LANES));
         let (b, c) = rest.split_at_mut(a.len());
         // The lanes past the last unit are computed too, and must stay in range.
-        [&mut *a, &mut *b, &mut *c].into_iter().for_each(|lanes| lanes[units..].fill(0));
+        [&mut *a, &mut *b, &mut *c]
+            .into_iter()
+            .for_each(|lanes| lanes[units..].fill(0));
         let terms = &GateTerms {
             input_sums: operands.input_sums.elements(),
             recurrent_sums: operands.recurrent_sums.elements(),
@@ -104,8 +114,10 @@ impl IntegerLstm {
             norm_biases: operands.norm_biases.elements(),
         };
         let last = self.gates.len() - 1;
-        for (row, (cell, old)) in
-            cells.chunks_exact_mut(units).zip(operands.cell.elements::<i16>().chunks_exact(units)).enumerate()
+        for (row, (cell, old)) in cells
+            .chunks_exact_mut(units)
+            .zip(operands.cell.elements::<i16>().chunks_exact(units))
+            .enumerate()
         {
             let (forget, admit, news) = (&mut *a, &mut *b, &mut *c);
             self.gate(terms, row, last - 2, old, forget);
@@ -124,8 +136,12 @@ impl IntegerLstm {
                 #[inline(always)]
                 |news, admit| divide(tanh(news, 3) * admit, 15 + cell_bits),
             );
-            for (((new, cell), &old), &forget) in news.iter_mut().zip(&mut *cell).zip(old).zip(&*forget) {
-                *new = saturate(divide(forget * i32::from(old), 15) + *new).max(-clip).min(clip);
+            for (((new, cell), &old), &forget) in
+                news.iter_mut().zip(&mut *cell).zip(old).zip(&*forget)
+            {
+                *new = saturate(divide(forget * i32::from(old), 15) + *new)
+                    .max(-clip)
+                    .min(clip);
                 *cell = *new as i16;
             }
             self.gate(terms, row, last, cell, a);
@@ -142,28 +158,48 @@ impl IntegerLstm {
 
     /// The argument of a gate's function, with three integer bits.
     #[inline(always)]
-    fn gate(&self, terms: &GateTerms<'_>, row: usize, index: usize, cell: &[i16], gate: &mut [i32]) {
+    fn gate(
+        &self,
+        terms: &GateTerms<'_>,
+        row: usize,
+        index: usize,
+        cell: &[i16],
+        gate: &mut [i32],
+    ) {
         let (scales, units) = (self.gates[index], self.units);
         let (gate, own) = (&mut gate[..units], index * units..);
         let [input, recurrent] = [terms.input_sums, terms.recurrent_sums]
             .map(|sums| &sums[row * self.gates.len() * units..][own.clone()]);
         for ((gate, &input), &recurrent) in gate.iter_mut().zip(input).zip(recurrent) {
-            *gate =
-                saturate(saturate(scales.input.apply(input)).wrapping_add(scales.recurrent.apply(recurrent)));
+            *gate = saturate(
+                saturate(scales.input.apply(input)).wrapping_add(scales.recurrent.apply(recurrent)),
+            );
         }
-        for ((gate, &weight), &cell) in
-            gate.iter_mut().zip(terms.peepholes.get(own.clone()).unwrap_or(&[])).zip(cell)
+        for ((gate, &weight), &cell) in gate
+            .iter_mut()
+            .zip(terms.peepholes.get(own.clone()).unwrap_or(&[]))
+            .zip(cell)
         {
-            *gate = saturate(gate.wrapping_add(scales.peephole.apply(i32::from(weight) * i32::from(cell))));
+            *gate = saturate(
+                gate.wrapping_add(scales.peephole.apply(i32::from(weight) * i32::from(cell))),
+            );
         }
         if !terms.norm_weights.is_empty() {
-            normalize(gate, &terms.norm_weights[own.clone()], &terms.norm_biases[own], scales);
+            normalize(
+                gate,
+                &terms.norm_weights[own.clone()],
+                &terms.norm_biases[own],
+                scales,
+            );
         }
     }
 }
 
 #[inline(always)]
-#[allow(clippy::redundant_closure, reason = "a function that is passed by name is not inlined")]
+#[allow(
+    clippy::redundant_closure,
+    reason = "a function that is passed by name is not inlined"
+)]
 fn sigmoids(gate: &mut [i32], units: usize) {
     update(
         gate,
@@ -180,9 +216,18 @@ fn normalize(gate: &mut [i32], weights: &[i16], biases: &[i32], scales: GateScal
     let mean = gate.iter().map(|&x| i64::from(x)).sum::<i64>() * 1024 / count;
     let energy = gate.iter().map(|&x| i64::from(x * x)).sum::<i64>() * ((1 << 20) / count);
     let variance = ((energy - mean * mean) / (1 << 20)) as i32;
-    let inverse = inverse_root(if variance < 1 { scales.least_variance } else { variance });
+    let inverse = inverse_root(if variance < 1 {
+        scales.least_variance
+    } else {
+        variance
+    });
     for ((x, &weight), &bias) in gate.iter_mut().zip(weights).zip(biases) {
-        let weighed = i64::from(inverse.apply(1024 * *x - mean as i32)) * i64::from(weight) + i64::from(bias);
-        *x = saturate(scales.norm.apply(((weighed + if weighed > 0 { 512 } else { -512 }) / 1024) as i32));
+        let weighed =
+            i64::from(inverse.apply(1024 * *x - mean as i32)) * i64::from(weight) + i64::from(bias);
+        *x = saturate(
+            scales
+                .norm
+                .apply(((weighed + if weighed > 0 { 512 } else { -512 }) / 1024) as i32),
+        );
     }
 }

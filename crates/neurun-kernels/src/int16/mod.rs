@@ -1,7 +1,8 @@
 //! The rest of LiteRT's integer arithmetic: 16-bit activations, and the rarer operators on 8 bits.
 //!
-//! Most of it works on "steps", which are stored values less their zero point, whatever their type. Blocks of
-//! them are widened to `i32`, so that each function is one short loop for the compiler to vectorise.
+//! Most of it works on "steps", which are stored values less their zero point, whatever their type.
+//! Blocks of them are widened to `i32`, so that each function is one short loop for the compiler to
+//! vectorise.
 
 mod functions;
 mod gates;

@@ -1,11 +1,14 @@
 //! Products and norms of whole axes.
 
 use super::functions::{inverse_root, scale_wide};
-use crate::{ByteInput, Clause, Fault, Isa, Multiplier, Plain, Slices, StepInput, StepOutput, UnaryOperands};
+use crate::{
+    ByteInput, Clause, Fault, Isa, Multiplier, Plain, Slices, StepInput, StepOutput, UnaryOperands,
+};
 
 /// The product along the middle axis of `[outer, len, inner]`, which is not empty.
 ///
-/// The multiplier comes in once for each factor, which keeps the product in range. Its exponent is below 15.
+/// The multiplier comes in once for each factor, which keeps the product in range. Its exponent is
+/// below 15.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -21,17 +24,34 @@ impl Plain for StepProduct {
     type Operands = UnaryOperands;
 
     fn contract(&self) -> UnaryOperands<Clause, Clause> {
-        UnaryOperands { x: self.input.clause(), y: self.output.clause() }
+        UnaryOperands {
+            x: self.input.clause(),
+            y: self.output.clause(),
+        }
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (Self { len, inner, input, multiplier, output }, x, y) =
-            (*self, operands.x.elements(), operands.y.elements());
+        let (
+            Self {
+                len,
+                inner,
+                input,
+                multiplier,
+                output,
+            },
+            x,
+            y,
+        ) = (*self, operands.x.elements(), operands.y.elements());
         for at in 0..output.count(y) {
             let factor = |n: usize| input.get(x, (at / inner * len + n) * inner + at % inner);
-            let times =
-                |product: i32, factor: i32| scale_wide(i64::from(product) * i64::from(factor), multiplier);
-            output.write(&[(1..len).map(factor).chain([1]).fold(factor(0), times)], y, at);
+            let times = |product: i32, factor: i32| {
+                scale_wide(i64::from(product) * i64::from(factor), multiplier)
+            };
+            output.write(
+                &[(1..len).map(factor).chain([1]).fold(factor(0), times)],
+                y,
+                at,
+            );
         }
         Ok(())
     }
@@ -62,8 +82,11 @@ impl Plain for UnitRows {
             .chunks_exact_mut(len)
             .zip(operands.x.elements::<u8>().chunks_exact(len))
         {
-            let mut inverse =
-                inverse_root(x.iter().map(|&x| input.centre(x).pow(2)).fold(0, i32::wrapping_add));
+            let mut inverse = inverse_root(
+                x.iter()
+                    .map(|&x| input.centre(x).pow(2))
+                    .fold(0, i32::wrapping_add),
+            );
             // LiteRT's signed kernel multiplies by 128 last, and its unsigned one first.
             inverse.exponent += if input.signed { 7 } else { 0 };
             for (y, &x) in y.iter_mut().zip(x) {

@@ -1,4 +1,5 @@
-//! Softmax along the last axis, in the forms that [`IntegerSoftmax`](crate::IntegerSoftmax) leaves out.
+//! Softmax along the last axis, in the forms that [`IntegerSoftmax`](crate::IntegerSoftmax) leaves
+//! out.
 
 use super::functions::{interpolate, logarithm};
 use crate::fixed::{mul_q31, reciprocal, shift_right};
@@ -15,9 +16,9 @@ operands! {
 
 /// A softmax from 8-bit values.
 ///
-/// Both tables have an `i32` for each number of steps below the greatest value: `powers` its exponential with no
-/// integer bits, and `logits` itself with five. With the latter, `y` is the logarithm in 16ths, and else it is the
-/// probability in 65536ths.
+/// Both tables have an `i32` for each number of steps below the greatest value: `powers` its
+/// exponential with no integer bits, and `logits` itself with five. With the latter, `y` is the
+/// logarithm in 16ths, and else it is the probability in 65536ths.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -41,13 +42,24 @@ impl Plain for FineSoftmax {
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (powers, logits, y) =
-            (operands.powers.elements::<i32>(), operands.logits.elements::<i32>(), operands.y.elements());
-        for (row, x) in operands.x.elements::<u8>().chunks_exact(self.len).enumerate() {
+        let (powers, logits, y) = (
+            operands.powers.elements::<i32>(),
+            operands.logits.elements::<i32>(),
+            operands.y.elements(),
+        );
+        for (row, x) in operands
+            .x
+            .elements::<u8>()
+            .chunks_exact(self.len)
+            .enumerate()
+        {
             let steps = (0..self.len).map(|n| self.input.get(x, n));
             let most = steps.clone().max().unwrap_or(0);
             let gaps = steps.map(|step| (most - step) as usize);
-            let sum = gaps.clone().map(|gap| shift_right(powers[gap], SUM_BITS)).fold(0, i32::saturating_add);
+            let sum = gaps
+                .clone()
+                .map(|gap| shift_right(powers[gap], SUM_BITS))
+                .fold(0, i32::saturating_add);
             let ((scale, shift), log) = (reciprocal(sum, SUM_BITS), logarithm(sum, SUM_BITS));
             for (n, gap) in gaps.enumerate() {
                 let step = match logits.get(gap) {
@@ -84,14 +96,20 @@ impl Plain for WideSoftmax {
     fn contract(&self) -> WideSoftmaxOperands<Clause, Clause> {
         let rows = Clause::of(Number::I16, self.len).or_more();
         let samples = Clause::of(Number::I16, 513);
-        WideSoftmaxOperands { x: rows, powers: samples, reciprocals: samples, y: rows }
+        WideSoftmaxOperands {
+            x: rows,
+            powers: samples,
+            reciprocals: samples,
+            y: rows,
+        }
     }
 
     fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
         isa.vectorised(
             #[inline(always)]
             || {
-                let (powers, reciprocals) = (operands.powers.elements(), operands.reciprocals.elements());
+                let (powers, reciprocals) =
+                    (operands.powers.elements(), operands.reciprocals.elements());
                 for (y, x) in operands
                     .y
                     .elements::<i16>()
@@ -109,7 +127,8 @@ impl Plain for WideSoftmax {
                     let excess = (((sum << 17) >> shift) + 1) / 2 - (1 << 16);
                     let scale = i64::from(interpolate(reciprocals, excess as i32 - 32768));
                     for y in y {
-                        *y = ((i64::from(*y) * scale + (1 << (shift - 1))) >> shift).clamp(0, 32767) as i16;
+                        *y = ((i64::from(*y) * scale + (1 << (shift - 1))) >> shift).clamp(0, 32767)
+                            as i16;
                     }
                 }
             },

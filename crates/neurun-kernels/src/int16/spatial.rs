@@ -29,21 +29,35 @@ impl Plain for WidePool {
     }
 
     fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let Window { rows, columns, channels, .. } = self.window;
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
         isa.vectorised(
             #[inline(always)]
             || {
                 let (x, mut totals) = (operands.x.elements::<i16>(), [0; BLOCK]);
-                for (pixel, y) in operands.y.elements::<i16>().chunks_exact_mut(channels).enumerate() {
+                for (pixel, y) in operands
+                    .y
+                    .elements::<i16>()
+                    .chunks_exact_mut(channels)
+                    .enumerate()
+                {
                     let (line, column) = (pixel / columns.output, pixel % columns.output);
                     let (image, row) = (line / rows.output, line % rows.output);
                     let taps = (rows.taps(row).len() * columns.taps(column).len()).max(1) as i32;
                     for (first, y) in (0..).step_by(BLOCK).zip(y.chunks_mut(BLOCK)) {
                         let totals = &mut totals[..y.len()];
                         totals.fill(if self.average { 0 } else { i32::MIN });
-                        for source in rows.taps(row).map(|tap| image * rows.input + rows.source(row, tap)) {
+                        for source in rows
+                            .taps(row)
+                            .map(|tap| image * rows.input + rows.source(row, tap))
+                        {
                             for tap in columns.taps(column) {
-                                let x = &x[(source * columns.input + columns.source(column, tap))
+                                let x = &x[(source * columns.input
+                                    + columns.source(column, tap))
                                     * channels
                                     + first..];
                                 for (total, &x) in totals.iter_mut().zip(x) {
@@ -95,25 +109,29 @@ impl Plain for WideBilinear {
     }
 
     fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let [down, across] =
-            [operands.rows, operands.columns].map(|table| table.elements::<i32>().as_chunks::<3>().0);
+        let [down, across] = [operands.rows, operands.columns]
+            .map(|table| table.elements::<i32>().as_chunks::<3>().0);
         let (x, channels) = (operands.x.elements::<i16>(), self.channels);
         let blend = |a: i64, b: i64, weight: i32| 1024 * a + (b - a) * i64::from(weight);
         isa.vectorised(
             #[inline(always)]
             || {
-                for (line, y) in
-                    operands.y.elements::<i16>().chunks_exact_mut(across.len() * channels).enumerate()
+                for (line, y) in operands
+                    .y
+                    .elements::<i16>()
+                    .chunks_exact_mut(across.len() * channels)
+                    .enumerate()
                 {
                     let (first, [top, bottom, lower]) =
                         (line / down.len() * self.rows, down[line % down.len()]);
                     for (y, &[left, right, later]) in y.chunks_exact_mut(channels).zip(across) {
-                        let [a, b, c, d] = [(top, left), (bottom, left), (top, right), (bottom, right)].map(
-                            |(row, column)| {
-                                &x[((first + row as usize) * self.columns + column as usize) * channels..]
-                                    [..channels]
-                            },
-                        );
+                        let [a, b, c, d] =
+                            [(top, left), (bottom, left), (top, right), (bottom, right)].map(
+                                |(row, column)| {
+                                    &x[((first + row as usize) * self.columns + column as usize)
+                                        * channels..][..channels]
+                                },
+                            );
                         for n in 0..channels {
                             let sum = blend(
                                 blend(a[n].into(), b[n].into(), lower),

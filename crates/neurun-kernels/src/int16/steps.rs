@@ -7,8 +7,8 @@ pub(super) const BLOCK: usize = 16 * LANES;
 /// Loops of this fixed length become whole vectors.
 pub(super) const LANES: usize = 16;
 
-/// How stored values are read. The type is `I8`, `U8`, `I16` or `I32`, or `F32`, which is rounded half away from
-/// zero.
+/// How stored values are read. The type is `I8`, `U8`, `I16` or `I32`, or `F32`, which is rounded
+/// half away from zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -105,7 +105,9 @@ pub(super) fn update(a: &mut [i32], len: usize, function: impl Fn(i32) -> i32) {
 /// As [`update`], with a second operand.
 #[inline(always)]
 pub(super) fn combine(a: &mut [i32], b: &[i32], len: usize, function: impl Fn(i32, i32) -> i32) {
-    for (a, b) in a.as_chunks_mut::<LANES>().0[..len.div_ceil(LANES)].iter_mut().zip(b.as_chunks::<LANES>().0)
+    for (a, b) in a.as_chunks_mut::<LANES>().0[..len.div_ceil(LANES)]
+        .iter_mut()
+        .zip(b.as_chunks::<LANES>().0)
     {
         for n in 0..LANES {
             a[n] = function(a[n], b[n]);

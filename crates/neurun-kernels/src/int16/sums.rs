@@ -3,23 +3,28 @@
 use super::functions::scale_wide;
 use super::steps::LANES;
 use crate::operands::operands;
-use crate::{BinaryOperands, Clause, Fault, Isa, Multiplier, Number, Plain, Reader, Slices, StepOutput};
+use crate::{
+    BinaryOperands, Clause, Fault, Isa, Multiplier, Number, Plain, Reader, Slices, StepOutput,
+};
 
 /// How a channel's sum is brought to the output's scale, and what the table of scales then holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub enum WideRescale {
-    /// The sum is cut to 32 bits, for a [`Multiplier`]. The table holds all mantissas, then all exponents.
+    /// The sum is cut to 32 bits, for a [`Multiplier`]. The table holds all mantissas, then all
+    /// exponents.
     FixedPoint,
-    /// The same table, but each mantissa is cut to 16 bits and there is one rounding. Exponents are below 15.
+    /// The same table, but each mantissa is cut to 16 bits and there is one rounding. Exponents are
+    /// below 15.
     Short,
     /// By an `f64`, rounding half away from zero.
     HalfAway,
 }
 
 operands! {
-    /// The bias is `i64`. The four parts are the `i32` sums of products: of the low bytes, and with the high byte of the
-    /// input, of the weights or of both. Where only one factor has 16 bits, the last two are empty.
+    /// The bias is `i64`. The four parts are the `i32` sums of products: of the low bytes, and with
+    /// the high byte of the input, of the weights or of both. Where only one factor has 16 bits,
+    /// the last two are empty.
     JoinSumsOperands { bias, scales, low, high_input, high_weights, high_both => y }
 }
 
@@ -67,8 +72,12 @@ impl JoinSums {
     #[inline(always)]
     fn blocks(&self, operands: Slices<'_, Self>) {
         const WIDTH: usize = 128;
-        let (channels, y, mut sums, mut steps) =
-            (self.channels, operands.y.elements(), [0i64; WIDTH], [0; WIDTH]);
+        let (channels, y, mut sums, mut steps) = (
+            self.channels,
+            operands.y.elements(),
+            [0i64; WIDTH],
+            [0; WIDTH],
+        );
         let parts = [
             (operands.low, 0),
             (operands.high_input, 8),
@@ -82,7 +91,10 @@ impl JoinSums {
                 let (sums, steps) = (&mut sums[..len], &mut steps[..len]);
                 sums.copy_from_slice(&operands.bias.elements()[first..][..len]);
                 for (part, shift) in parts {
-                    for (sum, &term) in sums.iter_mut().zip(part.get(row + first..).unwrap_or_default()) {
+                    for (sum, &term) in sums
+                        .iter_mut()
+                        .zip(part.get(row + first..).unwrap_or_default())
+                    {
                         *sum = sum.wrapping_add(i64::from(term) << shift);
                     }
                 }
@@ -137,17 +149,27 @@ impl Plain for ColumnSums {
 
     fn contract(&self) -> BinaryOperands<Clause, Clause> {
         let matrices = Clause::of(Number::I16, self.columns).or_more();
-        BinaryOperands { a: matrices, b: matrices, y: Clause::ints(self.columns).or_more() }
+        BinaryOperands {
+            a: matrices,
+            b: matrices,
+            y: Clause::ints(self.columns).or_more(),
+        }
     }
 
     fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (columns, x, weights) =
-            (self.columns, operands.a.elements::<i16>(), operands.b.elements::<i16>());
+        let (columns, x, weights) = (
+            self.columns,
+            operands.a.elements::<i16>(),
+            operands.b.elements::<i16>(),
+        );
         isa.vectorised(
             #[inline(always)]
             || {
-                for (y, x) in
-                    operands.y.elements::<i32>().chunks_exact_mut(columns).zip(x.chunks_exact(weights.len()))
+                for (y, x) in operands
+                    .y
+                    .elements::<i32>()
+                    .chunks_exact_mut(columns)
+                    .zip(x.chunks_exact(weights.len()))
                 {
                     let (vectors, rest) = y.as_chunks_mut::<LANES>();
                     for (n, y) in vectors.iter_mut().enumerate() {

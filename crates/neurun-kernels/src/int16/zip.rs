@@ -4,7 +4,8 @@ use super::steps::{BLOCK, combine};
 use crate::fixed::{mul_q31, reciprocal, shift_left, shift_right};
 use crate::nest::for_runs;
 use crate::{
-    BinaryOperands, Clause, Fault, Isa, List, Loop, Multiplier, Plain, Slices, StepInput, StepOutput,
+    BinaryOperands, Clause, Fault, Isa, List, Loop, Multiplier, Plain, Slices, StepInput,
+    StepOutput,
 };
 
 /// Brings two inputs to one scale: each is shifted left and then multiplied.
@@ -20,7 +21,9 @@ pub struct CommonScale {
 impl CommonScale {
     #[inline(always)]
     fn sum(self, a: i32, b: i32, sign: i32) -> i32 {
-        self.a.apply(a << self.shift).wrapping_add(self.b.apply(b << self.shift).wrapping_mul(sign))
+        self.a
+            .apply(a << self.shift)
+            .wrapping_add(self.b.apply(b << self.shift).wrapping_mul(sign))
     }
 }
 
@@ -34,7 +37,8 @@ pub enum PairFunction {
         subtract: bool,
     },
     SquaredDifference(CommonScale),
-    /// Gives the boolean for the way in which the two stand, and has no use for the kernel's multiplier.
+    /// Gives the boolean for the way in which the two stand, and has no use for the kernel's
+    /// multiplier.
     Compare {
         common: CommonScale,
         less: bool,
@@ -88,7 +92,11 @@ impl ZipSteps {
     /// Short runs share a block, so that the arithmetic always has whole vectors.
     #[inline(always)]
     fn blocks(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (inner, count, y) = (self.nest.innermost(), self.nest.count(), operands.y.elements());
+        let (inner, count, y) = (
+            self.nest.innermost(),
+            self.nest.count(),
+            operands.y.elements(),
+        );
         let (mut a, mut b) = ([0; BLOCK], [0; BLOCK]);
         for start in (0..count).step_by(BLOCK) {
             let len = BLOCK.min(count - start);
@@ -98,8 +106,20 @@ impl ZipSteps {
                 #[inline(always)]
                 |run| {
                     let part = run.index - start..run.index - start + run.len;
-                    load(self.a, operands.a.elements(), run.a as usize, inner.a, &mut a[part.clone()]);
-                    load(self.b, operands.b.elements(), run.b as usize, inner.b, &mut b[part]);
+                    load(
+                        self.a,
+                        operands.a.elements(),
+                        run.a as usize,
+                        inner.a,
+                        &mut a[part.clone()],
+                    );
+                    load(
+                        self.b,
+                        operands.b.elements(),
+                        run.b as usize,
+                        inner.b,
+                        &mut b[part],
+                    );
                 },
             );
             self.apply(&mut a, &b, len)?;
@@ -130,7 +150,12 @@ impl ZipSteps {
                     |a, b| last.apply(common.sum(a, b, -1).wrapping_pow(2)),
                 );
             }
-            PairFunction::Compare { common, less, equal, greater } => combine(
+            PairFunction::Compare {
+                common,
+                less,
+                equal,
+                greater,
+            } => combine(
                 a,
                 b,
                 len,
@@ -150,7 +175,13 @@ impl ZipSteps {
                 b,
                 len,
                 #[inline(always)]
-                |a, b| if a < 0 { last } else { above }.apply(a.wrapping_mul(if a < 0 { b } else { 1 })),
+                |a, b| {
+                    if a < 0 { last } else { above }.apply(a.wrapping_mul(if a < 0 {
+                        b
+                    } else {
+                        1
+                    }))
+                },
             ),
             PairFunction::Quotient => {
                 for (a, &b) in a[..len].iter_mut().zip(b) {
@@ -164,13 +195,19 @@ impl ZipSteps {
 
 #[inline(always)]
 fn load(input: StepInput, bytes: &[u8], start: usize, stride: isize, steps: &mut [i32]) {
-    if stride == 0 { steps.fill(input.get(bytes, start)) } else { input.read(bytes, start, steps) }
+    if stride == 0 {
+        steps.fill(input.get(bytes, start))
+    } else {
+        input.read(bytes, start, steps)
+    }
 }
 
 /// The dividend is shifted as far left as it goes, and multiplied by the reciprocal of the divisor.
 fn quotient(a: i32, b: i32, last: Multiplier) -> Option<i32> {
-    let ((inverse, shift), spare) =
-        ((b > 0).then(|| reciprocal(b, 31))?, (a ^ (a >> 31)).leading_zeros() - 1);
+    let ((inverse, shift), spare) = (
+        (b > 0).then(|| reciprocal(b, 31))?,
+        (a ^ (a >> 31)).leading_zeros() - 1,
+    );
     let scaled = mul_q31(mul_q31(a << spare, inverse), last.mantissa);
     Some(match shift + spare as i32 - last.exponent {
         right @ 0.. => shift_right(scaled, right.min(62) as u32),

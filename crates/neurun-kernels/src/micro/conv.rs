@@ -15,8 +15,9 @@ operands! {
 
 /// A convolution of `i8`.
 ///
-/// Each group's filters are packed in twos, and their weights in fours, with zeros to make up either. Two filters
-/// `a` and `b` are their `i32` biases, and then `a0 b0 a2 b2 a1 b1 a3 b3` for every four weights.
+/// Each group's filters are packed in twos, and their weights in fours, with zeros to make up
+/// either. Two filters `a` and `b` are their `i32` biases, and then `a0 b0 a2 b2 a1 b1 a3 b3` for
+/// every four weights.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -43,7 +44,9 @@ unsafe impl CpuKernel for MicroConv {
         let channels = self.groups * self.filters;
         MicroOperands {
             x: Clause::bytes(self.window.input_count()),
-            filters: Clause::ints(self.groups * packed_words(self.filters, self.window.taps() * self.depth)),
+            filters: Clause::ints(
+                self.groups * packed_words(self.filters, self.window.taps() * self.depth),
+            ),
             scales: self.requantizer.scales(channels),
             y: Clause::bytes(self.window.output_pixels() * channels),
         }
@@ -54,12 +57,28 @@ unsafe impl CpuKernel for MicroConv {
     }
 
     unsafe fn run(&self, args: &Args<MicroOperands>, _: usize) -> Result<(), Fault> {
-        let (Window { images, rows, columns, .. }, channels) = (self.window, self.groups * self.filters);
-        let (x, scales, y) = (args.x.start::<i8>(), args.scales.start(), args.y.start::<u8>());
-        let (pixels, staged) = (images * rows.output * columns.output, args.scratch::<Quad>());
+        let (
+            Window {
+                images,
+                rows,
+                columns,
+                ..
+            },
+            channels,
+        ) = (self.window, self.groups * self.filters);
+        let (x, scales, y) = (
+            args.x.start::<i8>(),
+            args.scales.start(),
+            args.y.start::<u8>(),
+        );
+        let (pixels, staged) = (
+            images * rows.output * columns.output,
+            args.scratch::<Quad>(),
+        );
         let mut sums = MaybeUninit::<[[i32; CHUNK]; 2]>::uninit();
         let sums = sums.as_mut_ptr().cast::<i32>();
-        // SAFETY: the buffers have the sizes that the window implies, and only sums that were written are read.
+        // SAFETY: the buffers have the sizes that the window implies, and only sums that were
+        // written are read.
         unsafe {
             let mut pixel = 0;
             while pixel < pixels {
@@ -67,15 +86,29 @@ unsafe impl CpuKernel for MicroConv {
                 let (count, mut packed) = ((pixels - pixel).min(2), args.filters.start::<i8>());
                 for group in 0..self.groups {
                     for n in 0..count {
-                        self.stage(x.add(group * self.depth), pixel + n, staged.cast::<Pair>().add(n));
+                        self.stage(
+                            x.add(group * self.depth),
+                            pixel + n,
+                            staged.cast::<Pair>().add(n),
+                        );
                     }
                     let (mut first, end) = (group * self.filters, (group + 1) * self.filters);
                     while first < end {
                         let len = (end - first).min(CHUNK);
-                        packed = multiply(slice::from_raw_parts(staged, self.quads()), packed, sums, len);
+                        packed = multiply(
+                            slice::from_raw_parts(staged, self.quads()),
+                            packed,
+                            sums,
+                            len,
+                        );
                         for n in 0..count {
                             let sums = slice::from_raw_parts(sums.add(n * CHUNK), len);
-                            self.requantizer.write(sums, scales, first, y.add((pixel + n) * channels));
+                            self.requantizer.write(
+                                sums,
+                                scales,
+                                first,
+                                y.add((pixel + n) * channels),
+                            );
                         }
                         first += len;
                     }
@@ -96,7 +129,15 @@ impl MicroConv {
     /// Widens the taps of an output pixel into every other pair from `into` on.
     #[inline(never)]
     unsafe fn stage(&self, x: *const i8, pixel: usize, into: *mut Pair) {
-        let (Window { rows, columns, channels, .. }, depth) = (&self.window, self.depth);
+        let (
+            Window {
+                rows,
+                columns,
+                channels,
+                ..
+            },
+            depth,
+        ) = (&self.window, self.depth);
         let (line, column) = (pixel / columns.output, pixel % columns.output);
         let (image, row) = (line / rows.output, line % rows.output);
         let (down, across) = (rows.taps(row), columns.taps(column));
@@ -106,10 +147,16 @@ impl MicroConv {
                 let [padding, _] = Pair::split([self.zero_point; 4].as_ptr());
                 (0..2 * self.quads()).for_each(|n| *into.add(2 * n) = padding);
             }
-            let run = if depth == *channels && columns.dilation == 1 { across.len() } else { 1 };
+            let run = if depth == *channels && columns.dilation == 1 {
+                across.len()
+            } else {
+                1
+            };
             for r in down {
-                let (line, mut tap) =
-                    ((image * rows.input + rows.source(row, r)) * columns.input, across.start);
+                let (line, mut tap) = (
+                    (image * rows.input + rows.source(row, r)) * columns.input,
+                    across.start,
+                );
                 while tap < across.end {
                     let from = x.add((line + columns.source(column, tap)) * channels);
                     widen(from, run * depth, into, (r * columns.kernel + tap) * depth);
@@ -140,21 +187,34 @@ unsafe fn widen(mut from: *const i8, len: usize, into: *mut Pair, mut at: usize)
                 }
                 at = end & !3;
             } else {
-                *into.add((at & !3) + 2 * (at & 1)).cast::<i16>().add(at / 2 % 2) = (*from).into();
+                *into
+                    .add((at & !3) + 2 * (at & 1))
+                    .cast::<i16>()
+                    .add(at / 2 % 2) = (*from).into();
                 (at, from) = (at + 1, from.add(1));
             }
         }
     }
 }
 
-/// Sums `len` filters for both pixels, and returns the next filters. The second pixel's sums are a chunk further on.
+/// Sums `len` filters for both pixels, and returns the next filters. The second pixel's sums are a
+/// chunk further on.
 #[inline(never)]
-unsafe fn multiply(staged: &[Quad], mut packed: *const i8, mut sums: *mut i32, len: usize) -> *const i8 {
+unsafe fn multiply(
+    staged: &[Quad],
+    mut packed: *const i8,
+    mut sums: *mut i32,
+    len: usize,
+) -> *const i8 {
     // SAFETY: the caller vouches for the filters, and a chunk is even. There is at least one quad.
     unsafe {
         let (end, staged) = (sums.add(len), staged.as_ptr_range());
         while sums < end {
-            let (a, b, mut quad) = (*packed.cast::<i32>(), *packed.cast::<i32>().add(1), staged.start);
+            let (a, b, mut quad) = (
+                *packed.cast::<i32>(),
+                *packed.cast::<i32>().add(1),
+                staged.start,
+            );
             let mut tile = [a, b, a, b];
             packed = packed.add(8);
             loop {

@@ -9,8 +9,8 @@ use crate::{Args, Clause, CpuKernel, Fault, MicroOperands, Window};
 
 /// A depthwise convolution of `i8`, for at least four channels.
 ///
-/// The filter is packed by fours of channels: their `i32` biases, and then their weights for each tap. If channels
-/// are left over, the last four come once more.
+/// The filter is packed by fours of channels: their `i32` biases, and then their weights for each
+/// tap. If channels are left over, the last four come once more.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -35,16 +35,24 @@ unsafe impl CpuKernel for MicroDepthwise {
         }
     }
 
-    /// The list, whose pointers may be wider on the device than where this is asked, and a pixel of padding.
+    /// The list, whose pointers may be wider on the device than where this is asked, and a pixel of
+    /// padding.
     fn scratch_bytes(&self) -> usize {
-        self.window.rows.kernel * self.window.columns.kernel * size_of::<u64>() + self.window.channels
+        self.window.rows.kernel * self.window.columns.kernel * size_of::<u64>()
+            + self.window.channels
     }
 
     unsafe fn run(&self, args: &Args<MicroOperands>, _: usize) -> Result<(), Fault> {
-        let Window { images, rows, columns, channels } = self.window;
+        let Window {
+            images,
+            rows,
+            columns,
+            channels,
+        } = self.window;
         let (list, taps) = (args.scratch::<*const i8>(), rows.kernel * columns.kernel);
         let (mut x, mut y) = (args.x.start::<i8>(), args.y.start::<u8>());
-        // SAFETY: the buffers have the sizes that the window implies, and the list points at whole pixels.
+        // SAFETY: the buffers have the sizes that the window implies, and the list points at whole
+        // pixels.
         unsafe {
             let padding = list.add(taps).cast::<i8>();
             padding.write_bytes(self.zero_point as u8, channels);
@@ -72,7 +80,12 @@ impl MicroDepthwise {
         [row, column]: [usize; 2],
         mut list: *mut *const i8,
     ) {
-        let Window { rows, columns, channels, .. } = self.window;
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
         for r in 0..rows.kernel {
             let (row, mut column) = (rows.source(row, r), columns.source(column, 0));
             let line = x.wrapping_add(row.wrapping_mul(columns.input * channels));
@@ -80,7 +93,11 @@ impl MicroDepthwise {
             for _ in 0..columns.kernel {
                 // SAFETY: the list has room for every tap, and one inside the input is in its line.
                 unsafe {
-                    *list = if column < width { line.add(column * channels) } else { padding };
+                    *list = if column < width {
+                        line.add(column * channels)
+                    } else {
+                        padding
+                    };
                     (list, column) = (list.add(1), column.wrapping_add(columns.dilation));
                 }
             }
@@ -90,14 +107,23 @@ impl MicroDepthwise {
     #[inline(always)]
     unsafe fn pixel(&self, args: &Args<MicroOperands>, taps: &[*const i8], y: *mut u8) {
         let (channels, mut sums) = (self.window.channels, MaybeUninit::<[i32; CHUNK]>::uninit());
-        let (sums, mut packed, mut done) = (sums.as_mut_ptr().cast::<i32>(), args.filters.start::<i8>(), 0);
+        let (sums, mut packed, mut done) = (
+            sums.as_mut_ptr().cast::<i32>(),
+            args.filters.start::<i8>(),
+            0,
+        );
         while done < channels {
             let first = done.min(channels - 4);
             let len = (channels - first).min(CHUNK) & !3;
             // SAFETY: the channels exist, and only sums that were written are read.
             unsafe {
                 packed = multiply(taps, first, packed, sums, len);
-                self.requantizer.write(slice::from_raw_parts(sums, len), args.scales.start(), first, y);
+                self.requantizer.write(
+                    slice::from_raw_parts(sums, len),
+                    args.scales.start(),
+                    first,
+                    y,
+                );
             }
             done = first + len;
         }

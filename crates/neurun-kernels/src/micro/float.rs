@@ -1,4 +1,5 @@
-//! Convolution in f32, for one pixel and four filters at a time. It skips the padding, and so needs no scratch.
+//! Convolution in f32, for one pixel and four filters at a time. It skips the padding, and so needs
+//! no scratch.
 
 use core::ops::Range;
 
@@ -41,12 +42,22 @@ unsafe impl CpuKernel for MicroFloatConv {
     type Operands = ConvOperands;
 
     fn contract(&self) -> ConvOperands<Clause, Clause> {
-        let Self { window, addend_channels, .. } = *self;
+        let Self {
+            window,
+            addend_channels,
+            ..
+        } = *self;
         let channels = self.groups * self.filters;
-        let sets = if self.filters_per_image { window.images } else { 1 };
+        let sets = if self.filters_per_image {
+            window.images
+        } else {
+            1
+        };
         ConvOperands {
             x: Clause::floats(window.input_count()),
-            filters: Clause::packed(sets * channels * window.taps() * self.depth * size_of::<f32>()),
+            filters: Clause::packed(
+                sets * channels * window.taps() * self.depth * size_of::<f32>(),
+            ),
             bias: Clause::floats(channels).optional(),
             addend: Clause::floats(window.output_pixels() * addend_channels)
                 .overwritable_if(addend_channels == channels),
@@ -55,21 +66,36 @@ unsafe impl CpuKernel for MicroFloatConv {
     }
 
     unsafe fn run(&self, args: &Args<ConvOperands>, _: usize) -> Result<(), Fault> {
-        let (Window { images, rows, columns, channels }, mut pixel) = (self.window, 0);
+        let (
+            Window {
+                images,
+                rows,
+                columns,
+                channels,
+            },
+            mut pixel,
+        ) = (self.window, 0);
         let set = self.groups * self.filters * rows.kernel * columns.kernel * self.depth;
         for image in 0..images {
-            let packed = args.filters.start::<f32>().wrapping_add(if self.filters_per_image {
-                image * set
-            } else {
-                0
-            });
+            let packed = args
+                .filters
+                .start::<f32>()
+                .wrapping_add(if self.filters_per_image {
+                    image * set
+                } else {
+                    0
+                });
             for row in 0..rows.output {
                 for column in 0..columns.output {
                     let (down, across) = (rows.taps(row), columns.taps(column));
                     let line = (image * rows.input).wrapping_add(rows.source(row, down.start));
-                    let at =
-                        line.wrapping_mul(columns.input).wrapping_add(columns.source(column, across.start));
-                    let x = args.x.start::<f32>().wrapping_add(at.wrapping_mul(channels));
+                    let at = line
+                        .wrapping_mul(columns.input)
+                        .wrapping_add(columns.source(column, across.start));
+                    let x = args
+                        .x
+                        .start::<f32>()
+                        .wrapping_add(at.wrapping_mul(channels));
                     // SAFETY: the buffers have the sizes that the window implies.
                     unsafe { self.pixel(args, &self.taps(down, across), [x, packed], pixel) };
                     pixel += 1;
@@ -86,7 +112,15 @@ impl MicroFloatConv {
 
     #[inline(always)]
     fn taps(&self, down: Range<usize>, across: Range<usize>) -> Taps {
-        let (Window { rows, columns, channels, .. }, depth) = (self.window, self.depth);
+        let (
+            Window {
+                rows,
+                columns,
+                channels,
+                ..
+            },
+            depth,
+        ) = (self.window, self.depth);
         let step = columns.dilation.wrapping_mul(channels);
         let (runs, len, inner_step) = match depth {
             1 => (1, across.len(), step),
@@ -95,7 +129,11 @@ impl MicroFloatConv {
         };
         Taps {
             counts: [if across.is_empty() { 0 } else { down.len() }, runs, len],
-            steps: [rows.dilation.wrapping_mul(columns.input * channels), step, inner_step],
+            steps: [
+                rows.dilation.wrapping_mul(columns.input * channels),
+                step,
+                inner_step,
+            ],
             first: (down.start * columns.kernel + across.start) * depth,
             pitch: columns.kernel * depth,
         }
@@ -109,18 +147,35 @@ impl MicroFloatConv {
         [x, packed]: [*const f32; 2],
         pixel: usize,
     ) {
-        let (Self { groups, filters, addend_channels, min, max, .. }, bias) =
-            (*self, args.bias.optional::<f32>());
+        let (
+            Self {
+                groups,
+                filters,
+                addend_channels,
+                min,
+                max,
+                ..
+            },
+            bias,
+        ) = (*self, args.bias.optional::<f32>());
         let (addend, y) = (args.addend.start::<f32>(), args.y.start::<f32>());
         for group in 0..groups {
             let mut first = 0;
             while first < filters {
-                let (width, channel) = ((filters - first).min(Self::PANEL), group * filters + first);
-                let x = x.wrapping_add(if self.is_depthwise { first } else { group * self.depth });
-                // SAFETY: the panel has `width` filters, and the other buffers as many channels from `channel` on.
+                let (width, channel) =
+                    ((filters - first).min(Self::PANEL), group * filters + first);
+                let x = x.wrapping_add(if self.is_depthwise {
+                    first
+                } else {
+                    group * self.depth
+                });
+                // SAFETY: the panel has `width` filters, and the other buffers as many channels
+                // from `channel` on.
                 unsafe {
-                    let (panel, mut sums) =
-                        (packed.add(channel * self.window.rows.kernel * taps.pitch), [0.0; 4]);
+                    let (panel, mut sums) = (
+                        packed.add(channel * self.window.rows.kernel * taps.pitch),
+                        [0.0; 4],
+                    );
                     match (width, self.is_depthwise) {
                         (Self::PANEL, false) => taps.sum::<4, 0>(x, panel, 4, &mut sums),
                         (Self::PANEL, true) => taps.sum::<4, 1>(x, panel, 4, &mut sums),
@@ -135,7 +190,8 @@ impl MicroFloatConv {
                             sum += *addend.add(pixel * addend_channels + channel);
                         }
                         sum = if sum < min { min } else { sum };
-                        *y.add(pixel * groups * filters + channel) = if sum > max { max } else { sum };
+                        *y.add(pixel * groups * filters + channel) =
+                            if sum > max { max } else { sum };
                     }
                 }
                 first += width;
@@ -154,7 +210,15 @@ impl Taps {
         width: usize,
         into: &mut [f32],
     ) {
-        let (Self { counts: [rows, runs, len], steps, first, pitch }, mut sums) = (*self, [0.0; 4]);
+        let (
+            Self {
+                counts: [rows, runs, len],
+                steps,
+                first,
+                pitch,
+            },
+            mut sums,
+        ) = (*self, [0.0; 4]);
         let width = if N == MicroFloatConv::PANEL { N } else { width };
         // SAFETY: the caller vouches for the taps and the panel.
         unsafe {

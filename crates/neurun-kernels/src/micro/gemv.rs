@@ -1,4 +1,5 @@
-//! Fully connected layers. With one row there is nothing to gain by staging it, so there is no scratch.
+//! Fully connected layers. With one row there is nothing to gain by staging it, so there is no
+//! scratch.
 
 use core::mem::MaybeUninit;
 use core::slice;
@@ -25,7 +26,12 @@ unsafe impl CpuKernel for MicroGemv {
     type Operands = MicroOperands;
 
     fn contract(&self) -> MicroOperands<Clause, Clause> {
-        let Self { rows, depth, filters, .. } = *self;
+        let Self {
+            rows,
+            depth,
+            filters,
+            ..
+        } = *self;
         MicroOperands {
             x: Clause::bytes(rows * depth),
             filters: Clause::ints(packed_words(filters, depth)),
@@ -35,17 +41,34 @@ unsafe impl CpuKernel for MicroGemv {
     }
 
     unsafe fn run(&self, args: &Args<MicroOperands>, _: usize) -> Result<(), Fault> {
-        let (Self { rows, depth, filters, .. }, mut sums) = (*self, MaybeUninit::<[i32; CHUNK]>::uninit());
+        let (
+            Self {
+                rows,
+                depth,
+                filters,
+                ..
+            },
+            mut sums,
+        ) = (*self, MaybeUninit::<[i32; CHUNK]>::uninit());
         let sums = sums.as_mut_ptr().cast::<i32>();
         for row in 0..rows {
-            // SAFETY: the buffers have the sizes that the fields imply, and only sums that were written are read.
+            // SAFETY: the buffers have the sizes that the fields imply, and only sums that were
+            // written are read.
             unsafe {
-                let (x, y) = (args.x.start::<i8>().add(row * depth), args.y.start::<u8>().add(row * filters));
+                let (x, y) = (
+                    args.x.start::<i8>().add(row * depth),
+                    args.y.start::<u8>().add(row * filters),
+                );
                 let (mut packed, mut first) = (args.filters.start::<i8>(), 0);
                 while first < filters {
                     let len = (filters - first).min(CHUNK);
                     packed = multiply(slice::from_raw_parts(x, depth), packed, sums, len);
-                    self.requantizer.write(slice::from_raw_parts(sums, len), args.scales.start(), first, y);
+                    self.requantizer.write(
+                        slice::from_raw_parts(sums, len),
+                        args.scales.start(),
+                        first,
+                        y,
+                    );
                     first += len;
                 }
             }

@@ -20,7 +20,10 @@ impl Halves for Pair {
     unsafe fn split(from: *const i8) -> [Self; 2] {
         // SAFETY: the caller vouches for four bytes.
         unsafe {
-            [Self((*from).into(), (*from.add(2)).into()), Self((*from.add(1)).into(), (*from.add(3)).into())]
+            [
+                Self((*from).into(), (*from.add(2)).into()),
+                Self((*from.add(1)).into(), (*from.add(3)).into()),
+            ]
         }
     }
 
@@ -46,7 +49,8 @@ pub(super) struct Pair(i32);
 macro_rules! instruction {
     ($text:literal, $($operand:expr),*) => {{
         let result: i32;
-        // SAFETY: the feature says that the core has the instruction, which touches only its registers.
+        // SAFETY: the feature says that the core has the instruction, which touches only its
+        // registers.
         unsafe { core::arch::asm!($text, lateout(reg) result, $(in(reg) $operand,)* options(pure, nomem, nostack)) };
         result
     }};
@@ -58,7 +62,10 @@ impl Halves for Pair {
     unsafe fn split(from: *const i8) -> [Self; 2] {
         // SAFETY: the caller vouches for four bytes.
         let word = unsafe { from.cast::<i32>().read_unaligned() };
-        [Self(instruction!("sxtb16 {}, {}", word)), Self(instruction!("sxtb16 {}, {}, ror #8", word))]
+        [
+            Self(instruction!("sxtb16 {}, {}", word)),
+            Self(instruction!("sxtb16 {}, {}, ror #8", word)),
+        ]
     }
 
     #[inline(always)]

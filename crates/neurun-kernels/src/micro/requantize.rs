@@ -3,8 +3,8 @@
 use crate::simd::ROUNDER;
 use crate::{ByteOutput, Clause, Multiplier, Requantize, Rescale, fixed};
 
-/// The last stage of a microcontroller's kernel. Its table has two `i32` for each channel, or for all: a [`Multiplier`], or the
-/// bits of the `f64` or `f32` that [`Rescale`] names.
+/// The last stage of a microcontroller's kernel. Its table has two `i32` for each channel, or for
+/// all: a [`Multiplier`], or the bits of the `f64` or `f32` that [`Rescale`] names.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct MicroRequantize {
@@ -17,8 +17,8 @@ pub struct MicroRequantize {
 }
 
 impl MicroRequantize {
-    /// The table's entry for a factor below a quarter, as nearly all are: the mantissa doubled, less 2^32, and all
-    /// but one bit of the shift.
+    /// The table's entry for a factor below a quarter, as nearly all are: the mantissa doubled,
+    /// less 2^32, and all but one bit of the shift.
     pub fn quick(Multiplier { mantissa, exponent }: Multiplier) -> Option<[i32; 2]> {
         match (mantissa, exponent) {
             (0, _) => Some([i32::MIN, 31]),
@@ -34,9 +34,25 @@ impl MicroRequantize {
 
     /// Writes the channels from `first` on of the pixel at `y`. There is at least one sum.
     #[inline(never)]
-    pub(super) unsafe fn write(&self, sums: &[i32], table: *const [i32; 2], first: usize, y: *mut u8) {
-        let (Requantize { rescale, output: ByteOutput { zero_point, min, max } }, step) =
-            (self.requantize, usize::from(self.per_channel));
+    pub(super) unsafe fn write(
+        &self,
+        sums: &[i32],
+        table: *const [i32; 2],
+        first: usize,
+        y: *mut u8,
+    ) {
+        let (
+            Requantize {
+                rescale,
+                output:
+                    ByteOutput {
+                        zero_point,
+                        min,
+                        max,
+                    },
+            },
+            step,
+        ) = (self.requantize, usize::from(self.per_channel));
         // SAFETY: the caller vouches for the channels, in the table and in the pixel.
         unsafe {
             let (mut entry, mut y) = (table.add(first * step), y.add(first));
@@ -59,10 +75,15 @@ impl MicroRequantize {
             };
             match self.is_quick {
                 // These bounds take one instruction.
-                true if (min, max) == (-128, 127) => each!(|sum, entry| quick(sum, entry).clamp(-128, 127)),
+                true if (min, max) == (-128, 127) => {
+                    each!(|sum, entry| quick(sum, entry).clamp(-128, 127))
+                }
                 true => each!(|sum, entry| quick(sum, entry).max(min).min(max)),
                 false => each!(|sum, entry| {
-                    rescaled(rescale, sum, entry).max(min - zero_point).min(max - zero_point) + zero_point
+                    rescaled(rescale, sum, entry)
+                        .max(min - zero_point)
+                        .min(max - zero_point)
+                        + zero_point
                 }),
             }
         }
@@ -71,7 +92,11 @@ impl MicroRequantize {
 
 fn rescaled(rescale: Rescale, sum: i32, [low, high]: [i32; 2]) -> i32 {
     match rescale {
-        Rescale::FixedPoint => Multiplier { mantissa: low, exponent: high }.apply(sum),
+        Rescale::FixedPoint => Multiplier {
+            mantissa: low,
+            exponent: high,
+        }
+        .apply(sum),
         Rescale::HalfAway => {
             fixed::scale_half_away(sum, u64::from(high as u32) << 32 | u64::from(low as u32))
         }

@@ -105,7 +105,8 @@ impl Simd for Avx2 {
     unsafe fn store_bytes(self, into: *mut u8, value: I, count: usize) {
         // SAFETY: the caller vouches for `count` bytes.
         unsafe {
-            let bytes = interleave_halves(_mm256_shuffle_epi8(value.0, _mm256_set1_epi32(0x0c08_0400)));
+            let bytes =
+                interleave_halves(_mm256_shuffle_epi8(value.0, _mm256_set1_epi32(0x0c08_0400)));
             write_up_to_8(into, _mm_cvtsi128_si64(bytes) as u64, count);
         }
     }
@@ -133,10 +134,19 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn store_packed<const PARTS: usize>(self, into: *mut u8, I(bytes): I, part: usize, count: usize) {
+    unsafe fn store_packed<const PARTS: usize>(
+        self,
+        into: *mut u8,
+        I(bytes): I,
+        part: usize,
+        count: usize,
+    ) {
         // SAFETY: the caller vouches for `count` bytes.
         unsafe {
-            let (low, high) = (_mm256_castsi256_si128(bytes), _mm256_extracti128_si256::<1>(bytes));
+            let (low, high) = (
+                _mm256_castsi256_si128(bytes),
+                _mm256_extracti128_si256::<1>(bytes),
+            );
             let half = if 2 * part < PARTS { low } else { high };
             match PARTS {
                 1 if count >= 32 => into.cast::<__m256i>().write_unaligned(bytes),
@@ -160,7 +170,8 @@ impl Simd for Avx2 {
     }
 }
 
-/// Writes `count` bytes from word `first` on. It is rare, so it stays out of the loops that call it.
+/// Writes `count` bytes from word `first` on. It is rare, so it stays out of the loops that call
+/// it.
 #[inline(never)]
 unsafe fn write_some(into: *mut u8, words: &[u64; 4], first: usize, count: usize) {
     for n in 0..count.div_ceil(8) {
@@ -173,7 +184,12 @@ unsafe fn write_some(into: *mut u8, words: &[u64; 4], first: usize, count: usize
 #[inline(always)]
 unsafe fn interleave_halves(value: __m256i) -> __m128i {
     // SAFETY: the caller has AVX2.
-    unsafe { _mm_unpacklo_epi32(_mm256_castsi256_si128(value), _mm256_extracti128_si256::<1>(value)) }
+    unsafe {
+        _mm_unpacklo_epi32(
+            _mm256_castsi256_si128(value),
+            _mm256_extracti128_si256::<1>(value),
+        )
+    }
 }
 
 operators!(F: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);

@@ -99,7 +99,8 @@ impl Simd for Avx512 {
     /// Without VBMI only pairs of bytes can be picked, so the table is read as 128 of those.
     #[inline(always)]
     unsafe fn look_up(self, table: &[u8; 256], from: *const u8, into: *mut u8, len: usize) {
-        // SAFETY: `self` exists, so the processor has the instructions. The caller vouches for the bytes.
+        // SAFETY: `self` exists, so the processor has the instructions. The caller vouches for the
+        // bytes.
         unsafe {
             let [a, b, c, d] = table.as_ptr().cast::<[__m512i; 4]>().read_unaligned();
             self.for_packed(
@@ -110,8 +111,10 @@ impl Simd for Avx512 {
                     let mut found = [bytes, _mm512_srli_epi16::<8>(bytes)];
                     for (half, index) in found.iter_mut().enumerate() {
                         let pair = _mm512_srli_epi16::<1>(*index);
-                        let (low, high) =
-                            (_mm512_permutex2var_epi16(a, pair, b), _mm512_permutex2var_epi16(c, pair, d));
+                        let (low, high) = (
+                            _mm512_permutex2var_epi16(a, pair, b),
+                            _mm512_permutex2var_epi16(c, pair, d),
+                        );
                         let pair = _mm512_mask_blend_epi16(
                             _mm512_test_epi16_mask(*index, _mm512_set1_epi16(128)),
                             low,
@@ -131,9 +134,10 @@ impl Simd for Avx512 {
         }
     }
 
-    /// LiteRT's two roundings come to `floor(x * m + 1/2 + d)`, where `d` is `2^-(shift + 1)` with the sign of `x`.
-    /// The factor is cut at 2^-24 into two floats. The product with the upper one is a multiple of that unit, so
-    /// rounding the rest of the sum down to a finer one leaves the floor as it is.
+    /// LiteRT's two roundings come to `floor(x * m + 1/2 + d)`, where `d` is `2^-(shift + 1)` with
+    /// the sign of `x`. The factor is cut at 2^-24 into two floats. The product with the upper one
+    /// is a multiple of that unit, so rounding the rest of the sum down to a finer one leaves the
+    /// floor as it is.
     #[inline(always)]
     fn prepare_rescale(self, mantissa: I, shift: I) -> [I; 4] {
         let power = |exponent: I| ((self.int(127) - exponent) << self.int(23)).as_floats();
@@ -154,13 +158,22 @@ impl Simd for Avx512 {
         // SAFETY: `self` exists, so the processor has the instructions.
         unsafe {
             let offset = if SIGNED {
-                I(_mm512_mask_blend_epi32(_mm512_movepi32_mask(x.0), above.0, below.0))
+                I(_mm512_mask_blend_epi32(
+                    _mm512_movepi32_mask(x.0),
+                    above.0,
+                    below.0,
+                ))
             } else {
                 above
             };
-            let rest =
-                _mm512_fmadd_round_ps::<DOWN>(x.to_floats().0, lower.as_floats().0, offset.as_floats().0);
-            I(_mm512_cvt_roundps_epi32::<DOWN>(_mm512_fmadd_round_ps::<DOWN>(
+            let rest = _mm512_fmadd_round_ps::<DOWN>(
+                x.to_floats().0,
+                lower.as_floats().0,
+                offset.as_floats().0,
+            );
+            I(_mm512_cvt_roundps_epi32::<DOWN>(_mm512_fmadd_round_ps::<
+                DOWN,
+            >(
                 x.to_floats().0,
                 upper.as_floats().0,
                 rest,
@@ -190,7 +203,13 @@ impl Simd for Avx512 {
     #[inline(always)]
     unsafe fn store_bytes(self, into: *mut u8, value: I, count: usize) {
         // SAFETY: as for loading.
-        unsafe { _mm_mask_storeu_epi8(into.cast(), first(count) as u16, _mm512_cvtepi32_epi8(value.0)) }
+        unsafe {
+            _mm_mask_storeu_epi8(
+                into.cast(),
+                first(count) as u16,
+                _mm512_cvtepi32_epi8(value.0),
+            )
+        }
     }
 
     #[inline(always)]
@@ -200,17 +219,31 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn store_packed<const PARTS: usize>(self, into: *mut u8, I(bytes): I, part: usize, count: usize) {
+    unsafe fn store_packed<const PARTS: usize>(
+        self,
+        into: *mut u8,
+        I(bytes): I,
+        part: usize,
+        count: usize,
+    ) {
         let (into, mask) = (into.cast(), first(count));
         // SAFETY: as for loading.
         unsafe {
             match (PARTS, part) {
                 (1, _) => _mm512_mask_storeu_epi8(into, mask, bytes),
                 (2, 0) => _mm256_mask_storeu_epi8(into, mask as u32, _mm512_castsi512_si256(bytes)),
-                (2, _) => _mm256_mask_storeu_epi8(into, mask as u32, _mm512_extracti64x4_epi64::<1>(bytes)),
+                (2, _) => _mm256_mask_storeu_epi8(
+                    into,
+                    mask as u32,
+                    _mm512_extracti64x4_epi64::<1>(bytes),
+                ),
                 (_, 0) => _mm_mask_storeu_epi8(into, mask as u16, _mm512_castsi512_si128(bytes)),
-                (_, 1) => _mm_mask_storeu_epi8(into, mask as u16, _mm512_extracti32x4_epi32::<1>(bytes)),
-                (_, 2) => _mm_mask_storeu_epi8(into, mask as u16, _mm512_extracti32x4_epi32::<2>(bytes)),
+                (_, 1) => {
+                    _mm_mask_storeu_epi8(into, mask as u16, _mm512_extracti32x4_epi32::<1>(bytes))
+                }
+                (_, 2) => {
+                    _mm_mask_storeu_epi8(into, mask as u16, _mm512_extracti32x4_epi32::<2>(bytes))
+                }
                 _ => _mm_mask_storeu_epi8(into, mask as u16, _mm512_extracti32x4_epi32::<3>(bytes)),
             }
         }

@@ -1,8 +1,8 @@
 //! The vector operations that tuned kernels are written in.
 //!
-//! A value of a [`Simd`] type exists only where its instructions do, and vectors come only from such a value,
-//! so arithmetic is safe. Loads and stores take a `count` of lanes and touch nothing past it; the lanes that a
-//! load leaves out are zero.
+//! A value of a [`Simd`] type exists only where its instructions do, and vectors come only from
+//! such a value, so arithmetic is safe. Loads and stores take a `count` of lanes and touch nothing
+//! past it; the lanes that a load leaves out are zero.
 
 #[cfg(all(target_arch = "x86_64", feature = "avx2"))]
 mod avx2;
@@ -70,8 +70,8 @@ pub(crate) trait Simd: Copy {
         self.int(unsafe { from.read_unaligned() })
     }
 
-    /// Adds the product of two rows and two columns, of eight signed bytes each, to a matrix of two by two. Only a
-    /// set whose [`Target::tile_depth`] is 8 has it.
+    /// Adds the product of two rows and two columns, of eight signed bytes each, to a matrix of two
+    /// by two. Only a set whose [`Target::tile_depth`] is 8 has it.
     fn multiply_matrices(self, _sums: Self::I, _rows: Self::I, _columns: Self::I) -> Self::I {
         unreachable!()
     }
@@ -85,7 +85,8 @@ pub(crate) trait Simd: Copy {
     fn exchange(self, value: Self::I, distance: usize) -> Self::I;
     /// Up to four bytes for each lane, as they lie.
     unsafe fn load_packed(self, from: *const u8, count: usize) -> Self::I;
-    /// Stores the first `count` bytes of one of the `PARTS` equal parts of a vector. `PARTS` is 1, 2 or 4.
+    /// Stores the first `count` bytes of one of the `PARTS` equal parts of a vector. `PARTS` is 1,
+    /// 2 or 4.
     unsafe fn store_packed<const PARTS: usize>(
         self,
         into: *mut u8,
@@ -114,40 +115,54 @@ pub(crate) trait Simd: Copy {
         lanes
     }
 
-    /// What [`rescale`](Self::rescale) needs of multipliers whose exponents are from -2 down to minus
-    /// [`MAX_QUICK_SHIFT`](Self::MAX_QUICK_SHIFT).
+    /// What [`rescale`](Self::rescale) needs of multipliers whose exponents are from -2 down to
+    /// minus [`MAX_QUICK_SHIFT`](Self::MAX_QUICK_SHIFT).
     #[inline(always)]
     fn prepare_rescale(self, mantissa: Self::I, shift: Self::I) -> [Self::I; 4] {
         prepare_rescale(self, mantissa, shift)
     }
 
-    /// As [`Multiplier::apply`](crate::Multiplier::apply) for results up to 255 from zero; others may be larger
-    /// or smaller, but stay past that. Unless `SIGNED`, a negative result may be any that is not positive.
+    /// As [`Multiplier::apply`](crate::Multiplier::apply) for results up to 255 from zero; others
+    /// may be larger or smaller, but stay past that. Unless `SIGNED`, a negative result may be any
+    /// that is not positive.
     #[inline(always)]
     fn rescale<const SIGNED: bool>(self, x: Self::I, prepared: &[Self::I; 4]) -> Self::I {
         rescale::<Self, SIGNED>(self, x, prepared)
     }
 
-    /// Each of `count` lanes times its finite factor, rounded half away from zero and kept within 1024 of it.
+    /// Each of `count` lanes times its finite factor, rounded half away from zero and kept within
+    /// 1024 of it.
     #[inline(always)]
     unsafe fn scale_half_away(self, x: Self::I, factors: *const f64, count: usize) -> Self::I {
         if const { Self::TARGET.is_microcontroller() } {
             // SAFETY: the caller vouches for the one factor.
-            return self.int(fixed::scale_half_away(x.total(), unsafe { *factors }.to_bits()));
+            return self.int(fixed::scale_half_away(
+                x.total(),
+                unsafe { *factors }.to_bits(),
+            ));
         }
         let (mut lanes, mut whole) = ([0; MAX_LANES], [0.0; MAX_LANES]);
-        // SAFETY: the caller vouches for the factors, the arrays hold any vector, and the results fit.
+        // SAFETY: the caller vouches for the factors, the arrays hold any vector, and the results
+        // fit.
         unsafe {
             for start in [0, Self::LANES / 2] {
-                let bits =
-                    self.load_ints(factors.wrapping_add(start).cast(), 2 * count.saturating_sub(start));
+                let bits = self.load_ints(
+                    factors.wrapping_add(start).cast(),
+                    2 * count.saturating_sub(start),
+                );
                 self.store_ints(whole.as_mut_ptr().add(start).cast(), bits, Self::LANES);
             }
             self.store_ints(lanes.as_mut_ptr(), x, Self::LANES);
             for n in 0..Self::LANES {
                 let real: f64 = f64::from(lanes[n]) * whole[n];
-                let magnitude = if real.abs() < 1024.0 { real.abs() } else { 1024.0 };
-                lanes[n] = (magnitude + 0.5f64.next_down()).copysign(real).to_int_unchecked();
+                let magnitude = if real.abs() < 1024.0 {
+                    real.abs()
+                } else {
+                    1024.0
+                };
+                lanes[n] = (magnitude + 0.5f64.next_down())
+                    .copysign(real)
+                    .to_int_unchecked();
             }
             self.load_ints(lanes.as_ptr(), Self::LANES)
         }
@@ -169,7 +184,11 @@ pub(crate) trait Simd: Copy {
     /// `value`, which is from 0 to 255, in each part of each lane that [`Ints::dot`] multiplies.
     #[inline(always)]
     fn parts(self, value: i32) -> Self::I {
-        self.int(value.wrapping_mul(if Self::TARGET.dot_depth() == 4 { 0x0101_0101 } else { 0x0001_0001 }))
+        self.int(value.wrapping_mul(if Self::TARGET.dot_depth() == 4 {
+            0x0101_0101
+        } else {
+            0x0001_0001
+        }))
     }
 
     /// As [`for_vectors`](Self::for_vectors), over bytes that are four to a lane.
@@ -228,7 +247,8 @@ pub(crate) trait Simd: Copy {
         ))
     }
 
-    /// Calls `visit(start, count)` over `0..len`. Whole vectors get a copy of it in which `count` is a constant.
+    /// Calls `visit(start, count)` over `0..len`. Whole vectors get a copy of it in which `count`
+    /// is a constant.
     #[inline(always)]
     fn for_vectors(self, len: usize, mut visit: impl FnMut(usize, usize)) {
         let mut start = 0;
@@ -254,7 +274,12 @@ unsafe fn perform<S: Simd, W: Vectorised>(s: S, work: W) -> W::Output {
 /// [`Simd::prepare_rescale`] for any shift from 2 on.
 #[inline(always)]
 pub(crate) fn prepare_rescale<S: Simd>(s: S, mantissa: S::I, shift: S::I) -> [S::I; 4] {
-    [mantissa, shift - s.int(1), s.int(1) << (shift - s.int(2)), s.int(0)]
+    [
+        mantissa,
+        shift - s.int(1),
+        s.int(1) << (shift - s.int(2)),
+        s.int(0),
+    ]
 }
 
 /// [`Simd::rescale`] to go with that.
@@ -265,8 +290,11 @@ pub(crate) fn rescale<S: Simd, const SIGNED: bool>(
     &[mantissa, shift, half, _]: &[S::I; 4],
 ) -> S::I {
     // One bit is shifted out first, so that adding the half cannot overflow.
-    let high =
-        if SIGNED { (x.mul_q31(mantissa) + (x >> s.int(31))) >> s.int(1) } else { x.mul_q32(mantissa) };
+    let high = if SIGNED {
+        (x.mul_q31(mantissa) + (x >> s.int(31))) >> s.int(1)
+    } else {
+        x.mul_q32(mantissa)
+    };
     (high + half) >> shift
 }
 
@@ -330,10 +358,12 @@ pub(crate) trait Ints:
     fn mul_q31(self, factor: Self) -> Self;
     /// Half of [`mul_q31`](Self::mul_q31), rounded down, which needs no shift.
     fn mul_q32(self, factor: Self) -> Self;
-    /// Adds to each lane the products of its parts: bytes or signed 16-bit halves, as [`Target::dot_depth`] says.
-    /// Bytes of activations are unsigned unless [`Target::has_signed_dot`]. Nothing saturates.
+    /// Adds to each lane the products of its parts: bytes or signed 16-bit halves, as
+    /// [`Target::dot_depth`] says. Bytes of activations are unsigned unless
+    /// [`Target::has_signed_dot`]. Nothing saturates.
     fn dot(self, activations: Self, weights: Self) -> Self;
-    /// The same with one lane of activations for all, and weights as [`PackFilters`](crate::PackFilters) lays them.
+    /// The same with one lane of activations for all, and weights as
+    /// [`PackFilters`](crate::PackFilters) lays them.
     #[inline(always)]
     fn dot_shared(self, activations: Self, weights: Self) -> Self {
         self.dot(activations, weights)

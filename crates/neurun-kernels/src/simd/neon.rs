@@ -48,7 +48,8 @@ impl Neon<I8MM> {
     }
 }
 
-/// Defines instructions that add products of bytes to a vector, and whose intrinsics are not stable.
+/// Defines instructions that add products of bytes to a vector, and whose intrinsics are not
+/// stable.
 macro_rules! products {
     ($($name:ident, $feature:literal, $text:literal;)*) => {
         $(#[inline]
@@ -68,11 +69,14 @@ products! {
     smmla, "i8mm", "smmla {0:v}.4s, {1:v}.16b, {2:v}.16b";
 }
 
-/// Keeps the compiler from merging what makes `value` with what uses it, where that takes more instructions.
+/// Keeps the compiler from merging what makes `value` with what uses it, where that takes more
+/// instructions.
 #[inline(always)]
 fn opaque(mut value: int32x4_t) -> int32x4_t {
     // SAFETY: it does nothing.
-    unsafe { asm!("/* {0:v} */", inout(vreg) value, options(pure, nomem, nostack, preserves_flags)) };
+    unsafe {
+        asm!("/* {0:v} */", inout(vreg) value, options(pure, nomem, nostack, preserves_flags))
+    };
     value
 }
 
@@ -102,12 +106,19 @@ impl<const LEVEL: u8> Simd for Neon<LEVEL> {
             return base(work);
         }
         // SAFETY: `self` exists, so the processor has the instructions.
-        unsafe { if const { LEVEL == DOT } { dot(work) } else { i8mm(work) } }
+        unsafe {
+            if const { LEVEL == DOT } {
+                dot(work)
+            } else {
+                i8mm(work)
+            }
+        }
     }
 
     #[inline(always)]
     unsafe fn perform<W: Vectorised>(self, work: W) -> W::Output {
-        // SAFETY: each level has the instructions of those below it, and the caller's promise is passed on.
+        // SAFETY: each level has the instructions of those below it, and the caller's promise is
+        // passed on.
         unsafe {
             if const { matches!(W::PRODUCTS, Products::None) } {
                 super::perform(Neon::<BASE>(()), work)
@@ -151,10 +162,23 @@ impl<const LEVEL: u8> Simd for Neon<LEVEL> {
 
     /// The rounding shift takes ties up, so a negative number is first made one less.
     #[inline(always)]
-    fn rescale<const SIGNED: bool>(self, x: Self::I, &[mantissa, shift, ..]: &[Self::I; 4]) -> Self::I {
+    fn rescale<const SIGNED: bool>(
+        self,
+        x: Self::I,
+        &[mantissa, shift, ..]: &[Self::I; 4],
+    ) -> Self::I {
         let high = x.mul_q31(mantissa);
         // SAFETY: the target has NEON.
-        I(unsafe { vrshlq_s32(if SIGNED { vsraq_n_s32::<31>(high.0, x.0) } else { high.0 }, shift.0) })
+        I(unsafe {
+            vrshlq_s32(
+                if SIGNED {
+                    vsraq_n_s32::<31>(high.0, x.0)
+                } else {
+                    high.0
+                },
+                shift.0,
+            )
+        })
     }
 
     #[inline(always)]
@@ -162,7 +186,9 @@ impl<const LEVEL: u8> Simd for Neon<LEVEL> {
         // SAFETY: the caller vouches for `count` bytes.
         unsafe {
             let bytes = vcreate_u8(read_up_to_8(from, count.min(4)));
-            I(vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(bytes)))))
+            I(vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(
+                bytes,
+            )))))
         }
     }
 
@@ -180,7 +206,11 @@ impl<const LEVEL: u8> Simd for Neon<LEVEL> {
     unsafe fn load_weights(self, from: *const i8) -> Self::I {
         // SAFETY: the caller vouches for `dot_depth` bytes per lane.
         unsafe {
-            if LEVEL == BASE { I::of_halves(vmovl_s8(vld1_s8(from))) } else { self.load_ints(from.cast(), 4) }
+            if LEVEL == BASE {
+                I::of_halves(vmovl_s8(vld1_s8(from)))
+            } else {
+                self.load_ints(from.cast(), 4)
+            }
         }
     }
 
@@ -188,7 +218,9 @@ impl<const LEVEL: u8> Simd for Neon<LEVEL> {
     #[inline(always)]
     unsafe fn load_shared(self, from: *const i32) -> Self::I {
         // SAFETY: the caller vouches for one lane.
-        I(opaque(unsafe { vsetq_lane_s32::<0>(from.read_unaligned(), vdupq_n_s32(0)) }))
+        I(opaque(unsafe {
+            vsetq_lane_s32::<0>(from.read_unaligned(), vdupq_n_s32(0))
+        }))
     }
 }
 

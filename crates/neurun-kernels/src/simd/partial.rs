@@ -6,7 +6,8 @@ use core::mem::transmute_copy;
 
 #[inline(always)]
 pub(super) unsafe fn read_up_to_8(from: *const u8, count: usize) -> u64 {
-    // SAFETY: every piece lies within the caller's `count` bytes. Pieces may overlap, as equal bits do no harm.
+    // SAFETY: every piece lies within the caller's `count` bytes. Pieces may overlap, as equal bits
+    // do no harm.
     unsafe {
         let word = |at: usize| u64::from(from.add(at).cast::<u32>().read_unaligned()) << (8 * at);
         let byte = |at: usize| u64::from(*from.add(at)) << (8 * at);
@@ -23,7 +24,11 @@ pub(super) unsafe fn read_up_to_8(from: *const u8, count: usize) -> u64 {
 pub(super) unsafe fn write_up_to_8(into: *mut u8, bytes: u64, count: usize) {
     // SAFETY: as for reading.
     unsafe {
-        let word = |at: usize| into.add(at).cast::<u32>().write_unaligned((bytes >> (8 * at)) as u32);
+        let word = |at: usize| {
+            into.add(at)
+                .cast::<u32>()
+                .write_unaligned((bytes >> (8 * at)) as u32)
+        };
         let byte = |at: usize| *into.add(at) = (bytes >> (8 * at)) as u8;
         match count {
             8.. => into.cast::<u64>().write_unaligned(bytes),
@@ -43,7 +48,13 @@ pub(super) unsafe fn load_ints<V>(from: *const i32, count: usize) -> V {
         if count >= 4 {
             return from.cast::<V>().read_unaligned();
         }
-        let lane = |n: usize| if n < count { from.add(n).read_unaligned() } else { 0 };
+        let lane = |n: usize| {
+            if n < count {
+                from.add(n).read_unaligned()
+            } else {
+                0
+            }
+        };
         transmute_copy(&[lane(0), lane(1), lane(2), 0])
     }
 }
@@ -75,7 +86,12 @@ pub(super) unsafe fn load_packed<V>(from: *const u8, count: usize) -> V {
 }
 
 #[inline(always)]
-pub(super) unsafe fn store_packed<V, const PARTS: usize>(into: *mut u8, bytes: V, part: usize, count: usize) {
+pub(super) unsafe fn store_packed<V, const PARTS: usize>(
+    into: *mut u8,
+    bytes: V,
+    part: usize,
+    count: usize,
+) {
     /// It is rare, so it stays out of the loops that call it.
     #[cold]
     #[inline(never)]
@@ -83,19 +99,29 @@ pub(super) unsafe fn store_packed<V, const PARTS: usize>(into: *mut u8, bytes: V
         // SAFETY: the caller vouches for `count` bytes.
         unsafe {
             write_up_to_8(into, bytes as u64, count);
-            write_up_to_8(into.wrapping_add(8), (bytes >> 64) as u64, count.saturating_sub(8));
+            write_up_to_8(
+                into.wrapping_add(8),
+                (bytes >> 64) as u64,
+                count.saturating_sub(8),
+            );
         }
     }
 
     // SAFETY: the caller vouches for `count` bytes.
     unsafe {
         match PARTS {
-            _ if count < 16 / PARTS => {
-                write_some(into, transmute_copy::<V, u128>(&bytes) >> (128 / PARTS * part), count)
-            }
+            _ if count < 16 / PARTS => write_some(
+                into,
+                transmute_copy::<V, u128>(&bytes) >> (128 / PARTS * part),
+                count,
+            ),
             1 => into.cast::<V>().write_unaligned(bytes),
-            2 => into.cast::<u64>().write_unaligned(transmute_copy::<V, [u64; 2]>(&bytes)[part]),
-            _ => into.cast::<u32>().write_unaligned(transmute_copy::<V, [u32; 4]>(&bytes)[part]),
+            2 => into
+                .cast::<u64>()
+                .write_unaligned(transmute_copy::<V, [u64; 2]>(&bytes)[part]),
+            _ => into
+                .cast::<u32>()
+                .write_unaligned(transmute_copy::<V, [u32; 4]>(&bytes)[part]),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Vectors as arrays. This file is the definition that the other instruction sets are tested against.
+//! Vectors as arrays. This file is the definition that the other instruction sets are tested
+//! against.
 
 use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 
@@ -51,7 +52,13 @@ impl<const N: usize> Simd for Portable<N> {
     #[inline(always)]
     unsafe fn load_ints(self, from: *const i32, count: usize) -> Self::I {
         // SAFETY: the caller vouches for `count` lanes.
-        unsafe { lanes!(|n| if n < count { from.add(n).read_unaligned() } else { 0 }) }
+        unsafe {
+            lanes!(|n| if n < count {
+                from.add(n).read_unaligned()
+            } else {
+                0
+            })
+        }
     }
 
     #[inline(always)]
@@ -67,7 +74,13 @@ impl<const N: usize> Simd for Portable<N> {
     #[inline(always)]
     unsafe fn load_bytes(self, from: *const u8, count: usize) -> Self::I {
         // SAFETY: the caller vouches for `count` bytes.
-        unsafe { lanes!(|n| if n < count { i32::from(*from.add(n)) } else { 0 }) }
+        unsafe {
+            lanes!(|n| if n < count {
+                i32::from(*from.add(n))
+            } else {
+                0
+            })
+        }
     }
 
     #[inline(always)]
@@ -107,7 +120,10 @@ impl<const N: usize> Simd for Portable<N> {
     ) {
         // SAFETY: the caller vouches for `count` bytes.
         unsafe {
-            let (from, whole) = (bytes.0.as_ptr().cast::<u8>().add(part * 4 * N / PARTS), 4 * N / PARTS);
+            let (from, whole) = (
+                bytes.0.as_ptr().cast::<u8>().add(part * 4 * N / PARTS),
+                4 * N / PARTS,
+            );
             // A constant length needs no call.
             if count >= whole {
                 from.copy_to_nonoverlapping(into, whole)

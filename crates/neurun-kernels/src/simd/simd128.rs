@@ -67,7 +67,14 @@ impl Simd for Simd128 {
     #[inline(always)]
     fn rescale<const SIGNED: bool>(self, x: I, &[mantissa, power, ..]: &[I; 4]) -> I {
         let high = x.mul_q31(mantissa);
-        I::upper_halves(if SIGNED { high + (x >> self.int(31)) } else { high }.products(power, 1 << 31))
+        I::upper_halves(
+            if SIGNED {
+                high + (x >> self.int(31))
+            } else {
+                high
+            }
+            .products(power, 1 << 31),
+        )
     }
 
     #[inline(always)]
@@ -112,7 +119,8 @@ impl Floats for F {
 operators!(I: Add add i32x4_add, Sub sub i32x4_sub, Mul mul i32x4_mul, Shl shl shift_left, Shr shr shift_right);
 operators!(I: BitAnd bitand v128_and, BitOr bitor v128_or, BitXor bitxor v128_xor);
 
-/// Defines shifts by a vector. Where its lanes are known to be equal, as they mostly are, one instruction is left.
+/// Defines shifts by a vector. Where its lanes are known to be equal, as they mostly are, one
+/// instruction is left.
 macro_rules! shifts {
     ($($name:ident $all:ident $one:ident),*) => {
         $(#[inline(always)]

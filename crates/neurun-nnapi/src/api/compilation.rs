@@ -13,7 +13,12 @@ pub extern "C" fn ANeuralNetworksCompilation_create(
     model: Option<&Model>,
     compilation: Option<&mut *mut Compilation>,
 ) -> i32 {
-    create(compilation, || Ok(Compilation::new(required(model)?.finished()?.clone(), false)))
+    create(compilation, || {
+        Ok(Compilation::new(
+            required(model)?.finished()?.clone(),
+            false,
+        ))
+    })
 }
 
 /// The same for named devices.
@@ -45,7 +50,10 @@ pub extern "C" fn ANeuralNetworksCompilation_finish(compilation: Option<&mut Com
 fn hint(compilation: Option<&Compilation>, value: i32, allowed: [i32; 3]) -> i32 {
     status(|| {
         required(compilation)?.check_open()?;
-        ensure!(allowed.contains(&value), "expected one of {allowed:?}, found {value}");
+        ensure!(
+            allowed.contains(&value),
+            "expected one of {allowed:?}, found {value}"
+        );
         Ok(())
     })
 }
@@ -86,7 +94,10 @@ pub extern "C" fn ANeuralNetworksCompilation_setTimeout(
 ) -> i32 {
     status(|| {
         let compilation = required(compilation)?;
-        ensure!(compilation.for_device, "a timeout needs a compilation that was created for one device");
+        ensure!(
+            compilation.for_device,
+            "a timeout needs a compilation that was created for one device"
+        );
         compilation.check_open()
     })
 }

@@ -13,14 +13,20 @@ pub struct Device {
     name: &'static CStr,
 }
 
-static CPU: Device = Device { name: c"neurun-cpu" };
+static CPU: Device = Device {
+    name: c"neurun-cpu",
+};
 
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "\0");
 const TYPE_CPU: i32 = 2;
 /// NNAPI 1.3, which came with Android's API level 30.
 const FEATURE_LEVEL: i64 = 30;
 
-fn answer<T>(device: Option<&Device>, out: Option<&mut T>, value: impl FnOnce(&Device) -> T) -> i32 {
+fn answer<T>(
+    device: Option<&Device>,
+    out: Option<&mut T>,
+    value: impl FnOnce(&Device) -> T,
+) -> i32 {
     status(|| {
         *required(out)? = value(required(device)?);
         Ok(())
@@ -35,7 +41,10 @@ pub(super) unsafe fn check_devices(devices: *const *const Device, count: u32) ->
     // SAFETY: the caller's contract.
     let devices = unsafe { array(devices, count) }?;
     required(devices.iter().all(|device| !device.is_null()).then_some(()))?;
-    ensure!(devices == [ptr::from_ref(&CPU)], "the list must hold the one device, once");
+    ensure!(
+        devices == [ptr::from_ref(&CPU)],
+        "the list must hold the one device, once"
+    );
     Ok(())
 }
 
@@ -76,7 +85,10 @@ pub extern "C" fn ANeuralNetworksDevice_getVersion(
 
 /// Gives a device's kind.
 #[unsafe(no_mangle)]
-pub extern "C" fn ANeuralNetworksDevice_getType(device: Option<&Device>, kind: Option<&mut i32>) -> i32 {
+pub extern "C" fn ANeuralNetworksDevice_getType(
+    device: Option<&Device>,
+    kind: Option<&mut i32>,
+) -> i32 {
     answer(device, kind, |_| TYPE_CPU)
 }
 
@@ -109,7 +121,11 @@ pub unsafe extern "C" fn ANeuralNetworksModel_getSupportedOperationsForDevices(
         unsafe { check_devices(devices, count) }?;
         let answers = translate::supported(model.finished()?, &backends());
         // SAFETY: the client provides a flag for each operation.
-        unsafe { supported.as_ptr().copy_from_nonoverlapping(answers.as_ptr(), answers.len()) };
+        unsafe {
+            supported
+                .as_ptr()
+                .copy_from_nonoverlapping(answers.as_ptr(), answers.len())
+        };
         Ok(())
     })
 }

@@ -14,7 +14,8 @@ use crate::execution::Side;
 use crate::memory::Region;
 use crate::{Compilation, Event, Execution, Memory};
 
-/// `ANeuralNetworksBurst`. Every execution reuses its compilation's memory, so a burst adds nothing to that.
+/// `ANeuralNetworksBurst`. Every execution reuses its compilation's memory, so a burst adds nothing
+/// to that.
 pub struct Burst(Arc<Compiled>);
 
 /// Creates an execution, which runs once.
@@ -48,8 +49,15 @@ unsafe fn bind(
     })
 }
 
-fn part(memory: Option<&Memory>, offset: usize, length: usize, side: Side) -> Result<Option<Region>> {
-    required(memory)?.region(offset, length, side == Side::Output).map(Some)
+fn part(
+    memory: Option<&Memory>,
+    offset: usize,
+    length: usize,
+    side: Side,
+) -> Result<Option<Region>> {
+    required(memory)?
+        .region(offset, length, side == Side::Output)
+        .map(Some)
 }
 
 /// Lends the buffer of an input, or omits the input.
@@ -62,7 +70,15 @@ pub unsafe extern "C" fn ANeuralNetworksExecution_setInput(
     length: usize,
 ) -> i32 {
     // SAFETY: the client's contract.
-    unsafe { bind(execution, Side::Input, index, ty, optional_buffer(buffer, length)) }
+    unsafe {
+        bind(
+            execution,
+            Side::Input,
+            index,
+            ty,
+            optional_buffer(buffer, length),
+        )
+    }
 }
 
 /// Lends the buffer of an output, or omits the output.
@@ -75,7 +91,15 @@ pub unsafe extern "C" fn ANeuralNetworksExecution_setOutput(
     length: usize,
 ) -> i32 {
     // SAFETY: the client's contract.
-    unsafe { bind(execution, Side::Output, index, ty, optional_buffer(buffer, length)) }
+    unsafe {
+        bind(
+            execution,
+            Side::Output,
+            index,
+            ty,
+            optional_buffer(buffer, length),
+        )
+    }
 }
 
 /// Takes an input from a memory.
@@ -89,7 +113,15 @@ pub unsafe extern "C" fn ANeuralNetworksExecution_setInputFromMemory(
     length: usize,
 ) -> i32 {
     // SAFETY: the client's contract.
-    unsafe { bind(execution, Side::Input, index, ty, part(memory, offset, length, Side::Input)) }
+    unsafe {
+        bind(
+            execution,
+            Side::Input,
+            index,
+            ty,
+            part(memory, offset, length, Side::Input),
+        )
+    }
 }
 
 /// Puts an output in a memory.
@@ -103,7 +135,15 @@ pub unsafe extern "C" fn ANeuralNetworksExecution_setOutputFromMemory(
     length: usize,
 ) -> i32 {
     // SAFETY: the client's contract.
-    unsafe { bind(execution, Side::Output, index, ty, part(memory, offset, length, Side::Output)) }
+    unsafe {
+        bind(
+            execution,
+            Side::Output,
+            index,
+            ty,
+            part(memory, offset, length, Side::Output),
+        )
+    }
 }
 
 fn compute(execution: &mut Execution) -> Result {
@@ -126,7 +166,9 @@ pub extern "C" fn ANeuralNetworksExecution_startCompute(
 ) -> i32 {
     create(event, || {
         let (work, event) = required(execution)?.start()?;
-        thread::Builder::new().spawn(work).map_err(|error| Status::OutOfMemory.because(error))?;
+        thread::Builder::new()
+            .spawn(work)
+            .map_err(|error| Status::OutOfMemory.because(error))?;
         Ok(event)
     })
 }
@@ -149,7 +191,9 @@ pub extern "C" fn ANeuralNetworksBurst_create(
     compilation: Option<&Compilation>,
     burst: Option<&mut *mut Burst>,
 ) -> i32 {
-    create(burst, || Ok(Burst(required(compilation)?.compiled()?.clone())))
+    create(burst, || {
+        Ok(Burst(required(compilation)?.compiled()?.clone()))
+    })
 }
 
 /// Frees a burst.
@@ -164,15 +208,24 @@ pub extern "C" fn ANeuralNetworksExecution_burstCompute(
 ) -> i32 {
     status(|| {
         let (execution, burst) = (required(execution)?, required(burst)?);
-        ensure!(execution.is_of(&burst.0), "the burst belongs to another compilation");
+        ensure!(
+            execution.is_of(&burst.0),
+            "the burst belongs to another compilation"
+        );
         compute(execution)
     })
 }
 
 /// Shows an output's dimensions to `answer`, even if its buffer was too small.
-fn dimensions(execution: Option<&Execution>, index: i32, answer: impl FnOnce(&[usize]) -> Result) -> Result {
+fn dimensions(
+    execution: Option<&Execution>,
+    index: i32,
+    answer: impl FnOnce(&[usize]) -> Result,
+) -> Result {
     let report = required(execution)?.report()?;
-    let Some((ty, _)) = report.outputs.get(index as usize) else { refuse!("there is no output {index}") };
+    let Some((ty, _)) = report.outputs.get(index as usize) else {
+        refuse!("there is no output {index}")
+    };
     answer(ty.shape.dims())?;
     report.check(index as usize)
 }
@@ -221,9 +274,9 @@ pub extern "C" fn ANeuralNetworksExecution_setTimeout(
 ) -> i32 {
     status(|| {
         let execution = required(execution)?;
-        execution
-            .check_timing()
-            .map(|()| execution.timeout = (nanoseconds > 0).then(|| Duration::from_nanos(nanoseconds)))
+        execution.check_timing().map(|()| {
+            execution.timeout = (nanoseconds > 0).then(|| Duration::from_nanos(nanoseconds))
+        })
     })
 }
 
@@ -256,7 +309,9 @@ pub extern "C" fn ANeuralNetworksExecution_setMeasureTiming(
 ) -> i32 {
     status(|| {
         let execution = required(execution)?;
-        execution.check_timing().map(|()| execution.is_timed = measure)
+        execution
+            .check_timing()
+            .map(|()| execution.is_timed = measure)
     })
 }
 
@@ -271,7 +326,11 @@ pub extern "C" fn ANeuralNetworksExecution_getDuration(
         let (execution, nanoseconds) = (required(execution)?, required(nanoseconds)?);
         ensure!((0..4).contains(&code), "{code} is not a duration code");
         let duration = execution.report()?.duration;
-        *nanoseconds = if execution.is_timed { duration.as_nanos() as u64 } else { u64::MAX };
+        *nanoseconds = if execution.is_timed {
+            duration.as_nanos() as u64
+        } else {
+            u64::MAX
+        };
         Ok(())
     })
 }

@@ -33,11 +33,19 @@ pub extern "C" fn ANeuralNetworksMemory_free(_memory: Option<Box<Memory>>) {}
 /// # Safety
 ///
 /// As for [`Region::lent`].
-pub(super) unsafe fn optional_buffer(start: *const c_void, length: usize) -> Result<Option<Region>> {
+pub(super) unsafe fn optional_buffer(
+    start: *const c_void,
+    length: usize,
+) -> Result<Option<Region>> {
     if start.is_null() {
         return required((length == 0).then_some(None));
     }
-    ensure!(isize::try_from(length).is_ok(), "no buffer has {length} bytes");
+    ensure!(
+        isize::try_from(length).is_ok(),
+        "no buffer has {length} bytes"
+    );
     // SAFETY: the caller's contract.
-    Ok(Some(unsafe { Region::lent(start.cast_mut().cast(), length) }))
+    Ok(Some(unsafe {
+        Region::lent(start.cast_mut().cast(), length)
+    }))
 }

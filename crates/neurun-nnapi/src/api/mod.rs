@@ -1,7 +1,8 @@
 //! The C functions. They check pointers and leave the rest to the types behind them.
 //!
-//! One contract holds for all: a pointer is null, or is valid as `NeuralNetworks.h` describes it. Single objects
-//! come as optional references, so only functions that take arrays, buffers or descriptors are `unsafe`.
+//! One contract holds for all: a pointer is null, or is valid as `NeuralNetworks.h` describes it.
+//! Single objects come as optional references, so only functions that take arrays, buffers or
+//! descriptors are `unsafe`.
 
 #![allow(non_snake_case, clippy::missing_safety_doc)]
 

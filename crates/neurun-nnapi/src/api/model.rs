@@ -83,7 +83,10 @@ pub unsafe extern "C" fn ANeuralNetworksModel_addOperand(
         let (ty, model) = (required(ty)?, open(model)?);
         // SAFETY: the client's contract.
         let ty = unsafe { ty.declared() }?;
-        model.operands.push(Operand { ty, source: Source::Computed });
+        model.operands.push(Operand {
+            ty,
+            source: Source::Computed,
+        });
         Ok(())
     })
 }
@@ -126,10 +129,17 @@ pub unsafe extern "C" fn ANeuralNetworksModel_setOperandSymmPerChannelQuantParam
     parameters: Option<&ChannelScales>,
 ) -> i32 {
     status(|| {
-        let &ChannelScales { axis, count, scales } = required(parameters)?;
+        let &ChannelScales {
+            axis,
+            count,
+            scales,
+        } = required(parameters)?;
         // SAFETY: the client's contract.
         let scales = unsafe { array(scales, count) }?;
-        open(model)?.operand_mut(index)?.ty.set_scales(axis as usize, scales)
+        open(model)?
+            .operand_mut(index)?
+            .ty
+            .set_scales(axis as usize, scales)
     })
 }
 
@@ -145,7 +155,8 @@ pub unsafe extern "C" fn ANeuralNetworksModel_addOperation(
 ) -> i32 {
     status(|| {
         // SAFETY: the client's contract.
-        let (inputs, outputs) = unsafe { (array(inputs, input_count)?, array(outputs, output_count)?) };
+        let (inputs, outputs) =
+            unsafe { (array(inputs, input_count)?, array(outputs, output_count)?) };
         open(model)?.add_operation(code, inputs, outputs)
     })
 }

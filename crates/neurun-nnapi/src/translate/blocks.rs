@@ -15,13 +15,19 @@ pub(super) fn depth_to_space(call: &Call) -> Result {
 }
 
 fn squares(call: &Call) -> Result<Blocks> {
-    Ok(Blocks { side: call.at_least(1, 1)? as i64, layout: call.layout(2)?, channel_major: false })
+    Ok(Blocks {
+        side: call.at_least(1, 1)? as i64,
+        layout: call.layout(2)?,
+        channel_major: false,
+    })
 }
 
 pub(super) fn space_to_batch(call: &Call) -> Result {
     let block = block(call)?;
     let margins = call.paddings(2, 2)?;
-    channels_last(call, 3, |x| operators::space_to_batch(x.zero_padded(([0, 0], margins, [0, 0])), &block))
+    channels_last(call, 3, |x| {
+        operators::space_to_batch(x.zero_padded(([0, 0], margins, [0, 0])), &block)
+    })
 }
 
 pub(super) fn batch_to_space(call: &Call) -> Result {
@@ -32,7 +38,10 @@ pub(super) fn batch_to_space(call: &Call) -> Result {
 pub(super) fn channel_shuffle(call: &Call) -> Result {
     let x = call.input(0)?;
     let groups = call.at_least(1, 1)? as i64;
-    call.give(0, operators::channel_shuffle(x, x.known_axis(call.integer(2)?)?, groups))
+    call.give(
+        0,
+        operators::channel_shuffle(x, x.known_axis(call.integer(2)?)?, groups),
+    )
 }
 
 fn block<'a>(call: &Call<'a>) -> Result<[Expr<'a>; 2]> {

@@ -8,7 +8,10 @@ use crate::error::{Result, Status, ensure, refuse};
 use crate::model::{Operand, Operation, Source};
 use crate::operand::{Code, Declared};
 
-pub(super) const RELU1: Clamp = Clamp { min: -1.0, max: 1.0 };
+pub(super) const RELU1: Clamp = Clamp {
+    min: -1.0,
+    max: 1.0,
+};
 
 const PADDING_SAME: i64 = 1;
 const PADDING_VALID: i64 = 2;
@@ -26,21 +29,27 @@ pub(super) struct Call<'a> {
 impl<'a> Call<'a> {
     /// An input, unless it is omitted or the list ends before it.
     pub(super) fn optional(&self, n: usize) -> Result<Option<Expr<'a>>> {
-        let Some(&x) = self.operation.inputs.get(n) else { return Ok(None) };
+        let Some(&x) = self.operation.inputs.get(n) else {
+            return Ok(None);
+        };
         let Operand { ty, source } = &self.translation.model.operands[x];
         let mut handles = self.translation.handles.borrow_mut();
         if let (Source::Constant(bytes), Some(ty)) = (source, ty.known())
             && !handles.contains_key(&x)
         {
-            let id =
-                self.composer.builder().constant(format!("operand {x}"), Tensor::new(ty, bytes.clone())?);
+            let id = self
+                .composer
+                .builder()
+                .constant(format!("operand {x}"), Tensor::new(ty, bytes.clone())?);
             handles.insert(x, self.composer.global(id).handle());
         }
         Ok(handles.get(&x).map(|&handle| self.composer.expr(handle)))
     }
 
     pub(super) fn input(&self, n: usize) -> Result<Expr<'a>> {
-        let Some(x) = self.optional(n)? else { refuse!("input {n} cannot be omitted") };
+        let Some(x) = self.optional(n)? else {
+            refuse!("input {n} cannot be omitted")
+        };
         Ok(x)
     }
 
@@ -62,7 +71,10 @@ impl<'a> Call<'a> {
             let handle = self.translation.handles.borrow().get(x).copied();
             let rank = handle.and_then(|handle| self.composer.expr(handle).rank());
             let rank = rank.unwrap_or(self.declared(n).dims.len());
-            ensure!(rank <= most, "input {n} may have at most {most} axes, but has {rank}");
+            ensure!(
+                rank <= most,
+                "input {n} may have at most {most} axes, but has {rank}"
+            );
         }
         Ok(())
     }
@@ -71,21 +83,34 @@ impl<'a> Call<'a> {
         &self.translation.model.operands[self.operation.inputs[n]].ty
     }
 
-    /// The value of a parameter. If it is an input of the model, the graph holds only for this value.
+    /// The value of a parameter. If it is an input of the model, the graph holds only for this
+    /// value.
     fn value(&self, n: usize) -> Result<Tensor> {
-        let Translation { model, feeds, pinned, .. } = self.translation;
+        let Translation {
+            model,
+            feeds,
+            pinned,
+            ..
+        } = self.translation;
         let x = self.input(n)?;
         if let Some(value) = x.literal() {
             return Ok(value);
         }
-        let Some(position) = model.inputs.iter().position(|&x| x == self.operation.inputs[n]) else {
+        let Some(position) = model
+            .inputs
+            .iter()
+            .position(|&x| x == self.operation.inputs[n])
+        else {
             refuse!("input {n} must be a constant or an input of the model")
         };
         let Some(bytes) = feeds.get(position).and_then(|feed| feed.as_ref()?.bytes) else {
             return Err(Status::Incomplete.because("a parameter comes with the execution"));
         };
         pinned.borrow_mut().insert(position, bytes.to_vec());
-        Ok(Tensor::new(x.element().shaped(shape_of(x)), Blob::copy_of(bytes)?)?)
+        Ok(Tensor::new(
+            x.element().shaped(shape_of(x)),
+            Blob::copy_of(bytes)?,
+        )?)
     }
 
     pub(super) fn integers(&self, n: usize) -> Result<Vec<i64>> {
@@ -107,7 +132,10 @@ impl<'a> Call<'a> {
 
     pub(super) fn at_least(&self, n: usize, least: i64) -> Result<usize> {
         let value = self.integer(n)?;
-        ensure!(value >= least, "input {n} must be at least {least}, but is {value}");
+        ensure!(
+            value >= least,
+            "input {n} must be at least {least}, but is {value}"
+        );
         Ok(value as usize)
     }
 
@@ -121,7 +149,11 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn layout(&self, n: usize) -> Result<FeatureLayout> {
-        Ok(if self.flag(n)? { FeatureLayout::ChannelsFirst } else { FeatureLayout::ChannelsLast })
+        Ok(if self.flag(n)? {
+            FeatureLayout::ChannelsFirst
+        } else {
+            FeatureLayout::ChannelsLast
+        })
     }
 
     pub(super) fn clamp(&self, n: usize) -> Result<Clamp> {
@@ -139,31 +171,49 @@ impl<'a> Call<'a> {
         Ok(vec![self.at_least(n + 1, 1)?, self.at_least(n, 1)?])
     }
 
-    /// The padding and strides that start at input `n`, and the position after them. Explicit padding is an
-    /// operator's first form.
+    /// The padding and strides that start at input `n`, and the position after them. Explicit
+    /// padding is an operator's first form.
     pub(super) fn window(&self, n: usize) -> Result<(Window, usize)> {
-        let pair = |n: usize| -> Result<[usize; 2]> { Ok([self.at_least(n, 0)?, self.at_least(n + 1, 0)?]) };
+        let pair = |n: usize| -> Result<[usize; 2]> {
+            Ok([self.at_least(n, 0)?, self.at_least(n + 1, 0)?])
+        };
         let (padding, n) = match (self.operation.form, self.integer(n)?) {
             (0, _) => (Padding::Explicit(vec![pair(n + 2)?, pair(n)?]), n + 4),
             (_, PADDING_SAME) => (Padding::SameUpper, n + 1),
             (_, PADDING_VALID) => (Padding::Valid, n + 1),
             (_, code) => refuse!("{code} is not a padding scheme"),
         };
-        Ok((Window { strides: self.extent(n)?, dilations: Vec::new(), padding }, n + 2))
+        Ok((
+            Window {
+                strides: self.extent(n)?,
+                dilations: Vec::new(),
+                padding,
+            },
+            n + 2,
+        ))
     }
 
     /// The amounts before and after each of `axes` axes.
     pub(super) fn paddings(&self, n: usize, axes: usize) -> Result<Vec<i64>> {
         let (_, dims) = self.ranked::<2>(n)?;
-        ensure!(dims == [axes, 2], "the paddings must be {axes} pairs, but are {dims:?}");
+        ensure!(
+            dims == [axes, 2],
+            "the paddings must be {axes} pairs, but are {dims:?}"
+        );
         let amounts = self.integers(n)?;
-        ensure!(amounts.iter().all(|&amount| amount >= 0), "padding cannot be negative");
+        ensure!(
+            amounts.iter().all(|&amount| amount >= 0),
+            "padding cannot be negative"
+        );
         Ok(amounts)
     }
 
     /// The declared element type of the first output.
     pub(super) fn output(&self) -> ElementType {
-        self.translation.model.operands[self.operation.outputs[0]].ty.element.clone()
+        self.translation.model.operands[self.operation.outputs[0]]
+            .ty
+            .element
+            .clone()
     }
 
     /// For the operations that fix the quantisation of their output, given here for uint8.
@@ -173,13 +223,20 @@ impl<'a> Call<'a> {
             zero_point -= SIGN_OFFSET;
         }
         let wanted = (1.0 / f32::from(steps), zero_point);
-        let fits = output.quant.is_none_or(|quant| quant.uniform() == Some(wanted));
-        ensure!(fits, "the output must have the scale 1/{steps} and the zero point {zero_point}");
+        let fits = output
+            .quant
+            .is_none_or(|quant| quant.uniform() == Some(wanted));
+        ensure!(
+            fits,
+            "the output must have the scale 1/{steps} and the zero point {zero_point}"
+        );
         Ok(())
     }
 
     pub(super) fn output_code(&self) -> Code {
-        self.translation.model.operands[self.operation.outputs[0]].ty.code
+        self.translation.model.operands[self.operation.outputs[0]]
+            .ty
+            .code
     }
 
     /// The scale of the first output, if that is quantised.
@@ -200,8 +257,15 @@ impl<'a> Call<'a> {
             ty.element() == declared.element,
             "output {n} must have the type and quantisation of the input"
         );
-        ensure!(declared.admits(&ty.shape), "output {n} is {ty}, but is declared as {:?}", declared.dims);
-        self.translation.handles.borrow_mut().insert(operand, y.handle());
+        ensure!(
+            declared.admits(&ty.shape),
+            "output {n} is {ty}, but is declared as {:?}",
+            declared.dims
+        );
+        self.translation
+            .handles
+            .borrow_mut()
+            .insert(operand, y.handle());
         Ok(())
     }
 
@@ -222,11 +286,19 @@ pub(super) fn shape_of(x: Expr<'_>) -> Shape {
 
 /// Refuses padding so wide that a window of `size` could lie wholly in it.
 pub(super) fn check_padding(window: &Window, size: &[usize]) -> Result {
-    let Padding::Explicit(amounts) = &window.padding else { return Ok(()) };
+    let Padding::Explicit(amounts) = &window.padding else {
+        return Ok(());
+    };
     for (axis, (&[before, after], &taps)) in amounts.iter().zip(size).enumerate() {
         let dilation = window.dilations.get(axis).copied().unwrap_or(1);
-        let span = taps.saturating_sub(1).saturating_mul(dilation).saturating_add(1);
-        ensure!(before.max(after) < span, "the padding must be less than the window's length, {span}");
+        let span = taps
+            .saturating_sub(1)
+            .saturating_mul(dilation)
+            .saturating_add(1);
+        ensure!(
+            before.max(after) < span,
+            "the padding must be less than the window's length, {span}"
+        );
     }
     Ok(())
 }

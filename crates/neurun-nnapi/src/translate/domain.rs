@@ -14,11 +14,17 @@ pub(super) struct Domain {
 
 impl Domain {
     const fn of(codes: &'static [Code]) -> Self {
-        Self { codes: Some(codes), ..ANY }
+        Self {
+            codes: Some(codes),
+            ..ANY
+        }
     }
 
     const fn up_to_4d(self) -> Self {
-        Self { max_rank: 4, ..self }
+        Self {
+            max_rank: 4,
+            ..self
+        }
     }
 
     pub(super) fn admits(self, code: Code) -> bool {
@@ -26,14 +32,29 @@ impl Domain {
     }
 }
 
-pub(super) const ANY: Domain = Domain { codes: None, max_rank: usize::MAX };
+pub(super) const ANY: Domain = Domain {
+    codes: None,
+    max_rank: usize::MAX,
+};
 pub(super) const FLOATS: Domain = Domain::of(&[TensorFloat32, TensorFloat16]);
 pub(super) const UNQUANTISED: Domain = Domain::of(&[TensorFloat32, TensorFloat16, TensorInt32]);
-pub(super) const REALS: Domain = Domain::of(&[TensorFloat32, TensorFloat16, Quant8Asymm, Quant8AsymmSigned]);
-pub(super) const NUMBERS: Domain =
-    Domain::of(&[TensorFloat32, TensorFloat16, Quant8Asymm, Quant8AsymmSigned, TensorInt32]);
-pub(super) const ORDERED: Domain =
-    Domain::of(&[TensorFloat32, TensorFloat16, Quant8Asymm, Quant8AsymmSigned, TensorInt32, TensorBool8]);
+pub(super) const REALS: Domain =
+    Domain::of(&[TensorFloat32, TensorFloat16, Quant8Asymm, Quant8AsymmSigned]);
+pub(super) const NUMBERS: Domain = Domain::of(&[
+    TensorFloat32,
+    TensorFloat16,
+    Quant8Asymm,
+    Quant8AsymmSigned,
+    TensorInt32,
+]);
+pub(super) const ORDERED: Domain = Domain::of(&[
+    TensorFloat32,
+    TensorFloat16,
+    Quant8Asymm,
+    Quant8AsymmSigned,
+    TensorInt32,
+    TensorBool8,
+]);
 
 pub(super) const ANY_4D: Domain = ANY.up_to_4d();
 pub(super) const FLOATS_4D: Domain = FLOATS.up_to_4d();

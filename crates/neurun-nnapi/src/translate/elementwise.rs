@@ -30,13 +30,26 @@ pub(super) fn tanh(call: &Call) -> Result {
 }
 
 pub(super) fn binary(call: &Call, kind: BinaryKind) -> Result {
-    call.finish(Op::Binary(Binary { kind, clamp: activation(call)? }), &[call.input(0)?, call.input(1)?])
+    call.finish(
+        Op::Binary(Binary {
+            kind,
+            clamp: activation(call)?,
+        }),
+        &[call.input(0)?, call.input(1)?],
+    )
 }
 
 /// The fused activation that may follow two inputs.
 fn activation(call: &Call) -> Result<Clamp> {
-    let clamp = if call.operation.inputs.len() > 2 { call.clamp(2)? } else { Clamp::NONE };
-    ensure!(clamp == Clamp::NONE || call.output().dtype != DType::I32, "int32 takes no fused activation");
+    let clamp = if call.operation.inputs.len() > 2 {
+        call.clamp(2)?
+    } else {
+        Clamp::NONE
+    };
+    ensure!(
+        clamp == Clamp::NONE || call.output().dtype != DType::I32,
+        "int32 takes no fused activation"
+    );
     Ok(clamp)
 }
 
@@ -53,7 +66,10 @@ pub(super) fn sum(call: &Call, kind: BinaryKind) -> Result {
 pub(super) fn multiply(call: &Call) -> Result {
     let product = call.declared(0).scale * call.declared(1).scale;
     let fits = call.output_scale().is_none_or(|scale| scale > product);
-    ensure!(fits, "the output's scale must be above the product of the inputs', {product}");
+    ensure!(
+        fits,
+        "the output's scale must be above the product of the inputs', {product}"
+    );
     binary(call, BinaryKind::Mul)
 }
 
@@ -65,7 +81,12 @@ pub(super) fn divide(call: &Call) -> Result {
     activation(call)?;
     let divisor = call.input(1)?;
     let divides = divisor.differs(0);
-    call.give(0, call.input(0)?.binary(BinaryKind::FloorDiv, divisor.only_if(divides, 1)).only_if(divides, 0))
+    call.give(
+        0,
+        call.input(0)?
+            .binary(BinaryKind::FloorDiv, divisor.only_if(divides, 1))
+            .only_if(divides, 0),
+    )
 }
 
 /// MAXIMUM and MINIMUM, whose three operands may each have their own scale.
@@ -76,16 +97,27 @@ pub(super) fn extreme(call: &Call, kind: BinaryKind) -> Result {
 
 /// Compares the inputs in this order, and quantised ones by their real values.
 pub(super) fn compare(call: &Call, kind: BinaryKind, [a, b]: [usize; 2]) -> Result {
-    ensure!(call.declared(a).code == call.declared(b).code, "the inputs differ in type");
-    let inputs =
-        [call.input(a)?, call.input(b)?].map(|x| if x.element().quant.is_some() { x.real() } else { x });
+    ensure!(
+        call.declared(a).code == call.declared(b).code,
+        "the inputs differ in type"
+    );
+    let inputs = [call.input(a)?, call.input(b)?].map(|x| {
+        if x.element().quant.is_some() {
+            x.real()
+        } else {
+            x
+        }
+    });
     call.finish(Op::Binary(kind.into()), &inputs)
 }
 
 pub(super) fn select(call: &Call) -> Result {
     let shape = shape_of(call.input(0)?);
     for n in [1, 2] {
-        ensure!(shape_of(call.input(n)?) == shape, "input {n} must have the condition's shape, {shape}");
+        ensure!(
+            shape_of(call.input(n)?) == shape,
+            "input {n} must have the condition's shape, {shape}"
+        );
     }
     let [a, b] = [call.input(1)?, call.input(2)?].map(|x| x.requantized(call.output()));
     call.finish(Op::Select, &[call.input(0)?, a, b])
@@ -96,25 +128,43 @@ pub(super) fn cast(call: &Call) -> Result {
     let from = call.declared(0).code;
     let into = call.output_code();
     let converts = |code| {
-        matches!(code, Code::TensorFloat16 | Code::TensorFloat32 | Code::TensorInt32 | Code::Quant8Asymm)
+        matches!(
+            code,
+            Code::TensorFloat16 | Code::TensorFloat32 | Code::TensorInt32 | Code::Quant8Asymm
+        )
     };
-    ensure!(from == into || converts(from) && converts(into), "cannot cast {from:?} to {into:?}");
+    ensure!(
+        from == into || converts(from) && converts(into),
+        "cannot cast {from:?} to {into:?}"
+    );
     let mut x = call.input(0)?;
     if from != into && into == Code::Quant8Asymm {
-        x = x.unary(Unary::Clamp(Clamp { min: u8::MIN.into(), max: u8::MAX.into() }));
+        x = x.unary(Unary::Clamp(Clamp {
+            min: u8::MIN.into(),
+            max: u8::MAX.into(),
+        }));
     }
     call.finish(Op::Cast, &[x])
 }
 
 pub(super) fn quantize(call: &Call) -> Result {
     let code = call.output_code();
-    ensure!(matches!(code, Code::Quant8Asymm | Code::Quant8AsymmSigned), "cannot quantise to {code:?}");
-    call.finish(Op::Requantize(Rounding::FixedPoint), &[call.input(0)?.cast(DType::F32)])
+    ensure!(
+        matches!(code, Code::Quant8Asymm | Code::Quant8AsymmSigned),
+        "cannot quantise to {code:?}"
+    );
+    call.finish(
+        Op::Requantize(Rounding::FixedPoint),
+        &[call.input(0)?.cast(DType::F32)],
+    )
 }
 
 pub(super) fn dequantize(call: &Call) -> Result {
     let element = &call.declared(0).element;
-    ensure!(element.quant.is_some() && element.dtype.size() == 1, "the input is not quantised to 8 bits");
+    ensure!(
+        element.quant.is_some() && element.dtype.size() == 1,
+        "the input is not quantised to 8 bits"
+    );
     call.give(0, call.input(0)?.real().cast(call.output().dtype))
 }
 
@@ -123,5 +173,9 @@ pub(super) fn fill(call: &Call) -> Result {
 }
 
 pub(super) fn rank(call: &Call) -> Result {
-    call.give(0, call.composer.number(DType::I32, call.input(0)?.known_rank()? as f64))
+    call.give(
+        0,
+        call.composer
+            .number(DType::I32, call.input(0)?.known_rank()? as f64),
+    )
 }

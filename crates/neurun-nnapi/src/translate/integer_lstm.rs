@@ -22,35 +22,51 @@ const HIDDEN_SCALE: usize = 31;
 
 pub(super) fn quantized_lstm(call: &Call) -> Result {
     let weights = |n: usize| {
-        ensure!(call.declared(n).code == Code::Quant8Symm, "input {n} must be symmetric int8");
+        ensure!(
+            call.declared(n).code == Code::Quant8Symm,
+            "input {n} must be symmetric int8"
+        );
         matrix(call, n)
     };
     // Every cell has a forget gate, so that one tells what the others have.
     let forget = GateRole::Forget as usize;
     let is_normalised = call.optional(NORMS + forget)?.is_some();
-    let has_peepholes = PEEPHOLES[forget].map_or(Ok(None), |n| call.optional(WEIGHTS + n))?.is_some();
+    let has_peepholes = PEEPHOLES[forget]
+        .map_or(Ok(None), |n| call.optional(WEIGHTS + n))?
+        .is_some();
     let gate = |n: usize| -> Result<_> {
         let norm = || -> Result<_> { Ok((call.input(NORMS + n)?, call.float(SUM_SCALES + n)?)) };
         Ok(IntegerGate {
             input: weights(WEIGHTS + n)?,
             recurrent: weights(WEIGHTS + RECURRENT + n)?,
             bias: call.input(WEIGHTS + BIASES + n)?,
-            peephole: PEEPHOLES[n].filter(|_| has_peepholes).map(|n| call.input(WEIGHTS + n)).transpose()?,
+            peephole: PEEPHOLES[n]
+                .filter(|_| has_peepholes)
+                .map(|n| call.input(WEIGHTS + n))
+                .transpose()?,
             norm: is_normalised.then(norm).transpose()?,
         })
     };
     let clip = |n: usize| call.optional(n)?.map_or(Ok(0.0), |_| call.float(n));
 
     let first = usize::from(call.optional(WEIGHTS)?.is_none());
-    let hidden = Quant::per_tensor(call.float(HIDDEN_SCALE)?, call.integer(HIDDEN_ZERO_POINT)? as i32)?;
+    let hidden = Quant::per_tensor(
+        call.float(HIDDEN_SCALE)?,
+        call.integer(HIDDEN_ZERO_POINT)? as i32,
+    )?;
     let lstm = IntegerLstm {
-        gates: (first..=GateRole::Output as usize).map(gate).collect::<Result<_>>()?,
+        gates: (first..=GateRole::Output as usize)
+            .map(gate)
+            .collect::<Result<_>>()?,
         projection: call
             .optional(WEIGHTS + PROJECTION)?
             .map(|_| weights(WEIGHTS + PROJECTION))
             .transpose()?,
         projection_bias: call.optional(WEIGHTS + PROJECTION + 1)?,
-        hidden: ElementType { dtype: DType::I8, quant: Some(hidden) },
+        hidden: ElementType {
+            dtype: DType::I8,
+            quant: Some(hidden),
+        },
         cell_clip: clip(CELL_CLIP)?,
         projection_clip: clip(PROJECTION_CLIP)?,
     };
@@ -58,5 +74,8 @@ pub(super) fn quantized_lstm(call: &Call) -> Result {
     let (input_sums, step) = lstm.prepare(call.input(0)?, states)?;
     let [output, cell] = step.run(input_sums, states)?;
     let output = output.relabel(call.output());
-    [output, cell, output].into_iter().enumerate().try_for_each(|(n, y)| call.give(n, y))
+    [output, cell, output]
+        .into_iter()
+        .enumerate()
+        .try_for_each(|(n, y)| call.give(n, y))
 }

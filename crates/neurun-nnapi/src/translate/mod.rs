@@ -1,4 +1,5 @@
-//! Turns a model into a graph. `table` lists the operators, and each other module converts one family.
+//! Turns a model into a graph. `table` lists the operators, and each other module converts one
+//! family.
 
 mod blocks;
 mod call;
@@ -58,12 +59,16 @@ pub(crate) fn model(model: &Model, feeds: &[Option<Feed<'_>>]) -> Result<(Graph,
             translation.input(x, feed.ty.clone())?;
         }
     }
-    model.order.iter().try_for_each(|&n| translation.operation(n))?;
+    model
+        .order
+        .iter()
+        .try_for_each(|&n| translation.operation(n))?;
     let pinned = translation.pinned.take().into_iter().collect();
     Ok((translation.graph(&model.outputs)?, pinned))
 }
 
-/// Whether each operation lowers by itself. One that waits for an execution's shapes or values counts as able to.
+/// Whether each operation lowers by itself. One that waits for an execution's shapes or values
+/// counts as able to.
 pub(crate) fn supported(model: &Model, backends: &[Arc<dyn Backend>]) -> Vec<bool> {
     let mut types: Vec<_> = model.operands.iter().map(|x| x.ty.known()).collect();
     let mut answers = vec![false; model.operations.len()];
@@ -71,12 +76,16 @@ pub(crate) fn supported(model: &Model, backends: &[Arc<dyn Backend>]) -> Vec<boo
         let mut lower = || -> Result<bool> {
             let translation = Translation::new(model, &[]);
             let operation = &model.operations[n];
-            for &x in
-                operation.inputs.iter().filter(|&&x| matches!(model.operands[x].source, Source::Computed))
+            for &x in operation
+                .inputs
+                .iter()
+                .filter(|&&x| matches!(model.operands[x].source, Source::Computed))
             {
                 translation.input(
                     x,
-                    types[x].clone().ok_or_else(|| Status::Incomplete.because("a shape is open"))?,
+                    types[x]
+                        .clone()
+                        .ok_or_else(|| Status::Incomplete.because("a shape is open"))?,
                 )?;
             }
             translation.operation(n)?;
@@ -109,7 +118,9 @@ impl<'a> Translation<'a> {
         self.composer.begin_node(&name);
         let value = if ty.dtype == DType::Bool {
             // A client may write any byte but 0 for true, and kernels expect 1.
-            self.composer.input(&name, DType::U8.into(), Some(ty.shape)).cast(DType::Bool)
+            self.composer
+                .input(&name, DType::U8.into(), Some(ty.shape))
+                .cast(DType::Bool)
         } else {
             self.composer.input(&name, ty.element(), Some(ty.shape))
         };
@@ -120,9 +131,15 @@ impl<'a> Translation<'a> {
     fn operation(&self, n: usize) -> Result {
         let operation = &self.model.operations[n];
         let name = format!("{} {n}", operation.operator.name);
-        let call = Call { translation: self, composer: &self.composer, operation };
+        let call = Call {
+            translation: self,
+            composer: &self.composer,
+            operation,
+        };
         self.composer.begin_node(&name);
-        let outcome = call.check_ranks().and_then(|()| (operation.operator.convert)(&call));
+        let outcome = call
+            .check_ranks()
+            .and_then(|()| (operation.operator.convert)(&call));
         let in_node = |Error { status, reason }| status.because(format!("node {name:?}: {reason}"));
         self.composer.end_node(outcome).map_err(in_node)
     }

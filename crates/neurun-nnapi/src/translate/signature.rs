@@ -14,10 +14,10 @@ pub(crate) struct Operator {
     pub(super) domain: Domain,
     /// Its signatures, such as `Si|b>T`: a letter for each input, then `>` and one for each output.
     ///
-    /// `i`, `f` and `b` are integer, float and boolean scalars, and `I`, `F` and `B` are such tensors. `f` has 16 bits
-    /// if the first output has, and else 32. `T` is any tensor, `S` is one of the first output's type, and `s` is a
-    /// scalar for one of its elements. A list may end at `|`, and `*` repeats the letter before it. Without `>` there
-    /// is one output, a tensor.
+    /// `i`, `f` and `b` are integer, float and boolean scalars, and `I`, `F` and `B` are such
+    /// tensors. `f` has 16 bits if the first output has, and else 32. `T` is any tensor, `S` is one
+    /// of the first output's type, and `s` is a scalar for one of its elements. A list may end at
+    /// `|`, and `*` repeats the letter before it. Without `>` there is one output, a tensor.
     pub(super) forms: &'static [&'static str],
     pub(super) convert: fn(&Call) -> Result,
 }
@@ -40,8 +40,15 @@ impl Operator {
         let Some(form) = self.forms.iter().position(fits) else {
             refuse!("{} cannot take {inputs:?} and give {outputs:?}", self.name)
         };
-        if let Some(data) = self.forms[form].find(['S', 'T', 'F']).and_then(|n| inputs.get(n)) {
-            ensure!(self.domain.admits(*data), "{} cannot take {data:?}", self.name);
+        if let Some(data) = self.forms[form]
+            .find(['S', 'T', 'F'])
+            .and_then(|n| inputs.get(n))
+        {
+            ensure!(
+                self.domain.admits(*data),
+                "{} cannot take {data:?}",
+                self.name
+            );
         }
         Ok(form)
     }
@@ -54,8 +61,18 @@ fn spells(letters: &str, codes: &[Code], output: Code) -> bool {
         match letter {
             '|' if codes.peek().is_none() => return true,
             '|' => {}
-            '*' => while codes.next_if(|&code| stands_for(previous, code, output)).is_some() {},
-            _ if codes.next().is_some_and(|code| stands_for(letter, code, output)) => previous = letter,
+            '*' => {
+                while codes
+                    .next_if(|&code| stands_for(previous, code, output))
+                    .is_some()
+                {}
+            }
+            _ if codes
+                .next()
+                .is_some_and(|code| stands_for(letter, code, output)) =>
+            {
+                previous = letter
+            }
             _ => return false,
         }
     }
@@ -68,7 +85,9 @@ fn stands_for(letter: char, code: Code, output: Code) -> bool {
         'f' if output == Code::TensorFloat16 => code == Code::Float16,
         'f' => code == Code::Float32,
         'b' => code == Code::Bool,
-        's' if matches!(output, Code::TensorFloat32 | Code::TensorFloat16) => stands_for('f', code, output),
+        's' if matches!(output, Code::TensorFloat32 | Code::TensorFloat16) => {
+            stands_for('f', code, output)
+        }
         's' => code == Code::Int32,
         'I' => code == Code::TensorInt32,
         'F' => matches!(code, Code::TensorFloat32 | Code::TensorFloat16),

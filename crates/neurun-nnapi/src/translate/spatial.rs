@@ -23,7 +23,14 @@ fn pooling(call: &Call, kind: PoolKind) -> Result<Pool> {
     let (window, n) = call.window(1)?;
     let size = call.extent(n)?;
     check_padding(&window, &size)?;
-    Ok(Pool { kind, window, size, clamp: call.clamp(n + 2)?, layout: call.layout(n + 3)?, ceil: false })
+    Ok(Pool {
+        kind,
+        window,
+        size,
+        clamp: call.clamp(n + 2)?,
+        layout: call.layout(n + 3)?,
+        ceil: false,
+    })
 }
 
 /// The second form gives scales in place of lengths.
@@ -43,7 +50,11 @@ pub(super) fn resize(call: &Call, bilinear: bool) -> Result {
         (false, true) => (Coordinates::HalfPixel, Interpolation::NearestUp),
         (true, true) => refuse!("corners cannot be aligned together with half-pixel centres"),
     };
-    let interpolation = if bilinear { Interpolation::Linear } else { nearest };
+    let interpolation = if bilinear {
+        Interpolation::Linear
+    } else {
+        nearest
+    };
     let resize = Resize {
         axes: axes.map(|axis| axis as i64).collect(),
         interpolation,
@@ -52,7 +63,12 @@ pub(super) fn resize(call: &Call, bilinear: bool) -> Result {
     };
     let lengths = call.composer.vector(&lengths);
     if bilinear && call.output().dtype == DType::F16 {
-        return call.give(0, x.cast(DType::F32).apply(Op::Resize(resize), &[lengths]).cast(DType::F16));
+        return call.give(
+            0,
+            x.cast(DType::F32)
+                .apply(Op::Resize(resize), &[lengths])
+                .cast(DType::F16),
+        );
     }
     call.finish_moved(Op::Resize(resize), &[x, lengths])
 }

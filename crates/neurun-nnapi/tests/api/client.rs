@@ -8,7 +8,9 @@ use neuralnetworks::*;
 /// The value of `ANEURALNETWORKS_<name>`.
 pub(crate) fn code(name: &str) -> i32 {
     let header = include_str!("../../include/NeuralNetworks.h");
-    let (_, rest) = header.split_once(&format!("ANEURALNETWORKS_{name} = ")).expect(name);
+    let (_, rest) = header
+        .split_once(&format!("ANEURALNETWORKS_{name} = "))
+        .expect(name);
     rest.split_once(',').unwrap().0.parse().unwrap()
 }
 
@@ -34,11 +36,19 @@ pub(crate) struct Value {
 
 impl Value {
     pub(crate) fn new<T: Pod>(kind: &str, dims: &[u32], values: &[T]) -> Self {
-        Self { code: code(kind), dims: dims.to_vec(), bytes: cast_slice(values).to_vec(), ..Self::default() }
+        Self {
+            code: code(kind),
+            dims: dims.to_vec(),
+            bytes: cast_slice(values).to_vec(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn scaled(self, scale: f32, zero_point: i32) -> Self {
-        Self { quant: (scale, zero_point), ..self }
+        Self {
+            quant: (scale, zero_point),
+            ..self
+        }
     }
 
     pub(crate) fn ty(&self) -> OperandType {
@@ -55,12 +65,22 @@ impl Value {
 
 /// Floats, written as any numbers.
 pub(crate) fn floats<T: Copy + Into<f64>>(dims: &[u32], values: &[T]) -> Value {
-    Value::new("TENSOR_FLOAT32", dims, &values.iter().map(|&value| value.into() as f32).collect::<Vec<_>>())
+    Value::new(
+        "TENSOR_FLOAT32",
+        dims,
+        &values
+            .iter()
+            .map(|&value| value.into() as f32)
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Floats that count from 1.
 pub(crate) fn ramp(dims: &[u32]) -> Value {
-    floats(dims, &(1..=dims.iter().product::<u32>()).collect::<Vec<_>>())
+    floats(
+        dims,
+        &(1..=dims.iter().product::<u32>()).collect::<Vec<_>>(),
+    )
 }
 
 pub(crate) fn list(values: &[i32]) -> Value {
@@ -94,7 +114,12 @@ pub(crate) fn omitted() -> Value {
 
 /// `first`, then an integer scalar for each of `scalars`, then `last`.
 pub(crate) fn with(first: &[Value], scalars: &[i32], last: &[Value]) -> Vec<Value> {
-    first.iter().cloned().chain(scalars.iter().map(|&value| int(value))).chain(last.iter().cloned()).collect()
+    first
+        .iter()
+        .cloned()
+        .chain(scalars.iter().map(|&value| int(value)))
+        .chain(last.iter().cloned())
+        .collect()
 }
 
 pub(crate) struct Draft {
@@ -104,16 +129,25 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub(crate) fn new() -> Self {
-        Self { model: created(|out| ANeuralNetworksModel_create(out)).unwrap(), operands: 0 }
+        Self {
+            model: created(|out| ANeuralNetworksModel_create(out)).unwrap(),
+            operands: 0,
+        }
     }
 
-    /// One operation, whose first `fed` inputs are the model's and whose outputs have no stated shape.
+    /// One operation, whose first `fed` inputs are the model's and whose outputs have no stated
+    /// shape.
     pub(crate) fn of(name: &str, inputs: &[Value], fed: usize, outputs: &[Value]) -> Self {
         Self::try_of(name, inputs, fed, outputs).expect(name)
     }
 
     /// The same, or the result code with which the operation is refused.
-    pub(crate) fn try_of(name: &str, inputs: &[Value], fed: usize, outputs: &[Value]) -> Result<Self, i32> {
+    pub(crate) fn try_of(
+        name: &str,
+        inputs: &[Value],
+        fed: usize,
+        outputs: &[Value],
+    ) -> Result<Self, i32> {
         let mut draft = Self::new();
         let reads: Vec<_> = inputs.iter().map(|x| draft.operand(x).unwrap()).collect();
         for (&index, x) in reads.iter().zip(inputs).skip(fed) {
@@ -121,7 +155,14 @@ impl Draft {
         }
         let writes: Vec<_> = outputs
             .iter()
-            .map(|y| draft.operand(&Value { dims: Vec::new(), ..y.clone() }).unwrap())
+            .map(|y| {
+                draft
+                    .operand(&Value {
+                        dims: Vec::new(),
+                        ..y.clone()
+                    })
+                    .unwrap()
+            })
             .collect();
         assert_eq!(draft.identify(&reads[..fed], &writes), 0, "{name}");
         match draft.add(name, &reads, &writes) {
@@ -137,11 +178,19 @@ impl Draft {
             status => return Err(status),
         }
         if let Some((axis, scales)) = &value.channels {
-            let scales = ChannelScales { axis: *axis, count: scales.len() as u32, scales: scales.as_ptr() };
+            let scales = ChannelScales {
+                axis: *axis,
+                count: scales.len() as u32,
+                scales: scales.as_ptr(),
+            };
             let (model, index) = (Some(&mut *self.model), self.operands as i32 - 1);
             // SAFETY: the count is that of the scales.
             let status = unsafe {
-                ANeuralNetworksModel_setOperandSymmPerChannelQuantParams(model, index, Some(&scales))
+                ANeuralNetworksModel_setOperandSymmPerChannelQuantParams(
+                    model,
+                    index,
+                    Some(&scales),
+                )
             };
             assert_eq!(status, 0);
         }
@@ -149,7 +198,11 @@ impl Draft {
     }
 
     pub(crate) fn set(&mut self, index: u32, bytes: &[u8]) -> i32 {
-        let start = if bytes.is_empty() { ptr::null() } else { bytes.as_ptr() };
+        let start = if bytes.is_empty() {
+            ptr::null()
+        } else {
+            bytes.as_ptr()
+        };
         // SAFETY: the length is the slice's.
         unsafe {
             ANeuralNetworksModel_setOperandValue(
@@ -196,7 +249,8 @@ impl Draft {
 
     pub(crate) fn compile(mut self) -> Result<Box<Compilation>, i32> {
         assert_eq!(self.finish(), 0);
-        let mut compilation = created(|out| ANeuralNetworksCompilation_create(Some(&self.model), out))?;
+        let mut compilation =
+            created(|out| ANeuralNetworksCompilation_create(Some(&self.model), out))?;
         ANeuralNetworksModel_free(Some(self.model));
         match ANeuralNetworksCompilation_finish(Some(&mut compilation)) {
             0 => Ok(compilation),
@@ -215,12 +269,18 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn new(compilation: &Compilation) -> Self {
-        let execution = created(|out| ANeuralNetworksExecution_create(Some(compilation), out)).unwrap();
-        Self { execution, buffers: Vec::new(), skew: 0 }
+        let execution =
+            created(|out| ANeuralNetworksExecution_create(Some(compilation), out)).unwrap();
+        Self {
+            execution,
+            buffers: Vec::new(),
+            skew: 0,
+        }
     }
 
     pub(crate) fn input(&mut self, index: i32, x: &Value) -> i32 {
-        self.buffers.push([vec![0; self.skew], x.bytes.clone()].concat());
+        self.buffers
+            .push([vec![0; self.skew], x.bytes.clone()].concat());
         let start = self.buffers.last().unwrap()[self.skew..].as_ptr().cast();
         // SAFETY: the buffer stays in `buffers`.
         unsafe {
@@ -236,9 +296,19 @@ impl Run {
 
     pub(crate) fn output(&mut self, index: i32, length: usize) -> i32 {
         self.buffers.push(vec![0xAA; self.skew + length]);
-        let start = self.buffers.last_mut().unwrap()[self.skew..].as_mut_ptr().cast();
+        let start = self.buffers.last_mut().unwrap()[self.skew..]
+            .as_mut_ptr()
+            .cast();
         // SAFETY: the buffer stays in `buffers`.
-        unsafe { ANeuralNetworksExecution_setOutput(Some(&mut self.execution), index, None, start, length) }
+        unsafe {
+            ANeuralNetworksExecution_setOutput(
+                Some(&mut self.execution),
+                index,
+                None,
+                start,
+                length,
+            )
+        }
     }
 
     pub(crate) fn compute(&mut self) -> i32 {
@@ -247,7 +317,11 @@ impl Run {
 
     pub(crate) fn dims(&self, index: i32) -> Vec<u32> {
         let mut rank = 0;
-        ANeuralNetworksExecution_getOutputOperandRank(Some(&self.execution), index, Some(&mut rank));
+        ANeuralNetworksExecution_getOutputOperandRank(
+            Some(&self.execution),
+            index,
+            Some(&mut rank),
+        );
         let mut dims = vec![0; rank as usize];
         // SAFETY: there is room for the rank.
         unsafe {
@@ -264,14 +338,22 @@ impl Run {
 /// Runs once and compares the outputs.
 #[track_caller]
 pub(crate) fn expect(name: &str, mut run: Run, inputs: &[Value], outputs: &[Value]) {
-    (0..).zip(inputs).for_each(|(n, x)| assert_eq!(run.input(n, x), 0, "{name}"));
-    (0..).zip(outputs).for_each(|(n, y)| assert_eq!(run.output(n, y.bytes.len()), 0, "{name}"));
+    (0..)
+        .zip(inputs)
+        .for_each(|(n, x)| assert_eq!(run.input(n, x), 0, "{name}"));
+    (0..)
+        .zip(outputs)
+        .for_each(|(n, y)| assert_eq!(run.output(n, y.bytes.len()), 0, "{name}"));
     assert_eq!(run.compute(), 0, "{name}");
     for ((n, y), buffer) in (0..).zip(outputs).zip(&run.buffers[inputs.len()..]) {
         assert_eq!(run.dims(n), y.dims, "{name}");
         if y.code == code("TENSOR_FLOAT32") {
-            let [found, wanted] = [&buffer[run.skew..], &y.bytes[..]].map(pod_collect_to_vec::<u8, f32>);
-            let agree = found.iter().zip(&wanted).all(|(a, b)| (a - b).abs() <= 1e-5 * b.abs().max(1.0));
+            let [found, wanted] =
+                [&buffer[run.skew..], &y.bytes[..]].map(pod_collect_to_vec::<u8, f32>);
+            let agree = found
+                .iter()
+                .zip(&wanted)
+                .all(|(a, b)| (a - b).abs() <= 1e-5 * b.abs().max(1.0));
             assert!(agree, "{name}: output {n} is {found:?}, not {wanted:?}");
         } else {
             assert_eq!(buffer[run.skew..], y.bytes[..], "{name}");
@@ -279,7 +361,8 @@ pub(crate) fn expect(name: &str, mut run: Run, inputs: &[Value], outputs: &[Valu
     }
 }
 
-/// Checks an operation with all inputs but the first as constants, and then with all as the model's inputs.
+/// Checks an operation with all inputs but the first as constants, and then with all as the model's
+/// inputs.
 #[track_caller]
 pub(crate) fn check_all(name: &str, inputs: &[Value], outputs: &[Value]) {
     for fed in [1, inputs.iter().take_while(|x| !x.bytes.is_empty()).count()] {

@@ -11,7 +11,14 @@ use crate::client::*;
 
 /// Doubles a vector of any length.
 fn doubling() -> Box<Compilation> {
-    Draft::of("MUL", &[omitted(), floats(&[1], &[2]), int(0)], 1, &[omitted()]).compile().unwrap()
+    Draft::of(
+        "MUL",
+        &[omitted(), floats(&[1], &[2]), int(0)],
+        1,
+        &[omitted()],
+    )
+    .compile()
+    .unwrap()
 }
 
 #[test]
@@ -24,7 +31,12 @@ fn executions_of_one_compilation_run_at_once() {
                 for length in 1..40 {
                     let x: Vec<u32> = (0..length).map(|n| 100 * thread + n).collect();
                     let y: Vec<u32> = x.iter().map(|x| 2 * x).collect();
-                    expect("MUL", Run::new(compilation), &[floats(&[length], &x)], &[floats(&[length], &y)]);
+                    expect(
+                        "MUL",
+                        Run::new(compilation),
+                        &[floats(&[length], &x)],
+                        &[floats(&[length], &y)],
+                    );
                 }
             });
         }
@@ -33,12 +45,21 @@ fn executions_of_one_compilation_run_at_once() {
 
 #[test]
 fn started_executions_have_their_own_intermediate_tensors() {
-    let compilation = Draft::of("L2_NORMALIZATION", &[ramp(&[4096])], 1, &[omitted()]).compile().unwrap();
+    let compilation = Draft::of("L2_NORMALIZATION", &[ramp(&[4096])], 1, &[omitted()])
+        .compile()
+        .unwrap();
     let started = [1.0, -2.0, 4.0, -8.0].map(|value: f64| {
         let mut run = Run::new(&compilation);
-        assert_eq!([run.input(0, &floats(&[4096], &[value; 4096])), run.output(0, 4 * 4096)], [0; 2]);
+        assert_eq!(
+            [
+                run.input(0, &floats(&[4096], &[value; 4096])),
+                run.output(0, 4 * 4096)
+            ],
+            [0; 2]
+        );
         (
-            created(|out| ANeuralNetworksExecution_startCompute(Some(&mut run.execution), out)).unwrap(),
+            created(|out| ANeuralNetworksExecution_startCompute(Some(&mut run.execution), out))
+                .unwrap(),
             run,
             value,
         )
@@ -46,13 +67,18 @@ fn started_executions_have_their_own_intermediate_tensors() {
     ANeuralNetworksCompilation_free(Some(compilation));
     for (event, run, value) in started {
         assert_eq!(ANeuralNetworksEvent_wait(Some(&event)), 0);
-        assert_eq!(run.buffers[1], floats(&[4096], &[value.signum() / 64.0; 4096]).bytes);
+        assert_eq!(
+            run.buffers[1],
+            floats(&[4096], &[value.signum() / 64.0; 4096]).bytes
+        );
     }
 }
 
 #[test]
 fn a_parameter_may_change_between_executions() {
-    let compilation = Draft::of("RESHAPE", &[ramp(&[6]), list(&[0, 0])], 2, &[omitted()]).compile().unwrap();
+    let compilation = Draft::of("RESHAPE", &[ramp(&[6]), list(&[0, 0])], 2, &[omitted()])
+        .compile()
+        .unwrap();
     for dims in [[2, 3], [3, 2], [2, 3]] {
         expect(
             "RESHAPE",
@@ -75,7 +101,15 @@ fn a_short_output_tells_its_dimensions_and_is_left_alone() {
 
 #[test]
 fn buffers_need_no_alignment() {
-    expect("MUL", Run { skew: 1, ..Run::new(&doubling()) }, &[ramp(&[2])], &[floats(&[2], &[2, 4])]);
+    expect(
+        "MUL",
+        Run {
+            skew: 1,
+            ..Run::new(&doubling())
+        },
+        &[ramp(&[2])],
+        &[floats(&[2], &[2, 4])],
+    );
 }
 
 #[test]
@@ -93,7 +127,13 @@ fn a_memory_holds_constants_and_overlapping_arguments() {
 
     let mut draft = Draft::of("ADD", &[ramp(&[3]), ramp(&[1]), int(0)], 1, &[omitted()]);
     let set = |offset: usize| {
-        ANeuralNetworksModel_setOperandValueFromMemory(Some(&mut draft.model), 1, Some(&read_only), offset, 4)
+        ANeuralNetworksModel_setOperandValueFromMemory(
+            Some(&mut draft.model),
+            1,
+            Some(&read_only),
+            offset,
+            4,
+        )
     };
     assert_eq!([17, usize::MAX, 16].map(set), [bad, bad, 0]);
     let mut run = Run::new(&draft.compile().unwrap());
@@ -146,12 +186,24 @@ fn the_device_tells_which_operations_it_runs() {
 
     // The second operation's shape is computed by the first, and the third has too many axes.
     let mut draft = Draft::new();
-    for value in [list(&[1]), list(&[1]), list(&[1]), ramp(&[1; 5]), ramp(&[1; 5])] {
+    for value in [
+        list(&[1]),
+        list(&[1]),
+        list(&[1]),
+        ramp(&[1; 5]),
+        ramp(&[1; 5]),
+    ] {
         draft.operand(&value).unwrap();
     }
-    let added =
-        [draft.add("ABS", &[0], &[1]), draft.add("RESHAPE", &[0, 1], &[2]), draft.add("RELU", &[3], &[4])];
-    assert_eq!((added, draft.identify(&[0, 3], &[2, 4]), draft.finish()), ([0; 3], 0, 0));
+    let added = [
+        draft.add("ABS", &[0], &[1]),
+        draft.add("RESHAPE", &[0, 1], &[2]),
+        draft.add("RELU", &[3], &[4]),
+    ];
+    assert_eq!(
+        (added, draft.identify(&[0, 3], &[2, 4]), draft.finish()),
+        ([0; 3], 0, 0)
+    );
     let mut supported = [false, true, true];
     // SAFETY: there is one device, and a flag for each operation.
     let status = unsafe {
@@ -167,8 +219,17 @@ fn the_device_tells_which_operations_it_runs() {
 
 #[test]
 fn a_compilation_for_the_device_has_bursts_timing_and_timeouts() {
-    let (mut device, mut draft) = (ptr::null(), Draft::of("NEG", &[ramp(&[1])], 1, &[omitted()]));
-    assert_eq!([ANeuralNetworks_getDevice(0, Some(&mut device)), draft.finish()], [0; 2]);
+    let (mut device, mut draft) = (
+        ptr::null(),
+        Draft::of("NEG", &[ramp(&[1])], 1, &[omitted()]),
+    );
+    assert_eq!(
+        [
+            ANeuralNetworks_getDevice(0, Some(&mut device)),
+            draft.finish()
+        ],
+        [0; 2]
+    );
     // SAFETY: there is one device.
     let create = |out: Option<&mut _>| unsafe {
         ANeuralNetworksCompilation_createForDevices(Some(&draft.model), &device, 1, out)
@@ -183,14 +244,26 @@ fn a_compilation_for_the_device_has_bursts_timing_and_timeouts() {
         run
     });
 
-    assert_eq!(ANeuralNetworksExecution_setMeasureTiming(Some(&mut run.execution), true), 0);
+    assert_eq!(
+        ANeuralNetworksExecution_setMeasureTiming(Some(&mut run.execution), true),
+        0
+    );
     let statuses = [other, own]
         .map(|burst| ANeuralNetworksExecution_burstCompute(Some(&mut run.execution), Some(&burst)));
-    assert_eq!((statuses, &run.buffers[1]), ([code("BAD_DATA"), 0], &floats(&[1], &[-1]).bytes));
+    assert_eq!(
+        (statuses, &run.buffers[1]),
+        ([code("BAD_DATA"), 0], &floats(&[1], &[-1]).bytes)
+    );
     let mut nanoseconds = u64::MAX;
-    assert_eq!(ANeuralNetworksExecution_getDuration(Some(&run.execution), 0, Some(&mut nanoseconds)), 0);
+    assert_eq!(
+        ANeuralNetworksExecution_getDuration(Some(&run.execution), 0, Some(&mut nanoseconds)),
+        0
+    );
     assert_ne!(nanoseconds, u64::MAX);
 
-    assert_eq!(ANeuralNetworksExecution_setTimeout(Some(&mut late.execution), 1), 0);
+    assert_eq!(
+        ANeuralNetworksExecution_setTimeout(Some(&mut late.execution), 1),
+        0
+    );
     assert_eq!(late.compute(), code("MISSED_DEADLINE_TRANSIENT"));
 }

@@ -1,4 +1,5 @@
-//! LSTMs with 8-bit inputs and weights and a 16-bit cell, in LiteRT's arithmetic. The activation is always tanh.
+//! LSTMs with 8-bit inputs and weights and a 16-bit cell, in LiteRT's arithmetic. The activation is
+//! always tanh.
 
 use nncc_core::op::{LstmCell, LstmGate, MatMul};
 use nncc_core::{Blob, Build, DType, ElementType, Op, Quant, Shape, Tensor, TensorType};
@@ -48,23 +49,32 @@ pub struct IntegerLstmStep<'c, B: Build> {
 }
 
 impl<'c, B: Build> IntegerLstm<'c, B> {
-    /// The sums of all gates for each row of `x`, and the step that takes them. The states give only their types.
+    /// The sums of all gates for each row of `x`, and the step that takes them. The states give
+    /// only their types.
     pub fn prepare(
         self,
         x: Expr<'c, B>,
         [output, cell]: [Expr<'c, B>; 2],
     ) -> Result<(Expr<'c, B>, IntegerLstmStep<'c, B>)> {
-        let norms: Vec<_> = self.gates.iter().filter_map(|gate| Some(gate.norm?.0)).collect();
+        let norms: Vec<_> = self
+            .gates
+            .iter()
+            .filter_map(|gate| Some(gate.norm?.0))
+            .collect();
         ensure!(!self.gates.is_empty(), "the layer has no gates");
-        ensure!([0, self.gates.len()].contains(&norms.len()), "only some of the gates are normalised");
+        ensure!(
+            [0, self.gates.len()].contains(&norms.len()),
+            "only some of the gates are normalised"
+        );
 
         let x_scale = parameters(&x.element(), DType::I8)?.0;
         let output_scale = parameters(&output.element(), DType::I8)?.0;
         let cell_scale = parameters(&cell.element(), DType::I16)?.0;
         let factors = |gate: &IntegerGate<'c, B>| {
             let unit = gate.norm.map_or(GATE_SCALE, |(_, unit)| unit);
-            let optional =
-                |weights: Option<_>| weights.map_or(Ok(0.0), |weights| weight_scale(weights, DType::I16));
+            let optional = |weights: Option<_>| {
+                weights.map_or(Ok(0.0), |weights| weight_scale(weights, DType::I16))
+            };
             Ok(LstmGate {
                 input: weight_scale(gate.input, DType::I8)? * x_scale / unit,
                 recurrent: weight_scale(gate.recurrent, DType::I8)? * output_scale / unit,
@@ -73,7 +83,10 @@ impl<'c, B: Build> IntegerLstm<'c, B> {
             })
         };
         let gates = self.gates.iter().map(factors).collect::<Result<_>>()?;
-        let op = Op::LstmCell(LstmCell { gates, clip: self.cell_clip });
+        let op = Op::LstmCell(LstmCell {
+            gates,
+            clip: self.cell_clip,
+        });
 
         let of_all_gates = |field: &dyn Fn(&IntegerGate<'c, B>) -> Expr<'c, B>| {
             stacked(&self.gates.iter().map(field).collect::<Vec<_>>())
@@ -88,19 +101,41 @@ impl<'c, B: Build> IntegerLstm<'c, B> {
             peepholes_and_norms.resize(1, x.composer.vector::<i16>(&[]));
             peepholes_and_norms.extend([stacked(&norms), bias]);
         }
-        let input_sums = sums(x, of_all_gates(&|gate| gate.input), norms.is_empty().then_some(bias));
+        let input_sums = sums(
+            x,
+            of_all_gates(&|gate| gate.input),
+            norms.is_empty().then_some(bias),
+        );
         let recurrent = of_all_gates(&|gate| gate.recurrent);
-        Ok((input_sums, IntegerLstmStep { layer: self, op, recurrent, peepholes_and_norms }))
+        Ok((
+            input_sums,
+            IntegerLstmStep {
+                layer: self,
+                op,
+                recurrent,
+                peepholes_and_norms,
+            },
+        ))
     }
 }
 
 impl<'c, B: Build> IntegerLstmStep<'c, B> {
     /// The next output and cell, from the sums of one step's input and the last of both.
-    pub fn run(&self, input_sums: Expr<'c, B>, [output, cell]: [Expr<'c, B>; 2]) -> Result<[Expr<'c, B>; 2]> {
-        let inputs =
-            [&[input_sums, sums(output, self.recurrent, None), cell], &self.peepholes_and_norms[..]].concat();
-        let [mut hidden, cell] =
-            cell.composer.apply(self.op.clone(), &inputs, [self.layer.hidden.clone(), cell.element()]);
+    pub fn run(
+        &self,
+        input_sums: Expr<'c, B>,
+        [output, cell]: [Expr<'c, B>; 2],
+    ) -> Result<[Expr<'c, B>; 2]> {
+        let inputs = [
+            &[input_sums, sums(output, self.recurrent, None), cell],
+            &self.peepholes_and_norms[..],
+        ]
+        .concat();
+        let [mut hidden, cell] = cell.composer.apply(
+            self.op.clone(),
+            &inputs,
+            [self.layer.hidden.clone(), cell.element()],
+        );
         if let Some(weights) = self.layer.projection {
             hidden = self.project(hidden, weights, &output.element())?;
         }
@@ -116,16 +151,23 @@ impl<'c, B: Build> IntegerLstmStep<'c, B> {
     ) -> Result<Expr<'c, B>> {
         let (scale, zero_point) = parameters(output, DType::I8)?;
         // LiteRT rounds the whole factor to f32, so it is the scale on one side.
-        let factor = weight_scale(weights, DType::I8)? * parameters(&self.layer.hidden, DType::I8)?.0 / scale;
-        let projected =
-            sums(hidden, weights, self.layer.projection_bias).quantised(Quant::per_tensor(factor, 0)?);
-        let steps = ElementType { dtype: DType::I8, quant: Some(Quant::per_tensor(1.0, zero_point)?) };
+        let factor = weight_scale(weights, DType::I8)?
+            * parameters(&self.layer.hidden, DType::I8)?.0
+            / scale;
+        let projected = sums(hidden, weights, self.layer.projection_bias)
+            .quantised(Quant::per_tensor(factor, 0)?);
+        let steps = ElementType {
+            dtype: DType::I8,
+            quant: Some(Quant::per_tensor(1.0, zero_point)?),
+        };
         let stored = projected.requantized(steps);
         // It clips the stored values, so around a stored zero.
-        Ok(match i64::from((self.layer.projection_clip / scale) as i8) {
-            limit @ 1.. => stored.plain().min(limit).max(-limit),
-            _ => stored,
-        })
+        Ok(
+            match i64::from((self.layer.projection_clip / scale) as i8) {
+                limit @ 1.. => stored.plain().min(limit).max(-limit),
+                _ => stored,
+            },
+        )
     }
 }
 
@@ -133,7 +175,9 @@ impl<'c, B: Build> IntegerLstmStep<'c, B> {
 fn parameters(element: &ElementType, dtype: DType) -> Result<(f32, i32)> {
     match element.quant.as_ref().and_then(Quant::uniform) {
         Some(parameters) if element.dtype == dtype => Ok(parameters),
-        _ => unsupported!("integer LSTMs that have other operands in the place of {dtype} with one scale"),
+        _ => unsupported!(
+            "integer LSTMs that have other operands in the place of {dtype} with one scale"
+        ),
     }
 }
 
@@ -145,9 +189,20 @@ fn weight_scale<B: Build>(weights: Expr<'_, B>, dtype: DType) -> Result<f32> {
 }
 
 /// The int32 sums of products of each row of `x` with each row of `weights`.
-fn sums<'c, B: Build>(x: Expr<'c, B>, weights: Expr<'c, B>, bias: Option<Expr<'c, B>>) -> Expr<'c, B> {
+fn sums<'c, B: Build>(
+    x: Expr<'c, B>,
+    weights: Expr<'c, B>,
+    bias: Option<Expr<'c, B>>,
+) -> Expr<'c, B> {
     let inputs: Vec<_> = [weights].into_iter().chain(bias).collect();
-    x.apply_as(Op::MatMul(MatMul { transpose_b: true, ..MatMul::default() }), &inputs, DType::I32)
+    x.apply_as(
+        Op::MatMul(MatMul {
+            transpose_b: true,
+            ..MatMul::default()
+        }),
+        &inputs,
+        DType::I32,
+    )
 }
 
 /// The stored rows of all `parts`. Constants give a constant, since the runtime's graphs fold none.
@@ -155,9 +210,15 @@ fn stacked<'c, B: Build>(parts: &[Expr<'c, B>]) -> Expr<'c, B> {
     let are_alike = |parts: &Vec<Tensor>| {
         let first = &parts[0];
         first.shape().rank() > 0
-            && parts.iter().all(|part| part.shape() == first.shape() && part.dtype() == first.dtype())
+            && parts
+                .iter()
+                .all(|part| part.shape() == first.shape() && part.dtype() == first.dtype())
     };
-    let Some(values) = parts.iter().map(|part| part.literal()).collect::<Option<_>>().filter(are_alike)
+    let Some(values) = parts
+        .iter()
+        .map(|part| part.literal())
+        .collect::<Option<_>>()
+        .filter(are_alike)
     else {
         let plain: Vec<_> = parts.iter().map(|part| part.plain()).collect();
         return plain[0].concat(0, &plain[1..]);
@@ -166,7 +227,10 @@ fn stacked<'c, B: Build>(parts: &[Expr<'c, B>]) -> Expr<'c, B> {
         let mut dims = values[0].shape().to_vec();
         dims[0] *= values.len();
         let bytes: Vec<_> = values.iter().map(|value| &value.bytes()[..]).collect();
-        Tensor::new(TensorType::new(values[0].dtype(), Shape::new(dims)?), Blob::copy_of(&bytes.concat())?)
+        Tensor::new(
+            TensorType::new(values[0].dtype(), Shape::new(dims)?),
+            Blob::copy_of(&bytes.concat())?,
+        )
     };
     parts[0].composer.counted(joined())
 }

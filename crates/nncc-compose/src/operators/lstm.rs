@@ -1,7 +1,7 @@
 //! One step of an LSTM on floats, from the sums of its gates on.
 //!
-//! The products with the weights are left to each format, since they decide the order of the sums and may be
-//! quantised.
+//! The products with the weights are left to each format, since they decide the order of the sums
+//! and may be quantised.
 
 use nncc_core::op::{Binary, BinaryKind, Clamp};
 use nncc_core::{Build, Op};
@@ -11,9 +11,17 @@ use crate::Expr;
 /// What TFLite and NNAPI add to the variance of a normalised gate.
 const NORM_EPSILON: f32 = 1e-8;
 
-/// The limit on magnitudes that a recurrent layer's clip stands for. One that is not positive is none.
+/// The limit on magnitudes that a recurrent layer's clip stands for. One that is not positive is
+/// none.
 pub fn symmetric_clamp(limit: f32) -> Clamp {
-    if limit > 0.0 { Clamp { min: -limit, max: limit } } else { Clamp::NONE }
+    if limit > 0.0 {
+        Clamp {
+            min: -limit,
+            max: limit,
+        }
+    } else {
+        Clamp::NONE
+    }
 }
 
 /// The gates of a cell, in the order in which TFLite and NNAPI list their operands.
@@ -32,7 +40,8 @@ pub enum GateRole {
 /// What goes into the activation of one gate, in the order of the fields.
 #[derive(Clone)]
 pub struct Gate<'c, B: Build> {
-    /// The products of the input and of the last output with the gate's weights, as `[batch, units]`.
+    /// The products of the input and of the last output with the gate's weights, as
+    /// `[batch, units]`.
     pub sums: Expr<'c, B>,
     /// Weights for the cell.
     pub peephole: Option<Expr<'c, B>>,
@@ -45,7 +54,12 @@ pub struct Gate<'c, B: Build> {
 impl<'c, B: Build> Gate<'c, B> {
     /// A gate that has only its sums.
     pub fn new(sums: Expr<'c, B>) -> Self {
-        Self { sums, peephole: None, norm: Vec::new(), bias: None }
+        Self {
+            sums,
+            peephole: None,
+            norm: Vec::new(),
+            bias: None,
+        }
     }
 
     fn total(&self, cell: Expr<'c, B>) -> Expr<'c, B> {
@@ -82,7 +96,8 @@ pub struct LstmStep<'c, B: Build> {
     pub hidden: Expr<'c, B>,
     /// The new cell.
     pub cell: Expr<'c, B>,
-    /// The activated input gate, candidate, forget gate and output gate, without those that the cell lacks.
+    /// The activated input gate, candidate, forget gate and output gate, without those that the
+    /// cell lacks.
     pub gates: Vec<Expr<'c, B>>,
 }
 
@@ -100,10 +115,23 @@ impl<'c, B: Build> FloatLstm<'_, 'c, B> {
 
         let added = intake * candidate;
         let kept = or_complement(forget, input) * last;
-        let cell = kept.apply(Op::Binary(Binary { kind: BinaryKind::Add, clamp: self.cell_clamp }), &[added]);
+        let cell = kept.apply(
+            Op::Binary(Binary {
+                kind: BinaryKind::Add,
+                clamp: self.cell_clamp,
+            }),
+            &[added],
+        );
 
         let output = open(GateRole::Output, cell);
-        let gates = [input, Some(candidate), forget, Some(output)].into_iter().flatten().collect();
-        LstmStep { hidden: output * (self.cell_activation)(cell), cell, gates }
+        let gates = [input, Some(candidate), forget, Some(output)]
+            .into_iter()
+            .flatten()
+            .collect();
+        LstmStep {
+            hidden: output * (self.cell_activation)(cell),
+            cell,
+            gates,
+        }
     }
 }

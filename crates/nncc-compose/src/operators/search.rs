@@ -11,7 +11,8 @@ pub fn true_indices<B: Build>(holds: Expr<'_, B>) -> Expr<'_, B> {
     let all = holds.composer.range(holds.dim(0));
     // The others all go to the last place, which the slice drops if there are any.
     let places = ones.cumulate(0, true).only_if(holds, -1);
-    all.scatter(places, all, None).slice(0, 0, ones.total(ReduceKind::Sum))
+    all.scatter(places, all, None)
+        .slice(0, 0, ones.total(ReduceKind::Sum))
 }
 
 /// The coordinates in `x`, as `[axes, count]`, of these indices into its elements.

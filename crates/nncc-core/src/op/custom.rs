@@ -27,19 +27,25 @@ impl Custom {
     pub(super) fn infer(&self, inputs: &[Operand<'_>]) -> Result<Vec<Shape>> {
         match self.definition {
             Some(definition) => (definition.shapes)(&self.attributes, inputs),
-            None => self.outputs.iter().map(|(_, dims)| Shape::new(dims.clone())).collect(),
+            None => self
+                .outputs
+                .iter()
+                .map(|(_, dims)| Shape::new(dims.clone()))
+                .collect(),
         }
     }
 }
 
 /// What an importer must know to read a [`Custom`] operator from a file.
 ///
-/// The rules see what the file holds, so they may assume nothing about it, not even the number of inputs.
+/// The rules see what the file holds, so they may assume nothing about it, not even the number of
+/// inputs.
 #[derive(Clone, Copy, Debug)]
 pub struct Definition {
     /// TFLite's custom code, or `domain.Operator` in ONNX. The importer's own operators come first.
     pub name: &'static str,
-    /// The element type of each output from those of the inputs. TFLite declares them, so only ONNX asks.
+    /// The element type of each output from those of the inputs. TFLite declares them, so only ONNX
+    /// asks.
     pub types: fn(&Attributes, &[DType]) -> Vec<DType>,
     /// The shape of each output. It is asked anew for each set of input shapes.
     pub shapes: fn(&Attributes, &[Operand<'_>]) -> Result<Vec<Shape>>,
@@ -48,7 +54,12 @@ pub struct Definition {
 impl Definition {
     /// The operator with these attributes.
     pub fn with(self, attributes: Attributes) -> Custom {
-        Custom { name: self.name.to_owned(), attributes, outputs: Vec::new(), definition: Some(self) }
+        Custom {
+            name: self.name.to_owned(),
+            attributes,
+            outputs: Vec::new(),
+            definition: Some(self),
+        }
     }
 }
 

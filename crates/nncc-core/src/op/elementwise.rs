@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 
-/// A function of one element. On quantised tensors it maps real values, as LiteRT's reference kernels do.
+/// A function of one element. On quantised tensors it maps real values, as LiteRT's reference
+/// kernels do.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[allow(missing_docs)]
@@ -81,17 +82,21 @@ pub struct Binary {
 
 impl From<BinaryKind> for Binary {
     fn from(kind: BinaryKind) -> Self {
-        Self { kind, clamp: Clamp::NONE }
+        Self {
+            kind,
+            clamp: Clamp::NONE,
+        }
     }
 }
 
-/// The functions of [`Binary`]. Integers wrap, and dividing them by zero fails the run. Comparisons give booleans.
+/// The functions of [`Binary`]. Integers wrap, and dividing them by zero fails the run. Comparisons
+/// give booleans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum BinaryKind {
     Add,
-    /// ONNX Runtime's sum of quantised bytes of one type: two fused multiply-adds in f32, rounded half to even.
-    /// `b` is added first, unless `a` repeats along the innermost axis.
+    /// ONNX Runtime's sum of quantised bytes of one type: two fused multiply-adds in f32, rounded
+    /// half to even. `b` is added first, unless `a` repeats along the innermost axis.
     FusedAdd,
     Sub,
     Mul,
@@ -130,7 +135,10 @@ pub enum BinaryKind {
 impl BinaryKind {
     /// Whether it gives booleans.
     pub fn is_comparison(self) -> bool {
-        matches!(self, Self::Equal | Self::NotEqual | Self::Less | Self::LessEqual)
+        matches!(
+            self,
+            Self::Equal | Self::NotEqual | Self::Less | Self::LessEqual
+        )
     }
 }
 
@@ -146,16 +154,25 @@ pub struct Clamp {
 
 impl Clamp {
     /// Changes nothing.
-    pub const NONE: Self = Self { min: f32::NEG_INFINITY, max: f32::INFINITY };
+    pub const NONE: Self = Self {
+        min: f32::NEG_INFINITY,
+        max: f32::INFINITY,
+    };
     /// `max(x, 0)`
-    pub const RELU: Self = Self { min: 0.0, max: f32::INFINITY };
+    pub const RELU: Self = Self {
+        min: 0.0,
+        max: f32::INFINITY,
+    };
     /// `min(max(x, 0), 6)`
     pub const RELU6: Self = Self { min: 0.0, max: 6.0 };
 
     /// The one clamp that does what this one followed by `next` does.
     pub fn then(self, next: Self) -> Self {
         let apply = |x: f32| x.max(next.min).min(next.max);
-        Self { min: apply(self.min), max: apply(self.max) }
+        Self {
+            min: apply(self.min),
+            max: apply(self.max),
+        }
     }
 }
 
@@ -165,11 +182,12 @@ impl Default for Clamp {
     }
 }
 
-/// How a result is brought to a quantised output's scale. The formats differ, so each operation says.
+/// How a result is brought to a quantised output's scale. The formats differ, so each operation
+/// says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Rounding {
-    /// LiteRT's fixed-point multiplier: a high multiply that rounds half up, then a shift that rounds half
-    /// away from zero. Floats are quantised half away from zero.
+    /// LiteRT's fixed-point multiplier: a high multiply that rounds half up, then a shift that
+    /// rounds half away from zero. Floats are quantised half away from zero.
     #[default]
     FixedPoint,
     /// LiteRT's fully connected rule: one multiply in f64, rounded half away from zero.

@@ -1,4 +1,5 @@
-//! Operators that read or write by index. An index may count from the end; one out of range fails the run.
+//! Operators that read or write by index. An index may count from the end; one out of range fails
+//! the run.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,12 +12,14 @@ use crate::{Result, Shape};
 #[serde(deny_unknown_fields)]
 #[allow(missing_docs)]
 pub enum Indexing {
-    /// Each picks a slice along `axis`, so the indices' axes take that one's place. The first `batch` axes are
-    /// shared by `x` and the indices.
+    /// Each picks a slice along `axis`, so the indices' axes take that one's place. The first
+    /// `batch` axes are shared by `x` and the indices.
     Slices { axis: i64, batch: usize },
-    /// Each picks one element: at that index along this axis, and at its own position along the others.
+    /// Each picks one element: at that index along this axis, and at its own position along the
+    /// others.
     Elements(i64),
-    /// Each row along their last axis holds coordinates for the axes of `x` after the `batch` shared ones.
+    /// Each row along their last axis holds coordinates for the axes of `x` after the `batch`
+    /// shared ones.
     Coordinates { batch: usize },
 }
 
@@ -27,22 +30,42 @@ impl Indexing {
         let (fits, parts) = match self {
             Self::Slices { axis, batch } => {
                 let axis = x.axis(axis)?;
-                (batch <= axis && shares(batch), [x.get(..axis), indices.get(batch..), x.get(axis + 1..)])
+                (
+                    batch <= axis && shares(batch),
+                    [x.get(..axis), indices.get(batch..), x.get(axis + 1..)],
+                )
             }
             Self::Elements(axis) => {
                 let axis = x.axis(axis)?;
                 let inside = |n: usize| n == axis || indices[n] <= x[n];
-                (indices.rank() == x.rank() && (0..x.rank()).all(inside), [Some(indices.dims()), None, None])
+                (
+                    indices.rank() == x.rank() && (0..x.rank()).all(inside),
+                    [Some(indices.dims()), None, None],
+                )
             }
             Self::Coordinates { batch } => {
-                let (depth, rows) =
-                    indices.split_last().map_or((usize::MAX, &[][..]), |(&depth, rows)| (depth, rows));
+                let (depth, rows) = indices
+                    .split_last()
+                    .map_or((usize::MAX, &[][..]), |(&depth, rows)| (depth, rows));
                 let rest = x.get(batch.saturating_add(depth)..);
-                (batch <= rows.len() && shares(batch) && rest.is_some(), [Some(rows), rest, None])
+                (
+                    batch <= rows.len() && shares(batch) && rest.is_some(),
+                    [Some(rows), rest, None],
+                )
             }
         };
-        ensure!(fits, "indices of the shape {indices} do not suit the shape {x}");
-        Shape::new(parts.into_iter().flatten().flatten().copied().collect::<Vec<_>>())
+        ensure!(
+            fits,
+            "indices of the shape {indices} do not suit the shape {x}"
+        );
+        Shape::new(
+            parts
+                .into_iter()
+                .flatten()
+                .flatten()
+                .copied()
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -58,8 +81,14 @@ pub struct Scatter {
 
 impl Scatter {
     pub(super) fn infer(self, inputs: Operands<'_>) -> Result<Shape> {
-        let (picked, updates) = (self.indexing.picked(inputs.shape(0), inputs.shape(1))?, inputs.shape(2));
-        ensure!(picked == *updates, "expected updates of the shape {picked}, found {updates}");
+        let (picked, updates) = (
+            self.indexing.picked(inputs.shape(0), inputs.shape(1))?,
+            inputs.shape(2),
+        );
+        ensure!(
+            picked == *updates,
+            "expected updates of the shape {picked}, found {updates}"
+        );
         Ok(inputs.shape(0).clone())
     }
 }

@@ -8,13 +8,14 @@ use crate::{Result, Shape};
 
 /// A convolution over any number of spatial axes.
 ///
-/// In either layout the filter is `[output channels, spatial..., input channels of a group]`. The number of
-/// groups follows from that, so a depthwise filter is one whose last axis has length 1. The bias has one
-/// element per output channel; a quantised one is in units of the input's scale times the filter's. An empty
-/// bias stands for none.
+/// In either layout the filter is `[output channels, spatial..., input channels of a group]`. The
+/// number of groups follows from that, so a depthwise filter is one whose last axis has length 1.
+/// The bias has one element per output channel; a quantised one is in units of the input's scale
+/// times the filter's. An empty bias stands for none.
 ///
-/// With 8-bit inputs and a plain `int32` output it gives the sums themselves: zero points count and scales do
-/// not. Only then may the input's zero point come as a tensor of its type, with one element or one per image.
+/// With 8-bit inputs and a plain `int32` output it gives the sums themselves: zero points count and
+/// scales do not. Only then may the input's zero point come as a tensor of its type, with one
+/// element or one per image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Conv {
@@ -36,8 +37,12 @@ impl Conv {
     /// The window along each spatial axis of `x`.
     pub fn axes(&self, x: &Shape, filter: &Shape) -> Result<Vec<WindowAxis>> {
         let spatial = self.layout.spatial(x)?;
-        ensure!(filter.rank() == x.rank(), "the filter {filter} and the input {x} differ in rank");
-        self.window.resolve(spatial, &filter[1..filter.rank() - 1], false)
+        ensure!(
+            filter.rank() == x.rank(),
+            "the filter {filter} and the input {x} differ in rank"
+        );
+        self.window
+            .resolve(spatial, &filter[1..filter.rank() - 1], false)
     }
 
     pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Shape> {
@@ -48,9 +53,14 @@ impl Conv {
 
     pub(super) fn output(&self, inputs: Operands<'_>, axes: &[WindowAxis]) -> Result<Shape> {
         let (x, filter) = (inputs.shape(0), inputs.shape(1));
-        let (channels, depth) = (x[self.layout.channel_axis(x.rank())], filter[filter.rank() - 1]);
+        let (channels, depth) = (
+            x[self.layout.channel_axis(x.rank())],
+            filter[filter.rank() - 1],
+        );
         ensure!(
-            channels > 0 && channels.is_multiple_of(depth) && filter[0].is_multiple_of(channels / depth),
+            channels > 0
+                && channels.is_multiple_of(depth)
+                && filter[0].is_multiple_of(channels / depth),
             "the filter {filter} does not suit an input with {channels} channels"
         );
         check_bias(inputs, filter[0])?;
@@ -58,10 +68,11 @@ impl Conv {
     }
 }
 
-/// NumPy's `matmul`: leading axes broadcast, and a vector is a row on the left or a column on the right.
+/// NumPy's `matmul`: leading axes broadcast, and a vector is a row on the left or a column on the
+/// right.
 ///
-/// A fully connected layer is one whose `b` is a constant. The bias is as for [`Conv`], with one element per
-/// column, and so is the zero point, with one element or one per row of `a`.
+/// A fully connected layer is one whose `b` is a constant. The bias is as for [`Conv`], with one
+/// element per column, and so is the zero point, with one element or one per row of `a`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MatMul {
@@ -82,7 +93,10 @@ pub struct MatMul {
 impl MatMul {
     pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Shape> {
         let (a, b) = (inputs.shape(0), inputs.shape(1));
-        ensure!(a.rank() > 0 && b.rank() > 0, "cannot multiply {a} by {b}: one is a scalar");
+        ensure!(
+            a.rank() > 0 && b.rank() > 0,
+            "cannot multiply {a} by {b}: one is a scalar"
+        );
         let (a_batch, rows, a_depth) = factor(a, self.transpose_a);
         let (b_batch, columns, b_depth) = factor(b, !self.transpose_b);
         ensure!(
@@ -91,7 +105,9 @@ impl MatMul {
         );
         check_bias(inputs, columns.unwrap_or(1))?;
         check_zero_points(inputs, a_batch.iter().chain(&rows).product())?;
-        let mut dims = Shape::new(a_batch)?.broadcast(&Shape::new(b_batch)?)?.to_vec();
+        let mut dims = Shape::new(a_batch)?
+            .broadcast(&Shape::new(b_batch)?)?
+            .to_vec();
         dims.extend(rows.into_iter().chain(columns));
         Shape::new(dims)
     }

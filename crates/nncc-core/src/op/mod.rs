@@ -1,8 +1,9 @@
 //! The operators, and the rule by which each finds its output shapes.
 //!
 //! - Optional inputs come last, so they are left out by giving fewer.
-//! - A parameter that a model may compute, such as a reshape's target, is an input: an integer tensor of any
-//!   width. Its value must be known before the shape is, or inference answers [`crate::Error::NeedsValue`].
+//! - A parameter that a model may compute, such as a reshape's target, is an input: an integer
+//!   tensor of any width. Its value must be known before the shape is, or inference answers
+//!   [`crate::Error::NeedsValue`].
 //! - Axes may count from the end, so that an importer need not know a rank.
 //! - The types and quantisation of outputs are declared by whoever builds the graph, not inferred.
 
@@ -62,7 +63,8 @@ pub enum Op {
     Unary(Unary),
     /// `(a, b)`, broadcast against each other.
     Binary(Binary),
-    /// `(x, scale, shift)`: `x * scale + shift`, where both have one element per index of this axis.
+    /// `(x, scale, shift)`: `x * scale + shift`, where both have one element per index of this
+    /// axis.
     Affine(i64),
     /// `(condition, a, b)`, broadcast against each other: `a` where the condition holds, else `b`.
     Select,
@@ -82,7 +84,8 @@ pub enum Op {
     Cumulate(Cumulate),
     /// `(x, [scale], [bias])`
     Normalize(Normalize),
-    /// `(input sums, recurrent sums, cell, [peepholes], [norm weights], [norm biases]) -> (hidden, cell)`
+    /// `(input sums, recurrent sums, cell, [peepholes], [norm weights], [norm biases]) -> (hidden,
+    /// cell)`
     LstmCell(LstmCell),
     /// `(x, k) -> (values, indices)`
     TopK(TopK),
@@ -100,19 +103,25 @@ pub enum Op {
     Tile,
     /// `(parts...)`, joined along this axis. uint8 parts are brought to the output's quantisation.
     Concat(i64),
-    /// `(x, amounts, [value])`: `amounts` holds a pair, before and after, for each axis; a negative amount
-    /// crops first. The value is a real zero unless given.
+    /// `(x, amounts, [value])`: `amounts` holds a pair, before and after, for each axis; a negative
+    /// amount crops first. The value is a real zero unless given.
     Pad(PadMode),
     /// `(x, ...)`: the same elements under another shape.
     Reshape(Reshape),
-    /// `(x, [order])`: output axis `n` is input axis `order[n]`. Without `order` the axes are reversed.
+    /// `(x, [order])`: output axis `n` is input axis `order[n]`. Without `order` the axes are
+    /// reversed.
     Transpose,
-    /// `(x, starts, ends, [steps], [axes])`, with Python's rules for negative and overshooting bounds.
-    /// Without `axes` it applies to the first ones.
+    /// `(x, starts, ends, [steps], [axes])`, with Python's rules for negative and overshooting
+    /// bounds. Without `axes` it applies to the first ones.
     Slice,
-    /// `(x, [sizes])`: part `index` of `count` along `axis`. Without `sizes` all but the last are equal.
+    /// `(x, [sizes])`: part `index` of `count` along `axis`. Without `sizes` all but the last are
+    /// equal.
     #[allow(missing_docs)]
-    Part { axis: i64, index: usize, count: usize },
+    Part {
+        axis: i64,
+        index: usize,
+        count: usize,
+    },
     /// `(x)`: the elements that the view picks from the flattened input.
     View(View),
     /// `(x)`: the length of each axis.
@@ -137,9 +146,15 @@ impl Op {
                 );
                 x.clone()
             }
-            Self::Select => inputs.shape(0).broadcast(inputs.shape(1))?.broadcast(inputs.shape(2))?,
+            Self::Select => inputs
+                .shape(0)
+                .broadcast(inputs.shape(1))?
+                .broadcast(inputs.shape(2))?,
             Self::DynamicQuantize(rule) => return rule.infer(inputs),
-            Self::Cumulate(_) => inputs.shape(0).axis(inputs.integer(1)?).map(|_| inputs.shape(0).clone())?,
+            Self::Cumulate(_) => inputs
+                .shape(0)
+                .axis(inputs.integer(1)?)
+                .map(|_| inputs.shape(0).clone())?,
             Self::Normalize(normalize) => normalize.infer(inputs)?,
             Self::LstmCell(cell) => return cell.infer(inputs),
             Self::TopK(top) => return top.infer(inputs),
@@ -150,10 +165,15 @@ impl Op {
             Self::Tile => movement::tile(inputs)?,
             Self::Pool(pool) => pool.infer(inputs.shape(0))?,
             Self::Resize(resize) => resize.infer(inputs)?,
-            Self::Unary(_) | Self::Cast | Self::Bitcast | Self::Requantize(_) => inputs.shape(0).clone(),
+            Self::Unary(_) | Self::Cast | Self::Bitcast | Self::Requantize(_) => {
+                inputs.shape(0).clone()
+            }
             Self::Binary(_) => inputs.shape(0).broadcast(inputs.shape(1))?,
             Self::Reduce(reduce) => reduce.infer(inputs)?,
-            Self::Softmax(softmax) => inputs.shape(0).axis(softmax.axis).map(|_| inputs.shape(0).clone())?,
+            Self::Softmax(softmax) => inputs
+                .shape(0)
+                .axis(softmax.axis)
+                .map(|_| inputs.shape(0).clone())?,
             Self::Concat(axis) => movement::concat(inputs, *axis)?,
             Self::Pad(mode) => mode.infer(inputs)?,
             Self::Reshape(reshape) => reshape.infer(inputs)?,
@@ -166,7 +186,8 @@ impl Op {
         Ok(vec![shape])
     }
 
-    /// For an operator that only picks elements of its first input: which ones, in the output's order.
+    /// For an operator that only picks elements of its first input: which ones, in the output's
+    /// order.
     pub fn view(&self, inputs: &[Operand<'_>]) -> Result<Option<View>> {
         let inputs = Operands::counted(inputs, self.arity())?;
         Ok(Some(match self {
@@ -180,10 +201,13 @@ impl Op {
         }))
     }
 
-    /// Whether input `n` is a parameter: one whose value, and not only its shape, planning must know.
+    /// Whether input `n` is a parameter: one whose value, and not only its shape, planning must
+    /// know.
     pub fn is_parameter(&self, n: usize) -> bool {
         match self {
-            Self::Pad(_) | Self::Cumulate(_) | Self::TopK(_) | Self::Broadcast | Self::Tile => n == 1,
+            Self::Pad(_) | Self::Cumulate(_) | Self::TopK(_) | Self::Broadcast | Self::Tile => {
+                n == 1
+            }
             Self::Suppress(_) => n == 2,
             Self::ConvTranspose(_) => n == 3,
             Self::Range => true,
@@ -197,7 +221,10 @@ impl Op {
     pub fn clamp_mut(&mut self) -> Option<&mut Clamp> {
         match self {
             Self::Conv(Conv { clamp, .. })
-            | Self::ConvTranspose(ConvTranspose { conv: Conv { clamp, .. }, .. })
+            | Self::ConvTranspose(ConvTranspose {
+                conv: Conv { clamp, .. },
+                ..
+            })
             | Self::MatMul(MatMul { clamp, .. })
             | Self::Pool(Pool { clamp, .. })
             | Self::Binary(Binary { clamp, .. }) => Some(clamp),
@@ -214,7 +241,10 @@ impl Op {
             _ => 1,
         };
         operand::check_count(inputs, self.arity())?;
-        ensure!(outputs == expected, "expected {expected} outputs, found {outputs}");
+        ensure!(
+            outputs == expected,
+            "expected {expected} outputs, found {outputs}"
+        );
         Ok(())
     }
 
@@ -222,13 +252,17 @@ impl Op {
     fn arity(&self) -> (usize, usize) {
         match self {
             Self::Pool(_) | Self::Unary(_) | Self::Cast | Self::Requantize(_) => (1, 1),
-            Self::Softmax(_) | Self::View(_) | Self::Shape | Self::Bitcast | Self::DynamicQuantize(_) => {
-                (1, 1)
-            }
+            Self::Softmax(_)
+            | Self::View(_)
+            | Self::Shape
+            | Self::Bitcast
+            | Self::DynamicQuantize(_) => (1, 1),
             Self::Normalize(_) => (1, 3),
             Self::Reduce(_) | Self::Transpose | Self::Part { .. } => (1, 2),
             Self::Binary(_) => (2, 2),
-            Self::Cumulate(_) | Self::TopK(_) | Self::Gather(_) | Self::Broadcast | Self::Tile => (2, 2),
+            Self::Cumulate(_) | Self::TopK(_) | Self::Gather(_) | Self::Broadcast | Self::Tile => {
+                (2, 2)
+            }
             Self::Pad(_) | Self::Resize(_) => (2, 3),
             Self::Conv(_) | Self::ConvTranspose(_) | Self::MatMul(_) => (2, 4),
             Self::Affine(_) | Self::Select | Self::Scatter(_) | Self::Range => (3, 3),

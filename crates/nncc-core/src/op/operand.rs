@@ -25,13 +25,22 @@ impl<'a> From<&'a TensorType> for Operand<'a> {
 
 impl<'a> From<&'a Tensor> for Operand<'a> {
     fn from(value: &'a Tensor) -> Self {
-        Self { ty: value.ty(), value: Some(value) }
+        Self {
+            ty: value.ty(),
+            value: Some(value),
+        }
     }
 }
 
 pub(super) fn check_count(count: usize, (least, most): (usize, usize)) -> Result<()> {
-    ensure!(count >= least, "expected at least {least} inputs, found {count}");
-    ensure!(count <= most, "expected at most {most} inputs, found {count}");
+    ensure!(
+        count >= least,
+        "expected at least {least} inputs, found {count}"
+    );
+    ensure!(
+        count <= most,
+        "expected at most {most} inputs, found {count}"
+    );
     Ok(())
 }
 
@@ -54,12 +63,19 @@ impl<'a> Operands<'a> {
 
     pub(super) fn integers(self, n: usize) -> Result<Vec<i64>> {
         let count = self.shape(n).count();
-        ensure!(count <= MAX_PARAMETER, "input {n} has {count} elements, over the limit of {MAX_PARAMETER}");
+        ensure!(
+            count <= MAX_PARAMETER,
+            "input {n} has {count} elements, over the limit of {MAX_PARAMETER}"
+        );
         self.value(n)?.integers()
     }
 
     pub(super) fn integer(self, n: usize) -> Result<i64> {
-        ensure!(self.shape(n).count() == 1, "expected one integer as input {n}, found {}", self.0[n].ty);
+        ensure!(
+            self.shape(n).count() == 1,
+            "expected one integer as input {n}, found {}",
+            self.0[n].ty
+        );
         Ok(self.integers(n)?[0])
     }
 

@@ -15,19 +15,24 @@ pub struct PartialOperand {
 }
 
 impl Op {
-    /// The rank of output `output`, if it follows from what is known. Faults are left for [`Op::infer`] to find.
+    /// The rank of output `output`, if it follows from what is known. Faults are left for
+    /// [`Op::infer`] to find.
     pub fn infer_rank(&self, inputs: &[PartialOperand], output: usize) -> Option<usize> {
         let rank = |n: usize| inputs.get(n)?.rank;
         let shape = |n: usize| inputs.get(n)?.shape.as_ref();
         let count = |n: usize| shape(n).map(Shape::count);
         match self {
             Self::DynamicQuantize(DynamicQuantize::Whole) if output > 0 => Some(0),
-            Self::Unary(_) | Self::Cast | Self::Bitcast | Self::Requantize(_) | Self::DynamicQuantize(_) => {
-                rank(0)
-            }
-            Self::Affine(_) | Self::Softmax(_) | Self::Normalize(_) | Self::Cumulate(_) | Self::TopK(_) => {
-                rank(0)
-            }
+            Self::Unary(_)
+            | Self::Cast
+            | Self::Bitcast
+            | Self::Requantize(_)
+            | Self::DynamicQuantize(_) => rank(0),
+            Self::Affine(_)
+            | Self::Softmax(_)
+            | Self::Normalize(_)
+            | Self::Cumulate(_)
+            | Self::TopK(_) => rank(0),
             Self::Pool(_) | Self::Resize(_) | Self::Scatter(_) => rank(0),
             Self::Slice | Self::Part { .. } | Self::Pad(_) => rank(0),
             Self::Transpose | Self::Tile => rank(0).or(count(1)),
@@ -35,7 +40,9 @@ impl Op {
                 rank(1).or(rank(0))
             }
             Self::Concat(_) => inputs.iter().find_map(|x| x.rank),
-            Self::Binary(_) | Self::Select => inputs.iter().try_fold(0, |most, x| Some(x.rank?.max(most))),
+            Self::Binary(_) | Self::Select => {
+                inputs.iter().try_fold(0, |most, x| Some(x.rank?.max(most)))
+            }
             Self::Broadcast => Some(rank(0)?.max(count(1)?)),
             Self::MatMul(_) => match (rank(0)?, rank(1)?) {
                 (1, other) | (other, 1) => other.checked_sub(1),
@@ -43,7 +50,9 @@ impl Op {
             },
             Self::Reduce(reduce) if reduce.keep_dims => rank(0),
             Self::Reduce(_) if inputs.len() == 1 => Some(0),
-            Self::Reduce(_) | Self::Reshape(Reshape::Squeeze) => without_axes(rank(0)?, inputs.get(1)?),
+            Self::Reduce(_) | Self::Reshape(Reshape::Squeeze) => {
+                without_axes(rank(0)?, inputs.get(1)?)
+            }
             Self::Reshape(Reshape::Unsqueeze) => Some(rank(0)? + count(1)?),
             Self::Reshape(Reshape::To | Reshape::ToOrCopy) => count(1),
             Self::Gather(Indexing::Slices { batch, .. }) => {
@@ -69,5 +78,9 @@ fn without_axes(rank: usize, axes: &PartialOperand) -> Option<usize> {
     }
     let axes = axes.value.as_ref()?.integers().ok()?;
     let rank = rank as i64;
-    Some((0..rank).filter(|axis| !axes.contains(axis) && !axes.contains(&(axis - rank))).count())
+    Some(
+        (0..rank)
+            .filter(|axis| !axes.contains(axis) && !axes.contains(&(axis - rank)))
+            .count(),
+    )
 }

@@ -16,15 +16,25 @@ pub struct ResizeLine<'a> {
 }
 
 impl Resize {
-    /// The axes that change, in the cheapest order to resize them one by one. No input may be empty.
+    /// The axes that change, in the cheapest order to resize them one by one. No input may be
+    /// empty.
     pub fn lines(&self, inputs: &[Operand<'_>]) -> Result<Vec<ResizeLine<'_>>> {
         let mut axes = self.resolve(inputs)?;
         // ONNX Runtime and PyTorch copy when no length changes, even if a scale is not quite 1.
         let same = axes.iter().all(|axis| axis.input == axis.output);
         axes.retain(|axis| axis.region != [0.0, 1.0] || !(same || axis.scale == 1.0));
         // Inner axes grow while the tensor is still small, and outer ones shrink first.
-        axes.sort_by_key(|axis| if axis.output > axis.input { usize::MAX - axis.axis } else { axis.axis });
-        Ok(axes.into_iter().map(|axis| ResizeLine { resize: self, axis }).collect())
+        axes.sort_by_key(|axis| {
+            if axis.output > axis.input {
+                usize::MAX - axis.axis
+            } else {
+                axis.axis
+            }
+        });
+        Ok(axes
+            .into_iter()
+            .map(|axis| ResizeLine { resize: self, axis })
+            .collect())
     }
 }
 
@@ -49,7 +59,11 @@ impl ResizeLine<'_> {
     }
 
     fn position(&self, n: usize) -> f32 {
-        let ResizeAxis { scale, region: [start, end], .. } = self.axis;
+        let ResizeAxis {
+            scale,
+            region: [start, end],
+            ..
+        } = self.axis;
         let (n, input, output) = (n as f32, self.axis.input as f32, self.axis.output as f32);
         match self.resize.coordinates {
             Coordinates::Asymmetric | Coordinates::AlignCorners => self.unscaled(n),
@@ -82,7 +96,9 @@ impl ResizeLine<'_> {
         let tie = (position - position.floor() - 0.5).abs() <= if lite { 0.0 } else { TIE };
         self.inside(match self.resize.interpolation {
             // Taking a half off and adding it again would round twice.
-            Interpolation::NearestUp if lite && self.resize.coordinates == Coordinates::HalfPixel => {
+            Interpolation::NearestUp
+                if lite && self.resize.coordinates == Coordinates::HalfPixel =>
+            {
                 self.unscaled(n as f32 + 0.5)
             }
             Interpolation::Ceil => position.ceil(),
@@ -95,7 +111,11 @@ impl ResizeLine<'_> {
 
     /// What the filter multiplies distances by.
     fn narrowing(&self) -> f32 {
-        if self.resize.antialias { self.axis.scale.min(1.0) } else { 1.0 }
+        if self.resize.antialias {
+            self.axis.scale.min(1.0)
+        } else {
+            1.0
+        }
     }
 
     /// How many inputs make an output.
@@ -118,13 +138,19 @@ impl ResizeLine<'_> {
         let tap = |tap: usize| {
             let source = position.floor() + 1.0 + tap as f32 - (taps / 2) as f32;
             let excluded = self.resize.exclude_outside && self.inside(source) as f32 != source;
-            let weight =
-                if excluded { 0.0 } else { self.filter((source - position).abs() * self.narrowing()) };
+            let weight = if excluded {
+                0.0
+            } else {
+                self.filter((source - position).abs() * self.narrowing())
+            };
             (self.inside(source) as u32, weight)
         };
         let weights: Vec<_> = (0..taps).map(tap).collect();
         let sum: f32 = weights.iter().map(|(_, weight)| weight).sum();
-        weights.into_iter().map(|(source, weight)| (source, weight / sum)).collect()
+        weights
+            .into_iter()
+            .map(|(source, weight)| (source, weight / sum))
+            .collect()
     }
 
     fn filter(&self, x: f32) -> f32 {
@@ -142,21 +168,29 @@ impl ResizeLine<'_> {
         (low, self.inside(position.ceil()), position - low as f32)
     }
 
-    /// LiteRT's rule for 8-bit images: for each output its two inputs and the weight of the second, which is in
-    /// steps of 1/1024 if they are `signed` and else the bits of a float.
+    /// LiteRT's rule for 8-bit images: for each output its two inputs and the weight of the second,
+    /// which is in steps of 1/1024 if they are `signed` and else the bits of a float.
     pub fn byte_table(&self, signed: bool) -> Vec<i32> {
         let (input, output) = self.lengths();
         let step = ((1024 * input + output / 2) / output) as i64;
-        let first = if self.resize.coordinates == Coordinates::HalfPixel { step / 2 - 512 } else { 0 };
+        let first = if self.resize.coordinates == Coordinates::HalfPixel {
+            step / 2 - 512
+        } else {
+            0
+        };
         let entry = |n: usize| {
             if !signed {
                 let (low, high, weight) = self.neighbours(n);
                 return [low as i32, high as i32, weight.to_bits() as i32];
             }
             let position = first + n as i64 * step;
-            let [low, high] =
-                [position, position + 1023].map(|at| (at / 1024).clamp(0, self.axis.input as i64 - 1));
-            [low as i32, high as i32, (position - 1024 * low).clamp(-1024, 1024) as i32]
+            let [low, high] = [position, position + 1023]
+                .map(|at| (at / 1024).clamp(0, self.axis.input as i64 - 1));
+            [
+                low as i32,
+                high as i32,
+                (position - 1024 * low).clamp(-1024, 1024) as i32,
+            ]
         };
         (0..self.axis.output).flat_map(entry).collect()
     }
@@ -182,23 +216,64 @@ mod tests {
     #[test]
     fn each_nearest_rule_breaks_ties_its_own_way() {
         let picks = |interpolation, coordinates, input, output| {
-            let resize = Resize { interpolation, coordinates, sizing: Sizing::Stretch, ..Resize::default() };
-            (0..output).map(|n| line(&resize, input, output).nearest(n)).collect::<Vec<_>>()
+            let resize = Resize {
+                interpolation,
+                coordinates,
+                sizing: Sizing::Stretch,
+                ..Resize::default()
+            };
+            (0..output)
+                .map(|n| line(&resize, input, output).nearest(n))
+                .collect::<Vec<_>>()
         };
-        assert_eq!(picks(Interpolation::NearestDown, Coordinates::HalfPixel, 4, 2), [0, 2]);
-        assert_eq!(picks(Interpolation::NearestUp, Coordinates::HalfPixel, 4, 2), [1, 3]);
-        assert_eq!(picks(Interpolation::NearestUp, Coordinates::HalfPixelOrFirst, 4, 1), [0]);
-        assert_eq!(picks(Interpolation::FloorOrCeil, Coordinates::Asymmetric, 5, 2), [0, 3]);
-        assert_eq!(picks(Interpolation::FloorOrCeil, Coordinates::Asymmetric, 2, 5), [0, 0, 0, 1, 1]);
+        assert_eq!(
+            picks(Interpolation::NearestDown, Coordinates::HalfPixel, 4, 2),
+            [0, 2]
+        );
+        assert_eq!(
+            picks(Interpolation::NearestUp, Coordinates::HalfPixel, 4, 2),
+            [1, 3]
+        );
+        assert_eq!(
+            picks(
+                Interpolation::NearestUp,
+                Coordinates::HalfPixelOrFirst,
+                4,
+                1
+            ),
+            [0]
+        );
+        assert_eq!(
+            picks(Interpolation::FloorOrCeil, Coordinates::Asymmetric, 5, 2),
+            [0, 3]
+        );
+        assert_eq!(
+            picks(Interpolation::FloorOrCeil, Coordinates::Asymmetric, 2, 5),
+            [0, 0, 0, 1, 1]
+        );
     }
 
     #[test]
     fn filters_widen_and_leave_out_what_is_outside() {
-        let half =
-            Resize { coordinates: Coordinates::HalfPixel, sizing: Sizing::Stretch, ..Resize::default() };
-        let linear = Resize { interpolation: Interpolation::Linear, antialias: true, ..half.clone() };
-        assert_eq!(line(&linear, 4, 2).weights(0), [(0, 0.125), (0, 0.375), (1, 0.375), (2, 0.125)]);
-        let cubic = Resize { interpolation: Interpolation::Cubic(-0.5), exclude_outside: true, ..half };
+        let half = Resize {
+            coordinates: Coordinates::HalfPixel,
+            sizing: Sizing::Stretch,
+            ..Resize::default()
+        };
+        let linear = Resize {
+            interpolation: Interpolation::Linear,
+            antialias: true,
+            ..half.clone()
+        };
+        assert_eq!(
+            line(&linear, 4, 2).weights(0),
+            [(0, 0.125), (0, 0.375), (1, 0.375), (2, 0.125)]
+        );
+        let cubic = Resize {
+            interpolation: Interpolation::Cubic(-0.5),
+            exclude_outside: true,
+            ..half
+        };
         assert_eq!(
             line(&cubic, 4, 2).weights(0),
             [(0, 0.0), (0, 9.0 / 17.0), (1, 9.0 / 17.0), (2, -1.0 / 17.0)]

@@ -6,7 +6,8 @@ use super::Operands;
 use crate::error::ensure;
 use crate::{Result, Shape};
 
-/// The `k` best stored values along an axis, best first, and their indices. The lower index wins a tie.
+/// The `k` best stored values along an axis, best first, and their indices. The lower index wins a
+/// tie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TopK {
@@ -20,7 +21,11 @@ impl TopK {
     pub(super) fn infer(self, inputs: Operands<'_>) -> Result<Vec<Shape>> {
         let (x, k) = (inputs.shape(0), inputs.integer(1)?);
         let (axis, mut dims) = (x.axis(self.axis)?, x.to_vec());
-        ensure!((0..=x[axis] as i64).contains(&k), "cannot take {k} of {} elements", x[axis]);
+        ensure!(
+            (0..=x[axis] as i64).contains(&k),
+            "cannot take {k} of {} elements",
+            x[axis]
+        );
         dims[axis] = k as usize;
         Ok(vec![Shape::new(dims)?; 2])
     }
@@ -28,9 +33,10 @@ impl TopK {
 
 /// Greedy non-maximum suppression, for each image and class by itself.
 ///
-/// `boxes` is `[images, boxes, 4]`, each two opposite corners, and `scores` is `[images, classes, boxes]`. Boxes
-/// are taken best first, the lower index at a tie, unless their intersection over union with one already taken
-/// is above `overlap`. The output is `[images, classes, min(limit, boxes)]`: their indices, and then -1.
+/// `boxes` is `[images, boxes, 4]`, each two opposite corners, and `scores` is
+/// `[images, classes, boxes]`. Boxes are taken best first, the lower index at a tie, unless their
+/// intersection over union with one already taken is above `overlap`. The output is
+/// `[images, classes, min(limit, boxes)]`: their indices, and then -1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Suppress {
@@ -49,6 +55,10 @@ impl Suppress {
             inputs.shape(3).count() == 1 && inputs.shape(4).count() == 1,
             "expected one number for each threshold"
         );
-        Shape::new([scores[0], scores[1], inputs.integer(2)?.clamp(0, scores[2] as i64) as usize])
+        Shape::new([
+            scores[0],
+            scores[1],
+            inputs.integer(2)?.clamp(0, scores[2] as i64) as usize,
+        ])
     }
 }

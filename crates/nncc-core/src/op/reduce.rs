@@ -6,7 +6,8 @@ use super::{BinaryKind, Operand, Operands, is_default};
 use crate::error::ensure;
 use crate::{Result, Shape, View};
 
-/// Combines all elements along some axes. An axis may be listed twice; an empty list combines nothing.
+/// Combines all elements along some axes. An axis may be listed twice; an empty list combines
+/// nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reduce {
@@ -49,8 +50,13 @@ impl Reduce {
 
     pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Shape> {
         let axes = inputs.shape(0).iter().zip(self.mask(&inputs)?);
-        let dims =
-            axes.filter_map(|(&dim, reduced)| if reduced { self.keep_dims.then_some(1) } else { Some(dim) });
+        let dims = axes.filter_map(|(&dim, reduced)| {
+            if reduced {
+                self.keep_dims.then_some(1)
+            } else {
+                Some(dim)
+            }
+        });
         Shape::new(dims.collect::<Vec<_>>())
     }
 }
@@ -70,7 +76,11 @@ pub struct Softmax {
 
 impl Default for Softmax {
     fn default() -> Self {
-        Self { axis: -1, beta: 1.0, log: false }
+        Self {
+            axis: -1,
+            beta: 1.0,
+            log: false,
+        }
     }
 }
 
@@ -88,8 +98,8 @@ pub struct Cumulate {
     pub reverse: bool,
 }
 
-/// `(x - mean) / sqrt(variance + epsilon) * scale + bias`, with the statistics over a run of axes. The scale and
-/// the bias broadcast to `x`.
+/// `(x - mean) / sqrt(variance + epsilon) * scale + bias`, with the statistics over a run of axes.
+/// The scale and the bias broadcast to `x`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Normalize {
@@ -110,7 +120,9 @@ impl Normalize {
             "the axes {:?} are in the wrong order",
             self.axes
         );
-        inputs[1..].iter().try_for_each(|factor| View::broadcast(&factor.ty.shape, x).map(drop))?;
+        inputs[1..]
+            .iter()
+            .try_for_each(|factor| View::broadcast(&factor.ty.shape, x).map(drop))?;
         Ok(x.clone())
     }
 }

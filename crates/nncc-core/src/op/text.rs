@@ -25,7 +25,9 @@ impl Op {
             Self::Pool(pool) => format!("{:?}Pool", pool.kind),
             other => format!("{other:?}"),
         };
-        text.chars().take_while(char::is_ascii_alphanumeric).collect()
+        text.chars()
+            .take_while(char::is_ascii_alphanumeric)
+            .collect()
     }
 }
 
@@ -33,7 +35,9 @@ impl Op {
 impl fmt::Display for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let one_line = PrettyConfig::new().depth_limit(0);
-        syntax().to_writer_pretty(f, self, one_line).map_err(|_| fmt::Error)
+        syntax()
+            .to_writer_pretty(f, self, one_line)
+            .map_err(|_| fmt::Error)
     }
 }
 
@@ -41,6 +45,8 @@ impl FromStr for Op {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        syntax().from_str(text).map_err(|error| Error::Invalid(error.code.to_string()))
+        syntax()
+            .from_str(text)
+            .map_err(|error| Error::Invalid(error.code.to_string()))
     }
 }

@@ -6,10 +6,11 @@ use super::{Conv, Operands, Padding, WindowAxis};
 use crate::error::ensure;
 use crate::{MAX_ELEMENTS, Result, Shape};
 
-/// Each input adds its products with the filter to a window of the output. Padding crops the output.
+/// Each input adds its products with the filter to a window of the output. Padding crops the
+/// output.
 ///
-/// The filter is as for [`Conv`]: `[output channels, spatial..., input channels of a group]`. `sizes`, if given,
-/// has the output's spatial lengths; "same" padding then crops evenly to those.
+/// The filter is as for [`Conv`]: `[output channels, spatial..., input channels of a group]`.
+/// `sizes`, if given, has the output's spatial lengths; "same" padding then crops evenly to those.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConvTranspose {
@@ -21,22 +22,45 @@ pub struct ConvTranspose {
 }
 
 impl ConvTranspose {
-    /// Each spatial axis, given the output's lengths if they are stated. `before` is what is cropped.
-    pub fn axes(&self, x: &Shape, filter: &Shape, sizes: Option<&[usize]>) -> Result<Vec<WindowAxis>> {
+    /// Each spatial axis, given the output's lengths if they are stated. `before` is what is
+    /// cropped.
+    pub fn axes(
+        &self,
+        x: &Shape,
+        filter: &Shape,
+        sizes: Option<&[usize]>,
+    ) -> Result<Vec<WindowAxis>> {
         let (spatial, window) = (self.conv.layout.spatial(x)?, &self.conv.window);
         let fits = |len: usize| len == 0 || len == spatial.len();
-        let pairs = if let Padding::Explicit(pairs) = &window.padding { pairs.len() } else { spatial.len() };
+        let pairs = if let Padding::Explicit(pairs) = &window.padding {
+            pairs.len()
+        } else {
+            spatial.len()
+        };
         ensure!(
             filter.rank() == x.rank()
-                && [window.strides.len(), window.dilations.len(), self.extra.len()].into_iter().all(fits)
+                && [
+                    window.strides.len(),
+                    window.dilations.len(),
+                    self.extra.len()
+                ]
+                .into_iter()
+                .all(fits)
                 && [pairs, sizes.map_or(pairs, <[usize]>::len)] == [spatial.len(); 2],
             "the filter {filter} or its window does not have the spatial axes of {x}"
         );
         let axis = |n: usize| {
             let [stride, dilation] =
                 [&window.strides, &window.dilations].map(|list| list.get(n).copied().unwrap_or(1));
-            let (input, kernel, extra) = (spatial[n], filter[n + 1], self.extra.get(n).copied().unwrap_or(0));
-            let span = kernel.saturating_sub(1).saturating_mul(dilation).saturating_add(1);
+            let (input, kernel, extra) = (
+                spatial[n],
+                filter[n + 1],
+                self.extra.get(n).copied().unwrap_or(0),
+            );
+            let span = kernel
+                .saturating_sub(1)
+                .saturating_mul(dilation)
+                .saturating_add(1);
             let sane = [input, kernel, stride, dilation, span]
                 .iter()
                 .all(|value| (1..=MAX_ELEMENTS).contains(value));
@@ -45,7 +69,9 @@ impl ConvTranspose {
                 "a kernel of {kernel} with stride {stride} and dilation {dilation} is out of range"
             );
             let (full, stated) = (
-                (input - 1).saturating_mul(stride).saturating_add(span + extra),
+                (input - 1)
+                    .saturating_mul(stride)
+                    .saturating_add(span + extra),
                 sizes.map(|sizes| sizes[n]),
             );
             let same = stated.unwrap_or(input.saturating_mul(stride));
@@ -55,7 +81,10 @@ impl ConvTranspose {
                 Padding::SameLower => (full.saturating_sub(same).div_ceil(2), same),
                 Padding::Explicit(pairs) => {
                     let [before, after] = pairs[n];
-                    (before, stated.unwrap_or(full.saturating_sub(before).saturating_sub(after)))
+                    (
+                        before,
+                        stated.unwrap_or(full.saturating_sub(before).saturating_sub(after)),
+                    )
                 }
             };
             ensure!(
@@ -76,7 +105,13 @@ impl ConvTranspose {
     }
 
     pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Shape> {
-        let sizes = inputs.optional_integers(3)?.map(|sizes| Shape::from_signed(&sizes)).transpose()?;
-        self.conv.output(inputs, &self.axes(inputs.shape(0), inputs.shape(1), sizes.as_deref())?)
+        let sizes = inputs
+            .optional_integers(3)?
+            .map(|sizes| Shape::from_signed(&sizes))
+            .transpose()?;
+        self.conv.output(
+            inputs,
+            &self.axes(inputs.shape(0), inputs.shape(1), sizes.as_deref())?,
+        )
     }
 }

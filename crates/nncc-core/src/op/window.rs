@@ -37,7 +37,10 @@ impl FeatureLayout {
 
     /// The spatial lengths of `x`, which must have some.
     pub(super) fn spatial(self, x: &Shape) -> Result<&[usize]> {
-        ensure!(x.rank() >= 3, "expected a batch, channels and a spatial axis, found the shape {x}");
+        ensure!(
+            x.rank() >= 3,
+            "expected a batch, channels and a spatial axis, found the shape {x}"
+        );
         Ok(&x[self.spatial_axes(x.rank())])
     }
 
@@ -45,7 +48,10 @@ impl FeatureLayout {
     pub(super) fn output(self, x: &Shape, axes: &[WindowAxis], channels: usize) -> Result<Shape> {
         let mut dims = x.to_vec();
         dims[self.channel_axis(x.rank())] = channels;
-        dims.splice(self.spatial_axes(x.rank()), axes.iter().map(|axis| axis.output));
+        dims.splice(
+            self.spatial_axes(x.rank()),
+            axes.iter().map(|axis| axis.output),
+        );
         Shape::new(dims)
     }
 }
@@ -83,7 +89,8 @@ pub enum Padding {
     Explicit(Vec<[usize; 2]>),
 }
 
-/// A [`Window`] along one axis of a known length. No field, nor the kernel's span, is over [`MAX_ELEMENTS`].
+/// A [`Window`] along one axis of a known length. No field, nor the kernel's span, is over
+/// [`MAX_ELEMENTS`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct WindowAxis {
@@ -99,24 +106,44 @@ pub struct WindowAxis {
 }
 
 impl Window {
-    /// Works out each axis. With `ceil`, a last position that starts inside but overhangs the padding counts.
-    pub fn resolve(&self, input: &[usize], kernel: &[usize], ceil: bool) -> Result<Vec<WindowAxis>> {
+    /// Works out each axis. With `ceil`, a last position that starts inside but overhangs the
+    /// padding counts.
+    pub fn resolve(
+        &self,
+        input: &[usize],
+        kernel: &[usize],
+        ceil: bool,
+    ) -> Result<Vec<WindowAxis>> {
         let rank = input.len();
         let fits = |list: &[usize]| list.is_empty() || list.len() == rank;
-        let padding_fits = !matches!(&self.padding, Padding::Explicit(pairs) if pairs.len() != rank);
+        let padding_fits =
+            !matches!(&self.padding, Padding::Explicit(pairs) if pairs.len() != rank);
         ensure!(
             kernel.len() == rank && fits(&self.strides) && fits(&self.dilations) && padding_fits,
             "the window does not have the input's {rank} spatial axes"
         );
-        (0..rank).map(|axis| self.resolve_axis(axis, input[axis], kernel[axis], ceil)).collect()
+        (0..rank)
+            .map(|axis| self.resolve_axis(axis, input[axis], kernel[axis], ceil))
+            .collect()
     }
 
-    fn resolve_axis(&self, axis: usize, input: usize, kernel: usize, ceil: bool) -> Result<WindowAxis> {
+    fn resolve_axis(
+        &self,
+        axis: usize,
+        input: usize,
+        kernel: usize,
+        ceil: bool,
+    ) -> Result<WindowAxis> {
         let [stride, dilation] =
             [&self.strides, &self.dilations].map(|list| list.get(axis).copied().unwrap_or(1));
-        let span = kernel.saturating_sub(1).saturating_mul(dilation).saturating_add(1);
+        let span = kernel
+            .saturating_sub(1)
+            .saturating_mul(dilation)
+            .saturating_add(1);
         ensure!(
-            [kernel, stride, dilation, span].iter().all(|value| (1..=MAX_ELEMENTS).contains(value)),
+            [kernel, stride, dilation, span]
+                .iter()
+                .all(|value| (1..=MAX_ELEMENTS).contains(value)),
             "a kernel of {kernel} with stride {stride} and dilation {dilation} is out of range"
         );
         let same = (input.div_ceil(stride).saturating_sub(1) * stride + span).saturating_sub(input);
@@ -127,14 +154,28 @@ impl Window {
             Padding::Explicit(pairs) => pairs[axis],
         };
         let padded = input.saturating_add(before).saturating_add(after);
-        ensure!(padded <= MAX_ELEMENTS, "padding of {before} and {after} is out of range");
+        ensure!(
+            padded <= MAX_ELEMENTS,
+            "padding of {before} and {after} is out of range"
+        );
         let room = if ceil { padded + stride - 1 } else { padded };
-        ensure!(span <= room, "a window of {span} does not fit a padded length of {padded}");
+        ensure!(
+            span <= room,
+            "a window of {span} does not fit a padded length of {padded}"
+        );
         let mut output = (room - span) / stride + 1;
         if ceil && (output - 1) * stride >= input + before {
             output -= 1;
         }
-        Ok(WindowAxis { input, output, kernel, stride, dilation, before, after })
+        Ok(WindowAxis {
+            input,
+            output,
+            kernel,
+            stride,
+            dilation,
+            before,
+            after,
+        })
     }
 }
 
@@ -176,11 +217,20 @@ impl Pool {
     /// The window along each spatial axis of `x`.
     pub fn axes(&self, x: &Shape) -> Result<Vec<WindowAxis>> {
         let spatial = self.layout.spatial(x)?;
-        self.window.resolve(spatial, if self.size.is_empty() { spatial } else { &self.size }, self.ceil)
+        self.window.resolve(
+            spatial,
+            if self.size.is_empty() {
+                spatial
+            } else {
+                &self.size
+            },
+            self.ceil,
+        )
     }
 
     pub(super) fn infer(&self, x: &Shape) -> Result<Shape> {
         let axes = self.axes(x)?;
-        self.layout.output(x, &axes, x[self.layout.channel_axis(x.rank())])
+        self.layout
+            .output(x, &axes, x[self.layout.channel_axis(x.rank())])
     }
 }

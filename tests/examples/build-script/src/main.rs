@@ -16,7 +16,14 @@ fn main() -> Result<(), shapes::Error> {
     let mut scores = [0; probabilities::LEN];
     shapes::run(&mut shapes::Scratch::new(), &disc, &mut scores)?;
 
-    let (score, label) = scores.into_iter().zip(["circle", "square", "triangle", "cross"]).max().unwrap();
-    println!("{label}, with probability {:.2}", probabilities::dequantize(score));
+    let (score, label) = scores
+        .into_iter()
+        .zip(["circle", "square", "triangle", "cross"])
+        .max()
+        .unwrap();
+    println!(
+        "{label}, with probability {:.2}",
+        probabilities::dequantize(score)
+    );
     Ok(())
 }

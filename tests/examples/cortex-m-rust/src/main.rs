@@ -22,8 +22,16 @@ fn main() -> ! {
     });
     shapes::run(SCRATCH, &disc, &mut scores).unwrap();
 
-    let (score, label) = scores.into_iter().zip(["circle", "square", "triangle", "cross"]).max().unwrap();
-    hprintln!("{}, with probability {:.2}", label, probabilities::dequantize(score));
+    let (score, label) = scores
+        .into_iter()
+        .zip(["circle", "square", "triangle", "cross"])
+        .max()
+        .unwrap();
+    hprintln!(
+        "{}, with probability {:.2}",
+        label,
+        probabilities::dequantize(score)
+    );
     debug::exit(debug::EXIT_SUCCESS);
     loop {
         cortex_m::asm::wfi();

@@ -1,4 +1,5 @@
-//! The sample model as a WebAssembly module. JavaScript fills the pixels and reads the probabilities.
+//! The sample model as a WebAssembly module. JavaScript fills the pixels and reads the
+//! probabilities.
 
 #![no_std]
 

@@ -21,8 +21,8 @@ const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
 
 #[derive(clap::Args)]
 pub(super) struct PictureFlags {
-    /// What becomes of black to white: a range such as 0..1, -1..1 or 0..255, imagenet, or MEAN/STD; raw or
-    /// raw:MEAN/STD starts from the stored values
+    /// What becomes of black to white: a range such as 0..1, -1..1 or 0..255, imagenet, or
+    /// MEAN/STD; raw or raw:MEAN/STD starts from the stored values
     #[arg(long, help_heading = HEADING, value_name = "HOW", allow_hyphen_values = true)]
     normalize: Option<Normalize>,
     /// Puts blue first and red last, as Caffe and OpenCV do
@@ -33,7 +33,8 @@ pub(super) struct PictureFlags {
     crop: bool,
 }
 
-/// The positions of an input's axes. Columns follow rows, and a grey input may have no axis for channels.
+/// The positions of an input's axes. Columns follow rows, and a grey input may have no axis for
+/// channels.
 struct Axes {
     rows: usize,
     channels: Option<usize>,
@@ -44,36 +45,68 @@ impl PictureFlags {
         self.normalize.is_some() || self.bgr || self.crop
     }
 
-    pub(super) fn tensor(&self, picture: &DynamicImage, port: &Port, dims: &[Dim]) -> Result<Tensor> {
+    pub(super) fn tensor(
+        &self,
+        picture: &DynamicImage,
+        port: &Port,
+        dims: &[Dim],
+    ) -> Result<Tensor> {
         let axes = Axes::of(dims).with_context(|| {
             format!(
                 "input {port} is not shaped like one picture of 1, 3 or 4 channels; \
                  give it a .npy file, or a --shape"
             )
         })?;
-        let channels = axes.channels.and_then(|axis| fixed(&dims[axis])).unwrap_or(1);
-        let size = [side(&dims[axes.rows], picture.height()), side(&dims[axes.rows + 1], picture.width())];
+        let channels = axes
+            .channels
+            .and_then(|axis| fixed(&dims[axis]))
+            .unwrap_or(1);
+        let size = [
+            side(&dims[axes.rows], picture.height()),
+            side(&dims[axes.rows + 1], picture.width()),
+        ];
         decode::check_size(size).with_context(|| format!("input {port}"))?;
 
         let depth = Depth::of(picture);
-        let normalize = self.normalize.clone().map_or_else(|| Normalize::implied_by(port, depth), Ok)?;
+        let normalize = self
+            .normalize
+            .clone()
+            .map_or_else(|| Normalize::implied_by(port, depth), Ok)?;
         let affines = normalize.affines(port, channels, self.bgr, depth)?;
         if self.normalize.is_none() && port.quant.is_none() {
             check_whole(picture, port)?;
         }
 
         let full_scale = depth.full_scale() as f32;
-        let pixels =
-            Scaling { size, crops: self.crop, keeps_alpha: channels == 4, full_scale }.apply(picture)?;
+        let pixels = Scaling {
+            size,
+            crops: self.crop,
+            keeps_alpha: channels == 4,
+            full_scale,
+        }
+        .apply(picture)?;
         let is_planar = axes.channels < Some(axes.rows);
-        let (pixel_stride, channel_stride) = if is_planar { (1, pixels.len()) } else { (channels, 1) };
+        let (pixel_stride, channel_stride) = if is_planar {
+            (1, pixels.len())
+        } else {
+            (channels, 1)
+        };
         let mut values = vec![0.0; pixels.len() * channels];
         for (n, &pixel) in pixels.iter().enumerate() {
             for (channel, Affine { mean, deviation }) in affines.iter().enumerate() {
-                let stored = if channels == 1 { grey(pixel) } else { self.channel(pixel, channel) };
+                let stored = if channels == 1 {
+                    grey(pixel)
+                } else {
+                    self.channel(pixel, channel)
+                };
                 // The libraries that models are trained with resize integers to integers.
-                let stored = if depth.is_integer() { stored.round() } else { stored };
-                values[n * pixel_stride + channel * channel_stride] = (f64::from(stored) - mean) / deviation;
+                let stored = if depth.is_integer() {
+                    stored.round()
+                } else {
+                    stored
+                };
+                values[n * pixel_stride + channel * channel_stride] =
+                    (f64::from(stored) - mean) / deviation;
             }
         }
         // A quantised range is calibrated to clip the rare extremes of normalised photos.
@@ -87,7 +120,11 @@ impl PictureFlags {
     }
 
     fn channel(&self, [red, green, blue, alpha]: Rgba, channel: usize) -> f32 {
-        let ordered = if self.bgr { [blue, green, red, alpha] } else { [red, green, blue, alpha] };
+        let ordered = if self.bgr {
+            [blue, green, red, alpha]
+        } else {
+            [red, green, blue, alpha]
+        };
         ordered[channel]
     }
 }
@@ -117,19 +154,30 @@ impl Axes {
 fn side(dim: &Dim, own: u32) -> usize {
     match *dim {
         // A converter writes 1 where it has no length to suggest.
-        Dim::Fixed(length) | Dim::Open { default: Some(length @ 2..), .. } => length,
+        Dim::Fixed(length)
+        | Dim::Open {
+            default: Some(length @ 2..),
+            ..
+        } => length,
         Dim::Open { .. } => own as usize,
     }
 }
 
 fn grey([red, green, blue, _]: Rgba) -> f32 {
     // The weighted sum would change the last digit of a float that is grey already.
-    if red == green && green == blue { red } else { LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue }
+    if red == green && green == blue {
+        red
+    } else {
+        LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue
+    }
 }
 
 /// Refuses floats that an input of plain integers would round.
 fn check_whole(picture: &DynamicImage, port: &Port) -> Result<()> {
-    let floats = picture.as_flat_samples_f32().map(|flat| flat.samples).unwrap_or_default();
+    let floats = picture
+        .as_flat_samples_f32()
+        .map(|flat| flat.samples)
+        .unwrap_or_default();
     match floats.iter().find(|value| value.fract() != 0.0) {
         Some(value) => bail!(
             "input {port} takes whole numbers, but the picture has {value}; \
@@ -154,7 +202,8 @@ fn check_range(values: &[f64], port: &Port) -> Result<()> {
     // Half a step beyond either end still rounds to it.
     let margin = step / 2.0 * (most - least) / (range[1] - range[0]);
     let fits = |value: f64| {
-        (least - margin..=most + margin).contains(&value) || port.dtype.is_float() && !value.is_finite()
+        (least - margin..=most + margin).contains(&value)
+            || port.dtype.is_float() && !value.is_finite()
     };
     match values.iter().find(|&&value| !fits(value)) {
         Some(value) => bail!(

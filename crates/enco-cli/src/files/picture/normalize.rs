@@ -30,7 +30,8 @@ const IMAGENET_DEVIATIONS: [f64; 3] = [58.395, 57.12, 57.375];
 
 /// The ranges onto which models commonly map black and white.
 const USUAL_RANGES: [[f64; 2]; 4] = [[0.0, 1.0], [-1.0, 1.0], [0.0, 255.0], [-128.0, 127.0]];
-/// By how many steps a quantised range may miss one of those, since its zero point is a whole number.
+/// By how many steps a quantised range may miss one of those, since its zero point is a whole
+/// number.
 const SLACK: f64 = 1.5;
 
 #[derive(Clone)]
@@ -61,11 +62,14 @@ pub(super) struct Affine {
 
 impl Normalize {
     fn unchanged() -> Self {
-        Self::Raw(Statistics { means: vec![0.0], deviations: vec![1.0] })
+        Self::Raw(Statistics {
+            means: vec![0.0],
+            deviations: vec![1.0],
+        })
     }
 
-    /// The one that an input's type leaves no doubt about: plain integers hold the pixels themselves, and so do
-    /// bytes whose quantisation is just that of a whole usual range.
+    /// The one that an input's type leaves no doubt about: plain integers hold the pixels
+    /// themselves, and so do bytes whose quantisation is just that of a whole usual range.
     pub(super) fn implied_by(port: &Port, depth: Depth) -> Result<Self> {
         let is_plain = port.quant.is_none() && port.dtype.is_integer() && port.dtype != DType::I8;
         let is_byte = port.dtype.size() == 1;
@@ -74,7 +78,8 @@ impl Normalize {
             None if is_plain && is_byte && depth == Depth::Sixteen => [0.0, WHITE],
             None if is_plain => return Ok(Self::unchanged()),
             range => {
-                let holds = range.map(|[least, most]| format!(", which holds {least:.3} to {most:.3},"));
+                let holds =
+                    range.map(|[least, most]| format!(", which holds {least:.3} to {most:.3},"));
                 bail!(
                     "input {port}{} needs the normalisation that the model was trained with:{}",
                     holds.unwrap_or_default(),
@@ -109,8 +114,14 @@ impl Normalize {
                 "--normalize is for {count} channels, but input {port} has {channels}"
             );
         }
-        let pairs = means.into_iter().cycle().zip(deviations.into_iter().cycle());
-        Ok(pairs.take(channels).map(|(mean, deviation)| Affine { mean, deviation }).collect())
+        let pairs = means
+            .into_iter()
+            .cycle()
+            .zip(deviations.into_iter().cycle());
+        Ok(pairs
+            .take(channels)
+            .map(|(mean, deviation)| Affine { mean, deviation })
+            .collect())
     }
 
     /// Whether rounding its results would still tell a photo's shades apart.
@@ -118,7 +129,10 @@ impl Normalize {
         match self {
             Self::Range([black, white]) => (white - black).abs() >= WHITE,
             Self::ImageNet => false,
-            Self::Scaled(statistics) => statistics.deviations.iter().all(|&deviation| deviation == 1.0),
+            Self::Scaled(statistics) => statistics
+                .deviations
+                .iter()
+                .all(|&deviation| deviation == 1.0),
             Self::Raw(_) => true,
         }
     }
@@ -128,11 +142,16 @@ impl Normalize {
         Ok(match self {
             Self::Range([black, white]) => {
                 let deviation = depth.full_scale() / (white - black);
-                Statistics { means: vec![-black * deviation], deviations: vec![deviation] }
+                Statistics {
+                    means: vec![-black * deviation],
+                    deviations: vec![deviation],
+                }
             }
             Self::ImageNet => {
-                let mut statistics =
-                    Statistics { means: IMAGENET_MEANS.into(), deviations: IMAGENET_DEVIATIONS.into() };
+                let mut statistics = Statistics {
+                    means: IMAGENET_MEANS.into(),
+                    deviations: IMAGENET_DEVIATIONS.into(),
+                };
                 if bgr {
                     statistics.means.reverse();
                     statistics.deviations.reverse();
@@ -158,12 +177,18 @@ impl Statistics {
     fn parse(text: &str) -> Option<Self> {
         let numbers = |list: &str| list.split(',').map(number).collect::<Option<_>>();
         let (means, deviations) = text.split_once('/')?;
-        Some(Self { means: numbers(means)?, deviations: numbers(deviations)? })
+        Some(Self {
+            means: numbers(means)?,
+            deviations: numbers(deviations)?,
+        })
     }
 
     fn times(&self, factor: f64) -> Self {
         let scaled = |numbers: &[f64]| numbers.iter().map(|number| number * factor).collect();
-        Self { means: scaled(&self.means), deviations: scaled(&self.deviations) }
+        Self {
+            means: scaled(&self.means),
+            deviations: scaled(&self.deviations),
+        }
     }
 }
 
@@ -172,7 +197,8 @@ impl FromStr for Normalize {
 
     fn from_str(text: &str) -> Result<Self> {
         let text = text.to_ascii_lowercase();
-        let expected = || format!("expected one of{CHOICES}\nor, for more than 8 bits,{RAW_CHOICES}");
+        let expected =
+            || format!("expected one of{CHOICES}\nor, for more than 8 bits,{RAW_CHOICES}");
         if text == "imagenet" {
             return Ok(Self::ImageNet);
         }
@@ -181,7 +207,13 @@ impl FromStr for Normalize {
         }
         if let Some(text) = text.strip_prefix("raw:") {
             let statistics = Statistics::parse(text).with_context(expected)?;
-            ensure!(statistics.deviations.iter().all(|&deviation| deviation > 0.0), "expected a STD above 0");
+            ensure!(
+                statistics
+                    .deviations
+                    .iter()
+                    .all(|&deviation| deviation > 0.0),
+                "expected a STD above 0"
+            );
             return Ok(Self::Raw(statistics));
         }
         if let Some((black, white)) = text.split_once("..") {
@@ -191,7 +223,10 @@ impl FromStr for Normalize {
         }
         let statistics = Statistics::parse(&text).with_context(expected)?;
         ensure!(
-            statistics.deviations.iter().all(|&deviation| deviation >= 1.0),
+            statistics
+                .deviations
+                .iter()
+                .all(|&deviation| deviation >= 1.0),
             "pixels run from 0 to 255 here, so expected a STD of 1 or more; \
              multiply numbers that are meant for 0..1 by 255"
         );
@@ -200,13 +235,18 @@ impl FromStr for Normalize {
 }
 
 fn number(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|number: &f64| number.is_finite())
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
 }
 
 fn is_usual([least, most]: [f64; 2]) -> bool {
     let step = (most - least) / WHITE;
     let is_near = |a: f64, b: f64| (a - b).abs() < SLACK * step;
-    USUAL_RANGES.iter().any(|&[low, high]| is_near(least, low) && is_near(most, high))
+    USUAL_RANGES
+        .iter()
+        .any(|&[low, high]| is_near(least, low) && is_near(most, high))
 }
 
 fn choices(depth: Depth) -> String {
@@ -217,7 +257,8 @@ fn choices(depth: Depth) -> String {
     }
 }
 
-/// Says which value is taken for white, where no flag has named a range. A folder of samples gets one note.
+/// Says which value is taken for white, where no flag has named a range. A folder of samples gets
+/// one note.
 fn note_scaling(depth: Depth) {
     static ONCE: Once = Once::new();
     if matches!(depth, Depth::Sixteen | Depth::Fractions) {

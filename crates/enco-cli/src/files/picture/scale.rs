@@ -33,7 +33,10 @@ impl Scaling {
         } else if let Some(flat) = picture.as_flat_samples_f32() {
             self.of_samples(flat.samples, picture)
         } else {
-            bail!("its pixels are {:?}, which is not supported", picture.color())
+            bail!(
+                "its pixels are {:?}, which is not supported",
+                picture.color()
+            )
         }
     }
 
@@ -47,16 +50,34 @@ impl Scaling {
         }
     }
 
-    fn of_pixels<T: Sample, const N: usize>(self, pixels: &[[T; N]], size: [usize; 2]) -> Result<Vec<Rgba>> {
+    fn of_pixels<T: Sample, const N: usize>(
+        self,
+        pixels: &[[T; N]],
+        size: [usize; 2],
+    ) -> Result<Vec<Rgba>> {
         let [height, width] = size;
         let [new_height, new_width] = self.size;
-        let [rows, columns] = if self.crops { largest_part(size, self.size) } else { size };
+        let [rows, columns] = if self.crops {
+            largest_part(size, self.size)
+        } else {
+            size
+        };
         let first = (height - rows) / 2 * width + (width - columns) / 2;
         // The resizer holds all the old rows at the new width.
         check_size([rows, new_width])?;
 
-        let format = Blend { scaling: self, pixel: PhantomData };
-        let mut resizer = Resizer::new(columns, rows, new_width, new_height, format, resize::Type::Triangle)?;
+        let format = Blend {
+            scaling: self,
+            pixel: PhantomData,
+        };
+        let mut resizer = Resizer::new(
+            columns,
+            rows,
+            new_width,
+            new_height,
+            format,
+            resize::Type::Triangle,
+        )?;
         let mut resized = vec![Rgba::default(); new_height * new_width];
         resizer.resize_stride(&pixels[first..], width, &mut resized)?;
         Ok(resized)
@@ -68,7 +89,11 @@ fn largest_part([height, width]: [usize; 2], model: [usize; 2]) -> [usize; 2] {
     let aspect = model[1] as f64 / model[0] as f64;
     let rows = (width as f64 / aspect).round() as usize;
     let columns = (height as f64 * aspect).round() as usize;
-    if rows < height { [rows.max(1), width] } else { [height, columns.clamp(1, width)] }
+    if rows < height {
+        [rows.max(1), width]
+    } else {
+        [height, columns.clamp(1, width)]
+    }
 }
 
 trait Sample: Copy + Into<f32> + Send + Sync {
@@ -83,7 +108,8 @@ impl Sample for f32 {
     const IS_FLOAT: bool = true;
 }
 
-/// Tells the resizer how to read pixels of `N` channels, so that a large picture is never copied into floats.
+/// Tells the resizer how to read pixels of `N` channels, so that a large picture is never copied
+/// into floats.
 struct Blend<T, const N: usize> {
     scaling: Scaling,
     pixel: PhantomData<[T; N]>,
@@ -100,10 +126,18 @@ impl<T: Sample, const N: usize> PixelFormat for Blend<T, N> {
 
     #[inline]
     fn add(&self, sum: &mut Rgba, pixel: [T; N], weight: f32) {
-        let Scaling { keeps_alpha, full_scale, .. } = self.scaling;
+        let Scaling {
+            keeps_alpha,
+            full_scale,
+            ..
+        } = self.scaling;
         let has_alpha = N == 2 || N == 4;
         let colour = |channel: usize| pixel[if N < 3 { 0 } else { channel }].into();
-        let alpha = if has_alpha { pixel[N - 1].into() } else { full_scale };
+        let alpha = if has_alpha {
+            pixel[N - 1].into()
+        } else {
+            full_scale
+        };
         let mut rgba = [colour(0), colour(1), colour(2), alpha];
         if has_alpha && !keeps_alpha {
             let opacity = alpha / full_scale;

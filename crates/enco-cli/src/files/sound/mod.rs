@@ -62,8 +62,8 @@ impl SoundFlags {
             )
         })?;
 
-        let found =
-            (sound.channels[0].len() as f64 * f64::from(rate) / f64::from(sound.rate)).round() as usize;
+        let found = (sound.channels[0].len() as f64 * f64::from(rate) / f64::from(sound.rate))
+            .round() as usize;
         let wanted = fixed(&dims[axes.time]).unwrap_or(found);
         ensure!(
             found <= wanted,
@@ -74,7 +74,9 @@ impl SoundFlags {
         let shape = Shape::new(lengths)?;
         samples::check_size(shape.count() as u64, 1)?;
         if found < wanted {
-            note(format_args!("{found} samples at {rate} Hz are filled up to {wanted} with silence"));
+            note(format_args!(
+                "{found} samples at {rate} Hz are filled up to {wanted} with silence"
+            ));
         }
 
         if axes.channels.is_none() {
@@ -82,7 +84,11 @@ impl SoundFlags {
         }
         sound.resample(rate)?;
         let is_planar = axes.channels < Some(axes.time);
-        let (time_stride, channel_stride) = if is_planar { (1, wanted) } else { (sound.channels.len(), 1) };
+        let (time_stride, channel_stride) = if is_planar {
+            (1, wanted)
+        } else {
+            (sound.channels.len(), 1)
+        };
         let mut values = vec![0.0; shape.count()];
         for (channel, samples) in sound.channels.iter().enumerate() {
             for (n, &sample) in samples.iter().take(found).enumerate() {
@@ -92,13 +98,18 @@ impl SoundFlags {
         Ok(port.encode(shape, &values)?)
     }
 
-    /// What the loudest sample becomes. A quantised range also tells whether the input takes a waveform at all.
+    /// What the loudest sample becomes. A quantised range also tells whether the input takes a
+    /// waveform at all.
     fn full_scale(&self, port: &Port) -> Result<f64> {
-        let is_unsigned =
-            matches!(port.dtype, DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64);
+        let is_unsigned = matches!(
+            port.dtype,
+            DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64
+        );
         match (port.range(), self.full_scale) {
             (Some([least, most]), _) if least >= 0.0 || most <= 0.0 => {
-                bail!("input {port} holds {least:.3} to {most:.3}, so it takes no waveform; {FEATURES}")
+                bail!(
+                    "input {port} holds {least:.3} to {most:.3}, so it takes no waveform; {FEATURES}"
+                )
             }
             (None, _) if is_unsigned => {
                 bail!("input {port} has no sign, so it takes no waveform; {FEATURES}")
@@ -120,17 +131,26 @@ impl SoundFlags {
 }
 
 impl Axes {
-    /// Time runs along the last open axis, or else the longest. In `lengths`, an open axis counts as 1.
+    /// Time runs along the last open axis, or else the longest. In `lengths`, an open axis counts
+    /// as 1.
     fn of(dims: &[Dim], lengths: &[usize], channels: usize) -> Option<Self> {
         // An open first axis beside one that is longer than stereo is the batch.
         let has_long_axis = lengths.iter().any(|&length| length > 2);
         let is_open = |&axis: &usize| fixed(&dims[axis]).is_none() && !(axis == 0 && has_long_axis);
         let longest = (0..dims.len()).max_by_key(|&axis| lengths[axis]);
         let time = (0..dims.len()).rfind(is_open).or(longest)?;
-        let others: Vec<_> = (0..dims.len()).filter(|&axis| axis != time && lengths[axis] != 1).collect();
+        let others: Vec<_> = (0..dims.len())
+            .filter(|&axis| axis != time && lengths[axis] != 1)
+            .collect();
         match others[..] {
-            [] => Some(Self { time, channels: None }),
-            [axis] if lengths[axis] == channels => Some(Self { time, channels: Some(axis) }),
+            [] => Some(Self {
+                time,
+                channels: None,
+            }),
+            [axis] if lengths[axis] == channels => Some(Self {
+                time,
+                channels: Some(axis),
+            }),
             _ => None,
         }
     }
@@ -143,6 +163,9 @@ fn stated_rate(model: &Model) -> Option<u32> {
 
 fn parse_full_scale(text: &str) -> Result<f64> {
     let value: f64 = text.parse()?;
-    ensure!(value.is_finite() && value > 0.0, "expected a number above 0, as in 32768");
+    ensure!(
+        value.is_finite() && value > 0.0,
+        "expected a number above 0, as in 32768"
+    );
     Ok(value)
 }

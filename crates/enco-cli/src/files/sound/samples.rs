@@ -34,7 +34,10 @@ impl Sound {
         let count = self.channels.len() as f32;
         let mut mixed = self.channels.remove(0);
         for samples in &self.channels {
-            mixed.iter_mut().zip(samples).for_each(|(sum, sample)| *sum += sample);
+            mixed
+                .iter_mut()
+                .zip(samples)
+                .for_each(|(sum, sample)| *sum += sample);
         }
         mixed.iter_mut().for_each(|sum| *sum /= count);
         self.channels = vec![mixed];
@@ -44,17 +47,21 @@ impl Sound {
         if rate == self.rate {
             return Ok(());
         }
-        // The filter delays the sound by half a block. If a block has an even length at both rates, that delay is
-        // a whole number of samples, and the resampler takes all of it off.
+        // The filter delays the sound by half a block. If a block has an even length at both rates,
+        // that delay is a whole number of samples, and the resampler takes all of it off.
         let old = self.rate as usize;
         let new = rate as usize;
         let common = num_integer::gcd(old, new);
-        let periods = FILTER_LENGTH.div_ceil(old.min(new) / common).next_multiple_of(2);
+        let periods = FILTER_LENGTH
+            .div_ceil(old.min(new) / common)
+            .next_multiple_of(2);
         let block = periods * (old / common);
         let mut resampler = Fft::<f32>::new(old, new, block, 1, FixedSync::Both)?;
         for samples in &mut self.channels {
             let channel = InterleavedSlice::new(samples, 1, samples.len())?;
-            *samples = resampler.process_all(&channel, samples.len(), None)?.take_data();
+            *samples = resampler
+                .process_all(&channel, samples.len(), None)?
+                .take_data();
         }
         self.rate = rate;
         Ok(())
@@ -65,11 +72,26 @@ impl Decoder {
     /// `length` is the number of samples that the file declares for each channel.
     pub(super) fn new(parameters: &AudioCodecParameters, length: u64) -> Result<Self> {
         let rate = parameters.sample_rate.context("it has no rate")?;
-        ensure!(RATES.contains(&rate.into()), "its rate of {rate} Hz is outside {RATES:?}");
-        let count = parameters.channels.as_ref().context("it has no channels")?.count();
+        ensure!(
+            RATES.contains(&rate.into()),
+            "its rate of {rate} Hz is outside {RATES:?}"
+        );
+        let count = parameters
+            .channels
+            .as_ref()
+            .context("it has no channels")?
+            .count();
         check_size(length, count)?;
-        let codec = symphonia::default::get_codecs().make_audio_decoder(parameters, &Default::default())?;
-        Ok(Self { codec, sound: Sound { rate, channels: vec![Vec::new(); count] }, block: Vec::new() })
+        let codec =
+            symphonia::default::get_codecs().make_audio_decoder(parameters, &Default::default())?;
+        Ok(Self {
+            codec,
+            sound: Sound {
+                rate,
+                channels: vec![Vec::new(); count],
+            },
+            block: Vec::new(),
+        })
     }
 
     /// The number of samples in each channel so far.
@@ -78,7 +100,9 @@ impl Decoder {
     }
 
     pub(super) fn append(&mut self, packet: &Packet) -> Result<()> {
-        self.codec.decode(packet)?.copy_to_vecs_planar(&mut self.block);
+        self.codec
+            .decode(packet)?
+            .copy_to_vecs_planar(&mut self.block);
         for (channel, samples) in self.sound.channels.iter_mut().zip(&self.block) {
             channel.extend_from_slice(samples);
         }
@@ -93,6 +117,9 @@ impl Decoder {
 
 pub(super) fn check_size(length: u64, channels: usize) -> Result<()> {
     let samples = length.saturating_mul(channels as u64);
-    ensure!(samples <= MAX_SAMPLES, "expected at most {MAX_SAMPLES} samples, found {samples}");
+    ensure!(
+        samples <= MAX_SAMPLES,
+        "expected at most {MAX_SAMPLES} samples, found {samples}"
+    );
     Ok(())
 }

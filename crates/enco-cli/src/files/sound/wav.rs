@@ -1,5 +1,6 @@
-//! WAV files. symphonia decodes the samples, but its reader of the container refuses files that every player takes:
-//! those with a wrong total length, a short format chunk, odd tags or many channels.
+//! WAV files. symphonia decodes the samples, but its reader of the container refuses files that
+//! every player takes: those with a wrong total length, a short format chunk, odd tags or many
+//! channels.
 
 use anyhow::{Context, Result, bail, ensure};
 use symphonia::core::audio::Channels;
@@ -31,8 +32,9 @@ const MU_LAW: u16 = 7;
 const EXTENSIBLE: u16 = 0xfffe;
 
 pub(in crate::files) fn decode(file: &[u8]) -> Result<Sound> {
-    let (format, data) =
-        chunk(file, b"fmt ").zip(chunk(file, b"data")).context("it is cut short or damaged")?;
+    let (format, data) = chunk(file, b"fmt ")
+        .zip(chunk(file, b"data"))
+        .context("it is cut short or damaged")?;
     let tag = match u16::from_le_bytes(field(format, TAG)?) {
         EXTENSIBLE => u16::from_le_bytes(field(format, EXTENDED_TAG)?),
         tag => tag,
@@ -85,7 +87,11 @@ fn codec_of(tag: u16, sample_bytes: u16) -> Result<AudioCodecId> {
 }
 
 fn field<const N: usize>(format: &[u8], offset: usize) -> Result<[u8; N]> {
-    format.get(offset..).and_then(<[u8]>::first_chunk).copied().context("its format is cut short")
+    format
+        .get(offset..)
+        .and_then(<[u8]>::first_chunk)
+        .copied()
+        .context("its format is cut short")
 }
 
 /// The contents of the first chunk that has this name.
@@ -96,7 +102,9 @@ fn chunk<'a>(file: &'a [u8], name: &[u8; 4]) -> Option<&'a [u8]> {
         let (length, body) = after_name.split_first_chunk()?;
         let length = u32::from_le_bytes(*length) as usize;
         if found == name {
-            return body.get(..length).or((length >= UNKNOWN_LENGTH).then_some(body));
+            return body
+                .get(..length)
+                .or((length >= UNKNOWN_LENGTH).then_some(body));
         }
         rest = body.get(length.checked_next_multiple_of(2)?..)?;
     }

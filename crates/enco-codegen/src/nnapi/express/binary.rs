@@ -17,12 +17,19 @@ impl Writer {
         y: &TensorType,
     ) -> Result<NnapiTensor> {
         let Binary { kind, clamp } = binary;
-        require!(kind != BinaryKind::FusedAdd, "NNAPI would round its sums differently");
+        require!(
+            kind != BinaryKind::FusedAdd,
+            "NNAPI would round its sums differently"
+        );
         same_type(a, &b.ty)?;
         if !kind.is_comparison() {
             same_type(a, y)?;
         }
-        require!(clamp == Clamp::NONE || Kind::of(y)?.can_reshape(), "NNAPI does not clamp {}", y.dtype);
+        require!(
+            clamp == Clamp::NONE || Kind::of(y)?.can_reshape(),
+            "NNAPI does not clamp {}",
+            y.dtype
+        );
         if let (Some((left, _)), Some((right, _))) = (a.quant(), b.quant()) {
             fixed_point::binary(kind, [left, right], y)?;
         }
@@ -43,14 +50,23 @@ impl Writer {
             BinaryKind::Or => LOGICAL_OR,
             BinaryKind::SquaredDifference if y.dtype == nncc_core::DType::F32 => {
                 let difference = self.combined(a, BinaryKind::Sub, b)?;
-                return self.binary(Binary { kind: BinaryKind::Mul, clamp }, &difference, &difference, y);
+                return self.binary(
+                    Binary {
+                        kind: BinaryKind::Mul,
+                        clamp,
+                    },
+                    &difference,
+                    &difference,
+                    y,
+                );
             }
             _ => refuse!("NNAPI has no such function of {}", a.ty.dtype),
         };
         let (parameters, rest) = match (kind, activation(clamp)) {
-            (BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul | BinaryKind::Div, (fused, rest)) => {
-                (vec![fused], rest)
-            }
+            (
+                BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul | BinaryKind::Div,
+                (fused, rest),
+            ) => (vec![fused], rest),
             _ => (Vec::new(), clamp),
         };
         let [left, right, dims] = merged([a.shape(), b.shape(), &y.shape]);
@@ -67,7 +83,12 @@ impl Writer {
         kind: BinaryKind,
         b: &NnapiTensor,
     ) -> Result<NnapiTensor> {
-        self.binary(kind.into(), a, b, &a.ty.element().shaped(a.shape().broadcast(b.shape())?))
+        self.binary(
+            kind.into(),
+            a,
+            b,
+            &a.ty.element().shaped(a.shape().broadcast(b.shape())?),
+        )
     }
 
     pub(super) fn affine(&mut self, axis: i64, inputs: &[NnapiTensor]) -> Result<NnapiTensor> {
@@ -78,22 +99,41 @@ impl Writer {
     }
 
     pub(super) fn select(&mut self, inputs: &[NnapiTensor], y: &TensorType) -> Result<NnapiTensor> {
-        require!(inputs.iter().all(|x| *x.shape() == y.shape), "NNAPI's SELECT does not broadcast");
-        require!(Kind::of(y)? != Kind::Boolean, "NNAPI has no SELECT among booleans");
+        require!(
+            inputs.iter().all(|x| *x.shape() == y.shape),
+            "NNAPI's SELECT does not broadcast"
+        );
+        require!(
+            Kind::of(y)? != Kind::Boolean,
+            "NNAPI has no SELECT among booleans"
+        );
         inputs[1..].iter().try_for_each(|x| keeps_type(x, y))?;
         self.apply(SELECT, &[&inputs[0], &inputs[1], &inputs[2]], &[], y)
     }
 }
 
-/// The shapes of two inputs and their result. If there are over four axes, neighbours that broadcast alike are joined.
+/// The shapes of two inputs and their result. If there are over four axes, neighbours that
+/// broadcast alike are joined.
 fn merged(shapes: [&[usize]; 3]) -> [Vec<usize>; 3] {
     let rank = shapes[2].len();
     if rank <= 4 {
         return shapes.map(<[usize]>::to_vec);
     }
-    let lengths =
-        |axis: usize| shapes.map(|shape| (axis + shape.len()).checked_sub(rank).map_or(1, |n| shape[n]));
-    let axes: Vec<_> = (0..rank).map(lengths).filter(|lengths| lengths[2] > 1).collect();
+    let lengths = |axis: usize| {
+        shapes.map(|shape| {
+            (axis + shape.len())
+                .checked_sub(rank)
+                .map_or(1, |n| shape[n])
+        })
+    };
+    let axes: Vec<_> = (0..rank)
+        .map(lengths)
+        .filter(|lengths| lengths[2] > 1)
+        .collect();
     let runs = || axes.chunk_by(|a, b| a.map(|length| length == 1) == b.map(|length| length == 1));
-    [0, 1, 2].map(|n| runs().map(|run| run.iter().map(|lengths| lengths[n]).product()).collect())
+    [0, 1, 2].map(|n| {
+        runs()
+            .map(|run| run.iter().map(|lengths| lengths[n]).product())
+            .collect()
+    })
 }

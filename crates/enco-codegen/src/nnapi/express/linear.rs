@@ -18,11 +18,18 @@ impl Writer {
         inputs: &[NnapiTensor],
         y: &TensorType,
     ) -> Result<NnapiTensor> {
-        let mut plane = Plane::new(conv.layout, &conv.axes(inputs[0].shape(), inputs[1].shape())?)?;
+        let mut plane = Plane::new(
+            conv.layout,
+            &conv.axes(inputs[0].shape(), inputs[1].shape())?,
+        )?;
         let (filter, bias) = self.filter_and_bias(&plane, conv, inputs, y)?;
         let x = plane.input(&inputs[0])?;
         let (channels, [count, .., depth]) = (x.shape()[3], plane.filter(filter.shape()));
-        let x = if plane.has_blind_windows() { self.take_padding(&mut plane, &x)? } else { x };
+        let x = if plane.has_blind_windows() {
+            self.take_padding(&mut plane, &x)?
+        } else {
+            x
+        };
 
         let (mut parameters, (activation, rest)) = (plane.parameters(), activation(conv.clamp));
         let (operator, filter) = if depth == channels {
@@ -32,15 +39,27 @@ impl Writer {
             parameters.extend([Argument::size(count / channels), activation]);
             (DEPTHWISE_CONV_2D, self.transposed(&filter, &[3, 1, 2, 0])?)
         } else {
-            require!(plane.dilations().is_none(), "NNAPI does not dilate a convolution in groups");
-            parameters.extend([Argument::size(channels / depth), activation, Argument::Flag(false)]);
+            require!(
+                plane.dilations().is_none(),
+                "NNAPI does not dilate a convolution in groups"
+            );
+            parameters.extend([
+                Argument::size(channels / depth),
+                activation,
+                Argument::Flag(false),
+            ]);
             (GROUPED_CONV_2D, filter)
         };
         if let Some(dilations) = plane.dilations() {
             self.needs(V1_2, "dilation")?;
             parameters.extend([Argument::Flag(false)].into_iter().chain(dilations));
         }
-        let sums = self.apply(operator, &[&x, &filter, &bias], &parameters, &plane.output(y)?)?;
+        let sums = self.apply(
+            operator,
+            &[&x, &filter, &bias],
+            &parameters,
+            &plane.output(y)?,
+        )?;
         self.clamp(sums, rest)
     }
 
@@ -53,14 +72,23 @@ impl Writer {
         let (conv, sizes) = (&transpose.conv, &y.shape[1..y.shape.rank() - 1]);
         let axes = transpose.axes(inputs[0].shape(), inputs[1].shape(), Some(sizes))?;
         let mut plane = Plane::of(conv.layout, &axes)?;
-        let (filter, bias) = self.filter_and_bias(&plane, conv, &inputs[..inputs.len().min(3)], y)?;
+        let (filter, bias) =
+            self.filter_and_bias(&plane, conv, &inputs[..inputs.len().min(3)], y)?;
         let x = plane.input(&inputs[0])?;
         let is_plain = plane.dilations().is_none() && filter.shape()[3] == x.shape()[3];
-        require!(is_plain, "NNAPI's transposed convolution has neither groups nor dilation");
+        require!(
+            is_plain,
+            "NNAPI's transposed convolution has neither groups nor dilation"
+        );
         let x = self.reach_outputs(&mut plane, x)?;
         let (activation, rest) = activation(conv.clamp);
         let parameters = [plane.parameters(), vec![activation, Argument::Flag(false)]].concat();
-        let sums = self.apply(TRANSPOSE_CONV_2D, &[&x, &filter, &bias], &parameters, &plane.output(y)?)?;
+        let sums = self.apply(
+            TRANSPOSE_CONV_2D,
+            &[&x, &filter, &bias],
+            &parameters,
+            &plane.output(y)?,
+        )?;
         self.clamp(sums, rest)
     }
 
@@ -74,7 +102,10 @@ impl Writer {
         rounds_alike(inputs, y, product.rounding)?;
         same_type(b, y)?;
         let (batches, matrix) = b.shape().split_at(b.shape().rank().saturating_sub(2));
-        require!(batches.iter().all(|&length| length == 1), "NNAPI multiplies by one matrix, not by a batch");
+        require!(
+            batches.iter().all(|&length| length == 1),
+            "NNAPI multiplies by one matrix, not by a batch"
+        );
         let weights = match *matrix {
             [_, _] if product.transpose_b => b.reshaped(matrix)?,
             [_, _] => self.transposed(&b.reshaped(matrix)?, &[1, 0])?,
@@ -85,9 +116,15 @@ impl Writer {
         if let (true, &[.., _, each]) = (product.transpose_a, a.shape().dims()) {
             a = self.transposed(&a.reshaped([rows / each, depth, each])?, &[0, 2, 1])?;
         }
-        let (bias, (activation, rest)) = (self.bias(inputs, &weights, y)?, activation(product.clamp));
+        let (bias, (activation, rest)) =
+            (self.bias(inputs, &weights, y)?, activation(product.clamp));
         let tensors = [&a.reshaped([rows, depth])?, &weights, &bias];
-        let sums = self.apply(FULLY_CONNECTED, &tensors, &[activation], &resized(y, [rows, columns])?)?;
+        let sums = self.apply(
+            FULLY_CONNECTED,
+            &tensors,
+            &[activation],
+            &resized(y, [rows, columns])?,
+        )?;
         self.clamp(sums, rest)
     }
 
@@ -100,17 +137,29 @@ impl Writer {
     ) -> Result<(NnapiTensor, NnapiTensor)> {
         rounds_alike(inputs, y, conv.rounding)?;
         let mut filter = inputs[1].reshaped(plane.filter(inputs[1].shape()))?;
-        match filter.ty.quant.as_ref().filter(|quant| quant.axis().is_some()) {
+        match filter
+            .ty
+            .quant
+            .as_ref()
+            .filter(|quant| quant.axis().is_some())
+        {
             None => same_type(&filter, y)?,
             Some(quant) => {
-                let symmetric = quant.zero_points().iter().all(|&zero_point| zero_point == 0);
+                let symmetric = quant
+                    .zero_points()
+                    .iter()
+                    .all(|&zero_point| zero_point == 0);
                 require!(
                     symmetric && filter.ty.dtype == DType::I8 && filter.constant().is_some(),
                     "NNAPI has a scale for each channel only on constant, symmetric int8 filters"
                 );
-                // NNAPI wants every scale above zero. The least one has the same multiplier, which is 0.
-                let scales: Vec<_> =
-                    quant.scales().iter().map(|scale| scale.max(f32::MIN_POSITIVE)).collect();
+                // NNAPI wants every scale above zero. The least one has the same multiplier, which
+                // is 0.
+                let scales: Vec<_> = quant
+                    .scales()
+                    .iter()
+                    .map(|scale| scale.max(f32::MIN_POSITIVE))
+                    .collect();
                 filter.ty.quant = Some(Quant::per_axis(0, &scales, quant.zero_points())?);
             }
         }
@@ -119,11 +168,22 @@ impl Writer {
     }
 
     /// NNAPI always takes a bias, and wants to be told its scale unless each channel has its own.
-    fn bias(&self, inputs: &[NnapiTensor], weights: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
-        let dtype = if y.quant.is_some() { DType::I32 } else { y.dtype };
+    fn bias(
+        &self,
+        inputs: &[NnapiTensor],
+        weights: &NnapiTensor,
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
+        let dtype = if y.quant.is_some() {
+            DType::I32
+        } else {
+            y.dtype
+        };
         let mut ty = TensorType::new(dtype, Shape::new([weights.shape()[0]])?);
         let output = y.quant.as_ref().and_then(Quant::uniform);
-        if let (Some((a, _)), Some((b, _)), Some((scale, _))) = (inputs[0].quant(), weights.quant(), output) {
+        if let (Some((a, _)), Some((b, _)), Some((scale, _))) =
+            (inputs[0].quant(), weights.quant(), output)
+        {
             ty.quant = Some(Quant::per_tensor(a * b, 0)?);
             if scale <= a * b {
                 self.needs(V1_2, "an output with finer steps than its sums")?;
@@ -132,12 +192,19 @@ impl Writer {
         let Some(bias) = inputs.get(2).filter(|bias| bias.shape().count() > 0) else {
             return Ok(Tensor::new(ty.clone(), Buffer::zeroed(ty.bytes())?.into())?.into());
         };
-        require!(y.quant.is_none() || bias.constant().is_some(), "its quantised bias is not a constant");
-        Ok(NnapiTensor { ty, source: bias.source.clone() })
+        require!(
+            y.quant.is_none() || bias.constant().is_some(),
+            "its quantised bias is not a constant"
+        );
+        Ok(NnapiTensor {
+            ty,
+            source: bias.source.clone(),
+        })
     }
 }
 
-/// Checks the types of the input and the output, and that the sums are rounded twice, as Android's all are.
+/// Checks the types of the input and the output, and that the sums are rounded twice, as Android's
+/// all are.
 fn rounds_alike(inputs: &[NnapiTensor], y: &TensorType, rounding: Rounding) -> Result {
     require!(
         inputs[0].ty.dtype.is_float() || y.quant.is_some(),
@@ -145,6 +212,9 @@ fn rounds_alike(inputs: &[NnapiTensor], y: &TensorType, rounding: Rounding) -> R
     );
     same_type(&inputs[0], y)?;
     require!(inputs[0].shape().count() > 0, "NNAPI has no empty tensors");
-    require!(y.quant.is_none() || rounding == Rounding::FixedPoint, "NNAPI would round its sums differently");
+    require!(
+        y.quant.is_none() || rounding == Rounding::FixedPoint,
+        "NNAPI would round its sums differently"
+    );
     Ok(())
 }

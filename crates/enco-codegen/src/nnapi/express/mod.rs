@@ -1,8 +1,9 @@
-//! States a graph in NNAPI's operations. Each module here has the rules for one family of operators.
+//! States a graph in NNAPI's operations. Each module here has the rules for one family of
+//! operators.
 //!
-//! Writing is its own test: an instruction goes into a subnet if it can be written, and the failure is the reason
-//! why it stays on the host. Integer arithmetic is only ever written as the one operation that Android's own CPU
-//! code rounds in the same way.
+//! Writing is its own test: an instruction goes into a subnet if it can be written, and the failure
+//! is the reason why it stays on the host. Integer arithmetic is only ever written as the one
+//! operation that Android's own CPU code rounds in the same way.
 
 /// Leaves an operation on the host, with a formatted reason.
 macro_rules! refuse {
@@ -52,34 +53,62 @@ pub(super) struct Rules {
     pub(super) exact_floats: bool,
 }
 
-/// The graph's feature maps must have their channels last, and the CPU must have accepted its operations.
+/// The graph's feature maps must have their channels last, and the CPU must have accepted its
+/// operations.
 pub(super) fn express(graph: &Graph, rules: Rules) -> Result<Model> {
     let mut writer = Writer::new(rules, graph.inputs().iter().map(|&x| graph[x].ty.clone()));
     let mut values = HashMap::new();
     for (position, &x) in graph.inputs().iter().enumerate() {
-        values.insert(x, NnapiTensor { ty: graph[x].ty.clone(), source: Source::Input(position) });
+        values.insert(
+            x,
+            NnapiTensor {
+                ty: graph[x].ty.clone(),
+                source: Source::Input(position),
+            },
+        );
     }
-    // An alias that cannot be written says less than whatever is wrong with its reader, so that is asked first.
+    // An alias that cannot be written says less than whatever is wrong with its reader, so that is
+    // asked first.
     let mut aliases = Ok(());
     for &id in graph.order() {
-        let Operation { name, op, inputs: reads, outputs } = &graph[id];
-        let value =
-            |x: OperandId| graph[x].value.clone().map_or_else(|| values[&x].clone(), NnapiTensor::from);
+        let Operation {
+            name,
+            op,
+            inputs: reads,
+            outputs,
+        } = &graph[id];
+        let value = |x: OperandId| {
+            graph[x]
+                .value
+                .clone()
+                .map_or_else(|| values[&x].clone(), NnapiTensor::from)
+        };
         let inputs: Vec<_> = reads.iter().copied().map(value).collect();
         let types: Vec<_> = outputs.iter().map(|&y| &graph[y].ty).collect();
         if graph.is_alias(id) {
             aliases = aliases.and(writer.alias(&inputs[0], types[0]));
-            values.insert(outputs[0], NnapiTensor { ty: types[0].clone(), source: inputs[0].source.clone() });
+            values.insert(
+                outputs[0],
+                NnapiTensor {
+                    ty: types[0].clone(),
+                    source: inputs[0].source.clone(),
+                },
+            );
             continue;
         }
-        require!(types.iter().all(|ty| ty.shape.count() > 0), "NNAPI has no empty tensors");
+        require!(
+            types.iter().all(|ty| ty.shape.count() > 0),
+            "NNAPI has no empty tensors"
+        );
         writer.node.clone_from(name);
         let result = writer.write(op, &inputs, &graph.describe(reads), &types)?;
         values.insert(outputs[0], writer.result(result, types[0])?);
     }
     aliases?;
     for y in graph.outputs() {
-        let Source::Computed(tensor) = values[y].source else { refuse!("it only copies memory") };
+        let Source::Computed(tensor) = values[y].source else {
+            refuse!("it only copies memory")
+        };
         writer.model.outputs.push(tensor);
     }
     require!(!writer.model.inputs.is_empty(), "it reads only constants");
@@ -95,8 +124,13 @@ impl Writer {
         operands: &[Operand<'_>],
         outputs: &[&TensorType],
     ) -> Result<NnapiTensor> {
-        require!(!matches!(op, Op::TopK(_)), "Android would put the higher index first among ties");
-        let ([x, ..], &[y]) = (inputs, outputs) else { refuse!("NNAPI has no such operation") };
+        require!(
+            !matches!(op, Op::TopK(_)),
+            "Android would put the higher index first among ties"
+        );
+        let ([x, ..], &[y]) = (inputs, outputs) else {
+            refuse!("NNAPI has no such operation")
+        };
         if let Some(view) = op.view(operands)? {
             return self.view(x, &view, y);
         }

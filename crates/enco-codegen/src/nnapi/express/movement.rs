@@ -26,7 +26,12 @@ impl Writer {
         let (mut dims, along) = (parts[0].0.shape().to_vec(), parts[0].1);
         dims[along] = y.shape[axis];
         let parts: Vec<_> = parts.iter().map(|(part, _)| part).collect();
-        self.apply(CONCATENATION, &parts, &[Argument::size(along)], &resized(y, dims)?)
+        self.apply(
+            CONCATENATION,
+            &parts,
+            &[Argument::size(along)],
+            &resized(y, dims)?,
+        )
     }
 
     pub(super) fn pad(
@@ -39,9 +44,17 @@ impl Writer {
         require!(mode == PadMode::Constant, "NNAPI pads only with a constant");
         keeps_type(x, y)?;
         let constants: Option<Vec<_>> = inputs[1..].iter().map(NnapiTensor::constant).collect();
-        let Some(constants) = constants else { refuse!("NNAPI pads only with a constant") };
-        let amounts: Result<Vec<_>, _> = constants[0].integers()?.into_iter().map(usize::try_from).collect();
-        let Ok(amounts) = amounts else { refuse!("NNAPI's padding cannot crop") };
+        let Some(constants) = constants else {
+            refuse!("NNAPI pads only with a constant")
+        };
+        let amounts: Result<Vec<_>, _> = constants[0]
+            .integers()?
+            .into_iter()
+            .map(usize::try_from)
+            .collect();
+        let Ok(amounts) = amounts else {
+            refuse!("NNAPI's padding cannot crop")
+        };
         let filler = match (constants.get(1).map(|value| value.numbers()[0]), x.quant()) {
             (Some(stored), Some((_, zero_point))) if stored != f64::from(zero_point) => {
                 Some(Argument::Integer(stored as i64))
@@ -63,19 +76,34 @@ impl Writer {
         if amounts.len() != 4 {
             self.needs(V1_2, "padding a tensor without 4 axes")?;
         }
-        let dims = x.shape().iter().zip(amounts).map(|(length, [before, after])| before + length + after);
+        let dims = x
+            .shape()
+            .iter()
+            .zip(amounts)
+            .map(|(length, [before, after])| before + length + after);
         let y = resized(&x.ty, dims.collect::<Vec<_>>())?;
-        let pairs = amounts.as_flattened().iter().map(|&amount| amount as i64).collect();
+        let pairs = amounts
+            .as_flattened()
+            .iter()
+            .map(|&amount| amount as i64)
+            .collect();
         let operator = if filler.is_some() { PAD_V2 } else { PAD };
-        let parameters: Vec<_> =
-            [Argument::Integers(pairs, vec![amounts.len(), 2])].into_iter().chain(filler).collect();
+        let parameters: Vec<_> = [Argument::Integers(pairs, vec![amounts.len(), 2])]
+            .into_iter()
+            .chain(filler)
+            .collect();
         self.apply(operator, &[x], &parameters, &y)
     }
 
     pub(super) fn tile(&mut self, x: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
         keeps_type(x, y)?;
         require!(!y.shape.is_empty(), "it only copies memory");
-        let repeats: Vec<_> = y.shape.iter().zip(x.shape().iter()).map(|(all, each)| all / each).collect();
+        let repeats: Vec<_> = y
+            .shape
+            .iter()
+            .zip(x.shape().iter())
+            .map(|(all, each)| all / each)
+            .collect();
         self.apply(TILE, &[x], &[Argument::sizes(&repeats)], y)
     }
 
@@ -90,16 +118,29 @@ impl Writer {
         let Indexing::Slices { axis, batch: 0 } = indexing else {
             refuse!("NNAPI gathers only whole slices")
         };
-        let Some(indices) = indices.constant() else { refuse!("NNAPI checks indices by other rules") };
+        let Some(indices) = indices.constant() else {
+            refuse!("NNAPI checks indices by other rules")
+        };
         keeps_type(x, y)?;
         let (x, axis) = x.around(x.shape().axis(axis)?)?;
         let (mut dims, indices) = (x.shape().to_vec(), indices.integers()?);
         let length = std::mem::replace(&mut dims[axis], indices.len()) as i64;
-        require!(indices.iter().all(|index| (-length..length).contains(index)), "an index is out of range");
-        let indices: Vec<_> = indices.iter().map(|index| index.rem_euclid(length) as i32).collect();
+        require!(
+            indices
+                .iter()
+                .all(|index| (-length..length).contains(index)),
+            "an index is out of range"
+        );
+        let indices: Vec<_> = indices
+            .iter()
+            .map(|index| index.rem_euclid(length) as i32)
+            .collect();
         self.admit(GATHER, &x)?;
-        let arguments =
-            vec![self.read(&x)?, Argument::size(axis), self.read(&Tensor::vector(&indices)?.into())?];
+        let arguments = vec![
+            self.read(&x)?,
+            Argument::size(axis),
+            self.read(&Tensor::vector(&indices)?.into())?,
+        ];
         self.push(GATHER, arguments, &resized(y, dims)?)
     }
 }

@@ -16,17 +16,19 @@ pub(super) enum Kind {
 
 impl Kind {
     pub(super) fn of(ty: &TensorType) -> Result<Self> {
-        Ok(match (ty.dtype, ty.quant.as_ref().map(|quant| quant.axis())) {
-            (DType::F32 | DType::F16, _) => Self::Float,
-            (DType::U8 | DType::I8, Some(None)) => Self::Quantised,
-            (DType::I32, None) => Self::Integer,
-            (DType::Bool, _) => Self::Boolean,
-            (dtype, None) => refuse!("NNAPI has no plain {dtype} tensors"),
-            (dtype, Some(None)) => refuse!("NNAPI does not compute with quantised {dtype}"),
-            (_, Some(Some(_))) => {
-                refuse!("NNAPI has a scale for each channel only on a convolution's filter")
-            }
-        })
+        Ok(
+            match (ty.dtype, ty.quant.as_ref().map(|quant| quant.axis())) {
+                (DType::F32 | DType::F16, _) => Self::Float,
+                (DType::U8 | DType::I8, Some(None)) => Self::Quantised,
+                (DType::I32, None) => Self::Integer,
+                (DType::Bool, _) => Self::Boolean,
+                (dtype, None) => refuse!("NNAPI has no plain {dtype} tensors"),
+                (dtype, Some(None)) => refuse!("NNAPI does not compute with quantised {dtype}"),
+                (_, Some(Some(_))) => {
+                    refuse!("NNAPI has a scale for each channel only on a convolution's filter")
+                }
+            },
+        )
     }
 
     pub(super) fn can_reshape(self) -> bool {
@@ -34,9 +36,13 @@ impl Kind {
     }
 }
 
-/// The operand code of a tensor, and the level that it needs. Filters and biases have types of their own.
+/// The operand code of a tensor, and the level that it needs. Filters and biases have types of
+/// their own.
 pub(super) fn code(ty: &TensorType) -> Result<(&'static str, FeatureLevel)> {
-    let per_channel = ty.quant.as_ref().is_some_and(|quant| quant.axis().is_some());
+    let per_channel = ty
+        .quant
+        .as_ref()
+        .is_some_and(|quant| quant.axis().is_some());
     Ok(match ty.dtype {
         DType::I8 if per_channel => ("QUANT8_SYMM_PER_CHANNEL", V1_2),
         DType::I32 => ("INT32", V1_0),

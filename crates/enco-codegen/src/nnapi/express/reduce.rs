@@ -26,11 +26,20 @@ impl Writer {
                     axes.len() == 1 && !reduce.keep_dims,
                     "NNAPI finds a position along one axis, and drops it"
                 );
-                require!(Kind::of(y)? == Kind::Integer, "NNAPI gives positions as int32");
-                let operator = if reduce.kind == ReduceKind::ArgMax { ARGMAX } else { ARGMIN };
+                require!(
+                    Kind::of(y)? == Kind::Integer,
+                    "NNAPI gives positions as int32"
+                );
+                let operator = if reduce.kind == ReduceKind::ArgMax {
+                    ARGMAX
+                } else {
+                    ARGMIN
+                };
                 return self.apply(operator, &[x], &[Argument::size(axes[0])], y);
             }
-            ReduceKind::Mean | ReduceKind::MeanOrZero => return self.mean(reduce.keep_dims, &axes, x, y),
+            ReduceKind::Mean | ReduceKind::MeanOrZero => {
+                return self.mean(reduce.keep_dims, &axes, x, y);
+            }
             ReduceKind::Sum => REDUCE_SUM,
             ReduceKind::Product => REDUCE_PROD,
             ReduceKind::Max if is_boolean => REDUCE_ANY,
@@ -43,7 +52,12 @@ impl Writer {
         if matches!(reduce.kind, ReduceKind::Sum | ReduceKind::Product) {
             has_wide_accumulator(x)?;
         }
-        self.apply(operator, &[x], &[Argument::sizes(&axes), Argument::Flag(reduce.keep_dims)], y)
+        self.apply(
+            operator,
+            &[x],
+            &[Argument::sizes(&axes), Argument::Flag(reduce.keep_dims)],
+            y,
+        )
     }
 
     fn mean(
@@ -53,16 +67,26 @@ impl Writer {
         x: &NnapiTensor,
         y: &TensorType,
     ) -> Result<NnapiTensor> {
-        require!(x.kind()? != Kind::Quantised, "Android would truncate a quantised mean");
+        require!(
+            x.kind()? != Kind::Quantised,
+            "Android would truncate a quantised mean"
+        );
         self.admit(MEAN, x)?;
         keeps_type(x, y)?;
         // Older versions do not agree on the shape of a result without axes.
         let is_scalar = y.shape.is_empty();
-        let y = if is_scalar { resized(y, vec![1; x.shape().rank()])? } else { y.clone() };
+        let y = if is_scalar {
+            resized(y, vec![1; x.shape().rank()])?
+        } else {
+            y.clone()
+        };
         self.apply(
             MEAN,
             &[x],
-            &[Argument::sizes(axes), Argument::Integer((keep_dims || is_scalar).into())],
+            &[
+                Argument::sizes(axes),
+                Argument::Integer((keep_dims || is_scalar).into()),
+            ],
             &y,
         )
     }
@@ -78,7 +102,10 @@ impl Writer {
         self.admit(operator, x)?;
         same_type(x, y)?;
         has_quant(y, 256, 0)?;
-        require!(beta.is_finite() && beta > 0.0, "NNAPI wants a factor above zero");
+        require!(
+            beta.is_finite() && beta > 0.0,
+            "NNAPI wants a factor above zero"
+        );
         fixed_point::softmax(beta, x)?;
         if log {
             has_wide_accumulator(x)?;
@@ -98,14 +125,27 @@ impl Writer {
         self.apply(operator, &[&x], &parameters, &resized(y, x.shape().dims())?)
     }
 
-    pub(super) fn normalize(&mut self, normalize: Normalize, inputs: &[NnapiTensor]) -> Result<NnapiTensor> {
+    pub(super) fn normalize(
+        &mut self,
+        normalize: Normalize,
+        inputs: &[NnapiTensor],
+    ) -> Result<NnapiTensor> {
         let mut x = inputs[0].clone();
         self.may_restate(&x)?;
         let axes = x.shape().axis(normalize.axes[0])?..=x.shape().axis(normalize.axes[1])?;
-        let mask: Vec<_> = (0..x.shape().rank()).map(|axis| axes.contains(&axis)).collect();
-        let kept = x.shape().iter().zip(&mask).map(|(&length, &reduced)| if reduced { 1 } else { length });
+        let mask: Vec<_> = (0..x.shape().rank())
+            .map(|axis| axes.contains(&axis))
+            .collect();
+        let kept = x
+            .shape()
+            .iter()
+            .zip(&mask)
+            .map(|(&length, &reduced)| if reduced { 1 } else { length });
         let statistic = resized(&x.ty, kept.collect::<Vec<_>>())?;
-        let mean = Reduce { kind: ReduceKind::Mean, keep_dims: true };
+        let mean = Reduce {
+            kind: ReduceKind::Mean,
+            keep_dims: true,
+        };
         if !normalize.rms {
             let centre = self.reduce(mean, &mask, &x, &statistic)?;
             x = self.combined(&x, BinaryKind::Sub, &centre)?;
@@ -122,6 +162,9 @@ impl Writer {
 
 /// For the operations in which Android keeps the running total in the tensor's own type.
 fn has_wide_accumulator(x: &NnapiTensor) -> Result {
-    require!(x.ty.dtype != DType::F16, "Android would accumulate in float16");
+    require!(
+        x.ty.dtype != DType::F16,
+        "Android would accumulate in float16"
+    );
     Ok(())
 }

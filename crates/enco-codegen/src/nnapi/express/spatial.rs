@@ -2,7 +2,8 @@
 
 use nncc_core::TensorType;
 use nncc_core::op::{
-    Coordinates, FeatureLayout, Interpolation, Pool, PoolKind, Resize, ResizeAxis, Sizing, WindowAxis,
+    Coordinates, FeatureLayout, Interpolation, Pool, PoolKind, Resize, ResizeAxis, Sizing,
+    WindowAxis,
 };
 
 use super::operators::*;
@@ -23,13 +24,27 @@ impl Plane {
     pub(super) fn new(layout: FeatureLayout, axes: &[WindowAxis]) -> Result<Self> {
         Ok(Self(Self::of(layout, axes)?.0.map(|axis| {
             let reach = (axis.output - 1) * axis.stride + span(&axis);
-            WindowAxis { after: reach.saturating_sub(axis.before + axis.input), ..axis }
+            WindowAxis {
+                after: reach.saturating_sub(axis.before + axis.input),
+                ..axis
+            }
         })))
     }
 
     pub(super) fn of(layout: FeatureLayout, axes: &[WindowAxis]) -> Result<Self> {
-        require!(layout == FeatureLayout::ChannelsLast, "its channels do not come last");
-        let row = WindowAxis { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, before: 0, after: 0 };
+        require!(
+            layout == FeatureLayout::ChannelsLast,
+            "its channels do not come last"
+        );
+        let row = WindowAxis {
+            input: 1,
+            output: 1,
+            kernel: 1,
+            stride: 1,
+            dilation: 1,
+            before: 0,
+            after: 0,
+        };
         match *axes {
             [columns] => Ok(Self([row, columns])),
             [rows, columns] => Ok(Self([rows, columns])),
@@ -38,7 +53,12 @@ impl Plane {
     }
 
     fn dims(&self, shape: &[usize], length: fn(&WindowAxis) -> usize) -> [usize; 4] {
-        [shape[0], length(&self.0[0]), length(&self.0[1]), shape[shape.len() - 1]]
+        [
+            shape[0],
+            length(&self.0[0]),
+            length(&self.0[1]),
+            shape[shape.len() - 1],
+        ]
     }
 
     pub(super) fn input(&self, x: &NnapiTensor) -> Result<NnapiTensor> {
@@ -55,15 +75,24 @@ impl Plane {
 
     /// Whether some position sees nothing but padding, which NNAPI does not allow.
     pub(super) fn has_blind_windows(&self) -> bool {
-        self.0.iter().any(|axis| axis.before.max(axis.after) >= span(axis))
+        self.0
+            .iter()
+            .any(|axis| axis.before.max(axis.after) >= span(axis))
     }
 
     /// The explicit padding and the strides. NNAPI lists columns before rows.
     pub(super) fn parameters(&self) -> Vec<Argument> {
         let [rows, columns] = self.0;
-        [columns.before, columns.after, rows.before, rows.after, columns.stride, rows.stride]
-            .map(Argument::size)
-            .into()
+        [
+            columns.before,
+            columns.after,
+            rows.before,
+            rows.after,
+            columns.stride,
+            rows.stride,
+        ]
+        .map(Argument::size)
+        .into()
     }
 
     /// The dilations, unless they have no effect.
@@ -80,7 +109,11 @@ fn span(axis: &WindowAxis) -> usize {
 
 impl Writer {
     /// Moves the padding from `plane` into an operation of its own.
-    pub(super) fn take_padding(&mut self, plane: &mut Plane, x: &NnapiTensor) -> Result<NnapiTensor> {
+    pub(super) fn take_padding(
+        &mut self,
+        plane: &mut Plane,
+        x: &NnapiTensor,
+    ) -> Result<NnapiTensor> {
         let [rows, columns] = plane.0.each_mut().map(|axis| {
             axis.input += axis.before + axis.after;
             [&mut axis.before, &mut axis.after].map(std::mem::take)
@@ -88,10 +121,18 @@ impl Writer {
         self.padded(x, &[[0, 0], rows, columns, [0, 0]], None)
     }
 
-    /// NNAPI can only crop a transposed convolution, so outputs past its end must come from added zeros.
-    pub(super) fn reach_outputs(&mut self, plane: &mut Plane, x: NnapiTensor) -> Result<NnapiTensor> {
+    /// NNAPI can only crop a transposed convolution, so outputs past its end must come from added
+    /// zeros.
+    pub(super) fn reach_outputs(
+        &mut self,
+        plane: &mut Plane,
+        x: NnapiTensor,
+    ) -> Result<NnapiTensor> {
         let [rows, columns] = plane.0.each_mut().map(|axis| {
-            let (end, full) = (axis.before + axis.output, (axis.input - 1) * axis.stride + span(axis));
+            let (end, full) = (
+                axis.before + axis.output,
+                (axis.input - 1) * axis.stride + span(axis),
+            );
             let added = end.saturating_sub(full).div_ceil(axis.stride);
             axis.after = full + added * axis.stride - end;
             added
@@ -103,27 +144,58 @@ impl Writer {
         }
     }
 
-    pub(super) fn pool(&mut self, pool: &Pool, x: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
+    pub(super) fn pool(
+        &mut self,
+        pool: &Pool,
+        x: &NnapiTensor,
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         keeps_type(x, y)?;
         let axes = pool.axes(x.shape())?;
         let mut plane = Plane::new(pool.layout, &axes)?;
         require!(plane.dilations().is_none(), "NNAPI does not dilate a pool");
         let mut x = plane.input(x)?;
-        if pool.kind == PoolKind::PaddedAverage && plane.0.iter().any(|axis| axis.before + axis.after > 0) {
-            let overhangs = plane.0.iter().rev().zip(axes.iter().rev()).any(|(a, b)| a.after > b.after);
+        if pool.kind == PoolKind::PaddedAverage
+            && plane.0.iter().any(|axis| axis.before + axis.after > 0)
+        {
+            let overhangs = plane
+                .0
+                .iter()
+                .rev()
+                .zip(axes.iter().rev())
+                .any(|(a, b)| a.after > b.after);
             require!(!overhangs, "NNAPI cannot count only a part of the padding");
             self.may_restate(&x)?;
             x = self.take_padding(&mut plane, &x)?;
         }
-        require!(!plane.has_blind_windows(), "NNAPI does not pool over padding alone");
+        require!(
+            !plane.has_blind_windows(),
+            "NNAPI does not pool over padding alone"
+        );
         let ([rows, columns], (activation, rest)) = (plane.0, activation(pool.clamp));
         if pool.kind != PoolKind::Max && x.quant().is_some() {
             let fits = rows.kernel.saturating_mul(columns.kernel) <= MAX_AVERAGE_TAPS;
-            require!(fits, "Android's quantised average may overflow beyond {MAX_AVERAGE_TAPS} taps");
+            require!(
+                fits,
+                "Android's quantised average may overflow beyond {MAX_AVERAGE_TAPS} taps"
+            );
         }
-        let own = vec![Argument::size(columns.kernel), Argument::size(rows.kernel), activation];
-        let operator = if pool.kind == PoolKind::Max { MAX_POOL_2D } else { AVERAGE_POOL_2D };
-        let pooled = self.apply(operator, &[&x], &[plane.parameters(), own].concat(), &plane.output(y)?)?;
+        let own = vec![
+            Argument::size(columns.kernel),
+            Argument::size(rows.kernel),
+            activation,
+        ];
+        let operator = if pool.kind == PoolKind::Max {
+            MAX_POOL_2D
+        } else {
+            AVERAGE_POOL_2D
+        };
+        let pooled = self.apply(
+            operator,
+            &[&x],
+            &[plane.parameters(), own].concat(),
+            &plane.output(y)?,
+        )?;
         self.clamp(pooled, rest)
     }
 
@@ -135,16 +207,22 @@ impl Writer {
         y: &TensorType,
     ) -> Result<NnapiTensor> {
         keeps_type(x, y)?;
-        let axes: Vec<_> =
-            axes.iter().filter(|axis| axis.input != axis.output || axis.scale != 1.0).collect();
+        let axes: Vec<_> = axes
+            .iter()
+            .filter(|axis| axis.input != axis.output || axis.scale != 1.0)
+            .collect();
         let first = match x.shape().rank() {
             4 if axes.iter().all(|axis| matches!(axis.axis, 1 | 2)) => 1,
             _ => axes.iter().map(|axis| axis.axis).min().unwrap_or(0),
         };
-        require!(axes.iter().all(|axis| axis.axis <= first + 1), "NNAPI resizes two neighbouring axes");
+        require!(
+            axes.iter().all(|axis| axis.axis <= first + 1),
+            "NNAPI resizes two neighbouring axes"
+        );
         let image = |shape: &[usize]| {
             let rest = shape.iter().skip(first + 2).product();
-            let [rows, columns] = [first, first + 1].map(|axis| shape.get(axis).copied().unwrap_or(1));
+            let [rows, columns] =
+                [first, first + 1].map(|axis| shape.get(axis).copied().unwrap_or(1));
             [shape[..first].iter().product(), rows, columns, rest]
         };
         let (x, dims) = (x.reshaped(image(x.shape()))?, image(&y.shape));
@@ -175,19 +253,24 @@ impl Writer {
         use Interpolation::{Floor, FloorOrCeil, Linear, NearestDown, NearestUp};
 
         let is_litert = resize.sizing == Sizing::Lengths;
-        let is_stretched = axes.iter().all(|axis| axis.scale == axis.output as f32 / axis.input as f32);
+        let is_stretched = axes
+            .iter()
+            .all(|axis| axis.scale == axis.output as f32 / axis.input as f32);
         // No position is rounded then, and none lies halfway between two inputs.
         let doubles = is_stretched
-            && axes
-                .iter()
-                .all(|axis| axis.output % axis.input == 0 && (axis.output / axis.input).is_power_of_two());
+            && axes.iter().all(|axis| {
+                axis.output % axis.input == 0 && (axis.output / axis.input).is_power_of_two()
+            });
         let coordinates = match resize.coordinates {
             HalfPixelOrFirst if axes.iter().all(|axis| axis.output > 1) => HalfPixel,
             other => other,
         };
         Ok(match (resize.interpolation, coordinates) {
             (Floor, Asymmetric) | (NearestUp, AlignCorners | HalfPixel) if is_litert => {
-                require!(coordinates == resize.coordinates, "NNAPI would pick other elements");
+                require!(
+                    coordinates == resize.coordinates,
+                    "NNAPI would pick other elements"
+                );
                 (RESIZE_NEAREST_NEIGHBOR, coordinates)
             }
             (Floor | FloorOrCeil, Asymmetric) | (NearestUp | NearestDown, HalfPixel) if doubles => {
@@ -196,7 +279,10 @@ impl Writer {
             (Linear, Asymmetric | AlignCorners | HalfPixel)
                 if is_stretched && !resize.antialias && !resize.exclude_outside =>
             {
-                require!(x.quant().is_none(), "Android would round a quantised interpolation differently");
+                require!(
+                    x.quant().is_none(),
+                    "Android would round a quantised interpolation differently"
+                );
                 if !is_litert {
                     self.may_restate(x)?;
                 }

@@ -23,7 +23,10 @@ pub(super) enum Source {
 
 impl From<Tensor> for NnapiTensor {
     fn from(value: Tensor) -> Self {
-        Self { ty: value.ty().clone(), source: Source::Constant(value.bytes().clone()) }
+        Self {
+            ty: value.ty().clone(),
+            source: Source::Constant(value.bytes().clone()),
+        }
     }
 }
 
@@ -37,7 +40,9 @@ impl NnapiTensor {
     }
 
     pub(super) fn constant(&self) -> Option<Tensor> {
-        let Source::Constant(bytes) = &self.source else { return None };
+        let Source::Constant(bytes) = &self.source else {
+            return None;
+        };
         Tensor::new(self.ty.clone(), bytes.clone()).ok()
     }
 
@@ -47,7 +52,10 @@ impl NnapiTensor {
     }
 
     pub(super) fn reshaped(&self, dims: impl Into<Vec<usize>>) -> Result<Self> {
-        Ok(Self { ty: resized(&self.ty, dims)?, source: self.source.clone() })
+        Ok(Self {
+            ty: resized(&self.ty, dims)?,
+            source: self.source.clone(),
+        })
     }
 
     /// The same with at most four axes, and where `axis` is among those.
@@ -58,7 +66,8 @@ impl NnapiTensor {
         }
     }
 
-    /// A constant of its element type. A quantised one is rounded as the limits of an activation are.
+    /// A constant of its element type. A quantised one is rounded as the limits of an activation
+    /// are.
     pub(super) fn number(&self, real: f32) -> Result<Self> {
         let (scale, zero_point) = self.quant().unwrap_or((1.0, 0));
         let stored = ((real / scale).round() as i32).saturating_add(zero_point);
@@ -78,7 +87,10 @@ impl NnapiTensor {
             return Ok(Argument::Float(real));
         }
         let half = f16::from_f32(real);
-        require!(half.to_f32() == real, "NNAPI would round its parameter {real} to float16");
+        require!(
+            half.to_f32() == real,
+            "NNAPI would round its parameter {real} to float16"
+        );
         Ok(Argument::Half(half))
     }
 }
@@ -100,14 +112,29 @@ pub(super) fn keeps_type(x: &NnapiTensor, y: &TensorType) -> Result {
 /// For the operations whose operands may differ only in their scales.
 pub(super) fn same_type(x: &NnapiTensor, y: &TensorType) -> Result {
     let alike = x.kind()? == Kind::of(y)? && x.ty.dtype == y.dtype;
-    require!(alike, "NNAPI does not mix {} and {} there", x.ty.dtype, y.dtype);
+    require!(
+        alike,
+        "NNAPI does not mix {} and {} there",
+        x.ty.dtype,
+        y.dtype
+    );
     Ok(())
 }
 
 /// For the operations that fix the quantisation of their output, given here for uint8.
 pub(super) fn has_quant(y: &TensorType, steps: u16, zero_point: i32) -> Result {
-    let wanted = (1.0 / f32::from(steps), zero_point - if y.dtype == DType::I8 { 128 } else { 0 });
-    let fits = y.quant.as_ref().is_none_or(|quant| quant.uniform() == Some(wanted));
-    require!(fits, "NNAPI gives its output the scale 1/{steps} and the zero point {}", wanted.1);
+    let wanted = (
+        1.0 / f32::from(steps),
+        zero_point - if y.dtype == DType::I8 { 128 } else { 0 },
+    );
+    let fits = y
+        .quant
+        .as_ref()
+        .is_none_or(|quant| quant.uniform() == Some(wanted));
+    require!(
+        fits,
+        "NNAPI gives its output the scale 1/{steps} and the zero point {}",
+        wanted.1
+    );
     Ok(())
 }

@@ -9,8 +9,17 @@ use super::{NnapiTensor, Result, Writer, fixed_point};
 use crate::nnapi::FeatureLevel::V1_3;
 use crate::nnapi::model::Argument;
 
-const ACTIVATIONS: [(Clamp, Operator); 3] =
-    [(Clamp::RELU, RELU), (Clamp { min: -1.0, max: 1.0 }, RELU1), (Clamp::RELU6, RELU6)];
+const ACTIVATIONS: [(Clamp, Operator); 3] = [
+    (Clamp::RELU, RELU),
+    (
+        Clamp {
+            min: -1.0,
+            max: 1.0,
+        },
+        RELU1,
+    ),
+    (Clamp::RELU6, RELU6),
+];
 
 /// The fused activation for `clamp`, and what is then left for [`Writer::clamp`] to do.
 pub(super) fn activation(clamp: Clamp) -> (Argument, Clamp) {
@@ -21,10 +30,17 @@ pub(super) fn activation(clamp: Clamp) -> (Argument, Clamp) {
 }
 
 impl Writer {
-    pub(super) fn unary(&mut self, function: Unary, x: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
+    pub(super) fn unary(
+        &mut self,
+        function: Unary,
+        x: &NnapiTensor,
+        y: &TensorType,
+    ) -> Result<NnapiTensor> {
         same_type(x, y)?;
         let operator = match function {
-            Unary::Clamp(clamp) => return keeps_type(x, y).and_then(|()| self.clamp(x.clone(), clamp)),
+            Unary::Clamp(clamp) => {
+                return keeps_type(x, y).and_then(|()| self.clamp(x.clone(), clamp));
+            }
             Unary::Elu { alpha } => return self.map(ELU, x, &[x.parameter(alpha)?], y),
             Unary::Sigmoid => fixed_point::logistic(x, y).map(|()| LOGISTIC)?,
             Unary::Tanh => fixed_point::tanh(x, y).map(|()| TANH)?,
@@ -55,7 +71,9 @@ impl Writer {
             }
             Unary::HardSigmoid { slope, offset } => return self.hard_sigmoid(x, slope, offset),
             Unary::HardSwish => self.hard_sigmoid(x, 1.0 / 6.0, 0.5)?,
-            Unary::Swish => self.may_restate(x).and_then(|()| self.unary(Unary::Sigmoid, x, &x.ty))?,
+            Unary::Swish => self
+                .may_restate(x)
+                .and_then(|()| self.unary(Unary::Sigmoid, x, &x.ty))?,
             _ => refuse!("NNAPI has no such function"),
         };
         self.combined(x, BinaryKind::Mul, &gate)
@@ -65,7 +83,10 @@ impl Writer {
     fn hard_sigmoid(&mut self, x: &NnapiTensor, slope: f32, offset: f32) -> Result<NnapiTensor> {
         self.may_restate(x)?;
         let scaled = self.combined(x, BinaryKind::Mul, &x.number(6.0 * slope)?)?;
-        let add = Binary { kind: BinaryKind::Add, clamp: Clamp::RELU6 };
+        let add = Binary {
+            kind: BinaryKind::Add,
+            clamp: Clamp::RELU6,
+        };
         let sixfold = self.binary(add, &scaled, &x.number(6.0 * offset)?, &x.ty)?;
         self.combined(&sixfold, BinaryKind::Mul, &x.number(1.0 / 6.0)?)
     }
@@ -85,7 +106,11 @@ impl Writer {
 
     /// NNAPI leaves open what becomes of a float that no integer can hold.
     pub(super) fn cast(&mut self, x: &NnapiTensor, y: &TensorType) -> Result<NnapiTensor> {
-        require!(y.dtype.is_float(), "NNAPI's CAST to {} may give other values", y.dtype);
+        require!(
+            y.dtype.is_float(),
+            "NNAPI's CAST to {} may give other values",
+            y.dtype
+        );
         self.map(CAST, x, &[], y)
     }
 
@@ -114,7 +139,12 @@ impl Writer {
         y: &TensorType,
     ) -> Result<NnapiTensor> {
         let (flat, _) = x.around(0)?;
-        let mapped = self.apply(operator, &[&flat], parameters, &resized(y, flat.shape().dims())?)?;
+        let mapped = self.apply(
+            operator,
+            &[&flat],
+            parameters,
+            &resized(y, flat.shape().dims())?,
+        )?;
         self.result(mapped, y)
     }
 }

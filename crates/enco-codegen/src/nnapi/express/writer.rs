@@ -24,7 +24,14 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) fn new(rules: Rules, inputs: impl Iterator<Item = TensorType>) -> Self {
         let (model, node, constants, reshapes) = Default::default();
-        Self { model, node, rules, inputs: inputs.map(|ty| (ty, None)).collect(), constants, reshapes }
+        Self {
+            model,
+            node,
+            rules,
+            inputs: inputs.map(|ty| (ty, None)).collect(),
+            constants,
+            reshapes,
+        }
     }
 
     pub(super) fn has(&self, level: FeatureLevel) -> bool {
@@ -38,7 +45,11 @@ impl Writer {
 
     /// Asks for leave to compute a function of `x` by other steps than the kernels take.
     pub(super) fn may_restate(&self, x: &NnapiTensor) -> Result {
-        require!(x.ty.dtype == nncc_core::DType::F32, "NNAPI has no such operation on {}", x.ty.dtype);
+        require!(
+            x.ty.dtype == nncc_core::DType::F32,
+            "NNAPI has no such operation on {}",
+            x.ty.dtype
+        );
         require!(
             !self.rules.exact_floats,
             "NNAPI would round it differently, and the model makes integers from floats"
@@ -55,7 +66,10 @@ impl Writer {
         y: &TensorType,
     ) -> Result<NnapiTensor> {
         self.admit(operator, tensors[0])?;
-        let mut arguments = tensors.iter().map(|x| self.read(x)).collect::<Result<Vec<_>>>()?;
+        let mut arguments = tensors
+            .iter()
+            .map(|x| self.read(x))
+            .collect::<Result<Vec<_>>>()?;
         arguments.extend_from_slice(parameters);
         self.push(operator, arguments, y)
     }
@@ -63,7 +77,9 @@ impl Writer {
     /// Checks that `operator` takes `x` as its first input.
     pub(super) fn admit(&self, operator: Operator, x: &NnapiTensor) -> Result {
         let what = format!("{} of {}", operator.code, x.ty.dtype);
-        let Some(level) = operator.since(x.kind()?) else { refuse!("NNAPI has no {what}") };
+        let Some(level) = operator.since(x.kind()?) else {
+            refuse!("NNAPI has no {what}")
+        };
         self.needs(level.max(code(&x.ty)?.1), &what)
     }
 
@@ -77,8 +93,16 @@ impl Writer {
         Kind::of(y)?;
         let output = self.declare(y, None)?;
         let node = self.node.clone();
-        self.model.operations.push(Operation { node, code: operator.code, arguments, output });
-        Ok(NnapiTensor { ty: y.clone(), source: Source::Computed(output) })
+        self.model.operations.push(Operation {
+            node,
+            code: operator.code,
+            arguments,
+            output,
+        });
+        Ok(NnapiTensor {
+            ty: y.clone(),
+            source: Source::Computed(output),
+        })
     }
 
     /// The tensor that holds `x` under its present shape.
@@ -101,21 +125,31 @@ impl Writer {
         Ok(Argument::Tensor(tensor))
     }
 
-    /// An input takes the shape of its first reader only if a tensor from inside the subnet could have been given
-    /// that too. So what can be written alone can be written in any company.
+    /// An input takes the shape of its first reader only if a tensor from inside the subnet could
+    /// have been given that too. So what can be written alone can be written in any company.
     fn input(&mut self, position: usize, wanted: &TensorType) -> Result<usize> {
         let (ty, tensor) = self.inputs[position].clone();
         if let Some(tensor) = tensor {
             return Ok(tensor);
         }
-        let tensor = self.declare(if Kind::of(&ty)?.can_reshape() { wanted } else { &ty }, None)?;
+        let tensor = self.declare(
+            if Kind::of(&ty)?.can_reshape() {
+                wanted
+            } else {
+                &ty
+            },
+            None,
+        )?;
         self.inputs[position].1 = Some(tensor);
         self.model.inputs.push((tensor, position));
         Ok(tensor)
     }
 
     fn reshape(&mut self, tensor: usize, ty: TensorType) -> Result<usize> {
-        let x = NnapiTensor { ty: self.model.tensors[tensor].ty.clone(), source: Source::Computed(tensor) };
+        let x = NnapiTensor {
+            ty: self.model.tensors[tensor].ty.clone(),
+            source: Source::Computed(tensor),
+        };
         if x.ty == ty {
             return Ok(tensor);
         }
@@ -123,10 +157,14 @@ impl Writer {
             return Ok(reshaped);
         }
         self.apply(RESHAPE, &[&x], &[Argument::sizes(&ty.shape)], &ty)?;
-        Ok(*self.reshapes.entry((tensor, ty)).or_insert(self.model.tensors.len() - 1))
+        Ok(*self
+            .reshapes
+            .entry((tensor, ty))
+            .or_insert(self.model.tensors.len() - 1))
     }
 
-    /// `y` as the graph's tensor of type `ty`. What NNAPI cannot reshape must have that shape already.
+    /// `y` as the graph's tensor of type `ty`. What NNAPI cannot reshape must have that shape
+    /// already.
     pub(super) fn result(&self, y: NnapiTensor, ty: &TensorType) -> Result<NnapiTensor> {
         let fits = y.kind()?.can_reshape() || declared(&y.ty)? == declared(ty)?;
         require!(fits, "NNAPI has no RESHAPE of {}", ty.dtype);
@@ -141,9 +179,18 @@ impl Writer {
     }
 }
 
-/// `ty` as NNAPI is told of it, which takes no axes for an unknown rank and a length of 0 for an unknown length.
+/// `ty` as NNAPI is told of it, which takes no axes for an unknown rank and a length of 0 for an
+/// unknown length.
 fn declared(ty: &TensorType) -> Result<TensorType> {
     require!(ty.shape.count() > 0, "NNAPI has no empty tensors");
-    require!(ty.shape.rank() <= 4, "NNAPI takes at most 4 axes, and it needs {}", ty.shape.rank());
-    if ty.shape.is_empty() { resized(ty, [1]) } else { Ok(ty.clone()) }
+    require!(
+        ty.shape.rank() <= 4,
+        "NNAPI takes at most 4 axes, and it needs {}",
+        ty.shape.rank()
+    );
+    if ty.shape.is_empty() {
+        resized(ty, [1])
+    } else {
+        Ok(ty.clone())
+    }
 }

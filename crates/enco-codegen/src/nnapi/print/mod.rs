@@ -31,31 +31,62 @@ impl<'a> Source<'a> {
     /// It is printed twice: to learn which bytes it reads, and again once those have their places.
     pub(super) fn new(library: &'a Library, level: FeatureLevel) -> Result<Self> {
         let (offsets, asked) = Default::default();
-        let mut data = Data { symbol: format!("{}_data", library.name), offsets, asked };
+        let mut data = Data {
+            symbol: format!("{}_data", library.name),
+            offsets,
+            asked,
+        };
         print(library, level, &data)?;
-        let laid_out =
-            GlobalData::lay_out(data.asked.take().into_iter().map(|blob| (blob.clone(), blob)), ALIGN)?;
+        let laid_out = GlobalData::lay_out(
+            data.asked
+                .take()
+                .into_iter()
+                .map(|blob| (blob.clone(), blob)),
+            ALIGN,
+        )?;
         data.offsets = laid_out.offsets;
         let (text, host) = print(library, level, &data)?;
-        Ok(Self { text, data: laid_out.blob, host })
+        Ok(Self {
+            text,
+            data: laid_out.blob,
+            host,
+        })
     }
 }
 
-fn print<'a>(library: &'a Library, level: FeatureLevel, data: &Data) -> Result<(String, Vec<&'a [Step]>)> {
+fn print<'a>(
+    library: &'a Library,
+    level: FeatureLevel,
+    data: &Data,
+) -> Result<(String, Vec<&'a [Step]>)> {
     let (name, net) = (&library.name, library.name.to_string().to_uppercase());
     let mut text = format!("/* {NOTICE} */\n\n#include \"{name}.h\"\n\n");
-    put!(text, "#define {net}_FEATURE_LEVEL {}", level.to_string().replace('.', ""));
+    put!(
+        text,
+        "#define {net}_FEATURE_LEVEL {}",
+        level.to_string().replace('.', "")
+    );
     put!(text, "#include \"{name}_support.h\"\n\nnamespace {{\n");
     let calls: Vec<_> = library.program.steps().filter_map(Call::of).collect();
     for call in &calls {
         put!(text, "{}", subnet::print(call, data)?);
     }
     let (network, host) = network::print(library, &calls, data)?;
-    put!(text, "{network}\n{}}}  // namespace\n", ports::private(library, data));
+    put!(
+        text,
+        "{network}\n{}}}  // namespace\n",
+        ports::private(library, data)
+    );
     text += &ports::tables(library);
-    text += &renamed(include_str!("../../../templates/nnapi/interface.cpp"), library);
+    text += &renamed(
+        include_str!("../../../templates/nnapi/interface.cpp"),
+        library,
+    );
     if library.self_test.is_some() {
-        text += &renamed(concat!("\n", include_str!("../../../templates/nnapi/self_test.cpp")), library);
+        text += &renamed(
+            concat!("\n", include_str!("../../../templates/nnapi/self_test.cpp")),
+            library,
+        );
     }
     Ok((text, host))
 }
@@ -93,10 +124,16 @@ fn float(value: f32) -> String {
 }
 
 fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Each line of `text`, one level deeper.
 fn indent(text: &str) -> String {
-    text.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect()
+    text.lines()
+        .map(|line| format!("  {line}").trim_end().to_owned() + "\n")
+        .collect()
 }

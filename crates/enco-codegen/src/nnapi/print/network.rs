@@ -22,26 +22,46 @@ pub(super) fn print<'a>(
     data: &Data,
 ) -> Result<(String, Vec<&'a [Step]>)> {
     let (program, net) = (&library.program, library.name.to_string().to_uppercase());
-    let handles = handles(program).ok_or_else(|| Error::Argument("the program is not for NNAPI".into()))?;
-    let mut printer = Printer { net: &net, data, host: Vec::new() };
+    let handles =
+        handles(program).ok_or_else(|| Error::Argument("the program is not for NNAPI".into()))?;
+    let mut printer = Printer {
+        net: &net,
+        data,
+        host: Vec::new(),
+    };
     let mut run = printer.stages(program.stages());
 
     let (mut members, mut init, mut release, mut reset) = <[String; 4]>::default().into();
     put!(init, "reset(state);");
     if !printer.host.is_empty() {
-        put!(init, "if (int error = {}_host_check()) return error;", library.name);
+        put!(
+            init,
+            "if (int error = {}_host_check()) return error;",
+            library.name
+        );
     }
     for Call { number, .. } in calls {
         put!(members, "Subnet{number} subnet{number};");
-        put!(init, "if (int status = subnet{number}.init()) return {net}_ERROR_NNAPI + status;");
+        put!(
+            init,
+            "if (int status = subnet{number}.init()) return {net}_ERROR_NNAPI + status;"
+        );
         put!(release, "subnet{number}.release();");
     }
-    for (range, value) in program.state().iter().filter(|(range, _)| range.end <= handles.start) {
+    for (range, value) in program
+        .state()
+        .iter()
+        .filter(|(range, _)| range.end <= handles.start)
+    {
         let (start, bytes) = (range.start, range.len());
         match filler(value.bytes()) {
             _ if bytes == 0 => {}
             Some(byte) => put!(reset, "memset(state + {start}, {byte}, {bytes});"),
-            None => put!(reset, "memcpy(state + {start}, {}, {bytes});", data.pointer(value.bytes())),
+            None => put!(
+                reset,
+                "memcpy(state + {start}, {}, {bytes});",
+                data.pointer(value.bytes())
+            ),
         }
     }
     // The handles are no state that a run could leave half updated.
@@ -51,19 +71,44 @@ pub(super) fn print<'a>(
             "if (m.state[{flag}]) return {net}_ERROR_STATE;\nm.state[{flag}] = 1;\n{run}m.state[{flag}] = 0;\n"
         );
     }
-    let place = format!("void *place = static_cast<unsigned char *>(state) + {};\n", handles.start);
+    let place = format!(
+        "void *place = static_cast<unsigned char *>(state) + {};\n",
+        handles.start
+    );
     let functions = [
-        ("static Network *in(void *state)".to_owned(), place + "return static_cast<Network *>(place);"),
-        (format!("static void reset(unsigned char *{})", if reset.is_empty() { "" } else { "state" }), reset),
-        ("int init(unsigned char *state)".to_owned(), init + "return 0;"),
-        (format!("int run(Memory &{}) const", if run.is_empty() { "" } else { "m" }), run + "return 0;"),
+        (
+            "static Network *in(void *state)".to_owned(),
+            place + "return static_cast<Network *>(place);",
+        ),
+        (
+            format!(
+                "static void reset(unsigned char *{})",
+                if reset.is_empty() { "" } else { "state" }
+            ),
+            reset,
+        ),
+        (
+            "int init(unsigned char *state)".to_owned(),
+            init + "return 0;",
+        ),
+        (
+            format!(
+                "int run(Memory &{}) const",
+                if run.is_empty() { "" } else { "m" }
+            ),
+            run + "return 0;",
+        ),
         ("void release()".to_owned(), release),
     ];
     for (signature, body) in functions {
         put!(members, "\n{signature} {{\n{}}}", indent(&body));
     }
     let mut text = format!("struct Network {{\n{}}};\n", indent(members.trim_start()));
-    put!(text, "static_assert(sizeof(Network) <= {}, \"it lies at the end of the state\");", handles.len());
+    put!(
+        text,
+        "static_assert(sizeof(Network) <= {}, \"it lies at the end of the state\");",
+        handles.len()
+    );
     Ok((text, printer.host))
 }
 
@@ -79,18 +124,31 @@ impl<'a> Printer<'a, '_> {
         let mut text = String::new();
         for stage in stages {
             match stage {
-                Stage::Steps(steps) if steps.iter().any(is_hosted) => text += &self.host_block(steps),
+                Stage::Steps(steps) if steps.iter().any(is_hosted) => {
+                    text += &self.host_block(steps)
+                }
                 Stage::Steps(steps) => text.extend(steps.iter().map(|step| self.step(step))),
-                Stage::If { condition, then, otherwise } => {
-                    let [then, otherwise] = [then, otherwise].map(|side| indent(&self.stages(side)));
+                Stage::If {
+                    condition,
+                    then,
+                    otherwise,
+                } => {
+                    let [then, otherwise] =
+                        [then, otherwise].map(|side| indent(&self.stages(side)));
                     put!(
                         text,
                         "if (load<uint8_t>({})) {{\n{then}}} else {{\n{otherwise}}}",
                         self.place(condition)
                     );
                 }
-                Stage::Loop { counter, limit, condition, body } => {
-                    let [counter, limit, condition] = [counter, limit, condition].map(|at| self.place(at));
+                Stage::Loop {
+                    counter,
+                    limit,
+                    condition,
+                    body,
+                } => {
+                    let [counter, limit, condition] =
+                        [counter, limit, condition].map(|at| self.place(at));
                     let goes_on = format!("round < limit && load<uint8_t>({condition})");
                     put!(
                         text,
@@ -103,10 +161,14 @@ impl<'a> Printer<'a, '_> {
                     );
                 }
                 Stage::Stack { counter, row, rows } => {
-                    let buffers =
-                        list([row, rows].map(|at| format!("{}, {}", self.place(at), at.range().len())));
+                    let buffers = list(
+                        [row, rows].map(|at| format!("{}, {}", self.place(at), at.range().len())),
+                    );
                     let (round, net) = (self.place(counter), self.net);
-                    put!(text, "if (!stack(load<int64_t>({round}), {buffers})) return {net}_ERROR_VALUE;");
+                    put!(
+                        text,
+                        "if (!stack(load<int64_t>({round}), {buffers})) return {net}_ERROR_VALUE;"
+                    );
                 }
             }
         }
@@ -117,15 +179,25 @@ impl<'a> Printer<'a, '_> {
         let mut lines: Vec<_> = steps.iter().map(|step| about(&step.name)).collect();
         lines.dedup();
         self.host.push(steps);
-        format!("{}\nif (int error = m.host({})) return error;\n", lines.join("\n"), self.host.len() - 1)
+        format!(
+            "{}\nif (int error = m.host({})) return error;\n",
+            lines.join("\n"),
+            self.host.len() - 1
+        )
     }
 
     fn step(&self, step: &Step) -> String {
-        let places: Vec<_> = step.buffers().map(|location| self.place(location)).collect();
+        let places: Vec<_> = step
+            .buffers()
+            .map(|location| self.place(location))
+            .collect();
         match (Call::of(step), step.inputs[0].range().len()) {
             (Some(Call { number, .. }), _) => {
                 let failure = format!("{}_ERROR_NNAPI + status", self.net);
-                format!("if (int status = subnet{number}.run({})) return {failure};\n", list(places))
+                format!(
+                    "if (int status = subnet{number}.run({})) return {failure};\n",
+                    list(places)
+                )
             }
             (None, 0) => String::new(),
             (None, bytes) => format!("memmove({}, {}, {bytes});\n", places[1], places[0]),
@@ -141,7 +213,9 @@ impl<'a> Printer<'a, '_> {
             Location::Input(n, range) => {
                 format!("static_cast<const char *>(m.inputs[{n}]) + {}", range.start)
             }
-            Location::Output(n, range) => format!("static_cast<char *>(m.outputs[{n}]) + {}", range.start),
+            Location::Output(n, range) => {
+                format!("static_cast<char *>(m.outputs[{n}]) + {}", range.start)
+            }
             Location::Constant(bytes) => self.data.pointer(bytes),
         }
     }

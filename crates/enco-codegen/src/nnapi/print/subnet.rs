@@ -19,18 +19,42 @@ pub(super) fn print(Call { number, model, .. }: &Call, data: &Data) -> Result<St
             init += &declaration(n, &model.tensors[n], data)?;
         }
         let arguments = list(operation.arguments.iter().map(argument));
-        put!(init, "m.add(ANEURALNETWORKS_{}, {{{arguments}}}, {{t{}}});", operation.code, operation.output);
+        put!(
+            init,
+            "m.add(ANEURALNETWORKS_{}, {{{arguments}}}, {{t{}}});",
+            operation.code,
+            operation.output
+        );
     }
-    let (inputs, outputs): (Vec<_>, _) = (model.inputs.iter().map(|&(x, _)| x).collect(), &model.outputs);
-    put!(init, "\nreturn m.compile({{{}}}, {{{}}}, &compilation);", names(&inputs), names(outputs));
+    let (inputs, outputs): (Vec<_>, _) = (
+        model.inputs.iter().map(|&(x, _)| x).collect(),
+        &model.outputs,
+    );
+    put!(
+        init,
+        "\nreturn m.compile({{{}}}, {{{}}}, &compilation);",
+        names(&inputs),
+        names(outputs)
+    );
 
     let parameters = inputs.iter().map(|x| format!("const void *t{x}"));
     let parameters = list(parameters.chain(outputs.iter().map(|y| format!("void *t{y}"))));
-    let [reads, writes] = [&inputs, outputs]
-        .map(|tensors| list(tensors.iter().map(|&n| format!("{{t{n}, {}}}", model.tensors[n].ty.bytes()))));
+    let [reads, writes] = [&inputs, outputs].map(|tensors| {
+        list(
+            tensors
+                .iter()
+                .map(|&n| format!("{{t{n}, {}}}", model.tensors[n].ty.bytes())),
+        )
+    });
     let mut members = format!("int init() {{\n{}}}\n\n", indent(&init));
-    put!(members, "int run({parameters}) const {{\n  return compute({{{reads}}}, {{{writes}}});\n}}");
-    Ok(format!("struct Subnet{number} : Subnet {{\n{}}};\n", indent(&members)))
+    put!(
+        members,
+        "int run({parameters}) const {{\n  return compute({{{reads}}}, {{{writes}}});\n}}"
+    );
+    Ok(format!(
+        "struct Subnet{number} : Subnet {{\n{}}};\n",
+        indent(&members)
+    ))
 }
 
 fn names(tensors: &[usize]) -> String {
@@ -38,19 +62,31 @@ fn names(tensors: &[usize]) -> String {
 }
 
 fn declaration(n: usize, Tensor { code, ty, value }: &Tensor, data: &Data) -> Result<String> {
-    let mut described = format!("ANEURALNETWORKS_TENSOR_{code}, {{{}}}", list(ty.shape.iter()));
+    let mut described = format!(
+        "ANEURALNETWORKS_TENSOR_{code}, {{{}}}",
+        list(ty.shape.iter())
+    );
     if let Some((scale, zero_point)) = ty.quant.as_ref().and_then(Quant::uniform) {
         described += &format!(", {}, {zero_point}", float(scale));
     }
     let mut text = match value {
         Some(bytes) => {
-            format!("const Tensor t{n} = m.constant({}, {}, {described});\n", data.offset(bytes), bytes.len())
+            format!(
+                "const Tensor t{n} = m.constant({}, {}, {described});\n",
+                data.offset(bytes),
+                bytes.len()
+            )
         }
         None => format!("const Tensor t{n} = m.tensor({described});\n"),
     };
     if let Some((quant, Some(axis))) = ty.quant.as_ref().map(|quant| (quant, quant.axis())) {
         let scales = nncc_core::Tensor::vector(quant.scales())?;
-        put!(text, "m.scales(t{n}, {axis}, {}, {});", ty.shape[axis], data.offset(scales.bytes()));
+        put!(
+            text,
+            "m.scales(t{n}, {axis}, {}, {});",
+            ty.shape[axis],
+            data.offset(scales.bytes())
+        );
     }
     Ok(text)
 }
@@ -58,7 +94,9 @@ fn declaration(n: usize, Tensor { code, ty, value }: &Tensor, data: &Data) -> Re
 fn argument(argument: &Argument) -> String {
     match argument {
         Argument::Tensor(n) => format!("t{n}"),
-        Argument::Integers(values, dims) => format!("m.integers({{{}}}, {{{}}})", list(dims), list(values)),
+        Argument::Integers(values, dims) => {
+            format!("m.integers({{{}}}, {{{}}})", list(dims), list(values))
+        }
         Argument::Integer(value) => value.to_string(),
         Argument::Float(value) => float(*value),
         Argument::Half(value) => format!("Half{{{:#06x}}}", value.to_bits()),

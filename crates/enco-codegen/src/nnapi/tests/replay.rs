@@ -12,7 +12,10 @@ use crate::nnapi::model::{self, Argument};
 /// The value of `ANEURALNETWORKS_<name>`.
 fn code(name: &str) -> i32 {
     let header = include_str!("../../../templates/nnapi/NeuralNetworks.h");
-    let value = header.split(&format!(" ANEURALNETWORKS_{name} = ")).nth(1).expect(name);
+    let value = header
+        .split(&format!(" ANEURALNETWORKS_{name} = "))
+        .nth(1)
+        .expect(name);
     value[..value.find(',').unwrap()].parse().unwrap()
 }
 
@@ -29,27 +32,57 @@ struct Client {
 }
 
 impl Client {
-    fn operand(&mut self, name: &str, dims: &[usize], quant: Option<&Quant>, value: Option<&[u8]>) -> u32 {
-        let (dims, index): (Vec<_>, _) = (dims.iter().map(|&dim| dim as u32).collect(), self.operands as i32);
+    fn operand(
+        &mut self,
+        name: &str,
+        dims: &[usize],
+        quant: Option<&Quant>,
+        value: Option<&[u8]>,
+    ) -> u32 {
+        let (dims, index): (Vec<_>, _) = (
+            dims.iter().map(|&dim| dim as u32).collect(),
+            self.operands as i32,
+        );
         let (scale, zero_point) = quant.and_then(Quant::uniform).unwrap_or_default();
         let (code, dimension_count, dimensions) = (code(name), dims.len() as u32, dims.as_ptr());
-        let ty = OperandType { code, dimension_count, dimensions, scale, zero_point };
+        let ty = OperandType {
+            code,
+            dimension_count,
+            dimensions,
+            scale,
+            zero_point,
+        };
         // SAFETY: each pointer comes with the length of its slice.
         unsafe {
-            assert_eq!(ANeuralNetworksModel_addOperand(Some(&mut self.model), Some(&ty)), 0);
+            assert_eq!(
+                ANeuralNetworksModel_addOperand(Some(&mut self.model), Some(&ty)),
+                0
+            );
             if let Some((scales, Some(axis))) = quant.map(|quant| (quant.scales(), quant.axis())) {
-                let each =
-                    ChannelScales { axis: axis as u32, count: scales.len() as u32, scales: scales.as_ptr() };
+                let each = ChannelScales {
+                    axis: axis as u32,
+                    count: scales.len() as u32,
+                    scales: scales.as_ptr(),
+                };
                 let model = Some(&mut *self.model);
                 assert_eq!(
-                    ANeuralNetworksModel_setOperandSymmPerChannelQuantParams(model, index, Some(&each)),
+                    ANeuralNetworksModel_setOperandSymmPerChannelQuantParams(
+                        model,
+                        index,
+                        Some(&each)
+                    ),
                     0
                 );
             }
             if let Some(bytes) = value {
                 let model = Some(&mut *self.model);
                 assert_eq!(
-                    ANeuralNetworksModel_setOperandValue(model, index, bytes.as_ptr().cast(), bytes.len()),
+                    ANeuralNetworksModel_setOperandValue(
+                        model,
+                        index,
+                        bytes.as_ptr().cast(),
+                        bytes.len()
+                    ),
                     0
                 );
             }
@@ -62,13 +95,17 @@ impl Client {
         let word = |value: &i64| (*value as i32).to_ne_bytes();
         let (name, dims, bytes) = match argument {
             Argument::Tensor(tensor) => return *tensor as u32,
-            Argument::Integers(values, dims) => {
-                ("TENSOR_INT32", &dims[..], values.iter().flat_map(word).collect())
-            }
+            Argument::Integers(values, dims) => (
+                "TENSOR_INT32",
+                &dims[..],
+                values.iter().flat_map(word).collect(),
+            ),
             Argument::Integer(value) => ("INT32", &[][..], word(value).to_vec()),
-            Argument::Activation(name) => {
-                ("INT32", &[][..], code(&format!("FUSED_{name}")).to_ne_bytes().into())
-            }
+            Argument::Activation(name) => (
+                "INT32",
+                &[][..],
+                code(&format!("FUSED_{name}")).to_ne_bytes().into(),
+            ),
             Argument::Float(value) => ("FLOAT32", &[][..], value.to_ne_bytes().into()),
             Argument::Half(value) => ("FLOAT16", &[][..], value.to_ne_bytes().into()),
             Argument::Flag(value) => ("BOOL", &[][..], vec![u8::from(*value)]),
@@ -79,15 +116,35 @@ impl Client {
 
 /// The bytes of each output.
 pub(super) fn replay(model: &model::Model, inputs: &[Tensor]) -> Vec<Buffer> {
-    let mut client = Client { model: boxed(|out| ANeuralNetworksModel_create(out)), operands: 0 };
+    let mut client = Client {
+        model: boxed(|out| ANeuralNetworksModel_create(out)),
+        operands: 0,
+    };
     for model::Tensor { code, ty, value } in &model.tensors {
-        client.operand(&format!("TENSOR_{code}"), &ty.shape, ty.quant.as_ref(), value.as_deref());
+        client.operand(
+            &format!("TENSOR_{code}"),
+            &ty.shape,
+            ty.quant.as_ref(),
+            value.as_deref(),
+        );
     }
-    let indices = |tensors: &[usize]| tensors.iter().map(|&tensor| tensor as u32).collect::<Vec<_>>();
+    let indices = |tensors: &[usize]| {
+        tensors
+            .iter()
+            .map(|&tensor| tensor as u32)
+            .collect::<Vec<_>>()
+    };
     for operation in &model.operations {
-        let x: Vec<_> = operation.arguments.iter().map(|argument| client.argument(argument)).collect();
-        let (y, handle, code) =
-            (indices(&[operation.output]), Some(&mut *client.model), code(operation.code));
+        let x: Vec<_> = operation
+            .arguments
+            .iter()
+            .map(|argument| client.argument(argument))
+            .collect();
+        let (y, handle, code) = (
+            indices(&[operation.output]),
+            Some(&mut *client.model),
+            code(operation.code),
+        );
         // SAFETY: the counts are those of the lists.
         let status = unsafe {
             ANeuralNetworksModel_addOperation(
@@ -101,8 +158,10 @@ pub(super) fn replay(model: &model::Model, inputs: &[Tensor]) -> Vec<Buffer> {
         };
         assert_eq!(status, 0);
     }
-    let (x, y): (Vec<_>, _) =
-        (model.inputs.iter().map(|&(x, _)| x as u32).collect(), indices(&model.outputs));
+    let (x, y): (Vec<_>, _) = (
+        model.inputs.iter().map(|&(x, _)| x as u32).collect(),
+        indices(&model.outputs),
+    );
     let handle = Some(&mut *client.model);
     // SAFETY: likewise.
     let status = unsafe {
@@ -114,7 +173,10 @@ pub(super) fn replay(model: &model::Model, inputs: &[Tensor]) -> Vec<Buffer> {
             y.as_ptr(),
         )
     };
-    assert_eq!([status, ANeuralNetworksModel_finish(Some(&mut client.model))], [0; 2]);
+    assert_eq!(
+        [status, ANeuralNetworksModel_finish(Some(&mut client.model))],
+        [0; 2]
+    );
     let mut compilation = boxed(|out| ANeuralNetworksCompilation_create(Some(&client.model), out));
     assert_eq!(ANeuralNetworksCompilation_finish(Some(&mut compilation)), 0);
 
@@ -123,15 +185,32 @@ pub(super) fn replay(model: &model::Model, inputs: &[Tensor]) -> Vec<Buffer> {
     let mut outputs: Vec<_> = sizes.map(|bytes| Buffer::zeroed(bytes).unwrap()).collect();
     // SAFETY: the buffers outlive the execution, which ends with `compute`.
     unsafe {
-        for (n, x) in (0..).zip(model.inputs.iter().map(|&(_, position)| inputs[position].bytes())) {
+        for (n, x) in (0..).zip(
+            model
+                .inputs
+                .iter()
+                .map(|&(_, position)| inputs[position].bytes()),
+        ) {
             assert_eq!(
-                ANeuralNetworksExecution_setInput(Some(&mut run), n, None, x.as_ptr().cast(), x.len()),
+                ANeuralNetworksExecution_setInput(
+                    Some(&mut run),
+                    n,
+                    None,
+                    x.as_ptr().cast(),
+                    x.len()
+                ),
                 0
             );
         }
         for (n, y) in (0..).zip(&mut outputs) {
             assert_eq!(
-                ANeuralNetworksExecution_setOutput(Some(&mut run), n, None, y.as_mut_ptr().cast(), y.len()),
+                ANeuralNetworksExecution_setOutput(
+                    Some(&mut run),
+                    n,
+                    None,
+                    y.as_mut_ptr().cast(),
+                    y.len()
+                ),
                 0
             );
         }

@@ -21,9 +21,21 @@ struct Positions {
     norms: Option<usize>,
 }
 
-const ONE_WAY: Positions = Positions { weights: 1, states: 18, norms: Some(20) };
-const FORWARD: Positions = Positions { weights: 1, states: 35, norms: None };
-const BACKWARD: Positions = Positions { weights: 18, states: 37, norms: None };
+const ONE_WAY: Positions = Positions {
+    weights: 1,
+    states: 18,
+    norms: Some(20),
+};
+const FORWARD: Positions = Positions {
+    weights: 1,
+    states: 35,
+    norms: None,
+};
+const BACKWARD: Positions = Positions {
+    weights: 18,
+    states: 37,
+    norms: None,
+};
 const AUXILIARY_INPUT: usize = 39;
 
 // How far these lie after the first weights. The cell's own gate has no peephole.
@@ -33,7 +45,8 @@ const BIASES: usize = 11;
 const PROJECTION: usize = 15;
 
 pub(super) struct Lstm<'a> {
-    /// Input, forget, cell and output. Without the first, the input gate is one less the forget gate.
+    /// Input, forget, cell and output. Without the first, the input gate is one less the forget
+    /// gate.
     pub(super) gates: Vec<GateWeights<'a>>,
     pub(super) projection: Option<Expr<'a>>,
     pub(super) projection_bias: Option<Expr<'a>>,
@@ -80,7 +93,10 @@ pub(crate) fn lstm(operator: &Operator<'_>) -> Result<()> {
     if options.kernel()? != 0 {
         unsupported!("LSTM cells with joined weights");
     }
-    operator.give(0, layer(operator, ONE_WAY, settings!(options, Steps::Single))?)
+    operator.give(
+        0,
+        layer(operator, ONE_WAY, settings!(options, Steps::Single))?,
+    )
 }
 
 pub(crate) fn sequence_lstm(operator: &Operator<'_>) -> Result<()> {
@@ -88,7 +104,10 @@ pub(crate) fn sequence_lstm(operator: &Operator<'_>) -> Result<()> {
     if options.diagonal_recurrence()? {
         unsupported!("diagonal recurrent weights");
     }
-    let steps = Steps::Along { time_major: options.time_major()?, backwards: false };
+    let steps = Steps::Along {
+        time_major: options.time_major()?,
+        backwards: false,
+    };
     operator.give(0, layer(operator, ONE_WAY, settings!(options, steps))?)
 }
 
@@ -98,10 +117,28 @@ pub(crate) fn bidirectional_lstm(operator: &Operator<'_>) -> Result<()> {
         unsupported!("auxiliary inputs");
     }
     let time_major = options.time_major()?;
-    let forward =
-        layer(operator, FORWARD, settings!(options, Steps::Along { time_major, backwards: false }))?;
-    let backward =
-        layer(operator, BACKWARD, settings!(options, Steps::Along { time_major, backwards: true }))?;
+    let forward = layer(
+        operator,
+        FORWARD,
+        settings!(
+            options,
+            Steps::Along {
+                time_major,
+                backwards: false
+            }
+        ),
+    )?;
+    let backward = layer(
+        operator,
+        BACKWARD,
+        settings!(
+            options,
+            Steps::Along {
+                time_major,
+                backwards: true
+            }
+        ),
+    )?;
     if options.merge_outputs()? {
         return operator.give(0, forward.concat(2, &[backward]));
     }
@@ -115,9 +152,13 @@ fn layer<'a>(operator: &Operator<'a>, at: Positions, settings: Settings) -> Resu
         Ok(GateWeights {
             input: operator.input(at.weights + n)?,
             recurrent: operator.input(at.weights + RECURRENT + n)?,
-            peephole: PEEPHOLES[n].map_or(Ok(None), |peephole| optional(operator, at.weights + peephole))?,
+            peephole: PEEPHOLES[n].map_or(Ok(None), |peephole| {
+                optional(operator, at.weights + peephole)
+            })?,
             bias: operator.input(at.weights + BIASES + n)?,
-            norm: at.norms.map_or(Ok(None), |norms| optional(operator, norms + n))?,
+            norm: at
+                .norms
+                .map_or(Ok(None), |norms| optional(operator, norms + n))?,
         })
     };
     let first_gate = usize::from(optional(operator, at.weights)?.is_none());
@@ -129,7 +170,10 @@ fn layer<'a>(operator: &Operator<'a>, at: Positions, settings: Settings) -> Resu
         settings,
     };
     let normalised = lstm.gates.iter().filter(|gate| gate.norm.is_some()).count();
-    ensure!([0, lstm.gates.len()].contains(&normalised), "only some of the gates are normalised");
+    ensure!(
+        [0, lstm.gates.len()].contains(&normalised),
+        "only some of the gates are normalised"
+    );
     let x = operator.input_like_output(0)?;
     match x.dtype() {
         DType::F32 => lstm.float(operator, x),
@@ -140,5 +184,7 @@ fn layer<'a>(operator: &Operator<'a>, at: Positions, settings: Settings) -> Resu
 
 /// Old converters give an empty tensor for an input that is left out.
 fn optional<'a>(operator: &Operator<'a>, n: usize) -> Result<Option<Expr<'a>>> {
-    Ok(operator.optional_input(n)?.filter(|input| input.fixed_count() != Some(0)))
+    Ok(operator
+        .optional_input(n)?
+        .filter(|input| input.fixed_count() != Some(0)))
 }

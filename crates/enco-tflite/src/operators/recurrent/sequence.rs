@@ -14,9 +14,11 @@ pub(super) enum Steps {
 }
 
 impl Steps {
-    /// Runs `cell` on each step of `x`, which has been through all that does not depend on the state.
+    /// Runs `cell` on each step of `x`, which has been through all that does not depend on the
+    /// state.
     ///
-    /// `cell` takes a step and the values of the `states`, and gives their next values. The first is the output.
+    /// `cell` takes a step and the values of the `states`, and gives their next values. The first
+    /// is the output.
     pub(super) fn run<'a, const N: usize>(
         self,
         operator: &Operator<'a>,
@@ -24,7 +26,16 @@ impl Steps {
         states: [Expr<'a>; N],
         cell: impl Fn(Expr<'a>, [Expr<'a>; N]) -> Result<[Expr<'a>; N]>,
     ) -> Result<Expr<'a>> {
-        let batch = x.dim(matches!(self, Self::Along { time_major: true, .. }).into());
+        let batch = x.dim(
+            matches!(
+                self,
+                Self::Along {
+                    time_major: true,
+                    ..
+                }
+            )
+            .into(),
+        );
         let mut first = states;
         for value in &mut first {
             // Some converters store the state flat.
@@ -32,9 +43,15 @@ impl Steps {
         }
         let (last, y) = match self {
             Self::Single => cell(x, first).map(|last| (last, last[0]))?,
-            Self::Along { time_major, backwards } => scan(x, (!time_major).into(), backwards, first, cell)?,
+            Self::Along {
+                time_major,
+                backwards,
+            } => scan(x, (!time_major).into(), backwards, first, cell)?,
         };
-        states.into_iter().zip(last).try_for_each(|(state, value)| operator.assign(state, value))?;
+        states
+            .into_iter()
+            .zip(last)
+            .try_for_each(|(state, value)| operator.assign(state, value))?;
         Ok(y)
     }
 }

@@ -20,13 +20,22 @@ struct Home {
 
 impl Home {
     fn new(slot: Slot) -> Self {
-        Self { slot, offset: 0, first: 0, stands_for: None }
+        Self {
+            slot,
+            offset: 0,
+            first: 0,
+            stands_for: None,
+        }
     }
 
     fn part(&self, bytes: &Range<usize>) -> Buffer {
         let start = self.offset + bytes.start - self.first;
         let stands_for = self.stands_for.clone().map(|tensor| (tensor, bytes.start));
-        Buffer { slot: self.slot.clone(), bytes: start..start + bytes.len(), stands_for }
+        Buffer {
+            slot: self.slot.clone(),
+            bytes: start..start + bytes.len(),
+            stands_for,
+        }
     }
 }
 
@@ -38,11 +47,20 @@ pub(super) fn write(
     tensors: &Tensors,
     schedule: &mut Schedule,
 ) {
-    let Cascade { layers, streams, sources, turns, overlap } = cascade;
+    let Cascade {
+        layers,
+        streams,
+        sources,
+        turns,
+        overlap,
+    } = cascade;
     let name = |stream: usize| &*graph[streams[stream].tensor].name;
     let all = |stream: usize| 0..tensors.bytes[streams[stream].tensor];
     let tensor = |stream: usize| Slot::Operand(streams[stream].tensor);
-    let shared = |slot: Slot, stream: usize| Home { stands_for: Some(tensor(stream)), ..Home::new(slot) };
+    let shared = |slot: Slot, stream: usize| Home {
+        stands_for: Some(tensor(stream)),
+        ..Home::new(slot)
+    };
 
     let mut homes = Vec::new();
     for (n, stream) in streams.iter().enumerate() {
@@ -51,22 +69,54 @@ pub(super) fn write(
             _ => Home::new(tensor(n)),
         });
     }
-    if let &Some(overlap @ Overlap { input, output, shift }) = overlap {
+    if let &Some(
+        overlap @ Overlap {
+            input,
+            output,
+            shift,
+        },
+    ) = overlap
+    {
         let slot = schedule.temporary(cascade.shared_bytes(overlap, tensors));
-        homes[input] = Home { offset: shift, ..shared(slot.clone(), input) };
+        homes[input] = Home {
+            offset: shift,
+            ..shared(slot.clone(), input)
+        };
         homes[output] = shared(slot, output);
         let whole = Buffer::new(tensor(input), all(input));
-        schedule.steps.push(Step::copy(name(input), whole, homes[input].part(&all(input))));
+        schedule.steps.push(Step::copy(
+            name(input),
+            whole,
+            homes[input].part(&all(input)),
+        ));
     }
-    let working = schedule.temporary(bands.iter().map(|band| band.working.bytes).max().unwrap_or(0));
+    let working = schedule.temporary(
+        bands
+            .iter()
+            .map(|band| band.working.bytes)
+            .max()
+            .unwrap_or(0),
+    );
 
-    for (&Turn { layer: n, ref rows, kept_from }, band) in turns.iter().zip(bands) {
+    for (
+        &Turn {
+            layer: n,
+            ref rows,
+            kept_from,
+        },
+        band,
+    ) in turns.iter().zip(bands)
+    {
         let written = layers[n].bytes(rows);
         let home = &mut homes[n];
         match streams[n].window {
-            // Such a band is a tensor like any other, and shares its memory with those before and after it.
+            // Such a band is a tensor like any other, and shares its memory with those before and
+            // after it.
             Some(_) if !streams[n].keeps_rows => {
-                *home = Home { first: written.start, ..Home::new(schedule.temporary(written.len())) };
+                *home = Home {
+                    first: written.start,
+                    ..Home::new(schedule.temporary(written.len()))
+                };
             }
             // The window is full, so the rows that are still needed move to its start.
             Some(window) if written.end - home.first > window => {
@@ -74,25 +124,38 @@ pub(super) fn write(
                 let from = home.part(&kept);
                 home.first = kept_from;
                 if !kept.is_empty() {
-                    schedule.steps.push(Step::copy(&band.steps.name, from, home.part(&kept)));
+                    schedule
+                        .steps
+                        .push(Step::copy(&band.steps.name, from, home.part(&kept)));
                 }
             }
             _ => {}
         }
         let reads = layers[n].reads.iter().zip(&sources[n]);
-        let mut operands: Vec<_> =
-            reads.map(|(read, &source)| homes[source].part(&read.bytes(rows))).collect();
+        let mut operands: Vec<_> = reads
+            .map(|(read, &source)| homes[source].part(&read.bytes(rows)))
+            .collect();
         operands.push(homes[n].part(&written));
         let mut temporaries = Vec::new();
         for (&start, &bytes) in band.working.offsets.iter().zip(&band.steps.temporaries) {
             let stands_for = Some((schedule.temporary(bytes), 0));
-            temporaries.push(Buffer { slot: working.clone(), bytes: start..start + bytes, stands_for });
+            temporaries.push(Buffer {
+                slot: working.clone(),
+                bytes: start..start + bytes,
+                stands_for,
+            });
         }
-        schedule.steps.extend(band.steps_on(&operands, &temporaries));
+        schedule
+            .steps
+            .extend(band.steps_on(&operands, &temporaries));
     }
 
     if let &Some(Overlap { output, .. }) = overlap {
         let whole = Buffer::new(tensor(output), all(output));
-        schedule.steps.push(Step::copy(name(output), homes[output].part(&all(output)), whole));
+        schedule.steps.push(Step::copy(
+            name(output),
+            homes[output].part(&all(output)),
+            whole,
+        ));
     }
 }

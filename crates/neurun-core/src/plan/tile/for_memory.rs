@@ -1,6 +1,7 @@
 //! Tiling for the least RAM, which can be less than any placement of whole tensors could reach.
 //!
-//! It cuts the order into cascades and groups that run whole: first for the least memory, then for the fewest steps.
+//! It cuts the order into cascades and groups that run whole: first for the least memory, then for
+//! the fewest steps.
 
 use std::ops::Range;
 
@@ -18,7 +19,8 @@ const BANDS: [usize; 11] = [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
 /// The most layers in a cascade, whose windows would otherwise add up to more than they save.
 const LONGEST: usize = 32;
 
-/// The search takes time in proportion to the layers times the square of a cascade's length, and this bounds that.
+/// The search takes time in proportion to the layers times the square of a cascade's length, and
+/// this bounds that.
 const EFFORT: usize = 1 << 17;
 
 /// One part in this many of the RAM is given up where that saves steps.
@@ -40,7 +42,9 @@ pub(super) fn choose(
     layers: &[Option<Layer<'_>>],
     tensors: &Tensors,
 ) -> Vec<Choice> {
-    let longest = (EFFORT / layers.iter().flatten().count().max(1)).isqrt().clamp(1, LONGEST);
+    let longest = (EFFORT / layers.iter().flatten().count().max(1))
+        .isqrt()
+        .clamp(1, LONGEST);
     let mut candidates = Vec::new();
     for (start, group) in groups.iter().enumerate() {
         let bytes = tensors.alive[start] + whole_bytes(group, start, aliases, tensors);
@@ -50,14 +54,23 @@ pub(super) fn choose(
             bytes,
             steps: group.steps.steps.len(),
         });
-        let run: Vec<_> = layers[start..].iter().map_while(Option::as_ref).take(longest).collect();
+        let run: Vec<_> = layers[start..]
+            .iter()
+            .map_while(Option::as_ref)
+            .take(longest)
+            .collect();
         for members in (1..=run.len()).map(|len| &run[..len]) {
             let (end, mut least) = (start + members.len(), usize::MAX);
             let rows = members.iter().map(|layer| layer.rows).max().unwrap_or(0);
-            for bands in BANDS.into_iter().take(1 + BANDS.partition_point(|&bands| bands < rows)) {
+            for bands in BANDS
+                .into_iter()
+                .take(1 + BANDS.partition_point(|&bands| bands < rows))
+            {
                 let cascade = Cascade::new(members, Aim::Memory, bands, end, tensors);
                 // A backend may decline a shape that a band happens to have.
-                let Ok(bytes) = cascade.bytes(bands, tensors.alive[start], tensors) else { continue };
+                let Ok(bytes) = cascade.bytes(bands, tensors.alive[start], tensors) else {
+                    continue;
+                };
                 if bytes < least {
                     candidates.push(Candidate {
                         groups: start..end,
@@ -70,13 +83,32 @@ pub(super) fn choose(
             }
         }
     }
-    let peak = |path: &[Candidate]| path.iter().map(|candidate| candidate.bytes).max().unwrap_or(0);
-    let least = peak(&cheapest(&candidates, groups.len(), |cost, candidate| cost.max(candidate.bytes)));
-    let callers: usize = graph.inputs().iter().chain(graph.outputs()).map(|&x| graph[x].ty.bytes()).sum();
+    let peak = |path: &[Candidate]| {
+        path.iter()
+            .map(|candidate| candidate.bytes)
+            .max()
+            .unwrap_or(0)
+    };
+    let least = peak(&cheapest(&candidates, groups.len(), |cost, candidate| {
+        cost.max(candidate.bytes)
+    }));
+    let callers: usize = graph
+        .inputs()
+        .iter()
+        .chain(graph.outputs())
+        .map(|&x| graph[x].ty.bytes())
+        .sum();
     candidates.retain(|candidate| candidate.bytes <= least + (least + callers) / SLACK);
-    let path = cheapest(&candidates, groups.len(), |cost, candidate| cost + candidate.steps);
+    let path = cheapest(&candidates, groups.len(), |cost, candidate| {
+        cost + candidate.steps
+    });
     path.into_iter()
-        .filter_map(|Candidate { groups, bands, .. }| Some(Choice { groups, bands: bands? }))
+        .filter_map(|Candidate { groups, bands, .. }| {
+            Some(Choice {
+                groups,
+                bands: bands?,
+            })
+        })
         .collect()
 }
 
@@ -89,7 +121,8 @@ fn cheapest(
     let mut best = vec![None::<(usize, Option<&Candidate>)>; groups + 1];
     best[0] = Some((0, None));
     for candidate in candidates {
-        let Some(cost) = best[candidate.groups.start].map(|(cost, _)| extend(cost, candidate)) else {
+        let Some(cost) = best[candidate.groups.start].map(|(cost, _)| extend(cost, candidate))
+        else {
             continue;
         };
         if best[candidate.groups.end].is_none_or(|(other, _)| cost < other) {
@@ -98,20 +131,33 @@ fn cheapest(
     }
     let last = |end: usize| best[end]?.1;
     let mut path: Vec<_> =
-        std::iter::successors(last(groups), |candidate| last(candidate.groups.start)).cloned().collect();
+        std::iter::successors(last(groups), |candidate| last(candidate.groups.start))
+            .cloned()
+            .collect();
     path.reverse();
     path
 }
 
 /// What group number `n` adds to the tensors that are alive at its start, if it runs whole.
 fn whole_bytes(group: &CompiledGroup<'_>, n: usize, aliases: &Aliases, tensors: &Tensors) -> usize {
-    let tensor = |buffer: &Extent| if let Slot::Operand(x) = buffer.slot { Some(aliases[x]) } else { None };
+    let tensor = |buffer: &Extent| {
+        if let Slot::Operand(x) = buffer.slot {
+            Some(aliases[x])
+        } else {
+            None
+        }
+    };
     let in_place = group.steps.steps.last().and_then(|step| {
         let output = tensors.bytes[tensor(step.outputs.first()?)?];
-        let overwritable =
-            step.inputs.iter().enumerate().filter(|&(position, _)| step.may_overwrite(position));
+        let overwritable = step
+            .inputs
+            .iter()
+            .enumerate()
+            .filter(|&(position, _)| step.may_overwrite(position));
         let mut inputs = overwritable.filter_map(|(_, buffer)| tensor(buffer));
-        inputs.any(|x| tensors.dies_before(x, n + 1) && tensors.bytes[x] == output).then_some(output)
+        inputs
+            .any(|x| tensors.dies_before(x, n + 1) && tensors.bytes[x] == output)
+            .then_some(output)
     });
     (tensors.born[n] + working_memory(&group.steps).bytes).saturating_sub(in_place.unwrap_or(0))
 }

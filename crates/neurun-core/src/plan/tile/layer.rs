@@ -34,7 +34,9 @@ pub(super) struct Read {
 
 impl Read {
     pub(super) fn bytes(&self, rows: &Range<usize>) -> Range<usize> {
-        let Some(reach) = self.reach else { return 0..self.bytes };
+        let Some(reach) = self.reach else {
+            return 0..self.bytes;
+        };
         let (units, size) = (reach.units(rows), self.bytes / reach.len);
         units.start * size..units.end * size
     }
@@ -53,7 +55,11 @@ pub(super) struct Band {
 
 impl Band {
     /// Its steps, on these buffers for the reads and then the output, and for its temporaries.
-    pub(super) fn steps_on(&self, operands: &[Buffer], temporaries: &[Buffer]) -> Vec<Step<Buffer>> {
+    pub(super) fn steps_on(
+        &self,
+        operands: &[Buffer],
+        temporaries: &[Buffer],
+    ) -> Vec<Step<Buffer>> {
         let place = |Extent { slot, bytes }: &Extent| match slot {
             Slot::Operand(x) => match self.operands.iter().position(|own| own == x) {
                 Some(position) => operands[position].part(bytes),
@@ -62,36 +68,70 @@ impl Band {
             Slot::Temporary(n) => temporaries[*n].part(bytes),
             Slot::Constant(_) => Buffer::new(slot.clone(), bytes.clone()),
         };
-        self.steps.steps.iter().map(|step| step.map(place)).collect()
+        self.steps
+            .steps
+            .iter()
+            .map(|step| step.map(place))
+            .collect()
     }
 }
 
 impl<'a> Layer<'a> {
-    pub(super) fn new(graph: &'a Graph, aliases: &Aliases, group: &CompiledGroup<'a>) -> Option<Self> {
+    pub(super) fn new(
+        graph: &'a Graph,
+        aliases: &Aliases,
+        group: &CompiledGroup<'a>,
+    ) -> Option<Self> {
         let member = |&id| {
             let operation: &Operation = &graph[id];
-            let &[y] = &operation.outputs[..] else { return None };
-            Some((operation, Rowwise::new(&operation.op, graph.describe(&operation.inputs), &graph[y].ty)?))
+            let &[y] = &operation.outputs[..] else {
+                return None;
+            };
+            Some((
+                operation,
+                Rowwise::new(
+                    &operation.op,
+                    graph.describe(&operation.inputs),
+                    &graph[y].ty,
+                )?,
+            ))
         };
         let members: Vec<_> = group.operations.iter().map(member).collect::<Option<_>>()?;
         let is_member = |id: Option<_>| id.is_some_and(|id| group.operations.contains(&id));
-        let leaving: Vec<_> =
-            members.iter().map(|(x, _)| x.outputs[0]).filter(|&y| !is_member(graph.sole_use(y))).collect();
+        let leaving: Vec<_> = members
+            .iter()
+            .map(|(x, _)| x.outputs[0])
+            .filter(|&y| !is_member(graph.sole_use(y)))
+            .collect();
         let &[output] = &leaving[..] else { return None };
         let rows = members[0].1.rows();
         let mut reads = Vec::new();
         for (operation, rowwise) in &members {
             (rowwise.rows() == rows).then_some(())?;
-            for (position, (&x, &reach)) in operation.inputs.iter().zip(&rowwise.reaches).enumerate() {
+            for (position, (&x, &reach)) in
+                operation.inputs.iter().zip(&rowwise.reaches).enumerate()
+            {
                 if is_member(graph.definition(x)) {
                     rowwise.reads_in_step(position).then_some(())?;
                 } else if reach.is_some() || graph[x].value.is_none() {
-                    reads.push(Read { tensor: aliases[x], reach, bytes: graph[x].ty.bytes() });
+                    reads.push(Read {
+                        tensor: aliases[x],
+                        reach,
+                        bytes: graph[x].ty.bytes(),
+                    });
                 }
             }
         }
         let (row_bytes, compiled) = (graph[output].ty.bytes() / rows, RefCell::default());
-        Some(Self { backend: group.backend, members, reads, output, rows, row_bytes, compiled })
+        Some(Self {
+            backend: group.backend,
+            members,
+            reads,
+            output,
+            rows,
+            row_bytes,
+            compiled,
+        })
     }
 
     /// The bytes of the output that are these rows.
@@ -100,10 +140,14 @@ impl<'a> Layer<'a> {
     }
 
     pub(super) fn band(&self, rows: &Range<usize>) -> Result<Rc<Band>> {
-        let edges = self.reads.iter().filter_map(|read| read.reach).map(|reach| {
-            let [before, after] = reach.padding(rows);
-            [before, after, reach.units(rows).len()]
-        });
+        let edges = self
+            .reads
+            .iter()
+            .filter_map(|read| read.reach)
+            .map(|reach| {
+                let [before, after] = reach.padding(rows);
+                [before, after, reach.units(rows).len()]
+            });
         let key = (rows.len(), edges.collect());
         if let Some(band) = self.compiled.borrow().get(&key) {
             return Ok(band.clone());
@@ -113,16 +157,26 @@ impl<'a> Layer<'a> {
         Ok(band)
     }
 
-    /// Hands the backend a graph of its own for the band, so that it needs to know nothing of bands.
+    /// Hands the backend a graph of its own for the band, so that it needs to know nothing of
+    /// bands.
     fn compile(&self, rows: &Range<usize>) -> Result<Band> {
-        let (mut builder, mut inner, mut operands) = (GraphBuilder::new(), HashMap::new(), Vec::new());
+        let (mut builder, mut inner, mut operands) =
+            (GraphBuilder::new(), HashMap::new(), Vec::new());
         for (operation, rowwise) in &self.members {
-            inner.insert(operation.outputs[0], builder.operand(&operation.name, rowwise.output(rows)?));
+            inner.insert(
+                operation.outputs[0],
+                builder.operand(&operation.name, rowwise.output(rows)?),
+            );
         }
         let mut operations = Vec::new();
         for (operation, rowwise) in &self.members {
             let mut inputs = Vec::new();
-            for (position, x) in operation.inputs.iter().enumerate().take(rowwise.reaches.len()) {
+            for (position, x) in operation
+                .inputs
+                .iter()
+                .enumerate()
+                .take(rowwise.reaches.len())
+            {
                 inputs.push(match (inner.get(x), rowwise.input(position, rows)?) {
                     (Some(&x), _) => x,
                     (None, (_, Some(value))) => builder.constant("", value.clone()),
@@ -130,30 +184,62 @@ impl<'a> Layer<'a> {
                 });
             }
             let (name, outputs) = (operation.name.clone(), vec![inner[&operation.outputs[0]]]);
-            operations.push(builder.operation(Operation { name, op: rowwise.op(rows), inputs, outputs }));
+            operations.push(builder.operation(Operation {
+                name,
+                op: rowwise.op(rows),
+                inputs,
+                outputs,
+            }));
         }
         builder.output(*operands.push_mut(inner[&self.output]));
         let graph = builder.finish()?;
         let steps = compile_group(self.backend, &graph, &operations)?;
         let constants: HashMap<_, _> = (graph.operands().iter_enumerated())
-            .filter_map(|(id, info)| Some((id, Slot::Constant(info.value.as_ref()?.bytes().clone()))))
+            .filter_map(|(id, info)| {
+                Some((id, Slot::Constant(info.value.as_ref()?.bytes().clone())))
+            })
             .collect();
         let has_no_home = |Extent { slot, .. }: &Extent| matches!(slot, Slot::Operand(x) if !operands.contains(x) && !constants.contains_key(x));
-        if steps.steps.iter().any(|step| step.buffers().any(has_no_home)) {
-            return Err(Error::at(&steps.name, "a band has no memory for the tensors inside its group"));
+        if steps
+            .steps
+            .iter()
+            .any(|step| step.buffers().any(has_no_home))
+        {
+            return Err(Error::at(
+                &steps.name,
+                "a band has no memory for the tensors inside its group",
+            ));
         }
-        Ok(Band { working: working_memory(&steps), steps, operands, constants })
+        Ok(Band {
+            working: working_memory(&steps),
+            steps,
+            operands,
+            constants,
+        })
     }
 }
 
 /// Places the temporaries of one group.
 pub(super) fn working_memory(steps: &GroupSteps) -> Arena {
-    let mut blocks = vec![Block { bytes: 0, live: 0..=0 }; steps.temporaries.len()];
+    let mut blocks = vec![
+        Block {
+            bytes: 0,
+            live: 0..=0
+        };
+        steps.temporaries.len()
+    ];
     for (time, step) in steps.steps.iter().enumerate() {
         for buffer in step.buffers() {
             if let Slot::Temporary(n) = buffer.slot {
-                let start = if blocks[n].bytes == 0 { time } else { *blocks[n].live.start() };
-                blocks[n] = Block { bytes: steps.temporaries[n], live: start..=time };
+                let start = if blocks[n].bytes == 0 {
+                    time
+                } else {
+                    *blocks[n].live.start()
+                };
+                blocks[n] = Block {
+                    bytes: steps.temporaries[n],
+                    live: start..=time,
+                };
             }
         }
     }

@@ -1,8 +1,9 @@
 //! The tiler cuts layers into bands, which are rows of an image or items of a batch.
 //!
-//! Consecutive layers form a *cascade*, in which they take turns to compute a band each. Of a tensor between them only a
-//! window exists, with the rows that are still to be read. No row is computed twice, and the kernels are the ordinary
-//! ones. An [`Aim`] decides which layers form cascades and how many bands they have, and all else is shared.
+//! Consecutive layers form a *cascade*, in which they take turns to compute a band each. Of a
+//! tensor between them only a window exists, with the rows that are still to be read. No row is
+//! computed twice, and the kernels are the ordinary ones. An [`Aim`] decides which layers form
+//! cascades and how many bands they have, and all else is shared.
 
 mod cascade;
 mod emit;
@@ -49,13 +50,20 @@ struct Choice {
 }
 
 /// The steps of all groups, tiled where that serves the aim.
-pub(super) fn schedule(graph: &Graph, groups: &[CompiledGroup<'_>], aliases: &Aliases, aim: Aim) -> Schedule {
+pub(super) fn schedule(
+    graph: &Graph,
+    groups: &[CompiledGroup<'_>],
+    aliases: &Aliases,
+    aim: Aim,
+) -> Schedule {
     let is_eligible = |group: &CompiledGroup<'_>| match aim {
         Aim::Memory => group.backend.is_frugal(),
         Aim::Cache => for_cache::works_on_a_batch(graph, group),
     };
-    let layers: Vec<_> =
-        groups.iter().map(|group| is_eligible(group).then(|| Layer::new(graph, aliases, group))?).collect();
+    let layers: Vec<_> = groups
+        .iter()
+        .map(|group| is_eligible(group).then(|| Layer::new(graph, aliases, group))?)
+        .collect();
     let mut schedule = Schedule::default();
     let mut done = 0;
     if layers.iter().any(Option::is_some) {
@@ -64,16 +72,26 @@ pub(super) fn schedule(graph: &Graph, groups: &[CompiledGroup<'_>], aliases: &Al
             Aim::Memory => for_memory::choose(graph, groups, aliases, &layers, &tensors),
             Aim::Cache => for_cache::choose(groups, &layers),
         };
-        for Choice { groups: chosen, bands } in choices {
+        for Choice {
+            groups: chosen,
+            bands,
+        } in choices
+        {
             let members: Vec<_> = layers[chosen.clone()].iter().flatten().collect();
             let cascade = Cascade::new(&members, aim, bands, chosen.end, &tensors);
             // A backend may decline a shape that one band happens to have.
-            let Ok(bands) = cascade.compile_bands() else { continue };
-            groups[done..chosen.start].iter().for_each(|group| schedule.append(&group.steps));
+            let Ok(bands) = cascade.compile_bands() else {
+                continue;
+            };
+            groups[done..chosen.start]
+                .iter()
+                .for_each(|group| schedule.append(&group.steps));
             emit::write(&cascade, &bands, graph, &tensors, &mut schedule);
             done = chosen.end;
         }
     }
-    groups[done..].iter().for_each(|group| schedule.append(&group.steps));
+    groups[done..]
+        .iter()
+        .for_each(|group| schedule.append(&group.steps));
     schedule
 }

@@ -1,6 +1,7 @@
 //! Which operations can be computed a band of rows at a time, and what a band reads.
 //!
-//! The rows of a tensor are the indices of its first axis that is longer than 1, so a band is one run of bytes.
+//! The rows of a tensor are the indices of its first axis that is longer than 1, so a band is one
+//! run of bytes.
 
 use std::ops::Range;
 
@@ -9,7 +10,8 @@ use nncc_core::op::{
 };
 use nncc_core::{Op, Operand, Shape, Tensor, TensorType, View};
 
-/// The units of an input that the rows of an output read. A unit is a row, or for a view an element.
+/// The units of an input that the rows of an output read. A unit is a row, or for a view an
+/// element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Reach {
     /// The units in the input.
@@ -22,11 +24,18 @@ pub(super) struct Reach {
 
 impl Reach {
     pub(super) fn pointwise(len: usize) -> Self {
-        Self { len, first: 0, stride: 1, span: 1 }
+        Self {
+            len,
+            first: 0,
+            stride: 1,
+            span: 1,
+        }
     }
 
     pub(super) fn units(&self, rows: &Range<usize>) -> Range<usize> {
-        let [start, end] = self.padded(rows).map(|unit| unit.clamp(0, self.len as isize) as usize);
+        let [start, end] = self
+            .padded(rows)
+            .map(|unit| unit.clamp(0, self.len as isize) as usize);
         start..end
     }
 
@@ -37,8 +46,11 @@ impl Reach {
     }
 
     fn padded(&self, rows: &Range<usize>) -> [isize; 2] {
-        [rows.start * self.stride, (rows.end - 1) * self.stride + self.span]
-            .map(|at| at as isize + self.first)
+        [
+            rows.start * self.stride,
+            (rows.end - 1) * self.stride + self.span,
+        ]
+        .map(|at| at as isize + self.first)
     }
 }
 
@@ -61,23 +73,41 @@ enum Kind {
 }
 
 impl<'a> Rowwise<'a> {
-    pub(super) fn new(op: &'a Op, inputs: Vec<Operand<'a>>, output: &'a TensorType) -> Option<Self> {
+    pub(super) fn new(
+        op: &'a Op,
+        inputs: Vec<Operand<'a>>,
+        output: &'a TensorType,
+    ) -> Option<Self> {
         let (shape, x) = (&output.shape, &inputs.first()?.ty.shape);
-        let axis = shape.iter().position(|&len| len > 1).filter(|_| shape.count() > 0 && x.count() > 0)?;
+        let axis = shape
+            .iter()
+            .position(|&len| len > 1)
+            .filter(|_| shape.count() > 0 && x.count() > 0)?;
         let (len, depth) = (shape[axis], shape.rank() - axis);
         let pointwise = Some(Reach::pointwise(len));
-        let first_only = |reach| (0..inputs.len()).map(|n| Some(reach).filter(|_| n == 0)).collect();
+        let first_only = |reach| {
+            (0..inputs.len())
+                .map(|n| Some(reach).filter(|_| n == 0))
+                .collect()
+        };
         let along = || (Kind::Pointwise, first_only(Reach::pointwise(len)));
         let broadcast = |count: usize| {
             let has_rows =
                 |n: usize| n < count && inputs[n].ty.shape.iter().nth_back(depth - 1) == Some(&len);
-            (Kind::Pointwise, (0..inputs.len()).map(|n| pointwise.filter(|_| has_rows(n))).collect())
+            (
+                Kind::Pointwise,
+                (0..inputs.len())
+                    .map(|n| pointwise.filter(|_| has_rows(n)))
+                    .collect(),
+            )
         };
         let is_later = |other: i64| shape.axis(other).is_ok_and(|other| other > axis);
         let slide = |axes: Vec<WindowAxis>| {
             Some((first_only(window(&axes, x, axis)?), axes)).map(|(r, a)| (Kind::Window(a), r))
         };
-        let has_one_zero_point = inputs.get(3).is_none_or(|zeros| zeros.ty.shape.count() == 1);
+        let has_one_zero_point = inputs
+            .get(3)
+            .is_none_or(|zeros| zeros.ty.shape.count() == 1);
         let (kind, reaches) = match op {
             // The rows of a batch are its items.
             Op::Conv(_) if axis == 0 => has_one_zero_point.then(along)?,
@@ -89,16 +119,25 @@ impl<'a> Rowwise<'a> {
             }
             // An overhang would become padding, which that mean counts.
             Op::Pool(pool) if pool.ceil && pool.kind == PoolKind::PaddedAverage => return None,
-            Op::Pool(pool) if pool.layout == FeatureLayout::ChannelsLast && !pool.size.is_empty() => {
+            Op::Pool(pool)
+                if pool.layout == FeatureLayout::ChannelsLast && !pool.size.is_empty() =>
+            {
                 slide(pool.axes(x).ok()?)?
             }
-            Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Bitcast | Op::Cast | Op::Requantize(_) => {
-                broadcast(inputs.len())
-            }
-            Op::Concat(joined) if is_later(*joined) && inputs.iter().all(|x| x.ty.shape.count() > 0) => {
+            Op::Unary(_)
+            | Op::Binary(_)
+            | Op::Select
+            | Op::Bitcast
+            | Op::Cast
+            | Op::Requantize(_) => broadcast(inputs.len()),
+            Op::Concat(joined)
+                if is_later(*joined) && inputs.iter().all(|x| x.ty.shape.count() > 0) =>
+            {
                 (Kind::Pointwise, vec![pointwise; inputs.len()])
             }
-            Op::MatMul(product) if !product.transpose_a && inputs[1].ty.shape.rank() == 2 && depth > 1 => {
+            Op::MatMul(product)
+                if !product.transpose_a && inputs[1].ty.shape.rank() == 2 && depth > 1 =>
+            {
                 has_one_zero_point.then(along)?
             }
             // A band's part of a constant would be packed anew in every run.
@@ -107,9 +146,10 @@ impl<'a> Rowwise<'a> {
             }
             Op::Affine(other) if is_later(*other) => along(),
             Op::Softmax(softmax) if is_later(softmax.axis) => along(),
-            Op::Normalize(normalize) if is_later(normalize.axes[0]) => {
-                inputs[1..].iter().all(|factors| factors.ty.shape.rank() < depth).then(along)?
-            }
+            Op::Normalize(normalize) if is_later(normalize.axes[0]) => inputs[1..]
+                .iter()
+                .all(|factors| factors.ty.shape.rank() < depth)
+                .then(along)?,
             Op::Pad(PadMode::Constant) => inputs[1]
                 .value?
                 .integers()
@@ -124,27 +164,37 @@ impl<'a> Rowwise<'a> {
                 (Kind::View(view), vec![Some(reach)])
             }
         };
-        // Scales along an axis cannot follow a band, unless that axis stays whole and keeps its number.
-        let keeps_scales = |ty: &TensorType| match ty.quant.as_ref().and_then(|quant| quant.axis()) {
+        // Scales along an axis cannot follow a band, unless that axis stays whole and keeps its
+        // number.
+        let keeps_scales = |ty: &TensorType| match ty.quant.as_ref().and_then(|quant| quant.axis())
+        {
             Some(scaled) => ty.shape.rank() - scaled < depth && !matches!(kind, Kind::View(_)),
             None => true,
         };
-        let banded = inputs.iter().zip(&reaches).filter(|(_, reach): &(_, &Option<Reach>)| reach.is_some());
-        banded.map(|(x, _)| x.ty).chain([output]).all(keeps_scales).then_some(Self {
-            op,
-            inputs,
-            output,
-            axis,
-            kind,
-            reaches,
-        })
+        let banded = inputs
+            .iter()
+            .zip(&reaches)
+            .filter(|(_, reach): &(_, &Option<Reach>)| reach.is_some());
+        banded
+            .map(|(x, _)| x.ty)
+            .chain([output])
+            .all(keeps_scales)
+            .then_some(Self {
+                op,
+                inputs,
+                output,
+                axis,
+                kind,
+                reaches,
+            })
     }
 
     pub(super) fn rows(&self) -> usize {
         self.output.shape[self.axis]
     }
 
-    /// Whether a band of the input at `position` is the same band of rows, in the same shape, as its writer gives.
+    /// Whether a band of the input at `position` is the same band of rows, in the same shape, as
+    /// its writer gives.
     pub(super) fn reads_in_step(&self, position: usize) -> bool {
         matches!(self.kind, Kind::Pointwise) && self.reaches[position].is_some()
     }
@@ -155,14 +205,18 @@ impl<'a> Rowwise<'a> {
         match (&self.kind, &mut op) {
             (
                 Kind::Window(axes),
-                Op::Conv(nncc_core::op::Conv { window, .. }) | Op::Pool(nncc_core::op::Pool { window, .. }),
+                Op::Conv(nncc_core::op::Conv { window, .. })
+                | Op::Pool(nncc_core::op::Pool { window, .. }),
             ) => {
                 let mut pairs: Vec<_> = axes.iter().map(|axis| [axis.before, axis.after]).collect();
                 pairs[self.axis - 1] = self.reaches[0].map_or([0, 0], |reach| reach.padding(rows));
                 window.padding = Padding::Explicit(pairs);
             }
             (Kind::View(view), _) => {
-                let mut view = View { offset: 0, ..view.clone() };
+                let mut view = View {
+                    offset: 0,
+                    ..view.clone()
+                };
                 view.dims[self.axis] = rows.len();
                 op = Op::View(view);
             }
@@ -183,13 +237,20 @@ impl<'a> Rowwise<'a> {
         };
         let shape = match self.kind {
             Kind::View(_) => Shape::new([units])?,
-            _ => shortened(&ty.shape, self.axis + ty.shape.rank() - self.output.shape.rank(), units)?,
+            _ => shortened(
+                &ty.shape,
+                self.axis + ty.shape.rank() - self.output.shape.rank(),
+                units,
+            )?,
         };
         Ok((ty.element().shaped(shape), None))
     }
 
     pub(super) fn output(&self, rows: &Range<usize>) -> nncc_core::Result<TensorType> {
-        Ok(self.output.element().shaped(shortened(&self.output.shape, self.axis, rows.len())?))
+        Ok(self
+            .output
+            .element()
+            .shaped(shortened(&self.output.shape, self.axis, rows.len())?))
     }
 }
 
@@ -201,19 +262,39 @@ fn shortened(shape: &Shape, axis: usize, len: usize) -> nncc_core::Result<Shape>
 
 /// Whether it leaves the first axis alone, however long that is.
 fn keeps_items(resize: &Resize, inputs: &[Operand<'_>]) -> bool {
-    let shifts = matches!(resize.coordinates, Coordinates::HalfPixelUnshifted | Coordinates::Crop { .. });
-    let is_idle = |axis: &ResizeAxis| resize.sizing == Sizing::Scales && axis.scale == 1.0 && !shifts;
-    resize.resolve(inputs).is_ok_and(|axes| axes.iter().all(|axis| axis.axis > 0 || is_idle(axis)))
+    let shifts = matches!(
+        resize.coordinates,
+        Coordinates::HalfPixelUnshifted | Coordinates::Crop { .. }
+    );
+    let is_idle =
+        |axis: &ResizeAxis| resize.sizing == Sizing::Scales && axis.scale == 1.0 && !shifts;
+    resize
+        .resolve(inputs)
+        .is_ok_and(|axes| axes.iter().all(|axis| axis.axis > 0 || is_idle(axis)))
 }
 
-/// The reach of a window, if `axis` is spatial, is the input's outermost too, and no row reads padding alone.
+/// The reach of a window, if `axis` is spatial, is the input's outermost too, and no row reads
+/// padding alone.
 fn window(axes: &[WindowAxis], x: &Shape, axis: usize) -> Option<Reach> {
-    let &WindowAxis { input, output, kernel, stride, dilation, before, .. } =
-        axes.get(axis.checked_sub(1)?)?;
+    let &WindowAxis {
+        input,
+        output,
+        kernel,
+        stride,
+        dilation,
+        before,
+        ..
+    } = axes.get(axis.checked_sub(1)?)?;
     let span = (kernel - 1) * dilation + 1;
-    let suits =
-        x[..axis].iter().all(|&len| len == 1) && before < span && (output - 1) * stride < before + input;
-    suits.then_some(Reach { len: input, first: -(before as isize), stride, span })
+    let suits = x[..axis].iter().all(|&len| len == 1)
+        && before < span
+        && (output - 1) * stride < before + input;
+    suits.then_some(Reach {
+        len: input,
+        first: -(before as isize),
+        stride,
+        span,
+    })
 }
 
 /// The reach of a view that never runs backwards.
@@ -228,5 +309,10 @@ fn strided(view: &View, x: &Shape, axis: usize) -> Option<Reach> {
         .skip(1)
         .map(|(len, stride)| (len - 1) * stride)
         .sum::<usize>();
-    Some(Reach { len: x.count(), first: view.offset as isize, stride: strides[0], span })
+    Some(Reach {
+        len: x.count(),
+        first: view.offset as isize,
+        stride: strides[0],
+        span,
+    })
 }

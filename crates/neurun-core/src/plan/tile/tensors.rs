@@ -26,19 +26,30 @@ impl Tensors {
                     (bytes[y], first[y], last[y]) = (graph[y].ty.bytes(), time, time);
                 }
             }
-            group.operations.iter().flat_map(|&id| &graph[id].inputs).for_each(|&x| last[aliases[x]] = time);
+            group
+                .operations
+                .iter()
+                .flat_map(|&id| &graph[id].inputs)
+                .for_each(|&x| last[aliases[x]] = time);
         }
-        graph.outputs().iter().for_each(|&y| (bytes[aliases[y]], last[aliases[y]]) = (0, groups.len()));
+        graph
+            .outputs()
+            .iter()
+            .for_each(|&y| (bytes[aliases[y]], last[aliases[y]]) = (0, groups.len()));
         let (mut born, mut dying) = (vec![0; groups.len() + 1], vec![0; groups.len() + 1]);
         for (x, &size) in bytes.iter_enumerated() {
             born[first[x]] += size;
             dying[last[x]] += size;
         }
-        let alive = born
-            .iter()
-            .zip(dying)
-            .scan(0, |alive, (born, dying)| Some(std::mem::replace(alive, *alive + born - dying)));
-        Self { alive: alive.collect(), bytes, last, born }
+        let alive = born.iter().zip(dying).scan(0, |alive, (born, dying)| {
+            Some(std::mem::replace(alive, *alive + born - dying))
+        });
+        Self {
+            alive: alive.collect(),
+            bytes,
+            last,
+            born,
+        }
     }
 
     pub(super) fn dies_before(&self, tensor: OperandId, time: usize) -> bool {

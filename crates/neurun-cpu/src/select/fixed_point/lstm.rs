@@ -16,9 +16,13 @@ impl Selector<'_> {
         outputs: &[HostTensor],
     ) -> Result {
         use DType::{I8, I16, I32};
-        let (operands, (hidden, memory)) = (outputs.iter().chain(inputs), (&outputs[0], &outputs[1]));
+        let (operands, (hidden, memory)) =
+            (outputs.iter().chain(inputs), (&outputs[0], &outputs[1]));
         let types = [I8, I16, I32, I32, I16, I16, I16, I32];
-        if operands.clone().zip(types).any(|(x, dtype)| x.dtype() != dtype && !x.is_empty())
+        if operands
+            .clone()
+            .zip(types)
+            .any(|(x, dtype)| x.dtype() != dtype && !x.is_empty())
             || inputs[2].ty != memory.ty
         {
             return no_kernel(&operands.collect::<Vec<_>>());
@@ -49,7 +53,8 @@ impl Selector<'_> {
             output: hidden.step_output(Clamp::NONE)?,
         };
         let work = self.opaque(kernel.work_bytes())?;
-        let [peepholes, norm_weights, norm_biases] = [3, 4, 5].map(|n| HostTensor::optional(inputs.get(n)));
+        let [peepholes, norm_weights, norm_biases] =
+            [3, 4, 5].map(|n| HostTensor::optional(inputs.get(n)));
         let operands = IntegerLstmOperands {
             input_sums: &inputs[0],
             recurrent_sums: &inputs[1],

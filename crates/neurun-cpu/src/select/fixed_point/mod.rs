@@ -1,4 +1,5 @@
-//! The integer arithmetic that is LiteRT's own. It has the first say on any operation with a quantised operand.
+//! The integer arithmetic that is LiteRT's own. It has the first say on any operation with a
+//! quantised operand.
 //!
 //! Where a factor is worked out in f32 and where in f64 is part of the results.
 
@@ -37,13 +38,18 @@ impl Selector<'_> {
             {
                 self.wide_quantize(x, y, false)?
             }
-            Op::Concat(axis) if y.dtype() == DType::U8 && inputs.iter().any(|x| x.ty.quant != y.ty.quant) => {
+            Op::Concat(axis)
+                if y.dtype() == DType::U8 && inputs.iter().any(|x| x.ty.quant != y.ty.quant) =>
+            {
                 self.rescaled_concat(*axis, inputs, y)?
             }
             Op::Binary(binary) if binary.kind == BinaryKind::FusedAdd => return Ok(false),
             Op::Binary(binary) if x.is_narrow() && inputs[1].is_narrow() => {
-                let is_tuned =
-                    bytes && matches!(binary.kind, BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul);
+                let is_tuned = bytes
+                    && matches!(
+                        binary.kind,
+                        BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul
+                    );
                 return Ok(!is_tuned && self.zip_steps(*binary, x, &inputs[1], y)?);
             }
             Op::Conv(_) | Op::MatMul(_) if x.is_narrow() && y.is_narrow() && !bytes => {
@@ -56,7 +62,9 @@ impl Selector<'_> {
             Op::Reduce(reduce) if (bytes || wide) && reduce.kind == ReduceKind::Product => {
                 self.step_product(reduce, inputs, y)?
             }
-            Op::Reduce(reduce) if wide && matches!(reduce.kind, ReduceKind::Sum | ReduceKind::Mean) => {
+            Op::Reduce(reduce)
+                if wide && matches!(reduce.kind, ReduceKind::Sum | ReduceKind::Mean) =>
+            {
                 self.wide_sum(reduce, inputs, y)?
             }
             // Any other axis is moved to the end first.
@@ -67,7 +75,9 @@ impl Selector<'_> {
             Op::Softmax(softmax) if x.is_bytes() && (y.is_wide() || softmax.log) => {
                 self.fine_softmax(softmax, x, y)?
             }
-            Op::Normalize(normalize) if bytes && inputs.len() == 1 => self.unit_rows(normalize, x, y)?,
+            Op::Normalize(normalize) if bytes && inputs.len() == 1 => {
+                self.unit_rows(normalize, x, y)?
+            }
             Op::LstmCell(cell) => self.lstm_cell(cell, inputs, outputs)?,
             _ => return Ok(false),
         }
@@ -83,7 +93,12 @@ impl HostTensor {
 
     /// Whether it is quantised int16 whose zero points are all 0.
     fn is_symmetric(&self) -> bool {
-        self.is_wide() && self.ty.quant.iter().all(|quant| quant.zero_points().iter().all(|&zero| zero == 0))
+        self.is_wide()
+            && self
+                .ty
+                .quant
+                .iter()
+                .all(|quant| quant.zero_points().iter().all(|&zero| zero == 0))
     }
 
     /// Whether it is quantised to 8 bits or to int16.
@@ -97,19 +112,30 @@ impl HostTensor {
     }
 
     fn step_input(&self) -> Result<StepInput> {
-        Ok(StepInput { number: number(self.dtype()), zero_point: self.zero_point()? })
+        Ok(StepInput {
+            number: number(self.dtype()),
+            zero_point: self.zero_point()?,
+        })
     }
 
     fn step_output(&self, clamp: Clamp) -> Result<StepOutput> {
         let [min, max] = quant::bounds(self, clamp)?;
-        Ok(StepOutput { element_bytes: self.dtype().size(), zero_point: self.quant()?.1, min, max })
+        Ok(StepOutput {
+            element_bytes: self.dtype().size(),
+            zero_point: self.quant()?.1,
+            min,
+            max,
+        })
     }
 
     /// The scale of an operand that has no zero point.
     fn symmetric_scale(&self) -> Result<f32> {
         match self.quant()? {
             (scale, 0) => Ok(scale),
-            (_, zero_point) => decline!("expected a zero point of 0 for {}, found {zero_point}", self.ty),
+            (_, zero_point) => decline!(
+                "expected a zero point of 0 for {}, found {zero_point}",
+                self.ty
+            ),
         }
     }
 

@@ -1,7 +1,11 @@
 //! Pooling and resizing of 16-bit images.
 
-use neurun_kernels::{BilinearOperands, MAX_WIDE_TAPS, UnaryOperands, WideBilinear, WidePool, Window};
-use nncc_core::op::{FeatureLayout, Interpolation, Pool, PoolKind, Resize, ResizeAxis, ResizeLine, Sizing};
+use neurun_kernels::{
+    BilinearOperands, MAX_WIDE_TAPS, UnaryOperands, WideBilinear, WidePool, Window,
+};
+use nncc_core::op::{
+    FeatureLayout, Interpolation, Pool, PoolKind, Resize, ResizeAxis, ResizeLine, Sizing,
+};
 
 use crate::select::linear::axis;
 use crate::select::tensor::table_len;
@@ -14,15 +18,40 @@ impl Selector<'_> {
             decline!("the channels must come last, and padding must not count");
         }
         let (axes, average) = (pool.axes(x.shape())?, pool.kind == PoolKind::Average);
-        if average && axes.iter().map(|axis| axis.kernel.min(axis.input)).product::<usize>() > MAX_WIDE_TAPS {
+        if average
+            && axes
+                .iter()
+                .map(|axis| axis.kernel.min(axis.input))
+                .product::<usize>()
+                > MAX_WIDE_TAPS
+        {
             decline!("its window is over the limit of {MAX_WIDE_TAPS} taps");
         }
-        let window = Window { images, rows: axis(&axes[0]), columns: axis(&axes[1]), channels };
+        let window = Window {
+            images,
+            rows: axis(&axes[0]),
+            columns: axis(&axes[1]),
+            channels,
+        };
         let [min, max] = quant::bounds(y, pool.clamp)?;
-        self.push(WidePool { window, average, min, max }, UnaryOperands { x, y }).map(drop)
+        self.push(
+            WidePool {
+                window,
+                average,
+                min,
+                max,
+            },
+            UnaryOperands { x, y },
+        )
+        .map(drop)
     }
 
-    pub(super) fn wide_resize(&mut self, resize: &Resize, x: &HostTensor, y: &HostTensor) -> Result {
+    pub(super) fn wide_resize(
+        &mut self,
+        resize: &Resize,
+        x: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
         let [_, rows, columns, channels] = image(x, y)?;
         if resize.interpolation != Interpolation::Linear
             || resize.sizing != Sizing::Lengths
@@ -32,14 +61,28 @@ impl Selector<'_> {
         }
         let [down, across] = [1, 2].map(|axis| {
             let (input, output) = (x.shape()[axis], y.shape()[axis]);
-            let axis =
-                ResizeAxis { axis, input, output, scale: output as f32 / input as f32, region: [0.0, 1.0] };
+            let axis = ResizeAxis {
+                axis,
+                input,
+                output,
+                scale: output as f32 / input as f32,
+                region: [0.0, 1.0],
+            };
             table_len(output.saturating_mul(3))?;
             HostTensor::table(&ResizeLine { resize, axis }.byte_table(true))
         });
         self.push(
-            WideBilinear { rows, columns, channels },
-            BilinearOperands { x, rows: &down?, columns: &across?, y },
+            WideBilinear {
+                rows,
+                columns,
+                channels,
+            },
+            BilinearOperands {
+                x,
+                rows: &down?,
+                columns: &across?,
+                y,
+            },
         )
         .map(drop)
     }

@@ -8,15 +8,20 @@ use crate::select::quant::multiplier;
 use crate::select::{HostTensor, Result, Selector, lookup};
 
 /// Leaves the steps as they are. A left shift would overflow on the largest.
-const ONE: Multiplier = Multiplier { mantissa: i32::MAX, exponent: 0 };
+const ONE: Multiplier = Multiplier {
+    mantissa: i32::MAX,
+    exponent: 0,
+};
 
 impl Selector<'_> {
     pub(super) fn wide_unary(&mut self, unary: Unary, x: &HostTensor, y: &HostTensor) -> Result {
         let (from, into) = (x.quant()?.0, y.quant()?.0);
         let (function, table, clamp) = match (unary, lookup::slopes(unary, from, into)?) {
-            (_, Some(([above, below], clamp))) => {
-                (StepFunction::Bend { above, below }, HostTensor::absent().clone(), clamp)
-            }
+            (_, Some(([above, below], clamp))) => (
+                StepFunction::Bend { above, below },
+                HostTensor::absent().clone(),
+                clamp,
+            ),
             (Unary::Sigmoid | Unary::Tanh, _) if y.expect_quant(1.0 / 32768.0, 0).is_ok() => (
                 logistic(x.symmetric_scale()?, unary == Unary::Tanh)?,
                 HostTensor::table(&sigmoids())?,
@@ -25,24 +30,49 @@ impl Selector<'_> {
             (Unary::Exp | Unary::Log | Unary::Rsqrt | Unary::Gelu | Unary::GeluTanh, _) => {
                 let ([low, high], function) = (ends(y.symmetric_scale()?), lookup::real(unary)?);
                 // At a pole the function stops at the end of the output's range.
-                let finite = |y: f32| if y.is_infinite() { y.clamp(low, high) } else { y };
+                let finite = |y: f32| {
+                    if y.is_infinite() {
+                        y.clamp(low, high)
+                    } else {
+                        y
+                    }
+                };
                 let [first, last] = ends(x.symmetric_scale()?);
                 let (step, gain) = ((last - first) / 512.0, 65536.0 / (high - low));
-                let at = |half: usize| first + (half / 2) as f32 * step + (half % 2) as f32 * (step / 2.0);
-                let table =
-                    samples(|half| f64::from(finite(function(at(half))) * gain), |sum| f64::from(sum as f32));
-                (StepFunction::Sampled, HostTensor::table(&table)?, Clamp::NONE)
+                let at = |half: usize| {
+                    first + (half / 2) as f32 * step + (half % 2) as f32 * (step / 2.0)
+                };
+                let table = samples(
+                    |half| f64::from(finite(function(at(half))) * gain),
+                    |sum| f64::from(sum as f32),
+                );
+                (
+                    StepFunction::Sampled,
+                    HostTensor::table(&table)?,
+                    Clamp::NONE,
+                )
             }
             _ => {
-                let real =
-                    self.apply(&Op::Requantize(Rounding::FixedPoint), std::slice::from_ref(x), DType::F32)?;
+                let real = self.apply(
+                    &Op::Requantize(Rounding::FixedPoint),
+                    std::slice::from_ref(x),
+                    DType::F32,
+                )?;
                 let result = self.apply(&Op::Unary(unary), &[real], DType::F32)?;
                 return self.wide_quantize(&result, y, unary == Unary::Sqrt);
             }
         };
         self.push(
-            MapSteps { input: x.step_input()?, function, output: y.step_output(clamp)? },
-            TableOperands { x, table: &table, y },
+            MapSteps {
+                input: x.step_input()?,
+                function,
+                output: y.step_output(clamp)?,
+            },
+            TableOperands {
+                x,
+                table: &table,
+                y,
+            },
         )?;
         Ok(())
     }
@@ -54,8 +84,11 @@ impl Selector<'_> {
 
     /// Rounds half away from zero, or else `down` as LiteRT's square root does.
     pub(super) fn wide_quantize(&mut self, x: &HostTensor, y: &HostTensor, down: bool) -> Result {
-        let mut steps =
-            self.combined(BinaryKind::Div, x, &HostTensor::number(DType::F32, y.quant()?.0.into())?)?;
+        let mut steps = self.combined(
+            BinaryKind::Div,
+            x,
+            &HostTensor::number(DType::F32, y.quant()?.0.into())?,
+        )?;
         if down {
             steps = self.apply(&Op::Unary(Unary::Floor), &[steps], DType::F32)?;
         }
@@ -69,17 +102,37 @@ impl Selector<'_> {
         x: &HostTensor,
         y: &HostTensor,
     ) -> Result {
-        let kernel =
-            MapSteps { input, function: StepFunction::Scale(factor), output: y.step_output(Clamp::NONE)? };
-        self.push(kernel, TableOperands { x, table: HostTensor::absent(), y }).map(drop)
+        let kernel = MapSteps {
+            input,
+            function: StepFunction::Scale(factor),
+            output: y.step_output(Clamp::NONE)?,
+        };
+        self.push(
+            kernel,
+            TableOperands {
+                x,
+                table: HostTensor::absent(),
+                y,
+            },
+        )
+        .map(drop)
     }
 
     /// Here LiteRT rescales in f32, unlike in its QUANTIZE.
-    pub(super) fn rescaled_concat(&mut self, axis: i64, parts: &[HostTensor], y: &HostTensor) -> Result {
+    pub(super) fn rescaled_concat(
+        &mut self,
+        axis: i64,
+        parts: &[HostTensor],
+        y: &HostTensor,
+    ) -> Result {
         let ((scale, zero_point), mut parts) = (y.quant()?, parts.to_vec());
-        for part in parts.iter_mut().filter(|part| part.ty.quant != y.ty.quant && !part.is_empty()) {
+        for part in parts
+            .iter_mut()
+            .filter(|part| part.ty.quant != y.ty.quant && !part.is_empty())
+        {
             let (ratio, zero) = (part.quant()?.0 * (1.0 / scale), part.quant()?.1 as f32);
-            let entry = |byte| ((byte as f32 * ratio - zero * ratio).round() + zero_point as f32) as u8;
+            let entry =
+                |byte| ((byte as f32 * ratio - zero * ratio).round() + zero_point as f32) as u8;
             let rescaled = self.temporary(y.ty.element().shaped(part.shape().clone()));
             self.look_up(&std::array::from_fn(entry), part, &rescaled)?;
             *part = rescaled;
@@ -93,8 +146,9 @@ fn ends(scale: f32) -> [f32; 2] {
     [scale * -32768.0, scale * 32767.0]
 }
 
-/// A table to interpolate in, from the steps of a function at each half of 512 intervals. Each sample is moved by
-/// half the error that a straight line would have in the middle. `precision` rounds a sum to the type in use.
+/// A table to interpolate in, from the steps of a function at each half of 512 intervals. Each
+/// sample is moved by half the error that a straight line would have in the middle. `precision`
+/// rounds a sum to the type in use.
 pub(super) fn samples(steps: impl Fn(usize) -> f64, precision: fn(f64) -> f64) -> [i16; 513] {
     std::array::from_fn(|n| {
         let here = steps(2 * n).round();
@@ -118,7 +172,11 @@ fn logistic(scale: f32, tanh: bool) -> Result<StepFunction> {
     if factor >= 65536.0 {
         decline!("the input's scale, {scale}, is too coarse");
     }
-    Ok(StepFunction::Logistic { factor: factor as i32, shift, tanh })
+    Ok(StepFunction::Logistic {
+        factor: factor as i32,
+        shift,
+        tanh,
+    })
 }
 
 /// The sigmoid of each 24th, in 65536ths, and moved as in [`samples`].
@@ -126,6 +184,9 @@ fn sigmoids() -> [u16; 256] {
     let sigmoid = |n: f64| 65536.0 / (1.0 + libm::exp(-n / 24.0));
     std::array::from_fn(|n| match n as f64 {
         255.0 => u16::MAX,
-        n => (sigmoid(n) + (sigmoid(n + 0.5) - (sigmoid(n) + sigmoid(n + 1.0)) / 2.0) / 2.0).round() as u16,
+        n => {
+            (sigmoid(n) + (sigmoid(n + 0.5) - (sigmoid(n) + sigmoid(n + 1.0)) / 2.0) / 2.0).round()
+                as u16
+        }
     })
 }

@@ -1,7 +1,7 @@
 //! How a convolution is cut up for the caches and the threads.
 //!
-//! The sizes suit the x86 cores of recent years. They are constants, so that a plan does not depend on the machine
-//! that makes it.
+//! The sizes suit the x86 cores of recent years. They are constants, so that a plan does not depend
+//! on the machine that makes it.
 
 use neurun_kernels::{ConvShape, FilterLayout, Packing, Target, Window};
 
@@ -36,24 +36,37 @@ impl Selector<'_> {
         filters: FilterLayout,
         filters_per_image: bool,
     ) -> ConvShape {
-        let Window { images, rows, columns, channels } = window;
+        let Window {
+            images,
+            rows,
+            columns,
+            channels,
+        } = window;
         let (element, depth) = match filters.packing {
             Packing::Floats => (4, 1),
             _ => (4 / filters.target.dot_depth(), filters.target.dot_depth()),
         };
-        let row_bytes =
-            (columns.span(columns.output) * element).saturating_mul(channels).saturating_mul(rows.stride);
-        let (panels, steps) = (filters.panels(), filters.segments * filters.segment_len.div_ceil(depth));
+        let row_bytes = (columns.span(columns.output) * element)
+            .saturating_mul(channels)
+            .saturating_mul(rows.stride);
+        let (panels, steps) = (
+            filters.panels(),
+            filters.segments * filters.segment_len.div_ceil(depth),
+        );
         let vectors = filters.groups * filters.filters.div_ceil(filters.target.lanes());
         // One pixel alone waits for its weights to arrive.
         let pixels = rows.output * columns.output;
         let cycles = (images * pixels.max(4) * vectors).saturating_mul(steps / 2 + 2);
-        let (tasks, threads) =
-            (self.tasks(cycles).div_ceil(images), self.threads_for(cycles).div_ceil(images));
+        let (tasks, threads) = (
+            self.tasks(cycles).div_ceil(images),
+            self.threads_for(cycles).div_ceil(images),
+        );
 
         // Threads share out whichever is larger, so that each reads only its own part of it.
-        let (input_bytes, cached) =
-            (row_bytes.saturating_mul(rows.output), filters.bytes() <= CACHED_BYTES / 2);
+        let (input_bytes, cached) = (
+            row_bytes.saturating_mul(rows.output),
+            filters.bytes() <= CACHED_BYTES / 2,
+        );
         // Whole panels may leave one thread with far more than its share.
         let most_vectors = (panels.div_ceil(threads) * filters.panel_vectors).min(vectors);
         let is_even = most_vectors as f64 / vectors as f64
@@ -69,32 +82,55 @@ impl Selector<'_> {
         } else {
             1
         };
-        let band_bytes = if cached { CACHED_BYTES / 8 } else { CACHED_BYTES / 2 };
-        let wanted =
-            if by_filters { 1 } else { tasks.min(pixels / (2 * ConvShape::WHOLE_TILES)).max(threads) };
-        let bands = input_bytes.div_ceil(band_bytes).max(wanted).next_multiple_of(if by_filters {
+        let band_bytes = if cached {
+            CACHED_BYTES / 8
+        } else {
+            CACHED_BYTES / 2
+        };
+        let wanted = if by_filters {
             1
         } else {
-            threads
-        });
-        let whole_rows = if columns.output == 1 && rows.output > 4 * ConvShape::WHOLE_TILES * bands {
+            tasks
+                .min(pixels / (2 * ConvShape::WHOLE_TILES))
+                .max(threads)
+        };
+        let bands = input_bytes
+            .div_ceil(band_bytes)
+            .max(wanted)
+            .next_multiple_of(if by_filters { 1 } else { threads });
+        let whole_rows = if columns.output == 1 && rows.output > 4 * ConvShape::WHOLE_TILES * bands
+        {
             ConvShape::WHOLE_TILES
         } else {
             1
         };
-        let mut band_rows = rows.output.div_ceil(bands).next_multiple_of(whole_rows).min(rows.output);
+        let mut band_rows = rows
+            .output
+            .div_ceil(bands)
+            .next_multiple_of(whole_rows)
+            .min(rows.output);
         if self.is_frugal() {
             band_rows = band_rows.min((FRUGAL_BYTES / row_bytes.max(1)).max(1));
         }
 
-        // Short blocks write whole rows of the output while those are in cache, but read the filters again for each.
+        // Short blocks write whole rows of the output while those are in cache, but read the
+        // filters again for each.
         let band_pixels = band_rows * columns.output;
-        let output_bytes =
-            filters.groups * filters.filters * if filters.packing == Packing::Floats { 4 } else { 1 };
+        let output_bytes = filters.groups
+            * filters.filters
+            * if filters.packing == Packing::Floats {
+                4
+            } else {
+                1
+            };
         let short = (NEAR_BYTES / (output_bytes + element * channels))
             .next_multiple_of(ConvShape::WHOLE_TILES)
             .max(2 * ConvShape::WHOLE_TILES);
-        let block_pixels = if cached && band_pixels > 2 * short { short } else { band_pixels };
+        let block_pixels = if cached && band_pixels > 2 * short {
+            short
+        } else {
+            band_pixels
+        };
         ConvShape {
             window,
             filters,

@@ -7,9 +7,27 @@ use super::{Epilogue, Linear};
 use crate::select::{HostTensor, Result, Selector};
 
 pub(crate) fn axis(axis: &WindowAxis) -> Axis {
-    let WindowAxis { input, output, kernel, stride, dilation, before, .. } = *axis;
-    let (stride, dilation) = (if output == 1 { 1 } else { stride }, if kernel == 1 { 1 } else { dilation });
-    Axis { input, output, kernel, stride, dilation, before }
+    let WindowAxis {
+        input,
+        output,
+        kernel,
+        stride,
+        dilation,
+        before,
+        ..
+    } = *axis;
+    let (stride, dilation) = (
+        if output == 1 { 1 } else { stride },
+        if kernel == 1 { 1 } else { dilation },
+    );
+    Axis {
+        input,
+        output,
+        kernel,
+        stride,
+        dilation,
+        before,
+    }
 }
 
 impl Selector<'_> {
@@ -26,10 +44,15 @@ impl Selector<'_> {
         let (x, filters) = (&inputs[0], &inputs[1]);
         let last = x.shape().rank() - 1;
         let (images, channels, depth) = (x.shape()[0], x.shape()[last], filters.shape()[last]);
-        let axes: Vec<_> = conv.axes(x.shape(), filters.shape())?.iter().map(axis).collect();
+        let axes: Vec<_> = conv
+            .axes(x.shape(), filters.shape())?
+            .iter()
+            .map(axis)
+            .collect();
         let depthwise = Self::is_depthwise(x, filters);
         let one = Axis::pointwise(1);
-        // Kernels know two spatial axes. A pointwise convolution is a matrix product, with all pixels as its rows.
+        // Kernels know two spatial axes. A pointwise convolution is a matrix product, with all
+        // pixels as its rows.
         let (images, rows, columns) = match axes[..] {
             _ if !depthwise
                 && inputs.get(3).is_none_or(|zero| zero.count() == 1)
@@ -43,7 +66,12 @@ impl Selector<'_> {
             _ => return self.deep_conv(conv, inputs, y, epilogue),
         };
         let linear = Linear {
-            window: Window { images, rows, columns, channels },
+            window: Window {
+                images,
+                rows,
+                columns,
+                channels,
+            },
             x: x.clone(),
             filters: filters.clone(),
             by_columns: false,
@@ -55,6 +83,10 @@ impl Selector<'_> {
             epilogue,
             rounding: conv.rounding,
         };
-        if depthwise { self.depthwise(&linear, y) } else { self.dense(&linear, y) }
+        if depthwise {
+            self.depthwise(&linear, y)
+        } else {
+            self.dense(&linear, y)
+        }
     }
 }

@@ -16,7 +16,13 @@ impl Linear {
     /// Whether [`IntegerGemv`] takes it.
     fn is_gemv(&self, packing: Packing) -> bool {
         let (window, one) = (self.window, Axis::pointwise(1));
-        (window.images, window.rows, window.columns, self.groups, packing) == (1, one, one, 1, Packing::Bytes)
+        (
+            window.images,
+            window.rows,
+            window.columns,
+            self.groups,
+            packing,
+        ) == (1, one, one, 1, Packing::Bytes)
             && self.fused().rest.is_empty()
     }
 }
@@ -24,10 +30,17 @@ impl Linear {
 impl Selector<'_> {
     /// Tries the special kernels in turn, and otherwise takes the GEMM.
     pub(super) fn dense(&mut self, linear: &Linear, y: &HostTensor) -> Result {
-        let Linear { window, ref x, ref filters, ref epilogue, .. } = *linear;
+        let Linear {
+            window,
+            ref x,
+            ref filters,
+            ref epilogue,
+            ..
+        } = *linear;
         if !linear.is_integer() && x.dtype() != DType::F32 {
-            return self
-                .with_epilogue(epilogue.ops(), y, |selector, sums| selector.generic_conv(linear, sums));
+            return self.with_epilogue(epilogue.ops(), y, |selector, sums| {
+                selector.generic_conv(linear, sums)
+            });
         }
         let is_depthwise = false;
         if self.micro(linear, is_depthwise, y)? {
@@ -50,19 +63,56 @@ impl Selector<'_> {
         let call = if linear.is_integer() {
             let (requantize, ref scales) = linear.requantize(y, 1)?;
             let input = x.byte_input()?;
-            let [zero_points, shifts] = [linear.zero_points.as_ref(), fused.shifts].map(HostTensor::optional);
-            let operands = IntegerConvOperands { x, filters, bias, scales, zero_points, shifts, addend, y };
+            let [zero_points, shifts] =
+                [linear.zero_points.as_ref(), fused.shifts].map(HostTensor::optional);
+            let operands = IntegerConvOperands {
+                x,
+                filters,
+                bias,
+                scales,
+                zero_points,
+                shifts,
+                addend,
+                y,
+            };
             if linear.is_gemv(layout.packing) {
-                self.push(IntegerGemv { filters: layout, tasks, input, requantize }, operands)?
+                self.push(
+                    IntegerGemv {
+                        filters: layout,
+                        tasks,
+                        input,
+                        requantize,
+                    },
+                    operands,
+                )?
             } else {
                 self.push(
-                    IntegerConv { shape, tasks, input, requantize, functions: fused.functions()? },
+                    IntegerConv {
+                        shape,
+                        tasks,
+                        input,
+                        requantize,
+                        functions: fused.functions()?,
+                    },
                     operands,
                 )?
             }
         } else {
-            let kernel = FloatConv { shape, tasks, epilogue: fused.for_floats(y)? };
-            self.push(kernel, ConvOperands { x, filters, bias, addend, y })?
+            let kernel = FloatConv {
+                shape,
+                tasks,
+                epilogue: fused.for_floats(y)?,
+            };
+            self.push(
+                kernel,
+                ConvOperands {
+                    x,
+                    filters,
+                    bias,
+                    addend,
+                    y,
+                },
+            )?
         };
         call.does(linear.work(y));
         Ok(())
@@ -77,12 +127,20 @@ impl Selector<'_> {
             true => (window.rows.kernel, window.columns.kernel * depth),
             false => (window.rows.kernel * window.columns.kernel, depth),
         };
-        let centre = if linear.filters.dtype() == DType::U8 { 128 } else { 0 };
-        let offset = linear.weight_zero_points()?.iter().any(|&zero_point| zero_point != centre);
+        let centre = if linear.filters.dtype() == DType::U8 {
+            128
+        } else {
+            0
+        };
+        let offset = linear
+            .weight_zero_points()?
+            .iter()
+            .any(|&zero_point| zero_point != centre);
         let packing = match (linear.is_integer(), target.dot_depth(), offset) {
             (false, ..) => Packing::Floats,
             (true, 2, true) => Packing::Halves,
-            // Widening costs a tenth of the loop, which is worth more than memory where weights are used often.
+            // Widening costs a tenth of the loop, which is worth more than memory where weights are
+            // used often.
             (true, 2, false)
                 if target == Target::Avx2
                     && !self.is_frugal()
@@ -95,25 +153,51 @@ impl Selector<'_> {
         };
         // Products of matrices take two pixels at a time.
         let is_alone = target == Target::NeonI8mm && linear.is_gemv(packing);
-        let (target, filters) = (if is_alone { Target::NeonDot } else { target }, linear.channels / groups);
+        let (target, filters) = (
+            if is_alone { Target::NeonDot } else { target },
+            linear.channels / groups,
+        );
         let panel_vectors = blocking::panel_vectors(target, filters);
-        Ok(FilterLayout { target, packing, panel_vectors, groups, filters, segments, segment_len })
+        Ok(FilterLayout {
+            target,
+            packing,
+            panel_vectors,
+            groups,
+            filters,
+            segments,
+            segment_len,
+        })
     }
 
-    /// The filters in the order in which the microkernel reads them. Constant ones are packed now, and cached.
+    /// The filters in the order in which the microkernel reads them. Constant ones are packed now,
+    /// and cached.
     pub(super) fn packed(&mut self, linear: &Linear, layout: FilterLayout) -> Result<HostTensor> {
         let (mut filters, mut by_columns) = (linear.filters.clone(), linear.by_columns);
         let sets = filters.count() / (linear.channels * linear.terms());
         // Packing transposes one element at a time, which is too slow for every run.
-        if !by_columns && filters.constant.is_none() && filters.dtype() == DType::F32 && !self.is_frugal() {
-            filters =
-                self.permuted(&filters.reshaped([sets, linear.channels, linear.terms()])?, &[0, 2, 1])?;
+        if !by_columns
+            && filters.constant.is_none()
+            && filters.dtype() == DType::F32
+            && !self.is_frugal()
+        {
+            filters = self.permuted(
+                &filters.reshaped([sets, linear.channels, linear.terms()])?,
+                &[0, 2, 1],
+            )?;
             by_columns = true;
         }
         let filters = &filters;
-        let (signed, tasks) =
-            (filters.dtype() == DType::I8, self.tasks(filters.count() / 2).min(sets * layout.panels()));
-        let pack = PackFilters { layout, by_columns, signed, sets, tasks };
+        let (signed, tasks) = (
+            filters.dtype() == DType::I8,
+            self.tasks(filters.count() / 2).min(sets * layout.panels()),
+        );
+        let pack = PackFilters {
+            layout,
+            by_columns,
+            signed,
+            sets,
+            tasks,
+        };
         self.ahead(Recipe::Packed(pack), &[filters], |selector| {
             let packed = selector.opaque(layout.bytes().saturating_mul(sets))?;
             selector.push(
@@ -130,8 +214,16 @@ impl Selector<'_> {
 
     /// The sums, for element types that have no tuned kernel.
     fn generic_conv(&mut self, linear: &Linear, y: &HostTensor) -> Result {
-        let (wide, mut filters, &Linear { window, groups, channels, .. }) =
-            (widened(y.dtype()), linear.filters.clone(), linear);
+        let (
+            wide,
+            mut filters,
+            &Linear {
+                window,
+                groups,
+                channels,
+                ..
+            },
+        ) = (widened(y.dtype()), linear.filters.clone(), linear);
         if linear.by_columns {
             let matrices = filters.reshaped([
                 filters.count() / (window.channels * channels),
@@ -140,14 +232,42 @@ impl Selector<'_> {
             ])?;
             filters = self.permuted(&matrices, &[0, 2, 1])?;
         }
-        let kernel = GenericConv { window, groups, filters: channels, number: number(wide) };
-        let (x, filters) = (self.converted(&linear.x, wide)?, self.converted(&filters, wide)?);
+        let kernel = GenericConv {
+            window,
+            groups,
+            filters: channels,
+            number: number(wide),
+        };
+        let (x, filters) = (
+            self.converted(&linear.x, wide)?,
+            self.converted(&filters, wide)?,
+        );
         let rows = y.reshaped([y.count() / channels, channels])?;
-        let sums = if linear.bias.is_some() { self.temporary(rows.ty.clone()) } else { rows.clone() };
+        let sums = if linear.bias.is_some() {
+            self.temporary(rows.ty.clone())
+        } else {
+            rows.clone()
+        };
         self.written_as(wide, &sums, |selector, sums| {
-            selector.push(kernel, BinaryOperands { a: &x, b: &filters, y: sums }).map(drop)
+            selector
+                .push(
+                    kernel,
+                    BinaryOperands {
+                        a: &x,
+                        b: &filters,
+                        y: sums,
+                    },
+                )
+                .map(drop)
         })?;
-        let Some(bias) = &linear.bias else { return Ok(()) };
-        self.binary(BinaryKind::Add.into(), &sums, &bias.stored()?.reshaped([channels])?, &rows)
+        let Some(bias) = &linear.bias else {
+            return Ok(());
+        };
+        self.binary(
+            BinaryKind::Add.into(),
+            &sums,
+            &bias.stored()?.reshaped([channels])?,
+            &rows,
+        )
     }
 }

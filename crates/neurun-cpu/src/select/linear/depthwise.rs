@@ -15,23 +15,33 @@ impl Selector<'_> {
     /// Whether a kernel here takes a convolution with these operands.
     pub(super) fn is_depthwise(x: &HostTensor, filters: &HostTensor) -> bool {
         let (channels, shape) = (x.shape()[x.shape().rank() - 1], filters.shape());
-        let packable = x.dtype() == DType::F32 || x.dtype().size() == 1 && filters.constant.is_some();
+        let packable =
+            x.dtype() == DType::F32 || x.dtype().size() == 1 && filters.constant.is_some();
         packable && channels > 1 && shape[0] == channels && shape[shape.rank() - 1] == 1
     }
 
     pub(super) fn depthwise(&mut self, linear: &Linear, y: &HostTensor) -> Result {
-        let Linear { window, ref x, ref filters, ref epilogue, channels, .. } = *linear;
+        let Linear {
+            window,
+            ref x,
+            ref filters,
+            ref epilogue,
+            channels,
+            ..
+        } = *linear;
         let fused = linear.fused();
         if fused.addend.is_some() || fused.factor.is_some() {
-            return self
-                .with_epilogue(epilogue.ops(), y, |selector, sums| selector.depthwise(&linear.bare(), sums));
+            return self.with_epilogue(epilogue.ops(), y, |selector, sums| {
+                selector.depthwise(&linear.bare(), sums)
+            });
         }
         let is_depthwise = true;
         if self.micro(linear, is_depthwise, y)? {
             return Ok(());
         }
-        let tasks =
-            self.vector_tasks(y.count(), linear.terms() / 2 + 2).min(window.images * window.rows.output);
+        let tasks = self
+            .vector_tasks(y.count(), linear.terms() / 2 + 2)
+            .min(window.images * window.rows.output);
         if linear.is_integer() {
             return self.integer_depthwise(linear, tasks, y);
         }
@@ -39,8 +49,10 @@ impl Selector<'_> {
             selector.permuted(&filters.reshaped([channels, linear.terms()])?, &[1, 0])
         })?;
         let row_bytes = x.ty.bytes() / (window.images * window.rows.output);
-        let (band_rows, is_far) =
-            ((CACHED_BYTES / 6 / row_bytes.max(1)).max(1), x.ty.bytes() + y.ty.bytes() > 2 * CACHED_BYTES);
+        let (band_rows, is_far) = (
+            (CACHED_BYTES / 6 / row_bytes.max(1)).max(1),
+            x.ty.bytes() + y.ty.bytes() > 2 * CACHED_BYTES,
+        );
         let kernel = FloatDepthwise {
             window,
             band_rows,
@@ -52,14 +64,27 @@ impl Selector<'_> {
         };
         self.push(
             kernel,
-            FilterOperands { x, filters: &by_taps, bias: HostTensor::optional(linear.bias.as_ref()), y },
+            FilterOperands {
+                x,
+                filters: &by_taps,
+                bias: HostTensor::optional(linear.bias.as_ref()),
+                y,
+            },
         )?
         .does(linear.work(y));
         Ok(())
     }
 
     fn integer_depthwise(&mut self, linear: &Linear, tasks: usize, y: &HostTensor) -> Result {
-        let (window @ Window { rows, columns, channels, .. }, target) = (linear.window, self.target());
+        let (
+            window @ Window {
+                rows,
+                columns,
+                channels,
+                ..
+            },
+            target,
+        ) = (linear.window, self.target());
         let mut fold = 1;
         while columns.stride == 1
             && !(fold * channels).is_multiple_of(target.lanes())
@@ -79,11 +104,14 @@ impl Selector<'_> {
             input: linear.x.byte_input()?,
             requantize,
         };
-        let row_lanes = Shape::new([kernel.planes(), columns.span(columns.output), channels])?.count();
+        let row_lanes =
+            Shape::new([kernel.planes(), columns.span(columns.output), channels])?.count();
         // Each band reads all filters and scales anew, which a few pixels do not pay for.
         let enough = ConvShape::WHOLE_TILES.div_ceil(columns.output / fold);
         if !self.is_frugal() {
-            kernel.band_rows = (NEAR_BYTES / (row_lanes * size_of::<i32>())).max(enough).min(rows.output);
+            kernel.band_rows = (NEAR_BYTES / (row_lanes * size_of::<i32>()))
+                .max(enough)
+                .min(rows.output);
         }
         Shape::new([kernel.band_rows, row_lanes])?;
 
@@ -92,7 +120,11 @@ impl Selector<'_> {
         let width = columns.output / fold;
         let pixels = (0..table_len(kernel.band_rows * width)?)
             .map(|n| n / width * row_lanes + n % width * fold * columns.stride * channels);
-        offsets.extend(pixels.map(|offset| offset as u32).chain([0; IntegerDepthwise::SPARE_PIXELS]));
+        offsets.extend(
+            pixels
+                .map(|offset| offset as u32)
+                .chain([0; IntegerDepthwise::SPARE_PIXELS]),
+        );
         let mut bias = HostTensor::optional(linear.bias.as_ref()).clone();
         if fold > 1 && !bias.is_empty() {
             bias = self.repeated(&bias, fold)?;
@@ -113,25 +145,45 @@ impl Selector<'_> {
 
 /// The filter as [`IntegerDepthwise`] reads it, and the offset of each term.
 ///
-/// A weight less its zero point may not fit a byte. It is then the sum of up to three, each in a term of its own.
+/// A weight less its zero point may not fit a byte. It is then the sum of up to three, each in a
+/// term of its own.
 fn pack(linear: &Linear, kernel: &IntegerDepthwise) -> Result<(Vec<i32>, Vec<u32>)> {
-    let (Window { rows, columns, channels, .. }, taps) = (linear.window, linear.terms());
-    let (zero_points, lanes, depth) =
-        (linear.weight_zero_points()?, kernel.target.lanes(), kernel.target.dot_depth());
+    let (
+        Window {
+            rows,
+            columns,
+            channels,
+            ..
+        },
+        taps,
+    ) = (linear.window, linear.terms());
+    let (zero_points, lanes, depth) = (
+        linear.weight_zero_points()?,
+        kernel.target.lanes(),
+        kernel.target.dot_depth(),
+    );
     let mut weights = linear.filters.integers()?;
     for (weights, &zero_point) in weights.chunks_mut(taps).zip(zero_points.iter().cycle()) {
-        weights.iter_mut().for_each(|weight| *weight -= i64::from(zero_point));
+        weights
+            .iter_mut()
+            .for_each(|weight| *weight -= i64::from(zero_point));
     }
-    let mut terms =
-        vec![weights.chunks(taps).map(|weights| weights.iter().sum::<i64>() as i32).collect::<Vec<_>>()];
+    let mut terms = vec![
+        weights
+            .chunks(taps)
+            .map(|weights| weights.iter().sum::<i64>() as i32)
+            .collect::<Vec<_>>(),
+    ];
     let (bits, mut offsets) = (32 / depth, Vec::new());
-    for (plane, column) in
-        (0..kernel.planes()).flat_map(|plane| (0..columns.kernel).map(move |column| (plane, column)))
+    for (plane, column) in (0..kernel.planes())
+        .flat_map(|plane| (0..columns.kernel).map(move |column| (plane, column)))
     {
-        let places =
-            (plane * depth..rows.kernel.min((plane + 1) * depth)).map(|row| row * columns.kernel + column);
+        let places = (plane * depth..rows.kernel.min((plane + 1) * depth))
+            .map(|row| row * columns.kernel + column);
         while offsets.is_empty()
-            || weights.chunks(taps).any(|weights| places.clone().any(|place| weights[place] != 0))
+            || weights
+                .chunks(taps)
+                .any(|weights| places.clone().any(|place| weights[place] != 0))
         {
             let lane = |weights: &mut [i64]| {
                 let parts = places.clone().enumerate().map(|(n, place)| {
@@ -142,14 +194,17 @@ fn pack(linear: &Linear, kernel: &IntegerDepthwise) -> Result<(Vec<i32>, Vec<u32
                 parts.sum::<i64>() as i32
             };
             terms.push(weights.chunks_mut(taps).map(lane).collect());
-            offsets.push((plane * kernel.plane_lanes() + column * columns.dilation * channels) as u32);
+            offsets
+                .push((plane * kernel.plane_lanes() + column * columns.dilation * channels) as u32);
         }
     }
     let (mut filter, mut first, all) = (Vec::new(), 0, kernel.fold * channels);
     while first < all {
         let width = lanes << ((all - first) / lanes).clamp(1, 4).ilog2();
         filter.extend(
-            terms.iter().flat_map(|term| (first..first + width).map(|channel| term[channel % channels])),
+            terms
+                .iter()
+                .flat_map(|term| (first..first + width).map(|channel| term[channel % channels])),
         );
         first += width;
     }

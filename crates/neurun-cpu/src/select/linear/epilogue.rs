@@ -29,21 +29,68 @@ impl<'a> FusedEpilogue<'a> {
     /// For a result with this many channels.
     pub(crate) fn of(epilogue: &'a Epilogue, channels: usize) -> Self {
         use EpilogueOp::{Binary, Cast};
-        let mut fused =
-            Self { factor: None, shifts: None, addend: None, clamp: Clamp::NONE, rest: epilogue.ops() };
-        if let [Cast, Binary { kind: BinaryKind::Mul, operand, .. }, rest @ ..] = fused.rest {
-            fused = Self { factor: Some(operand), rest, ..fused };
-            if let [Binary { kind: BinaryKind::Add, operand, .. }, rest @ ..] = rest
+        let mut fused = Self {
+            factor: None,
+            shifts: None,
+            addend: None,
+            clamp: Clamp::NONE,
+            rest: epilogue.ops(),
+        };
+        if let [
+            Cast,
+            Binary {
+                kind: BinaryKind::Mul,
+                operand,
+                ..
+            },
+            rest @ ..,
+        ] = fused.rest
+        {
+            fused = Self {
+                factor: Some(operand),
+                rest,
+                ..fused
+            };
+            if let [
+                Binary {
+                    kind: BinaryKind::Add,
+                    operand,
+                    ..
+                },
+                rest @ ..,
+            ] = rest
                 && operand.count() == channels
             {
-                fused = Self { shifts: Some(operand), rest, ..fused };
+                fused = Self {
+                    shifts: Some(operand),
+                    rest,
+                    ..fused
+                };
             }
         }
-        if let [Binary { kind: BinaryKind::Add, operand, .. }, rest @ ..] = fused.rest {
-            fused = Self { addend: Some(operand), rest, ..fused };
+        if let [
+            Binary {
+                kind: BinaryKind::Add,
+                operand,
+                ..
+            },
+            rest @ ..,
+        ] = fused.rest
+        {
+            fused = Self {
+                addend: Some(operand),
+                rest,
+                ..fused
+            };
         }
-        if let (None, [EpilogueOp::Unary(Unary::Clamp(clamp)), rest @ ..]) = (fused.factor, fused.rest) {
-            fused = Self { clamp: *clamp, rest, ..fused };
+        if let (None, [EpilogueOp::Unary(Unary::Clamp(clamp)), rest @ ..]) =
+            (fused.factor, fused.rest)
+        {
+            fused = Self {
+                clamp: *clamp,
+                rest,
+                ..fused
+            };
         }
         fused
     }
@@ -53,7 +100,9 @@ impl<'a> FusedEpilogue<'a> {
         let mut functions = Functions::default();
         for (n, op) in self.rest.iter().enumerate() {
             match (functions.0.get_mut(n), op) {
-                (Some(slot), &EpilogueOp::Unary(op)) if op != Unary::Not => *slot = unary::function(op),
+                (Some(slot), &EpilogueOp::Unary(op)) if op != Unary::Not => {
+                    *slot = unary::function(op)
+                }
                 _ => decline!("its epilogue does not fit a kernel"),
             }
         }
@@ -62,7 +111,9 @@ impl<'a> FusedEpilogue<'a> {
 
     pub(super) fn for_floats(&self, y: &HostTensor) -> Result<FloatEpilogue> {
         Ok(FloatEpilogue {
-            addend_channels: self.addend.map_or(0, |addend| addend.pixels_and_channels()[1]),
+            addend_channels: self
+                .addend
+                .map_or(0, |addend| addend.pixels_and_channels()[1]),
             min: self.clamp.min,
             max: self.clamp.max,
             functions: self.functions()?,
@@ -87,20 +138,36 @@ impl Selector<'_> {
         y: &HostTensor,
         write: impl FnOnce(&mut Self, &HostTensor) -> Result,
     ) -> Result {
-        let mut value = if ops.is_empty() { y.clone() } else { self.temporary(accumulators(ops, y)) };
+        let mut value = if ops.is_empty() {
+            y.clone()
+        } else {
+            self.temporary(accumulators(ops, y))
+        };
         write(self, &value)?;
         for (n, op) in ops.iter().enumerate() {
-            let next = if n + 1 == ops.len() { y.clone() } else { self.temporary(y.ty.clone()) };
+            let next = if n + 1 == ops.len() {
+                y.clone()
+            } else {
+                self.temporary(y.ty.clone())
+            };
             match op {
                 EpilogueOp::Cast => self.cast(&value, &next)?,
                 &EpilogueOp::Unary(function) => self.unary(function, &value, &next)?,
-                &EpilogueOp::Binary { kind, ref operand, is_reversed } => {
+                &EpilogueOp::Binary {
+                    kind,
+                    ref operand,
+                    is_reversed,
+                } => {
                     let operand = if kind == BinaryKind::Add {
                         self.with_all_channels(operand, y)?
                     } else {
                         operand.clone()
                     };
-                    let (a, b) = if is_reversed { (&operand, &value) } else { (&value, &operand) };
+                    let (a, b) = if is_reversed {
+                        (&operand, &value)
+                    } else {
+                        (&value, &operand)
+                    };
                     self.binary(kind.into(), a, b, &next)?;
                 }
             }
@@ -117,6 +184,10 @@ impl Selector<'_> {
         }
         let mut amounts = vec![0; 2 * addend.shape().rank() - 1];
         amounts.push(missing as i64);
-        self.apply(&Op::Pad(PadMode::Constant), &[addend.clone(), HostTensor::table(&amounts)?], y.dtype())
+        self.apply(
+            &Op::Pad(PadMode::Constant),
+            &[addend.clone(), HostTensor::table(&amounts)?],
+            y.dtype(),
+        )
     }
 }

@@ -18,9 +18,12 @@ impl Selector<'_> {
         let (a, b) = (&inputs[0], &inputs[1]);
         let a = match a.shape().rank() {
             1 => a.reshaped([1, a.count()])?,
-            rank if product.transpose_a => {
-                self.permuted(a, &(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>())?
-            }
+            rank if product.transpose_a => self.permuted(
+                a,
+                &(0..rank - 2)
+                    .chain([rank - 1, rank - 2])
+                    .collect::<Vec<_>>(),
+            )?,
             _ => a.clone(),
         };
         let (b, by_columns) = match b.shape().rank() {
@@ -28,7 +31,10 @@ impl Selector<'_> {
             _ => (b.clone(), !product.transpose_b),
         };
         let split = |x: &HostTensor| -> Result<_> {
-            let (batch, &matrix) = x.shape().split_last_chunk::<2>().ok_or("expected a matrix")?;
+            let (batch, &matrix) = x
+                .shape()
+                .split_last_chunk::<2>()
+                .ok_or("expected a matrix")?;
             Ok((Shape::new(batch)?, matrix))
         };
         let ((a_batch, [rows, depth]), (b_batch, b_matrix)) = (split(&a)?, split(&b)?);
@@ -42,7 +48,12 @@ impl Selector<'_> {
         } else if b_batch.count() == 1 {
             (1, batch.count() * rows, a, b)
         } else {
-            (batch.count(), rows, self.batched(&a, &batch)?, self.batched(&b, &batch)?)
+            (
+                batch.count(),
+                rows,
+                self.batched(&a, &batch)?,
+                self.batched(&b, &batch)?,
+            )
         };
         let linear = Linear {
             window: Window {

@@ -1,8 +1,9 @@
-//! Convolutions on microcontrollers. Those of bytes that are not plain `i8` go to the general kernels, with one lane.
+//! Convolutions on microcontrollers. Those of bytes that are not plain `i8` go to the general
+//! kernels, with one lane.
 
 use neurun_kernels::{
-    Axis, ConvOperands, FilterLayout, FloatEpilogue, MicroConv, MicroDepthwise, MicroFloatConv, MicroGemv,
-    MicroOperands, MicroRequantize, Multiplier, Packing, Rescale,
+    Axis, ConvOperands, FilterLayout, FloatEpilogue, MicroConv, MicroDepthwise, MicroFloatConv,
+    MicroGemv, MicroOperands, MicroRequantize, Multiplier, Packing, Rescale,
 };
 use nncc_core::DType;
 
@@ -20,7 +21,12 @@ struct Filter {
 
 impl Selector<'_> {
     /// Appends the calls and returns true, if the target is a microcontroller and has a rule here.
-    pub(super) fn micro(&mut self, linear: &Linear, is_depthwise: bool, y: &HostTensor) -> Result<bool> {
+    pub(super) fn micro(
+        &mut self,
+        linear: &Linear,
+        is_depthwise: bool,
+        y: &HostTensor,
+    ) -> Result<bool> {
         if !self.target().is_microcontroller() {
             return Ok(false);
         }
@@ -28,7 +34,10 @@ impl Selector<'_> {
         let (first, functions) = ops.split_at(ops.len() - linear.fused().rest.len());
         if !functions.is_empty() {
             // As steps of their own, they are linked only where they are used.
-            let linear = Linear { epilogue: first.iter().cloned().collect(), ..linear.clone() };
+            let linear = Linear {
+                epilogue: first.iter().cloned().collect(),
+                ..linear.clone()
+            };
             self.with_epilogue(functions, y, |selector, before| {
                 if is_depthwise {
                     selector.depthwise(&linear, before)
@@ -53,7 +62,12 @@ impl Selector<'_> {
         let groups = if is_depthwise { 1 } else { linear.groups };
         let filters = linear.channels / groups;
         let fused = linear.fused();
-        let FloatEpilogue { addend_channels, min, max, .. } = fused.for_floats(y)?;
+        let FloatEpilogue {
+            addend_channels,
+            min,
+            max,
+            ..
+        } = fused.for_floats(y)?;
         let layout = FilterLayout {
             target: self.target(),
             packing: Packing::Floats,
@@ -76,49 +90,136 @@ impl Selector<'_> {
         };
         let packed = self.packed(linear, layout)?;
         let [bias, addend] = [linear.bias.as_ref(), fused.addend].map(HostTensor::optional);
-        self.push(kernel, ConvOperands { x, filters: &packed, bias, addend, y })?.does(linear.work(y));
+        self.push(
+            kernel,
+            ConvOperands {
+                x,
+                filters: &packed,
+                bias,
+                addend,
+                y,
+            },
+        )?
+        .does(linear.work(y));
         Ok(())
     }
 
     fn micro_dense(&mut self, linear: &Linear, y: &HostTensor) -> Result {
-        let (&Linear { window, groups, channels, ref x, .. }, depth) = (linear, linear.terms());
+        let (
+            &Linear {
+                window,
+                groups,
+                channels,
+                ref x,
+                ..
+            },
+            depth,
+        ) = (linear, linear.terms());
         let (mut packed, filters) = (Vec::new(), channels / groups);
-        for two in linear.centred_filters()?.chunks(filters).flat_map(|group| group.chunks(2)) {
-            let weight =
-                |n: usize, k: usize| two.get(n).and_then(|one| one.weights.get(k)).copied().unwrap_or(0);
+        for two in linear
+            .centred_filters()?
+            .chunks(filters)
+            .flat_map(|group| group.chunks(2))
+        {
+            let weight = |n: usize, k: usize| {
+                two.get(n)
+                    .and_then(|one| one.weights.get(k))
+                    .copied()
+                    .unwrap_or(0)
+            };
             packed.extend([0, 1].map(|n| two.get(n).map_or(0, |filter| filter.bias)));
             for k in (0..depth).step_by(4).flat_map(|k| [k, k + 1]) {
-                packed.push(word([weight(0, k), weight(1, k), weight(0, k + 2), weight(1, k + 2)]));
+                packed.push(word([
+                    weight(0, k),
+                    weight(1, k),
+                    weight(0, k + 2),
+                    weight(1, k + 2),
+                ]));
             }
         }
-        let (packed, (requantizer, scales)) = (HostTensor::table(&packed)?, linear.micro_requantize(y)?);
-        let is_whole =
-            |axis: Axis| (axis.output, axis.kernel, axis.before, axis.dilation) == (1, axis.input, 0, 1);
+        let (packed, (requantizer, scales)) =
+            (HostTensor::table(&packed)?, linear.micro_requantize(y)?);
+        let is_whole = |axis: Axis| {
+            (axis.output, axis.kernel, axis.before, axis.dilation) == (1, axis.input, 0, 1)
+        };
         let is_long = window.rows == Axis::pointwise(window.rows.input) && depth > MAX_STAGED_DEPTH;
-        let call =
-            if groups == 1 && depth >= 4 && is_whole(window.columns) && (is_whole(window.rows) || is_long) {
-                let kernel = MicroGemv { rows: y.count() / channels, depth, filters, requantizer };
-                self.push(kernel, MicroOperands { x, filters: &packed, scales: &scales, y })?
-            } else {
-                let (depth, zero_point) = (window.channels / groups, x.zero_point()? as i8);
-                let kernel = MicroConv { window, groups, depth, filters, zero_point, requantizer };
-                self.push(kernel, MicroOperands { x, filters: &packed, scales: &scales, y })?
+        let call = if groups == 1
+            && depth >= 4
+            && is_whole(window.columns)
+            && (is_whole(window.rows) || is_long)
+        {
+            let kernel = MicroGemv {
+                rows: y.count() / channels,
+                depth,
+                filters,
+                requantizer,
             };
+            self.push(
+                kernel,
+                MicroOperands {
+                    x,
+                    filters: &packed,
+                    scales: &scales,
+                    y,
+                },
+            )?
+        } else {
+            let (depth, zero_point) = (window.channels / groups, x.zero_point()? as i8);
+            let kernel = MicroConv {
+                window,
+                groups,
+                depth,
+                filters,
+                zero_point,
+                requantizer,
+            };
+            self.push(
+                kernel,
+                MicroOperands {
+                    x,
+                    filters: &packed,
+                    scales: &scales,
+                    y,
+                },
+            )?
+        };
         call.does(linear.work(y));
         Ok(())
     }
 
     fn micro_depthwise(&mut self, linear: &Linear, y: &HostTensor) -> Result {
-        let Linear { window, channels, ref x, .. } = *linear;
+        let Linear {
+            window,
+            channels,
+            ref x,
+            ..
+        } = *linear;
         let (mut packed, filters) = (Vec::new(), linear.centred_filters()?);
-        for four in (0..channels).step_by(4).map(|first| &filters[first.min(channels - 4)..][..4]) {
+        for four in (0..channels)
+            .step_by(4)
+            .map(|first| &filters[first.min(channels - 4)..][..4])
+        {
             packed.extend(four.iter().map(|filter| filter.bias));
-            packed.extend((0..linear.terms()).map(|tap| word([0, 1, 2, 3].map(|n| four[n].weights[tap]))));
+            packed.extend(
+                (0..linear.terms()).map(|tap| word([0, 1, 2, 3].map(|n| four[n].weights[tap]))),
+            );
         }
         let (requantizer, scales) = linear.micro_requantize(y)?;
-        let kernel = MicroDepthwise { window, zero_point: x.zero_point()? as i8, requantizer };
-        self.push(kernel, MicroOperands { x, filters: &HostTensor::table(&packed)?, scales: &scales, y })?
-            .does(linear.work(y));
+        let kernel = MicroDepthwise {
+            window,
+            zero_point: x.zero_point()? as i8,
+            requantizer,
+        };
+        self.push(
+            kernel,
+            MicroOperands {
+                x,
+                filters: &HostTensor::table(&packed)?,
+                scales: &scales,
+                y,
+            },
+        )?
+        .does(linear.work(y));
         Ok(())
     }
 }
@@ -131,21 +232,40 @@ impl Linear {
     /// Whether it multiplies `i8` by one constant set of `i8` filters, whose zero point is 0.
     fn is_plain_int8(&self) -> bool {
         [self.x.dtype(), self.filters.dtype()] == [DType::I8; 2]
-            && self.bias.iter().chain([&self.filters]).all(|value| value.constant.is_some())
+            && self
+                .bias
+                .iter()
+                .chain([&self.filters])
+                .all(|value| value.constant.is_some())
             && self.filters.count() == self.channels * self.terms()
-            && self.weight_zero_points().is_ok_and(|points| points.iter().all(|&point| point == 0))
+            && self
+                .weight_zero_points()
+                .is_ok_and(|points| points.iter().all(|&point| point == 0))
     }
 
     fn centred_filters(&self) -> Result<Vec<Filter>> {
-        let (all, terms) = (self.filters.constant.as_ref().ok_or("expected a constant")?, self.terms());
+        let (all, terms) = (
+            self.filters
+                .constant
+                .as_ref()
+                .ok_or("expected a constant")?,
+            self.terms(),
+        );
         let (all, zero_point) = (all.values::<i8>()?, self.x.zero_point()?);
         let biases = self.bias.as_ref().map(HostTensor::integers).transpose()?;
-        let (filter_step, step) = if self.by_columns { (1, self.channels) } else { (terms, 1) };
+        let (filter_step, step) = if self.by_columns {
+            (1, self.channels)
+        } else {
+            (terms, 1)
+        };
         let filter = |n: usize| {
-            let weights: Vec<_> = (0..terms).map(|k| all[n * filter_step + k * step]).collect();
+            let weights: Vec<_> = (0..terms)
+                .map(|k| all[n * filter_step + k * step])
+                .collect();
             let bias = biases.as_ref().map_or(0, |biases| biases[n] as i32);
-            let bias =
-                weights.iter().fold(bias, |bias, &weight| bias.wrapping_sub(zero_point * i32::from(weight)));
+            let bias = weights.iter().fold(bias, |bias, &weight| {
+                bias.wrapping_sub(zero_point * i32::from(weight))
+            });
             Filter { bias, weights }
         };
         Ok((0..self.channels).map(filter).collect())
@@ -162,12 +282,22 @@ impl Linear {
             _ => [words[n], 0],
         };
         let per_channel = (1..self.channels).any(|n| entry(n) != entry(0));
-        let entries: Vec<_> = (0..if per_channel { self.channels } else { 1 }).map(entry).collect();
-        let quick =
-            |&[mantissa, exponent]: &[i32; 2]| MicroRequantize::quick(Multiplier { mantissa, exponent });
+        let entries: Vec<_> = (0..if per_channel { self.channels } else { 1 })
+            .map(entry)
+            .collect();
+        let quick = |&[mantissa, exponent]: &[i32; 2]| {
+            MicroRequantize::quick(Multiplier { mantissa, exponent })
+        };
         let quick = entries.iter().map(quick).collect::<Option<Vec<_>>>();
         let quick = quick.filter(|_| requantize.rescale == Rescale::FixedPoint);
-        let requantizer = MicroRequantize { requantize, per_channel, is_quick: quick.is_some() };
-        Ok((requantizer, HostTensor::table(quick.unwrap_or(entries).as_flattened())?))
+        let requantizer = MicroRequantize {
+            requantize,
+            per_channel,
+            is_quick: quick.is_some(),
+        };
+        Ok((
+            requantizer,
+            HostTensor::table(quick.unwrap_or(entries).as_flattened())?,
+        ))
     }
 }

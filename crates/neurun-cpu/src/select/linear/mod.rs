@@ -1,4 +1,5 @@
-//! Convolutions and matrix products. Each is first put in one form, [`Linear`], from which a kernel is chosen.
+//! Convolutions and matrix products. Each is first put in one form, [`Linear`], from which a kernel
+//! is chosen.
 
 mod blocking;
 mod conv;
@@ -55,24 +56,33 @@ impl Selector<'_> {
         if y.is_empty() {
             return Ok(());
         }
-        let (x, filters, sums) = (&inputs[0], &inputs[1], epilogue::accumulators(epilogue.ops(), y));
+        let (x, filters, sums) = (
+            &inputs[0],
+            &inputs[1],
+            epilogue::accumulators(epilogue.ops(), y),
+        );
         let bias = inputs.get(2).filter(|bias| !bias.is_empty());
         let is_byte = |value: &HostTensor| matches!(value.dtype(), DType::I8 | DType::U8);
         let fits = match sums.quant {
             Some(_) => [x, filters, y].iter().all(|value| value.is_bytes()) && inputs.len() <= 3,
             None if sums.dtype == DType::I32 && is_byte(x) => {
                 let unclamped = epilogue.ops().is_empty() || y.dtype() == DType::F32;
-                is_byte(filters) && unclamped && inputs.get(3).is_none_or(|zero| zero.dtype() == x.dtype())
+                is_byte(filters)
+                    && unclamped
+                    && inputs.get(3).is_none_or(|zero| zero.dtype() == x.dtype())
             }
             None => {
                 inputs.len() <= 3
                     && !is_byte(y)
-                    && [x, filters].iter().all(|value| value.ty.element() == sums.element())
+                    && [x, filters]
+                        .iter()
+                        .all(|value| value.ty.element() == sums.element())
             }
         };
         if !fits
             || sums.dtype == DType::Bool
-            || bias.is_some_and(|bias| bias.dtype() != if is_byte(x) { DType::I32 } else { y.dtype() })
+            || bias
+                .is_some_and(|bias| bias.dtype() != if is_byte(x) { DType::I32 } else { y.dtype() })
         {
             return no_kernel(&inputs.iter().chain([y]).collect::<Vec<_>>());
         }
@@ -107,7 +117,10 @@ impl Linear {
     }
 
     fn work(&self, y: &HostTensor) -> Work {
-        Work { macs: y.count() as u64 * self.terms() as u64, integer: self.is_integer() }
+        Work {
+            macs: y.count() as u64 * self.terms() as u64,
+            integer: self.is_integer(),
+        }
     }
 
     fn fused(&self) -> FusedEpilogue<'_> {
@@ -116,31 +129,54 @@ impl Linear {
 
     /// The same without its epilogue.
     fn bare(&self) -> Self {
-        Self { epilogue: Epilogue::default(), ..self.clone() }
+        Self {
+            epilogue: Epilogue::default(),
+            ..self.clone()
+        }
     }
 
     /// One, or one for each filter.
     fn weight_zero_points(&self) -> Result<Vec<i32>> {
-        let Some(quant) = &self.filters.ty.quant else { return Ok(vec![0]) };
+        let Some(quant) = &self.filters.ty.quant else {
+            return Ok(vec![0]);
+        };
         if quant.axis().is_some_and(|axis| axis != self.channel_axis) {
             decline!("the weights' scales are not along the output's channels");
         }
         Ok(quant.zero_points().to_vec())
     }
 
-    /// The last stage of an integer kernel, and the table that it reads, which has each channel `repeats` times.
+    /// The last stage of an integer kernel, and the table that it reads, which has each channel
+    /// `repeats` times.
     fn requantize(&self, y: &HostTensor, repeats: usize) -> Result<(Requantize, HostTensor)> {
         let (Some(quant), true) = (&self.filters.ty.quant, y.is_bytes()) else {
             let (rescale, table) = match self.fused().factor {
-                Some(factor) => (Rescale::Real { per_channel: factor.count() > 1 }, factor.clone()),
+                Some(factor) => (
+                    Rescale::Real {
+                        per_channel: factor.count() > 1,
+                    },
+                    factor.clone(),
+                ),
                 None => (Rescale::Sums, HostTensor::absent().clone()),
             };
-            return Ok((Requantize { rescale, output: ByteOutput { zero_point: 0, min: 0, max: 0 } }, table));
+            return Ok((
+                Requantize {
+                    rescale,
+                    output: ByteOutput {
+                        zero_point: 0,
+                        min: 0,
+                        max: 0,
+                    },
+                },
+                table,
+            ));
         };
         table_len(self.channels.saturating_mul(repeats * Scales::ENTRIES))?;
         let scales = Scales {
             input: self.x.quant()?.0,
-            weights: (0..self.channels * repeats).map(|n| quant.channel(n % self.channels).0).collect(),
+            weights: (0..self.channels * repeats)
+                .map(|n| quant.channel(n % self.channels).0)
+                .collect(),
             rounding: self.rounding,
         };
         scales.requantize(y, self.fused().clamp)

@@ -22,13 +22,24 @@ impl Selector<'_> {
         if inputs.len() > 3 {
             decline!("a zero point at run time allows only two spatial axes");
         }
-        if FusedEpilogue::of(&epilogue, filters.shape()[0]).addend.is_some() {
+        if FusedEpilogue::of(&epilogue, filters.shape()[0])
+            .addend
+            .is_some()
+        {
             return self.with_epilogue(epilogue.ops(), y, |selector, sums| {
                 selector.deep_conv(conv, inputs, sums, Epilogue::default())
             });
         }
         let (axes, last) = (conv.axes(x.shape(), filters.shape())?, x.shape().rank() - 1);
-        let WindowAxis { input, output, kernel, stride, dilation, before, after } = axes[0];
+        let WindowAxis {
+            input,
+            output,
+            kernel,
+            stride,
+            dilation,
+            before,
+            after,
+        } = axes[0];
         let (images, channels, depth) = (x.shape()[0], x.shape()[last], filters.shape()[last]);
         let plane = x.count() / (images * input);
         let amounts = HostTensor::table(&[0, 0, before as i64, after as i64, 0, 0])?;
@@ -47,7 +58,14 @@ impl Selector<'_> {
         .map(|(len, stride)| (len, if len > 1 { stride as isize } else { 0 }))
         .into_iter()
         .unzip();
-        let stacked = self.viewed(&padded, View { offset: 0, dims, strides })?;
+        let stacked = self.viewed(
+            &padded,
+            View {
+                offset: 0,
+                dims,
+                strides,
+            },
+        )?;
         let merged = |x: &HostTensor, first: usize, channels: usize| {
             [&[first], &x.shape()[2..last], &[channels]].concat()
         };
@@ -55,7 +73,10 @@ impl Selector<'_> {
         let count = filters.shape()[0];
         let reordered = self.ahead(Recipe::Flattened, &[filters], |selector| {
             let taps = filters.count() / (count * kernel * depth);
-            selector.permuted(&filters.stored()?.reshaped([count, kernel, taps, depth])?, &[0, 2, 1, 3])
+            selector.permuted(
+                &filters.stored()?.reshaped([count, kernel, taps, depth])?,
+                &[0, 2, 1, 3],
+            )
         })?;
         let reordered = reordered.retyped(filters.ty.element().shaped(Shape::new(merged(
             filters,
@@ -65,13 +86,31 @@ impl Selector<'_> {
         let window = Window {
             strides: axes[1..].iter().map(|axis| axis.stride).collect(),
             dilations: axes[1..].iter().map(|axis| axis.dilation).collect(),
-            padding: Padding::Explicit(axes[1..].iter().map(|axis| [axis.before, axis.after]).collect()),
+            padding: Padding::Explicit(
+                axes[1..]
+                    .iter()
+                    .map(|axis| [axis.before, axis.after])
+                    .collect(),
+            ),
         };
-        let inputs =
-            [&[stacked.reshaped(merged(x, images * output, kernel * channels))?, reordered], &inputs[2..]]
-                .concat();
+        let inputs = [
+            &[
+                stacked.reshaped(merged(x, images * output, kernel * channels))?,
+                reordered,
+            ],
+            &inputs[2..],
+        ]
+        .concat();
         let y = y.reshaped(merged(y, images * output, count))?;
-        self.linear(&Op::Conv(Conv { window, ..conv.clone() }), &inputs, &y, epilogue)
+        self.linear(
+            &Op::Conv(Conv {
+                window,
+                ..conv.clone()
+            }),
+            &inputs,
+            &y,
+            epilogue,
+        )
     }
 
     pub(crate) fn conv_transpose(
@@ -91,14 +130,27 @@ impl Selector<'_> {
         if !y.dtype().is_float() || !axes.iter().any(has_gaps) {
             return self.by_phases(transpose, &axes, inputs, y);
         }
-        if inputs.iter().take(3).chain([y]).any(|value| value.dtype() != DType::F32 && !value.is_empty()) {
+        if inputs
+            .iter()
+            .take(3)
+            .chain([y])
+            .any(|value| value.dtype() != DType::F32 && !value.is_empty())
+        {
             if x.dtype() != y.dtype() || filters.dtype() != y.dtype() {
                 return no_kernel(&[x, filters, y]);
             }
             return self.through(DType::F32, &Op::ConvTranspose(transpose.clone()), inputs, y);
         }
         self.by_phases(transpose, &axes, inputs, y)?;
-        let plain = |&WindowAxis { input, output, kernel, stride, dilation, before, .. }| Axis {
+        let plain = |&WindowAxis {
+                         input,
+                         output,
+                         kernel,
+                         stride,
+                         dilation,
+                         before,
+                         ..
+                     }| Axis {
             input,
             output,
             kernel,
@@ -118,13 +170,21 @@ impl Selector<'_> {
             max: transpose.conv.clamp.max,
             functions: Default::default(),
         };
-        self.push(repair, FilterOperands { x, filters, bias: HostTensor::optional(inputs.get(2)), y })?;
+        self.push(
+            repair,
+            FilterOperands {
+                x,
+                filters,
+                bias: HostTensor::optional(inputs.get(2)),
+                y,
+            },
+        )?;
         Ok(())
     }
 
-    /// Outputs whose positions differ by whole strides use the same taps. So there is an ordinary convolution with
-    /// a filter for each such phase and channel, whose results are then interleaved. Phases that have fewer taps than
-    /// others are filled out with zeros.
+    /// Outputs whose positions differ by whole strides use the same taps. So there is an ordinary
+    /// convolution with a filter for each such phase and channel, whose results are then
+    /// interleaved. Phases that have fewer taps than others are filled out with zeros.
     fn by_phases(
         &mut self,
         transpose: &ConvTranspose,
@@ -138,14 +198,21 @@ impl Selector<'_> {
         let depth = filters.shape()[last];
         let groups = x.shape()[last] / depth;
         let each = filters.shape()[0] / groups;
-        let taps: Vec<_> =
-            axes.iter().map(|axis| ((axis.kernel - 1) * axis.dilation + 1).div_ceil(axis.stride)).collect();
+        let taps: Vec<_> = axes
+            .iter()
+            .map(|axis| ((axis.kernel - 1) * axis.dilation + 1).div_ceil(axis.stride))
+            .collect();
         let strides = Shape::new(axes.iter().map(|axis| axis.stride).collect::<Vec<_>>())?;
         let phases = strides.count();
-        let shape = Shape::new([&[phases.saturating_mul(groups * each)], &taps[..], &[depth]].concat())?;
+        let shape =
+            Shape::new([&[phases.saturating_mul(groups * each)], &taps[..], &[depth]].concat())?;
 
         // Strides and dilations spread the filter out, with zeros between its taps.
-        table_len(shape.count().saturating_sub(filters.count().saturating_mul(8)))?;
+        table_len(
+            shape
+                .count()
+                .saturating_sub(filters.count().saturating_mul(8)),
+        )?;
         // Channel `n` of the convolution is this one of the output.
         let channels = || (0..shape[0]).map(|n| n / (phases * each) * each + n % each);
         let (mut quant, mut zero_point) = (None, 0);
@@ -165,18 +232,23 @@ impl Selector<'_> {
             )?);
         }
         let recipe = Recipe::PhaseFilters {
-            axes: axes.iter().map(|axis| [axis.stride, axis.dilation]).collect(),
+            axes: axes
+                .iter()
+                .map(|axis| [axis.stride, axis.dilation])
+                .collect(),
             groups,
         };
         let phased = self.ahead(recipe, &[filters], |selector| {
-            let amounts: Vec<i64> =
-                (0..=last).flat_map(|axis| [0, i64::from(axis != 0 && axis != last)]).collect();
+            let amounts: Vec<i64> = (0..=last)
+                .flat_map(|axis| [0, i64::from(axis != 0 && axis != last)])
+                .collect();
             let with_zeros = [
                 filters.stored()?,
                 HostTensor::table(&amounts)?,
                 HostTensor::number(filters.dtype(), zero_point.into())?,
             ];
-            let mut phased = selector.apply(&Op::Pad(PadMode::Constant), &with_zeros, filters.dtype())?;
+            let mut phased =
+                selector.apply(&Op::Pad(PadMode::Constant), &with_zeros, filters.dtype())?;
             for (n, (axis, &taps)) in axes.iter().zip(&taps).enumerate().rev() {
                 let sources = (0..axis.stride * taps).map(|at| {
                     match (taps - 1 - at % taps) * axis.stride + at / taps {
@@ -206,36 +278,65 @@ impl Selector<'_> {
         })?;
         let mut operands = vec![
             x.clone(),
-            phased.retyped(TensorType { dtype: filters.dtype(), quant, shape: shape.clone() })?,
+            phased.retyped(TensorType {
+                dtype: filters.dtype(),
+                quant,
+                shape: shape.clone(),
+            })?,
         ];
         if let Some(bias) = inputs.get(2).filter(|bias| !bias.is_empty()) {
             let sources = HostTensor::table(&channels().map(|n| n as i64).collect::<Vec<_>>())?;
-            operands.push(self.ahead(Recipe::PhaseBias { groups, phases }, &[bias], |selector| {
-                selector.taken(&bias.stored()?.reshaped([bias.count()])?, 0, sources)
-            })?);
+            operands.push(self.ahead(
+                Recipe::PhaseBias { groups, phases },
+                &[bias],
+                |selector| selector.taken(&bias.stored()?.reshaped([bias.count()])?, 0, sources),
+            )?);
         }
 
         // Whole strides of cropping are not computed at all.
-        let skipped: Vec<_> =
-            axes.iter().zip(&taps).map(|(axis, taps)| (axis.before / axis.stride).min(taps - 1)).collect();
+        let skipped: Vec<_> = axes
+            .iter()
+            .zip(&taps)
+            .map(|(axis, taps)| (axis.before / axis.stride).min(taps - 1))
+            .collect();
         let padding = (0..spatial).map(|n| {
             let needed = (axes[n].before + axes[n].output).div_ceil(axes[n].stride);
-            [taps[n] - 1 - skipped[n], needed.saturating_sub(axes[n].input)]
+            [
+                taps[n] - 1 - skipped[n],
+                needed.saturating_sub(axes[n].input),
+            ]
         });
-        let window = Window { padding: Padding::Explicit(padding.collect()), ..Window::default() };
-        let sums =
-            self.apply(&Op::Conv(Conv { window, ..transpose.conv.clone() }), &operands, y.ty.element())?;
+        let window = Window {
+            padding: Padding::Explicit(padding.collect()),
+            ..Window::default()
+        };
+        let sums = self.apply(
+            &Op::Conv(Conv {
+                window,
+                ..transpose.conv.clone()
+            }),
+            &operands,
+            y.ty.element(),
+        )?;
 
-        let blocks = Shape::new([&sums.shape()[..last], &[groups], &strides[..], &[each]].concat())?;
+        let blocks =
+            Shape::new([&sums.shape()[..last], &[groups], &strides[..], &[each]].concat())?;
         let order = (0..spatial).flat_map(|n| [1 + n, spatial + 2 + n]);
-        let order: Vec<_> = [0].into_iter().chain(order).chain([spatial + 1, 2 * spatial + 2]).collect();
+        let order: Vec<_> = [0]
+            .into_iter()
+            .chain(order)
+            .chain([spatial + 1, 2 * spatial + 2])
+            .collect();
         let interleaved = View::dense(&blocks).permuted(&order);
         if sums.count() == y.count() {
             return self.copy_view(&sums, &interleaved, y);
         }
         let mut dims = y.shape().to_vec();
         (0..spatial).for_each(|n| dims[n + 1] = sums.shape()[n + 1] * strides[n]);
-        let mut crop = View { dims: y.shape().to_vec(), ..View::dense(&Shape::new(dims)?) };
+        let mut crop = View {
+            dims: y.shape().to_vec(),
+            ..View::dense(&Shape::new(dims)?)
+        };
         crop.offset = (0..spatial)
             .map(|n| (axes[n].before - skipped[n] * strides[n]) * crop.strides[n + 1] as usize)
             .sum();

@@ -1,6 +1,8 @@
 //! When Winograd's method pays, and how its work is cut up.
 
-use neurun_kernels::{Axis, FilterLayout, UnaryOperands, WinogradConv, WinogradFilters, WinogradOperands};
+use neurun_kernels::{
+    Axis, FilterLayout, UnaryOperands, WinogradConv, WinogradFilters, WinogradOperands,
+};
 
 use nncc_core::exact::is_coarse;
 
@@ -17,27 +19,45 @@ impl Selector<'_> {
     pub(super) fn winograd_tile(&self, linear: &Linear) -> Option<usize> {
         let (window, lanes) = (linear.window, self.target().lanes());
         let fits = |axis: Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
-        let suits = !linear.is_integer() && linear.filters.constant.is_some() && self.target().has_winograd();
+        let suits = !linear.is_integer()
+            && linear.filters.constant.is_some()
+            && self.target().has_winograd();
         if self.is_frugal()
             || self.is_plain()
             || !(suits && linear.groups == 1 && fits(window.rows) && fits(window.columns))
         {
             return None;
         }
-        let (depth, vectors) = (window.channels as u64, linear.channels.div_ceil(lanes) as u64);
+        let (depth, vectors) = (
+            window.channels as u64,
+            linear.channels.div_ceil(lanes) as u64,
+        );
         let cycles = |side: usize| {
             let tiles = (window.images
                 * window.rows.output.div_ceil(side)
                 * window.columns.output.div_ceil(side)) as u64;
             let positions = (side as u64 + 2).pow(2);
             let bytes = positions * depth * vectors * 4 * lanes as u64;
-            let streaming =
-                if bytes > CACHED_BYTES as u64 { bytes / STREAM_BYTES_PER_CYCLE as u64 } else { 0 };
-            let transforms =
-                if side == 1 { 0 } else { 8 * positions * (depth.div_ceil(lanes as u64) + vectors) };
-            (tiles.max(2) * positions).saturating_mul(depth * vectors).div_ceil(2).max(streaming)
+            let streaming = if bytes > CACHED_BYTES as u64 {
+                bytes / STREAM_BYTES_PER_CYCLE as u64
+            } else {
+                0
+            };
+            let transforms = if side == 1 {
+                0
+            } else {
+                8 * positions * (depth.div_ceil(lanes as u64) + vectors)
+            };
+            (tiles.max(2) * positions)
+                .saturating_mul(depth * vectors)
+                .div_ceil(2)
+                .max(streaming)
                 + tiles * transforms
-                + if side == 1 { 0 } else { 100 * positions * vectors.div_ceil(4) }
+                + if side == 1 {
+                    0
+                } else {
+                    100 * positions * vectors.div_ceil(4)
+                }
         };
         let side = [1, 2, 4].into_iter().min_by_key(|&side| cycles(side))?;
         let weights = linear.filters.constant.as_ref()?.values().ok()?;
@@ -53,16 +73,36 @@ impl Selector<'_> {
         y: &HostTensor,
     ) -> Result {
         let (window, positions, panels) = (linear.window, (tile + 2).pow(2), layout.panels());
-        let (transform, bytes) =
-            (WinogradFilters { layout, tile, tasks: panels }, WinogradFilters::bytes(&layout, tile));
-        let filters = self.ahead(Recipe::Winograd(transform), &[&linear.filters], |selector| {
-            let (packed, transformed) = (selector.packed(linear, layout)?, selector.opaque(bytes)?);
-            selector.push(transform, UnaryOperands { x: &packed, y: &transformed })?;
-            Ok(transformed)
-        })?;
-        let tiles = window.images * window.rows.output.div_ceil(tile) * window.columns.output.div_ceil(tile);
+        let (transform, bytes) = (
+            WinogradFilters {
+                layout,
+                tile,
+                tasks: panels,
+            },
+            WinogradFilters::bytes(&layout, tile),
+        );
+        let filters = self.ahead(
+            Recipe::Winograd(transform),
+            &[&linear.filters],
+            |selector| {
+                let (packed, transformed) =
+                    (selector.packed(linear, layout)?, selector.opaque(bytes)?);
+                selector.push(
+                    transform,
+                    UnaryOperands {
+                        x: &packed,
+                        y: &transformed,
+                    },
+                )?;
+                Ok(transformed)
+            },
+        )?;
+        let tiles = window.images
+            * window.rows.output.div_ceil(tile)
+            * window.columns.output.div_ceil(tile);
         let threads = self.threads_for(tiles.saturating_mul(bytes / (8 * layout.target.lanes())));
-        // A task's patches stay in cache while all filters go by, which it pays for with enough tiles.
+        // A task's patches stay in cache while all filters go by, which it pays for with enough
+        // tiles.
         let tile_bytes = positions * (window.channels + layout.panel_filters()) * size_of::<f32>();
         let most = (CACHED_BYTES / 2 / tile_bytes).max(if bytes > CACHED_BYTES { 28 } else { 12 });
         let (mut blocks, mut shares) = (tiles.div_ceil(most), 1);
@@ -71,12 +111,25 @@ impl Selector<'_> {
         } else {
             blocks = blocks.next_multiple_of(threads);
         }
-        let (task_tiles, task_panels) =
-            (tiles.div_ceil(blocks).next_multiple_of(2).min(tiles), panels.div_ceil(shares));
-        let (tasks, epilogue) =
-            (tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels), linear.fused().for_floats(y)?);
-        let kernel = WinogradConv { window, filters: layout, tile, task_tiles, task_panels, tasks, epilogue };
-        let [bias, addend] = [linear.bias.as_ref(), linear.fused().addend].map(HostTensor::optional);
+        let (task_tiles, task_panels) = (
+            tiles.div_ceil(blocks).next_multiple_of(2).min(tiles),
+            panels.div_ceil(shares),
+        );
+        let (tasks, epilogue) = (
+            tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels),
+            linear.fused().for_floats(y)?,
+        );
+        let kernel = WinogradConv {
+            window,
+            filters: layout,
+            tile,
+            task_tiles,
+            task_panels,
+            tasks,
+            epilogue,
+        };
+        let [bias, addend] =
+            [linear.bias.as_ref(), linear.fused().addend].map(HostTensor::optional);
         self.push(
             kernel,
             WinogradOperands {
@@ -93,10 +146,16 @@ impl Selector<'_> {
     }
 }
 
-/// Whether the kernel's own check of its patches would not be enough for this filter. The sums of a coarse filter may be
-/// exact counts. A selective one may see only zeros, or an outlier, where all channels together look even.
+/// Whether the kernel's own check of its patches would not be enough for this filter. The sums of a
+/// coarse filter may be exact counts. A selective one may see only zeros, or an outlier, where all
+/// channels together look even.
 fn must_be_direct(filter: &[f32], channels: usize) -> bool {
-    let is_read = |&channel: &usize| filter[channel..].iter().step_by(channels).any(|&weight| weight != 0.0);
+    let is_read = |&channel: &usize| {
+        filter[channel..]
+            .iter()
+            .step_by(channels)
+            .any(|&weight| weight != 0.0)
+    };
     let few = (channels / SELECTIVE).max(1).min(channels - 1);
     let read = (0..channels).filter(is_read).take(few + 1).count();
     (1..=few).contains(&read) || is_coarse(filter.iter().copied())

@@ -8,7 +8,11 @@ const LABELS: [&str; 4] = ["circle", "square", "triangle", "cross"];
 /// What the sample model sees in a bright disc on a dark ground.
 fn classify() -> enco::Result<&'static str> {
     let model = Model::load(MODEL)?;
-    let (scale, zero_point) = model.inputs()[0].quant.as_ref().expect("the sample is quantised").channel(0);
+    let (scale, zero_point) = model.inputs()[0]
+        .quant
+        .as_ref()
+        .expect("the sample is quantised")
+        .channel(0);
     let image: [i8; 32 * 32 * 3] = std::array::from_fn(|n| {
         let (x, y) = ((n / 3 % 32).abs_diff(16), (n / 3 / 32).abs_diff(16));
         let brightness = if x * x + y * y < 80 { 0.7 } else { 0.2 };
@@ -16,7 +20,12 @@ fn classify() -> enco::Result<&'static str> {
     });
     let mut session = model.session();
     let scores = session.run(&[Input::new(&[1, 32, 32, 3], &image)])?[0].values::<i8>()?;
-    Ok(scores.iter().zip(LABELS).max().expect("there are four classes").1)
+    Ok(scores
+        .iter()
+        .zip(LABELS)
+        .max()
+        .expect("there are four classes")
+        .1)
 }
 
 fn main() -> enco::Result<()> {

@@ -16,10 +16,16 @@ pub struct Conv {
 }
 
 impl Conv {
-    /// ONNX has its channels first. When that is declined, lowering offers the operation with them last.
+    /// ONNX has its channels first. When that is declined, lowering offers the operation with them
+    /// last.
     pub fn new(conv: &op::Conv, inputs: &[Operand<'_>]) -> Result<Self, Cause> {
         let (x, filter) = (&inputs[0].ty.shape, &inputs[1].ty.shape);
-        if conv.clamp.min.partial_cmp(&conv.clamp.max).is_none_or(|order| order.is_gt()) {
+        if conv
+            .clamp
+            .min
+            .partial_cmp(&conv.clamp.max)
+            .is_none_or(|order| order.is_gt())
+        {
             return Err("the bounds of its clamp are out of order".into());
         }
         match (conv.layout, &conv.axes(x, filter)?[..]) {
@@ -28,23 +34,44 @@ impl Conv {
                     .into_iter()
                     .zip(inputs)
                     .map(|(name, input)| Clause::tensor(name, input.ty));
-                let y = Clause::elements("y", DType::F32, x[0] * rows.output * columns.output * filter[0]);
+                let y = Clause::elements(
+                    "y",
+                    DType::F32,
+                    x[0] * rows.output * columns.output * filter[0],
+                );
                 let contract = Contract::new(reads.collect::<Vec<_>>(), [y]);
-                Ok(Self { contract, rows, columns, depth: x[3], channels: filter[0], clamp: conv.clamp })
+                Ok(Self {
+                    contract,
+                    rows,
+                    columns,
+                    depth: x[3],
+                    channels: filter[0],
+                    clamp: conv.clamp,
+                })
             }
             _ => Err("it takes two spatial axes and one group, with the channels last".into()),
         }
     }
 
     fn sum(&self, x: &[f32], filter: &[f32], pixel: usize, channel: usize) -> f32 {
-        let Self { rows, columns, depth, .. } = *self;
+        let Self {
+            rows,
+            columns,
+            depth,
+            ..
+        } = *self;
         let (line, column) = (pixel / columns.output, pixel % columns.output);
         let (image, row, mut sum) = (line / rows.output, line % rows.output, 0.0);
         for (i, row) in taps(rows, row) {
             for (j, column) in taps(columns, column) {
-                let x = &x[((image * rows.input + row) * columns.input + column) * depth..][..depth];
+                let x =
+                    &x[((image * rows.input + row) * columns.input + column) * depth..][..depth];
                 let weights = &filter[((channel * rows.kernel + i) * columns.kernel + j) * depth..];
-                sum += x.iter().zip(weights).map(|(x, weight)| x * weight).sum::<f32>();
+                sum += x
+                    .iter()
+                    .zip(weights)
+                    .map(|(x, weight)| x * weight)
+                    .sum::<f32>();
             }
         }
         sum
@@ -71,8 +98,14 @@ unsafe impl Kernel for Conv {
 
     unsafe fn run(&self, inputs: &[*const [u8]], outputs: &[*mut [u8]]) -> Result<(), Cause> {
         // SAFETY: the buffers are valid, and the output overlaps no input.
-        let (x, filter, bias, y) =
-            unsafe { (&*inputs[0], &*inputs[1], inputs.get(2).map(|&bias| &*bias), &mut *outputs[0]) };
+        let (x, filter, bias, y) = unsafe {
+            (
+                &*inputs[0],
+                &*inputs[1],
+                inputs.get(2).map(|&bias| &*bias),
+                &mut *outputs[0],
+            )
+        };
         let bias: &[f32] = bias.map_or(&[], cast_slice);
         for (n, y) in cast_slice_mut::<u8, f32>(y).iter_mut().enumerate() {
             let (pixel, channel) = (n / self.channels, n % self.channels);

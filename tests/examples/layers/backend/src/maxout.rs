@@ -21,11 +21,16 @@ pub const DEFINITION: Definition = Definition {
 fn pieces(attributes: &Attributes, inputs: &[Operand<'_>]) -> Result<usize> {
     if let (Some(Attribute::Integers(pieces)), [x]) = (attributes.get("pieces"), inputs)
         && let Some(Ok(pieces @ 1..)) = pieces.first().map(|&n| usize::try_from(n))
-        && x.ty.shape.get(1).is_some_and(|channels| channels.is_multiple_of(pieces))
+        && x.ty
+            .shape
+            .get(1)
+            .is_some_and(|channels| channels.is_multiple_of(pieces))
     {
         return Ok(pieces);
     }
-    Err(Error::Invalid("expected one input, and a number of pieces that divides its channels".into()))
+    Err(Error::Invalid(
+        "expected one input, and a number of pieces that divides its channels".into(),
+    ))
 }
 
 pub struct Maxout {
@@ -63,8 +68,13 @@ unsafe impl Kernel for Maxout {
         let (x, y): (&[f32], &mut [f32]) =
             unsafe { (cast_slice(&*inputs[0]), cast_slice_mut(&mut *outputs[0])) };
         for (n, y) in y.iter_mut().enumerate() {
-            let run = x[n / self.area * self.pieces * self.area + n % self.area..].iter().step_by(self.area);
-            *y = run.take(self.pieces).copied().fold(f32::NEG_INFINITY, f32::max);
+            let run = x[n / self.area * self.pieces * self.area + n % self.area..]
+                .iter()
+                .step_by(self.area);
+            *y = run
+                .take(self.pieces)
+                .copied()
+                .fold(f32::NEG_INFINITY, f32::max);
         }
         Ok(())
     }

@@ -17,8 +17,16 @@ fn exclusive_or() -> Result<Program> {
     let second = graph.constant("second", Tensor::from_slice([2, 1], &[1f32, -2.0])?);
 
     let product = Op::MatMul(MatMul::default());
-    let relu = Op::Unary(Unary::Clamp(Clamp { min: 0.0, max: f32::INFINITY }));
-    let sums = graph.apply("sums", product.clone(), &[pairs, first, bias], DType::F32.into())?;
+    let relu = Op::Unary(Unary::Clamp(Clamp {
+        min: 0.0,
+        max: f32::INFINITY,
+    }));
+    let sums = graph.apply(
+        "sums",
+        product.clone(),
+        &[pairs, first, bias],
+        DType::F32.into(),
+    )?;
     let hidden = graph.apply("hidden", relu, &[sums], DType::F32.into())?;
     let answers = graph.apply("answers", product, &[hidden, second], DType::F32.into())?;
     graph.output(answers);
@@ -28,7 +36,11 @@ fn exclusive_or() -> Result<Program> {
 
 fn truth_table(program: &Program) -> Result<[f32; 4]> {
     let (pairs, mut answers) = ([[0f32, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], [0f32; 4]);
-    program.run(&mut Workspace::new(program)?, [cast_slice(&pairs)], [cast_slice_mut(&mut answers)])?;
+    program.run(
+        &mut Workspace::new(program)?,
+        [cast_slice(&pairs)],
+        [cast_slice_mut(&mut answers)],
+    )?;
     Ok(answers)
 }
 
@@ -40,5 +52,8 @@ fn main() -> Result<()> {
 
 #[test]
 fn it_computes_the_exclusive_or() {
-    assert_eq!(truth_table(&exclusive_or().unwrap()), Ok([0.0, 1.0, 1.0, 0.0]));
+    assert_eq!(
+        truth_table(&exclusive_or().unwrap()),
+        Ok([0.0, 1.0, 1.0, 0.0])
+    );
 }

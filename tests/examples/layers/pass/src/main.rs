@@ -18,8 +18,18 @@ impl KernelLayout for Flipped {
     }
 
     fn position(&self, lengths: KernelIndex, index: KernelIndex) -> usize {
-        let (row, column) = (lengths.row - 1 - index.row, lengths.column - 1 - index.column);
-        Nchw.position(lengths, KernelIndex { row, column, ..index })
+        let (row, column) = (
+            lengths.row - 1 - index.row,
+            lengths.column - 1 - index.column,
+        );
+        Nchw.position(
+            lengths,
+            KernelIndex {
+                row,
+                column,
+                ..index
+            },
+        )
     }
 }
 
@@ -41,7 +51,10 @@ impl Pass for HardTanh {
         let module = &mut code.module;
         for old in module.all_instrs() {
             if let Some(Op::Unary(Unary::Tanh)) = module[old].op() {
-                let clamp = InstrKind::Eval(Op::Unary(Unary::Clamp(Clamp { min: -1.0, max: 1.0 })));
+                let clamp = InstrKind::Eval(Op::Unary(Unary::Clamp(Clamp {
+                    min: -1.0,
+                    max: 1.0,
+                })));
                 let new = Instr::new(clamp, module[old].inputs(), module[old].outputs());
                 module.add_instr(Place::Before(old), new.named(module[old].names().to_vec()));
                 module.remove_instr(old);
@@ -53,11 +66,30 @@ impl Pass for HardTanh {
 
 fn network() -> Result<Code, Box<dyn Error>> {
     let mut builder = Builder::new("smoothing");
-    let x = builder.input("x", DType::F32.into(), Some([1, 4, 4, 1].map(Dim::Fixed).into()))?;
-    let taps = builder.constant("taps", Tensor::from_slice([1, 1, 2, 2], &[1f32, 2.0, 3.0, 4.0])?);
+    let x = builder.input(
+        "x",
+        DType::F32.into(),
+        Some([1, 4, 4, 1].map(Dim::Fixed).into()),
+    )?;
+    let taps = builder.constant(
+        "taps",
+        Tensor::from_slice([1, 1, 2, 2], &[1f32, 2.0, 3.0, 4.0])?,
+    );
     let taps = builder.filter(taps, Flipped);
-    let sum = builder.eval_one("conv", Op::Conv(Conv::default()), &[x, taps], "sum", DType::F32.into())?;
-    let y = builder.eval_one("squash", Op::Unary(Unary::Tanh), &[sum], "y", DType::F32.into())?;
+    let sum = builder.eval_one(
+        "conv",
+        Op::Conv(Conv::default()),
+        &[x, taps],
+        "sum",
+        DType::F32.into(),
+    )?;
+    let y = builder.eval_one(
+        "squash",
+        Op::Unary(Unary::Tanh),
+        &[sum],
+        "y",
+        DType::F32.into(),
+    )?;
     builder.output("y", y, None);
     Ok(builder.finish()?)
 }
@@ -78,6 +110,12 @@ fn main() -> Result<(), Box<dyn Error>> {
 #[test]
 fn the_filter_is_turned_round_and_the_clamp_fused() {
     let text = optimise(network().unwrap()).unwrap().to_string();
-    assert!(text.contains("const %taps: float32[1, 2, 2, 1] = [4.0, 3.0, 2.0, 1.0]"), "{text}");
-    assert!(text.contains("Conv(clamp: (min: -1.0, max: 1.0)) %x, %taps @conv @squash"), "{text}");
+    assert!(
+        text.contains("const %taps: float32[1, 2, 2, 1] = [4.0, 3.0, 2.0, 1.0]"),
+        "{text}"
+    );
+    assert!(
+        text.contains("Conv(clamp: (min: -1.0, max: 1.0)) %x, %taps @conv @squash"),
+        "{text}"
+    );
 }
