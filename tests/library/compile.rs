@@ -27,7 +27,8 @@ fn a_shape_that_depends_on_a_value_is_refused_with_its_node() {
 #[test]
 fn an_open_shape_must_be_given() {
     let model = model("input %x: float32 dims [n]\n%y = Unary(Tanh) %x\noutput %y");
-    let (mut request, shapes) = (Compile::new(Emit::Rust, "net"), [Shape::new([5]).unwrap()]);
+    let mut request = Compile::new(Emit::Rust, "net");
+    let shapes = [Shape::new([5]).unwrap()];
     assert!(
         model
             .compile(&request)
@@ -41,7 +42,8 @@ fn an_open_shape_must_be_given() {
 
 #[test]
 fn the_ram_that_is_reported_is_the_least_limit_that_passes() {
-    let (model, mut request) = (sample(), Compile::new(Emit::Module, "net"));
+    let model = sample();
+    let mut request = Compile::new(Emit::Module, "net");
     let total = model.compile(&request).unwrap().ram.total();
     for (limit, passes) in [(total, true), (total - 1, false)] {
         request.max_ram = Some(limit);

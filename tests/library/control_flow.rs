@@ -47,7 +47,8 @@ fn shapes_that_depend_on_values_are_planned_in_stages() {
 
 #[test]
 fn a_value_that_makes_no_shape_names_its_node_and_spoils_nothing() {
-    let (case, mut session) = (&STAGED[0], model(STAGED[0].text).session());
+    let case = &STAGED[0];
+    let mut session = model(STAGED[0].text).session();
     let error = run(&mut session, &tensors("float32[4] = 1; int64[2] = [3, 3]")).unwrap_err();
     assert_eq!(
         error.to_string(),

@@ -68,7 +68,8 @@ fn saved(model: &Model, named: &[(&str, &str)]) -> enco::Result<Comparison> {
 
 #[test]
 fn without_optimisation_a_model_takes_more_steps_to_the_same_results() {
-    let (plain, sample) = (Options::default().unoptimized(true), sample());
+    let plain = Options::default().unoptimized(true);
+    let sample = sample();
     let reference = sample.with_options(&plain).unwrap();
     let steps = |model: &Model| model.summary(None).unwrap().plan.unwrap().steps;
     assert!(steps(&reference) > steps(&sample));

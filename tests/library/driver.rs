@@ -40,7 +40,8 @@ fn the_sample_gives_the_reference_answer_on_every_instruction_set_and_thread_cou
 
 #[test]
 fn a_model_shows_its_ports() {
-    let (sample, open) = (sample(), model(DIFFERENCE));
+    let sample = sample();
+    let open = model(DIFFERENCE);
     assert_eq!(
         sample.inputs()[0].to_string(),
         r#""image": int8[1, 32, 32, 3]"#
@@ -55,7 +56,8 @@ fn a_model_shows_its_ports() {
 #[test]
 fn inputs_go_by_name_or_position_and_may_change_shape() {
     let mut session = model(DIFFERENCE).session();
-    let (five, two) = (Input::new(&[1], &[5f32]), Input::new(&[1], &[2f32]));
+    let five = Input::new(&[1], &[5f32]);
+    let two = Input::new(&[1], &[2f32]);
     for inputs in [
         [five, two],
         [two.named("b"), five],
@@ -75,7 +77,8 @@ fn inputs_go_by_name_or_position_and_may_change_shape() {
 
 #[test]
 fn wrong_inputs_are_refused_with_what_was_expected() {
-    let (mut session, x) = (model(DIFFERENCE).session(), Input::new(&[1], &[0f32]));
+    let mut session = model(DIFFERENCE).session();
+    let x = Input::new(&[1], &[0f32]);
     let wrong: [&[Input]; 6] = [
         &[x],
         &[x.named("c"), x],
@@ -143,7 +146,8 @@ fn a_deadline_stops_runs_until_it_is_lifted() {
 
 #[test]
 fn cancelling_stops_one_run_before_its_next_step() {
-    let (mut session, mut steps) = (sample().session(), 0);
+    let mut session = sample().session();
+    let mut steps = 0;
     let canceller = session.canceller();
     let stopped = session.run_observed(&[(&image()).into()], |_| {
         steps += 1;
@@ -156,12 +160,14 @@ fn cancelling_stops_one_run_before_its_next_step() {
 
 #[test]
 fn threads_share_a_model_but_not_its_state() {
-    let (sample, case) = (sample(), &crate::cases::STATIC[0]);
+    let sample = sample();
+    let case = &crate::cases::STATIC[0];
     let stateful = model(case.text);
     thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
-                let (mut classifier, mut counter) = (sample.session(), stateful.session());
+                let mut classifier = sample.session();
+                let mut counter = stateful.session();
                 for (inputs, outputs) in case.runs {
                     assert_eq!(classify(&mut classifier).unwrap(), answer());
                     assert_eq!(

@@ -58,7 +58,8 @@ const TORN_STATE_CHECKS: &str = "
 fn generated_code_gives_the_right_answers() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("generated");
     let _ = fs::remove_dir_all(folder.join("src"));
-    let (mut library, mut main) = (String::from("#![no_std]\n"), String::new());
+    let mut library = String::from("#![no_std]\n");
+    let mut main = String::new();
     let mut include =
         |name: &str| library += &format!("pub mod {name} {{ include!(\"{name}.rs\"); }}\n");
 
@@ -137,7 +138,8 @@ fn generated_code_gives_the_right_answers() {
 
 fn portable<'a>(emit: Emit, name: &'a str, self_test: Option<&'a [Input<'a>]>) -> Compile<'a> {
     let mut request = Compile::new(emit, name);
-    (request.isa, request.self_test) = (Some(Target::Portable), self_test);
+    request.isa = Some(Target::Portable);
+    request.self_test = self_test;
     request
 }
 

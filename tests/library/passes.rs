@@ -22,7 +22,8 @@ pub(crate) fn specialized(mut observer: impl FnMut(&str, &Code)) -> Code {
 /// Each pass shows the lines that it removed and those that it added.
 #[test]
 fn the_sample_after_every_pass() {
-    let (mut story, mut before) = (String::new(), String::new());
+    let mut story = String::new();
+    let mut before = String::new();
     specialized(|pass, code| {
         let after = code.brief().to_string();
         story += &format!("== {pass}\n");

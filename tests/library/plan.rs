@@ -29,6 +29,7 @@ fn the_samples_plan_in_each_state() {
 #[test]
 fn too_little_ram_is_refused_with_the_tensors_at_the_peak() {
     let mut request = Compile::new(Emit::Module, "shapes");
-    (request.isa, request.max_ram) = (Some(Target::Portable), Some(4000));
+    request.isa = Some(Target::Portable);
+    request.max_ram = Some(4000);
     assert_snapshot!(sample().compile(&request).unwrap_err());
 }

@@ -29,9 +29,12 @@ fn check(load: fn() -> Model, inputs: Vec<Tensor>, runs: usize) {
             > 1
     );
     // Nothing is planned for this one yet, so the threads race to do that too.
-    let (shared, start) = (load(), Arc::new(Barrier::new(THREADS)));
+    let shared = load();
+    let start = Arc::new(Barrier::new(THREADS));
     let threads = (0..THREADS).map(|first| {
-        let (mut session, cases, start) = (shared.session(), cases.clone(), start.clone());
+        let mut session = shared.session();
+        let cases = cases.clone();
+        let start = start.clone();
         thread::spawn(move || {
             start.wait();
             for (answer, inputs) in cases.iter().cycle().skip(first).take(runs) {

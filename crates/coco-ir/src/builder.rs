@@ -61,7 +61,8 @@ impl Builder {
             .as_ref()
             .and_then(|dims| dims.iter().map(fixed).collect::<Option<Vec<_>>>());
         let home = checked(name, element, lengths.map(Shape::new).transpose()?)?;
-        let (module, region) = (&mut self.code.module, self.current.0);
+        let module = &mut self.code.module;
+        let region = self.current.0;
         let object = module.add_bag(BagKind::Input, home);
         module.insert_input(
             region,
@@ -138,7 +139,8 @@ impl Builder {
             element.dtype,
             old.dtype()
         );
-        let (bag, new) = (old.bag(), checked(name, element, old.shape().cloned())?);
+        let bag = old.bag();
+        let new = checked(name, element, old.shape().cloned())?;
         Ok(self.code.module.add_object(bag, new))
     }
 

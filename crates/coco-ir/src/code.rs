@@ -31,7 +31,8 @@ impl Code {
         if !object.is_dense() || self.module[object.bag()].kind() == BagKind::State {
             return None;
         }
-        let (stored, ty) = (self.data.get(object.bag())?, object.ty()?);
+        let stored = self.data.get(object.bag())?;
+        let ty = object.ty()?;
         if stored.ty() == ty {
             Some(Cow::Borrowed(stored))
         } else {

@@ -199,8 +199,10 @@ impl Code {
             given.len()
         );
         for (given, port) in given.zip(ports) {
-            let (given, taken) = (&self.module[given], &self.module[port.object]);
-            let (from, to) = (given.name(), taken.name());
+            let given = &self.module[given];
+            let taken = &self.module[port.object];
+            let from = given.name();
+            let to = taken.name();
             ensure!(
                 given.element() == taken.element(),
                 "{from:?} and the input {to:?} differ in type"

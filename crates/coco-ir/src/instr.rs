@@ -77,7 +77,8 @@ impl InstrKind {
 impl Instr {
     /// An instruction to add to a module.
     pub fn new(kind: InstrKind, inputs: &[ObjectId], outputs: &[ObjectId]) -> Self {
-        let (operands, input_count) = ([inputs, outputs].concat(), inputs.len());
+        let operands = [inputs, outputs].concat();
+        let input_count = inputs.len();
         Self {
             kind,
             names: Vec::new(),

@@ -19,7 +19,9 @@ pub trait KernelLayout: Any + fmt::Debug + fmt::Display + Send + Sync {
     ///
     /// Unless overridden, the storage is row-major over the object's shape.
     fn position(&self, lengths: KernelIndex, index: KernelIndex) -> usize {
-        let (axes, lengths, index) = (self.axes().to_nhwc(), lengths.to_nhwc(), index.to_nhwc());
+        let axes = self.axes().to_nhwc();
+        let lengths = lengths.to_nhwc();
+        let index = index.to_nhwc();
         let stride = |axis| {
             (0..4)
                 .filter(|&n| axes[n] > axis)

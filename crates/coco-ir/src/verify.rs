@@ -54,7 +54,8 @@ impl Code {
 
     /// Checks that a copy can give `target` the elements of `source`.
     pub fn check_copy(&self, source: ObjectId, target: ObjectId) -> Result<()> {
-        let (source, target) = (&self.module[source], &self.module[target]);
+        let source = &self.module[source];
+        let target = &self.module[target];
         ensure!(
             source.bag() != target.bag(),
             "it copies {:?} onto itself",
@@ -139,10 +140,8 @@ impl Verifier<'_> {
     }
 
     fn input(&mut self, port: &Port, region: RegionId) -> Result<()> {
-        let (object, bag) = (
-            &self.code.module[port.object],
-            self.code.module.bag_of(port.object),
-        );
+        let object = &self.code.module[port.object];
+        let bag = self.code.module.bag_of(port.object);
         let fresh = self.defined[object.bag().index()].replace(region).is_none();
         let own = fresh && bag.kind() == BagKind::Input && bag.home() == port.object;
         ensure!(own, "it is not the home of an input bag of its own");
@@ -156,7 +155,8 @@ impl Verifier<'_> {
     }
 
     fn instr(&self, instr: InstrId, region: RegionId) -> Result<()> {
-        let (module, instr) = (&self.code.module, &self.code.module[instr]);
+        let module = &self.code.module;
+        let instr = &self.code.module[instr];
         let is_copy = *instr.kind() == InstrKind::Copy;
         instr
             .inputs()
@@ -174,7 +174,8 @@ impl Verifier<'_> {
                 .check_copy(instr.inputs()[0], instr.outputs()[0])?;
         }
         for (&output, result) in instr.outputs().iter().zip(self.code.results(instr.kind())) {
-            let (output, result) = (&module[output], &module[result.object]);
+            let output = &module[output];
+            let result = &module[result.object];
             ensure!(
                 output.element() == result.element(),
                 "{:?} and {:?} differ in type",
@@ -183,10 +184,8 @@ impl Verifier<'_> {
             );
         }
         for (&output, inferred) in instr.outputs().iter().zip(shapes) {
-            let (name, is_state) = (
-                module[output].name(),
-                module.bag_of(output).kind() == BagKind::State,
-            );
+            let name = module[output].name();
+            let is_state = module.bag_of(output).kind() == BagKind::State;
             if let Some((declared, inferred)) = module[output].shape().zip(inferred) {
                 ensure!(
                     is_state || *declared == inferred,
@@ -199,7 +198,8 @@ impl Verifier<'_> {
 
     fn read(&self, id: ObjectId, region: RegionId, may_stride: bool) -> Result<()> {
         let object = &self.code.module[id];
-        let (bag, name) = (object.bag(), object.name());
+        let bag = object.bag();
+        let name = object.name();
         match self.code.module[bag].kind() {
             BagKind::Constant => {
                 ensure!(
@@ -221,7 +221,8 @@ impl Verifier<'_> {
     }
 
     fn write(&self, id: ObjectId, is_copy: bool) -> Result<()> {
-        let (bag, name) = (self.code.module.bag_of(id), self.code.module[id].name());
+        let bag = self.code.module.bag_of(id);
+        let name = self.code.module[id].name();
         match bag.kind() {
             BagKind::State => ensure!(is_copy, "only a copy may update the state {name:?}"),
             kind => {
@@ -242,7 +243,8 @@ impl Verifier<'_> {
 
     fn object(&self, id: ObjectId, may_stride: bool) -> Result<()> {
         let object = &self.code.module[id];
-        let (name, home) = (object.name(), self.code.module.home(object.bag()));
+        let name = object.name();
+        let home = self.code.module.home(object.bag());
         let kind = self.code.module[object.bag()].kind();
         ensure!(
             home.is_dense() && (may_stride || object.is_dense()),

@@ -20,7 +20,8 @@ fn main() -> Result<()> {
     throughput(&model, 1)?;
     let mut ratios = Vec::new();
     for _ in 0..5 {
-        let (one, many) = (throughput(&model, 1)?, throughput(&model, callers)?);
+        let one = throughput(&model, 1)?;
+        let many = throughput(&model, callers)?;
         println!("{one:.1} runs a second with 1 caller, {many:.1} with {callers}");
         ratios.push(many / one);
     }

@@ -12,7 +12,8 @@ use enco::{Input, Model, Options, Result};
 fn main() -> Result<()> {
     println!("operators  load (ms)  first run (ms)  both, per operator (µs)");
     for length in [10_000, 20_000, 50_000, 100_000] {
-        let (file, start) = (chain(length), Instant::now());
+        let file = chain(length);
+        let start = Instant::now();
         let model = Model::from_bytes(&file, &Options::default())?;
         let load = start.elapsed().as_secs_f64() * 1e3;
         model.session().run(&[Input::new(&[4, 4], &[0.5f32; 16])])?;
@@ -46,7 +47,8 @@ fn chain(length: usize) -> Vec<u8> {
         ]
         .concat();
         if matches!(operator, "MatMul" | "Add" | "Mul") {
-            let (name, values) = (format!("w{n}"), 0.25f32.to_le_bytes().repeat(16));
+            let name = format!("w{n}");
+            let values = 0.25f32.to_le_bytes().repeat(16);
             graph.extend(field(
                 5,
                 [

@@ -37,13 +37,15 @@ struct Arguments {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let (shapes, model) = (shuffled_shapes(&arguments)?, Model::load(&arguments.model)?);
+    let shapes = shuffled_shapes(&arguments)?;
+    let model = Model::load(&arguments.model)?;
     ensure!(shapes.len() > 1, "expected at least two shapes");
     let [first, _] = serve(&model, &shapes[..1])?[0];
     println!("The first run, which packs the weights, takes {first:.1} ms.");
 
     // In parts, to show whether memory levels off.
-    let (mut costs, file) = (Vec::new(), fs::metadata(&arguments.model)?.len() as f64);
+    let mut costs = Vec::new();
+    let file = fs::metadata(&arguments.model)?.len() as f64;
     for part in shapes[1..].chunks(shapes.len().div_ceil(5)) {
         thread::scope(|scope| {
             let shares = part.chunks(part.len().div_ceil(arguments.callers.get()));
@@ -61,7 +63,8 @@ fn main() -> Result<()> {
                 anyhow::Ok(())
             })
         })?;
-        let (count, peak) = (costs.len() + 1, peak_bytes()?);
+        let count = costs.len() + 1;
+        let peak = peak_bytes()?;
         println!(
             "After {count} shapes the peak memory is {:.0} MB, {:.2} times the file.",
             peak / 1e6,

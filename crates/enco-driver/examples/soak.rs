@@ -35,12 +35,11 @@ fn main() -> Result<()> {
         .collect::<Result<Vec<_>>>()?;
 
     let mut sessions: Vec<_> = (0..THREADS).map(|_| model.session()).collect();
-    let (start, mut sizes) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut sizes = Vec::new();
     for round in 1..=ROUNDS {
-        let (next, end) = (
-            AtomicUsize::new(runs * (round - 1) / ROUNDS),
-            runs * round / ROUNDS,
-        );
+        let next = AtomicUsize::new(runs * (round - 1) / ROUNDS);
+        let end = runs * round / ROUNDS;
         let work = |session: &mut Session| {
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             numbers.take_while(|&n| n < end).try_for_each(|n| {
@@ -76,9 +75,8 @@ fn wave(port: &Port, seed: usize) -> Result<Tensor> {
     let [least, most] = port
         .range()
         .unwrap_or([0.0, f64::from(port.dtype.is_float())]);
-    let (shape, value) = (port.default_shape()?, |n| {
-        least + (most - least) * (n as f64 / seed as f64).sin().abs()
-    });
+    let shape = port.default_shape()?;
+    let value = |n| least + (most - least) * (n as f64 / seed as f64).sin().abs();
     let values: Vec<_> = (1..=shape.count()).map(value).collect();
     Ok(port.encode(shape, &values)?)
 }

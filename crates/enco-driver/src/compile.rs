@@ -124,7 +124,8 @@ impl Model {
         let optimize = request.optimize.map_or_else(|| platform.goal(), Ok)?;
         let cpu = Cpu::for_target(kernels).frugal(optimize == Optimize::Size);
         let cpu = Arc::new(cpu.plain(self.0.options.unoptimized));
-        let (compiler, mut code) = (self.0.options.compiler(cpu.clone())?, self.code().clone());
+        let compiler = self.0.options.compiler(cpu.clone())?;
+        let mut code = self.code().clone();
         enco_passes::specialize(&mut code, &shapes, compiler.evaluator())?;
         let mut on_android = None;
         let program = match request.emit {

@@ -36,7 +36,8 @@ impl Model {
 
     /// Loads a file.
     pub fn load_with(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let (path, cpu) = (path.as_ref(), Arc::new(options.cpu()?));
+        let path = path.as_ref();
+        let cpu = Arc::new(options.cpu()?);
         let load = || {
             Self::prepare(
                 format::import(format::read(path)?, Some(path), options)?,
@@ -72,7 +73,8 @@ impl Model {
 
     /// The same model with these of its [tensors](Self::tensors), outputs or not, as its outputs.
     pub fn with_outputs(&self, names: &[impl AsRef<str>]) -> Result<Self> {
-        let (tensors, mut source) = (Tensors::of(&self.0.source.module), self.0.source.clone());
+        let tensors = Tensors::of(&self.0.source.module);
+        let mut source = self.0.source.clone();
         let main = source.module.main();
         source.module.take_outputs(main);
         for name in names.iter().map(AsRef::as_ref) {
@@ -99,7 +101,8 @@ impl Model {
                 .map(|port| Port::of(&code.module, port))
                 .collect()
         });
-        let (options, function) = (options.clone(), Function::new(code));
+        let options = options.clone();
+        let function = Function::new(code);
         Ok(Self(Arc::new(Loaded {
             source,
             options,

@@ -51,7 +51,8 @@ pub struct Node {
 impl Model {
     /// Its graph for these input shapes.
     pub fn outline(&self, shapes: &[Shape]) -> Result<Outline> {
-        let (compiler, mut code) = (&self.0.compiler, self.code().clone());
+        let compiler = &self.0.compiler;
+        let mut code = self.code().clone();
         compiler.specialization(shapes).run(&mut code)?;
         let (outline, writers, subnets) = Default::default();
         let mut tracer = Tracer {
@@ -113,7 +114,8 @@ impl Tracer<'_> {
                 _ => plan.advance(),
             };
         };
-        let (lowered, graph) = (linearized.lowered(), linearized.lowered().graph());
+        let lowered = linearized.lowered();
+        let graph = linearized.lowered().graph();
         let known = graph
             .inputs()
             .iter()
@@ -162,8 +164,10 @@ impl Tracer<'_> {
     /// Control flow is a node that takes the operands, then its regions, then a node that gives the
     /// results.
     fn host(&mut self, id: InstrId, depth: usize) -> Result<()> {
-        let (module, instr) = (&self.code.module, &self.code.module[id]);
-        let (name, op) = (instr.names().join(" + "), instr.kind().name());
+        let module = &self.code.module;
+        let instr = &self.code.module[id];
+        let name = instr.names().join(" + ");
+        let op = instr.kind().name();
         let is_plain = matches!(instr.kind(), InstrKind::Eval(_) | InstrKind::Copy);
         self.section("host", depth);
         let first = self.add(
@@ -172,7 +176,8 @@ impl Tracer<'_> {
             instr.inputs(),
             if is_plain { instr.outputs() } else { &[] },
         );
-        let (mut last, mut results) = (first, Vec::new());
+        let mut last = first;
+        let mut results = Vec::new();
         for region in instr.kind().regions() {
             self.writers.extend(
                 module[region]
@@ -219,7 +224,8 @@ impl Tracer<'_> {
 
     /// Begins a section, unless that is the present one. An empty one is dropped.
     fn section(&mut self, title: &str, depth: usize) {
-        let (sections, start) = (&mut self.outline.sections, self.outline.nodes.len());
+        let sections = &mut self.outline.sections;
+        let start = self.outline.nodes.len();
         sections.pop_if(|last| last.start == start);
         if sections
             .last()

@@ -10,9 +10,11 @@ impl Model {
     /// A graph in the DOT language for each subnet, with its operations' backends and layouts, its
     /// permutations and a box around each run on a device.
     pub fn dot(&self, shapes: &[Shape]) -> Result<String> {
-        let (compiler, mut code) = (&self.0.compiler, self.code().clone());
+        let compiler = &self.0.compiler;
+        let mut code = self.code().clone();
         compiler.specialization(shapes).run(&mut code)?;
-        let (module, mut text) = (&code.module, String::new());
+        let module = &code.module;
+        let mut text = String::new();
         let blocks = module
             .regions(module.main())
             .into_iter()

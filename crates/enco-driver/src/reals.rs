@@ -58,7 +58,8 @@ pub(crate) fn encode(ty: TensorType, reals: &[f64]) -> Result<Tensor> {
 }
 
 pub(crate) fn range(dtype: DType, quant: Option<&Quant>) -> Option<[f64; 2]> {
-    let ((scale, zero), stored) = (quant?.uniform()?, dtype.quantised_range()?);
+    let (scale, zero) = quant?.uniform()?;
+    let stored = dtype.quantised_range()?;
     Some(
         [*stored.start(), *stored.end()]
             .map(|end| f64::from(scale) * (f64::from(end) - f64::from(zero))),

@@ -57,7 +57,8 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
             while table.bytes + bytes > self.limit / 4 * 3
                 && let Some((used, freed)) = oldest.next()
             {
-                (cutoff, table.bytes) = (used, table.bytes - freed);
+                cutoff = used;
+                table.bytes -= freed;
             }
             table.entries.retain(|_, entry| entry.used > cutoff);
         }

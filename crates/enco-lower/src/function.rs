@@ -137,10 +137,8 @@ impl Compiler {
             None => Routine::Static(lower(&code, &self.backends)?),
             Some(stage) => Routine::Staged(Box::new(Staged::new(stage, &self.backends)?)),
         };
-        let (bytes, routine) = (
-            footprint(&function.code, &code, &routine),
-            Arc::new(routine),
-        );
+        let bytes = footprint(&function.code, &code, &routine);
+        let routine = Arc::new(routine);
         self.cache.insert(key, routine.clone(), bytes);
         Ok(routine)
     }

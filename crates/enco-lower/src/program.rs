@@ -17,7 +17,8 @@ pub const MAX_RUN_BYTES: u64 = 16 << 30;
 
 /// Plans code that [`enco_passes::specialize`] has left with every shape known.
 pub fn lower(code: &Code, backends: &Backends) -> Result<Program> {
-    let (module, mut builder) = (&code.module, ProgramBuilder::new());
+    let module = &code.module;
+    let mut builder = ProgramBuilder::new();
     let mut lowering = Lowering {
         code,
         backends,
@@ -118,7 +119,8 @@ impl Lowering<'_> {
     }
 
     fn host(&mut self, builder: &mut ProgramBuilder, id: InstrId) -> Result<()> {
-        let (module, instr) = (&self.code.module, &self.code.module[id]);
+        let module = &self.code.module;
+        let instr = &self.code.module[id];
         let dynamic = || Error::Dynamic(module.describe(id));
         let outputs = self
             .variables(builder, instr.outputs().iter().copied())

@@ -90,7 +90,8 @@ impl Compiler {
                     .collect();
                 values.extend(self.repeat(repeat, workspace, arguments, watch)?);
             }
-            let (mut frozen, mut inputs) = (Vec::new(), Vec::new());
+            let mut frozen = Vec::new();
+            let mut inputs = Vec::new();
             for (position, &(n, freeze)) in staged.arguments.iter().enumerate() {
                 if freeze {
                     frozen.push((position, values[n].clone()))
@@ -98,10 +99,8 @@ impl Compiler {
                     inputs.push(values[n].clone())
                 }
             }
-            (routine, values) = (
-                self.frozen_routine(&staged.tail, shapes(&inputs), frozen)?,
-                inputs,
-            );
+            routine = self.frozen_routine(&staged.tail, shapes(&inputs), frozen)?;
+            values = inputs;
         }
     }
 
@@ -129,7 +128,8 @@ impl Compiler {
         };
         let mut stacks: Vec<(Option<Shape>, Vec<u8>)> =
             vec![Default::default(); repeat.scans.len()];
-        let (limit, mut trips) = (first(&values[0])?, 0);
+        let limit = first(&values[0])?;
+        let mut trips = 0;
         while trips < limit && first(&values[1])? != 0 {
             if trips == MAX_TRIPS && limit > MAX_ELEMENTS as i64 {
                 return Err(neurun_core::Error::Endless(repeat.name.clone()).into());
@@ -137,19 +137,15 @@ impl Compiler {
             watch(None)
                 .continue_value()
                 .ok_or(neurun_core::Error::Interrupted)?;
-            (values[0], values[1]) = (
-                single(0, DType::I64, &trips.to_ne_bytes())?,
-                single(1, DType::Bool, &[1])?,
-            );
+            values[0] = single(0, DType::I64, &trips.to_ne_bytes())?;
+            values[1] = single(1, DType::Bool, &[1])?;
             let routine = self.routine(&repeat.body, shapes(&values))?;
             let mut results = self.run(routine, workspace, values.clone(), watch)?;
             for ((shape, bytes), row) in
                 stacks.iter_mut().zip(results.split_off(1 + repeat.carried))
             {
-                let (shape, found) = (
-                    shape.get_or_insert_with(|| row.shape().clone()),
-                    row.shape(),
-                );
+                let shape = shape.get_or_insert_with(|| row.shape().clone());
+                let found = row.shape();
                 if shape != found {
                     let cause = format!(
                         "{}: it stacks rows of the shapes {shape} and {found}",

@@ -126,7 +126,8 @@ impl Translator<'_> {
     /// The operand for a dense object: that of its bag, or an alias with the object's own type.
     fn object(&mut self, id: ObjectId) -> Result<OperandId> {
         let object = &self.code.module[id];
-        let (whole, ty) = (self.bag(object.bag()), type_of(object)?);
+        let whole = self.bag(object.bag());
+        let ty = type_of(object)?;
         let info = self.builder.info(whole)?;
         if info.ty == ty {
             return Ok(whole);

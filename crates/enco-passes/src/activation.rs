@@ -31,7 +31,8 @@ fn fold(module: &mut Module, activation: InstrId) -> Option<()> {
     ) else {
         return None;
     };
-    let (between, result) = (module.bag_of(input), &module[output]);
+    let between = module.bag_of(input);
+    let result = &module[output];
     let producer = between.producer()?;
     let private =
         between.reads().len() == 1 && !between.is_output() && module[producer].outputs().len() == 1;

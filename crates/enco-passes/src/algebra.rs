@@ -64,7 +64,8 @@ impl Pass for AlgebraicSimplification {
 
 /// The input that the output equals, bit for bit.
 fn unchanged(call: Call<'_>) -> Option<ObjectId> {
-    let (first, y) = (call.input(0)?, call.output.object());
+    let first = call.input(0)?;
+    let y = call.output.object();
     let all = |n: usize, value: i64| {
         Some(
             call.input(n)?

@@ -142,7 +142,8 @@ impl Cut {
 
 /// The instructions that can run now, and those that cannot.
 fn partition(code: &Code) -> (Vec<InstrId>, Vec<InstrId>) {
-    let (module, mut held) = (&code.module, HashSet::new());
+    let module = &code.module;
+    let mut held = HashSet::new();
     module.region_instrs(module.main()).partition(|&instr| {
         let ready =
             is_static(code, instr) && !accesses(module, instr).any(|(bag, _)| held.contains(&bag));
@@ -165,7 +166,8 @@ fn partition(code: &Code) -> (Vec<InstrId>, Vec<InstrId>) {
 
 /// State cannot be frozen, so this lets `instr` wait for a copy of it instead.
 fn with_snapshot(code: &Code, instr: InstrId) -> Result<Code> {
-    let (old, mut new) = (&code.module, code.clone());
+    let old = &code.module;
+    let mut new = code.clone();
     let Some((n, state)) = awaited(old, instr).find(|&(_, input)| is_state(old, input)) else {
         return Err(Error::at(
             old,
@@ -247,7 +249,8 @@ fn tail<'a>(
 }
 
 fn host_loop(code: &Code, instr: InstrId, arguments: Vec<usize>) -> Result<HostLoop> {
-    let (module, main) = (&code.module, code.module.main());
+    let module = &code.module;
+    let main = code.module.main();
     let &InstrKind::Loop {
         body: region,
         carried,

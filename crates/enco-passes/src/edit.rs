@@ -6,7 +6,8 @@ use nncc_core::{ElementType, Error, Op, Result, Shape, View};
 /// Gives `shape` to the bag of `home`, or checks it against the one that it has. Returns whether it
 /// was news.
 pub(crate) fn bind_shape(module: &mut Module, home: ObjectId, shape: Shape) -> Result<bool> {
-    let (bag, name) = (module[home].bag(), module[home].name());
+    let bag = module[home].bag();
+    let name = module[home].name();
     match module[home].shape() {
         Some(known) if *known == shape => Ok(false),
         Some(known) => Err(Error::Invalid(format!(
@@ -42,7 +43,8 @@ pub(crate) fn discard(code: &mut Code, instr: InstrId) -> Instr {
 /// now read.
 pub(crate) fn bypass(code: &mut Code, instr: InstrId) {
     let module = &mut code.module;
-    let (source, target) = (module[instr].inputs()[0], module[instr].outputs()[0]);
+    let source = module[instr].inputs()[0];
+    let target = module[instr].outputs()[0];
     module.remove_instr(instr);
     module.merge_bag(module[target].bag(), module[source].bag());
 }
@@ -95,7 +97,8 @@ pub(crate) fn insert(
 pub(crate) fn replace(code: &mut Code, old: InstrId, op: Op, inputs: &[ObjectId]) -> InstrId {
     let instr = Instr::new(InstrKind::Eval(op), inputs, code.module[old].outputs());
     let new = code.module.add_instr(Place::Before(old), instr);
-    let (mut dead, mut named) = (vec![old], Vec::new());
+    let mut dead = vec![old];
+    let mut named = Vec::new();
     while let Some(instr) = dead.pop() {
         if code.module[instr].block().is_none() {
             continue;

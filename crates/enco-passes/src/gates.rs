@@ -128,7 +128,8 @@ fn polynomial(term: Term<'_>, x: Term<'_>, depth: usize) -> Option<[f64; 4]> {
     } else if let Some(number) = term.scalar_beside(x) {
         return Some([number, 0.0, 0.0, 0.0]);
     }
-    let (call, depth) = (term.call()?, depth.checked_sub(1)?);
+    let call = term.call()?;
+    let depth = depth.checked_sub(1)?;
     match call.op {
         Op::Unary(Unary::Square) => {
             polynomial(call.input(0)?, x, depth).and_then(|root| times(root, root))
@@ -141,7 +142,8 @@ fn polynomial(term: Term<'_>, x: Term<'_>, depth: usize) -> Option<[f64; 4]> {
 /// The same for a function of two operands, before its clamp.
 fn combined(call: Call<'_>, x: Term<'_>, depth: usize) -> Option<[f64; 4]> {
     let (binary, [a, b]) = call.float_pair()?;
-    let (a, b) = (polynomial(a, x, depth)?, polynomial(b, x, depth)?);
+    let a = polynomial(a, x, depth)?;
+    let b = polynomial(b, x, depth)?;
     match (binary.kind, b) {
         (BinaryKind::Add, _) => Some(array::from_fn(|n| a[n] + b[n])),
         (BinaryKind::Mul, _) => times(a, b),

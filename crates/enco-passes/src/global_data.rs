@@ -20,7 +20,9 @@ impl<K: Eq + Hash> GlobalData<K> {
     /// # Panics
     /// If `align` is zero.
     pub fn lay_out(entries: impl IntoIterator<Item = (K, Blob)>, align: usize) -> Result<Self> {
-        let (mut placed, mut offsets, mut end) = (HashMap::new(), HashMap::new(), 0usize);
+        let mut placed = HashMap::new();
+        let mut offsets = HashMap::new();
+        let mut end = 0usize;
         for (key, bytes) in entries {
             let length = bytes.len();
             let offset = placed.entry(bytes).or_insert_with(|| {

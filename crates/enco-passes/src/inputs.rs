@@ -55,7 +55,8 @@ pub fn freeze(code: &mut Code, name: &str, value: &Tensor) -> Result<()> {
         )));
     };
     let port = module.inputs()[index].clone();
-    let (bag, element) = (module[port.object].bag(), module[port.object].element());
+    let bag = module[port.object].bag();
+    let element = module[port.object].element();
     if element.dtype != value.dtype() {
         return Err(refuse(format!(
             "expected {} elements, found {}",

@@ -77,7 +77,8 @@ fn transpose(
             "a filter in the layout {layout} must be a constant"
         )));
     }
-    let (old, order) = (&code.module[filter], layout.axes().to_nhwc());
+    let old = &code.module[filter];
+    let order = layout.axes().to_nhwc();
     let shape = old
         .ty()
         .map(|ty| layout.reordered(ty))
@@ -100,7 +101,8 @@ fn reorder(filter: &Tensor, layout: &dyn KernelLayout) -> nncc_core::Result<Tens
     if is_strided(layout) && view.is_whole(view.count()) {
         return filter.with_type(ty);
     }
-    let (from, mut to) = (filter.bytes(), Buffer::zeroed(ty.bytes())?);
+    let from = filter.bytes();
+    let mut to = Buffer::zeroed(ty.bytes())?;
     match ty.dtype.size() {
         size if !is_strided(layout) => map_elements(from, &mut to, size, &view.dims, layout)?,
         1 => gather::<u8>(from, &mut to, &view),
@@ -113,7 +115,8 @@ fn reorder(filter: &Tensor, layout: &dyn KernelLayout) -> nncc_core::Result<Tens
 
 /// Copies what a permuted view of at most four axes picks.
 fn gather<T: Pod>(from: &[u8], to: &mut [u8], view: &View) {
-    let (from, to): (&[T], &mut [T]) = (cast_slice(from), cast_slice_mut(to));
+    let from: &[T] = cast_slice(from);
+    let to: &mut [T] = cast_slice_mut(to);
     let mut rows = view.simplified();
     let (Some(length), Some(stride)) = (rows.dims.pop(), rows.strides.pop()) else {
         return;
@@ -152,8 +155,10 @@ fn map_elements(
         channel: dims[3],
     };
     for (flat, element) in to.chunks_exact_mut(size).enumerate() {
-        let (pixel, channel) = (flat / lengths.channel, flat % lengths.channel);
-        let (line, column) = (pixel / lengths.column, pixel % lengths.column);
+        let pixel = flat / lengths.channel;
+        let channel = flat % lengths.channel;
+        let line = pixel / lengths.column;
+        let column = pixel % lengths.column;
         let index = KernelIndex {
             n: line / lengths.row,
             row: line % lengths.row,

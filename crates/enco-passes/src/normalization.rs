@@ -113,10 +113,8 @@ fn mean(term: Term<'_>) -> Option<(Term<'_>, [i64; 2])> {
             })
         )
     })?;
-    let (x, mut axes) = (
-        call.input(0).filter(|x| x.is_float())?,
-        call.input(1)?.integers()?,
-    );
+    let x = call.input(0).filter(|x| x.is_float())?;
+    let mut axes = call.input(1)?.integers()?;
     if let Some(shape) = x.object().shape() {
         axes = axes
             .iter()
@@ -127,7 +125,8 @@ fn mean(term: Term<'_>) -> Option<(Term<'_>, [i64; 2])> {
     let run = axes
         .windows(2)
         .all(|pair| pair[1] != 0 && pair[0].checked_add(1) == Some(pair[1]));
-    let (first, last) = (*axes.first()?, *axes.last()?);
+    let first = *axes.first()?;
+    let last = *axes.last()?;
     let is_trailing = last
         == x.object()
             .shape()
@@ -142,9 +141,10 @@ fn with_factor(call: Call<'_>) -> Option<(Normalize, Vec<ObjectId>)> {
         .filter(|(binary, _)| binary.clamp == Clamp::NONE)?;
     either(pair, |normalized, factor| {
         let inner = normalized.call().filter(|_| normalized.is_private())?;
-        let (&Op::Normalize(normalize), x) = (inner.op, normalized.object().shape()?) else {
+        let &Op::Normalize(normalize) = inner.op else {
             return None;
         };
+        let x = normalized.object().shape()?;
         let is_next = matches!(
             (binary.kind, inner.inputs.len()),
             (BinaryKind::Mul, 1) | (BinaryKind::Add, 2)

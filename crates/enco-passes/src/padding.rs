@@ -40,10 +40,8 @@ impl Pass for PaddingFolding {
 
 /// The padding before `instr`, and the operator that does the work of both.
 fn folded(code: &Code, instr: InstrId) -> Option<(Pad, Op)> {
-    let (op, &input) = (
-        code.module[instr].op()?,
-        code.module[instr].inputs().first()?,
-    );
+    let op = code.module[instr].op()?;
+    let &input = code.module[instr].inputs().first()?;
     let pad = matches!(op, Op::Conv(_) | Op::Pool(_)).then(|| Pad::that_writes(code, input))??;
     let op = match op {
         Op::Conv(conv) if pad.is_zero => Op::Conv(Conv {
@@ -61,7 +59,8 @@ fn fold_into_pool(code: &Code, pad: &Pad, pool: &Pool) -> Option<Pool> {
         window: pad.widen(&pool.window, pool.layout)?,
         ..pool.clone()
     };
-    let (input, padded) = (&code.module[pad.input], &code.module[pad.output]);
+    let input = &code.module[pad.input];
+    let padded = &code.module[pad.output];
     let unpadded = |axes: Vec<WindowAxis>| axes.iter().all(|axis| axis.before + axis.after == 0);
     let exact = match pool.kind {
         PoolKind::Max => pad.is_lowest,
@@ -108,10 +107,8 @@ struct Pad {
 impl Pad {
     fn that_writes(code: &Code, output: ObjectId) -> Option<Self> {
         let module = &code.module;
-        let (instr, home) = (
-            module.bag_of(output).producer()?,
-            module.bag_of(output).home(),
-        );
+        let instr = module.bag_of(output).producer()?;
+        let home = module.bag_of(output).home();
         let (Some(Op::Pad(PadMode::Constant)), &[input, amounts, ref fill @ ..]) =
             (module[instr].op(), module[instr].inputs())
         else {

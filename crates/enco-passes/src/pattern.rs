@@ -26,7 +26,8 @@ pub(crate) struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub(crate) fn at(code: &'a Code, instr: InstrId) -> Option<Self> {
-        let (op, inputs) = (code.module[instr].op()?, code.module[instr].inputs());
+        let op = code.module[instr].op()?;
+        let inputs = code.module[instr].inputs();
         let &[id] = code.module[instr].outputs() else {
             return None;
         };
@@ -49,9 +50,10 @@ impl<'a> Call<'a> {
 
     /// The function and operands of an operator on two f32 tensors, whatever its clamp.
     pub(crate) fn float_pair(self) -> Option<(Binary, [Term<'a>; 2])> {
-        let (&Op::Binary(binary), pair) = (self.op, [self.input(0)?, self.input(1)?]) else {
+        let &Op::Binary(binary) = self.op else {
             return None;
         };
+        let pair = [self.input(0)?, self.input(1)?];
         pair.iter()
             .chain([&self.output])
             .all(|term| term.is_float())

@@ -72,7 +72,8 @@ struct Layer {
 
 impl Layer {
     fn of(call: Call<'_>, ranks: &Ranks) -> Option<Self> {
-        let (code, filter) = (call.output.code, call.input(1)?);
+        let code = call.output.code;
+        let filter = call.input(1)?;
         let depth = filter.object().shape()?.rank();
         let (axis, weight_axis) = match call.op {
             Op::Conv(conv) | Op::ConvTranspose(ConvTranspose { conv, .. }) if depth >= 3 => {
@@ -132,7 +133,8 @@ impl Layer {
             return None;
         }
         let apply = |(&[scale, bias], [factor, shift]): (&[f64; 2], [f64; 2])| {
-            let (scale, bias) = (scale * factor, bias * factor + shift);
+            let scale = scale * factor;
+            let bias = bias * factor + shift;
             let sane = scale.abs() <= MAX_SCALE && (bias as f32).is_finite();
             (sane && (self.owns_weights || scale == 1.0)).then_some([scale, bias])
         };
@@ -145,7 +147,8 @@ impl Layer {
         if clamp != Clamp::NONE {
             *self.op.clamp_mut()? = clamp;
         }
-        (self.channels, self.last) = (channels, next.instr);
+        self.channels = channels;
+        self.last = next.instr;
         Some(())
     }
 

@@ -37,7 +37,8 @@ impl<P: Fn(&Code, InstrId) -> bool> Pass for Split<P> {
 /// Whether `instr` can be planned ahead: it is no control flow, its shapes are known and its
 /// parameters constant.
 pub fn can_plan(code: &Code, instr: InstrId) -> bool {
-    let (module, instr) = (&code.module, &code.module[instr]);
+    let module = &code.module;
+    let instr = &code.module[instr];
     let settled = match instr.kind() {
         InstrKind::Eval(op) => {
             let mut inputs = instr.inputs().iter().enumerate();
@@ -109,7 +110,8 @@ fn regroup(module: &mut Module, region: RegionId, instrs: &[(InstrId, Levels)]) 
     };
     // On a tie, starting on the host never makes more subnets.
     let start = usize::from(span(1).len() <= span(0).len());
-    let (span, old) = (span(start), module.blocks(region).collect::<Vec<_>>());
+    let span = span(start);
+    let old = module.blocks(region).collect::<Vec<_>>();
     let kind = |level: usize| {
         if level.is_multiple_of(2) {
             BlockKind::Subnet

@@ -61,7 +61,8 @@ type Type = (ElementType, Option<Shape>, Option<(LayoutId, String)>);
 
 impl Key {
     fn of(code: &Code, instr: InstrId) -> Option<Self> {
-        let (module, instr) = (&code.module, &code.module[instr]);
+        let module = &code.module;
+        let instr = &code.module[instr];
         let op = instr.op().filter(|op| !matches!(op, Op::Custom(_)))?;
         let ty = |object: &Object| {
             let layout = object

@@ -42,7 +42,8 @@ fn swapped(code: &Code, product: InstrId, operand: usize) -> Option<(InstrId, Vi
         .bag_of(x.id)
         .producer()
         .filter(|&copy| *module[copy].kind() == InstrKind::Copy)?;
-    let (source, dims) = (module[copy].inputs()[0], x.object().shape()?.dims());
+    let source = module[copy].inputs()[0];
+    let dims = x.object().shape()?.dims();
     let per_axis = x
         .object()
         .quant()
@@ -68,10 +69,8 @@ fn swap(
     view: View,
 ) -> nncc_core::Result<()> {
     let module = &mut code.module;
-    let (old, bag) = (
-        &module[module[product].inputs()[operand]],
-        module[module[copy].inputs()[0]].bag(),
-    );
+    let old = &module[module[product].inputs()[operand]];
+    let bag = module[module[copy].inputs()[0]].bag();
     let object = Object::new(
         old.name(),
         old.element(),
@@ -86,10 +85,8 @@ fn swap(
         module.names_mut(product).splice(..0, names);
         module.add_object(bag, object)
     } else {
-        let (source, target) = (
-            strided(module, bag, view)?,
-            module.add_bag(BagKind::Temporary, object),
-        );
+        let source = strided(module, bag, view)?;
+        let target = module.add_bag(BagKind::Temporary, object);
         module.set_input(copy, 0, source);
         module.set_output(copy, 0, target);
         target

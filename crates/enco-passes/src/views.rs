@@ -24,7 +24,8 @@ impl Pass for ViewLowering {
 }
 
 fn lower(code: &mut Code, instr: InstrId) -> nncc_core::Result<()> {
-    let (module, inputs) = (&code.module, code.module[instr].inputs());
+    let module = &code.module;
+    let inputs = code.module[instr].inputs();
     let (Some(op), &[source, ..], &[target]) =
         (module[instr].op(), inputs, module[instr].outputs())
     else {
@@ -44,7 +45,8 @@ fn lower(code: &mut Code, instr: InstrId) -> nncc_core::Result<()> {
         bypass(code, instr);
         return Ok(());
     }
-    let (names, bag) = (module[instr].names().to_vec(), module[source].bag());
+    let names = module[instr].names().to_vec();
+    let bag = module[source].bag();
     let source = strided(&mut code.module, bag, view)?;
     code.module.add_instr(
         Place::Before(instr),

@@ -67,7 +67,8 @@ fn claim(lowered: &Lowered) -> Result<(TiVec<GroupId, Group>, Owners)> {
         if owners[first].is_some() {
             continue;
         }
-        let (backend, group) = (lowered.runner(first), groups.next_key());
+        let backend = lowered.runner(first);
+        let group = groups.next_key();
         owners[first] = Some(group);
         let free = |id: OperationId| owners.get(id) == Some(&None) && lowered.runner(id) == backend;
         let claimed = lowered.claim(first, &free);
@@ -206,7 +207,8 @@ impl Flow {
             .flat_map(|&id| &self.sources[id])
             .chain(&self.roots)
             .for_each(|&source| readers[source] += 1);
-        let (mut live, mut peak) = (0, 0);
+        let mut live = 0;
+        let mut peak = 0;
         for &id in order {
             live += self.bytes[id];
             peak = peak.max(live);

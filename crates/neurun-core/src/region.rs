@@ -59,7 +59,8 @@ impl Region {
     /// False only if they have no byte in common. Regions with different strides are taken to meet
     /// if their spans do.
     pub(crate) fn may_meet(&self, other: &Self) -> bool {
-        let (own, others) = (self.span(), other.span());
+        let own = self.span();
+        let others = other.span();
         if own.start.max(others.start) >= own.end.min(others.end) {
             return false;
         }

@@ -69,7 +69,8 @@ impl Backend for Mock {
         group: &[OperationId],
         steps: &mut Steps,
     ) -> Result<(), Cause> {
-        let (first, last) = (&graph[group[0]], &graph[group[group.len() - 1]]);
+        let first = &graph[group[0]];
+        let last = &graph[group[group.len() - 1]];
         let in_place = matches!(first.op, Op::Binary(_));
         let inputs = ["a", "b", "c"]
             .into_iter()
@@ -117,7 +118,8 @@ fn apply(builder: &mut GraphBuilder, name: &str, op: &str, inputs: &[OperandId])
 fn residual_block() -> Graph {
     let mut b = GraphBuilder::new();
     let x = b.input("x", floats(&[1, 4, 6, 6]));
-    let (filter, bias) = (zeros(&mut b, &[4, 1, 1, 4]), zeros(&mut b, &[4, 1, 1]));
+    let filter = zeros(&mut b, &[4, 1, 1, 4]);
+    let bias = zeros(&mut b, &[4, 1, 1]);
     let conv = apply(&mut b, "conv", "Conv(layout: ChannelsFirst)", &[x, filter]);
     let tanh = apply(&mut b, "tanh", "Unary(Tanh)", &[conv]);
     let shifted = apply(&mut b, "shift", "Binary(kind: Add)", &[tanh, bias]);
@@ -174,10 +176,8 @@ fn permutations_are_inserted_and_eliminated() {
 #[test]
 fn transpositions_to_and_from_channels_last_move_nothing() {
     let mut b = GraphBuilder::new();
-    let (x, filter) = (
-        b.input("x", floats(&[1, 5, 6, 4])),
-        zeros(&mut b, &[4, 1, 1, 4]),
-    );
+    let x = b.input("x", floats(&[1, 5, 6, 4]));
+    let filter = zeros(&mut b, &[4, 1, 1, 4]);
     let [first, last] = [[0, 3, 1, 2], [0, 2, 3, 1]]
         .map(|order| b.constant("order", Tensor::vector(&order).unwrap()));
     let planes = apply(&mut b, "to planes", "Transpose", &[x, first]);
@@ -325,7 +325,8 @@ fn finishing_rejects_what_is_not_a_graph() {
             b.operand("b", floats(&[output_length])),
         ];
         for &(from, to) in edges {
-            let (inputs, outputs) = (vec![operands[from]], vec![operands[to]]);
+            let inputs = vec![operands[from]];
+            let outputs = vec![operands[to]];
             b.operation(Operation {
                 name: format!("{from}-{to}"),
                 op: Op::Cast,

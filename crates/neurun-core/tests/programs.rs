@@ -13,11 +13,10 @@ fn ty(dtype: DType, dims: &[usize]) -> TensorType {
 fn latch() -> Program {
     let mut b = ProgramBuilder::new();
     let byte = ty(DType::U8, &[]);
-    let (flag, x) = (b.input(ty(DType::Bool, &[])), b.input(byte.clone()));
-    let (state, old) = (
-        b.state(Tensor::scalar(7u8).unwrap()),
-        b.variable(byte.clone()),
-    );
+    let flag = b.input(ty(DType::Bool, &[]));
+    let x = b.input(byte.clone());
+    let state = b.state(Tensor::scalar(7u8).unwrap());
+    let old = b.variable(byte.clone());
     b.copy(state, old).unwrap();
     b.branch(flag, |b, set| if set { b.copy(x, state) } else { Ok(()) })
         .unwrap();
@@ -62,11 +61,10 @@ fn wrong_buffers_are_refused() {
 #[test]
 fn a_value_from_before_a_loop_survives_every_round() {
     let mut b = ProgramBuilder::new();
-    let (byte, row) = (ty(DType::U8, &[]), ty(DType::U8, &[3]));
-    let (x, other) = (
-        b.input(byte.clone()),
-        b.constant(&Tensor::scalar(0u8).unwrap()),
-    );
+    let byte = ty(DType::U8, &[]);
+    let row = ty(DType::U8, &[3]);
+    let x = b.input(byte.clone());
+    let other = b.constant(&Tensor::scalar(0u8).unwrap());
     let limit = b.constant(&Tensor::scalar(3i64).unwrap());
     let always = b.constant(
         &Tensor::scalar(1u8)
@@ -74,7 +72,8 @@ fn a_value_from_before_a_loop_survives_every_round() {
             .with_type(ty(DType::Bool, &[]))
             .unwrap(),
     );
-    let (kept, rows) = (b.variable(byte.clone()), b.variable(row.clone()));
+    let kept = b.variable(byte.clone());
+    let rows = b.variable(row.clone());
     b.copy(x, kept).unwrap();
     b.repeat(limit, always, |b, counter| {
         b.stack(counter, kept, rows)?;

@@ -34,7 +34,8 @@ impl Peak {
             let time = least_time(|| _ = unsafe { kernel.run_all(isa, &[], &outputs) });
             (ROUNDS * Busy::SUMS * isa.target().lanes() * depth) as f64 / time
         };
-        let (from, mut into) = (vec![1u8; COPY_BYTES], vec![0; COPY_BYTES]);
+        let from = vec![1u8; COPY_BYTES];
+        let mut into = vec![0; COPY_BYTES];
         let copy = least_time(|| black_box(&mut into).copy_from_slice(&from));
         Self {
             float_macs: macs(false, 1),
@@ -45,7 +46,8 @@ impl Peak {
 }
 
 fn least_time(mut work: impl FnMut()) -> f64 {
-    let (begun, mut least) = (Instant::now(), Duration::MAX);
+    let begun = Instant::now();
+    let mut least = Duration::MAX;
     while least == Duration::MAX || begun.elapsed() < Duration::from_millis(10) {
         let start = Instant::now();
         work();

@@ -209,7 +209,8 @@ struct Line<T>(T);
 
 impl Pool {
     fn serve(&self, seat: usize) {
-        let (mut last, mut idle_since) = (0, Instant::now());
+        let mut last = 0;
+        let mut idle_since = Instant::now();
         let is_new = |state: u64, last: u64| state & OPEN != 0 && state / JOB != last;
         loop {
             for _ in 0..POLLS {
@@ -287,7 +288,8 @@ struct Closing<'a>(&'a AtomicU64);
 
 impl Drop for Closing<'_> {
     fn drop(&mut self) {
-        let (mut state, mut spins) = (self.0.fetch_sub(OPEN, AcqRel), 0);
+        let mut state = self.0.fetch_sub(OPEN, AcqRel);
+        let mut spins = 0;
         while !state.is_multiple_of(OPEN) {
             // A worker that has lost its core may need this one.
             if spins < SPINS {
@@ -295,7 +297,8 @@ impl Drop for Closing<'_> {
             } else {
                 thread::yield_now()
             }
-            (state, spins) = (self.0.load(Acquire), spins + 1u64);
+            state = self.0.load(Acquire);
+            spins += 1u64;
         }
     }
 }

@@ -106,10 +106,8 @@ impl Call {
             };
             wgpu::BindGroupEntry { binding, resource }
         });
-        let (layout, entries) = (
-            &self.pipeline.get_bind_group_layout(0),
-            &entries.collect::<Vec<_>>(),
-        );
+        let layout = &self.pipeline.get_bind_group_layout(0);
+        let entries = &entries.collect::<Vec<_>>();
         device.raw.create_bind_group(&wgpu::BindGroupDescriptor {
             label: None,
             layout,

@@ -37,13 +37,15 @@ pub(crate) fn chains(graph: &Graph, run: &[OperationId], spare_bindings: usize) 
     // For the result of each chain that can go on: where the chain is, and its spare bindings.
     let mut open = HashMap::<OperandId, (usize, usize)>::new();
     for &id in run {
-        let (operation, y) = (&graph[id], graph[id].outputs[0]);
+        let operation = &graph[id];
+        let y = graph[id].outputs[0];
         let view = operation
             .op
             .view(&graph.describe(&operation.inputs))
             .ok()
             .flatten();
-        let (alias, shape) = (graph.is_alias(id), &graph[y].ty.shape);
+        let alias = graph.is_alias(id);
+        let shape = &graph[y].ty.shape;
         let feeds_product = graph.sole_use(y).is_some_and(|user| {
             let factors = graph[user].inputs.iter().take(2);
             members.contains(&user)

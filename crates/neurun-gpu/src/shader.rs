@@ -101,7 +101,8 @@ impl Shader {
             self.read_number(name, f32::from_ne_bytes(bytes));
             return Ok(());
         }
-        let ((buffer, word), view) = (self.bind_input(&value.storage), value.view.simplified());
+        let (buffer, word) = self.bind_input(&value.storage);
+        let view = value.view.simplified();
         let at = position(&view, "i");
         let one = match value.dtype {
             DType::I32 => format!("f32(bitcast<i32>({word}({at})))"),
@@ -179,7 +180,8 @@ impl Shader {
 
 /// An expression for the position of element `index`. Negative strides wrap around.
 fn position(view: &View, index: &str) -> String {
-    let (mut text, mut inner) = (format!("{}u", view.offset), view.count());
+    let mut text = format!("{}u", view.offset);
+    let mut inner = view.count();
     for (axis, (&dim, &stride)) in view.dims.iter().zip(&view.strides).enumerate() {
         inner /= dim;
         let wrap = if axis == 0 {
@@ -197,7 +199,8 @@ fn position(view: &View, index: &str) -> String {
 /// 0 if each four elements of a simplified view are the same one, and 1 if they are an aligned
 /// vector.
 fn innermost_stride(view: &View) -> Option<isize> {
-    let ((&stride, outer), &length) = (view.strides.split_last()?, view.dims.last()?);
+    let (&stride, outer) = view.strides.split_last()?;
+    let &length = view.dims.last()?;
     let aligned = view.offset.is_multiple_of(4) && outer.iter().all(|stride| stride % 4 == 0);
     (length.is_multiple_of(4) && (stride == 0 || stride == 1 && aligned)).then_some(stride)
 }

@@ -23,7 +23,8 @@ impl<K: Eq + Hash, V> Shared<K, V> {
         if let Some(value) = lock(&self.0).get(&key).and_then(Weak::upgrade) {
             return Ok(value);
         }
-        let (value, mut entries) = (Arc::new(make(&key)?), lock(&self.0));
+        let value = Arc::new(make(&key)?);
+        let mut entries = lock(&self.0);
         if entries.len() == entries.capacity() {
             entries.retain(|_, value| value.strong_count() > 0);
         }

@@ -119,7 +119,8 @@ impl Submission {
             });
         }
 
-        let (mut readback, mut outputs) = (Readback::default(), Vec::new());
+        let mut readback = Readback::default();
+        let mut outputs = Vec::new();
         for &(y, buffer) in &recording.downloads {
             let (place, new) = readback.add(range(buffer));
             outputs.push(place);
@@ -130,15 +131,14 @@ impl Submission {
             in_readback: readback.add(range(*buffer)).0,
             node: node.clone(),
         });
-        let (alarms, uploads) = (
-            alarms.collect(),
-            recording
-                .uploads
-                .iter()
-                .map(|upload| range(upload.1).start)
-                .collect(),
-        );
-        let (calls, arena_bytes) = (calls.into(), arena.bytes as u64);
+        let alarms = alarms.collect();
+        let uploads = recording
+            .uploads
+            .iter()
+            .map(|upload| range(upload.1).start)
+            .collect();
+        let calls = calls.into();
+        let arena_bytes = arena.bytes as u64;
         let clause = |(name, x): (String, OperandId)| Clause::tensor(name, &graph[x].ty);
         let [reads, writes] = recording
             .transfers()
@@ -178,10 +178,8 @@ impl Submission {
             self.alarms
                 .iter()
                 .for_each(|alarm| encoder.clear_buffer(&frame.arena, alarm.in_arena, Some(4)));
-            let (bindings, mut pass) = (
-                frame.bind(device, &self.calls),
-                encoder.begin_compute_pass(&Default::default()),
-            );
+            let bindings = frame.bind(device, &self.calls);
+            let mut pass = encoder.begin_compute_pass(&Default::default());
             self.calls
                 .iter()
                 .zip(&*bindings)

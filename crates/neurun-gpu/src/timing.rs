@@ -18,11 +18,10 @@ pub(crate) fn time(
     frame: &mut Frame,
     calls: &Arc<[Call]>,
 ) -> Result<Vec<Duration>, Error> {
-    let (bindings, mut times) = (frame.bind(device, calls), Vec::new());
-    let (batch, tick) = (
-        QUERY_SET_MAX_QUERIES as usize / 2,
-        f64::from(device.queue.get_timestamp_period()),
-    );
+    let bindings = frame.bind(device, calls);
+    let mut times = Vec::new();
+    let batch = QUERY_SET_MAX_QUERIES as usize / 2;
+    let tick = f64::from(device.queue.get_timestamp_period());
     for (calls, bindings) in calls.chunks(batch).zip(bindings.chunks(batch)) {
         let count = 2 * calls.len() as u32;
         let wanted = wgpu::QuerySetDescriptor {
@@ -30,10 +29,8 @@ pub(crate) fn time(
             ty: wgpu::QueryType::Timestamp,
             count,
         };
-        let (query_set, bytes) = (
-            &device.raw.create_query_set(&wanted),
-            u64::from(count * QUERY_SIZE),
-        );
+        let query_set = &device.raw.create_query_set(&wanted);
+        let bytes = u64::from(count * QUERY_SIZE);
         let resolved =
             device.buffer(bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?;
         let readback = device.buffer(bytes, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;

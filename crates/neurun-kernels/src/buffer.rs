@@ -26,12 +26,11 @@ impl Input {
 
     #[inline(always)]
     pub(crate) unsafe fn bytes<'a>(self) -> &'a [u8] {
-        // SAFETY: the caller vouches that nothing writes them.
         if self.0.is_empty() {
-            &[]
-        } else {
-            unsafe { &*self.0 }
+            return &[];
         }
+        // SAFETY: the caller vouches that nothing writes them.
+        unsafe { &*self.0 }
     }
 
     /// The elements from one pixel to the next, which follows from the length of a

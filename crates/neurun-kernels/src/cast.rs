@@ -111,7 +111,8 @@ values!(i8, u8, i16, u16, i32, u32, i64, u64: |x| x as _);
 values!(f32, f64: |x| if x < 0.0 { x as i64 as u64 } else { x as u64 });
 
 fn half_to_f32(half: u16) -> f32 {
-    let (sign, rest) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7fff));
+    let sign = u32::from(half & 0x8000) << 16;
+    let rest = u32::from(half & 0x7fff);
     let magnitude = match rest {
         ..0x400 => (rest as f32 / (1 << 24) as f32).to_bits(),
         0x7c00.. => (rest << 13) | 0x7f80_0000,

@@ -110,7 +110,8 @@ pub struct Upsample {
     pub rows: usize,
     /// Of the input.
     pub columns: usize,
-    pub pixel_bytes: usize,
+    pub channels: usize,
+    pub element_bytes: usize,
     pub row_factor: usize,
     pub column_factor: usize,
     pub tasks: usize,
@@ -118,7 +119,9 @@ pub struct Upsample {
 
 vectorised_kernel!(unsafe Upsample(UnaryOperands) {
     fn contract(&self) -> UnaryOperands<Clause, Clause> {
-        let clause = |pixels: usize| Clause::sized(1, pixels * self.pixel_bytes).strided(self.pixel_bytes);
+        let clause = |pixels: usize| {
+            Clause::sized(self.element_bytes, pixels * self.channels).strided(self.channels)
+        };
         UnaryOperands { x: clause(self.rows * self.columns), y: clause(self.output_pixels()) }
     }
 });
@@ -131,10 +134,9 @@ impl Upsample {
 
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let x_stride = args
-            .x
-            .stride::<u8>(self.rows * self.columns, self.pixel_bytes);
-        let y_stride = args.y.stride::<u8>(self.output_pixels(), self.pixel_bytes);
+        let pixel_bytes = self.channels * self.element_bytes;
+        let x_stride = args.x.stride::<u8>(self.rows * self.columns, pixel_bytes);
+        let y_stride = args.y.stride::<u8>(self.output_pixels(), pixel_bytes);
         for row in share(self.rows * self.row_factor, 1, self.tasks, task) {
             for column in 0..self.columns {
                 let source = row / self.row_factor * self.columns + column;
@@ -147,7 +149,7 @@ impl Upsample {
                             s,
                             from,
                             args.y.start::<u8>().add(pixel * y_stride),
-                            self.pixel_bytes,
+                            pixel_bytes,
                         );
                     }
                 }
@@ -186,11 +188,9 @@ vectorised_kernel!(unsafe StridedCopy(UnaryOperands) {
 impl StridedCopy {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let (size, step, bytes) = (
-            self.element_bytes as isize,
-            self.nest.innermost(),
-            self.row.len * self.element_bytes,
-        );
+        let size = self.element_bytes as isize;
+        let step = self.nest.innermost();
+        let bytes = self.row.len * self.element_bytes;
         let x = args
             .x
             .start::<u8>()
@@ -205,7 +205,8 @@ impl StridedCopy {
             share(self.nest.count(), 1, self.tasks, task),
             #[inline(always)]
             |run| unsafe {
-                let (x, y) = (x.offset(run.a * size), y.offset(run.b * size));
+                let x = x.offset(run.a * size);
+                let y = y.offset(run.b * size);
                 match (self.row.a, self.row.b, size) {
                     (1, 1, _) => {
                         for n in 0..run.len as isize {
@@ -293,10 +294,8 @@ unsafe fn elements<T: Copy>(x: *const T, y: *mut T, rows: Loop, row: Loop) {
         for n in 0..rows.len as isize {
             // SAFETY: the caller vouches for every element.
             unsafe {
-                let (x, y) = (
-                    x.offset(n * rows.a + start as isize * row.a),
-                    y.offset(n * rows.b + start as isize * row.b),
-                );
+                let x = x.offset(n * rows.a + start as isize * row.a);
+                let y = y.offset(n * rows.b + start as isize * row.b);
                 match (row.a, row.b) {
                     (0, 1) => core::slice::from_raw_parts_mut(y, len).fill(*x),
                     (a, b) => {

@@ -59,20 +59,17 @@ impl DynamicQuantize {
         for row in share(rows, 1, self.tasks, task) {
             // SAFETY: each row lies in the buffers.
             unsafe {
-                let (x, y) = (
-                    args.x.start::<f32>().add(row * len),
-                    args.y.start::<u8>().add(row * len),
-                );
-                let (mut least, mut most) = ([s.float(0.0); 2], [s.float(0.0); 2]);
+                let x = args.x.start::<f32>().add(row * len);
+                let y = args.y.start::<u8>().add(row * len);
+                let mut least = [s.float(0.0); 2];
+                let mut most = [s.float(0.0); 2];
                 s.for_vectors(
                     len,
                     #[inline(always)]
                     |at, count| {
                         let value = s.load(x.add(at), count);
-                        (least, most) = (
-                            [least[1], least[0].at_most(value)],
-                            [most[1], most[0].at_least(value)],
-                        );
+                        least = [least[1], least[0].at_most(value)];
+                        most = [most[1], most[0].at_least(value)];
                     },
                 );
                 let least = s.first_lane(s.fold(
@@ -143,7 +140,8 @@ impl Calibration {
             Self::Symmetric => (most.max(-least) / 127.0, 0),
             Self::Asymmetric => {
                 let scale = (f64::from(most) - f64::from(least)) / 255.0;
-                let (below, above) = (-f64::from(least) / scale, f64::from(most) / scale);
+                let below = -f64::from(least) / scale;
+                let above = f64::from(most) / scale;
                 // From whichever end has the smaller rounding error.
                 let zero_point = if 128.0 + below < 127.0 + above {
                     below - 128.0

@@ -70,10 +70,8 @@ pub fn scale_half_away(x: i32, factor: u64) -> i32 {
     let Some(magnitude) = core::num::NonZeroU32::new(x.unsigned_abs()) else {
         return 0;
     };
-    let (zeros, mantissa) = (
-        magnitude.leading_zeros(),
-        factor & ((1 << 52) - 1) | 1 << 52,
-    );
+    let zeros = magnitude.leading_zeros();
+    let mantissa = factor & ((1 << 52) - 1) | 1 << 52;
     let filled = u64::from(magnitude.get() << zeros);
     // The first 60 or 61 bits of the product. Half of an `f64`'s last place takes it to a tie if
     // rounding would.

@@ -52,12 +52,11 @@ impl Plain for Gather {
 impl Gather {
     #[inline(always)]
     fn rows_of(&self, bytes: usize, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (mut x, indices, y) = (
-            operands.x.elements::<u8>(),
-            operands.indices.elements::<i64>(),
-            operands.y.elements::<u8>(),
-        );
-        let (count, batch_bytes) = (indices.len() / self.batches, y.len() / self.batches);
+        let mut x = operands.x.elements::<u8>();
+        let indices = operands.indices.elements::<i64>();
+        let y = operands.y.elements::<u8>();
+        let count = indices.len() / self.batches;
+        let batch_bytes = y.len() / self.batches;
         for (y, indices) in y
             .chunks_exact_mut(batch_bytes)
             .zip(indices.chunks_exact(count))
@@ -161,11 +160,10 @@ impl Plain for Locate {
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (y, mut rows) = (
-            operands.y.elements::<i64>(),
-            operands.x.elements::<i64>().chunks_exact(self.axes.len()),
-        );
-        let (step, mut outcome) = (self.nest.innermost().a, Ok(()));
+        let y = operands.y.elements::<i64>();
+        let mut rows = operands.x.elements::<i64>().chunks_exact(self.axes.len());
+        let step = self.nest.innermost().a;
+        let mut outcome = Ok(());
         for_runs(&self.nest, 0..y.len(), |run| {
             for (n, (y, row)) in y[run.index..][..run.len]
                 .iter_mut()

@@ -48,14 +48,10 @@ impl FloatLstm {
         for row in share(rows, 1, tasks, task) {
             // SAFETY: each row lies in its buffer, and each gate in its row.
             unsafe {
-                let (sums, last) = (
-                    args.gates.start::<f32>().add(4 * row * units),
-                    args.cell.start::<f32>().add(row * units),
-                );
-                let (hidden, cell) = (
-                    args.hidden.start::<f32>().add(row * units),
-                    args.next_cell.start::<f32>().add(row * units),
-                );
+                let sums = args.gates.start::<f32>().add(4 * row * units);
+                let last = args.cell.start::<f32>().add(row * units);
+                let hidden = args.hidden.start::<f32>().add(row * units);
+                let cell = args.next_cell.start::<f32>().add(row * units);
                 s.for_vectors(
                     units,
                     #[inline(always)]

@@ -58,7 +58,8 @@ pub(crate) fn with_sign_of<S: Simd>(s: S, magnitude: S::F, x: S::F) -> S::F {
 
 #[inline(always)]
 pub(crate) fn sigmoid<S: Simd>(s: S, x: S::F) -> S::F {
-    let (zero, one) = (s.float(0.0), s.float(1.0));
+    let zero = s.float(0.0);
+    let one = s.float(1.0);
     let small = exp_of_negative(s, zero - abs(s, x));
     x.if_less(zero, small, one) / (one + small)
 }
@@ -85,7 +86,8 @@ pub(crate) fn negate<S: Simd>(s: S, x: S::F) -> S::F {
 #[inline(always)]
 pub(crate) fn round<S: Simd>(s: S, x: S::F) -> S::F {
     // From here on every float is whole.
-    let (whole, magnitude) = (s.float((1 << 23) as f32), abs(s, x));
+    let whole = s.float((1 << 23) as f32);
+    let magnitude = abs(s, x);
     magnitude.if_less(whole, with_sign_of(s, magnitude + whole - whole, x), x)
 }
 
@@ -133,7 +135,8 @@ pub(crate) fn log1p_of_fraction<S: Simd>(s: S, x: S::F) -> S::F {
 
 #[inline(always)]
 pub(crate) fn log<S: Simd>(s: S, x: S::F) -> S::F {
-    let (zero, normal) = (s.float(0.0), s.float(f32::MIN_POSITIVE));
+    let zero = s.float(0.0);
+    let normal = s.float(f32::MIN_POSITIVE);
     let bits = x
         .if_less(normal, x * s.float((1 << 23) as f32), x)
         .as_ints();

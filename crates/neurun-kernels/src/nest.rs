@@ -69,39 +69,40 @@ pub(crate) fn extent(start: usize, loops: impl Iterator<Item = (usize, isize)>) 
 #[inline(always)]
 pub(crate) fn for_runs(nest: &[Loop], rounds: Range<usize>, mut visit: impl FnMut(Run)) {
     let mut counters = [0; LIST_CAPACITY];
-    let (mut a, mut b, mut rest) = (0, 0, rounds.start);
+    let mut a = 0;
+    let mut b = 0;
+    let mut rest = rounds.start;
     for (n, level) in nest.iter().enumerate().rev() {
         if rest == 0 {
             break;
         }
-        (counters[n], rest) = (rest % level.len, rest / level.len);
+        counters[n] = rest % level.len;
+        rest /= level.len;
         a += counters[n] as isize * level.a;
         b += counters[n] as isize * level.b;
     }
     let Some((inner, outer)) = nest.split_last() else {
         return;
     };
-    let (mut index, mut skipped) = (rounds.start, counters[outer.len()]);
+    let mut index = rounds.start;
+    let mut skipped = counters[outer.len()];
     while index < rounds.end {
         let len = (inner.len - skipped).min(rounds.end - index);
         visit(Run { index, len, a, b });
         index += len;
-        (a, b, skipped) = (
-            a - skipped as isize * inner.a,
-            b - skipped as isize * inner.b,
-            0,
-        );
+        a -= skipped as isize * inner.a;
+        b -= skipped as isize * inner.b;
+        skipped = 0;
         for (counter, level) in counters.iter_mut().zip(outer).rev() {
             *counter += 1;
             if *counter < level.len {
-                (a, b) = (a + level.a, b + level.b);
+                a += level.a;
+                b += level.b;
                 break;
             }
             *counter = 0;
-            (a, b) = (
-                a - (level.len - 1) as isize * level.a,
-                b - (level.len - 1) as isize * level.b,
-            );
+            a -= (level.len - 1) as isize * level.a;
+            b -= (level.len - 1) as isize * level.b;
         }
     }
 }

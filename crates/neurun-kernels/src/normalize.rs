@@ -37,12 +37,11 @@ vectorised_kernel!(unsafe NormalizeRows(NormalizeOperands) {
 impl NormalizeRows {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<NormalizeOperands>, task: usize) {
-        let (len, scale, bias) = (
-            self.len,
-            args.scale.optional::<f32>(),
-            args.bias.optional::<f32>(),
-        );
-        let (rows, mut measured) = (share(self.rows, 1, self.tasks, task), None);
+        let len = self.len;
+        let scale = args.scale.optional::<f32>();
+        let bias = args.bias.optional::<f32>();
+        let rows = share(self.rows, 1, self.tasks, task);
+        let mut measured = None;
         // A row is measured before the one above it is written. Otherwise its first load would wait
         // for a store of part of a vector, and the rows' long chains of sums could not overlap.
         for row in rows.start..rows.end + 1 {
@@ -57,10 +56,8 @@ impl NormalizeRows {
                     continue;
                 };
                 let start = (row - 1) * len;
-                let (x, y) = (
-                    args.x.start::<f32>().add(start),
-                    args.y.start::<f32>().add(start),
-                );
+                let x = args.x.start::<f32>().add(start);
+                let y = args.y.start::<f32>().add(start);
                 s.for_vectors(
                     len,
                     #[inline(always)]

@@ -27,10 +27,8 @@ impl Busy {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<NullaryOperands>, task: usize) {
         // Each sum is its own factor, so that the compiler can share or hoist nothing.
-        let (mut sums, zero) = (
-            core::hint::black_box([s.int(0); Self::SUMS]),
-            core::hint::black_box(s.int(0)),
-        );
+        let mut sums = core::hint::black_box([s.int(0); Self::SUMS]);
+        let zero = core::hint::black_box(s.int(0));
         macro_rules! repeat {
             (|$sum:ident| $next:expr) => {
                 for _ in 0..self.rounds {

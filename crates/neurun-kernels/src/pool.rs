@@ -44,17 +44,15 @@ vectorised_kernel!(unsafe FloatPool(UnaryOperands) {
 impl FloatPool {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let (
-            x,
-            y,
-            Self {
-                pooling,
-                min,
-                max,
-                window,
-                ..
-            },
-        ) = (args.x.start::<f32>(), args.y.start::<f32>(), *self);
+        let x = args.x.start::<f32>();
+        let y = args.y.start::<f32>();
+        let Self {
+            pooling,
+            min,
+            max,
+            window,
+            ..
+        } = *self;
         for_pixels::<f32>(
             args,
             &window,
@@ -122,17 +120,15 @@ vectorised_kernel!(unsafe IntegerPool(UnaryOperands) {
 impl IntegerPool {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let (
-            x,
-            y,
-            Self {
-                window,
-                average,
-                min,
-                max,
-                ..
-            },
-        ) = (args.x.start::<u8>(), args.y.start::<u8>(), *self);
+        let x = args.x.start::<u8>();
+        let y = args.y.start::<u8>();
+        let Self {
+            window,
+            average,
+            min,
+            max,
+            ..
+        } = *self;
         let flip = if self.signed { 0x80 } else { 0 };
         let output = ByteOutput {
             zero_point: 0,
@@ -140,11 +136,9 @@ impl IntegerPool {
             max,
         };
         let packed = |byte: i32| (byte & 0xff).wrapping_mul(0x0101_0101);
-        let (flips, floor, ceiling) = (
-            s.int(packed(flip)),
-            s.int(packed(min ^ flip)),
-            s.int(packed(!(max ^ flip))),
-        );
+        let flips = s.int(packed(flip));
+        let floor = s.int(packed(min ^ flip));
+        let ceiling = s.int(packed(!(max ^ flip)));
         // SAFETY: taps lie in the input, and the pixel in the output.
         for_pixels::<u8>(
             args,
@@ -181,7 +175,8 @@ impl IntegerPool {
                     window.channels - 4 * quads,
                     #[inline(always)]
                     |channel, count| {
-                        let (channel, mut result) = (channel + 4 * quads, s.int(0));
+                        let channel = channel + 4 * quads;
+                        let mut result = s.int(0);
                         pixel.for_taps(
                             #[inline(always)]
                             |at| {
@@ -280,7 +275,8 @@ fn for_pixels<T>(
         columns.dilation.wrapping_mul(x_stride),
     ];
     for line in share(images * rows.output, 1, tasks, task) {
-        let (image, row) = (line / rows.output, line % rows.output);
+        let image = line / rows.output;
+        let row = line % rows.output;
         let down = rows.taps(row);
         let first_row = (image * rows.input).wrapping_add(rows.source(row, down.start));
         for column in 0..columns.output {

@@ -29,19 +29,15 @@ vectorised_kernel!(unsafe Quantize(UnaryOperands) {
 impl Quantize {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let (
-            part,
-            Self {
-                scale,
-                ties_to_even,
-                output,
-                ..
-            },
-        ) = (share(self.count, GRAIN, self.tasks, task), *self);
-        let (x, y) = (
-            args.x.start::<f32>().wrapping_add(part.start),
-            args.y.start::<u8>().wrapping_add(part.start),
-        );
+        let part = share(self.count, GRAIN, self.tasks, task);
+        let Self {
+            scale,
+            ties_to_even,
+            output,
+            ..
+        } = *self;
+        let x = args.x.start::<f32>().wrapping_add(part.start);
+        let y = args.y.start::<u8>().wrapping_add(part.start);
         // SAFETY: both buffers hold `count` elements.
         unsafe {
             output.write(
@@ -50,8 +46,8 @@ impl Quantize {
                 part.len(),
                 #[inline(always)]
                 |at, count| {
-                    let (steps, low) =
-                        (s.load(x.add(at), count) / s.float(scale), s.float(-1024.0));
+                    let steps = s.load(x.add(at), count) / s.float(scale);
+                    let low = s.float(-1024.0);
                     let steps = low.if_less(steps, steps, low).at_most(s.float(1024.0));
                     match ties_to_even {
                         true => steps.round(),
@@ -89,11 +85,10 @@ vectorised_kernel!(unsafe Dequantize(UnaryOperands) {
 impl Dequantize {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        let (part, Self { input, scale, .. }) = (share(self.count, GRAIN, self.tasks, task), *self);
-        let (x, y) = (
-            args.x.start::<u8>().wrapping_add(part.start),
-            args.y.start::<f32>().wrapping_add(part.start),
-        );
+        let part = share(self.count, GRAIN, self.tasks, task);
+        let Self { input, scale, .. } = *self;
+        let x = args.x.start::<u8>().wrapping_add(part.start);
+        let y = args.y.start::<f32>().wrapping_add(part.start);
         // SAFETY: both buffers hold `count` elements.
         s.for_vectors(
             part.len(),

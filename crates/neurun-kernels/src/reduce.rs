@@ -72,10 +72,8 @@ impl FloatReduce {
             ..
         } = *self;
         for n in share(outer, 1, self.tasks, task) {
-            let (x, y) = (
-                args.x.start::<f32>().wrapping_add(n * len * inner),
-                args.y.start::<f32>().wrapping_add(n * inner),
-            );
+            let x = args.x.start::<f32>().wrapping_add(n * len * inner);
+            let y = args.y.start::<f32>().wrapping_add(n * inner);
             // SAFETY: the buffers have the stated shape.
             unsafe {
                 if inner == 1 {
@@ -179,9 +177,12 @@ unsafe fn reduce_vectors<S: Simd>(
 ) -> S::F {
     let identity = s.float(reduction.identity());
     // One lane has four times as many terms to itself, so its blocks would be too many.
-    let (mut total, block) = (identity, if S::LANES == 1 { 4 * BLOCK } else { BLOCK });
+    let mut total = identity;
+    let block = if S::LANES == 1 { 4 * BLOCK } else { BLOCK };
     for start in (0..rows).step_by(block) {
-        let (mut parts, end, mut row) = ([identity; 4], (start + block).min(rows), start);
+        let mut parts = [identity; 4];
+        let end = (start + block).min(rows);
+        let mut row = start;
         // SAFETY: the caller vouches for the rows.
         unsafe {
             while row + 4 <= end {
@@ -239,10 +240,8 @@ impl IntegerSum {
         } = *self;
         let scale = VectorMultiplier::splat(s, multiplier);
         for n in share(outer, 1, self.tasks, task) {
-            let (x, y) = (
-                args.x.start::<u8>().wrapping_add(n * len * inner),
-                args.y.start::<u8>().wrapping_add(n * inner),
-            );
+            let x = args.x.start::<u8>().wrapping_add(n * len * inner);
+            let y = args.y.start::<u8>().wrapping_add(n * inner);
             // SAFETY: the buffers have the stated shape.
             s.for_vectors(
                 inner,

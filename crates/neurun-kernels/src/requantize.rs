@@ -163,13 +163,15 @@ impl Requantizer {
         pixels: [usize; 2],
         channels: [usize; 2],
     ) {
-        let (output, mut usual) = (self.requantize.output, true);
+        let output = self.requantize.output;
+        let mut usual = true;
         for v in 0..NV {
             usual &= scales[v].is_usual;
         }
         if !usual {
             // Copies are passed, or the originals would have to live in memory throughout.
-            let (requantizer, mut copy) = (*self, MaybeUninit::<[[S::I; NV]; MR]>::uninit());
+            let requantizer = *self;
+            let mut copy = MaybeUninit::<[[S::I; NV]; MR]>::uninit();
             let copy = copy.as_mut_ptr().cast::<S::I>();
             // SAFETY: the copy is written before it is read, and the caller's promise is passed on.
             unsafe {
@@ -203,12 +205,11 @@ impl Requantizer {
         });
 
         // Four vectors make one of bytes, so a narrow tile has several pixels in it.
-        let (each, y) = (
-            if NV == 3 { 4 } else { NV },
-            self.y.wrapping_add(pixels[0] * self.stride + channels[0]),
-        );
+        let each = if NV == 3 { 4 } else { NV };
+        let y = self.y.wrapping_add(pixels[0] * self.stride + channels[0]);
         for group in 0..MR.div_ceil(4 / each) {
-            let (first, mut values) = (group * (4 / each), [sums[0][0]; 4]);
+            let first = group * (4 / each);
+            let mut values = [sums[0][0]; 4];
             for n in 0..4 {
                 values[n] = sums[(first + n / each).min(MR - 1)][(n % each).min(NV - 1)];
             }
@@ -253,8 +254,8 @@ impl Requantizer {
                     stride,
                 } = *self;
                 for v in 0..vectors {
-                    let (channel, count) =
-                        (first + v * S::LANES, (filters - v * S::LANES).min(S::LANES));
+                    let channel = first + v * S::LANES;
+                    let count = (filters - v * S::LANES).min(S::LANES);
                     macro_rules! each {
                         (|$at:ident, $sums:ident $(, $pixel:ident)?| $write:expr) => {
                             for r in 0..pixels {
@@ -270,10 +271,8 @@ impl Requantizer {
                             each!(|at, sums| s.store_ints(y.cast::<i32>().add(at), sums, count))
                         }
                         Rescale::FixedPoint => {
-                            let (mantissa, exponent) = (
-                                s.load_ints(scales.add(channel), count),
-                                s.load_ints(scales.add(channels + channel), count),
-                            );
+                            let mantissa = s.load_ints(scales.add(channel), count);
+                            let exponent = s.load_ints(scales.add(channels + channel), count);
                             let scale = VectorMultiplier::new(s, mantissa, exponent);
                             each!(|at, sums| output.store(s, y.add(at), scale.apply(sums), count));
                         }
@@ -371,7 +370,8 @@ impl<S: Simd> VectorMultiplier<S> {
     /// As [`Multiplier::apply`].
     #[inline(always)]
     pub(crate) fn apply(self, x: S::I) -> S::I {
-        let (high, sign) = ((x << self.left).mul_q31(self.mantissa), self.s.int(31));
+        let high = (x << self.left).mul_q31(self.mantissa);
+        let sign = self.s.int(31);
         // The remainder is compared rather than a half added, which could overflow.
         let threshold = (self.mask >> self.s.int(1)) - (high >> sign);
         (high >> self.right) - ((threshold - (high & self.mask)) >> sign)

@@ -52,19 +52,16 @@ impl Interpolate {
             ..
         } = *self;
         let lines = share(outer * output, 1, self.tasks, task);
-        let (mut block, mut position) = (lines.start / output, lines.start % output);
+        let mut block = lines.start / output;
+        let mut position = lines.start % output;
         for line in lines {
             // SAFETY: the buffers have the stated shape, and the tables `taps` entries for each
             // output.
             unsafe {
-                let (x, y) = (
-                    args.x.start::<f32>().add(block * input * inner),
-                    args.y.start::<f32>().add(line * inner),
-                );
-                let (sources, weights) = (
-                    args.sources.start::<u32>().add(position * taps),
-                    args.weights.start::<f32>().add(position * taps),
-                );
+                let x = args.x.start::<f32>().add(block * input * inner);
+                let y = args.y.start::<f32>().add(line * inner);
+                let sources = args.sources.start::<u32>().add(position * taps);
+                let weights = args.weights.start::<f32>().add(position * taps);
                 s.for_vectors(
                     inner,
                     #[inline(always)]
@@ -179,7 +176,8 @@ impl IntegerBilinear {
 
 #[inline(always)]
 fn blend_signed<S: Simd>(s: S, [a, b, c, d]: [S::I; 4], down: i32, across: i32) -> S::I {
-    let (up, back) = (1024 - down, 1024 - across);
+    let up = 1024 - down;
+    let back = 1024 - across;
     let sum = a * s.int(up * back)
         + b * s.int(down * back)
         + c * s.int(up * across)
@@ -190,8 +188,10 @@ fn blend_signed<S: Simd>(s: S, [a, b, c, d]: [S::I; 4], down: i32, across: i32) 
 
 #[inline(always)]
 fn blend_unsigned<S: Simd>(s: S, [a, b, c, d]: [S::I; 4], down: i32, across: i32) -> S::I {
-    let (down, across) = (s.int(down).as_floats(), s.int(across).as_floats());
-    let (up, back) = (s.float(1.0) - down, s.float(1.0) - across);
+    let down = s.int(down).as_floats();
+    let across = s.int(across).as_floats();
+    let up = s.float(1.0) - down;
+    let back = s.float(1.0) - across;
     let sum = a.to_floats() * up * back
         + b.to_floats() * down * back
         + c.to_floats() * up * across

@@ -38,11 +38,9 @@ impl FloatSoftmax {
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<SoftmaxOperands>, task: usize) {
         /// Rows go through each stage together, so that none waits for the total of its last.
         const TOGETHER: usize = 4;
-        let (Self { len, beta, log, .. }, addend, step) = (
-            *self,
-            args.addend.optional::<f32>(),
-            self.rows.innermost().a,
-        );
+        let Self { len, beta, log, .. } = *self;
+        let addend = args.addend.optional::<f32>();
+        let step = self.rows.innermost().a;
         // SAFETY: each row lies in the buffers.
         for_runs(
             &self.rows,
@@ -50,13 +48,11 @@ impl FloatSoftmax {
             #[inline(always)]
             |run| unsafe {
                 for first in (0..run.len).step_by(TOGETHER) {
-                    let (rows, start) =
-                        ((run.len - first).min(TOGETHER), (run.index + first) * len);
-                    let (x, y, mut totals) = (
-                        args.x.start::<f32>().add(start),
-                        args.y.start::<f32>().add(start),
-                        [s.float(0.0); TOGETHER],
-                    );
+                    let rows = (run.len - first).min(TOGETHER);
+                    let start = (run.index + first) * len;
+                    let x = args.x.start::<f32>().add(start);
+                    let y = args.y.start::<f32>().add(start);
+                    let mut totals = [s.float(0.0); TOGETHER];
                     for row in 0..rows {
                         let mut most = s.float(f32::NEG_INFINITY);
                         s.for_vectors(
@@ -87,8 +83,11 @@ impl FloatSoftmax {
                     for row in 0..rows {
                         // For a logarithm the greatest powers, which are 1, are kept apart: they
                         // would swallow the rest.
-                        let (y, most, zero) = (y.add(row * len), totals[row], s.float(0.0));
-                        let (mut sums, mut peaks) = (zero, zero);
+                        let y = y.add(row * len);
+                        let most = totals[row];
+                        let zero = s.float(0.0);
+                        let mut sums = zero;
+                        let mut peaks = zero;
                         s.for_vectors(
                             len,
                             #[inline(always)]
@@ -97,10 +96,8 @@ impl FloatSoftmax {
                                 let power = math::exp_of_negative(s, shifted);
                                 let counted = or_else(s, power, count, 0.0);
                                 if log {
-                                    (sums, peaks) = (
-                                        sums + shifted.if_less(zero, counted, zero),
-                                        peaks + shifted.if_less(zero, zero, counted),
-                                    );
+                                    sums = sums + shifted.if_less(zero, counted, zero);
+                                    peaks = peaks + shifted.if_less(zero, zero, counted);
                                 } else {
                                     sums = sums + counted;
                                 }
@@ -123,7 +120,8 @@ impl FloatSoftmax {
                         }
                     }
                     for row in 0..rows {
-                        let (y, one) = (y.add(row * len), s.float(1.0));
+                        let y = y.add(row * len);
+                        let one = s.float(1.0);
                         let (factor, offset) = if log {
                             (one, totals[row])
                         } else {
@@ -187,10 +185,8 @@ impl Plain for IntegerSoftmax {
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
         const SUM_BITS: u32 = 12;
-        let (powers, flip) = (
-            &operands.table.elements::<i32>()[..256],
-            if self.signed { 0x80 } else { 0 },
-        );
+        let powers = &operands.table.elements::<i32>()[..256];
+        let flip = if self.signed { 0x80 } else { 0 };
         for (y, x) in operands
             .y
             .elements::<u8>()

@@ -38,24 +38,22 @@ impl Plain for Suppress {
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (overlap, threshold, work) = (
-            operands.overlap.elements::<f32>()[0],
-            operands.threshold.elements::<f32>()[0],
-            operands.work.elements::<u32>(),
-        );
+        let overlap = operands.overlap.elements::<f32>()[0];
+        let threshold = operands.threshold.elements::<f32>()[0];
+        let work = operands.work.elements::<u32>();
         let rows = operands
             .y
             .elements::<i64>()
             .chunks_exact_mut(self.limit)
             .zip(operands.scores.elements::<f32>().chunks_exact(self.boxes));
         for (n, (y, scores)) in rows.enumerate() {
-            let (boxes, mut passed) = (
-                &operands.boxes.elements::<f32>().as_chunks().0[n / self.classes * self.boxes..],
-                0,
-            );
+            let boxes =
+                &operands.boxes.elements::<f32>().as_chunks().0[n / self.classes * self.boxes..];
+            let mut passed = 0;
             for (&score, index) in scores.iter().zip(0..) {
                 if score > threshold || self.inclusive && score == threshold {
-                    (work[passed], passed) = (index, passed + 1);
+                    work[passed] = index;
+                    passed += 1;
                 }
             }
             // Adding zero makes the two zeros equal.
@@ -72,7 +70,8 @@ impl Plain for Suppress {
                     .iter()
                     .any(|&other| shared(boxes[index as usize], boxes[other as usize]) > overlap)
                 {
-                    (y[taken], taken) = (index.into(), taken + 1);
+                    y[taken] = index.into();
+                    taken += 1;
                 }
             }
             y[taken..].fill(-1);

@@ -143,10 +143,8 @@ impl Execution {
         let deadline = self
             .timeout
             .and_then(|timeout| Instant::now().checked_add(timeout));
-        let (compiled, event) = (
-            self.compiled.clone(),
-            self.event.insert(Event::default()).clone(),
-        );
+        let compiled = self.compiled.clone();
+        let event = self.event.insert(Event::default()).clone();
         let outcome = event.0.clone();
         let work = move || {
             outcome.get_or_init(|| contain(|| run(&compiled, &inputs, &outputs, deadline)));
@@ -180,7 +178,8 @@ fn run(
         })
         .collect();
     let variant = compiled.variant(&feeds)?;
-    let (program, mut types) = (&variant.program, Vec::new());
+    let program = &variant.program;
+    let mut types = Vec::new();
     for (y, ty) in outputs.iter().zip(program.outputs()) {
         ensure!(
             y.ty.admits(&ty.shape),

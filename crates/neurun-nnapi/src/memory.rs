@@ -101,7 +101,8 @@ impl Region {
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        let (a, b) = (self.bytes.addr(), other.bytes.addr());
+        let a = self.bytes.addr();
+        let b = other.bytes.addr();
         a < b.saturating_add(other.bytes.len()) && b < a.saturating_add(self.bytes.len())
     }
 }

@@ -77,11 +77,9 @@ impl Model {
     }
 
     pub(crate) fn add_operation(&mut self, code: i32, inputs: &[u32], outputs: &[u32]) -> Result {
-        let (operator, inputs, outputs) = (
-            Operator::find(code)?,
-            self.checked(inputs)?,
-            self.checked(outputs)?,
-        );
+        let operator = Operator::find(code)?;
+        let inputs = self.checked(inputs)?;
+        let outputs = self.checked(outputs)?;
         let codes = |list: &[usize]| {
             list.iter()
                 .map(|&n| self.operands[n].ty.code)
@@ -98,13 +96,15 @@ impl Model {
     }
 
     pub(crate) fn identify(&mut self, inputs: &[u32], outputs: &[u32]) -> Result {
-        let (inputs, outputs) = (self.checked(inputs)?, self.checked(outputs)?);
+        let inputs = self.checked(inputs)?;
+        let outputs = self.checked(outputs)?;
         let distinct: BTreeSet<_> = inputs.iter().chain(&outputs).collect();
         ensure!(
             distinct.len() == inputs.len() + outputs.len(),
             "an operand is listed twice"
         );
-        (self.inputs, self.outputs) = (inputs, outputs);
+        self.inputs = inputs;
+        self.outputs = outputs;
         Ok(())
     }
 
@@ -145,10 +145,8 @@ impl Model {
             ensure!(written[y], "no operation writes the output operand {y}");
         }
 
-        let (mut readers, mut waiting) = (
-            vec![Vec::new(); given.len()],
-            vec![0; self.operations.len()],
-        );
+        let mut readers = vec![Vec::new(); given.len()];
+        let mut waiting = vec![0; self.operations.len()];
         for (n, operation) in self.operations.iter().enumerate() {
             for &x in operation.inputs.iter().filter(|&&x| !given[x]) {
                 ensure!(written[x], "operand {x} is read but has no value");

@@ -89,10 +89,8 @@ impl Declared {
         let quant = is_quantised
             .then(|| Quant::per_tensor(scale, zero_point))
             .transpose()?;
-        let (element, dims) = (
-            ElementType { dtype, quant },
-            dims.iter().map(|&dim| dim as usize),
-        );
+        let element = ElementType { dtype, quant };
+        let dims = dims.iter().map(|&dim| dim as usize);
         let shape = Shape::new(dims.collect::<Vec<_>>())?;
         element.shaped(shape.clone()).check()?;
         Ok(Self {

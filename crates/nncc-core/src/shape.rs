@@ -93,7 +93,8 @@ impl Shape {
                 .map_or(1, |a| shape[a])
         };
         let dims = (0..rank).map(|axis| {
-            let (a, b) = (length(self, axis), length(other, axis));
+            let a = length(self, axis);
+            let b = length(other, axis);
             ensure!(
                 a == b || a == 1 || b == 1,
                 "the shapes {self} and {other} do not broadcast"

@@ -149,10 +149,8 @@ pub fn text(file: &[u8], rng: &mut Rng) -> Option<Vec<u8>> {
         )
     };
     let number = pick(|byte| byte.is_ascii_digit() || *byte == b'-')?;
-    let (word, other) = (
-        pick(u8::is_ascii_alphabetic)?,
-        pick(u8::is_ascii_alphabetic)?,
-    );
+    let word = pick(u8::is_ascii_alphabetic)?;
+    let other = pick(u8::is_ascii_alphabetic)?;
     let new = match tokens[number].contains(&b'.') {
         true => format!("{:?}", float(rng)),
         false => integer(rng).to_string(),

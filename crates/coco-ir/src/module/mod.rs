@@ -93,7 +93,8 @@ impl Module {
 
     /// `root` and all regions below it, outer ones first.
     pub fn regions(&self, root: RegionId) -> Vec<RegionId> {
-        let (mut regions, mut done) = (vec![root], 0);
+        let mut regions = vec![root];
+        let mut done = 0;
         while let Some(&region) = regions.get(done) {
             regions.extend(
                 self.region_instrs(region)
@@ -143,7 +144,8 @@ impl Module {
 
     /// Points out an instruction in a message, by the model's names and with those escaped.
     pub fn describe(&self, instr: InstrId) -> String {
-        let (kind, outputs) = (self[instr].kind().name(), self[instr].outputs());
+        let kind = self[instr].kind().name();
+        let outputs = self[instr].outputs();
         let names: Vec<_> = self[instr]
             .names()
             .iter()

@@ -60,12 +60,10 @@ impl Module {
             old.updates.is_empty() && from != into,
             "a bag is merged into another once nothing writes it"
         );
-        let (home, aliases, reads, ports) = (
-            old.home,
-            take(&mut old.aliases),
-            take(&mut old.reads),
-            take(&mut old.ports),
-        );
+        let home = old.home;
+        let aliases = take(&mut old.aliases);
+        let reads = take(&mut old.reads);
+        let ports = take(&mut old.ports);
         for object in [home].into_iter().chain(aliases) {
             self.objects[object].bag = into;
             self.bags[into].aliases.push(object);

@@ -135,7 +135,9 @@ impl<'a> Cursor<'a> {
         self.attempt(|word| is_word(word).then_some(()))
             .ok_or_else(|| self.expected("a word"))?;
         if self.rest.starts_with('(') {
-            let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+            let mut depth = 0usize;
+            let mut quoted = false;
+            let mut escaped = false;
             self.take_while(|c| {
                 match c {
                     _ if escaped => escaped = false,

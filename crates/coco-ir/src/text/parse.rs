@@ -22,7 +22,8 @@ pub(super) fn parse(
     layouts: &Layouts<'_>,
     detached: &[Blob],
 ) -> Result<Code, ParseError> {
-    let (cursor, code) = (Cursor::new(text), Code::default());
+    let cursor = Cursor::new(text);
+    let code = Code::default();
     let mut parser = Parser {
         cursor,
         layouts,

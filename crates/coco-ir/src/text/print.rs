@@ -127,7 +127,8 @@ impl Printer<'_, '_> {
     }
 
     fn instr(&mut self, instr: InstrId) -> fmt::Result {
-        let (module, instr) = (&self.code.module, &self.code.module[instr]);
+        let module = &self.code.module;
+        let instr = &self.code.module[instr];
         let inputs = instr
             .inputs()
             .iter()
@@ -168,7 +169,8 @@ impl Printer<'_, '_> {
 
     /// The label of an object that is about to be used, after a `view` statement if it needs one.
     fn mention(&mut self, id: ObjectId) -> Result<String, fmt::Error> {
-        let (object, home) = (&self.code.module[id], self.code.module.bag_of(id).home());
+        let object = &self.code.module[id];
+        let home = self.code.module.bag_of(id).home();
         if id != home && !self.labels.contains_key(&id) {
             let mut line = format!("view {} = {}", self.typed(id), self.label(home));
             if let Some(view) = object.view().filter(|_| !object.is_dense()) {

@@ -15,7 +15,8 @@ pub(super) fn show_type(object: &Object, longest: usize) -> impl fmt::Display + 
     fmt::from_fn(move |f| {
         write!(f, "{}", object.dtype())?;
         if let Some(quant) = object.quant() {
-            let (scales, zero_points) = (quant.scales(), quant.zero_points());
+            let scales = quant.scales();
+            let zero_points = quant.zero_points();
             match quant.axis() {
                 None => write!(f, "({:?}, {})", scales[0], zero_points[0])?,
                 Some(axis) if scales.len() > longest => {

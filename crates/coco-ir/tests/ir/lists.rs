@@ -103,7 +103,8 @@ proptest! {
         let mut blocks: Lists<_, _> = Vec::new();
         let objects = [(); 3].map(|()| module.add_bag(BagKind::State, Object::new("", DType::F32.into(), None)));
         for (edit, side, [what, to]) in edits {
-            let (block, instr) = (choose(&children(&regions), what), choose(&children(&blocks), what));
+            let block = choose(&children(&regions), what);
+            let instr = choose(&children(&blocks), what);
             match (edit, block, choose_place(&regions, side, to), instr, choose_place(&blocks, side, to)) {
                 (0 | 1, _, Some(place), ..) => {
                     let block = module.add_block(place.clone(), BlockKind::Unsplit);
@@ -157,11 +158,9 @@ fn positions_stay_ordered_when_gaps_run_out() {
     let mut add = |place| module.add_instr(place, Instr::new(InstrKind::Copy, &[], &[]));
     let anchor = add(Place::End(block));
     let mut run = |place: Place<_, _>| (0..20_000).map(|_| add(place.clone())).collect::<Vec<_>>();
-    let (before, after, first) = (
-        run(Place::Before(anchor)),
-        run(Place::After(anchor)),
-        run(Place::Start(block)),
-    );
+    let before = run(Place::Before(anchor));
+    let after = run(Place::After(anchor));
+    let first = run(Place::Start(block));
     let expected: Vec<_> = first
         .into_iter()
         .rev()

@@ -109,10 +109,8 @@ fn a_move_past_a_reader_is_caught() {
         .unwrap();
     let [writer, reader] = code.module.all_instrs().try_into().unwrap();
     code.module.move_instr(writer, Place::After(reader));
-    let (place, cause) = (
-        r#"Copy "reader""#.into(),
-        r#""a" is read before it is written"#.into(),
-    );
+    let place = r#"Copy "reader""#.into();
+    let cause = r#""a" is read before it is written"#.into();
     assert_eq!(
         code.verify().unwrap_err().0,
         [Fault {

@@ -162,7 +162,9 @@ proptest! {
         ),
     ) {
         let options: String = options.iter().map(|(name, value)| format!("{name}: {value} ")).collect();
-        let (dims, bottoms, field) = ("dim: 2 ".repeat(rank), "bottom: 'x' ".repeat(bottoms), kind.to_lowercase());
+        let dims = "dim: 2 ".repeat(rank);
+        let bottoms = "bottom: 'x' ".repeat(bottoms);
+        let field = kind.to_lowercase();
         let text = format!(
             "input: 'x' input_shape {{ {dims} }} layer {{ name: 'it' type: '{kind}' {bottoms} top: 'y' {field}_param {{ {options} }} }}"
         );

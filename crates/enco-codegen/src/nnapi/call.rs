@@ -48,7 +48,8 @@ unsafe impl Kernel for Call {
 
 /// Replaces the instructions of `block` with a custom operator, whose name is the subnet's number.
 pub(super) fn outline(code: &mut Code, block: BlockId, subnet: &Subnet, number: usize) {
-    let (module, graph) = (&mut code.module, &subnet.graph);
+    let module = &mut code.module;
+    let graph = &subnet.graph;
     for instr in module.instrs(block).collect::<Vec<_>>() {
         module.remove_instr(instr);
     }

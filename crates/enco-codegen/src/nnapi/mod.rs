@@ -45,7 +45,8 @@ pub fn sources(
     optimize: Optimize,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Generated> {
-    let (name, source) = (&library.name, Source::new(library, level)?);
+    let name = &library.name;
+    let source = Source::new(library, level)?;
     let mut files = Files::new(&format!("{name}-nnapi"));
     let recorded = library.self_test.iter().flat_map(|test| {
         test.inputs
@@ -95,7 +96,8 @@ pub fn sources(
 }
 
 fn cmake(Library { name, .. }: &Library, has_host: bool) -> String {
-    let (mut text, here) = (format!("# {NOTICE}\n\n"), "${CMAKE_CURRENT_SOURCE_DIR}");
+    let mut text = format!("# {NOTICE}\n\n");
+    let here = "${CMAKE_CURRENT_SOURCE_DIR}";
     put!(
         text,
         "cmake_minimum_required(VERSION 3.13)\nproject({name} LANGUAGES CXX ASM)\n"

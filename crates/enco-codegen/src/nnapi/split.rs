@@ -58,7 +58,8 @@ impl Split {
 
     /// The blocks, in order.
     pub fn blocks(&self) -> Vec<Block> {
-        let (module, mut numbers) = (&self.code.module, 0..);
+        let module = &self.code.module;
+        let mut numbers = 0..;
         let describe = |(block, depth): (BlockId, usize)| {
             let instrs = module.instrs(block);
             let instructions =
@@ -122,9 +123,8 @@ impl Split {
 
 /// Whether `instr` makes integers or booleans from floats, by rounding, ranking or comparing them.
 fn decides(module: &Module, instr: InstrId) -> bool {
-    let (instr, is_float) = (&module[instr], |&object: &ObjectId| {
-        module[object].dtype().is_float()
-    });
+    let instr = &module[instr];
+    let is_float = |&object: &ObjectId| module[object].dtype().is_float();
     instr.op().is_some()
         && instr.inputs().first().is_some_and(is_float)
         && !instr.outputs().iter().all(is_float)
@@ -191,7 +191,8 @@ fn set_control_flow_apart(code: &mut Code, block: BlockId) {
 
 impl fmt::Display for Split {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (blocks, on_host) = (self.blocks(), self.reasons.len());
+        let blocks = self.blocks();
+        let on_host = self.reasons.len();
         for Block {
             subnet,
             depth,

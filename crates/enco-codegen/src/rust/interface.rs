@@ -12,12 +12,10 @@ use crate::{Library, Ram};
 const RUN: &str = "\
 /// Runs the model once. Tensors are row-major, and described in [`inputs`] and [`outputs`].
 ///
-/// `scratch` is a [`Scratch`], or any bytes that have [`SCRATCH_BYTES`] from a multiple of
-/// [`ALIGN`] on.";
+/// `scratch` is a [`Scratch`], or any bytes that have [`SCRATCH_BYTES`] from a multiple of [`ALIGN`] on.";
 
 const SELF_TEST: &str = "\
-/// Runs the model on a built-in input, and compares the outputs with the host's. It resets any
-/// state.";
+/// Runs the model on a built-in input, and compares the outputs with the host's. It resets any state.";
 
 /// Clippy complains of a function with more.
 const CLIPPY_MAX_PARAMETERS: usize = 7;

@@ -56,7 +56,9 @@ impl Run<'_> {
 pub(super) fn runs(steps: &[Step]) -> Vec<Run<'_>> {
     let keys: Vec<_> = steps.iter().map(key).collect();
     let last: HashMap<_, _> = keys.iter().zip(0..).collect();
-    let (mut runs, mut numbers, mut end) = (Vec::<Run<'_>>::new(), HashMap::new(), 0);
+    let mut runs = Vec::<Run<'_>>::new();
+    let mut numbers = HashMap::new();
+    let mut end = 0;
     for (n, (step, key)) in steps.iter().zip(&keys).enumerate() {
         if n == end {
             runs.push(Run {

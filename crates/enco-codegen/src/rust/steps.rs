@@ -102,7 +102,8 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
         put!(text, "    state.add({flag}).write(0);");
     }
     for (range, value) in program.state() {
-        let (start, bytes) = (range.start, range.len());
+        let start = range.start;
+        let bytes = range.len();
         match filler(value.bytes()) {
             Some(byte) => put!(text, "    state.add({start}).write_bytes({byte}, {bytes});"),
             None => {
@@ -164,10 +165,8 @@ impl<'a> Printer<'a> {
                     then,
                     otherwise,
                 } => {
-                    let (then, otherwise) = (
-                        indent(&self.stages(then)?),
-                        indent(&self.stages(otherwise)?),
-                    );
+                    let then = indent(&self.stages(then)?);
+                    let otherwise = indent(&self.stages(otherwise)?);
                     put!(
                         text,
                         "if holds({}) {{\n{then}}} else {{\n{otherwise}}}",
@@ -214,7 +213,8 @@ impl<'a> Printer<'a> {
     fn run(&mut self, run: &Run<'_>) -> Result<String> {
         let mut arms = String::new();
         for (number, form) in run.forms.iter().enumerate() {
-            let (expression, name) = (self.step(form)?, &form.first.name);
+            let expression = self.step(form)?;
+            let name = &form.first.name;
             if run.is_single() {
                 return Ok(format!("{expression}; // {name:?}\n"));
             }
@@ -244,11 +244,10 @@ impl<'a> Printer<'a> {
             .map(|rows| format!("{rows:?}"))
             .map(|rows| rows[1..rows.len() - 1].to_owned())
             .collect();
-        let (kind, names) = (
-            format!("[[{ty}; {}]; {}]", names.len(), table.len()),
-            names.join(", "),
-        );
-        let (name, arms) = (format!("BANDS_{}", self.tables), indent(&indent(&arms)));
+        let kind = format!("[[{ty}; {}]; {}]", names.len(), table.len());
+        let names = names.join(", ");
+        let name = format!("BANDS_{}", self.tables);
+        let arms = indent(&indent(&arms));
         self.tables += 1;
         put!(
             self.functions,
@@ -316,7 +315,8 @@ impl<'a> Printer<'a> {
                 .map(|n| format!(", {}{ty}", start(n)))
                 .collect::<String>()
         };
-        let (parameters, arguments) = (starts(": usize"), starts(""));
+        let parameters = starts(": usize");
+        let arguments = starts("");
         put!(
             self.functions,
             "unsafe fn step_{number}(m: &Memory{parameters}) -> Result<(), Error> {{\n{body}}}"

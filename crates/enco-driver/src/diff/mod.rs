@@ -80,8 +80,8 @@ impl Comparison {
     /// stored integers or as floats.
     pub fn with_saved(saved: &[(String, Tensor)], candidate: &Model) -> Result<Self> {
         let (inner, outer) = pairing::with_saved(saved, candidate)?;
-        let ((pairs, inner), (outputs, outer)) =
-            (inner.into_iter().unzip(), outer.into_iter().unzip());
+        let (pairs, inner) = inner.into_iter().unzip();
+        let (outputs, outer) = outer.into_iter().unzip();
         Self::with(Reference::Saved([inner, outer]), candidate, pairs, outputs)
     }
 
@@ -126,7 +126,8 @@ impl Comparison {
         let (converted, [inner, outer]) = match &mut self.reference {
             Reference::Model(probe) => {
                 let values = probe.run(inputs, watch)?;
-                let (from, to) = (probe.whole.model(), self.candidate.whole.model());
+                let from = probe.whole.model();
+                let to = self.candidate.whole.model();
                 (
                     Some(convert(inputs, from, to, &mut self.tallies[0])?),
                     values,
@@ -189,7 +190,8 @@ impl Comparison {
 
     /// The differences over all samples so far.
     pub fn diff(&self) -> Diff {
-        let (model, [inputs, pairs, outputs]) = (self.candidate.whole.model(), &self.tallies);
+        let model = self.candidate.whole.model();
+        let [inputs, pairs, outputs] = &self.tallies;
         let module = &model.0.source.module;
         let inputs = model
             .inputs()
@@ -275,7 +277,8 @@ fn convert(
         .zip(sources)
         .zip(tallies)
         .map(|((port, n), tally)| {
-            let (source, given) = (&from.inputs()[n], inputs[order[n]].to_tensor()?);
+            let source = &from.inputs()[n];
+            let given = inputs[order[n]].to_tensor()?;
             if (source.dtype, &source.quant) == (port.dtype, &port.quant) {
                 return Ok(given);
             }

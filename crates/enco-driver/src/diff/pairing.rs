@@ -68,10 +68,8 @@ pub(super) fn ports(wanted: &[Port], offered: &[Port]) -> Vec<usize> {
 /// In the candidate's order. A tensor that its passes remove is left out, so that they still run as
 /// usual.
 pub(super) fn with_model(reference: &Model, candidate: &Model) -> Vec<Pair> {
-    let (module, theirs) = (
-        &candidate.0.source.module,
-        Tensors::of(&reference.0.source.module),
-    );
+    let module = &candidate.0.source.module;
+    let theirs = Tensors::of(&reference.0.source.module);
     let kept: HashSet<_> = Tensors::of(&candidate.code().module)
         .computed
         .into_iter()
@@ -103,7 +101,8 @@ pub(super) fn with_model(reference: &Model, candidate: &Model) -> Vec<Pair> {
     });
     // Where a float tensor and its quantised form have one partner, the latter is what the next
     // layer sees.
-    let (mut pairs, mut seen): (Vec<_>, _) = (pairs.rev().collect(), HashSet::new());
+    let mut pairs: Vec<_> = pairs.rev().collect();
+    let mut seen = HashSet::new();
     pairs.retain(|pair| seen.insert(pair.theirs.clone()));
     pairs.reverse();
     pairs

@@ -22,10 +22,13 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn of(expected: &Tensor, found: &Tensor, tolerance: Option<f64>) -> Self {
-        let (ty, elements) = (found.ty().to_string(), found.shape().count());
+        let ty = found.ty().to_string();
+        let elements = found.shape().count();
         if expected.shape() != found.shape() {
-            let (other_shape, unequal) = (Some(expected.shape().to_vec()), elements);
-            let (noise, worst) = (f64::INFINITY, f64::INFINITY);
+            let other_shape = Some(expected.shape().to_vec());
+            let unequal = elements;
+            let noise = f64::INFINITY;
+            let worst = f64::INFINITY;
             return Self {
                 ty,
                 other_shape,
@@ -44,7 +47,8 @@ impl Tally {
             .ok()
             .filter(|_| is_bare)
             .unwrap_or(expected.clone());
-        let (wanted, got) = (reals::decode(expected), reals::decode(found));
+        let wanted = reals::decode(expected);
+        let got = reals::decode(found);
         let top1 = top1(found.shape(), &wanted, &got);
         let mut tally = Self {
             ty,

@@ -86,11 +86,9 @@ pub(super) fn unique<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
     );
     if !node.get_or("sorted", true)? {
         let order = ranking(firsts);
-        (firsts, counts, groups) = (
-            firsts.gather(0, order),
-            counts.gather(0, order),
-            ranking(order).gather(0, groups),
-        );
+        firsts = firsts.gather(0, order);
+        counts = counts.gather(0, order);
+        groups = ranking(order).gather(0, groups);
     }
     Ok(vec![x.gather(axis, firsts), firsts, groups, counts])
 }

@@ -115,10 +115,13 @@ fn check_layer(operator: &str, gates: usize, attribute: Option<Attribute>, cell:
         noise(&[2, rows, UNITS], 2),
         noise(&[2, 2 * rows], 3),
     ];
-    let ([x, w, r, b], lengths) = (tensors.each_ref().map(Tensor::numbers), [STEPS, 2]);
-    let (mut all, mut last) = (vec![0.0; STEPS * 4 * UNITS], Vec::new());
+    let [x, w, r, b] = tensors.each_ref().map(Tensor::numbers);
+    let lengths = [STEPS, 2];
+    let mut all = vec![0.0; STEPS * 4 * UNITS];
+    let mut last = Vec::new();
     for (direction, member) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
-        let (mut h, mut c) = ([0.0; UNITS], [0.0; UNITS]);
+        let mut h = [0.0; UNITS];
+        let mut c = [0.0; UNITS];
         for t in (0..lengths[member]).map(|t| {
             if direction == 0 {
                 t
@@ -127,10 +130,8 @@ fn check_layer(operator: &str, gates: usize, attribute: Option<Attribute>, cell:
             }
         }) {
             let row = |h: &[f64], n: usize| {
-                let (weights, biases) = (
-                    &r[(direction * rows + n) * UNITS..],
-                    &b[direction * 2 * rows + n..],
-                );
+                let weights = &r[(direction * rows + n) * UNITS..];
+                let biases = &b[direction * 2 * rows + n..];
                 let recurrent: f64 = h.iter().zip(weights).map(|(h, r)| h * r).sum();
                 [
                     x[t * 2 + member] * w[direction * rows + n] + biases[0],

@@ -109,13 +109,11 @@ fn a_small_file_cannot_claim_a_vast_tensor() {
         cause(error).to_string(),
         "float32[1073741824] takes 4294967296 bytes, but 4 are given"
     );
-    let (mut net, values) = (
-        Net::new(19).outputs("c"),
-        proto::Tensor {
-            name: "c".into(),
-            ..raw(&counting(&[1]))
-        },
-    );
+    let mut net = Net::new(19).outputs("c");
+    let values = proto::Tensor {
+        name: "c".into(),
+        ..raw(&counting(&[1]))
+    };
     net.graph.sparse_initializers.push(proto::SparseTensor {
         values,
         indices: raw(&list(&[0])),

@@ -50,13 +50,11 @@ fn tensors_may_be_lists_of_numbers() {
 #[test]
 fn a_sparse_tensor_is_zero_elsewhere() {
     for indices in [list(&[1, 2]), tensor(&[2, 2], &[0i64, 1, 1, 0])] {
-        let (mut net, values) = (
-            Net::new(13).outputs("c"),
-            proto::Tensor {
-                name: "c".into(),
-                ..raw(&floats(&[2], &[5.0, 6.0]))
-            },
-        );
+        let mut net = Net::new(13).outputs("c");
+        let values = proto::Tensor {
+            name: "c".into(),
+            ..raw(&floats(&[2], &[5.0, 6.0]))
+        };
         net.graph.sparse_initializers.push(proto::SparseTensor {
             values,
             indices: raw(&indices),
@@ -73,7 +71,8 @@ fn an_initializer_is_no_input_and_names_need_not_be_text() {
         .input("w", scalar(0f32))
         .constant("w", scalar(2f32))
         .node("y = Add x w", []);
-    (net.graph.inputs[0].name, net.graph.nodes[0].inputs[0]) = (vec![0xff], vec![0xff]);
+    net.graph.inputs[0].name = vec![0xff];
+    net.graph.nodes[0].inputs[0] = vec![0xff];
     let code = net.import().unwrap();
     assert_eq!(
         code.module
@@ -135,7 +134,8 @@ fn external_data_is_read_from_beside_the_model() {
 #[test]
 fn external_data_cannot_leave_the_folder() {
     let root = tempfile::tempdir().unwrap();
-    let (folder, outside) = (root.path().join("model"), root.path().join("w"));
+    let folder = root.path().join("model");
+    let outside = root.path().join("w");
     fs::create_dir(&folder).unwrap();
     fs::write(&outside, counting(&[2]).bytes()).unwrap();
     let mut locations = vec!["../w", "..\\w", outside.to_str().unwrap(), "."];

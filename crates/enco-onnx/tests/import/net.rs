@@ -86,12 +86,11 @@ impl Net {
         let (outputs, call) = text.split_once(" = ").unwrap();
         let (operator, inputs) = call.split_once(' ').unwrap_or((call, ""));
         let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
-        let (inputs, outputs, attributes) = (
-            names(inputs),
-            names(outputs),
-            attributes.into_iter().collect(),
-        );
-        let (operator, domain) = (operator.into(), domain.into());
+        let inputs = names(inputs);
+        let outputs = names(outputs);
+        let attributes = attributes.into_iter().collect();
+        let operator = operator.into();
+        let domain = domain.into();
         self.graph.nodes.push(proto::Node {
             inputs,
             outputs,
@@ -118,7 +117,8 @@ impl Net {
         } = body.graph;
         let [inputs, outputs] =
             [inputs, outputs].map(|ports| ports.into_iter().map(|port| port.name).collect());
-        let (name, domain) = (name.into(), "local".into());
+        let name = name.into();
+        let domain = "local".into();
         self.functions.push(proto::Function {
             name,
             domain,
@@ -143,13 +143,11 @@ impl Net {
                 })
                 .collect();
         }
-        let (opsets, functions) = (
-            vec![proto::Opset {
-                domain: String::new(),
-                version: self.opset,
-            }],
-            self.functions.clone(),
-        );
+        let opsets = vec![proto::Opset {
+            domain: String::new(),
+            version: self.opset,
+        }];
+        let functions = self.functions.clone();
         proto::Model {
             ir_version: 10,
             graph: Some(graph),
@@ -188,7 +186,8 @@ impl Net {
         assert_eq!(found.len(), expected.len());
         for (found, expected) in found.iter().zip(expected) {
             assert_eq!(found.ty(), expected.ty());
-            let (found, expected) = (found.numbers(), expected.numbers());
+            let found = found.numbers();
+            let expected = expected.numbers();
             let close = found
                 .iter()
                 .zip(&expected)

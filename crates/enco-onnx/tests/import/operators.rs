@@ -17,7 +17,8 @@ fn softmax_joins_the_later_axes_before_opset_13() {
 
 #[test]
 fn a_parameter_may_be_an_attribute_a_constant_or_an_input() {
-    let (x, expected) = (counting(&[2, 3]), [floats(&[2, 1], &[3.0, 12.0])]);
+    let x = counting(&[2, 3]);
+    let expected = [floats(&[2, 1], &[3.0, 12.0])];
     Net::new(11)
         .input("x", x.clone())
         .node("y = ReduceSum x", [ints("axes", &[1])])
@@ -112,9 +113,8 @@ fn a_pool_says_where_its_maxima_lie() {
 #[test]
 fn depth_and_space_trade_places_in_either_order() {
     for (mode, first) in [("DCR", [0.0, 2.0, 4.0, 6.0]), ("CRD", [0.0, 1.0, 2.0, 3.0])] {
-        let (x, blocks) = (counting(&[1, 8, 1, 1]), || {
-            [int("blocksize", 2), text("mode", mode)]
-        });
+        let x = counting(&[1, 8, 1, 1]);
+        let blocks = || [int("blocksize", 2), text("mode", mode)];
         let net = Net::new(28)
             .input("x", x.clone())
             .node("y = DepthToSpace x", blocks());

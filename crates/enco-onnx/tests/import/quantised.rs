@@ -73,10 +73,15 @@ fn integer_products_are_exact() {
 
 #[test]
 fn a_sum_rounds_as_in_onnx_runtime_whichever_side_repeats() {
-    let ((a_scale, a_zero), (b_scale, b_zero), (scale, zero)) =
-        ((0.04837363, -13), (0.08413311, -27), (0.08114392, 27));
+    let a_scale = 0.04837363;
+    let a_zero = -13;
+    let b_scale = 0.08413311;
+    let b_zero = -27;
+    let scale = 0.08114392;
+    let zero = 27;
     let sum = |(x, x_scale, x_zero): (i8, f32, i8), (y, y_scale, y_zero): (i8, f32, i8)| {
-        let (x_ratio, y_ratio) = (x_scale / scale, y_scale / scale);
+        let x_ratio = x_scale / scale;
+        let y_ratio = y_scale / scale;
         let offset = f32::from(zero) - x_ratio.mul_add(x_zero.into(), y_ratio * f32::from(y_zero));
         x_ratio
             .mul_add(x.into(), y_ratio.mul_add(y.into(), offset))

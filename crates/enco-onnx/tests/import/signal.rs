@@ -22,7 +22,8 @@ fn spectrum(signal: &[f64], bins: usize) -> Vec<f32> {
 #[test]
 fn a_transform_and_its_inverse_at_square_prime_and_other_lengths() {
     for length in [1, 2, 9, 13, 24] {
-        let (x, bins) = (noise(&[1, length, 1], 1), length / 2 + 1);
+        let x = noise(&[1, length, 1], 1);
+        let bins = length / 2 + 1;
         let net = Net::new(20)
             .input("x", x.clone())
             .node("y = DFT x", [int("onesided", 1)]);

@@ -68,7 +68,8 @@ fn split(mut dim: usize, mut step: usize, units: &[usize]) -> Vec<(usize, usize)
             && dim.is_multiple_of(unit / step)
         {
             axes.insert(0, (unit / step, step));
-            (dim, step) = (dim / (unit / step), unit);
+            dim /= unit / step;
+            step = unit;
         }
     }
     axes.insert(0, (dim, step));

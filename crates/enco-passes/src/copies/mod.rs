@@ -48,7 +48,8 @@ impl Pass for CopyElimination {
 
 /// Lets `second` read what the copy before it read.
 fn join(module: &mut Module, second: InstrId) -> nncc_core::Result<()> {
-    let (between, target) = (module[second].inputs()[0], module[second].outputs()[0]);
+    let between = module[second].inputs()[0];
+    let target = module[second].outputs()[0];
     let Some(first) = module
         .bag_of(between)
         .producer()
@@ -97,7 +98,8 @@ fn join(module: &mut Module, second: InstrId) -> nncc_core::Result<()> {
 /// Whether the readers of `copy` may as well read its source. `next_update` is the next change of
 /// any state.
 fn is_needless(module: &Module, copy: InstrId, next_update: Option<InstrId>) -> bool {
-    let (source, target) = (module[copy].inputs()[0], module[copy].outputs()[0]);
+    let source = module[copy].inputs()[0];
+    let target = module[copy].outputs()[0];
     let whole = match (
         module[source].view(),
         module.home(module[source].bag()).shape(),

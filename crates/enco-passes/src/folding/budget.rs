@@ -73,10 +73,8 @@ impl<'a> Budget<'a> {
                 .sum();
             self.bytes.update(|left| left + freed);
         }
-        let (bytes, work) = (
-            self.bytes.get().checked_sub(bytes)?,
-            self.work.get().checked_sub(work)?,
-        );
+        let bytes = self.bytes.get().checked_sub(bytes)?;
+        let work = self.work.get().checked_sub(work)?;
         self.bytes.set(bytes);
         self.work.set(work);
         Some(())

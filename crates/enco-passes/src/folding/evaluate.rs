@@ -44,7 +44,8 @@ pub(super) fn evaluate(
     instr: InstrId,
     evaluator: &dyn Evaluator,
 ) -> Result<Option<Vec<Tensor>>> {
-    let (module, instr) = (&code.module, &code.module[instr]);
+    let module = &code.module;
+    let instr = &code.module[instr];
     if instr.op() == Some(&Op::Shape) {
         let shape = instr
             .inputs()

@@ -60,7 +60,8 @@ impl Layer {
         let y = quantizes(quantize).filter(|y| y.is_private())?;
         let (call, bias, clamp) =
             with_addend(y).or_else(|| Some((y.call()?, y.call()?.input(2), Clamp::NONE)))?;
-        let (mut op, filter) = (call.op.clone(), call.input(1)?.object());
+        let mut op = call.op.clone();
+        let filter = call.input(1)?.object();
         let rank = filter.shape().map(Shape::rank);
         let (rounding, axis) = match &mut op {
             Op::Conv(conv) | Op::ConvTranspose(ConvTranspose { conv, .. }) => (
@@ -80,13 +81,14 @@ impl Layer {
         };
         *rounding = Rounding::HalfEven;
         // Bounds that are whole steps round to the same bytes by any rule.
-        let (step, Clamp { min, max }) =
-            (byte_scale(quantize.output)?, op.clamp_mut()?.then(clamp));
+        let step = byte_scale(quantize.output)?;
+        let Clamp { min, max } = op.clamp_mut()?.then(clamp);
         let [min, max] = [min, max].map(|bound| (bound / step).round_ties_even() * step);
         *op.clamp_mut()? = Clamp { min, max };
 
         let factors = [Factor::of(call.input(0)?)?, Factor::of(call.input(1)?)?];
-        let ((scale, _), weights) = (factors[0].quant.uniform()?, &factors[1].quant);
+        let (scale, _) = factors[0].quant.uniform()?;
+        let weights = &factors[1].quant;
         // The gaps between the taps of a transposed filter are filled with one zero point.
         let mixed = matches!(op, Op::ConvTranspose(_))
             && weights
@@ -119,10 +121,8 @@ impl Layer {
         for (input, factor) in self.inputs.iter_mut().zip(self.factors) {
             let mut bytes = factor.bytes;
             for (instr, quant) in factor.moves {
-                let (op, mut inputs) = (
-                    code.module[instr].op().cloned(),
-                    code.module[instr].inputs().to_vec(),
-                );
+                let op = code.module[instr].op().cloned();
+                let mut inputs = code.module[instr].inputs().to_vec();
                 inputs[0] = bytes;
                 let element = ElementType {
                     dtype: code.module[bytes].dtype(),
@@ -194,7 +194,8 @@ impl Factor {
             term = call.input(0)?;
         }
         let bytes = dequantized(term).filter(|&bytes| is_bytes(bytes))?;
-        let (mut quant, mut moves) = (bytes.object().quant()?.clone(), Vec::new());
+        let mut quant = bytes.object().quant()?.clone();
+        let mut moves = Vec::new();
         for &call in calls.iter().rev() {
             if let Some(axis) = quant.axis() {
                 quant = quant.along(moved_axis(call, axis)?);

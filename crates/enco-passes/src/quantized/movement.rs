@@ -33,7 +33,8 @@ impl Pass for MovementQuantization {
 /// The instructions that lead from dequantised bytes to `last` and to nothing else, each before its
 /// sources.
 fn moves(last: Term<'_>) -> Option<Vec<InstrId>> {
-    let (mut moves, mut open) = (Vec::new(), vec![last]);
+    let mut moves = Vec::new();
+    let mut open = vec![last];
     while let Some(term) = open.pop() {
         if dequantized(term).and_then(byte_scale).is_none() {
             let call = term
@@ -76,11 +77,9 @@ fn rewrite(code: &mut Code, quantize: InstrId, moves: &[InstrId]) -> nncc_core::
     let element = code.module[code.module[quantize].outputs()[0]].element();
     for &instr in moves.iter().rev() {
         let call = Call::at(code, instr).expect("moves are calls");
-        let (op, mut inputs, count) = (
-            call.op.clone(),
-            call.inputs.to_vec(),
-            moved(call).unwrap_or(0),
-        );
+        let op = call.op.clone();
+        let mut inputs = call.inputs.to_vec();
+        let count = moved(call).unwrap_or(0);
         inputs.truncate(if matches!(op, Op::Pad(_)) {
             2
         } else {
@@ -97,7 +96,8 @@ fn rewrite(code: &mut Code, quantize: InstrId, moves: &[InstrId]) -> nncc_core::
     }
     let bytes = stored(code, code.module[quantize].inputs()[0]);
     let last = replace(code, quantize, requantize, &[bytes]);
-    let (module, output) = (&code.module, code.module[last].outputs()[0]);
+    let module = &code.module;
+    let output = code.module[last].outputs()[0];
     if module[bytes].has_type_of(&module[output]) && code.value(bytes).is_none() {
         discard(code, last);
         code.module

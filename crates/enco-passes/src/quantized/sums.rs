@@ -46,10 +46,8 @@ fn sum_before(quantize: Call<'_>) -> Option<(Clamp, [ObjectId; 2])> {
         .filter(|y| y.is_private())?
         .call()?
         .float_pair()?;
-    let (step, dtype) = (
-        byte_scale(quantize.output)?,
-        quantize.output.object().dtype(),
-    );
+    let step = byte_scale(quantize.output)?;
+    let dtype = quantize.output.object().dtype();
     let bytes = |term| {
         let x = dequantized(term).filter(|x| x.object().dtype() == dtype)?;
         (byte_scale(x)? / step <= MAX_RATIO).then_some(x.id)

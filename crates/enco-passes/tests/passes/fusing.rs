@@ -131,10 +131,8 @@ fn clamps_fold_one_after_another() {
 
 #[test]
 fn other_clamps_stay() {
-    let (add, relu) = (
-        "Binary(kind: Add) %x, %x",
-        "Unary(Clamp(min: 0.0)) %between",
-    );
+    let add = "Binary(kind: Add) %x, %x";
+    let relu = "Unary(Clamp(min: 0.0)) %between";
     for text in [
         format!("input %x: float32[2]\n%between = {add}\n%y = {relu}\noutput %between"),
         format!("input %x: float32[2]\n%between = {add}\n%y = {relu}\n%z = Unary(Tanh) %between"),

@@ -65,7 +65,8 @@ impl Writer {
         } else {
             *b.get(objects)
         };
-        let (dims, state) = (self.builder.shape(x)?.to_vec(), *choice.get(&self.states));
+        let dims = self.builder.shape(x)?.to_vec();
+        let state = *choice.get(&self.states);
         match kind {
             0..=2 => self.view(
                 Op::Transpose,
@@ -167,7 +168,8 @@ proptest! {
 
     #[test]
     fn both_pipelines_keep_results(steps in prop_oneof![steps(7), steps(14)], condition: bool) {
-        let (mut code, inputs) = (Writer::program(&steps), [ramp(-9.0), boolean(condition)]);
+        let mut code = Writer::program(&steps);
+        let inputs = [ramp(-9.0), boolean(condition)];
         let expected = run_twice(&code, &inputs);
         prepare(&mut code, &Tiny)?;
         specialize(&mut code, &[shape(&DIMS), shape(&[])], &Tiny)?;
@@ -176,7 +178,8 @@ proptest! {
 
     #[test]
     fn split_keeps_results_under_any_predicate(steps in steps(14), condition: bool, accepted: u64) {
-        let (mut code, inputs) = (Writer::program(&steps), [ramp(-9.0), boolean(condition)]);
+        let mut code = Writer::program(&steps);
+        let inputs = [ramp(-9.0), boolean(condition)];
         let expected = run_twice(&code, &inputs);
         let accepts = |_: &Code, instr: InstrId| accepted >> (instr.index() % 64) & 1 == 1;
         Pipeline::default().then(Split(accepts)).run(&mut code)?;

@@ -11,10 +11,8 @@ use crate::shape;
 fn a_chain_of_100_000_instructions_in_a_branch() -> Result<()> {
     let mut builder = Builder::new("");
     let x = builder.input("x", DType::F32.into(), None)?;
-    let (one, lengths) = (
-        builder.constant("", Tensor::scalar(1f32)?),
-        builder.constant("", Tensor::vector(&[2, 3])?),
-    );
+    let one = builder.constant("", Tensor::scalar(1f32)?);
+    let lengths = builder.constant("", Tensor::vector(&[2, 3])?);
     let yes = builder.constant(
         "",
         Tensor::scalar(1u8)?.with_type(TensorType::new(DType::Bool, shape(&[])))?,

@@ -21,10 +21,8 @@ fn a_bias_has_the_axis_of_its_filter_and_one_zero_point_serves_all_scales() {
     let mut model = Model::default();
     let x = model.input(INT8, &[1, 3, 3, 2]);
     model.retype(x, INT8, 0.5, -3);
-    let (filter, bias) = (
-        model.constant(INT8, &[1, 1, 1, 2], &[5i8, 0]),
-        model.integers(&[7, 0]),
-    );
+    let filter = model.constant(INT8, &[1, 1, 1, 2], &[5i8, 0]);
+    let bias = model.integers(&[7, 0]);
     model.quantise(filter, &[0.25, 0.0], &[0], 3);
     model.quantise(bias, &[0.125, 0.0], &[0, 0], 3);
     let y = model.apply(DEPTHWISE_CONV_2D, &[x, filter, bias], &[0, 1, 1]);
@@ -78,11 +76,10 @@ fn old_files_have_only_the_short_code() {
 #[test]
 fn every_form_of_reshape() {
     let mut model = Model::default();
-    let (x, one) = (model.input(FLOAT32, &[6]), model.input(FLOAT32, &[1, 1]));
-    let (vector, matrix) = (
-        model.integers(&[3, -1]),
-        model.constant(INT32, &[1, 2], &[6, 1]),
-    );
+    let x = model.input(FLOAT32, &[6]);
+    let one = model.input(FLOAT32, &[1, 1]);
+    let vector = model.integers(&[3, -1]);
+    let matrix = model.constant(INT32, &[1, 2], &[6, 1]);
     let mut reshape = |inputs: &[i32], option: Option<&[i32]>| {
         let y = model.tensor(FLOAT32);
         model.operator(

@@ -107,11 +107,9 @@ fn a_shared_buffer_cannot_multiply_the_weights() {
 #[test]
 fn a_shared_parameter_cannot_multiply_the_work_of_shape_rules() {
     let mut model = Model::default();
-    let (x, axis, sizes) = (
-        model.input(FLOAT32, &[1]),
-        model.integers(&[0]),
-        model.integers(&[0; 20_000]),
-    );
+    let x = model.input(FLOAT32, &[1]);
+    let axis = model.integers(&[0]);
+    let sizes = model.integers(&[0; 20_000]);
     // An open shape spares the test the work that it is about.
     model.set(x, 7, Field::vector(&[-1]));
     let parts: Vec<_> = (0..2000).map(|_| model.tensor(FLOAT32)).collect();

@@ -209,7 +209,8 @@ pub(crate) fn run(file: &[u8], x: &[f32], runs: usize) -> String {
         .flatten()
         .map(stored)
         .collect();
-    let (mut session, mut lines) = (model.session(), Vec::new());
+    let mut session = model.session();
+    let mut lines = Vec::new();
     for _ in 0..runs {
         for output in session
             .run(&[enco::Input::new(&dims, x)])

@@ -25,10 +25,8 @@ fn convolutions() {
 #[test]
 fn matrix_products() {
     let mut model = Model::default();
-    let (x, weights) = (
-        model.input(FLOAT32, &[2, 3, 4]),
-        model.input(FLOAT32, &[4, 4]),
-    );
+    let x = model.input(FLOAT32, &[2, 3, 4]);
+    let weights = model.input(FLOAT32, &[4, 4]);
     let kept = model.apply(FULLY_CONNECTED, &[x, weights], &[1, 0, 1]);
     let rows = model.apply(FULLY_CONNECTED, &[kept, weights, -1], &[]);
     let bias = model.input(FLOAT32, &[4]);
@@ -42,7 +40,8 @@ fn matrix_products() {
 #[test]
 fn elementwise() {
     let mut model = Model::default();
-    let (mut x, row) = (model.input(FLOAT32, &[2, 3]), model.input(FLOAT32, &[3]));
+    let mut x = model.input(FLOAT32, &[2, 3]);
+    let row = model.input(FLOAT32, &[3]);
     for (binary, activation) in [(ADD, 1), (Builtin(41, 28), 2), (Builtin(18, 21), 3)] {
         x = model.apply(binary, &[x, row], &[activation]);
     }
@@ -70,7 +69,8 @@ fn changes_of_type() {
 #[test]
 fn pools_and_resizes() {
     let mut model = Model::default();
-    let (x, size) = (model.input(FLOAT32, &[1, 8, 9, 2]), model.integers(&[5, 7]));
+    let x = model.input(FLOAT32, &[1, 8, 9, 2]);
+    let size = model.integers(&[5, 7]);
     let x = model.apply(AVERAGE_POOL_2D, &[x], &[1, 2, 1, 3, 2, 1]);
     let mut x = model.apply(Builtin(17, 5), &[x], &[0, 2, 2, 2, 2]);
     for [corners, half_pixel] in [[0, 0], [1, 0], [0, 1]] {
@@ -83,7 +83,8 @@ fn pools_and_resizes() {
 #[test]
 fn reductions() {
     let mut model = Model::default();
-    let (x, axes) = (model.input(FLOAT32, &[2, 3, 4]), model.integers(&[-2]));
+    let x = model.input(FLOAT32, &[2, 3, 4]);
+    let axes = model.integers(&[-2]);
     let mean = model.apply(Builtin(40, 27), &[x, axes], &[1]);
     let sum = model.apply(Builtin(74, 27), &[mean, axes], &[]);
     let softmax = model.tensor(FLOAT32);
@@ -100,10 +101,8 @@ fn reductions() {
 #[test]
 fn movement() {
     let mut model = Model::default();
-    let (x, amounts) = (
-        model.input(FLOAT32, &[2, 3]),
-        model.constant(INT32, &[2, 2], &[0, 1, 2, 0]),
-    );
+    let x = model.input(FLOAT32, &[2, 3]);
+    let amounts = model.constant(INT32, &[2, 2], &[0, 1, 2, 0]);
     let x = model.apply(Builtin(34, 0), &[x, amounts], &[]);
     let value = model.constant(FLOAT32, &[], &[1.5f32]);
     let x = model.apply(Builtin(60, 0), &[x, amounts, value], &[]);
@@ -127,11 +126,9 @@ fn movement() {
 #[test]
 fn splits() {
     let mut model = Model::default();
-    let (x, axis, sizes) = (
-        model.input(FLOAT32, &[2, 6]),
-        model.integers(&[-1]),
-        model.integers(&[-1, 2]),
-    );
+    let x = model.input(FLOAT32, &[2, 6]);
+    let axis = model.integers(&[-1]);
+    let sizes = model.integers(&[-1, 2]);
     let parts = [(); 4].map(|()| model.tensor(FLOAT32));
     model.operator(SPLIT, &[axis, x], &parts[..2], numbers(&[2]));
     model.operator(

@@ -35,7 +35,8 @@ impl Model {
 fn a_variable_starts_from_a_constant_or_from_a_computation() {
     for computed in [false, true] {
         let mut model = Model::default();
-        let (handle, first) = (model.handle(), model.floats(&[1], &[10.0]));
+        let handle = model.handle();
+        let first = model.floats(&[1], &[10.0]);
         let first = if computed {
             model.apply(RELU, &[first], &[])
         } else {
@@ -45,7 +46,8 @@ fn a_variable_starts_from_a_constant_or_from_a_computation() {
         model.end_subgraph(&[]);
 
         model.operator(Builtin(129, 103), &[], &[], numbers(&[1]));
-        let (x, handle) = (model.input(FLOAT32, &[1]), model.handle());
+        let x = model.input(FLOAT32, &[1]);
+        let handle = model.handle();
         let old = model.apply(Builtin(143, 0), &[handle], &[]);
         let new = model.apply(ADD, &[old, x], &[]);
         model.operator(Builtin(144, 0), &[handle, new], &[], vec![]);
@@ -67,11 +69,10 @@ fn loops_and_branches() {
             }
         }
     }
-    let (x, step) = (model.input(FLOAT32, &[1]), model.floats(&[1], &[3.0]));
-    let (outputs, is_small) = (
-        [(); 4].map(|()| model.tensor(FLOAT32)),
-        model.is_below(x, 5.0),
-    );
+    let x = model.input(FLOAT32, &[1]);
+    let step = model.floats(&[1], &[3.0]);
+    let outputs = [(); 4].map(|()| model.tensor(FLOAT32));
+    let is_small = model.is_below(x, 5.0);
     model.operator(
         Builtin(119, 93),
         &[x, step],
@@ -111,15 +112,11 @@ fn a_subgraph_cannot_call_itself_for_ever() {
 #[test]
 fn a_sequence_lstm_keeps_its_state() {
     let mut model = Model::default();
-    let (x, zero, one) = (
-        model.input(FLOAT32, &[1, 2, 1]),
-        model.floats(&[1, 1], &[0.0]),
-        model.floats(&[1, 1], &[1.0]),
-    );
-    let (bias, states) = (
-        model.floats(&[1], &[0.0]),
-        [(); 2].map(|()| model.variable(&[1, 1])),
-    );
+    let x = model.input(FLOAT32, &[1, 2, 1]);
+    let zero = model.floats(&[1, 1], &[0.0]);
+    let one = model.floats(&[1, 1], &[1.0]);
+    let bias = model.floats(&[1], &[0.0]);
+    let states = [(); 2].map(|()| model.variable(&[1, 1]));
     let inputs = [
         &[x, zero, zero, one, zero, zero, zero, one, zero][..],
         &[-1; 3],
@@ -138,17 +135,13 @@ fn a_sequence_lstm_keeps_its_state() {
 #[test]
 fn svdf_weighs_each_filter_by_age() {
     let mut model = Model::default();
-    let (x, weights) = (
-        model.input(FLOAT32, &[1, 1]),
-        model.floats(&[4, 1], &[1.0, 2.0, 3.0, 4.0]),
+    let x = model.input(FLOAT32, &[1, 1]);
+    let weights = model.floats(&[4, 1], &[1.0, 2.0, 3.0, 4.0]);
+    let by_age = model.floats(
+        &[4, 2],
+        &[100.0, 1.0, 1000.0, 10.0, 100.0, 1.0, 1000.0, 10.0],
     );
-    let (by_age, state) = (
-        model.floats(
-            &[4, 2],
-            &[100.0, 1.0, 1000.0, 10.0, 100.0, 1.0, 1000.0, 10.0],
-        ),
-        model.variable(&[1, 8]),
-    );
+    let state = model.variable(&[1, 8]);
     let y = model.apply(Builtin(27, 6), &[x, weights, by_age, -1, state], &[2]);
     let expected = "[1, 2] 21 43; [1, 8] 0 1 0 2 0 3 0 4; [1, 2] 2121 4343; [1, 8] 1 1 2 2 3 3 4 4";
     assert_eq!(model.runs(&[y, state], &[1.0], 2), expected);

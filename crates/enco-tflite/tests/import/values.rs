@@ -178,7 +178,8 @@ fn circles_norms() {
 
 /// A FlexBuffer map of floats, four bytes wide throughout.
 fn flexbuffer(entries: &[(&str, f32)]) -> Vec<u8> {
-    let (mut bytes, mut keys) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut keys = Vec::new();
     for (key, _) in entries {
         keys.push(bytes.len());
         bytes.extend(key.bytes().chain([0]));
@@ -206,10 +207,8 @@ fn flexbuffer(entries: &[(&str, f32)]) -> Vec<u8> {
 fn detections() {
     let model = |options: &[u8]| {
         let mut model = Model::default();
-        let (offsets, scores) = (
-            model.floats(&[1, 3, 4], &[0.0; 12]),
-            model.input(FLOAT32, &[1, 3, 3]),
-        );
+        let offsets = model.floats(&[1, 3, 4], &[0.0; 12]);
+        let scores = model.input(FLOAT32, &[1, 3, 3]);
         let anchors = model.floats(
             &[3, 4],
             &[1.0, 1.0, 2.0, 2.0, 1.0, 1.25, 2.0, 2.0, 5.0, 5.0, 2.0, 2.0],

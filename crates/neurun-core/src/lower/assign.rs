@@ -43,7 +43,8 @@ pub(super) fn choose(
     pins: &Pins,
 ) -> Result<Vec<Choice>> {
     let pins: TiVec<OperationId, _> = graph.operations().iter().map(&*pins.0).collect();
-    let (mut kept_home, mut round) = (HashSet::new(), 0);
+    let mut kept_home = HashSet::new();
+    let mut round = 0;
     loop {
         let rank = |id: OperationId, backend: BackendId| {
             (

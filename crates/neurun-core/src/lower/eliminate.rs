@@ -12,7 +12,8 @@ pub(super) fn idle_permutations(
     graph: &Graph,
     assignments: &TiSlice<OperationId, Assignment>,
 ) -> Result<(Graph, TiVec<OperationId, Assignment>)> {
-    let (mut builder, mut kept) = (GraphBuilder::new(), TiVec::new());
+    let mut builder = GraphBuilder::new();
+    let mut kept = TiVec::new();
     let mut renamed: TiVec<OperandId, Option<OperandId>> =
         vec![None; graph.operands().len()].into();
     for &x in graph.inputs() {

@@ -81,7 +81,8 @@ impl Form {
         if rank < 3 || inputs.is_empty() {
             return Ok(None);
         }
-        let (x, last) = (&inputs[0].ty.shape, Layout::ChannelsLast(rank));
+        let x = &inputs[0].ty.shape;
+        let last = Layout::ChannelsLast(rank);
         let moved = |axis: i64| x.axis(axis).map(|axis| last.position(axis) as i64);
         let mut form = Self {
             output: last,

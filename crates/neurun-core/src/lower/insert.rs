@@ -84,7 +84,8 @@ impl Rewriter<'_> {
         if let Some(&copy) = self.copies.get(&(x, to)) {
             return Ok(copy);
         }
-        let (info, from) = (&self.graph[x], self.homes[x]);
+        let info = &self.graph[x];
+        let from = self.homes[x];
         let copy = match &info.value {
             Some(value) if to.layout == Layout::Plain => {
                 self.builder.constant(&info.name, value.clone())
@@ -104,7 +105,8 @@ impl Rewriter<'_> {
 
     fn permute(&mut self, x: OperandId, from: Site, to: Site) -> Result<OperandId> {
         let info = &self.graph[x];
-        let (source, target) = (from.layout.stored(&info.ty)?, to.layout.stored(&info.ty)?);
+        let source = from.layout.stored(&info.ty)?;
+        let target = to.layout.stored(&info.ty)?;
         let view = from.layout.view(&info.ty.shape, to.layout)?;
         let moves = !view.is_whole(source.shape.count());
         let op = Op::View(view);
@@ -164,7 +166,8 @@ fn reorder(value: &Tensor, view: &View, ty: TensorType) -> nncc_core::Result<Ten
     if view.is_whole(value.shape().count()) {
         return value.with_type(ty);
     }
-    let (mut bytes, size) = (Buffer::zeroed(ty.bytes())?, ty.dtype.size());
+    let mut bytes = Buffer::zeroed(ty.bytes())?;
+    let size = ty.dtype.size();
     for (element, position) in bytes.chunks_exact_mut(size).zip(view.positions()) {
         element.copy_from_slice(&value.bytes()[position * size..][..size]);
     }

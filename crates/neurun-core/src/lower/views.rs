@@ -113,7 +113,8 @@ enum Coordinate {
 /// them. Each axis must step through one coordinate without carrying into another, and the
 /// coordinates must stay in their order.
 fn restate(view: &View, [_, channels, pixels]: [usize; 3]) -> Option<(View, Layout)> {
-    let (channels, pixels) = (channels as isize, pixels as isize);
+    let channels = channels as isize;
+    let pixels = pixels as isize;
     let item_size = channels * pixels;
     let offset = view.offset as isize;
     let first_channel = offset % item_size / pixels;

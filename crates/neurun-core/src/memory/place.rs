@@ -16,7 +16,8 @@ pub fn place(blocks: &[Block]) -> Arena {
     let mut order: Vec<_> = (0..blocks.len()).collect();
     order.sort_by_key(|&n| (Reverse(blocks[n].bytes), blocks[n].live.start()));
     let mut offsets: Vec<Option<usize>> = vec![None; blocks.len()];
-    let (mut end, mut taken) = (0usize, Vec::new());
+    let mut end = 0usize;
+    let mut taken = Vec::new();
     for n in order {
         let mut offset = 0;
         match &conflicts {
@@ -51,7 +52,8 @@ fn conflicts(blocks: &[Block]) -> Option<Vec<Vec<usize>>> {
     let mut by_start: Vec<_> = (0..blocks.len()).collect();
     by_start.sort_by_key(|&n| blocks[n].live.start());
     let mut conflicts = vec![Vec::new(); blocks.len()];
-    let (mut alive, mut budget) = (Vec::<usize>::new(), MAX_CONFLICTS);
+    let mut alive = Vec::<usize>::new();
+    let mut budget = MAX_CONFLICTS;
     for n in by_start {
         alive.retain(|&other| blocks[other].live.end() >= blocks[n].live.start());
         budget = budget.checked_sub(alive.len())?;

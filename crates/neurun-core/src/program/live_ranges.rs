@@ -38,8 +38,8 @@ impl Program {
     /// bound for any placement of these steps.
     pub fn fullest(&self) -> Option<(usize, usize)> {
         let live_ranges = self.live_ranges();
-        let (mut newcomers, mut alive) =
-            (live_ranges.iter().peekable(), Vec::<&LiveRange<'_>>::new());
+        let mut newcomers = live_ranges.iter().peekable();
+        let mut alive = Vec::<&LiveRange<'_>>::new();
         let totals = (0..self.steps().count()).map(|now| {
             alive.extend(std::iter::from_fn(|| {
                 newcomers.next_if(|new| new.steps.start == now)

@@ -243,10 +243,8 @@ impl Machine<'_> {
             .ok_or(Error::Interrupted)?;
         *self.state_writes +=
             u64::from(step.outputs.iter().any(|y| matches!(y, Location::State(_))));
-        let (mut reads, mut writes) = (
-            std::mem::take(&mut self.tables.reads),
-            std::mem::take(&mut self.tables.writes),
-        );
+        let mut reads = std::mem::take(&mut self.tables.reads);
+        let mut writes = std::mem::take(&mut self.tables.writes);
         reads.clear();
         reads.extend(
             step.inputs
@@ -255,7 +253,8 @@ impl Machine<'_> {
         );
         writes.clear();
         writes.extend(step.outputs.iter().map(|location| self.resolve(location)));
-        (self.tables.reads, self.tables.writes) = (reads, writes);
+        self.tables.reads = reads;
+        self.tables.writes = writes;
         let Tables { reads, writes, .. } = &*self.tables;
         match &step.action {
             Action::Kernel(kernel) => {

@@ -74,10 +74,8 @@ impl Cell {
         let [reveal, squashed] = walk.binary(hidden, BinaryKind::Mul)?;
         let cell = walk.through(squashed, Op::Unary(Unary::Tanh))?[0];
         let [kept, news] = walk.binary(cell, BinaryKind::Add)?;
-        let ([forget, last], [admit, candidate]) = (
-            walk.binary(kept, BinaryKind::Mul)?,
-            walk.binary(news, BinaryKind::Mul)?,
-        );
+        let [forget, last] = walk.binary(kept, BinaryKind::Mul)?;
+        let [admit, candidate] = walk.binary(news, BinaryKind::Mul)?;
         let [admit, forget, reveal] =
             [admit, forget, reveal].map(|gate| walk.gate(gate, Unary::Sigmoid));
         let candidate = walk.gate(candidate, Unary::Tanh)?;
@@ -156,9 +154,10 @@ impl<'a> Walk<'a> {
     /// The matrix that `y` is some columns of, and the first of them.
     fn columns(&mut self, y: OperandId) -> Option<(OperandId, usize)> {
         let id = self.graph.definition(y)?;
-        let (Op::View(view), x) = (&self.graph[id].op, *self.graph[id].inputs.first()?) else {
+        let Op::View(view) = &self.graph[id].op else {
             return None;
         };
+        let x = *self.graph[id].inputs.first()?;
         let (&[rows, pitch], &[_, width]) =
             (self.graph[x].ty.shape.dims(), self.graph[y].ty.shape.dims())
         else {

@@ -104,11 +104,10 @@ impl<'a> Chain<'a> {
 
     /// Integer sums that are cast, scaled, and perhaps shifted.
     fn take_scaling(&mut self, free: Free<'_>) -> Option<()> {
-        let (graph, cast) = (self.graph, next(self.graph, self.end, free)?);
-        let (real, channels) = (
-            *graph[cast].outputs.first()?,
-            *graph[self.end].ty.shape.last()?,
-        );
+        let graph = self.graph;
+        let cast = next(self.graph, self.end, free)?;
+        let real = *graph[cast].outputs.first()?;
+        let channels = *graph[self.end].ty.shape.last()?;
         let by_channel = |x: OperandId| {
             graph[x].ty.shape.last() == Some(&channels) && graph[x].ty.shape.count() == channels
         };

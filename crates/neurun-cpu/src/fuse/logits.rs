@@ -23,10 +23,8 @@ pub(super) fn select(
         members,
     } = Logits::from(graph, group[0], &|id| group.contains(&id))?;
     (members.len() == group.len()).then_some(())?;
-    let (mask, y) = (
-        mask.map(|mask| HostTensor::of(graph, mask)),
-        graph[*members.last()?].outputs[0],
-    );
+    let mask = mask.map(|mask| HostTensor::of(graph, mask));
+    let y = graph[*members.last()?].outputs[0];
     Some(selector.softmax_of_sum(
         &softmax,
         &HostTensor::of(graph, x),
@@ -45,22 +43,18 @@ struct Logits {
 
 impl Logits {
     fn from(graph: &Graph, first: OperationId, free: Free<'_>) -> Option<Self> {
-        let (
-            &Op::Binary(Binary {
-                kind,
-                clamp: Clamp::NONE,
-            }),
-            &[a, b],
-            &[mut end],
-        ) = (
-            &graph[first].op,
-            &graph[first].inputs[..],
-            &graph[first].outputs[..],
-        )
+        let operation = &graph[first];
+        let Op::Binary(Binary {
+            kind,
+            clamp: Clamp::NONE,
+        }) = operation.op
         else {
             return None;
         };
-        let (ty, mut members) = (&graph[end].ty, vec![first]);
+        let [a, b] = operation.inputs[..].try_into().ok()?;
+        let mut end = operation.outputs[0];
+        let ty = &graph[end].ty;
+        let mut members = vec![first];
         let (x, other) = if graph[a].ty == *ty { (a, b) } else { (b, a) };
         let factor = || {
             graph[other]
@@ -83,7 +77,8 @@ impl Logits {
         if let (None, Some((add, addend, Clamp::NONE))) =
             (mask, binary(graph, end, BinaryKind::Add, free))
         {
-            (mask, end) = (Some(addend), graph[add].outputs[0]);
+            mask = Some(addend);
+            end = graph[add].outputs[0];
             members.push(add);
         }
         let last = next(graph, end, free)?;

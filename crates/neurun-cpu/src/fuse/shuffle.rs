@@ -8,19 +8,18 @@ use crate::select::{HostTensor, Selector};
 
 pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option<Vec<OperationId>> {
     let concat = &graph[first];
-    let (&Op::Concat(axis), &[a, b], &[joined]) =
-        (&concat.op, &concat.inputs[..], &concat.outputs[..])
-    else {
+    let Op::Concat(axis) = concat.op else {
         return None;
     };
+    let [a, b] = concat.inputs[..].try_into().ok()?;
+    let joined = concat.outputs[0];
     let half = &graph[a].ty;
-    let is_pair = *half == graph[b].ty
-        && half.element() == graph[joined].ty.element()
-        && half.shape.count() > 0;
-    (is_pair
-        && half.shape.axis(axis) == Ok(half.shape.rank() - 1)
-        && matches!(half.dtype.size(), 1 | 4))
-    .then_some(())?;
+    let is_pair = *half == graph[b].ty && half.element() == graph[joined].ty.element();
+    let joins_channels = half.shape.axis(axis) == Ok(half.shape.rank() - 1);
+    let has_kernel = half.shape.count() > 0 && matches!(half.dtype.size(), 1 | 4);
+    if !(is_pair && joins_channels && has_kernel) {
+        return None;
+    }
 
     let shuffle = next(graph, joined, free)?;
     let view = graph[shuffle]

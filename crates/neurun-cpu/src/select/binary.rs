@@ -45,7 +45,9 @@ impl Selector<'_> {
         y: &HostTensor,
     ) -> Result {
         let Binary { kind, clamp } = binary;
-        let (nest, dtype, wide) = (broadcast(a, b, y)?, a.dtype(), widened(a.dtype()));
+        let nest = broadcast(a, b, y)?;
+        let dtype = a.dtype();
+        let wide = widened(a.dtype());
         let alike = a.ty.element() == b.ty.element();
         if kind == BinaryKind::FusedAdd {
             self.fused_sum(clamp, a, b, y)?;
@@ -59,7 +61,8 @@ impl Selector<'_> {
                 equal,
                 otherwise: kind == BinaryKind::NotEqual,
             };
-            let (a, b) = (self.converted(a, wide)?, self.converted(b, wide)?);
+            let a = self.converted(a, wide)?;
+            let b = self.converted(b, wide)?;
             self.push(kernel, BinaryOperands { a: &a, b: &b, y })?;
         } else if [a, b, y].iter().all(|x| x.is_bytes())
             && matches!(kind, BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul)
@@ -73,7 +76,8 @@ impl Selector<'_> {
             }
             self.binary(binary, &a.stored()?, &b.stored()?, &y.stored()?)?;
         } else if dtype == DType::F32 && FloatBinary::has(arithmetic(kind, dtype)?) {
-            let (tasks, arithmetic) = (self.vector_tasks(y.count(), 3), arithmetic(kind, dtype)?);
+            let tasks = self.vector_tasks(y.count(), 3);
+            let arithmetic = arithmetic(kind, dtype)?;
             let channels = if nest.len() == 1 {
                 y.pixels_and_channels()[1]
             } else {
@@ -129,7 +133,9 @@ impl Selector<'_> {
         b: &HostTensor,
         y: &HostTensor,
     ) -> Result {
-        let (left, right, result) = (a.quant()?.0, b.quant()?.0, y.quant()?.0);
+        let left = a.quant()?.0;
+        let right = b.quant()?.0;
+        let result = y.quant()?.0;
         let (arithmetic, factor) = if kind == BinaryKind::Mul {
             // Any larger factor would saturate too, or overflow. Models have such scales on tensors
             // that died in training.
@@ -139,10 +145,8 @@ impl Selector<'_> {
             )
         } else {
             let common = 2.0 * f64::from(left.max(right));
-            let (a, b) = (
-                multiplier(f64::from(left) / common)?,
-                multiplier(f64::from(right) / common)?,
-            );
+            let a = multiplier(f64::from(left) / common)?;
+            let b = multiplier(f64::from(right) / common)?;
             let factor = common / (f64::from(1 << IntegerBinary::SUM_SHIFT) * f64::from(result));
             (
                 IntegerArithmetic::Sum {
@@ -196,7 +200,8 @@ impl Selector<'_> {
     }
 
     pub(super) fn affine(&mut self, axis: i64, inputs: &[HostTensor], y: &HostTensor) -> Result {
-        let (x, axis) = (&inputs[0], y.shape().axis(axis)?);
+        let x = &inputs[0];
+        let axis = y.shape().axis(axis)?;
         let along = [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat();
         let scaled = self.combined(BinaryKind::Mul, x, &inputs[1].reshaped(along.clone())?)?;
         self.binary(
@@ -208,7 +213,9 @@ impl Selector<'_> {
     }
 
     pub(super) fn choose(&mut self, inputs: &[HostTensor], y: &HostTensor) -> Result {
-        let (condition, a, b) = (&inputs[0], &inputs[1], &inputs[2]);
+        let condition = &inputs[0];
+        let a = &inputs[1];
+        let b = &inputs[2];
         if condition.dtype() != DType::Bool
             || [a, b].iter().any(|x| x.ty.element() != y.ty.element())
         {
@@ -249,9 +256,7 @@ fn half_power(kind: BinaryKind, exponent: &HostTensor) -> Option<Function> {
 
 /// The nest that runs over `y` and both its inputs.
 pub(super) fn broadcast(a: &HostTensor, b: &HostTensor, y: &HostTensor) -> Result<List<Loop>> {
-    let (a, b) = (
-        View::broadcast(a.shape(), y.shape())?,
-        View::broadcast(b.shape(), y.shape())?,
-    );
+    let a = View::broadcast(a.shape(), y.shape())?;
+    let b = View::broadcast(b.shape(), y.shape())?;
     Ok(nest(y.shape(), &a.strides, &b.strides))
 }

@@ -154,14 +154,16 @@ impl Selector<'_> {
         x: &HostTensor,
         y: &HostTensor,
     ) -> Result {
-        let (count, tasks) = (x.count(), self.vector_tasks(x.count(), 3));
+        let count = x.count();
+        let tasks = self.vector_tasks(x.count(), 3);
         let uniform = |x: &HostTensor| x.is_bytes() && x.quant().is_ok();
         match (&x.ty.quant, &y.ty.quant) {
             _ if uniform(x) && uniform(y) => {
                 self.look_up(&lookup::requantize(rounding, x, y)?, x, y)?
             }
             (None, _) if x.dtype() == DType::F32 && uniform(y) => {
-                let (scale, output) = (y.quant()?.0, y.byte_output(Clamp::NONE)?);
+                let scale = y.quant()?.0;
+                let output = y.byte_output(Clamp::NONE)?;
                 let ties_to_even = rounding == Rounding::HalfEven;
                 self.push(
                     Quantize {
@@ -186,8 +188,8 @@ impl Selector<'_> {
                 )?;
             }
             (Some(quant), None) if y.dtype() == DType::F32 => {
-                let ([scales, zero_points], stored) =
-                    (parameters(quant, x)?, self.converted(x, DType::F32)?);
+                let [scales, zero_points] = parameters(quant, x)?;
+                let stored = self.converted(x, DType::F32)?;
                 let centred = self.combined(BinaryKind::Sub, &stored, &zero_points)?;
                 self.binary(BinaryKind::Mul.into(), &centred, &scales, y)?;
             }
@@ -196,10 +198,8 @@ impl Selector<'_> {
                     && rounding == Rounding::HalfEven
                     && y.dtype().size() <= 2 =>
             {
-                let ([scales, zero_points], range) = (
-                    parameters(quant, y)?,
-                    y.dtype().quantised_range().ok_or("expected integers")?,
-                );
+                let [scales, zero_points] = parameters(quant, y)?;
+                let range = y.dtype().quantised_range().ok_or("expected integers")?;
                 let steps = self.combined(BinaryKind::Div, x, &scales)?;
                 let whole = self.apply(&Op::Unary(Unary::Round), &[steps], DType::F32)?;
                 let clamp = Clamp {

@@ -26,8 +26,9 @@ impl Selector<'_> {
         } else {
             (a, b)
         };
-        let ((a_scale, a_zero), (b_scale, b_zero), (scale, zero)) =
-            (a.quant()?, b.quant()?, y.quant()?);
+        let (a_scale, a_zero) = a.quant()?;
+        let (b_scale, b_zero) = b.quant()?;
+        let (scale, zero) = y.quant()?;
         let ratios = [a_scale / scale, b_scale / scale];
         if !ratios.iter().all(|ratio| (ratio * 1024.0).is_finite()) {
             decline!("its scales are too far apart");

@@ -74,7 +74,9 @@ impl Selector<'_> {
         inputs: &[HostTensor],
         y: &HostTensor,
     ) -> Result {
-        let (x, indices, updates) = (&inputs[0], &inputs[1], &inputs[2]);
+        let x = &inputs[0];
+        let indices = &inputs[1];
+        let updates = &inputs[2];
         let real = scatter.combine.is_some() && y.ty.quant.is_some();
         if real || updates.dtype() != y.dtype() || !indices.dtype().is_integer() {
             return no_kernel(&[x, indices, updates]);
@@ -149,10 +151,8 @@ impl Selector<'_> {
                 b: 0,
             })
             .collect();
-        let (indices, rows) = (
-            self.converted(indices, DType::I64)?,
-            TensorType::new(DType::I64, Shape::new(dims)?),
-        );
+        let indices = self.converted(indices, DType::I64)?;
+        let rows = TensorType::new(DType::I64, Shape::new(dims)?);
         let rows = self.temporary(rows);
         self.push(
             Locate {
@@ -175,11 +175,9 @@ impl Selector<'_> {
         };
         let positions = self.temporary(TensorType::new(DType::I64, y.shape().clone()));
         self.push(Positions {}, NullaryOperands { y: &positions })?;
-        let (positions, start, step) = (
-            self.converted(&positions, wide)?,
-            self.converted(&inputs[0], wide)?,
-            self.converted(&inputs[2], wide)?,
-        );
+        let positions = self.converted(&positions, wide)?;
+        let start = self.converted(&inputs[0], wide)?;
+        let step = self.converted(&inputs[2], wide)?;
         let offsets = self.combined(BinaryKind::Mul, &positions, &step.reshaped([])?)?;
         let numbers = self.combined(BinaryKind::Add, &offsets, &start.reshaped([])?)?;
         self.cast(&numbers, y)

@@ -11,7 +11,8 @@ use super::unary::function;
 use super::{HostTensor, Result};
 
 pub(super) fn unary(unary: Unary, x: &HostTensor, y: &HostTensor) -> Result<[u8; 256]> {
-    let (from, into) = (x.quant()?.0, y.quant()?.0);
+    let from = x.quant()?.0;
+    let into = y.quant()?.0;
     if let Some(([above, below], clamp)) = slopes(unary, from, into)? {
         return table(x, y, clamp, |steps| {
             if steps < 0 { below } else { above }.apply(steps)
@@ -79,7 +80,8 @@ pub(super) fn real(unary: Unary) -> Result<impl Fn(f32) -> f32> {
 }
 
 pub(super) fn requantize(rounding: Rounding, x: &HostTensor, y: &HostTensor) -> Result<[u8; 256]> {
-    let (from, into) = (x.quant()?.0, y.quant()?.0);
+    let from = x.quant()?.0;
+    let into = y.quant()?.0;
     let ratio = f64::from(from) / f64::from(into);
     let multiplier = multiplier(ratio)?;
     table(x, y, Clamp::NONE, |steps| match rounding {
@@ -96,7 +98,8 @@ fn table(
     clamp: Clamp,
     function: impl Fn(i32) -> i32,
 ) -> Result<[u8; 256]> {
-    let (input, output) = (x.byte_input()?, y.byte_output(clamp)?);
+    let input = x.byte_input()?;
+    let output = y.byte_output(clamp)?;
     Ok(std::array::from_fn(|byte| {
         function(input.centre(byte as u8))
             .saturating_add(output.zero_point)
@@ -108,10 +111,8 @@ fn table(
 /// 1 at 3.
 fn hard_swish(from: f32, into: f32) -> Result<impl Fn(i32) -> i32> {
     let fine = from / 128.0;
-    let (value, gate) = (
-        multiplier((fine / into).into())?,
-        multiplier((fine / (3.0 / 32768.0)).into())?,
-    );
+    let value = multiplier((fine / into).into())?;
+    let gate = multiplier((fine / (3.0 / 32768.0)).into())?;
     if value.exponent > 0 {
         decline!("the output's scale is too fine for the input's");
     }
@@ -133,10 +134,11 @@ fn hard_swish(from: f32, into: f32) -> Result<impl Fn(i32) -> i32> {
 fn rsqrt(from: f32, into: f32) -> Result<impl Fn(i32) -> i32> {
     let scale = multiplier(1.0 / f64::from(from.sqrt() * into))?;
     Ok(move |steps: i32| {
-        let (root, shifted) = (inverse_root(steps), |m: Multiplier, bits| Multiplier {
+        let root = inverse_root(steps);
+        let shifted = |m: Multiplier, bits| Multiplier {
             exponent: m.exponent + bits,
             ..m
-        });
+        };
         if steps > 0 {
             shifted(scale, -20).apply(shifted(root, 20).apply(1))
         } else {

@@ -55,7 +55,8 @@ impl Selector<'_> {
         {
             return Ok(());
         }
-        let (x, y) = (&inputs[0], &outputs[0]);
+        let x = &inputs[0];
+        let y = &outputs[0];
         match op {
             Op::Conv(conv) => self.linear(op, inputs, y, Epilogue::clamp(conv.clamp)),
             Op::ConvTranspose(transpose) => self.conv_transpose(transpose, inputs, y),

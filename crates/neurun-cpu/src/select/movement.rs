@@ -58,10 +58,8 @@ impl Selector<'_> {
         if from.count() == 0 {
             return Ok(());
         }
-        let (mut levels, element_bytes) = (
-            nest(&from.dims, &from.strides, &into.strides).to_vec(),
-            y.dtype().size(),
-        );
+        let mut levels = nest(&from.dims, &from.strides, &into.strides).to_vec();
+        let element_bytes = y.dtype().size();
         if let Some([pixels, channels]) = as_pixels(&levels) {
             let shape = [pixels.len, channels.len];
             let tasks = self.tasks(from.count() * element_bytes / COPY_BYTES_PER_CYCLE);
@@ -148,7 +146,8 @@ impl Selector<'_> {
     }
 
     pub(super) fn concat(&mut self, axis: i64, parts: &[HostTensor], y: &HostTensor) -> Result {
-        let (axis, mut into) = (y.shape().axis(axis)?, View::dense(y.shape()));
+        let axis = y.shape().axis(axis)?;
+        let mut into = View::dense(y.shape());
         for part in parts {
             if part.ty.quant != y.ty.quant {
                 decline!("the parts are not quantised as the output is");
@@ -175,7 +174,8 @@ impl Selector<'_> {
 
     /// Fills the borders axis by axis, and copies into what is left.
     pub(super) fn pad(&mut self, mode: PadMode, inputs: &[HostTensor], y: &HostTensor) -> Result {
-        let (x, amounts) = (&inputs[0], inputs[1].integers()?);
+        let x = &inputs[0];
+        let amounts = inputs[1].integers()?;
         if mode != PadMode::Constant {
             return self.pad_from_itself(mode, x, &amounts, y);
         }
@@ -183,9 +183,11 @@ impl Selector<'_> {
             || HostTensor::number(y.dtype(), y.zero_point()?.into()),
             |value| value.reshaped([]),
         )?;
-        let (mut from, mut into) = (View::dense(x.shape()), View::dense(y.shape()));
+        let mut from = View::dense(x.shape());
+        let mut into = View::dense(y.shape());
         for (axis, &[before, _]) in amounts.as_chunks().0.iter().enumerate() {
-            let (length, stride) = (y.shape()[axis] as i64, into.strides[axis] as usize);
+            let length = y.shape()[axis] as i64;
+            let stride = into.strides[axis] as usize;
             let start = before.clamp(0, length) as usize;
             let end = (before + x.shape()[axis] as i64).clamp(0, length) as usize;
             for border in [0..start, end..length as usize] {
@@ -201,7 +203,8 @@ impl Selector<'_> {
                 };
                 self.copy((&filler, &repeated), (y, &part))?;
             }
-            (from.dims[axis], into.dims[axis]) = (end - start, end - start);
+            from.dims[axis] = end - start;
+            into.dims[axis] = end - start;
             from.offset += (-before).max(0) as usize * from.strides[axis] as usize;
             into.offset += start * stride;
         }

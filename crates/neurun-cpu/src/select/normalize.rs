@@ -14,7 +14,9 @@ impl Selector<'_> {
         inputs: &[HostTensor],
         y: &HostTensor,
     ) -> Result {
-        let (x, dtype, Normalize { axes, epsilon, rms }) = (&inputs[0], y.dtype(), *normalize);
+        let x = &inputs[0];
+        let dtype = y.dtype();
+        let Normalize { axes, epsilon, rms } = *normalize;
         if !dtype.is_float() || inputs.iter().any(|x| x.dtype() != dtype) {
             return no_kernel(&inputs.iter().collect::<Vec<_>>());
         }
@@ -24,10 +26,8 @@ impl Selector<'_> {
         }
         let axes = x.shape().axis(axes[0])?..x.shape().axis(axes[1])? + 1;
         let len: usize = x.shape()[axes.clone()].iter().product();
-        let (rows, inner) = (
-            x.count() / len,
-            x.shape()[axes.end..].iter().product::<usize>(),
-        );
+        let rows = x.count() / len;
+        let inner = x.shape()[axes.end..].iter().product::<usize>();
         let is_row = |factor: &HostTensor| {
             let before = factor
                 .shape()

@@ -67,10 +67,8 @@ impl Selector<'_> {
             )?;
         } else if matches!(x.dtype(), DType::I8 | DType::U8) && pool.kind != PoolKind::PaddedAverage
         {
-            let (average, [min, max]) = (
-                pool.kind == PoolKind::Average,
-                quant::bounds(y, pool.clamp)?,
-            );
+            let average = pool.kind == PoolKind::Average;
+            let [min, max] = quant::bounds(y, pool.clamp)?;
             if average && taps > MAX_AVERAGE_TAPS {
                 decline!("its window is over the limit of {MAX_AVERAGE_TAPS} taps");
             }

@@ -16,8 +16,10 @@ impl Selector<'_> {
         values: &HostTensor,
         indices: &HostTensor,
     ) -> Result {
-        let (axis, wide) = (x.shape().axis(top.axis)?, widened(x.dtype()));
-        let ([outer, len, inner], count) = (x.shape().around(axis), values.shape()[axis]);
+        let axis = x.shape().axis(top.axis)?;
+        let wide = widened(x.dtype());
+        let [outer, len, inner] = x.shape().around(axis);
+        let count = values.shape()[axis];
         let rows = self.converted(x, wide)?.reshaped([outer, len, inner])?;
         let rows = self.permuted(&rows, &[0, 2, 1])?;
         let best = self.temporary(TensorType::new(
@@ -55,7 +57,9 @@ impl Selector<'_> {
         if floats.iter().any(|x| x.dtype() != DType::F32) {
             return no_kernel(&floats);
         }
-        let (classes, boxes, limit) = (y.shape()[1], inputs[1].shape()[2], y.shape()[2]);
+        let classes = y.shape()[1];
+        let boxes = inputs[1].shape()[2];
+        let limit = y.shape()[2];
         let kernel = Suppress {
             classes,
             boxes,

@@ -47,7 +47,8 @@ impl Selector<'_> {
             } else {
                 ratio
             };
-            let (input, output) = (x.byte_input()?, y.byte_output(Clamp::NONE)?);
+            let input = x.byte_input()?;
+            let output = y.byte_output(Clamp::NONE)?;
             self.push(
                 IntegerSum {
                     outer,
@@ -165,7 +166,8 @@ impl Selector<'_> {
             BinaryKind::Min => f64::INFINITY,
             _ => decline!("there is no total by {kind:?}"),
         };
-        let (wide, identity) = (widened(x.dtype()), HostTensor::number(x.dtype(), identity)?);
+        let wide = widened(x.dtype());
+        let identity = HostTensor::number(x.dtype(), identity)?;
         let fold = Fold {
             len,
             inner,
@@ -180,19 +182,18 @@ impl Selector<'_> {
 
     /// The position of the best element along the middle of three axes.
     fn best(&mut self, greatest: bool, x: &HostTensor, y: &HostTensor) -> Result {
-        let (len, wide) = (x.shape()[1], widened(x.dtype()));
+        let len = x.shape()[1];
+        let wide = widened(x.dtype());
         if len == 0 {
             decline!("an empty axis has no best element");
         }
         let rows = self.permuted(x, &[0, 2, 1])?;
-        let (rows, kernel) = (
-            self.converted(&rows, wide)?,
-            Best {
-                len,
-                number: number(wide),
-                greatest,
-            },
-        );
+        let rows = self.converted(&rows, wide)?;
+        let kernel = Best {
+            len,
+            number: number(wide),
+            greatest,
+        };
         self.written_as(DType::I64, y, |selector, y| {
             selector
                 .push(kernel, UnaryOperands { x: &rows, y })

@@ -33,7 +33,8 @@ impl Selector<'_> {
         inputs: &[HostTensor],
         y: &HostTensor,
     ) -> Result {
-        let (x, nearest) = (&inputs[0], resize.interpolation.is_nearest());
+        let x = &inputs[0];
+        let nearest = resize.interpolation.is_nearest();
         if x.ty.element() != y.ty.element()
             || (!nearest && !x.is_bytes() && x.dtype() != DType::F32)
         {
@@ -83,11 +84,12 @@ impl Selector<'_> {
             return None;
         }
         let [lines, pixels, channels] = x.shape().around(columns.axis.axis);
-        let pixel_bytes = channels * x.dtype().size();
-        (pixel_bytes >= LEAST_UPSAMPLED_PIXEL).then_some(Upsample {
+        let element_bytes = x.dtype().size();
+        (channels * element_bytes >= LEAST_UPSAMPLED_PIXEL).then_some(Upsample {
             rows: lines,
             columns: pixels,
-            pixel_bytes,
+            channels,
+            element_bytes,
             row_factor: repeats(rows, x.shape()[rows.axis.axis])?,
             column_factor: repeats(columns, pixels)?,
             tasks: self.vector_tasks(y.count(), 1),
@@ -95,7 +97,8 @@ impl Selector<'_> {
     }
 
     fn resize_axis(&mut self, line: &ResizeLine<'_>, x: &HostTensor, y: &HostTensor) -> Result {
-        let ([outer, input, inner], output) = (x.shape().around(line.axis.axis), line.axis.output);
+        let [outer, input, inner] = x.shape().around(line.axis.axis);
+        let output = line.axis.output;
         // A trial reads no table, and a long one takes seconds.
         let entries = 0..if self.is_trial() { 0 } else { output };
         if line.resize.interpolation.is_nearest() {
@@ -116,7 +119,8 @@ impl Selector<'_> {
         } else {
             let (sources, weights): (Vec<u32>, Vec<f32>) =
                 entries.flat_map(|n| line.weights(n)).unzip();
-            let (taps, tasks) = (line.taps(), self.vector_tasks(y.count(), 2 * line.taps()));
+            let taps = line.taps();
+            let tasks = self.vector_tasks(y.count(), 2 * line.taps());
             let kernel = Interpolate {
                 outer,
                 input,
@@ -155,7 +159,8 @@ impl Selector<'_> {
         }
         let signed = x.dtype() == DType::I8;
         let table = |axis: usize| {
-            let (input, output) = (x.shape()[axis], y.shape()[axis]);
+            let input = x.shape()[axis];
+            let output = y.shape()[axis];
             table_len(output.saturating_mul(3))?;
             let axis = ResizeAxis {
                 axis,
@@ -166,7 +171,9 @@ impl Selector<'_> {
             };
             HostTensor::table(&ResizeLine { resize, axis }.byte_table(signed))
         };
-        let (rows, columns, images) = ([rows, y.shape()[1]], [columns, y.shape()[2]], y.shape()[0]);
+        let rows = [rows, y.shape()[1]];
+        let columns = [columns, y.shape()[2]];
+        let images = y.shape()[0];
         let tasks = self.vector_tasks(y.count(), 16).min(images * rows[1]);
         self.push(
             IntegerBilinear {
@@ -191,11 +198,13 @@ impl Selector<'_> {
     fn fill_outside(&mut self, lines: &[ResizeLine<'_>], value: f32, y: &HostTensor) -> Result {
         let filler = self.apply(&Op::Cast, &[HostTensor::table(&[value])?], y.dtype())?;
         for line in lines {
-            let (axis, mut start) = (line.axis.axis, 0);
+            let axis = line.axis.axis;
+            let mut start = 0;
             let outside: Vec<_> = (0..line.axis.output).map(|n| line.is_outside(n)).collect();
             for run in outside.chunk_by(bool::eq) {
                 let mut part = View::dense(y.shape());
-                (part.offset, part.dims[axis]) = (start * part.strides[axis] as usize, run.len());
+                part.offset = start * part.strides[axis] as usize;
+                part.dims[axis] = run.len();
                 if run[0] {
                     self.copy(
                         (

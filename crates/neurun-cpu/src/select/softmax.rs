@@ -52,7 +52,8 @@ impl Selector<'_> {
         if [x.dtype(), y.dtype()] == [DType::F32; 2] {
             self.softmax_of_sum(softmax, x, None, &y.reshaped([outer, len])?)?;
         } else if x.is_bytes() && y.is_bytes() && x.dtype() == y.dtype() && !log {
-            let (signed, (scale, zero_point)) = (x.dtype() == DType::I8, y.quant()?);
+            let signed = x.dtype() == DType::I8;
+            let (scale, zero_point) = y.quant()?;
             if (scale * 256.0 - 1.0).abs() > 0.001 || zero_point != if signed { -128 } else { 0 } {
                 decline!("the output must run from 0 to 1 in steps of 1/256");
             }

@@ -17,7 +17,8 @@ pub(super) fn linear(kernel: &IntegerBinary) -> Option<IntegerArithmetic> {
     let IntegerArithmetic::Sum { a, b, subtract } = kernel.arithmetic else {
         return None;
     };
-    let (signs, output) = ([1, if subtract { -1 } else { 1 }], kernel.output);
+    let signs = [1, if subtract { -1 } else { 1 }];
+    let output = kernel.output;
     let real = |Multiplier { mantissa, exponent }| f64::from(mantissa) * 2f64.powi(exponent - 31);
     let ratios = [0, 1].map(|n| {
         f64::from(signs[n] << IntegerBinary::SUM_SHIFT) * real([a, b][n]) * real(kernel.multiplier)
@@ -25,10 +26,8 @@ pub(super) fn linear(kernel: &IntegerBinary) -> Option<IntegerArithmetic> {
     let shift = (14..=29).rfind(|&shift| {
         (256.0 * (ratios[0].abs() + ratios[1].abs()) + 1.0) * 2f64.powi(shift) < 2f64.powi(31)
     })?;
-    let (unit, factors) = (
-        1i64 << shift,
-        ratios.map(|ratio| (ratio * 2f64.powi(shift)).round() as i64),
-    );
+    let unit = 1i64 << shift;
+    let factors = ratios.map(|ratio| (ratio * 2f64.powi(shift)).round() as i64);
     let [left, right] =
         [(kernel.a, a, signs[0]), (kernel.b, b, signs[1])].map(|(input, scale, sign)| {
             std::array::from_fn::<_, 256, _>(|byte| {
@@ -42,11 +41,9 @@ pub(super) fn linear(kernel: &IntegerBinary) -> Option<IntegerArithmetic> {
 
     // For pairs near the lower and the upper edge of their step: how far past the lower one the
     // line puts them.
-    let (least, most, mut near) = (
-        output.min - output.zero_point,
-        output.max - output.zero_point,
-        [Vec::new(), Vec::new()],
-    );
+    let least = output.min - output.zero_point;
+    let most = output.max - output.zero_point;
+    let mut near = [Vec::new(), Vec::new()];
     for (&(a, a_term), &(b, b_term)) in left.iter().flat_map(|a| right.iter().map(move |b| (a, b)))
     {
         let exact = kernel.multiplier.apply(a_term + b_term).clamp(least, most);
@@ -64,10 +61,8 @@ pub(super) fn linear(kernel: &IntegerBinary) -> Option<IntegerArithmetic> {
             let [below, above] = near
                 .each_ref()
                 .map(|pairs| pairs.iter().map(|(a, b, past)| past + a * da + b * db));
-            let (low, high) = (
-                below.map(|past| -past).fold(-NEAR / 2, i64::max),
-                above.map(|past| unit - 1 - past).fold(NEAR / 2, i64::min),
-            );
+            let low = below.map(|past| -past).fold(-NEAR / 2, i64::max);
+            let high = above.map(|past| unit - 1 - past).fold(NEAR / 2, i64::min);
             let factors = [(factors[0] + da) as i32, (factors[1] + db) as i32];
             (low <= high).then_some(IntegerArithmetic::Linear {
                 factors,

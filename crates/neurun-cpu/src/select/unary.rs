@@ -71,12 +71,10 @@ impl Selector<'_> {
     }
 
     fn whole_unary(&mut self, unary: Unary, x: &HostTensor, y: &HostTensor) -> Result {
-        let (number, unsigned) = (
-            |value: f64| HostTensor::number(x.dtype(), value),
-            matches!(
-                x.dtype(),
-                DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64
-            ),
+        let number = |value: f64| HostTensor::number(x.dtype(), value);
+        let unsigned = matches!(
+            x.dtype(),
+            DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64
         );
         let (kind, a, b) = match unary {
             Unary::Round | Unary::Floor | Unary::Ceil => return self.fill(x, y),

@@ -221,7 +221,8 @@ fn a_table_of_offsets_cannot_be_swapped() {
     );
     let (kernel, tables) = kernel_of(&graph);
     let with_sources = |sources: Blob| {
-        let (kernel, weights) = (kernel.clone(), tables[1].clone());
+        let kernel = kernel.clone();
+        let weights = tables[1].clone();
         plan(&graph, move |steps, x, y| {
             let [sources, weights] =
                 [&sources, &weights].map(|table| Slot::Constant(table.clone()));

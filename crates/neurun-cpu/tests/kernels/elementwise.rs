@@ -195,7 +195,8 @@ fn kinds() -> impl Strategy<Value = BinaryKind> {
 /// The function, if it is defined for floats or for integers as asked.
 fn binary(kind: BinaryKind, float: bool, a: f64, b: f64) -> Option<f64> {
     use BinaryKind::*;
-    let (x, y) = (a as i64, b as i64);
+    let x = a as i64;
+    let y = b as i64;
     Some(match kind {
         Add => a + b,
         Sub => a - b,
@@ -307,7 +308,8 @@ properties! { 100;
         let expect = |dtype: DType, scale: f32, zero: f32, step: &dyn Fn(f32) -> f32| {
             [exactly(dtype, values.iter().map(|&x| step(x).into())), nearly(1e-7, [scale.into()]), exactly(dtype, [zero.into()])]
         };
-        let (scale, reach) = ((most - least) / 255.0, most.max(-least));
+        let scale = (most - least) / 255.0;
+        let reach = most.max(-least);
         let zero = (-least / scale).round_ties_even();
         let whole = expect(DType::U8, scale, zero, &|x| ((x / scale).round_ties_even() + zero).clamp(0.0, 255.0));
         let symmetric = expect(DType::I8, reach / 127.0, 0.0, &|x| (x * (127.0 / reach)).round());
@@ -323,16 +325,13 @@ pub(crate) fn byte_arithmetic(
     inputs: &[Tensor; 2],
     output: &ElementType,
 ) -> Expected {
-    let ([(left, left_zero), (right, right_zero)], result) = (
-        inputs.each_ref().map(|x| quant(&x.ty().element())),
-        quant(output).0,
-    );
+    let [(left, left_zero), (right, right_zero)] =
+        inputs.each_ref().map(|x| quant(&x.ty().element()));
+    let result = quant(output).0;
     let results = zipped(inputs).map(|[a, b]| {
-        let (a, b, common) = (
-            a as i64 - i64::from(left_zero),
-            b as i64 - i64::from(right_zero),
-            2.0 * f64::from(left.max(right)),
-        );
+        let a = a as i64 - i64::from(left_zero);
+        let b = b as i64 - i64::from(right_zero);
+        let common = 2.0 * f64::from(left.max(right));
         let terms = [
             fixed_point(a << 20, f64::from(left) / common),
             fixed_point(b << 20, f64::from(right) / common),

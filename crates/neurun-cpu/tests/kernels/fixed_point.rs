@@ -111,9 +111,13 @@ properties! { 12;
             _ => noise.tensor(typed(DType::I8, 1.0 / 64.0, 0), &[columns, depth], -127.0, 128.0),
         };
         let bias = noise.tensor(if form == 1 { DType::I32 } else { DType::I64 }, &[columns], -1e6, 1e6);
-        let (output, rounding) = (wide(1e-3), if form == 2 { Rounding::HalfAway } else { Rounding::FixedPoint });
+        let output = wide(1e-3);
+        let rounding = if form == 2 { Rounding::HalfAway } else { Rounding::FixedPoint };
         let product = scale(&x.ty().element()) * scale(&weights.ty().element());
-        let (a, b, offsets, factor) = (steps(&x), steps(&weights), bias.integers().unwrap(), product / scale(&output));
+        let a = steps(&x);
+        let b = steps(&weights);
+        let offsets = bias.integers().unwrap();
+        let factor = product / scale(&output);
         let expected = in_steps(&output, indices(&[rows, columns]).map(|at| {
             let sum = offsets[at[1]] + (0..depth).map(|n| a[at[0] * depth + n] * b[at[1] * depth + n]).sum::<i64>();
             match form {
@@ -130,9 +134,12 @@ properties! { 12;
         let mut noise = Noise(seed);
         let x = halves(&mut noise, 1e-4, &[rows, taps, units]);
         let weights = noise.tensor(wide(3e-4), &[units, taps, 1], -4000.0, 4000.0);
-        let (output, bias) = (noise.byte_type(DType::I8, 0.1), noise.tensor(DType::I32, &[units], -1e6, 1e6));
+        let output = noise.byte_type(DType::I8, 0.1);
+        let bias = noise.tensor(DType::I32, &[units], -1e6, 1e6);
         let factor = scale(&x.ty().element()) * scale(&wide(3e-4)) / scale(&output);
-        let (a, b, offsets) = (steps(&x), steps(&weights), bias.integers().unwrap());
+        let a = steps(&x);
+        let b = steps(&weights);
+        let offsets = bias.integers().unwrap();
         let expected = in_steps(&output, indices(&[rows, units]).map(|at| {
             let terms = (0..taps).map(|n| a[(at[0] * taps + n) * units + at[1]] * b[at[1] * taps + n]);
             fixed_point(offsets[at[1]] + terms.sum::<i64>(), factor)
@@ -142,12 +149,15 @@ properties! { 12;
 
     #[test]
     fn wide_pairs(seed: u64, rows in 1..40usize, columns in 1..70usize, side in 0..2usize) {
-        let (mut noise, mut dims) = (Noise(seed), [rows, columns]);
+        let mut noise = Noise(seed);
+        let mut dims = [rows, columns];
         dims[side] = 1;
         let inputs = [halves(&mut noise, 1e-4, &[rows, columns]), halves(&mut noise, 1e-4, &dims)];
-        let ([left, right], [a, b]) = (inputs.each_ref().map(|x| scale(&x.ty().element())), inputs.each_ref().map(steps));
+        let [left, right] = inputs.each_ref().map(|x| scale(&x.ty().element()));
+        let [a, b] = inputs.each_ref().map(steps);
         let pairs = || indices(&[rows, columns]).map(|at| (a[position(&[rows, columns], &at)], b[position(&dims, &at)]));
-        let (output, unit) = (wide(3e-4), 2.0 * left.max(right));
+        let output = wide(3e-4);
+        let unit = 2.0 * left.max(right);
         let product = |a: i64, b: i64| fixed_point(a * b, left * right / scale(&output));
         let difference = |a: i64, b: i64| fixed_point(a << 15, left / unit) - fixed_point(b << 15, right / unit);
         let rules: [(_, &dyn Fn(i64, i64) -> i64); 3] = [
@@ -165,7 +175,8 @@ properties! { 12;
     #[test]
     fn byte_quotients_and_squares(seed: u64, len in 1..300usize) {
         let mut noise = Noise(seed);
-        let (input, output) = (noise.byte_type(DType::I8, 0.02), noise.byte_type(DType::I8, 0.1));
+        let input = noise.byte_type(DType::I8, 0.02);
+        let output = noise.byte_type(DType::I8, 0.1);
         let inputs = [noise.bytes(input, &[len]), noise.tensor(typed(DType::I8, 0.02, 5), &[len], -128.0, 5.0)];
         let pairs = || reals(&inputs[0]).into_iter().zip(reals(&inputs[1]));
         check_near(Op::Binary(BinaryKind::Div.into()), &inputs, 1.0, &[(output.clone(), pairs().map(|(a, b)| a / b).collect())]);
@@ -185,7 +196,8 @@ properties! { 12;
     #[test]
     fn wide_functions(seed: u64, len in 1..600usize) {
         let mut noise = Noise(seed);
-        let (x, output) = ([halves(&mut noise, 1e-4, &[len])], wide(1.3e-4));
+        let x = [halves(&mut noise, 1e-4, &[len])];
+        let output = wide(1.3e-4);
         let ratio = scale(&x[0].ty().element()) / scale(&output);
         let bent = steps(&x[0]).into_iter().map(|x| fixed_point(x, if x < 0 { ratio / 4.0 } else { ratio }));
         check(Op::Unary(Unary::LeakyRelu { slope: 0.25 }), &x, 1, &[in_steps(&output, bent)]);
@@ -203,14 +215,18 @@ properties! { 12;
 
     #[test]
     fn rows(seed: u64, len in 2..6usize, unsigned: bool) {
-        let (mut noise, dtype) = (Noise(seed), if unsigned { DType::U8 } else { DType::I8 });
-        let (input, offset) = (noise.byte_type(dtype, 0.005), if unsigned { 128 } else { 0 });
-        let (bytes, halves) = ([noise.bytes(input, &[9, len])], [halves(&mut noise, 5e-5, &[9, len])]);
+        let mut noise = Noise(seed);
+        let dtype = if unsigned { DType::U8 } else { DType::I8 };
+        let input = noise.byte_type(dtype, 0.005);
+        let offset = if unsigned { 128 } else { 0 };
+        let bytes = [noise.bytes(input, &[9, len])];
+        let halves = [halves(&mut noise, 5e-5, &[9, len])];
         let each = |x: &[Tensor], term: fn(f64) -> f64, result: fn(f64, f64) -> f64| -> Vec<f64> {
             let rows = reals(&x[0]);
             rows.chunks(len).flat_map(|row| row.iter().map(|&x| result(x, row.iter().map(|&x| term(x)).sum()))).collect()
         };
-        let (softmax, share) = (Op::Softmax(Softmax::default()), |x: f64, sum: f64| x.exp() / sum);
+        let softmax = Op::Softmax(Softmax::default());
+        let share = |x: f64, sum: f64| x.exp() / sum;
         check_near(softmax.clone(), &halves, 6.0, &[(wide(1.0 / 32768.0), each(&halves, f64::exp, share))]);
         check_near(softmax, &bytes, 1.0, &[(typed(DType::I16, 1.0 / 65536.0, -32768), each(&bytes, f64::exp, share))]);
         let logs = (typed(dtype, 1.0 / 16.0, 127 + offset), each(&bytes, f64::exp, |x, sum| x - sum.ln()));
@@ -221,7 +237,8 @@ properties! { 12;
         let normalize = Op::Normalize(Normalize { axes: [1, 1], epsilon: 0.0, rms: true });
         check_near(normalize, &bytes, 1.0, &[(typed(dtype, root / 128.0, offset), units)]);
         let reduce = |kind| Op::Reduce(Reduce { kind, keep_dims: false });
-        let (pair, few) = ([noise.bytes(typed(dtype, 0.01, offset), &[2])], [noise.tensor(wide(1e-4), &[len], -3e4, 3e4)]);
+        let pair = [noise.bytes(typed(dtype, 0.01, offset), &[2])];
+        let few = [noise.tensor(wide(1e-4), &[len], -3e4, 3e4)];
         check_near(reduce(ReduceKind::Product), &pair, 1.0, &[(typed(dtype, 0.02, offset), vec![reals(&pair[0]).iter().product()])]);
         check_near(reduce(ReduceKind::Mean), &few, 1.0, &[(wide(2e-4), vec![reals(&few[0]).iter().sum::<f64>() / len as f64])]);
     }
@@ -229,7 +246,8 @@ properties! { 12;
     #[test]
     fn wide_images(seed: u64, channels in 1..300usize) {
         let x = [halves(&mut Noise(seed), 1e-4, &[2, 2, 2, channels])];
-        let (element, values) = (x[0].ty().element(), steps(&x[0]));
+        let element = x[0].ty().element();
+        let values = steps(&x[0]);
         let at = |image: usize, pixel: usize, channel: usize| values[(image * 4 + pixel) * channels + channel];
         let corners = || indices(&[2, channels]).map(|n| [0, 1, 2, 3].map(|pixel| at(n[0], pixel, n[1])));
         let pool = |kind| Op::Pool(Pool { kind, size: vec![2, 2], ..Pool::default() });
@@ -249,7 +267,8 @@ properties! { 12;
 
     #[test]
     fn lstm_cells(seed: u64, units in 4..40usize, gates in 3..5usize, normalised: bool) {
-        let (mut noise, count) = (Noise(seed), gates * units);
+        let mut noise = Noise(seed);
+        let count = gates * units;
         let [x, h] = [(); 2].map(|()| noise.tensor(DType::I32, &[2, count], -2e4, 2e4));
         let cell = noise.tensor(wide(1.0 / 2048.0), &[2, units], -4e3, 4e3);
         let [peepholes, weights] = [(); 2].map(|()| noise.tensor(DType::I16, &[count], -1e4, 1e4));
@@ -268,7 +287,8 @@ properties! { 12;
             let deviation = (sums.clone().map(|sum| (sum - mean).powi(2)).sum::<f64>() / units as f64).sqrt();
             sums.zip(n * units..).map(|(sum, at)| 1e-4 * ((sum - mean) / deviation * weights[at] + biases[at] / 1024.0)).collect()
         };
-        let (mut hidden, mut cells) = (Vec::new(), Vec::new());
+        let mut hidden = Vec::new();
+        let mut cells = Vec::new();
         for (row, old) in old.chunks(units).enumerate() {
             let [admit, forget, news] = [0, gates - 3, gates - 2].map(|n| gate(row, n, old));
             let new: Vec<_> = (0..units).map(|n| {
@@ -304,7 +324,8 @@ fn byte_functions() {
 
 #[test]
 fn parts_are_rescaled_when_joined() {
-    let (output, values) = (typed(DType::U8, 0.5, 10), [0.0, 3.0, 255.0]);
+    let output = typed(DType::U8, 0.5, 10);
+    let values = [0.0, 3.0, 255.0];
     let parts = [
         tensor(output.clone(), &[3], &values),
         tensor(typed(DType::U8, 0.25, 2), &[3], &values),
@@ -331,10 +352,8 @@ fn floats_are_quantised_half_away_from_zero() {
 #[test]
 fn a_product_with_a_vanishing_scale_saturates() {
     let x = tensor(typed(DType::U8, 0.02, 100), &[3], &[99.0, 100.0, 101.0]);
-    let (y, output) = (
-        tensor(typed(DType::U8, 0.004, 0), &[1], &[255.0]),
-        typed(DType::U8, 3e-35, 7),
-    );
+    let y = tensor(typed(DType::U8, 0.004, 0), &[1], &[255.0]);
+    let output = typed(DType::U8, 3e-35, 7);
     check(
         Op::Binary(BinaryKind::Mul.into()),
         &[x, y],
@@ -348,7 +367,8 @@ fn a_product_with_a_vanishing_scale_saturates() {
 fn unsigned_convolutions_multiply_their_scales_in_f64() {
     let [input, weight, output] =
         [0.259_168_48, 0.001_220_880_5, 0.023_529_463].map(|scale| typed(DType::U8, scale, 0));
-    let (count, factor) = (19_000, scale(&input) * scale(&weight) / scale(&output));
+    let count = 19_000;
+    let factor = scale(&input) * scale(&weight) / scale(&output);
     let bias = Tensor::vector(&(0..count as i32).collect::<Vec<_>>()).unwrap();
     let inputs = [
         tensor(input, &[1, 1, 1], &[0.0]),

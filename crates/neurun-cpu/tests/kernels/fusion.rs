@@ -45,9 +45,8 @@ impl Chain {
 
     /// Nothing can be fused if every result is an output. Returns the steps of the fused graph.
     fn check(mut self) -> usize {
-        let (mut apart, cpu) = (self.builder.clone(), || {
-            Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN)
-        });
+        let mut apart = self.builder.clone();
+        let cpu = || Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN);
         self.results
             .iter()
             .rev()
@@ -68,7 +67,8 @@ fn functions() -> impl Strategy<Value = Unary> {
 properties! { 40;
     #[test]
     fn the_gates_of_an_lstm_are_one_step(rows in 1..4usize, units in 1..40usize, together: bool, seed: u64) {
-        let (mut chain, mut noise) = (Chain::default(), Noise(seed));
+        let mut chain = Chain::default();
+        let mut noise = Noise(seed);
         let sums = chain.input(noise.tensor(DType::F32, &[rows, 4 * units], -6.0, 6.0));
         let last = chain.input(noise.floats(&[rows, units]));
         let pick = |chain: &mut Chain, x, [first, count, of]: [usize; 3]| {
@@ -85,7 +85,8 @@ properties! { 40;
             None => activated(&mut chain, Unary::Sigmoid, [1 + n, 1, 4]),
         });
         let candidate = activated(&mut chain, Unary::Tanh, [0, 1, 4]);
-        let (kept, news) = (chain.binary(BinaryKind::Mul, forget, last), chain.binary(BinaryKind::Mul, admit, candidate));
+        let kept = chain.binary(BinaryKind::Mul, forget, last);
+        let news = chain.binary(BinaryKind::Mul, admit, candidate);
         let cell = chain.binary(BinaryKind::Add, kept, news);
         let squashed = chain.apply(Op::Unary(Unary::Tanh), &[cell], DType::F32);
         let hidden = chain.binary(BinaryKind::Mul, reveal, squashed);
@@ -101,7 +102,9 @@ properties! { 40;
         function in functions(),
         seed: u64,
     ) {
-        let (mut chain, mut noise, geometry) = (Chain::default(), Noise(seed), square(side, kernel, 1, (1, depth, filters)));
+        let mut chain = Chain::default();
+        let mut noise = Noise(seed);
+        let geometry = square(side, kernel, 1, (1, depth, filters));
         let own = 1 + noise.below(filters - 1);
         let operands = [chain.input(noise.floats(&geometry.x)), chain.constant(noise.floats(&geometry.filter))];
         let narrow = [chain.input(noise.floats(&[1, side, side, own])), chain.constant(integers(&[0, 0, 0, 0, 0, 0, 0, (filters - own) as i64]))];
@@ -115,7 +118,9 @@ properties! { 40;
 
     #[test]
     fn a_depthwise_convolution_takes_functions(side in 1..12usize, channels in 2..40usize, functions in prop::collection::vec(functions(), 1..=2), seed: u64) {
-        let (mut chain, mut noise, geometry) = (Chain::default(), Noise(seed), square(side, 3, 1, (channels, 1, 1)));
+        let mut chain = Chain::default();
+        let mut noise = Noise(seed);
+        let geometry = square(side, 3, 1, (channels, 1, 1));
         let operands = [chain.input(noise.floats(&geometry.x)), chain.constant(noise.floats(&geometry.filter))];
         let sums = chain.apply(Op::Conv(Conv { window: geometry.window, ..Conv::default() }), &operands, DType::F32);
         functions.into_iter().fold(sums, |x, function| chain.apply(Op::Unary(function), &[x], DType::F32));
@@ -129,14 +134,17 @@ properties! { 40;
         function in prop::option::of(functions()),
         seed: u64,
     ) {
-        let (mut chain, mut noise) = (Chain::default(), Noise(seed));
-        let (x, zero) = (noise.bytes(DType::U8.into(), &[rows, depth]), noise.bytes(DType::U8.into(), &[]));
+        let mut chain = Chain::default();
+        let mut noise = Noise(seed);
+        let x = noise.bytes(DType::U8.into(), &[rows, depth]);
+        let zero = noise.bytes(DType::U8.into(), &[]);
         let weights = noise.bytes(DType::I8.into(), &[depth, columns]);
         let operands = [chain.input(x), chain.constant(weights), chain.constant(integers(&[])), chain.input(zero)];
         let sums = chain.apply(Op::MatMul(MatMul::default()), &operands, DType::I32);
         let reals = chain.apply(Op::Cast, &[sums], DType::F32);
         let factor = chain.input(noise.tensor(DType::F32, &[if per_channel { columns } else { 1 }], 1e-5, 2e-5));
-        let (scaled, shift) = (chain.binary(BinaryKind::Mul, reals, factor), chain.constant(noise.floats(&[columns])));
+        let scaled = chain.binary(BinaryKind::Mul, reals, factor);
+        let shift = chain.constant(noise.floats(&[columns]));
         let mut end = chain.binary(BinaryKind::Add, shift, scaled);
         if residual {
             let addend = chain.input(noise.floats(&[rows, columns]));
@@ -153,7 +161,8 @@ properties! { 40;
         scaling in prop::option::of(prop::sample::select(vec![BinaryKind::Mul, BinaryKind::Div])),
         seed: u64,
     ) {
-        let (mut chain, mut noise) = (Chain::default(), Noise(seed));
+        let mut chain = Chain::default();
+        let mut noise = Noise(seed);
         let mut logits = chain.input(noise.tensor(DType::F32, &dims, -5.0, 5.0));
         if let Some(kind) = scaling {
             let factor = chain.constant(Tensor::scalar(-3f32).unwrap());

@@ -91,12 +91,10 @@ pub(crate) fn isas() -> Vec<Isa> {
             .map(Target::name)
             .collect();
         // Straight to the stream, which the test runner does not capture.
-        writeln!(
-            io::stderr(),
-            "skipped the kernels for instruction sets that are not here: {}",
-            absent.join(", ")
-        )
-        .unwrap();
+        let absent = absent.join(", ");
+        let note =
+            format!("skipped the kernels for instruction sets that are not here: {absent}\n");
+        io::stderr().write_all(note.as_bytes()).unwrap();
     });
     let isas = Target::ALL.into_iter().filter_map(Isa::detect);
     #[cfg(target_arch = "x86_64")]
@@ -313,7 +311,8 @@ pub(crate) fn fixed_point(x: i64, factor: f64) -> i64 {
 
 /// The stored value that is `steps` above the zero point, after a clamp of real values.
 pub(crate) fn stored(steps: i64, element: &ElementType, clamp: nncc_core::op::Clamp) -> f64 {
-    let ((scale, zero_point), range) = (quant(element), element.dtype.quantised_range().unwrap());
+    let (scale, zero_point) = quant(element);
+    let range = element.dtype.quantised_range().unwrap();
     let steps = (steps as f64).clamp(
         (clamp.min / scale).round().into(),
         (clamp.max / scale).round().into(),

@@ -125,15 +125,15 @@ pub(crate) fn sums(
     axes: &[WindowAxis],
     transposed: bool,
 ) -> Vec<f64> {
-    let (xs, weights, bias) = (centred(x), centred(filter), bias.numbers());
-    let (channels, count, depth) = (
-        x.shape()[axes.len() + 1],
-        filter.shape()[0],
-        filter.shape()[axes.len() + 1],
-    );
+    let xs = centred(x);
+    let weights = centred(filter);
+    let bias = bias.numbers();
+    let channels = x.shape()[axes.len() + 1];
+    let count = filter.shape()[0];
+    let depth = filter.shape()[axes.len() + 1];
     let lengths = |length: fn(&WindowAxis) -> usize| axes.iter().map(length).collect::<Vec<_>>();
-    let (taps, mut sums): (Vec<_>, _) =
-        (indices(&lengths(|axis| axis.kernel)).collect(), Vec::new());
+    let taps: Vec<_> = indices(&lengths(|axis| axis.kernel)).collect();
+    let mut sums = Vec::new();
     for (image, pixel) in (0..x.shape()[0])
         .flat_map(|image| indices(&lengths(|axis| axis.output)).map(move |pixel| (image, pixel)))
     {
@@ -160,13 +160,12 @@ pub(crate) fn sums(
             });
             let Some(source) = source else { continue };
             for (filter, sum) in row.iter_mut().enumerate() {
-                let (from, weights) = (
-                    source * channels + filter / (count * depth / channels) * depth,
-                    &weights[(filter * taps.len() + n) * depth..],
-                );
+                let from = source * channels + filter / (count * depth / channels) * depth;
+                let weights = &weights[(filter * taps.len() + n) * depth..];
                 let mut k = 0;
                 while k < depth {
-                    (*sum, k) = (*sum + xs[from + k] * weights[k], k + 1);
+                    *sum += xs[from + k] * weights[k];
+                    k += 1;
                 }
             }
         }
@@ -176,14 +175,12 @@ pub(crate) fn sums(
 }
 
 fn float_conv(geometry: Geometry, clamp: Clamp, variable: usize, seed: u64) {
-    let (mut noise, conv) = (
-        Noise(seed),
-        Conv {
-            window: geometry.window,
-            clamp,
-            ..Conv::default()
-        },
-    );
+    let mut noise = Noise(seed);
+    let conv = Conv {
+        window: geometry.window,
+        clamp,
+        ..Conv::default()
+    };
     let inputs = [
         noise.floats(&geometry.x),
         noise.floats(&geometry.filter),
@@ -216,10 +213,8 @@ pub(crate) fn byte_operands(
     filter: &[usize],
     dtype: DType,
 ) -> ([Tensor; 3], ElementType) {
-    let (input, terms) = (
-        noise.byte_type(dtype, 0.05),
-        filter[1..].iter().product::<usize>() as f64,
-    );
+    let input = noise.byte_type(dtype, 0.05);
+    let terms = filter[1..].iter().product::<usize>() as f64;
     let weights = match dtype {
         DType::U8 => noise.byte_type(dtype, 0.01),
         _ => {
@@ -254,7 +249,8 @@ pub(crate) fn requantized(
     output: ElementType,
     conv: &Conv,
 ) -> Expected {
-    let (from, into) = (quant(&x.ty().element()).0, quant(&output).0);
+    let from = quant(&x.ty().element()).0;
+    let into = quant(&output).0;
     let values = sums.iter().enumerate().map(|(n, &sum)| {
         let weight = filter
             .ty()
@@ -319,10 +315,13 @@ properties! { 150;
 
     #[test]
     fn sums_with_a_zero_point_for_each_image(geometry in geometry(), types in [byte_types(), byte_types()], seed: u64) {
-        let (mut noise, conv) = (Noise(seed), Conv { window: geometry.window, ..Conv::default() });
-        let (x, points) = (noise.bytes(types[0].into(), &geometry.x), noise.bytes(types[0].into(), &geometry.x[..1]));
+        let mut noise = Noise(seed);
+        let conv = Conv { window: geometry.window, ..Conv::default() };
+        let x = noise.bytes(types[0].into(), &geometry.x);
+        let points = noise.bytes(types[0].into(), &geometry.x[..1]);
         let weights = noise.byte_type(types[1], 1.0);
-        let (filter, bias) = (noise.bytes(weights, &geometry.filter), noise.tensor(DType::I32, &geometry.filter[..1], -99.0, 99.0));
+        let filter = noise.bytes(weights, &geometry.filter);
+        let bias = noise.tensor(DType::I32, &geometry.filter[..1], -99.0, 99.0);
         let zeros: Vec<_> = points.numbers().iter().map(|&zero| zero as i32).collect();
         let quant = Some(Quant::per_axis(0, &vec![1.0; zeros.len()], &zeros).unwrap());
         let labelled = x.with_type(ElementType { dtype: types[0], quant }.shaped(x.shape().clone())).unwrap();
@@ -341,7 +340,8 @@ properties! { 150;
     ) {
         let mut noise = Noise(seed);
         let dims = |batch, kept, first| if first { [batch, depth, kept] } else { [batch, kept, depth] };
-        let (a_dims, b_dims) = (dims(batches[0], rows, transpose_a), dims(batches[1], columns, !transpose_b));
+        let a_dims = dims(batches[0], rows, transpose_a);
+        let b_dims = dims(batches[1], columns, !transpose_b);
         let inputs = [&a_dims[..], &b_dims, &[columns]].map(|dims| noise.tensor(dtype, dims, -3.0, 3.0));
         let [a, b, bias] = inputs.each_ref().map(Tensor::numbers);
         let at = |batch: usize, len: usize, kept: usize, k: usize, first| batch * len * depth + if first { k * len + kept } else { kept * depth + k };
@@ -371,7 +371,8 @@ properties! { 40;
         quantised: bool,
         seed: u64,
     ) {
-        let (Geometry { x, filter, window }, mut noise) = (build(2, &axes, channels), Noise(seed));
+        let Geometry { x, filter, window } = build(2, &axes, channels);
+        let mut noise = Noise(seed);
         let transpose = ConvTranspose { conv: Conv { window, ..Conv::default() }, extra: vec![extra; axes.len()] };
         let (bytes, output) = byte_operands(&mut noise, &x, &filter, if seed % 2 == 0 { DType::I8 } else { DType::U8 });
         let inputs = if quantised { bytes } else { [noise.floats(&x), noise.floats(&filter), noise.floats(&filter[..1])] };
@@ -389,7 +390,8 @@ properties! { 40;
 
     #[test]
     fn a_fused_addition_may_overwrite_its_other_term(geometry in geometry(), clamp in clamps(), seed: u64) {
-        let (mut noise, conv) = (Noise(seed), Conv { window: geometry.window, ..Conv::default() });
+        let mut noise = Noise(seed);
+        let conv = Conv { window: geometry.window, ..Conv::default() };
         let [x, filter, bias] = [noise.floats(&geometry.x), noise.floats(&geometry.filter), noise.floats(&geometry.filter[..1])];
         let sums = sums(&x, &filter, &bias, &conv.axes(x.shape(), filter.shape()).unwrap(), false);
         let mut builder = GraphBuilder::new();
@@ -431,10 +433,8 @@ fn layers_that_are_cut_up_for_caches_and_threads() {
 
 #[test]
 fn the_largest_byte_products_do_not_saturate() {
-    let (x, weights) = (
-        tensor(DType::U8, &[1, 64], &[255.0; 64]),
-        tensor(DType::I8, &[64, 1], &[-128.0; 64]),
-    );
+    let x = tensor(DType::U8, &[1, 64], &[255.0; 64]);
+    let weights = tensor(DType::I8, &[64, 1], &[-128.0; 64]);
     check(
         Op::MatMul(MatMul::default()),
         &[x, weights],

@@ -93,14 +93,16 @@ properties! { 24;
         let window = Window { strides: vec![stride, 2], dilations: vec![dilation, 1], padding: Padding::Explicit(vec![[0, 1], [1, 0]]) };
         let transpose = ConvTranspose { conv: Conv { window, clamp: BOUNDS, ..Conv::default() }, extra: Vec::new() };
         let x = spoilt(&mut noise, &[2, 4, 5, 3 * groups], outlier);
-        let (filter, bias) = (noise.floats(&[5 * groups, kernel, 3, 3]), noise.floats(&[5 * groups]));
+        let filter = noise.floats(&[5 * groups, kernel, 3, 3]);
+        let bias = noise.floats(&[5 * groups]);
         let sums = sums(&x, &filter, &bias, &transpose.axes(x.shape(), filter.shape(), None).unwrap(), true);
         check(Op::ConvTranspose(transpose), &[x, filter, bias], 1, &[bounded(sums)]);
     }
 
     #[test]
     fn a_window_of_zeros_gives_exactly_zero(corner in [0..9usize, 0..9usize], scale in prop::sample::select(vec![1.0, 1e-25]), seed: u64) {
-        let (mut noise, geometry) = (Noise(seed), square(16, 3, 1, (1, 32, 32)));
+        let mut noise = Noise(seed);
+        let geometry = square(16, 3, 1, (1, 32, 32));
         let in_hole = |index: &[usize]| (0..2).all(|n| (corner[n]..corner[n] + 7).contains(&index[1 + n]));
         let values: Vec<_> = indices(&geometry.x).map(|index| if in_hole(&index) { 0.0 } else { scale * (0.5 + noise.unit()) }).collect();
         let inputs = [tensor(DType::F32, &geometry.x, &values), noise.floats(&geometry.filter)];
@@ -115,7 +117,8 @@ properties! { 24;
 
 #[test]
 fn counts_are_exact() {
-    let (mut noise, geometry) = (Noise(1), square(16, 3, 1, (1, 32, 32)));
+    let mut noise = Noise(1);
+    let geometry = square(16, 3, 1, (1, 32, 32));
     let mut signs = |dims: &[usize]| {
         let values: Vec<_> = indices(dims).map(|_| [-1.0, 1.0][noise.below(2)]).collect();
         tensor(DType::F32, dims, &values)
@@ -133,7 +136,8 @@ fn counts_are_exact() {
 
 #[test]
 fn only_an_optimising_backend_uses_winograds_method() {
-    let (mut noise, geometry) = (Noise(1), square(16, 3, 1, (1, 32, 32)));
+    let mut noise = Noise(1);
+    let geometry = square(16, 3, 1, (1, 32, 32));
     let inputs = [noise.floats(&geometry.x), noise.floats(&geometry.filter)];
     let conv = Op::Conv(Conv {
         window: geometry.window,

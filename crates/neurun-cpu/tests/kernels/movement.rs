@@ -77,7 +77,8 @@ fn padding_source(mode: PadMode, mut at: i64, len: i64) -> Option<usize> {
 properties! { 100;
     #[test]
     fn transposition(x in tensors(), seed: u64) {
-        let (mut order, mut noise): (Vec<_>, _) = ((0..x.shape().rank()).collect(), Noise(seed));
+        let mut order: Vec<_> = (0..x.shape().rank()).collect();
+        let mut noise = Noise(seed);
         order.sort_by_cached_key(|_| noise.below(100));
         let expected = transposed(&x, &order);
         check(Op::Transpose, &[x, list(&order)], 1, &expected);
@@ -97,7 +98,8 @@ properties! { 100;
 
     #[test]
     fn tiles_and_concatenations(x in tensors(), repeats in prop::array::uniform3(1..4usize), axis in 0..6usize) {
-        let (repeats, axis) = (&repeats[..x.shape().rank()], axis % x.shape().rank());
+        let repeats = &repeats[..x.shape().rank()];
+        let axis = axis % x.shape().rank();
         let mut dims: Vec<_> = x.shape().iter().zip(repeats).map(|(len, times)| len * times).collect();
         check(Op::Tile, &[x.clone(), list(repeats)], 1, &picked(&x, &dims, Some));
         (0..dims.len()).filter(|&other| other != axis).for_each(|other| dims[other] = x.shape()[other]);
@@ -108,7 +110,9 @@ properties! { 100;
     fn gathering_slices(x in tensors(), count in 1..5usize, seed: u64) {
         let mut noise = Noise(seed);
         let axis = noise.below(x.shape().rank());
-        let (batch, len, mut dims) = (noise.below(axis + 1), x.shape()[axis] as f64, x.shape().to_vec());
+        let batch = noise.below(axis + 1);
+        let len = x.shape()[axis] as f64;
+        let mut dims = x.shape().to_vec();
         let chosen = noise.tensor(DType::I32, &[&dims[..batch], &[count]].concat(), -len, len);
         let values = chosen.numbers();
         dims[axis] = count;
@@ -122,15 +126,18 @@ properties! { 100;
     #[test]
     fn gathering_and_scattering_elements(x in tensors(), seed: u64) {
         let mut noise = Noise(seed);
-        let (axis, dims): (_, Vec<_>) = (noise.below(x.shape().rank()), x.shape().iter().map(|&len| 1 + noise.below(len)).collect());
+        let axis = noise.below(x.shape().rank());
+        let dims: Vec<_> = x.shape().iter().map(|&len| 1 + noise.below(len)).collect();
         let chosen = noise.tensor(DType::I64, &dims, 0.0, x.shape()[axis] as f64);
-        let (values, indexing) = (chosen.numbers(), Indexing::Elements(axis as i64));
+        let values = chosen.numbers();
+        let indexing = Indexing::Elements(axis as i64);
         let source = |mut index: Vec<usize>| {
             index[axis] = values[position(&dims, &index)] as usize;
             index
         };
         check(Op::Gather(indexing), &[x.clone(), chosen.clone()], 2, &picked(&x, &dims, |index| Some(source(index))));
-        let (updates, mut greatest) = (noise.tensor(x.dtype(), &dims, 0.0, 120.0), x.numbers());
+        let updates = noise.tensor(x.dtype(), &dims, 0.0, 120.0);
+        let mut greatest = x.numbers();
         for (index, update) in indices(&dims).zip(updates.numbers()) {
             let at = position(x.shape(), &source(index));
             greatest[at] = greatest[at].max(update);
@@ -206,11 +213,10 @@ fn transpositions_beside_layers_that_lie_channels_last() {
     let orders = indices(&[4; 4]).filter(|order| (0..4).all(|axis| order.contains(&axis)));
     for (order, sides) in orders.flat_map(|order| (1..4).map(move |sides| (order.clone(), sides))) {
         for dims in [[2, 3, 4, 5], [1, 3, 3, 3], [3, 2, 1, 3]] {
-            let (x, mut builder) = (Noise(1).floats(&dims), GraphBuilder::new());
-            let (mut y, axes) = (
-                builder.input("x", x.ty().clone()),
-                builder.constant("order", list(&order)),
-            );
+            let x = Noise(1).floats(&dims);
+            let mut builder = GraphBuilder::new();
+            let mut y = builder.input("x", x.ty().clone());
+            let axes = builder.constant("order", list(&order));
             for (op, wanted) in [
                 (&pool, sides & 1 != 0),
                 (&Op::Transpose, true),

@@ -109,16 +109,12 @@ impl Network {
     }
 
     fn grow(&mut self) {
-        let (x, earlier) = (
-            self.last(),
-            self.tensors[self.noise.below(self.tensors.len())],
-        );
+        let x = self.last();
+        let earlier = self.tensors[self.noise.below(self.tensors.len())];
         let dims @ [items, rows, columns, depth] = self.dims(x);
-        let (kernel, filters, window) = (
-            1 + self.noise.below(4),
-            1 + self.noise.below(20),
-            self.window(),
-        );
+        let kernel = 1 + self.noise.below(4);
+        let filters = 1 + self.noise.below(20);
+        let window = self.window();
         match self.noise.below(19) {
             0..3 => self.conv(x, [filters, kernel, 1 + kernel / 3, depth], window),
             3..5 => self.conv(x, [depth, kernel, 3, 1], window),

@@ -42,12 +42,10 @@ fn along(
     axes: std::ops::RangeInclusive<usize>,
     map: impl Fn(Vec<f64>) -> Vec<f64>,
 ) -> Vec<f64> {
-    let (mut values, mask): (_, Vec<_>) = (
-        x.numbers(),
-        (0..x.shape().rank())
-            .map(|axis| axes.contains(&axis))
-            .collect(),
-    );
+    let mut values = x.numbers();
+    let mask: Vec<_> = (0..x.shape().rank())
+        .map(|axis| axes.contains(&axis))
+        .collect();
     for group in groups(x.shape(), &mask) {
         let line = map(group.iter().map(|&n| values[n]).collect());
         group
@@ -99,9 +97,11 @@ properties! { 120;
     #[test]
     fn quantised_sums((dims, mask) in axes(), dtype in byte_types(), seed: u64) {
         let mut noise = Noise(seed);
-        let (input, output) = (noise.byte_type(dtype, 0.1), noise.byte_type(dtype, 1.0));
+        let input = noise.byte_type(dtype, 0.1);
+        let output = noise.byte_type(dtype, 1.0);
         let x = noise.bytes(input.clone(), &dims);
-        let (values, (scale, zero_point)) = (x.numbers(), quant(&input));
+        let values = x.numbers();
+        let (scale, zero_point) = quant(&input);
         let results = groups(&dims, &mask).into_iter().map(|group| {
             let sum = group.iter().map(|&n| values[n] as i64 - i64::from(zero_point)).sum();
             stored(fixed_point(sum, f64::from(scale) / f64::from(quant(&output).0)), &output, Clamp::NONE)
@@ -130,14 +130,16 @@ properties! { 120;
 
     #[test]
     fn normalisation((dims, first) in one_axis(), to_the_end: bool, rms: bool, operands in 1..=3usize, seed: u64) {
-        let (mut noise, last) = (Noise(seed), if to_the_end { dims.len() - 1 } else { first });
+        let mut noise = Noise(seed);
+        let last = if to_the_end { dims.len() - 1 } else { first };
         let inputs = [noise.tensor(DType::F32, &dims, 2.0, 4.0), noise.floats(&dims[first..]), noise.floats(&dims[first..])];
         let normal = along(&inputs[0], first..=last, |line| {
             let mean = if rms { 0.0 } else { line.iter().sum::<f64>() / line.len() as f64 };
             let variance = line.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / line.len() as f64;
             line.iter().map(|x| (x - mean) / (variance + 0.125).sqrt()).collect()
         });
-        let (scale, bias) = (inputs[1].numbers(), inputs[2].numbers());
+        let scale = inputs[1].numbers();
+        let bias = inputs[2].numbers();
         let results = normal.iter().enumerate().map(|(n, &y)| [y, y * scale[n % scale.len()], y * scale[n % scale.len()] + bias[n % scale.len()]][operands - 1]);
         check(Op::Normalize(Normalize { axes: [first as i64, last as i64], epsilon: 0.125, rms }), &inputs[..operands], 1, &[nearly(1e-5, results)]);
     }
@@ -153,7 +155,8 @@ properties! { 120;
     #[test]
     fn the_best_elements((dims, axis) in one_axis(), greatest: bool, seed: u64) {
         let mut noise = Noise(seed);
-        let (x, k) = (noise.tensor(DType::I8, &dims, -5.0, 5.0), 1 + noise.below(dims[axis]));
+        let x = noise.tensor(DType::I8, &dims, -5.0, 5.0);
+        let k = 1 + noise.below(dims[axis]);
         let order = |line: &[f64]| {
             let mut order: Vec<_> = (0..line.len()).collect();
             order.sort_by_key(|&n| if greatest { -line[n] } else { line[n] } as i64);

@@ -44,18 +44,17 @@ fn pools(axes: std::ops::RangeInclusive<usize>) -> impl Strategy<Value = (Vec<us
 }
 
 fn pooled(x: &Tensor, pool: &Pool) -> Vec<f64> {
-    let (axes, values, channels) = (
-        pool.axes(x.shape()).unwrap(),
-        x.numbers(),
-        x.shape()[pool.size.len() + 1],
-    );
+    let axes = pool.axes(x.shape()).unwrap();
+    let values = x.numbers();
+    let channels = x.shape()[pool.size.len() + 1];
     let dims: Vec<_> = [x.shape()[0]]
         .into_iter()
         .chain(axes.iter().map(|axis| axis.output))
         .collect();
     let mut results = Vec::new();
     for pixel in indices(&dims) {
-        let (mut sources, mut padded) = (Vec::new(), 0.0);
+        let mut sources = Vec::new();
+        let mut padded = 0.0;
         for tap in indices(&pool.size) {
             let places = || {
                 axes.iter()
@@ -105,7 +104,8 @@ properties! { 60;
             let corner = |down: usize, across: usize| [y[0], ((y[1] + down) / 2).min(rows - 1), ((y[2] + across) / 2).min(columns - 1), y[3]];
             indices(&[2, 2]).map(|step| values[position(x.shape(), &corner(step[0], step[1]))]).sum::<f64>() / 4.0
         }).collect();
-        let (resize, sizes) = (Op::Resize(Resize { axes: vec![1, 2], interpolation: Interpolation::Linear, coordinates: Coordinates::Asymmetric, ..Resize::default() }), integers(&[2 * rows as i64, 2 * columns as i64]));
+        let resize = Op::Resize(Resize { axes: vec![1, 2], interpolation: Interpolation::Linear, coordinates: Coordinates::Asymmetric, ..Resize::default() });
+        let sizes = integers(&[2 * rows as i64, 2 * columns as i64]);
         check(resize.clone(), &[tensor(DType::F32, x.shape(), &values), sizes.clone()], 1, &[nearly(1e-6, means.clone())]);
         check(resize, &[x, sizes], 1, &[exactly(element, means.into_iter().map(f64::round))]);
     }

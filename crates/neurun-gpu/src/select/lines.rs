@@ -20,15 +20,15 @@ impl Selector<'_> {
             }
         };
         // The reduced axes move up to the last of them.
-        let (shape, end) = (
-            call.input_shape(0),
-            mask.iter()
-                .rposition(|&reduced| reduced)
-                .map_or(0, |last| last + 1),
-        );
+        let shape = call.input_shape(0);
+        let end = mask
+            .iter()
+            .rposition(|&reduced| reduced)
+            .map_or(0, |last| last + 1);
         let mut order: Vec<_> = (0..shape.rank()).collect();
         order[..end].sort_by_key(|&axis| mask[axis]);
-        let (results, inner) = (call.shape.count(), shape[end..].iter().product());
+        let results = call.shape.count();
+        let inner = shape[end..].iter().product();
         let mut lines = Lines::new([results / inner, shape.count() / results, inner], false);
         lines.shader.define("KIND", combine);
         lines.shader.define(
@@ -53,10 +53,8 @@ impl Selector<'_> {
     }
 
     pub(super) fn normalize(&mut self, normalize: &Normalize, call: Call<'_>) -> Result {
-        let (first, last) = (
-            call.shape.axis(normalize.axes[0])?,
-            call.shape.axis(normalize.axes[1])?,
-        );
+        let first = call.shape.axis(normalize.axes[0])?;
+        let last = call.shape.axis(normalize.axes[1])?;
         let parts = [
             &call.shape[..first],
             &call.shape[first..=last],

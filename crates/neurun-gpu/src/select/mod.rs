@@ -236,7 +236,8 @@ impl<'a> Selector<'a> {
         {
             decline!("a tensor is over the GPU's limit of {largest} bytes");
         }
-        let (name, grid) = (self.name.clone(), [across as u32, down as u32]);
+        let name = self.name.clone();
+        let grid = [across as u32, down as u32];
         Ok(self.dispatches.push_mut(Dispatch {
             name,
             kernel,

@@ -58,10 +58,8 @@ impl Selector<'_> {
             .value
             .ok_or("the amounts must be constant")?
             .integers()?;
-        let (pairs, x) = (
-            amounts.as_chunks::<2>().0.iter().enumerate(),
-            call.input_shape(0),
-        );
+        let pairs = amounts.as_chunks::<2>().0.iter().enumerate();
+        let x = call.input_shape(0);
         if mode != PadMode::Constant {
             let table = |(axis, &pair): (usize, _)| {
                 let outputs = check_table(call.shape[axis], 1)?;
@@ -81,10 +79,12 @@ impl Selector<'_> {
                 .collect::<Result<_>>()?;
             return self.resample(tables, call);
         }
-        let (mut from, mut into) = (View::dense(x), View::dense(call.shape));
+        let mut from = View::dense(x);
+        let mut into = View::dense(call.shape);
         for (axis, &[before, after]) in pairs {
             let kept = (x[axis] as i64 + before.min(0) + after.min(0)).max(0) as usize;
-            (from.dims[axis], into.dims[axis]) = (kept, kept);
+            from.dims[axis] = kept;
+            into.dims[axis] = kept;
             from.offset += -before.min(0) as usize * from.strides[axis] as usize;
             into.offset += before.max(0) as usize * into.strides[axis] as usize;
         }
@@ -111,7 +111,8 @@ impl Selector<'_> {
         }
         let mut tables = Vec::new();
         for line in resize.lines(call.operands)? {
-            let (axis, outputs) = (line.axis.axis, check_table(line.axis.output, line.taps())?);
+            let axis = line.axis.axis;
+            let outputs = check_table(line.axis.output, line.taps())?;
             tables.push(if resize.interpolation.is_nearest() {
                 Table {
                     axis,
@@ -136,7 +137,8 @@ impl Selector<'_> {
 
     /// Applies the tables in turn.
     fn resample(&mut self, tables: Vec<Table>, call: Call<'_>) -> Result {
-        let (mut x, mut shape) = (call.inputs[0].clone(), call.input_shape(0).clone());
+        let mut x = call.inputs[0].clone();
+        let mut shape = call.input_shape(0).clone();
         for (
             n,
             Table {
@@ -147,7 +149,8 @@ impl Selector<'_> {
             },
         ) in tables.iter().enumerate()
         {
-            let (mut dims, [outer, length, inner]) = (shape.to_vec(), shape.around(*axis));
+            let mut dims = shape.to_vec();
+            let [outer, length, inner] = shape.around(*axis);
             dims[*axis] = *outputs;
             shape = Shape::new(dims)?;
             let y = if n + 1 == tables.len() {
@@ -182,11 +185,10 @@ impl Selector<'_> {
         let Indexing::Slices { axis, batch } = indexing else {
             decline!("the GPU gathers only slices")
         };
-        let (x, indices) = (call.input_shape(0), &call.inputs[1]);
-        let ([outer, length, inner], batches) = (
-            x.around(x.axis(axis)?),
-            x[..batch].iter().product::<usize>(),
-        );
+        let x = call.input_shape(0);
+        let indices = &call.inputs[1];
+        let [outer, length, inner] = x.around(x.axis(axis)?);
+        let batches = x[..batch].iter().product::<usize>();
         let shader = rows(
             &call.inputs[0],
             [outer / batches, length, inner],

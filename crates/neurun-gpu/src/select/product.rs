@@ -33,14 +33,15 @@ struct Product<'a> {
 impl Selector<'_> {
     pub(super) fn conv(&mut self, conv: &Conv, call: Call<'_>) -> Result {
         window::require_channels_last(conv.layout)?;
-        let (x, filter) = (call.input_shape(0), call.input_shape(1));
-        let (window, tap_depth) = (conv.axes(x, filter)?, filter[filter.rank() - 1]);
-        let (groups, channels) = (x[x.rank() - 1] / tap_depth, filter[0]);
-        let (left, right, y) = (
-            call.inputs[0].clone(),
-            call.inputs[1].clone(),
-            finished(&call, conv.clamp),
-        );
+        let x = call.input_shape(0);
+        let filter = call.input_shape(1);
+        let window = conv.axes(x, filter)?;
+        let tap_depth = filter[filter.rank() - 1];
+        let groups = x[x.rank() - 1] / tap_depth;
+        let channels = filter[0];
+        let left = call.inputs[0].clone();
+        let right = call.inputs[1].clone();
+        let y = finished(&call, conv.clamp);
         if tap_depth == 1 && groups > 1 {
             let weights = right
                 .arranged(&[channels, filter.count() / channels], &[1, 0])?
@@ -50,7 +51,8 @@ impl Selector<'_> {
                 .broadcast(&[x.count(), channels / groups]);
             return self.window(Combine::Weighted(weights), &window, channels, &repeated, &y);
         }
-        let (rows, columns) = (call.shape.count() / channels, channels / groups);
+        let rows = call.shape.count() / channels;
+        let columns = channels / groups;
         let product = Product {
             batches: groups,
             rows,
@@ -69,14 +71,15 @@ impl Selector<'_> {
     /// inserted zero.
     pub(super) fn conv_transpose(&mut self, transpose: &ConvTranspose, call: Call<'_>) -> Result {
         window::require_channels_last(transpose.conv.layout)?;
-        let (x, filter) = (call.input_shape(0), call.input_shape(1));
+        let x = call.input_shape(0);
+        let filter = call.input_shape(1);
         let sizes = call.operands.get(3).map(|_| &call.shape[1..x.rank() - 1]);
-        let (window, tap_depth) = (transpose.axes(x, filter, sizes)?, filter[filter.rank() - 1]);
-        let (groups, channels) = (x[x.rank() - 1] / tap_depth, filter[0]);
-        let (rows, taps) = (
-            x.count() / x[x.rank() - 1],
-            filter.count() / channels / tap_depth,
-        );
+        let window = transpose.axes(x, filter, sizes)?;
+        let tap_depth = filter[filter.rank() - 1];
+        let groups = x[x.rank() - 1] / tap_depth;
+        let channels = filter[0];
+        let rows = x.count() / x[x.rank() - 1];
+        let taps = filter.count() / channels / tap_depth;
         let dims = [rows, groups, taps, channels / groups];
         let patches = self.buffer(DType::F32, &Shape::new(dims)?);
         let product = Product {
@@ -92,10 +95,8 @@ impl Selector<'_> {
             right_by_depth: true,
         };
         self.product("ConvTranspose", product, &patches.clone().into())?;
-        let (patches, y) = (
-            patches.arranged(&dims, &[0, 2, 1, 3])?,
-            finished(&call, transpose.conv.clamp),
-        );
+        let patches = patches.arranged(&dims, &[0, 2, 1, 3])?;
+        let y = finished(&call, transpose.conv.clamp);
         self.window(Combine::Overlaps, &window, channels, &patches, &y)
     }
 
@@ -106,10 +107,8 @@ impl Selector<'_> {
             _ if swap => transposed(x),
             _ => x.clone(),
         };
-        let (a, b) = (
-            by_depth(&call.inputs[0], matmul.transpose_a),
-            by_depth(&call.inputs[1], !matmul.transpose_b),
-        );
+        let a = by_depth(&call.inputs[0], matmul.transpose_a);
+        let b = by_depth(&call.inputs[1], !matmul.transpose_b);
         let ([a_batch @ .., rows, depth], [b_batch @ .., columns, _]) =
             (&a.view.dims[..], &b.view.dims[..])
         else {

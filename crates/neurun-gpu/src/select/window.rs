@@ -20,7 +20,8 @@ pub(super) enum Combine {
 impl Selector<'_> {
     pub(super) fn pool(&mut self, pool: &Pool, call: Call<'_>) -> Result {
         require_channels_last(pool.layout)?;
-        let (axes, rank) = (pool.axes(call.input_shape(0))?, call.shape.rank());
+        let axes = pool.axes(call.input_shape(0))?;
+        let rank = call.shape.rank();
         let call = Call {
             y: call.y.after(Epilogue::clamp(pool.clamp)),
             ..call

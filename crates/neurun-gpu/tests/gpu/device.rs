@@ -34,7 +34,8 @@ fn bindings_and_workgroups_stay_within_the_limits() {
         max_compute_workgroups_per_dimension: 4,
         ..Limits::default()
     };
-    let (gpu, net) = (within(few), sums(40, 9));
+    let gpu = within(few);
+    let net = sums(40, 9);
     let program = net.on(&gpu).unwrap();
     net.check(&program);
     assert_eq!(parts(&program)[10..], ["MatMul", "Elementwise", "download"]);
@@ -72,7 +73,8 @@ fn a_tensor_that_is_too_large_stays_on_the_cpu_and_an_arena_is_an_error() {
 #[test]
 fn a_lost_device_is_an_error() {
     gpu!();
-    let (gpu, net) = (within(Limits::default()), sums(4, 0));
+    let gpu = within(Limits::default());
+    let net = sums(4, 0);
     let program = net.on(&gpu).unwrap();
     net.check(&program);
     gpu.device().destroy();
@@ -97,11 +99,10 @@ fn a_lost_device_is_an_error() {
 
 #[test]
 fn an_index_out_of_range_fails_that_run_alone() {
-    let (gpu, mut net) = (gpu!(), Net::default());
-    let (table, indices) = (
-        net.weights(&[5, 4]),
-        net.given(Tensor::vector(&[0i64, -5]).unwrap()),
-    );
+    let gpu = gpu!();
+    let mut net = Net::default();
+    let table = net.weights(&[5, 4]);
+    let indices = net.given(Tensor::vector(&[0i64, -5]).unwrap());
     net.result("Gather(Slices(axis: 0, batch: 0))", &[table, indices]);
     let program = net.on(&gpu).unwrap();
     for index in [5, -6, 1 << 32, (-1 << 32) + 1, i64::MIN] {
@@ -120,12 +121,14 @@ fn an_index_out_of_range_fails_that_run_alone() {
 
 #[test]
 fn threads_share_a_program() {
-    let (gpu, mut net) = (gpu!(), sums(8, 1));
+    let gpu = gpu!();
+    let mut net = sums(8, 1);
     let program = net.on(&gpu).unwrap();
     std::thread::scope(|scope| {
         for _ in 0..4 {
             net.inputs[1] = net.noise(&[8, 8]);
-            let (net, program) = (net.clone(), &program);
+            let net = net.clone();
+            let program = &program;
             scope.spawn(move || (0..10).for_each(|_| net.check(program)));
         }
     });

@@ -82,7 +82,8 @@ fn any_placement_gives_the_results_of_the_cpu() {
 
 #[test]
 fn a_plan_shows_its_transfers_and_its_dispatches() {
-    let (gpu, mut net) = (gpu!(), Net::default());
+    let gpu = gpu!();
+    let mut net = Net::default();
     let x = net.input(&[1, 3, 4, 4]);
     // Convolutions, with a lone tanh between two sines.
     let y = [0, 5, 3, 1, 4, 3, 4, 0, 5]

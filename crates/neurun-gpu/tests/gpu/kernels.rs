@@ -43,12 +43,11 @@ fn convolutions() {
         10,
         (window(), channels(), channels(), 1..4usize, any::<bool>()),
         |(window, depth, width, groups, up)| {
-            let ((window, map, kernel), mut net) = (window, Net::default());
+            let (window, map, kernel) = window;
+            let mut net = Net::default();
             let x = net.input(&around(2, &map, groups * depth));
-            let (filter, bias) = (
-                net.weights(&around(groups * width, &kernel, depth)),
-                net.weights(&[groups * width]),
-            );
+            let filter = net.weights(&around(groups * width, &kernel, depth));
+            let bias = net.weights(&[groups * width]);
             let conv = format!("({window}, clamp: (min: -1.5))");
             net.result(
                 &if up {
@@ -71,11 +70,10 @@ fn depthwise_convolutions_and_pools() {
         6,
         (window(), channels(), 1..3usize, kind, any::<bool>()),
         |(window, channels, times, kind, ceil)| {
-            let ((window, map, kernel), mut net) = (window, Net::default());
-            let (x, filter) = (
-                net.input(&around(2, &map, channels)),
-                net.weights(&around(channels * times, &kernel, 1)),
-            );
+            let (window, map, kernel) = window;
+            let mut net = Net::default();
+            let x = net.input(&around(2, &map, channels));
+            let filter = net.weights(&around(channels * times, &kernel, 1));
             net.result(&format!("Conv({window})"), &[x, filter]);
             net.result(
                 &format!("Pool(kind: {kind}, size: {kernel:?}, {window}, ceil: {ceil})"),
@@ -115,18 +113,18 @@ fn matrix_products() {
 
 #[test]
 fn products_with_wide_tiles_and_with_vectors() {
-    let (gpu, mut net) = (gpu!(), Net::default());
+    let gpu = gpu!();
+    let mut net = Net::default();
     // The tiles of these are 64 and 32 wide.
     for [batches, rows, depth, columns] in [[64, 126, 20, 60], [64, 62, 40, 31]] {
-        let (a, b) = (
-            net.input(&[batches, rows, depth]),
-            net.input(&[batches, depth, columns]),
-        );
+        let a = net.input(&[batches, rows, depth]);
+        let b = net.input(&[batches, depth, columns]);
         let transposed = net.weights(&[columns, depth]);
         net.result("MatMul()", &[a, b]);
         net.result("MatMul(transpose_b: true)", &[a, transposed]);
     }
-    let (vector, square) = (net.input(&[6]), net.input(&[2, 6, 6]));
+    let vector = net.input(&[6]);
+    let square = net.input(&[2, 6, 6]);
     [[vector, square], [square, vector], [vector, vector]]
         .iter()
         .for_each(|pair| net.result("MatMul()", pair));
@@ -148,12 +146,10 @@ fn work_along_axes() {
         |(dims, kind, mask, variant)| {
             let mut net = Net::default();
             let axes: Vec<_> = (0..3).filter(|axis| mask >> axis & 1 == 1).collect();
-            let (x, axes, scale, bias) = (
-                net.input(&dims),
-                net.integers(&axes),
-                net.weights(&dims[1..]),
-                net.weights(&dims[2..]),
-            );
+            let x = net.input(&dims);
+            let axes = net.integers(&axes);
+            let scale = net.weights(&dims[1..]);
+            let bias = net.weights(&dims[2..]);
             net.result(&format!("Reduce(kind: {kind})"), &[x, axes]);
             net.result(&format!("Softmax(axis: 1, beta: 3, log: {variant})"), &[x]);
             net.result(
@@ -179,7 +175,8 @@ fn movement() {
         4,
         (channels(), 0..3usize, modes, [-1..3i64, -1..3]),
         |(channels, axis, (mode, rule), [before, after])| {
-            let (mut net, mut dims) = (Net::default(), [4, 5, channels + 4]);
+            let mut net = Net::default();
+            let mut dims = [4, 5, channels + 4];
             let x = net.input(&dims);
             dims[axis] = 4;
             let other = net.weights(&dims);
@@ -196,10 +193,8 @@ fn movement() {
             );
             let slice = [[-1], [0], [-2], [axis as i64]].map(|list| net.integers(&list));
             net.result("Slice", &[&[x], &slice[..]].concat());
-            let (repeats, indices) = (
-                net.integers(&[2, 1, 3]),
-                net.given(Tensor::vector(&[3, -4, 0, -1, 1]).unwrap()),
-            );
+            let repeats = net.integers(&[2, 1, 3]);
+            let indices = net.given(Tensor::vector(&[3, -4, 0, -1, 1]).unwrap());
             net.result("Tile", &[x, repeats]);
             net.result(
                 &format!("Gather(Slices(axis: {axis}, batch: 0))"),
@@ -228,7 +223,8 @@ fn awkward() -> Vec<f32> {
 
 #[test]
 fn functions_keep_their_precision_and_what_is_not_a_number() {
-    let (gpu, mut net) = (gpu!(), Net::default());
+    let gpu = gpu!();
+    let mut net = Net::default();
     let x = net.given(Tensor::vector(&awkward()).unwrap());
     let column = net.given(Tensor::from_slice([awkward().len(), 1], &awkward()).unwrap());
     let functions = "Clamp(min:0,max:6) HardSwish HardSigmoid(slope:0.2,offset:0.5) LeakyRelu(slope:0.1) Elu(alpha:2) \
@@ -265,9 +261,12 @@ fn functions_keep_their_precision_and_what_is_not_a_number() {
 
 #[test]
 fn nan_and_infinity_spread_as_on_the_cpu() {
-    let (gpu, mut net) = (gpu!(), Net::default());
+    let gpu = gpu!();
+    let mut net = Net::default();
     let mut values = net.noise(&[6 * 6 * 4]).values::<f32>().unwrap().to_vec();
-    (values[5], values[70], values[139]) = (f32::NAN, f32::INFINITY, f32::NEG_INFINITY);
+    values[5] = f32::NAN;
+    values[70] = f32::INFINITY;
+    values[139] = f32::NEG_INFINITY;
     values[96..100].fill(f32::NEG_INFINITY);
     let x = net.given(Tensor::from_slice([1, 6, 6, 4], &values).unwrap());
     let [dense, depthwise, matrix] =
@@ -299,16 +298,16 @@ fn nan_and_infinity_spread_as_on_the_cpu() {
 
 #[test]
 fn attention_takes_three_dispatches() {
-    let (gpu, mut net) = (gpu!(), Net::default());
+    let gpu = gpu!();
+    let mut net = Net::default();
     let [query, key, value] = [[0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]].map(|order| {
-        let (x, order) = (net.input(&[2, 10, 3, 8]), net.integers(&order));
+        let x = net.input(&[2, 10, 3, 8]);
+        let order = net.integers(&order);
         net.apply("Transpose", &[x, order])
     });
-    let (scale, mask, order) = (
-        net.weights(&[]),
-        net.input(&[2, 1, 1, 10]),
-        net.integers(&[0, 2, 1, 3]),
-    );
+    let scale = net.weights(&[]);
+    let mask = net.input(&[2, 1, 1, 10]);
+    let order = net.integers(&[0, 2, 1, 3]);
     let mut y = net.apply("MatMul()", &[query, key]);
     y = net.apply("Binary(kind: Div)", &[y, scale]);
     y = net.apply("Binary(kind: Sub)", &[mask, y]);

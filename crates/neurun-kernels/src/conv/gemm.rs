@@ -109,7 +109,8 @@ impl<T: Copy> Block<T> {
     /// The rows of a matrix.
     #[inline(always)]
     pub(super) fn matrix(start: *const T, rows: usize, len: usize) -> Self {
-        let (segments, segment_steps) = ([1; 2], [0; 2]);
+        let segments = [1; 2];
+        let segment_steps = [0; 2];
         Self {
             next: start,
             column: 0,
@@ -129,7 +130,8 @@ impl<T: Copy> Block<T> {
         let first = self.next;
         (self.next, self.column) = (first.wrapping_add(self.pixel_step), self.column + 1);
         if self.column == self.width {
-            (self.next, self.column) = (self.next.wrapping_offset(self.line_gap), 0);
+            self.next = self.next.wrapping_offset(self.line_gap);
+            self.column = 0;
         }
         first
     }
@@ -176,7 +178,9 @@ impl<T: Copy> Block<T> {
         s.enable(
             #[inline(always)]
             move || unsafe {
-                let (mut block, microkernel, mut pixel) = (*self, *microkernel, 0);
+                let mut block = *self;
+                let microkernel = *microkernel;
+                let mut pixel = 0;
                 let mut filters =
                     [microkernel.prepare(s, panel.packed, panel.filter, panel.lanes::<S, NV>(0));
                         NV];
@@ -262,9 +266,12 @@ impl<T: Copy> Block<T> {
         // length is zero.
         unsafe {
             let mut packed = panel.packed.add(NV * P::HEADER_BYTES);
-            let (mut left, mut line, mut start) = (self.segments, 0, 0);
+            let mut left = self.segments;
+            let mut line = 0;
+            let mut start = 0;
             loop {
-                let (mut offset, end) = (start, start + self.segment_len);
+                let mut offset = start;
+                let end = start + self.segment_len;
                 core::hint::assert_unchecked(offset < end);
                 macro_rules! steps {
                     ($count:literal) => {
@@ -284,7 +291,8 @@ impl<T: Copy> Block<T> {
                                 }
                             }
                         });
-                        (packed, offset) = (packed.add($count * NV * P::STEP_BYTES), offset + $count * P::DEPTH);
+                        packed = packed.add($count * NV * P::STEP_BYTES);
+                        offset += $count * P::DEPTH;
                     };
                 }
                 // A narrow tile does so little in a step that counting the steps would slow it
@@ -294,16 +302,19 @@ impl<T: Copy> Block<T> {
                 }
                 while const { P::DEPTH == 8 } && offset < end {
                     P::step_in_pairs(s, &mut accumulators, &inputs, offset, packed);
-                    (packed, offset) = (packed.add(NV * P::STEP_BYTES), offset + P::DEPTH);
+                    packed = packed.add(NV * P::STEP_BYTES);
+                    offset += P::DEPTH;
                 }
                 while const { P::DEPTH < 8 } && offset < end {
                     steps!(1);
                 }
                 if left[1] > 1 {
-                    (left[1], start) = (left[1] - 1, start + self.segment_steps[1]);
+                    left[1] -= 1;
+                    start += self.segment_steps[1];
                 } else if left[0] > 1 {
                     line += self.segment_steps[0];
-                    (left, start) = ([left[0] - 1, self.segments[1]], line);
+                    left = [left[0] - 1, self.segments[1]];
+                    start = line;
                 } else {
                     break;
                 }

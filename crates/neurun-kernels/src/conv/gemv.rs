@@ -36,26 +36,21 @@ const CHUNK: usize = 128;
 impl IntegerGemv {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<IntegerConvOperands>, task: usize) {
-        let (
-            FilterLayout {
-                filters,
-                segment_len: len,
-                panel_vectors,
-                ..
-            },
-            depth,
-        ) = (self.filters, S::TARGET.dot_depth());
-        let (part, steps) = (
-            share(filters, panel_vectors * S::LANES, self.tasks, task),
-            len.div_ceil(depth),
-        );
+        let FilterLayout {
+            filters,
+            segment_len: len,
+            panel_vectors,
+            ..
+        } = self.filters;
+        let depth = S::TARGET.dot_depth();
+        let part = share(filters, panel_vectors * S::LANES, self.tasks, task);
+        let steps = len.div_ceil(depth);
         // SAFETY: the buffers have the sizes that the layout implies.
         unsafe {
-            let (x, input) = (
-                args.x.start::<u8>(),
-                self.input.for_image(args.zero_points.bytes(), 0),
-            );
-            let (mut first, Requantize { rescale, output }) = (part.start, self.requantize);
+            let x = args.x.start::<u8>();
+            let input = self.input.for_image(args.zero_points.bytes(), 0);
+            let mut first = part.start;
+            let Requantize { rescale, output } = self.requantize;
             while first < part.end {
                 let packed = args
                     .filters
@@ -126,29 +121,29 @@ impl Panel {
     #[inline(always)]
     unsafe fn sum<S: Simd, const V: usize>(&self, s: S, into: &mut [S::I; 4]) {
         // Even and odd steps have sums of their own, which halves the wait for each.
-        let (mut accumulators, depth) = ([[s.int(0); V]; 2], S::TARGET.dot_depth());
+        let mut accumulators = [[s.int(0); V]; 2];
+        let depth = S::TARGET.dot_depth();
         let mut chunk = MaybeUninit::<[i32; CHUNK]>::uninit();
         // SAFETY: the panel has two vectors of header and a step of weights for each of its
         // vectors. Only the steps that were staged are read.
         unsafe {
-            let (mut weights, mut start) =
-                (self.packed.add(V * 2 * S::LANES * size_of::<i32>()), 0);
+            let mut weights = self.packed.add(V * 2 * S::LANES * size_of::<i32>());
+            let mut start = 0;
             while start < self.len {
-                let (len, staged) = (
-                    (self.len - start).min(CHUNK * depth),
-                    chunk.as_mut_ptr().cast::<i32>(),
-                );
+                let len = (self.len - start).min(CHUNK * depth);
+                let staged = chunk.as_mut_ptr().cast::<i32>();
                 self.stage(s, self.x.add(start), len, staged);
                 for step in 0..len.div_ceil(depth) {
-                    let (input, mut next) = (s.load_shared(staged.add(step)), accumulators[0]);
+                    let input = s.load_shared(staged.add(step));
+                    let mut next = accumulators[0];
                     for v in 0..V {
                         next[v] = next[v].dot_shared(
                             input,
                             s.load_weights(weights.add(v * S::LANES * depth).cast()),
                         );
                     }
-                    (accumulators, weights) =
-                        ([accumulators[1], next], weights.add(V * S::LANES * depth));
+                    accumulators = [accumulators[1], next];
+                    weights = weights.add(V * S::LANES * depth);
                 }
                 start += len;
             }

@@ -111,7 +111,8 @@ impl IntegerConv {
         args: &Args<IntegerConvOperands>,
         task: usize,
     ) {
-        let (task, filters) = (self.shape.task(task), self.shape.filters);
+        let task = self.shape.task(task);
+        let filters = self.shape.filters;
         // SAFETY: the buffers have the sizes that the shape implies.
         unsafe {
             let (flip, zero) = self

@@ -107,7 +107,8 @@ impl ConvShape {
     fn task(&self, task: usize) -> Task {
         let panels = self.filters.panels();
         let shares = panels.div_ceil(self.task_panels);
-        let (band, first) = (task / shares, task % shares * self.task_panels);
+        let band = task / shares;
+        let first = task % shares * self.task_panels;
         let row = band % self.bands() * self.band_rows;
         Task {
             image: band / self.bands(),
@@ -134,12 +135,12 @@ impl ConvShape {
             channels,
             ..
         } = self.window;
-        let (width, height) = (columns.span(columns.output), rows.span(task.rows.len()));
-        let (pitch, source_pitch) = (width * channels, columns.input * channels);
-        let (left, first) = (
-            columns.before.min(width) * channels,
-            rows.source(task.rows.start, 0),
-        );
+        let width = columns.span(columns.output);
+        let height = rows.span(task.rows.len());
+        let pitch = width * channels;
+        let source_pitch = columns.input * channels;
+        let left = columns.before.min(width) * channels;
+        let first = rows.source(task.rows.start, 0);
         // Rows with no padding between them are one run, and those that no tap reads are skipped.
         let step = if rows.kernel == 1 { rows.stride } else { 1 };
         let joined = !rows.is_padded() && left == 0 && pitch == source_pitch && step == 1;
@@ -205,21 +206,20 @@ impl ConvShape {
         packed: *const u8,
         mut multiply: impl FnMut(&Block<T>, usize, Panel, bool) -> Block<T>,
     ) {
-        let (
-            Window {
-                rows,
-                columns,
-                channels,
-                ..
-            },
-            filters,
-        ) = (self.window, self.filters);
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
+        let filters = self.filters;
         let packed = packed.wrapping_add(if self.filters_per_image {
             task.image * filters.bytes()
         } else {
             0
         });
-        let (line_step, pixel_step) = (rows.stride * band.pitch, columns.stride * band.stride);
+        let line_step = rows.stride * band.pitch;
+        let pixel_step = columns.stride * band.stride;
         let mut origin = Block {
             segments: [rows.kernel, filters.segments / rows.kernel],
             segment_steps: [rows.dilation * band.pitch, columns.dilation * band.stride],
@@ -236,13 +236,12 @@ impl ConvShape {
             };
         }
         let first_pixel = (task.image * rows.output + task.rows.start) * columns.output;
-        let (end, group_panels) = (
-            first_pixel + task.rows.len() * columns.output,
-            filters.group_panels(),
-        );
+        let end = first_pixel + task.rows.len() * columns.output;
+        let group_panels = filters.group_panels();
         let mut start = task.panels.start;
         while start < task.panels.end {
-            let (group, first) = (start / group_panels, start % group_panels);
+            let group = start / group_panels;
+            let first = start % group_panels;
             let panels = (task.panels.end - start).min(group_panels - first);
             let packed = packed.wrapping_add(
                 group * filters.filters.div_ceil(filters.target.lanes()) * filters.vector_bytes(),

@@ -149,7 +149,8 @@ unsafe impl CpuKernel for PackFilters {
     unsafe fn run(&self, args: &Args<PackOperands>, task: usize) -> Result<(), Fault> {
         let panels = self.layout.panels();
         for n in share(self.sets * panels, 1, self.tasks, task) {
-            let (start, end) = (self.start(n), self.start(n + 1));
+            let start = self.start(n);
+            let end = self.start(n + 1);
             // SAFETY: nothing writes the inputs, and these bytes of the output are this panel's
             // alone.
             let (source, zero_points, packed) = unsafe {
@@ -185,7 +186,8 @@ impl PackFilters {
 
     /// Where a panel lies in the output, if they are counted through all sets.
     fn start(&self, panel: usize) -> usize {
-        let (layout, group_panels) = (self.layout, self.layout.group_panels());
+        let layout = self.layout;
+        let group_panels = self.layout.group_panels();
         let group_vectors = layout.filters.div_ceil(layout.target.lanes());
         (panel / group_panels * group_vectors + panel % group_panels * layout.panel_vectors)
             * layout.vector_bytes()
@@ -229,11 +231,10 @@ impl PackFilters {
         header: impl Fn(usize, Row<'_, W>) -> Option<[i32; 2]>,
     ) {
         let layout = self.layout;
-        let (lanes, depth) = (layout.target.lanes(), layout.depth());
-        let (all_filters, len) = (
-            layout.groups * layout.filters,
-            layout.segments * layout.segment_len,
-        );
+        let lanes = layout.target.lanes();
+        let depth = layout.depth();
+        let all_filters = layout.groups * layout.filters;
+        let len = layout.segments * layout.segment_len;
         let (filter_stride, stride) = if self.by_columns {
             (1, all_filters)
         } else {
@@ -241,12 +242,11 @@ impl PackFilters {
         };
         let first = panel % layout.group_panels() * layout.panel_filters();
         let filters = (layout.filters - first).min(layout.panel_filters());
-        let (first, width) = (
-            panel / layout.group_panels() * layout.filters + first,
-            filters.next_multiple_of(lanes),
-        );
+        let first = panel / layout.group_panels() * layout.filters + first;
+        let width = filters.next_multiple_of(lanes);
         let (headers, steps) = packed.split_at_mut(if depth == 1 { 0 } else { 8 * width });
-        let (headers, steps) = (cast::<i32>(headers), cast::<T>(steps));
+        let headers = cast::<i32>(headers);
+        let steps = cast::<T>(steps);
         if filters < width || layout.padded_len() > layout.segment_len {
             headers.fill(0);
             steps.fill(T::default());
@@ -259,7 +259,8 @@ impl PackFilters {
                 .copied();
             if let Some([sum, zero_point]) = header(first + n, row) {
                 let at = n / lanes * 2 * lanes + n % lanes;
-                (headers[at], headers[at + lanes]) = (sum, zero_point);
+                headers[at] = sum;
+                headers[at + lanes] = zero_point;
             }
         }
         for (segment, steps) in steps

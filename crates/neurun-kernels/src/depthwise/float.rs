@@ -69,16 +69,16 @@ impl FloatDepthwise {
         let y_stride = args.y.stride::<f32>(self.window.output_pixels(), channels);
         let pitch = columns.output * y_stride;
         while line < end {
-            let (image, row) = (line / rows.output, line % rows.output);
+            let image = line / rows.output;
+            let row = line % rows.output;
             let height = self.band_rows.min(rows.output - row).min(end - line);
             // SAFETY: the buffers have the sizes that the window implies.
             unsafe {
-                let (x, y) = (
-                    args.x
-                        .start::<f32>()
-                        .add(image * rows.input * columns.input * x_stride),
-                    args.y.start::<f32>().add(line * pitch),
-                );
+                let x = args
+                    .x
+                    .start::<f32>()
+                    .add(image * rows.input * columns.input * x_stride);
+                let y = args.y.start::<f32>().add(line * pitch);
                 // Past the task's end the lines are another thread's.
                 let fetch = self.is_far && line + height < end;
                 let band = Band {
@@ -160,11 +160,9 @@ impl FloatDepthwise {
                     channels,
                     #[inline(always)]
                     |channel, count| unsafe {
-                        let (mut weights, bias, mut into) = (
-                            [[s.float(0.0); K]; K],
-                            band.bias(s, channel, count),
-                            band.y.add(channel),
-                        );
+                        let mut weights = [[s.float(0.0); K]; K];
+                        let bias = band.bias(s, channel, count);
+                        let mut into = band.y.add(channel);
                         for r in 0..K {
                             for k in 0..K {
                                 weights[r][k] = s
@@ -173,16 +171,18 @@ impl FloatDepthwise {
                         }
                         for row in band.row..band.row + band.rows {
                             // A row of the padding is one vector of zeros, over and over.
-                            let (mut from, mut steps) = ([ZEROS.as_ptr(); K], [0; K]);
+                            let mut from = [ZEROS.as_ptr(); K];
+                            let mut steps = [0; K];
                             for r in 0..K {
                                 let source = rows.source(row, r);
                                 if source < rows.input {
-                                    (from[r], steps[r]) =
-                                        (band.x.add(source * pitch + channel), band.x_stride);
+                                    from[r] = band.x.add(source * pitch + channel);
+                                    steps[r] = band.x_stride;
                                 }
                             }
                             // `sums[n]` is for the window that began `n` positions ago.
-                            let (mut sums, mut column) = ([bias; OPEN], columns.source(0, 0));
+                            let mut sums = [bias; OPEN];
+                            let mut column = columns.source(0, 0);
                             for position in 0..columns.output + OPEN - 1 {
                                 for phase in 0..STRIDE {
                                     if column < columns.input {

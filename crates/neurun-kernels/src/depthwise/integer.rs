@@ -83,34 +83,29 @@ impl IntegerDepthwise {
 
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<IntegerDepthwiseOperands>, task: usize) {
-        let (
-            Window {
-                images,
-                rows,
-                columns,
-                channels,
-            },
-            depth,
-        ) = (self.window, S::TARGET.dot_depth());
-        let (lines, requantizer) = (
-            share(images * rows.output, 1, self.tasks, task),
-            Requantizer::new(
-                self.requantize,
-                args.scales,
-                args.y,
-                [
-                    self.window.output_pixels() / self.fold,
-                    channels * self.fold,
-                ],
-            ),
+        let Window {
+            images,
+            rows,
+            columns,
+            channels,
+        } = self.window;
+        let depth = S::TARGET.dot_depth();
+        let lines = share(images * rows.output, 1, self.tasks, task);
+        let requantizer = Requantizer::new(
+            self.requantize,
+            args.scales,
+            args.y,
+            [
+                self.window.output_pixels() / self.fold,
+                channels * self.fold,
+            ],
         );
-        let (mut line, width, pitch) = (
-            lines.start,
-            columns.output / self.fold,
-            columns.input * channels,
-        );
+        let mut line = lines.start;
+        let width = columns.output / self.fold;
+        let pitch = columns.input * channels;
         while line < lines.end {
-            let (image, first) = (line / rows.output, line % rows.output);
+            let image = line / rows.output;
+            let first = line % rows.output;
             let height = self
                 .band_rows
                 .min(rows.output - first)
@@ -118,10 +113,8 @@ impl IntegerDepthwise {
             // SAFETY: the buffers have the sizes that the window implies, and the scratch that of
             // `scratch_bytes`.
             unsafe {
-                let (x, mut into) = (
-                    args.x.start::<u8>().add(image * rows.input * pitch),
-                    args.scratch::<i32>(),
-                );
+                let x = args.x.start::<u8>().add(image * rows.input * pitch);
+                let mut into = args.scratch::<i32>();
                 let input = self.input.for_image(args.zero_points.bytes(), image);
                 for row in first..first + height {
                     for plane in 0..rows.kernel.div_ceil(depth) {
@@ -143,10 +136,8 @@ impl IntegerDepthwise {
                     first: line * width,
                     pixels: height * width,
                 };
-                let (wide, pairs) = (
-                    requantizer.channels / (4 * S::LANES) * 4 * S::LANES,
-                    requantizer.channels / (2 * S::LANES) * 2 * S::LANES,
-                );
+                let wide = requantizer.channels / (4 * S::LANES) * 4 * S::LANES;
+                let pairs = requantizer.channels / (2 * S::LANES) * 2 * S::LANES;
                 self.sum::<S, 2, 4>(s, band, 0..wide);
                 self.sum::<S, 4, 2>(s, band, wide..pairs);
                 self.sum::<S, 4, 1>(s, band, pairs..requantizer.channels);
@@ -168,7 +159,8 @@ impl IntegerDepthwise {
             columns, channels, ..
         } = self.window;
         let (flip, zero) = input.for_dot::<S>();
-        let (padding, flips) = (s.parts(zero & 0xff), s.parts(flip.into()));
+        let padding = s.parts(zero & 0xff);
+        let flips = s.parts(flip.into());
         let left = (columns.before * channels).min(self.plane_lanes());
         let inside = (self.plane_lanes() - left).min(columns.input * channels);
         // SAFETY: each row has `inside` bytes, and the scratch has room past its last plane.
@@ -235,38 +227,32 @@ impl IntegerDepthwise {
         if channels.is_empty() {
             return;
         }
-        let (
-            terms,
-            Band {
-                args,
-                zero,
-                first,
-                pixels,
-                ..
-            },
-        ) = (self.terms, band);
+        let terms = self.terms;
+        let Band {
+            args,
+            zero,
+            first,
+            pixels,
+            ..
+        } = band;
         // SAFETY: the offsets stay in the scratch, whose lanes past the last channel do no harm.
         s.enable(
             #[inline(always)]
             move || unsafe {
-                let (offsets, requantizer, bias, mut channel) = (
-                    args.offsets.start::<u32>(),
-                    *band.requantizer,
-                    args.bias.optional::<i32>(),
-                    channels.start,
-                );
+                let offsets = args.offsets.start::<u32>();
+                let requantizer = *band.requantizer;
+                let bias = args.bias.optional::<i32>();
+                let mut channel = channels.start;
                 while channel < channels.end {
                     let lanes = if NV == 1 {
                         (channels.end - channel).min(S::LANES)
                     } else {
                         S::LANES
                     };
-                    let (staged, filter) = (
-                        args.scratch::<i32>().add(channel),
-                        args.filters.start::<i32>().add(channel * (terms + 1)),
-                    );
-                    let (mut start, mut scales) =
-                        ([s.int(0); NV], [requantizer.scale(s, channel, lanes); NV]);
+                    let staged = args.scratch::<i32>().add(channel);
+                    let filter = args.filters.start::<i32>().add(channel * (terms + 1));
+                    let mut start = [s.int(0); NV];
+                    let mut scales = [requantizer.scale(s, channel, lanes); NV];
                     for v in 0..NV {
                         start[v] = s.load_ints(filter.add(v * S::LANES), S::LANES) * s.int(-zero);
                         if let Some(bias) = bias {
@@ -277,7 +263,9 @@ impl IntegerDepthwise {
                     }
                     let mut pixel = 0;
                     while pixel < pixels {
-                        let (mut sums, mut inputs, mut term) = ([start; MR], [staged; MR], 0);
+                        let mut sums = [start; MR];
+                        let mut inputs = [staged; MR];
+                        let mut term = 0;
                         for r in 0..MR {
                             inputs[r] = staged.add(*offsets.add(terms + pixel + r) as usize);
                         }

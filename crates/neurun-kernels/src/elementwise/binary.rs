@@ -124,12 +124,12 @@ impl FloatBinary {
         task: usize,
         function: impl Fn(S::F, S::F) -> S::F,
     ) {
-        let (inner, min, max) = (self.nest.innermost(), s.float(self.min), s.float(self.max));
-        let (a, b, y) = (
-            args.a.start::<f32>(),
-            args.b.start::<f32>(),
-            args.y.start::<f32>(),
-        );
+        let inner = self.nest.innermost();
+        let min = s.float(self.min);
+        let max = s.float(self.max);
+        let a = args.a.start::<f32>();
+        let b = args.b.start::<f32>();
+        let y = args.y.start::<f32>();
         let by_pixels = self.by_pixels(args);
         let (nest, y_gap) = by_pixels
             .as_ref()
@@ -156,7 +156,8 @@ impl FloatBinary {
                 let b = b.offset(run.b);
                 let into = y.add(run.index);
                 y = y.wrapping_add(y_gap);
-                let (first_a, first_b) = (s.float(*a), s.float(*b));
+                let first_a = s.float(*a);
+                let first_b = s.float(*b);
                 s.for_vectors(
                     run.len,
                     #[inline(always)]
@@ -231,8 +232,8 @@ impl IntegerBinary {
         unsafe {
             match self.arithmetic {
                 IntegerArithmetic::Sum { a, b, subtract } => {
-                    let (scale_a, scale_b) =
-                        (VectorMultiplier::splat(s, a), VectorMultiplier::splat(s, b));
+                    let scale_a = VectorMultiplier::splat(s, a);
+                    let scale_b = VectorMultiplier::splat(s, b);
                     self.map(
                         s,
                         args,
@@ -240,7 +241,8 @@ impl IntegerBinary {
                         #[inline(always)]
                         |a, b| {
                             let shift = s.int(Self::SUM_SHIFT);
-                            let (a, b) = (scale_a.apply(a << shift), scale_b.apply(b << shift));
+                            let a = scale_a.apply(a << shift);
+                            let b = scale_b.apply(b << shift);
                             last.apply(if subtract { a - b } else { a + b })
                         },
                     );
@@ -278,28 +280,27 @@ impl IntegerBinary {
         task: usize,
         function: impl Fn(S::I, S::I) -> S::I,
     ) {
-        let (
-            inner,
-            Self {
-                a: left,
-                b: right,
-                output,
-                ..
-            },
-        ) = (self.nest.innermost(), *self);
-        let (a, b, y) = (
-            args.a.start::<u8>(),
-            args.b.start::<u8>(),
-            args.y.start::<u8>(),
-        );
+        let inner = self.nest.innermost();
+        let Self {
+            a: left,
+            b: right,
+            output,
+            ..
+        } = *self;
+        let a = args.a.start::<u8>();
+        let b = args.b.start::<u8>();
+        let y = args.y.start::<u8>();
         // SAFETY: the nest stays inside the buffers.
         for_runs(
             &self.nest,
             share(self.nest.count(), GRAIN, self.tasks, task),
             #[inline(always)]
             |run| unsafe {
-                let (a, b, y) = (a.offset(run.a), b.offset(run.b), y.add(run.index));
-                let (first_a, first_b) = (s.int(left.centre(*a)), s.int(right.centre(*b)));
+                let a = a.offset(run.a);
+                let b = b.offset(run.b);
+                let y = y.add(run.index);
+                let first_a = s.int(left.centre(*a));
+                let first_b = s.int(right.centre(*b));
                 output.write(
                     s,
                     y,

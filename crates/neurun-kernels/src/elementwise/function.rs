@@ -203,7 +203,8 @@ impl Function {
         s.enable(
             #[inline(always)]
             || {
-                let (zero, one) = (s.float(0.0), s.float(1.0));
+                let zero = s.float(0.0);
+                let one = s.float(1.0);
                 match self {
                     Self::Clamp { min, max } => map!(|x| x.clamp(s.float(min), s.float(max))),
                     Self::HardSigmoid { slope, offset } => {
@@ -228,8 +229,8 @@ impl Function {
                     Self::Gelu => map!(|x| math::gelu(s, x)),
                     Self::GeluTanh => {
                         let gain = SQRT_2 * FRAC_2_SQRT_PI;
-                        let (linear, cubic) =
-                            (s.float(gain as f32), s.float((gain * GELU_CUBE) as f32));
+                        let linear = s.float(gain as f32);
+                        let cubic = s.float((gain * GELU_CUBE) as f32);
                         map!(|x| x * math::sigmoid(s, x * (x * x).mul_add(cubic, linear)));
                     }
                     Self::Round => map!(|x| math::round(s, x)),

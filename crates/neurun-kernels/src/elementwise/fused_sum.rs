@@ -29,17 +29,13 @@ vectorised_kernel!(unsafe FusedSum(BinaryOperands) {
 impl FusedSum {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BinaryOperands>, task: usize) {
-        let (inner, input) = (
-            self.nest.innermost(),
-            ByteInput {
-                signed: self.signed,
-                zero_point: 0,
-            },
-        );
-        let (sources, y) = (
-            [args.a.start::<u8>(), args.b.start::<u8>()],
-            args.y.start::<u8>(),
-        );
+        let inner = self.nest.innermost();
+        let input = ByteInput {
+            signed: self.signed,
+            zero_point: 0,
+        };
+        let sources = [args.a.start::<u8>(), args.b.start::<u8>()];
+        let y = args.y.start::<u8>();
         // SAFETY: the nest stays inside the buffers.
         for_runs(
             &self.nest,
@@ -79,7 +75,8 @@ fn fused<S: Simd>(s: S, x: S::F, factor: f32, addend: S::F) -> S::F {
     if S::FUSES {
         return x.mul_add(s.float(factor), addend);
     }
-    let (mut xs, mut sums) = ([0.0; MAX_LANES], [0.0; MAX_LANES]);
+    let mut xs = [0.0; MAX_LANES];
+    let mut sums = [0.0; MAX_LANES];
     // SAFETY: the arrays hold any vector.
     unsafe {
         s.store(xs.as_mut_ptr(), x, S::LANES);

@@ -39,7 +39,8 @@ impl<T> Rows<T> {
     ) -> Self {
         let x_stride = x.stride::<T>(pixels, channels);
         let y_stride = y.stride::<T>(pixels, channels);
-        let (from, into) = (x.start::<T>(), y.start::<T>());
+        let from = x.start::<T>();
+        let into = y.start::<T>();
         if x_stride == channels && y_stride == channels {
             let part = share(pixels * channels, GRAIN, tasks, task);
             let from = (from.wrapping_add(part.start), 0);

@@ -40,16 +40,15 @@ impl Plain for GenericConv {
 
 impl GenericConv {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (
-            Window {
-                rows,
-                columns,
-                channels,
-                ..
-            },
-            x,
-        ) = (self.window, operands.a.elements::<T>());
-        let (depth, pixels) = (channels / self.groups, rows.output * columns.output);
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
+        let x = operands.a.elements::<T>();
+        let depth = channels / self.groups;
+        let pixels = rows.output * columns.output;
         let len = rows.kernel * columns.kernel * depth;
         let sets = operands
             .b
@@ -64,8 +63,10 @@ impl GenericConv {
             .enumerate()
         {
             for (at, y) in y.iter_mut().enumerate() {
-                let (pixel, filter) = (at / self.filters, at % self.filters);
-                let (row, column) = (pixel / columns.output, pixel % columns.output);
+                let pixel = at / self.filters;
+                let filter = at % self.filters;
+                let row = pixel / columns.output;
+                let column = pixel % columns.output;
                 *y = T::default();
                 for (down, across) in rows
                     .taps(row)

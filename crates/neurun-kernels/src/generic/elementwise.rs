@@ -192,18 +192,14 @@ fn zip<Y: Scalar, A: Scalar, B: Scalar>(
     operands: BinaryOperands<Reader<'_>, Writer<'_>>,
     mut visit: impl FnMut(&mut Y, A, B),
 ) {
-    let (a, b, y, inner) = (
-        operands.a.elements::<A>(),
-        operands.b.elements::<B>(),
-        operands.y.elements::<Y>(),
-        nest.innermost(),
-    );
+    let a = operands.a.elements::<A>();
+    let b = operands.b.elements::<B>();
+    let y = operands.y.elements::<Y>();
+    let inner = nest.innermost();
     for_runs(nest, 0..y.len(), |run| {
-        let (a, b, y) = (
-            &a[run.a as usize..],
-            &b[run.b as usize..],
-            y[run.index..][..run.len].iter_mut(),
-        );
+        let a = &a[run.a as usize..];
+        let b = &b[run.b as usize..];
+        let y = y[run.index..][..run.len].iter_mut();
         match (inner.a, inner.b) {
             (0, _) => y.zip(b).for_each(|(y, &b)| visit(y, a[0], b)),
             (_, 0) => y.zip(a).for_each(|(y, &a)| visit(y, a, b[0])),

@@ -38,10 +38,8 @@ impl Plain for Fold {
 
 impl Fold {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (identity, mut rows) = (
-            operands.identity.elements::<T>()[0],
-            operands.x.elements::<T>().chunks_exact(self.inner),
-        );
+        let identity = operands.identity.elements::<T>()[0];
+        let mut rows = operands.x.elements::<T>().chunks_exact(self.inner);
         for totals in operands.y.elements().chunks_exact_mut(self.inner) {
             totals.fill(identity);
             for row in rows.by_ref().take(self.len) {
@@ -79,15 +77,13 @@ impl Plain for Scan {
 
 impl Scan {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (
-            Fold {
-                len,
-                inner,
-                arithmetic,
-                ..
-            },
-            identity,
-        ) = (self.fold, operands.identity.elements::<T>()[0]);
+        let Fold {
+            len,
+            inner,
+            arithmetic,
+            ..
+        } = self.fold;
+        let identity = operands.identity.elements::<T>()[0];
         let row = |n: usize| inner * if self.reverse { len - 1 - n } else { n };
         for (y, x) in operands
             .y
@@ -103,7 +99,8 @@ impl Scan {
                 };
             }
             for n in 1..len {
-                let (before, term) = (row(n - 1), row(n - usize::from(self.exclusive)));
+                let before = row(n - 1);
+                let term = row(n - usize::from(self.exclusive));
                 for at in 0..inner {
                     y[row(n) + at] = y[before + at].apply(arithmetic, x[term + at])?;
                 }

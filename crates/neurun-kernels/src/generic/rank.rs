@@ -54,7 +54,8 @@ impl Rank {
                 .zip(0..)
                 .for_each(|(slot, position)| *slot = position);
             sort_best(work, self.count, &|a, b| {
-                let (a, b) = (x[a as usize], x[b as usize]);
+                let a = x[a as usize];
+                let b = x[b as usize];
                 let order = a
                     .partial_cmp(&b)
                     .unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));

@@ -27,7 +27,8 @@ pub fn inverse_root(x: i32) -> Multiplier {
         let cube = shift_left(mul_q31(mul_q31(estimate, estimate), estimate), 6);
         estimate = shift_left(mul_q31(3 << 27, estimate) - mul_q31(half, cube), 3);
     }
-    let (mantissa, exponent) = (mul_q31(estimate, fraction(FRAC_1_SQRT_2)), pairs - 11);
+    let mantissa = mul_q31(estimate, fraction(FRAC_1_SQRT_2));
+    let exponent = pairs - 11;
     Multiplier {
         mantissa: mantissa << exponent.max(0),
         exponent: exponent.min(0),
@@ -39,17 +40,16 @@ pub(super) fn logarithm(x: i32, integer_bits: u32) -> i32 {
     const ROOT: f64 = 1.189_207_115_002_721; // The fourth root of 2.
     // `x` is `r` times a power of two that ends in a quarter, and `r` is near `1 / ROOT`. Two ways
     // of shifting give a candidate each, and the right one is the one that does not saturate.
-    let (half_root, bits) = (fraction(FRAC_1_SQRT_2), integer_bits as i32);
+    let half_root = fraction(FRAC_1_SQRT_2);
+    let bits = integer_bits as i32;
     let [spare, spare_below] = [x, mul_q31(x, half_root)].map(|x| x.leading_zeros() - 1);
     let r = shift_left(mul_q31(x << spare, half_root), 1).min(shift_left(x, spare_below));
     let quarters = (4 * (bits - spare as i32) - 3).max(4 * (bits - spare_below as i32) - 1);
 
     // A rational function of the distance from the centre gives the rest.
     let centre = fraction(1.0 / ROOT);
-    let (mean, q) = (
-        ((i64::from(r) + i64::from(centre) + 1) / 2) as i32,
-        2 * (r - centre),
-    );
+    let mean = ((i64::from(r) + i64::from(centre) + 1) / 2) as i32;
+    let q = 2 * (r - centre);
     let square = mul_q31(q, q);
     let numerator = mul_q31(q, r) + mul_q31(mul_q31(q, square), fraction(ROOT * 11.0 / 240.0));
     let series = fraction(2.0 / ROOT - ROOT) + q + mul_q31(square, fraction(ROOT / 20.0));
@@ -67,10 +67,8 @@ pub(super) fn logarithm(x: i32, integer_bits: u32) -> i32 {
 /// is below 15.
 #[inline(always)]
 pub(super) fn scale_wide(x: i64, Multiplier { mantissa, exponent }: Multiplier) -> i32 {
-    let (factor, shift) = (
-        ((i64::from(mantissa) + (1 << 15)) >> 16).min(0x7fff),
-        (15 - exponent) as u32,
-    );
+    let factor = ((i64::from(mantissa) + (1 << 15)) >> 16).min(0x7fff);
+    let shift = (15 - exponent) as u32;
     let scaled = x
         .wrapping_mul(factor)
         .wrapping_add(1i64.wrapping_shl(shift - 1))
@@ -85,7 +83,8 @@ pub(super) const SAMPLES: usize = 513;
 /// Reads a function between its samples.
 #[inline(always)]
 pub(super) fn interpolate(samples: &[i16], x: i32) -> i32 {
-    let (samples, x) = (&samples[..SAMPLES], saturate(x));
+    let samples = &samples[..SAMPLES];
+    let x = saturate(x);
     let at = (256 + (x >> 7)) as usize % 512;
     let slope = i32::from(samples[at + 1].wrapping_sub(samples[at]));
     (i32::from(samples[at]) + ((slope * (x & 127) + 64) >> 7)) as i16 as i32

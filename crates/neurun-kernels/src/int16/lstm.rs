@@ -95,11 +95,9 @@ impl IntegerLstm {
             output,
             ..
         } = *self;
-        let (y, cells, work) = (
-            operands.hidden.elements::<u8>(),
-            operands.next_cell.elements::<i16>(),
-            operands.work.elements::<i32>(),
-        );
+        let y = operands.hidden.elements::<u8>();
+        let cells = operands.next_cell.elements::<i16>();
+        let work = operands.work.elements::<i32>();
         let (a, rest) = work.split_at_mut(units.next_multiple_of(LANES));
         let (b, c) = rest.split_at_mut(a.len());
         // The lanes past the last unit are computed too, and must stay in range.
@@ -119,7 +117,9 @@ impl IntegerLstm {
             .zip(operands.cell.elements::<i16>().chunks_exact(units))
             .enumerate()
         {
-            let (forget, admit, news) = (&mut *a, &mut *b, &mut *c);
+            let forget = &mut *a;
+            let admit = &mut *b;
+            let news = &mut *c;
             self.gate(terms, row, last - 2, old, forget);
             sigmoids(forget, units);
             if last == 3 {
@@ -166,8 +166,10 @@ impl IntegerLstm {
         cell: &[i16],
         gate: &mut [i32],
     ) {
-        let (scales, units) = (self.gates[index], self.units);
-        let (gate, own) = (&mut gate[..units], index * units..);
+        let scales = self.gates[index];
+        let units = self.units;
+        let gate = &mut gate[..units];
+        let own = index * units..;
         let [input, recurrent] = [terms.input_sums, terms.recurrent_sums]
             .map(|sums| &sums[row * self.gates.len() * units..][own.clone()]);
         for ((gate, &input), &recurrent) in gate.iter_mut().zip(input).zip(recurrent) {

@@ -58,7 +58,9 @@ impl Plain for MapSteps {
         isa.vectorised(
             #[inline(always)]
             || {
-                let (x, y, mut block) = (operands.x.elements(), operands.y.elements(), [0; BLOCK]);
+                let x = operands.x.elements();
+                let y = operands.y.elements();
+                let mut block = [0; BLOCK];
                 let count = self.output.count(y);
                 for start in (0..count).step_by(BLOCK) {
                     let len = BLOCK.min(count - start);
@@ -107,10 +109,8 @@ impl StepFunction {
 #[inline(always)]
 fn logistic(table: &[u16], x: i32, tanh: bool) -> i32 {
     let bits = if tanh { 8 } else { 9 };
-    let (at, part) = (
-        (x.unsigned_abs() >> bits) as usize,
-        x.wrapping_abs() & ((1 << bits) - 1),
-    );
+    let at = (x.unsigned_abs() >> bits) as usize;
+    let part = x.wrapping_abs() & ((1 << bits) - 1);
     let [low, high] = [0, 1].map(|n| i32::from(table[at.min(254) + n]));
     let top = if tanh { 0xffff } else { 0xfffe };
     let upper = if at >= 255 {

@@ -31,17 +31,15 @@ impl Plain for StepProduct {
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (
-            Self {
-                len,
-                inner,
-                input,
-                multiplier,
-                output,
-            },
-            x,
-            y,
-        ) = (*self, operands.x.elements(), operands.y.elements());
+        let Self {
+            len,
+            inner,
+            input,
+            multiplier,
+            output,
+        } = *self;
+        let x = operands.x.elements();
+        let y = operands.y.elements();
         for at in 0..output.count(y) {
             let factor = |n: usize| input.get(x, (at / inner * len + n) * inner + at % inner);
             let times = |product: i32, factor: i32| {

@@ -42,11 +42,9 @@ impl Plain for FineSoftmax {
     }
 
     fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (powers, logits, y) = (
-            operands.powers.elements::<i32>(),
-            operands.logits.elements::<i32>(),
-            operands.y.elements(),
-        );
+        let powers = operands.powers.elements::<i32>();
+        let logits = operands.logits.elements::<i32>();
+        let y = operands.y.elements();
         for (row, x) in operands
             .x
             .elements::<u8>()
@@ -60,7 +58,8 @@ impl Plain for FineSoftmax {
                 .clone()
                 .map(|gap| shift_right(powers[gap], SUM_BITS))
                 .fold(0, i32::saturating_add);
-            let ((scale, shift), log) = (reciprocal(sum, SUM_BITS), logarithm(sum, SUM_BITS));
+            let (scale, shift) = reciprocal(sum, SUM_BITS);
+            let log = logarithm(sum, SUM_BITS);
             for (n, gap) in gaps.enumerate() {
                 let step = match logits.get(gap) {
                     Some(logit) => shift_right(logit.saturating_sub(log), 26 - 4),
@@ -108,8 +107,8 @@ impl Plain for WideSoftmax {
         isa.vectorised(
             #[inline(always)]
             || {
-                let (powers, reciprocals) =
-                    (operands.powers.elements(), operands.reciprocals.elements());
+                let powers = operands.powers.elements();
+                let reciprocals = operands.reciprocals.elements();
                 for (y, x) in operands
                     .y
                     .elements::<i16>()

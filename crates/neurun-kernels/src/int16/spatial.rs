@@ -38,15 +38,18 @@ impl Plain for WidePool {
         isa.vectorised(
             #[inline(always)]
             || {
-                let (x, mut totals) = (operands.x.elements::<i16>(), [0; BLOCK]);
+                let x = operands.x.elements::<i16>();
+                let mut totals = [0; BLOCK];
                 for (pixel, y) in operands
                     .y
                     .elements::<i16>()
                     .chunks_exact_mut(channels)
                     .enumerate()
                 {
-                    let (line, column) = (pixel / columns.output, pixel % columns.output);
-                    let (image, row) = (line / rows.output, line % rows.output);
+                    let line = pixel / columns.output;
+                    let column = pixel % columns.output;
+                    let image = line / rows.output;
+                    let row = line % rows.output;
                     let taps = (rows.taps(row).len() * columns.taps(column).len()).max(1) as i32;
                     for (first, y) in (0..).step_by(BLOCK).zip(y.chunks_mut(BLOCK)) {
                         let totals = &mut totals[..y.len()];
@@ -111,7 +114,8 @@ impl Plain for WideBilinear {
     fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
         let [down, across] = [operands.rows, operands.columns]
             .map(|table| table.elements::<i32>().as_chunks::<3>().0);
-        let (x, channels) = (operands.x.elements::<i16>(), self.channels);
+        let x = operands.x.elements::<i16>();
+        let channels = self.channels;
         let blend = |a: i64, b: i64, weight: i32| 1024 * a + (b - a) * i64::from(weight);
         isa.vectorised(
             #[inline(always)]
@@ -122,8 +126,8 @@ impl Plain for WideBilinear {
                     .chunks_exact_mut(across.len() * channels)
                     .enumerate()
                 {
-                    let (first, [top, bottom, lower]) =
-                        (line / down.len() * self.rows, down[line % down.len()]);
+                    let first = line / down.len() * self.rows;
+                    let [top, bottom, lower] = down[line % down.len()];
                     for (y, &[left, right, later]) in y.chunks_exact_mut(channels).zip(across) {
                         let [a, b, c, d] =
                             [(top, left), (bottom, left), (top, right), (bottom, right)].map(

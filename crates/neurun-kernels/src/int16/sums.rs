@@ -72,12 +72,10 @@ impl JoinSums {
     #[inline(always)]
     fn blocks(&self, operands: Slices<'_, Self>) {
         const WIDTH: usize = 128;
-        let (channels, y, mut sums, mut steps) = (
-            self.channels,
-            operands.y.elements(),
-            [0i64; WIDTH],
-            [0; WIDTH],
-        );
+        let channels = self.channels;
+        let y = operands.y.elements();
+        let mut sums = [0i64; WIDTH];
+        let mut steps = [0; WIDTH];
         let parts = [
             (operands.low, 0),
             (operands.high_input, 8),
@@ -88,7 +86,8 @@ impl JoinSums {
         for row in (0..self.output.count(y)).step_by(channels) {
             for first in (0..channels).step_by(WIDTH) {
                 let len = WIDTH.min(channels - first);
-                let (sums, steps) = (&mut sums[..len], &mut steps[..len]);
+                let sums = &mut sums[..len];
+                let steps = &mut steps[..len];
                 sums.copy_from_slice(&operands.bias.elements()[first..][..len]);
                 for (part, shift) in parts {
                     for (sum, &term) in sums
@@ -157,11 +156,9 @@ impl Plain for ColumnSums {
     }
 
     fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (columns, x, weights) = (
-            self.columns,
-            operands.a.elements::<i16>(),
-            operands.b.elements::<i16>(),
-        );
+        let columns = self.columns;
+        let x = operands.a.elements::<i16>();
+        let weights = operands.b.elements::<i16>();
         isa.vectorised(
             #[inline(always)]
             || {
@@ -187,9 +184,11 @@ impl Plain for ColumnSums {
 
 #[inline(always)]
 fn column_sums<const N: usize>(x: &[i16], weights: &[i16], stride: usize) -> [i32; N] {
-    let (mut sums, mut row) = ([0i32; N], 0);
+    let mut sums = [0i32; N];
+    let mut row = 0;
     while row < x.len() {
-        let (x, weights) = (&x[row..][..N], &weights[row..][..N]);
+        let x = &x[row..][..N];
+        let weights = &weights[row..][..N];
         for n in 0..N {
             sums[n] = sums[n].wrapping_add(i32::from(x[n]) * i32::from(weights[n]));
         }

@@ -92,12 +92,11 @@ impl ZipSteps {
     /// Short runs share a block, so that the arithmetic always has whole vectors.
     #[inline(always)]
     fn blocks(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let (inner, count, y) = (
-            self.nest.innermost(),
-            self.nest.count(),
-            operands.y.elements(),
-        );
-        let (mut a, mut b) = ([0; BLOCK], [0; BLOCK]);
+        let inner = self.nest.innermost();
+        let count = self.nest.count();
+        let y = operands.y.elements();
+        let mut a = [0; BLOCK];
+        let mut b = [0; BLOCK];
         for start in (0..count).step_by(BLOCK) {
             let len = BLOCK.min(count - start);
             for_runs(
@@ -204,10 +203,8 @@ fn load(input: StepInput, bytes: &[u8], start: usize, stride: isize, steps: &mut
 
 /// The dividend is shifted as far left as it goes, and multiplied by the reciprocal of the divisor.
 fn quotient(a: i32, b: i32, last: Multiplier) -> Option<i32> {
-    let ((inverse, shift), spare) = (
-        (b > 0).then(|| reciprocal(b, 31))?,
-        (a ^ (a >> 31)).leading_zeros() - 1,
-    );
+    let (inverse, shift) = (b > 0).then(|| reciprocal(b, 31))?;
+    let spare = (a ^ (a >> 31)).leading_zeros() - 1;
     let scaled = mul_q31(mul_q31(a << spare, inverse), last.mantissa);
     Some(match shift + spare as i32 - last.exponent {
         right @ 0.. => shift_right(scaled, right.min(62) as u32),

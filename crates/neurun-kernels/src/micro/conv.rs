@@ -57,24 +57,18 @@ unsafe impl CpuKernel for MicroConv {
     }
 
     unsafe fn run(&self, args: &Args<MicroOperands>, _: usize) -> Result<(), Fault> {
-        let (
-            Window {
-                images,
-                rows,
-                columns,
-                ..
-            },
-            channels,
-        ) = (self.window, self.groups * self.filters);
-        let (x, scales, y) = (
-            args.x.start::<i8>(),
-            args.scales.start(),
-            args.y.start::<u8>(),
-        );
-        let (pixels, staged) = (
-            images * rows.output * columns.output,
-            args.scratch::<Quad>(),
-        );
+        let Window {
+            images,
+            rows,
+            columns,
+            ..
+        } = self.window;
+        let channels = self.groups * self.filters;
+        let x = args.x.start::<i8>();
+        let scales = args.scales.start();
+        let y = args.y.start::<u8>();
+        let pixels = images * rows.output * columns.output;
+        let staged = args.scratch::<Quad>();
         let mut sums = MaybeUninit::<[[i32; CHUNK]; 2]>::uninit();
         let sums = sums.as_mut_ptr().cast::<i32>();
         // SAFETY: the buffers have the sizes that the window implies, and only sums that were
@@ -83,7 +77,8 @@ unsafe impl CpuKernel for MicroConv {
             let mut pixel = 0;
             while pixel < pixels {
                 // A last pixel is multiplied beside whatever the scratch holds.
-                let (count, mut packed) = ((pixels - pixel).min(2), args.filters.start::<i8>());
+                let count = (pixels - pixel).min(2);
+                let mut packed = args.filters.start::<i8>();
                 for group in 0..self.groups {
                     for n in 0..count {
                         self.stage(
@@ -92,7 +87,8 @@ unsafe impl CpuKernel for MicroConv {
                             staged.cast::<Pair>().add(n),
                         );
                     }
-                    let (mut first, end) = (group * self.filters, (group + 1) * self.filters);
+                    let mut first = group * self.filters;
+                    let end = (group + 1) * self.filters;
                     while first < end {
                         let len = (end - first).min(CHUNK);
                         packed = multiply(
@@ -129,18 +125,19 @@ impl MicroConv {
     /// Widens the taps of an output pixel into every other pair from `into` on.
     #[inline(never)]
     unsafe fn stage(&self, x: *const i8, pixel: usize, into: *mut Pair) {
-        let (
-            Window {
-                rows,
-                columns,
-                channels,
-                ..
-            },
-            depth,
-        ) = (&self.window, self.depth);
-        let (line, column) = (pixel / columns.output, pixel % columns.output);
-        let (image, row) = (line / rows.output, line % rows.output);
-        let (down, across) = (rows.taps(row), columns.taps(column));
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = &self.window;
+        let depth = self.depth;
+        let line = pixel / columns.output;
+        let column = pixel % columns.output;
+        let image = line / rows.output;
+        let row = line % rows.output;
+        let down = rows.taps(row);
+        let across = columns.taps(column);
         // SAFETY: only taps inside the input are read, and the scratch has room for all.
         unsafe {
             if down.len() < rows.kernel || across.len() < columns.kernel {
@@ -153,10 +150,8 @@ impl MicroConv {
                 1
             };
             for r in down {
-                let (line, mut tap) = (
-                    (image * rows.input + rows.source(row, r)) * columns.input,
-                    across.start,
-                );
+                let line = (image * rows.input + rows.source(row, r)) * columns.input;
+                let mut tap = across.start;
                 while tap < across.end {
                     let from = x.add((line + columns.source(column, tap)) * channels);
                     widen(from, run * depth, into, (r * columns.kernel + tap) * depth);
@@ -180,10 +175,12 @@ unsafe fn widen(mut from: *const i8, len: usize, into: *mut Pair, mut at: usize)
         let end = at + len;
         while at < end {
             if at.is_multiple_of(4) && end - at >= 4 {
-                let (mut pairs, last) = (into.add(at), from.add((end - at) & !3));
+                let mut pairs = into.add(at);
+                let last = from.add((end - at) & !3);
                 while from != last {
                     [*pairs, *pairs.add(2)] = Pair::split(from);
-                    (pairs, from) = (pairs.add(4), from.add(4));
+                    pairs = pairs.add(4);
+                    from = from.add(4);
                 }
                 at = end & !3;
             } else {
@@ -191,7 +188,8 @@ unsafe fn widen(mut from: *const i8, len: usize, into: *mut Pair, mut at: usize)
                     .add((at & !3) + 2 * (at & 1))
                     .cast::<i16>()
                     .add(at / 2 % 2) = (*from).into();
-                (at, from) = (at + 1, from.add(1));
+                at += 1;
+                from = from.add(1);
             }
         }
     }
@@ -208,13 +206,12 @@ unsafe fn multiply(
 ) -> *const i8 {
     // SAFETY: the caller vouches for the filters, and a chunk is even. There is at least one quad.
     unsafe {
-        let (end, staged) = (sums.add(len), staged.as_ptr_range());
+        let end = sums.add(len);
+        let staged = staged.as_ptr_range();
         while sums < end {
-            let (a, b, mut quad) = (
-                *packed.cast::<i32>(),
-                *packed.cast::<i32>().add(1),
-                staged.start,
-            );
+            let a = *packed.cast::<i32>();
+            let b = *packed.cast::<i32>().add(1);
+            let mut quad = staged.start;
             let mut tile = [a, b, a, b];
             packed = packed.add(8);
             loop {
@@ -226,7 +223,8 @@ unsafe fn multiply(
                         tile[2 * n + 1] = taps.dot(b, tile[2 * n + 1]);
                     });
                 });
-                (packed, quad) = (packed.add(8), quad.add(1));
+                packed = packed.add(8);
+                quad = quad.add(1);
                 if quad == staged.end {
                     break;
                 }

@@ -49,8 +49,10 @@ unsafe impl CpuKernel for MicroDepthwise {
             columns,
             channels,
         } = self.window;
-        let (list, taps) = (args.scratch::<*const i8>(), rows.kernel * columns.kernel);
-        let (mut x, mut y) = (args.x.start::<i8>(), args.y.start::<u8>());
+        let list = args.scratch::<*const i8>();
+        let taps = rows.kernel * columns.kernel;
+        let mut x = args.x.start::<i8>();
+        let mut y = args.y.start::<u8>();
         // SAFETY: the buffers have the sizes that the window implies, and the list points at whole
         // pixels.
         unsafe {
@@ -87,7 +89,8 @@ impl MicroDepthwise {
             ..
         } = self.window;
         for r in 0..rows.kernel {
-            let (row, mut column) = (rows.source(row, r), columns.source(column, 0));
+            let row = rows.source(row, r);
+            let mut column = columns.source(column, 0);
             let line = x.wrapping_add(row.wrapping_mul(columns.input * channels));
             let width = if row < rows.input { columns.input } else { 0 };
             for _ in 0..columns.kernel {
@@ -98,7 +101,8 @@ impl MicroDepthwise {
                     } else {
                         padding
                     };
-                    (list, column) = (list.add(1), column.wrapping_add(columns.dilation));
+                    list = list.add(1);
+                    column = column.wrapping_add(columns.dilation);
                 }
             }
         }
@@ -106,12 +110,11 @@ impl MicroDepthwise {
 
     #[inline(always)]
     unsafe fn pixel(&self, args: &Args<MicroOperands>, taps: &[*const i8], y: *mut u8) {
-        let (channels, mut sums) = (self.window.channels, MaybeUninit::<[i32; CHUNK]>::uninit());
-        let (sums, mut packed, mut done) = (
-            sums.as_mut_ptr().cast::<i32>(),
-            args.filters.start::<i8>(),
-            0,
-        );
+        let channels = self.window.channels;
+        let mut sums = MaybeUninit::<[i32; CHUNK]>::uninit();
+        let sums = sums.as_mut_ptr().cast::<i32>();
+        let mut packed = args.filters.start::<i8>();
+        let mut done = 0;
         while done < channels {
             let first = done.min(channels - 4);
             let len = (channels - first).min(CHUNK) & !3;
@@ -141,22 +144,27 @@ unsafe fn multiply(
 ) -> *const i8 {
     // SAFETY: the caller vouches for the channels. There is at least one tap.
     unsafe {
-        let (end, taps) = (sums.add(len), taps.as_ptr_range());
+        let end = sums.add(len);
+        let taps = taps.as_ptr_range();
         while sums < end {
-            let (mut tile, mut tap) = (*packed.cast::<[i32; 4]>(), taps.start);
+            let mut tile = *packed.cast::<[i32; 4]>();
+            let mut tap = taps.start;
             packed = packed.add(16);
             loop {
-                let (x, weights) = (Pair::split((*tap).add(channel)), Pair::split(packed));
+                let x = Pair::split((*tap).add(channel));
+                let weights = Pair::split(packed);
                 unrolled!(n in 0..4, {
                     tile[n] = tile[n].wrapping_add(x[n % 2].halves()[n / 2] * weights[n % 2].halves()[n / 2]);
                 });
-                (packed, tap) = (packed.add(4), tap.add(1));
+                packed = packed.add(4);
+                tap = tap.add(1);
                 if tap == taps.end {
                     break;
                 }
             }
             *sums.cast() = tile;
-            (sums, channel) = (sums.add(4), channel + 4);
+            sums = sums.add(4);
+            channel += 4;
         }
     }
     packed

@@ -66,15 +66,13 @@ unsafe impl CpuKernel for MicroFloatConv {
     }
 
     unsafe fn run(&self, args: &Args<ConvOperands>, _: usize) -> Result<(), Fault> {
-        let (
-            Window {
-                images,
-                rows,
-                columns,
-                channels,
-            },
-            mut pixel,
-        ) = (self.window, 0);
+        let Window {
+            images,
+            rows,
+            columns,
+            channels,
+        } = self.window;
+        let mut pixel = 0;
         let set = self.groups * self.filters * rows.kernel * columns.kernel * self.depth;
         for image in 0..images {
             let packed = args
@@ -87,7 +85,8 @@ unsafe impl CpuKernel for MicroFloatConv {
                 });
             for row in 0..rows.output {
                 for column in 0..columns.output {
-                    let (down, across) = (rows.taps(row), columns.taps(column));
+                    let down = rows.taps(row);
+                    let across = columns.taps(column);
                     let line = (image * rows.input).wrapping_add(rows.source(row, down.start));
                     let at = line
                         .wrapping_mul(columns.input)
@@ -112,15 +111,13 @@ impl MicroFloatConv {
 
     #[inline(always)]
     fn taps(&self, down: Range<usize>, across: Range<usize>) -> Taps {
-        let (
-            Window {
-                rows,
-                columns,
-                channels,
-                ..
-            },
-            depth,
-        ) = (self.window, self.depth);
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
+        let depth = self.depth;
         let step = columns.dilation.wrapping_mul(channels);
         let (runs, len, inner_step) = match depth {
             1 => (1, across.len(), step),
@@ -147,23 +144,22 @@ impl MicroFloatConv {
         [x, packed]: [*const f32; 2],
         pixel: usize,
     ) {
-        let (
-            Self {
-                groups,
-                filters,
-                addend_channels,
-                min,
-                max,
-                ..
-            },
-            bias,
-        ) = (*self, args.bias.optional::<f32>());
-        let (addend, y) = (args.addend.start::<f32>(), args.y.start::<f32>());
+        let Self {
+            groups,
+            filters,
+            addend_channels,
+            min,
+            max,
+            ..
+        } = *self;
+        let bias = args.bias.optional::<f32>();
+        let addend = args.addend.start::<f32>();
+        let y = args.y.start::<f32>();
         for group in 0..groups {
             let mut first = 0;
             while first < filters {
-                let (width, channel) =
-                    ((filters - first).min(Self::PANEL), group * filters + first);
+                let width = (filters - first).min(Self::PANEL);
+                let channel = group * filters + first;
                 let x = x.wrapping_add(if self.is_depthwise {
                     first
                 } else {
@@ -172,10 +168,8 @@ impl MicroFloatConv {
                 // SAFETY: the panel has `width` filters, and the other buffers as many channels
                 // from `channel` on.
                 unsafe {
-                    let (panel, mut sums) = (
-                        packed.add(channel * self.window.rows.kernel * taps.pitch),
-                        [0.0; 4],
-                    );
+                    let panel = packed.add(channel * self.window.rows.kernel * taps.pitch);
+                    let mut sums = [0.0; 4];
                     match (width, self.is_depthwise) {
                         (Self::PANEL, false) => taps.sum::<4, 0>(x, panel, 4, &mut sums),
                         (Self::PANEL, true) => taps.sum::<4, 1>(x, panel, 4, &mut sums),
@@ -210,15 +204,13 @@ impl Taps {
         width: usize,
         into: &mut [f32],
     ) {
-        let (
-            Self {
-                counts: [rows, runs, len],
-                steps,
-                first,
-                pitch,
-            },
-            mut sums,
-        ) = (*self, [0.0; 4]);
+        let Self {
+            counts: [rows, runs, len],
+            steps,
+            first,
+            pitch,
+        } = *self;
+        let mut sums = [0.0; 4];
         let width = if N == MicroFloatConv::PANEL { N } else { width };
         // SAFETY: the caller vouches for the taps and the panel.
         unsafe {
@@ -228,7 +220,8 @@ impl Taps {
                     let mut x = x.add(row * steps[0] + run * steps[1]);
                     for _ in 0..len {
                         unrolled!(n in 0..N, { sums[n] += *x.add(n * APART) * *weights.add(n) });
-                        (x, weights) = (x.wrapping_add(steps[2]), weights.wrapping_add(width));
+                        x = x.wrapping_add(steps[2]);
+                        weights = weights.wrapping_add(width);
                     }
                 }
             }

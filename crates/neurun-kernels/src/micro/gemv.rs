@@ -41,25 +41,22 @@ unsafe impl CpuKernel for MicroGemv {
     }
 
     unsafe fn run(&self, args: &Args<MicroOperands>, _: usize) -> Result<(), Fault> {
-        let (
-            Self {
-                rows,
-                depth,
-                filters,
-                ..
-            },
-            mut sums,
-        ) = (*self, MaybeUninit::<[i32; CHUNK]>::uninit());
+        let Self {
+            rows,
+            depth,
+            filters,
+            ..
+        } = *self;
+        let mut sums = MaybeUninit::<[i32; CHUNK]>::uninit();
         let sums = sums.as_mut_ptr().cast::<i32>();
         for row in 0..rows {
             // SAFETY: the buffers have the sizes that the fields imply, and only sums that were
             // written are read.
             unsafe {
-                let (x, y) = (
-                    args.x.start::<i8>().add(row * depth),
-                    args.y.start::<u8>().add(row * filters),
-                );
-                let (mut packed, mut first) = (args.filters.start::<i8>(), 0);
+                let x = args.x.start::<i8>().add(row * depth);
+                let y = args.y.start::<u8>().add(row * filters);
+                let mut packed = args.filters.start::<i8>();
+                let mut first = 0;
                 while first < filters {
                     let len = (filters - first).min(CHUNK);
                     packed = multiply(slice::from_raw_parts(x, depth), packed, sums, len);
@@ -86,17 +83,20 @@ unsafe fn multiply(x: &[i8], mut packed: *const i8, mut sums: *mut i32, len: usi
     unsafe {
         let end = sums.add(len);
         while sums < end {
-            let (mut tile, mut taps) = (*packed.cast::<[i32; 2]>(), quads.as_ptr_range());
+            let mut tile = *packed.cast::<[i32; 2]>();
+            let mut taps = quads.as_ptr_range();
             packed = packed.add(8);
             loop {
                 tile = step(taps.start.cast(), packed, tile);
-                (packed, taps.start) = (packed.add(8), taps.start.add(1));
+                packed = packed.add(8);
+                taps.start = taps.start.add(1);
                 if taps.start == taps.end {
                     break;
                 }
             }
             if !rest.is_empty() {
-                (tile, packed) = (step(last.as_ptr(), packed, tile), packed.add(8));
+                tile = step(last.as_ptr(), packed, tile);
+                packed = packed.add(8);
             }
             *sums.cast() = tile;
             sums = sums.add(2);

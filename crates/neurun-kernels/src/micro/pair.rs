@@ -34,7 +34,8 @@ impl Halves for Pair {
 
     #[inline(always)]
     fn dot(self, other: Self, sum: i32) -> i32 {
-        let ([a, b], [c, d]) = (self.halves(), other.halves());
+        let [a, b] = self.halves();
+        let [c, d] = other.halves();
         sum.wrapping_add(a * c).wrapping_add(b * d)
     }
 }

@@ -41,27 +41,27 @@ impl MicroRequantize {
         first: usize,
         y: *mut u8,
     ) {
-        let (
-            Requantize {
-                rescale,
-                output:
-                    ByteOutput {
-                        zero_point,
-                        min,
-                        max,
-                    },
-            },
-            step,
-        ) = (self.requantize, usize::from(self.per_channel));
+        let Requantize {
+            rescale,
+            output:
+                ByteOutput {
+                    zero_point,
+                    min,
+                    max,
+                },
+        } = self.requantize;
+        let step = usize::from(self.per_channel);
         // SAFETY: the caller vouches for the channels, in the table and in the pixel.
         unsafe {
-            let (mut entry, mut y) = (table.add(first * step), y.add(first));
+            let mut entry = table.add(first * step);
+            let mut y = y.add(first);
             macro_rules! each {
                 (|$sum:ident, $entry:pat_param| $stored:expr) => {
                     for &$sum in sums {
                         let $entry = *entry;
                         *y = $stored as u8;
-                        (entry, y) = (entry.add(step), y.add(1));
+                        entry = entry.add(step);
+                        y = y.add(1);
                     }
                 };
             }

@@ -80,14 +80,17 @@ impl Simd for Avx2 {
                 return into.cast::<__m256i>().write_unaligned(value.0);
             }
             // A masked store takes tens of cycles on AMD's processors.
-            let (mut into, mut rest) = (into, _mm256_castsi256_si128(value.0));
+            let mut into = into;
+            let mut rest = _mm256_castsi256_si128(value.0);
             if count & 4 != 0 {
                 into.cast::<__m128i>().write_unaligned(rest);
-                (into, rest) = (into.add(4), _mm256_extracti128_si256::<1>(value.0));
+                into = into.add(4);
+                rest = _mm256_extracti128_si256::<1>(value.0);
             }
             if count & 2 != 0 {
                 into.cast::<i64>().write_unaligned(_mm_cvtsi128_si64(rest));
-                (into, rest) = (into.add(2), _mm_unpackhi_epi64(rest, rest));
+                into = into.add(2);
+                rest = _mm_unpackhi_epi64(rest, rest);
             }
             if count & 1 != 0 {
                 into.write_unaligned(_mm_cvtsi128_si32(rest));
@@ -143,10 +146,8 @@ impl Simd for Avx2 {
     ) {
         // SAFETY: the caller vouches for `count` bytes.
         unsafe {
-            let (low, high) = (
-                _mm256_castsi256_si128(bytes),
-                _mm256_extracti128_si256::<1>(bytes),
-            );
+            let low = _mm256_castsi256_si128(bytes);
+            let high = _mm256_extracti128_si256::<1>(bytes);
             let half = if 2 * part < PARTS { low } else { high };
             match PARTS {
                 1 if count >= 32 => into.cast::<__m256i>().write_unaligned(bytes),

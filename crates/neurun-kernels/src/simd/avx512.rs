@@ -111,10 +111,8 @@ impl Simd for Avx512 {
                     let mut found = [bytes, _mm512_srli_epi16::<8>(bytes)];
                     for (half, index) in found.iter_mut().enumerate() {
                         let pair = _mm512_srli_epi16::<1>(*index);
-                        let (low, high) = (
-                            _mm512_permutex2var_epi16(a, pair, b),
-                            _mm512_permutex2var_epi16(c, pair, d),
-                        );
+                        let low = _mm512_permutex2var_epi16(a, pair, b);
+                        let high = _mm512_permutex2var_epi16(c, pair, d);
                         let pair = _mm512_mask_blend_epi16(
                             _mm512_test_epi16_mask(*index, _mm512_set1_epi16(128)),
                             low,
@@ -141,7 +139,8 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn prepare_rescale(self, mantissa: I, shift: I) -> [I; 4] {
         let power = |exponent: I| ((self.int(127) - exponent) << self.int(23)).as_floats();
-        let (cut, half) = (shift + self.int(7), self.float(0.5));
+        let cut = shift + self.int(7);
+        let half = self.float(0.5);
         let upper = mantissa >> cut;
         let lower = (mantissa - (upper << cut)).to_floats() * power(shift + self.int(31));
         let nudge = power(shift + self.int(1));
@@ -226,7 +225,8 @@ impl Simd for Avx512 {
         part: usize,
         count: usize,
     ) {
-        let (into, mask) = (into.cast(), first(count));
+        let into = into.cast();
+        let mask = first(count);
         // SAFETY: as for loading.
         unsafe {
             match (PARTS, part) {

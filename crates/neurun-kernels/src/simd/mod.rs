@@ -100,7 +100,8 @@ pub(crate) trait Simd: Copy {
     /// Byte `n` of each of four vectors, in lane `n` of four vectors.
     #[inline(always)]
     fn interleave(self, rows: [Self::I; 4]) -> [Self::I; 4] {
-        let (mut bytes, mut lanes) = ([0; 4 * MAX_LANES], [self.int(0); 4]);
+        let mut bytes = [0; 4 * MAX_LANES];
+        let mut lanes = [self.int(0); 4];
         for row in 0..4 {
             // SAFETY: the array holds any vector.
             unsafe {
@@ -141,7 +142,8 @@ pub(crate) trait Simd: Copy {
                 unsafe { *factors }.to_bits(),
             ));
         }
-        let (mut lanes, mut whole) = ([0; MAX_LANES], [0.0; MAX_LANES]);
+        let mut lanes = [0; MAX_LANES];
+        let mut whole = [0.0; MAX_LANES];
         // SAFETY: the caller vouches for the factors, the arrays hold any vector, and the results
         // fit.
         unsafe {

@@ -277,13 +277,15 @@ impl<const LEVEL: u8> Ints for I<LEVEL> {
         mul_q31(self, factor: Self) -> Self = I(vqrdmulhq_s32(self.0, factor.0));
         mul_q32(self, factor: Self) -> Self = I(vshrq_n_s32::<1>(self.mul_q31(factor).0));
         dot(self, activations: Self, weights: Self) -> Self = if const { LEVEL == BASE } {
-            let (a, w) = (activations.halves(), weights.halves());
+            let a = activations.halves();
+            let w = weights.halves();
             self + I(opaque(vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(w)), vmull_high_s16(a, w))))
         } else {
             I(sdot(self.0, weights.0, activations.0))
         };
         dot_shared(self, activations: Self, weights: Self) -> Self = if const { LEVEL == BASE } {
-            let (a, w) = (activations.halves(), weights.halves());
+            let a = activations.halves();
+            let w = weights.halves();
             I(vmlal_high_laneq_s16::<1>(vmlal_laneq_s16::<0>(self.0, vget_low_s16(w), a), w, a))
         } else {
             I(sdot_first(self.0, weights.0, activations.0))

@@ -120,10 +120,8 @@ impl<const N: usize> Simd for Portable<N> {
     ) {
         // SAFETY: the caller vouches for `count` bytes.
         unsafe {
-            let (from, whole) = (
-                bytes.0.as_ptr().cast::<u8>().add(part * 4 * N / PARTS),
-                4 * N / PARTS,
-            );
+            let from = bytes.0.as_ptr().cast::<u8>().add(part * 4 * N / PARTS);
+            let whole = 4 * N / PARTS;
             // A constant length needs no call.
             if count >= whole {
                 from.copy_to_nonoverlapping(into, whole)
@@ -152,10 +150,8 @@ impl<const N: usize> Simd for Portable<N> {
                 return self.load_ints(from.cast(), N);
             }
             lanes!(|n| {
-                let ([a, b], [c, d]) = (
-                    i16::from(*from.add(2 * n)).to_ne_bytes(),
-                    i16::from(*from.add(2 * n + 1)).to_ne_bytes(),
-                );
+                let [a, b] = i16::from(*from.add(2 * n)).to_ne_bytes();
+                let [c, d] = i16::from(*from.add(2 * n + 1)).to_ne_bytes();
                 i32::from_ne_bytes([a, b, c, d])
             })
         }
@@ -170,7 +166,8 @@ macro_rules! operators {
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
                 lanes!(|n| {
-                    let ($a, $b) = (self.0[n], other.0[n]);
+                    let $a = self.0[n];
+                    let $b = other.0[n];
                     $lane
                 })
             }
@@ -228,13 +225,15 @@ impl<const N: usize> Ints for Lanes<i32, N> {
         min(self, other) -> Self = |n| self.0[n].min(other.0[n]);
         max(self, other) -> Self = |n| self.0[n].max(other.0[n]);
         max_bytes(self, other) -> Self = |n| {
-            let (a, b) = (self.0[n].to_ne_bytes(), other.0[n].to_ne_bytes());
+            let a = self.0[n].to_ne_bytes();
+            let b = other.0[n].to_ne_bytes();
             i32::from_ne_bytes([a[0].max(b[0]), a[1].max(b[1]), a[2].max(b[2]), a[3].max(b[3])])
         };
         mul_q31(self, factor) -> Self = |n| ((i64::from(self.0[n]) * i64::from(factor.0[n]) + (1 << 30)) >> 31) as i32;
         mul_q32(self, factor) -> Self = |n| ((i64::from(self.0[n]) * i64::from(factor.0[n]) + (1 << 30)) >> 32) as i32;
         dot(self, activations, weights) -> Self = |n| {
-            let (a, w) = (activations.0[n], weights.0[n]);
+            let a = activations.0[n];
+            let w = weights.0[n];
             self.0[n].wrapping_add(match Portable::<N>::TARGET.dot_depth() {
                 4 => (0..4).map(|k| i32::from((a >> (8 * k)) as u8) * i32::from((w >> (8 * k)) as i8)).sum(),
                 _ => (i32::from(a as i16) * i32::from(w as i16)).wrapping_add((a >> 16) * (w >> 16)),

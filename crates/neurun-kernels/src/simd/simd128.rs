@@ -125,7 +125,8 @@ macro_rules! shifts {
     ($($name:ident $all:ident $one:ident),*) => {
         $(#[inline(always)]
         fn $name(value: v128, by: v128) -> v128 {
-            let (x, n) = (I(value).lanes(), I(by).lanes());
+            let x = I(value).lanes();
+            let n = I(by).lanes();
             if n[0] == n[1] && n[0] == n[2] && n[0] == n[3] {
                 return $all(value, n[0] as u32);
             }

@@ -116,7 +116,8 @@ pub unsafe extern "C" fn ANeuralNetworksModel_getSupportedOperationsForDevices(
     supported: *mut bool,
 ) -> i32 {
     status(|| {
-        let (model, supported) = (required(model)?, required(ptr::NonNull::new(supported))?);
+        let model = required(model)?;
+        let supported = required(ptr::NonNull::new(supported))?;
         // SAFETY: the client's contract.
         unsafe { check_devices(devices, count) }?;
         let answers = translate::supported(model.finished()?, &backends());

@@ -42,7 +42,8 @@ unsafe fn bind(
     region: Result<Option<Region>>,
 ) -> i32 {
     status(|| {
-        let (execution, region) = (required(execution)?, region?);
+        let execution = required(execution)?;
+        let region = region?;
         // SAFETY: the caller's contract.
         let ty = ty.map(|ty| unsafe { ty.declared() }).transpose()?;
         execution.bind(side, index, ty, region)
@@ -207,7 +208,8 @@ pub extern "C" fn ANeuralNetworksExecution_burstCompute(
     burst: Option<&Burst>,
 ) -> i32 {
     status(|| {
-        let (execution, burst) = (required(execution)?, required(burst)?);
+        let execution = required(execution)?;
+        let burst = required(burst)?;
         ensure!(
             execution.is_of(&burst.0),
             "the burst belongs to another compilation"
@@ -323,7 +325,8 @@ pub extern "C" fn ANeuralNetworksExecution_getDuration(
     nanoseconds: Option<&mut u64>,
 ) -> i32 {
     status(|| {
-        let (execution, nanoseconds) = (required(execution)?, required(nanoseconds)?);
+        let execution = required(execution)?;
+        let nanoseconds = required(nanoseconds)?;
         ensure!((0..4).contains(&code), "{code} is not a duration code");
         let duration = execution.report()?.duration;
         *nanoseconds = if execution.is_timed {

@@ -80,7 +80,8 @@ pub unsafe extern "C" fn ANeuralNetworksModel_addOperand(
     ty: Option<&OperandType>,
 ) -> i32 {
     status(|| {
-        let (ty, model) = (required(ty)?, open(model)?);
+        let ty = required(ty)?;
+        let model = open(model)?;
         // SAFETY: the client's contract.
         let ty = unsafe { ty.declared() }?;
         model.operands.push(Operand {

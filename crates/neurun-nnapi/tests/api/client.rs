@@ -52,7 +52,8 @@ impl Value {
     }
 
     pub(crate) fn ty(&self) -> OperandType {
-        let (dimension_count, dimensions) = (self.dims.len() as u32, self.dims.as_ptr());
+        let dimension_count = self.dims.len() as u32;
+        let dimensions = self.dims.as_ptr();
         OperandType {
             code: self.code,
             dimension_count,
@@ -183,7 +184,8 @@ impl Draft {
                 count: scales.len() as u32,
                 scales: scales.as_ptr(),
             };
-            let (model, index) = (Some(&mut *self.model), self.operands as i32 - 1);
+            let model = Some(&mut *self.model);
+            let index = self.operands as i32 - 1;
             // SAFETY: the count is that of the scales.
             let status = unsafe {
                 ANeuralNetworksModel_setOperandSymmPerChannelQuantParams(

@@ -122,7 +122,9 @@ fn a_memory_holds_constants_and_overlapping_arguments() {
             ANeuralNetworksMemory_createFromFd(size, protection, file.as_raw_fd(), 0, out)
         })
     };
-    let (memory, read_only, bad) = (map(20, 3).unwrap(), map(20, 1).unwrap(), code("BAD_DATA"));
+    let memory = map(20, 3).unwrap();
+    let read_only = map(20, 1).unwrap();
+    let bad = code("BAD_DATA");
     assert_eq!(map(21, 3).err(), Some(bad));
 
     let mut draft = Draft::of("ADD", &[ramp(&[3]), ramp(&[1]), int(0)], 1, &[omitted()]);
@@ -175,7 +177,8 @@ fn a_memory_holds_constants_and_overlapping_arguments() {
 
 #[test]
 fn the_device_tells_which_operations_it_runs() {
-    let (mut device, mut level) = (ptr::null(), 0);
+    let mut device = ptr::null();
+    let mut level = 0;
     assert_eq!(
         [1, 0].map(|index| ANeuralNetworks_getDevice(index, Some(&mut device))),
         [code("BAD_DATA"), 0]
@@ -219,10 +222,8 @@ fn the_device_tells_which_operations_it_runs() {
 
 #[test]
 fn a_compilation_for_the_device_has_bursts_timing_and_timeouts() {
-    let (mut device, mut draft) = (
-        ptr::null(),
-        Draft::of("NEG", &[ramp(&[1])], 1, &[omitted()]),
-    );
+    let mut device = ptr::null();
+    let mut draft = Draft::of("NEG", &[ramp(&[1])], 1, &[omitted()]);
     assert_eq!(
         [
             ANeuralNetworks_getDevice(0, Some(&mut device)),

@@ -41,7 +41,8 @@ fn null_pointers() {
 
 #[test]
 fn bad_operands_and_operations() {
-    let (mut draft, bad) = (relu(), code("BAD_DATA"));
+    let mut draft = relu();
+    let bad = code("BAD_DATA");
     let bytes = Value::new::<u8>("TENSOR_QUANT8_ASYMM", &[1], &[]);
     let huge = Value {
         dims: vec![u32::MAX; 3],
@@ -130,7 +131,8 @@ fn bad_parameters_fail_the_compilation() {
 
 #[test]
 fn calls_out_of_order() {
-    let (mut draft, state) = (relu(), code("BAD_STATE"));
+    let mut draft = relu();
+    let state = code("BAD_STATE");
     assert_eq!(
         created(|out| ANeuralNetworksCompilation_create(Some(&draft.model), out)).err(),
         Some(state)

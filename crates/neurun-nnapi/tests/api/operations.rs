@@ -43,7 +43,8 @@ fn functions_of_one_element() {
         let y: Vec<_> = x.iter().copied().map(function).collect();
         check(name, &[floats(&[3], x)], floats(&[3], &y));
     };
-    let (any, positive) = (&[-1.5, 0.25, 7.0], &[0.5, 1.0, 7.0]);
+    let any = &[-1.5, 0.25, 7.0];
+    let positive = &[0.5, 1.0, 7.0];
     each("FLOOR", any, f64::floor);
     each("LOGISTIC", any, |x| 1.0 / (1.0 + (-x).exp()));
     each("RELU", any, |x| x.max(0.0));
@@ -152,10 +153,8 @@ fn convolutions_list_the_width_first() {
         floats(&[1, 1, 1, 2], &[5, 25]),
     );
 
-    let (x, y) = (
-        [ramp(&[1, 1, 2, 1]), ramp(&[1, 1, 3, 1]), floats(&[1], &[0])],
-        floats(&[1, 1, 4, 1], &[1, 2, 5, 4]),
-    );
+    let x = [ramp(&[1, 1, 2, 1]), ramp(&[1, 1, 3, 1]), floats(&[1], &[0])];
+    let y = floats(&[1, 1, 4, 1], &[1, 2, 5, 4]);
     check(
         "TRANSPOSE_CONV_2D",
         &with(&x, &[0, 1, 0, 0, 2, 1, 0], &[flag(false)]),
@@ -227,7 +226,8 @@ fn pooling_and_resizing() {
 
 #[test]
 fn reductions_and_normalisations() {
-    let (x, along) = (ramp(&[2, 2]), [ramp(&[2, 2]), list(&[-1]), flag(false)]);
+    let x = ramp(&[2, 2]);
+    let along = [ramp(&[2, 2]), list(&[-1]), flag(false)];
     check(
         "MEAN",
         &[x.clone(), list(&[0]), int(1)],
@@ -374,7 +374,8 @@ fn movements() {
 
 #[test]
 fn blocks() {
-    let (space, order) = (ramp(&[1, 2, 4, 1]), [1, 2, 5, 6, 3, 4, 7, 8]);
+    let space = ramp(&[1, 2, 4, 1]);
+    let order = [1, 2, 5, 6, 3, 4, 7, 8];
     check(
         "SPACE_TO_DEPTH",
         &[space.clone(), int(2)],
@@ -438,11 +439,9 @@ fn lookups() {
 
 #[test]
 fn a_projection_takes_the_signs_of_weighted_fingerprints() {
-    let (seeds, items, weights) = (
-        [0.5f32, -1.25, 3.0, 7.5, 0.125, -9.0],
-        [11, -2000, 77],
-        [1.0, -0.5, 2.0],
-    );
+    let seeds = [0.5f32, -1.25, 3.0, 7.5, 0.125, -9.0];
+    let items = [11, -2000, 77];
+    let weights = [1.0, -0.5, 2.0];
     let bits = |weights: [f64; 3]| {
         seeds.map(|seed| {
             let print = |item: i32| {

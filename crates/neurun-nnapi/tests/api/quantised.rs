@@ -19,7 +19,8 @@ fn both_signs(test: impl Fn(Make<'_>)) {
 #[test]
 fn elementwise() {
     both_signs(|q| {
-        let (a, b) = (q(&[2], &[14, 6], 0.5, 10), q(&[2], &[4, 12], 0.25, 0));
+        let a = q(&[2], &[14, 6], 0.5, 10);
+        let b = q(&[2], &[4, 12], 0.25, 0);
         check(
             "ADD",
             &[a.clone(), b.clone(), int(0)],
@@ -64,10 +65,8 @@ fn elementwise() {
 #[test]
 fn products_and_reductions() {
     both_signs(|q| {
-        let (x, bias) = (
-            q(&[1, 1, 1, 2], &[16, 18], 0.5, 10),
-            list(&[4, -8]).scaled(0.25, 0),
-        );
+        let x = q(&[1, 1, 1, 2], &[16, 18], 0.5, 10);
+        let bias = list(&[4, -8]).scaled(0.25, 0);
         let filter = |dims: &[u32]| q(dims, &[130, 132, 126, 128], 0.5, 128);
         let conv = with(
             &[x.clone(), filter(&[2, 1, 1, 2]), bias.clone()],

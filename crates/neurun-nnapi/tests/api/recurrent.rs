@@ -46,10 +46,8 @@ fn an_svdf_ages_its_state() {
 #[test]
 fn an_lstm_with_every_part_and_with_none() {
     // Input `n` holds `n / 20`, so that no two can be mistaken for each other.
-    let (w, sigmoid) = (
-        |n: usize| n as f64 / 20.0,
-        |x: f64| 1.0 / (1.0 + (-x).exp()),
-    );
+    let w = |n: usize| n as f64 / 20.0;
+    let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
     for full in [true, false] {
         let operand = |n: usize| match n {
             0 => single(-0.5),
@@ -66,7 +64,8 @@ fn an_lstm_with_every_part_and_with_none() {
         let gate = |gate: usize, n: usize, cell: f64| {
             sigmoid(sum(gate) + if full { cell * w(n) } else { 0.0 })
         };
-        let (forget, candidate) = (gate(1, 10, w(19)), sum(2).tanh());
+        let forget = gate(1, 10, w(19));
+        let candidate = sum(2).tanh();
         let input = if full {
             gate(0, 9, w(19))
         } else {
@@ -123,7 +122,8 @@ fn a_bidirectional_rnn_links_its_inputs_in_three_ways() {
         .concat();
         with(&tensors, &[0], &[flag(false), flag(merged)])
     };
-    let (name, other) = ("BIDIRECTIONAL_SEQUENCE_RNN", sequence(&[5.0, 7.0]));
+    let name = "BIDIRECTIONAL_SEQUENCE_RNN";
+    let other = sequence(&[5.0, 7.0]);
     let apart = [
         sequence(&[9.0, 3.5]),
         sequence(&[26.5, -9.0]),
@@ -157,7 +157,9 @@ fn step(sums: [f64; 4], peepholes: [f64; 3], cell: f64) -> [f64; 2] {
 
 #[test]
 fn a_bidirectional_lstm_gives_each_direction_its_own_operands() {
-    let (w, x, other) = (|n: usize| (n as f64).sin(), [0.5, -1.0], [2.0, 0.25]);
+    let w = |n: usize| (n as f64).sin();
+    let x = [0.5, -1.0];
+    let other = [2.0, 0.25];
     let operand = |n: usize| match n {
         0 | 39 => floats(&[2, 1, 1], if n == 0 { &x } else { &other }),
         9..=15 | 17 | 26..=32 | 34 => floats(&[1], &[w(n)]),
@@ -169,7 +171,9 @@ fn a_bidirectional_lstm_gives_each_direction_its_own_operands() {
     };
     let [forward, backward] =
         [(1, 40, 35, [0, 1]), (18, 44, 37, [1, 0])].map(|(first, auxiliary, state, times)| {
-            let (mut hidden, mut cell, mut all) = (w(state), w(state + 1), [0.0; 2]);
+            let mut hidden = w(state);
+            let mut cell = w(state + 1);
+            let mut all = [0.0; 2];
             for time in times {
                 let sum = |n| {
                     x[time] * w(first + n)
@@ -230,10 +234,8 @@ fn a_quantised_lstm_follows_its_real_numbers() {
             hidden
         };
 
-        let (inputs, outputs) = (
-            (0..32).map(operand).collect::<Vec<_>>(),
-            [signed(0.0), wide(&[1, 1], 0.0), signed(0.0)],
-        );
+        let inputs = (0..32).map(operand).collect::<Vec<_>>();
+        let outputs = [signed(0.0), wide(&[1, 1], 0.0), signed(0.0)];
         let mut run = Run::new(
             &Draft::of("QUANTIZED_LSTM", &inputs, 1, &outputs)
                 .compile()
@@ -249,10 +251,8 @@ fn a_quantised_lstm_follows_its_real_numbers() {
             [0; 4]
         );
         assert_eq!(run.compute(), 0);
-        let (byte, pair) = (
-            run.buffers[1][0] as i8,
-            [run.buffers[2][0], run.buffers[2][1]],
-        );
+        let byte = run.buffers[1][0] as i8;
+        let pair = [run.buffers[2][0], run.buffers[2][1]];
         assert!(
             (f64::from(byte - 5) - hidden * 64.0).abs() <= 1.0,
             "{byte} for {hidden}"

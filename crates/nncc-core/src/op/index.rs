@@ -81,10 +81,8 @@ pub struct Scatter {
 
 impl Scatter {
     pub(super) fn infer(self, inputs: Operands<'_>) -> Result<Shape> {
-        let (picked, updates) = (
-            self.indexing.picked(inputs.shape(0), inputs.shape(1))?,
-            inputs.shape(2),
-        );
+        let picked = self.indexing.picked(inputs.shape(0), inputs.shape(1))?;
+        let updates = inputs.shape(2);
         ensure!(
             picked == *updates,
             "expected updates of the shape {picked}, found {updates}"

@@ -52,11 +52,10 @@ impl Conv {
     }
 
     pub(super) fn output(&self, inputs: Operands<'_>, axes: &[WindowAxis]) -> Result<Shape> {
-        let (x, filter) = (inputs.shape(0), inputs.shape(1));
-        let (channels, depth) = (
-            x[self.layout.channel_axis(x.rank())],
-            filter[filter.rank() - 1],
-        );
+        let x = inputs.shape(0);
+        let filter = inputs.shape(1);
+        let channels = x[self.layout.channel_axis(x.rank())];
+        let depth = filter[filter.rank() - 1];
         ensure!(
             channels > 0
                 && channels.is_multiple_of(depth)
@@ -92,7 +91,8 @@ pub struct MatMul {
 
 impl MatMul {
     pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Shape> {
-        let (a, b) = (inputs.shape(0), inputs.shape(1));
+        let a = inputs.shape(0);
+        let b = inputs.shape(1);
         ensure!(
             a.rank() > 0 && b.rank() > 0,
             "cannot multiply {a} by {b}: one is a scalar"

@@ -39,7 +39,8 @@ pub struct LstmGate {
 
 impl LstmCell {
     pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Vec<Shape>> {
-        let (cell, gates) = (inputs.shape(2), self.gates.len());
+        let cell = inputs.shape(2);
+        let gates = self.gates.len();
         ensure!(
             matches!(gates, 3 | 4) && cell.rank() == 2,
             "expected 3 or 4 gates and a matrix of cells"

@@ -139,7 +139,8 @@ impl Op {
             Self::MatMul(matmul) => matmul.infer(inputs)?,
             Self::ConvTranspose(conv) => conv.infer(inputs)?,
             Self::Affine(axis) => {
-                let (x, counts) = (inputs.shape(0), [1, 2].map(|n| inputs.shape(n).count()));
+                let x = inputs.shape(0);
+                let counts = [1, 2].map(|n| inputs.shape(n).count());
                 ensure!(
                     counts == [x[x.axis(*axis)?]; 2],
                     "{counts:?} factors do not suit axis {axis} of {x}"

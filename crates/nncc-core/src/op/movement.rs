@@ -113,10 +113,8 @@ impl PadMode {
     /// The input that `output` copies along an axis of this length. For `Constant` it is the
     /// nearest.
     pub fn source(self, length: usize, [before, after]: [i64; 2], output: usize) -> i64 {
-        let (at, len) = (
-            output as i64 - before.max(0),
-            length as i64 + before.min(0) + after.min(0),
-        );
+        let at = output as i64 - before.max(0);
+        let len = length as i64 + before.min(0) + after.min(0);
         let kept = match self {
             Self::Constant | Self::Edge => at.clamp(0, len - 1),
             Self::Reflect => len - 1 - (at.rem_euclid((2 * len - 2).max(1)) - (len - 1)).abs(),
@@ -127,7 +125,8 @@ impl PadMode {
     }
 
     pub(super) fn infer(self, inputs: Operands<'_>) -> Result<Shape> {
-        let (x, amounts) = (inputs.shape(0), inputs.integers(1)?);
+        let x = inputs.shape(0);
+        let amounts = inputs.integers(1)?;
         ensure!(
             amounts.len() == 2 * x.rank(),
             "the padding {amounts:?} does not suit the shape {x}"
@@ -176,7 +175,8 @@ pub(super) fn broadcast(inputs: Operands<'_>) -> Result<View> {
 }
 
 pub(super) fn tile(inputs: Operands<'_>) -> Result<Shape> {
-    let (x, repeats) = (inputs.shape(0), Shape::from_signed(&inputs.integers(1)?)?);
+    let x = inputs.shape(0);
+    let repeats = Shape::from_signed(&inputs.integers(1)?)?;
     ensure!(
         repeats.rank() == x.rank(),
         "the repeats {repeats} do not suit the shape {x}"
@@ -197,7 +197,9 @@ pub(super) fn range(inputs: Operands<'_>) -> Result<Shape> {
     let dtype = inputs[0].ty.dtype;
     let (steps, step) = if dtype.is_float() {
         let number = |n: usize| inputs.value(n).map(|value| value.numbers()[0]);
-        let (start, limit, step) = (number(0)?, number(1)?, number(2)?);
+        let start = number(0)?;
+        let limit = number(1)?;
+        let step = number(2)?;
         let single = dtype != DType::F64;
         let steps = if single {
             f64::from((limit - start) as f32 / step as f32)
@@ -207,7 +209,9 @@ pub(super) fn range(inputs: Operands<'_>) -> Result<Shape> {
         (steps.ceil() as i128, step)
     } else {
         let number = |n: usize| inputs.integer(n).map(i128::from);
-        let (start, limit, step) = (number(0)?, number(1)?, number(2)?);
+        let start = number(0)?;
+        let limit = number(1)?;
+        let step = number(2)?;
         (
             (limit - start + step - step.signum())
                 .checked_div(step)
@@ -232,7 +236,9 @@ pub(super) fn transpose(inputs: Operands<'_>) -> Result<View> {
 }
 
 pub(super) fn slice(inputs: Operands<'_>) -> Result<View> {
-    let (x, starts, ends) = (inputs.shape(0), inputs.integers(1)?, inputs.integers(2)?);
+    let x = inputs.shape(0);
+    let starts = inputs.integers(1)?;
+    let ends = inputs.integers(2)?;
     let steps = inputs
         .optional_integers(3)?
         .unwrap_or_else(|| vec![1; starts.len()]);
@@ -256,7 +262,8 @@ pub(super) fn slice(inputs: Operands<'_>) -> Result<View> {
             (-1, length - 1)
         };
         let bound = |index: i64| (if index < 0 { index + length } else { index }).clamp(low, high);
-        let (start, end) = (bound(starts[n]), bound(ends[n]));
+        let start = bound(starts[n]);
+        let end = bound(ends[n]);
         view.dims[axis] =
             (((end - start) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs()) as usize;
         view.offset += start.max(0) as usize * view.strides[axis] as usize;

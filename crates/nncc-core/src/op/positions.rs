@@ -64,7 +64,9 @@ impl ResizeLine<'_> {
             region: [start, end],
             ..
         } = self.axis;
-        let (n, input, output) = (n as f32, self.axis.input as f32, self.axis.output as f32);
+        let n = n as f32;
+        let input = self.axis.input as f32;
+        let output = self.axis.output as f32;
         match self.resize.coordinates {
             Coordinates::Asymmetric | Coordinates::AlignCorners => self.unscaled(n),
             Coordinates::HalfPixelOrFirst if output == 1.0 => 0.0,
@@ -92,7 +94,8 @@ impl ResizeLine<'_> {
 
     /// The input that output `n` copies.
     pub fn nearest(&self, n: usize) -> usize {
-        let (position, lite) = (self.position(n), self.resize.sizing == Sizing::Lengths);
+        let position = self.position(n);
+        let lite = self.resize.sizing == Sizing::Lengths;
         let tie = (position - position.floor() - 0.5).abs() <= if lite { 0.0 } else { TIE };
         self.inside(match self.resize.interpolation {
             // Taking a half off and adding it again would round twice.
@@ -130,7 +133,8 @@ impl ResizeLine<'_> {
 
     /// The [`taps`](Self::taps) inputs of output `n`, each with its weight.
     pub fn weights(&self, n: usize) -> Vec<(u32, f32)> {
-        let (taps, position) = (self.taps(), self.position(n));
+        let taps = self.taps();
+        let position = self.position(n);
         if taps == 2 {
             let (low, high, weight) = self.neighbours(n);
             return vec![(low as u32, 1.0 - weight), (high as u32, weight)];

@@ -21,7 +21,8 @@ pub enum DynamicQuantize {
 
 impl DynamicQuantize {
     pub(super) fn infer(self, inputs: Operands<'_>) -> Result<Vec<Shape>> {
-        let (x, mut dims) = (inputs.shape(0), Vec::new());
+        let x = inputs.shape(0);
+        let mut dims = Vec::new();
         if self != Self::Whole {
             ensure!(x.rank() > 0, "a scalar has no rows to quantise");
             dims.extend([x[0]].into_iter().chain(x[1..].iter().map(|_| 1)));

@@ -19,8 +19,10 @@ pub struct TopK {
 
 impl TopK {
     pub(super) fn infer(self, inputs: Operands<'_>) -> Result<Vec<Shape>> {
-        let (x, k) = (inputs.shape(0), inputs.integer(1)?);
-        let (axis, mut dims) = (x.axis(self.axis)?, x.to_vec());
+        let x = inputs.shape(0);
+        let k = inputs.integer(1)?;
+        let axis = x.axis(self.axis)?;
+        let mut dims = x.to_vec();
         ensure!(
             (0..=x[axis] as i64).contains(&k),
             "cannot take {k} of {} elements",
@@ -48,7 +50,8 @@ pub struct Suppress {
 
 impl Suppress {
     pub(super) fn infer(self, inputs: Operands<'_>) -> Result<Shape> {
-        let (boxes, scores) = (inputs.shape(0), inputs.shape(1));
+        let boxes = inputs.shape(0);
+        let scores = inputs.shape(1);
         let fits = scores.rank() == 3 && boxes.dims() == [scores[0], scores[2], 4];
         ensure!(fits, "the boxes {boxes} do not suit the scores {scores}");
         ensure!(

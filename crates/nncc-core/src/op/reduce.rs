@@ -40,7 +40,8 @@ impl Reduce {
     /// For each axis of the first input, whether it is reduced.
     pub fn mask(&self, inputs: &[Operand<'_>]) -> Result<Vec<bool>> {
         let inputs = Operands::counted(inputs, (1, 2))?;
-        let (x, axes) = (inputs.shape(0), inputs.optional_integers(1)?);
+        let x = inputs.shape(0);
+        let axes = inputs.optional_integers(1)?;
         let mut mask = vec![axes.is_none(); x.rank()];
         for axis in axes.into_iter().flatten() {
             mask[x.axis(axis)?] = true;

@@ -136,7 +136,8 @@ impl Resize {
             },
             x.rank(),
         )?;
-        let (count, given) = (axes.len(), inputs.shape(1).count());
+        let count = axes.len();
+        let given = inputs.shape(1).count();
         ensure!(
             given == count,
             "expected {count} new lengths or scales, found {given}"
@@ -152,7 +153,8 @@ impl Resize {
         }
         let lengths: Vec<_> = axes.iter().map(|&axis| x[axis]).collect();
         let resolve = |(n, (output, scale)): (usize, (usize, f32))| {
-            let (axis, region) = (axes[n], [region[n] as f32, region[count + n] as f32]);
+            let axis = axes[n];
+            let region = [region[n] as f32, region[count + n] as f32];
             ensure!(
                 x[axis] > 0 || output == 0,
                 "cannot resize the empty axis {axis} of {x}"

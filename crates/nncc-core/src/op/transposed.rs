@@ -30,7 +30,8 @@ impl ConvTranspose {
         filter: &Shape,
         sizes: Option<&[usize]>,
     ) -> Result<Vec<WindowAxis>> {
-        let (spatial, window) = (self.conv.layout.spatial(x)?, &self.conv.window);
+        let spatial = self.conv.layout.spatial(x)?;
+        let window = &self.conv.window;
         let fits = |len: usize| len == 0 || len == spatial.len();
         let pairs = if let Padding::Explicit(pairs) = &window.padding {
             pairs.len()
@@ -52,11 +53,9 @@ impl ConvTranspose {
         let axis = |n: usize| {
             let [stride, dilation] =
                 [&window.strides, &window.dilations].map(|list| list.get(n).copied().unwrap_or(1));
-            let (input, kernel, extra) = (
-                spatial[n],
-                filter[n + 1],
-                self.extra.get(n).copied().unwrap_or(0),
-            );
+            let input = spatial[n];
+            let kernel = filter[n + 1];
+            let extra = self.extra.get(n).copied().unwrap_or(0);
             let span = kernel
                 .saturating_sub(1)
                 .saturating_mul(dilation)
@@ -68,12 +67,10 @@ impl ConvTranspose {
                 sane && extra <= MAX_ELEMENTS,
                 "a kernel of {kernel} with stride {stride} and dilation {dilation} is out of range"
             );
-            let (full, stated) = (
-                (input - 1)
-                    .saturating_mul(stride)
-                    .saturating_add(span + extra),
-                sizes.map(|sizes| sizes[n]),
-            );
+            let full = (input - 1)
+                .saturating_mul(stride)
+                .saturating_add(span + extra);
+            let stated = sizes.map(|sizes| sizes[n]);
             let same = stated.unwrap_or(input.saturating_mul(stride));
             let (before, output) = match &window.padding {
                 Padding::Valid => (0, stated.unwrap_or(full)),

@@ -10,7 +10,8 @@ use shapes::outputs::probabilities;
 
 fn main() -> Result<(), shapes::Error> {
     let disc = std::array::from_fn(|n| {
-        let (x, y) = ((n / 3 % 32).abs_diff(16), (n / 3 / 32).abs_diff(16));
+        let x = (n / 3 % 32).abs_diff(16);
+        let y = (n / 3 / 32).abs_diff(16);
         image::quantize(if x * x + y * y < 80 { 0.7 } else { 0.2 })
     });
     let mut scores = [0; probabilities::LEN];

@@ -17,7 +17,8 @@ fn main() -> ! {
     shapes::self_test(SCRATCH, &mut scores).unwrap();
 
     let disc = core::array::from_fn(|n| {
-        let (x, y) = ((n / 3 % 32).abs_diff(16), (n / 3 / 32).abs_diff(16));
+        let x = (n / 3 % 32).abs_diff(16);
+        let y = (n / 3 / 32).abs_diff(16);
         image::quantize(if x * x + y * y < 80 { 0.7 } else { 0.2 })
     });
     shapes::run(SCRATCH, &disc, &mut scores).unwrap();

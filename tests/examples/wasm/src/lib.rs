@@ -16,7 +16,8 @@ static mut PROBABILITIES: [f32; probabilities::LEN] = [0.0; _];
 #[unsafe(no_mangle)]
 extern "C" fn classify() -> bool {
     // SAFETY: the module has one thread, and JavaScript waits for this call.
-    let (pixels, mut scores) = (unsafe { PIXELS }.map(image::quantize), [0; _]);
+    let pixels = unsafe { PIXELS }.map(image::quantize);
+    let mut scores = [0; _];
     let outcome = shapes::run(&mut shapes::Scratch::new(), &pixels, &mut scores);
     // SAFETY: likewise.
     unsafe { PROBABILITIES = scores.map(probabilities::dequantize) };

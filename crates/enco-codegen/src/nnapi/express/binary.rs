@@ -70,7 +70,8 @@ impl Writer {
             _ => (Vec::new(), clamp),
         };
         let [left, right, dims] = merged([a.shape(), b.shape(), &y.shape]);
-        let (a, b) = (a.reshaped(left)?, b.reshaped(right)?);
+        let a = a.reshaped(left)?;
+        let b = b.reshaped(right)?;
         let result = self.apply(operator, &[&a, &b], &parameters, &resized(y, dims)?)?;
         let result = self.clamp(result, rest)?;
         self.result(result, y)
@@ -92,7 +93,8 @@ impl Writer {
     }
 
     pub(super) fn affine(&mut self, axis: i64, inputs: &[NnapiTensor]) -> Result<NnapiTensor> {
-        let (x, axis) = (&inputs[0], inputs[0].shape().axis(axis)?);
+        let x = &inputs[0];
+        let axis = inputs[0].shape().axis(axis)?;
         let along = [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat();
         let scaled = self.combined(x, BinaryKind::Mul, &inputs[1].reshaped(along.clone())?)?;
         self.combined(&scaled, BinaryKind::Add, &inputs[2].reshaped(along)?)

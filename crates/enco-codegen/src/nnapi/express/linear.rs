@@ -24,14 +24,16 @@ impl Writer {
         )?;
         let (filter, bias) = self.filter_and_bias(&plane, conv, inputs, y)?;
         let x = plane.input(&inputs[0])?;
-        let (channels, [count, .., depth]) = (x.shape()[3], plane.filter(filter.shape()));
+        let channels = x.shape()[3];
+        let [count, .., depth] = plane.filter(filter.shape());
         let x = if plane.has_blind_windows() {
             self.take_padding(&mut plane, &x)?
         } else {
             x
         };
 
-        let (mut parameters, (activation, rest)) = (plane.parameters(), activation(conv.clamp));
+        let mut parameters = plane.parameters();
+        let (activation, rest) = activation(conv.clamp);
         let (operator, filter) = if depth == channels {
             parameters.push(activation);
             (CONV_2D, filter)
@@ -69,7 +71,8 @@ impl Writer {
         inputs: &[NnapiTensor],
         y: &TensorType,
     ) -> Result<NnapiTensor> {
-        let (conv, sizes) = (&transpose.conv, &y.shape[1..y.shape.rank() - 1]);
+        let conv = &transpose.conv;
+        let sizes = &y.shape[1..y.shape.rank() - 1];
         let axes = transpose.axes(inputs[0].shape(), inputs[1].shape(), Some(sizes))?;
         let mut plane = Plane::of(conv.layout, &axes)?;
         let (filter, bias) =
@@ -98,7 +101,8 @@ impl Writer {
         inputs: &[NnapiTensor],
         y: &TensorType,
     ) -> Result<NnapiTensor> {
-        let (mut a, b) = (inputs[0].clone(), &inputs[1]);
+        let mut a = inputs[0].clone();
+        let b = &inputs[1];
         rounds_alike(inputs, y, product.rounding)?;
         same_type(b, y)?;
         let (batches, matrix) = b.shape().split_at(b.shape().rank().saturating_sub(2));
@@ -111,13 +115,14 @@ impl Writer {
             [_, _] => self.transposed(&b.reshaped(matrix)?, &[1, 0])?,
             _ => b.reshaped([1, b.shape().count()])?,
         };
-        let (columns, depth) = (weights.shape()[0], weights.shape()[1]);
+        let columns = weights.shape()[0];
+        let depth = weights.shape()[1];
         let rows = y.shape.count() / columns;
         if let (true, &[.., _, each]) = (product.transpose_a, a.shape().dims()) {
             a = self.transposed(&a.reshaped([rows / each, depth, each])?, &[0, 2, 1])?;
         }
-        let (bias, (activation, rest)) =
-            (self.bias(inputs, &weights, y)?, activation(product.clamp));
+        let bias = self.bias(inputs, &weights, y)?;
+        let (activation, rest) = activation(product.clamp);
         let tensors = [&a.reshaped([rows, depth])?, &weights, &bias];
         let sums = self.apply(
             FULLY_CONNECTED,

@@ -16,14 +16,16 @@ impl Writer {
         inputs: &[NnapiTensor],
         y: &TensorType,
     ) -> Result<NnapiTensor> {
-        let (axis, mut parts) = (y.shape.axis(axis)?, Vec::new());
+        let axis = y.shape.axis(axis)?;
+        let mut parts = Vec::new();
         for part in inputs.iter().filter(|part| part.shape().count() > 0) {
             if part.ty.quant != y.quant {
                 self.needs(V1_2, "joining tensors of different scales")?;
             }
             parts.push(part.kind().and_then(|_| part.around(axis))?);
         }
-        let (mut dims, along) = (parts[0].0.shape().to_vec(), parts[0].1);
+        let mut dims = parts[0].0.shape().to_vec();
+        let along = parts[0].1;
         dims[along] = y.shape[axis];
         let parts: Vec<_> = parts.iter().map(|(part, _)| part).collect();
         self.apply(
@@ -123,7 +125,8 @@ impl Writer {
         };
         keeps_type(x, y)?;
         let (x, axis) = x.around(x.shape().axis(axis)?)?;
-        let (mut dims, indices) = (x.shape().to_vec(), indices.integers()?);
+        let mut dims = x.shape().to_vec();
+        let indices = indices.integers()?;
         let length = std::mem::replace(&mut dims[axis], indices.len()) as i64;
         require!(
             indices

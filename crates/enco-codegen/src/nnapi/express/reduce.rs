@@ -97,8 +97,8 @@ impl Writer {
         x: &NnapiTensor,
         y: &TensorType,
     ) -> Result<NnapiTensor> {
-        let (Softmax { axis, beta, log }, operator) =
-            (softmax, if softmax.log { LOG_SOFTMAX } else { SOFTMAX });
+        let Softmax { axis, beta, log } = softmax;
+        let operator = if softmax.log { LOG_SOFTMAX } else { SOFTMAX };
         self.admit(operator, x)?;
         same_type(x, y)?;
         has_quant(y, 256, 0)?;
@@ -110,7 +110,8 @@ impl Writer {
         if log {
             has_wide_accumulator(x)?;
         }
-        let (mut parameters, axis) = (vec![x.parameter(beta)?], x.shape().axis(axis)?);
+        let mut parameters = vec![x.parameter(beta)?];
+        let axis = x.shape().axis(axis)?;
         // Before 1.2 it is along the last of two or four axes.
         let x = match x.shape().around(axis) {
             [_, _, 1] if !log && axis == 3 && x.shape().rank() == 4 => x.clone(),

@@ -129,10 +129,8 @@ impl Writer {
         x: NnapiTensor,
     ) -> Result<NnapiTensor> {
         let [rows, columns] = plane.0.each_mut().map(|axis| {
-            let (end, full) = (
-                axis.before + axis.output,
-                (axis.input - 1) * axis.stride + span(axis),
-            );
+            let end = axis.before + axis.output;
+            let full = (axis.input - 1) * axis.stride + span(axis);
             let added = end.saturating_sub(full).div_ceil(axis.stride);
             axis.after = full + added * axis.stride - end;
             added
@@ -172,7 +170,8 @@ impl Writer {
             !plane.has_blind_windows(),
             "NNAPI does not pool over padding alone"
         );
-        let ([rows, columns], (activation, rest)) = (plane.0, activation(pool.clamp));
+        let [rows, columns] = plane.0;
+        let (activation, rest) = activation(pool.clamp);
         if pool.kind != PoolKind::Max && x.quant().is_some() {
             let fits = rows.kernel.saturating_mul(columns.kernel) <= MAX_AVERAGE_TAPS;
             require!(
@@ -225,7 +224,8 @@ impl Writer {
                 [first, first + 1].map(|axis| shape.get(axis).copied().unwrap_or(1));
             [shape[..first].iter().product(), rows, columns, rest]
         };
-        let (x, dims) = (x.reshaped(image(x.shape()))?, image(&y.shape));
+        let x = x.reshaped(image(x.shape()))?;
+        let dims = image(&y.shape);
         let (operator, coordinates) = self.sampling(resize, &axes, &x)?;
         // Early drivers disagree on whether the width or the height comes first.
         if dims[1] != dims[2] {

@@ -146,7 +146,8 @@ fn keeps_scale(x: &NnapiTensor, y: &TensorType) -> Result {
 /// so.
 fn axis_order(view: &View, shape: &Shape) -> Option<Vec<usize>> {
     (view.offset == 0 && view.dims.len() == shape.rank() && shape.rank() <= 4).then_some(())?;
-    let (strides, mut unused) = (shape.strides(), Vec::from_iter(0..shape.rank()));
+    let strides = shape.strides();
+    let mut unused = Vec::from_iter(0..shape.rank());
     let source = |(&length, &stride): (&usize, &isize)| {
         let fits =
             |&axis: &usize| shape[axis] == length && (length == 1 || strides[axis] == stride);

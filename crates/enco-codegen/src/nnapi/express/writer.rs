@@ -172,9 +172,14 @@ impl Writer {
     }
 
     fn declare(&mut self, ty: &TensorType, value: Option<nncc_core::Blob>) -> Result<usize> {
-        let (ty, (code, level)) = (declared(ty)?, code(ty)?);
+        let declared = declared(ty)?;
+        let (code, level) = code(ty)?;
         self.needs(level, &format!("TENSOR_{code}"))?;
-        self.model.tensors.push(Tensor { code, ty, value });
+        self.model.tensors.push(Tensor {
+            code,
+            ty: declared,
+            value,
+        });
         Ok(self.model.tensors.len() - 1)
     }
 }

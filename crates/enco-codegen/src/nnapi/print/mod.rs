@@ -59,7 +59,8 @@ fn print<'a>(
     level: FeatureLevel,
     data: &Data,
 ) -> Result<(String, Vec<&'a [Step]>)> {
-    let (name, net) = (&library.name, library.name.to_string().to_uppercase());
+    let name = &library.name;
+    let net = library.name.to_string().to_uppercase();
     let mut text = format!("/* {NOTICE} */\n\n#include \"{name}.h\"\n\n");
     put!(
         text,

@@ -21,7 +21,8 @@ pub(super) fn print<'a>(
     calls: &[&Call],
     data: &Data,
 ) -> Result<(String, Vec<&'a [Step]>)> {
-    let (program, net) = (&library.program, library.name.to_string().to_uppercase());
+    let program = &library.program;
+    let net = library.name.to_string().to_uppercase();
     let handles =
         handles(program).ok_or_else(|| Error::Argument("the program is not for NNAPI".into()))?;
     let mut printer = Printer {
@@ -53,7 +54,8 @@ pub(super) fn print<'a>(
         .iter()
         .filter(|(range, _)| range.end <= handles.start)
     {
-        let (start, bytes) = (range.start, range.len());
+        let start = range.start;
+        let bytes = range.len();
         match filler(value.bytes()) {
             _ if bytes == 0 => {}
             Some(byte) => put!(reset, "memset(state + {start}, {byte}, {bytes});"),
@@ -164,7 +166,8 @@ impl<'a> Printer<'a, '_> {
                     let buffers = list(
                         [row, rows].map(|at| format!("{}, {}", self.place(at), at.range().len())),
                     );
-                    let (round, net) = (self.place(counter), self.net);
+                    let round = self.place(counter);
+                    let net = self.net;
                     put!(
                         text,
                         "if (!stack(load<int64_t>({round}), {buffers})) return {net}_ERROR_VALUE;"

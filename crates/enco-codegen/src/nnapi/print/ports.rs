@@ -86,7 +86,8 @@ fn comparison(library: &Library, expected: &[Blob], data: &Data) -> String {
 }
 
 pub(super) fn tables(library: &Library) -> String {
-    let (mut text, net) = (String::new(), &library.name);
+    let mut text = String::new();
+    let net = &library.name;
     for (kind, ports) in KINDS.into_iter().zip(library.ports()) {
         // C++ has no empty arrays.
         put!(
@@ -101,8 +102,10 @@ pub(super) fn tables(library: &Library) -> String {
                 format!("{kind}{n}")
             };
             let (scale, zero_point) = port.quant().unwrap_or_default();
-            let (name, rank, bytes, scale) =
-                (literal(name), ty.shape.rank(), ty.bytes(), float(scale));
+            let name = literal(name);
+            let rank = ty.shape.rank();
+            let bytes = ty.bytes();
+            let scale = float(scale);
             put!(
                 text,
                 "  {{{name}, \"{}\", {rank}, {dims}, {bytes}, {scale}, {zero_point}}},",

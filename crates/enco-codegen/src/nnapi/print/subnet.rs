@@ -8,7 +8,9 @@ use crate::nnapi::call::Call;
 use crate::nnapi::model::{Argument, Tensor};
 
 pub(super) fn print(Call { number, model, .. }: &Call, data: &Data) -> Result<String> {
-    let (mut init, mut declared, mut node) = (String::from("Builder m(&model);\n"), 0, None);
+    let mut init = String::from("Builder m(&model);\n");
+    let mut declared = 0;
+    let mut node = None;
     for operation in &model.operations {
         if node.replace(&operation.node) != Some(&operation.node) {
             put!(init, "\n{}", about(&operation.node));
@@ -26,10 +28,8 @@ pub(super) fn print(Call { number, model, .. }: &Call, data: &Data) -> Result<St
             operation.output
         );
     }
-    let (inputs, outputs): (Vec<_>, _) = (
-        model.inputs.iter().map(|&(x, _)| x).collect(),
-        &model.outputs,
-    );
+    let inputs: Vec<_> = model.inputs.iter().map(|&(x, _)| x).collect();
+    let outputs = &model.outputs;
     put!(
         init,
         "\nreturn m.compile({{{}}}, {{{}}}, &compilation);",

@@ -75,10 +75,8 @@ fn outcome(case: &str) -> String {
         .iter()
         .map(|ty| Buffer::zeroed(ty.bytes()).unwrap())
         .collect();
-    let (reads, writes) = (
-        inputs.iter().map(|x| &**x.bytes()),
-        wanted.iter_mut().map(|y| &mut **y),
-    );
+    let reads = inputs.iter().map(|x| &**x.bytes());
+    let writes = wanted.iter_mut().map(|y| &mut **y);
     program
         .run(&mut Workspace::default(), reads, writes)
         .unwrap();
@@ -106,7 +104,8 @@ fn outcome(case: &str) -> String {
                     .unwrap()
                     .numbers()
             };
-            let (found, wanted) = (numbers(found), numbers(wanted));
+            let found = numbers(found);
+            let wanted = numbers(wanted);
             let slack = if ty.dtype == DType::F32 { 1e-5 } else { 0.0 };
             let near = |(a, b): (&f64, &f64)| {
                 a.to_bits() == b.to_bits() || (a - b).abs() <= slack * b.abs().max(1.0)

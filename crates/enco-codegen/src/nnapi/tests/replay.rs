@@ -39,12 +39,12 @@ impl Client {
         quant: Option<&Quant>,
         value: Option<&[u8]>,
     ) -> u32 {
-        let (dims, index): (Vec<_>, _) = (
-            dims.iter().map(|&dim| dim as u32).collect(),
-            self.operands as i32,
-        );
+        let dims: Vec<_> = dims.iter().map(|&dim| dim as u32).collect();
+        let index = self.operands as i32;
         let (scale, zero_point) = quant.and_then(Quant::uniform).unwrap_or_default();
-        let (code, dimension_count, dimensions) = (code(name), dims.len() as u32, dims.as_ptr());
+        let code = code(name);
+        let dimension_count = dims.len() as u32;
+        let dimensions = dims.as_ptr();
         let ty = OperandType {
             code,
             dimension_count,
@@ -140,11 +140,9 @@ pub(super) fn replay(model: &model::Model, inputs: &[Tensor]) -> Vec<Buffer> {
             .iter()
             .map(|argument| client.argument(argument))
             .collect();
-        let (y, handle, code) = (
-            indices(&[operation.output]),
-            Some(&mut *client.model),
-            code(operation.code),
-        );
+        let y = indices(&[operation.output]);
+        let handle = Some(&mut *client.model);
+        let code = code(operation.code);
         // SAFETY: the counts are those of the lists.
         let status = unsafe {
             ANeuralNetworksModel_addOperation(
@@ -158,10 +156,8 @@ pub(super) fn replay(model: &model::Model, inputs: &[Tensor]) -> Vec<Buffer> {
         };
         assert_eq!(status, 0);
     }
-    let (x, y): (Vec<_>, _) = (
-        model.inputs.iter().map(|&(x, _)| x as u32).collect(),
-        indices(&model.outputs),
-    );
+    let x: Vec<_> = model.inputs.iter().map(|&(x, _)| x as u32).collect();
+    let y = indices(&model.outputs);
     let handle = Some(&mut *client.model);
     // SAFETY: likewise.
     let status = unsafe {

@@ -214,7 +214,8 @@ impl<'a> Cascade<'a> {
     /// The memory that it takes, given the size of the tensors that are `alive` at its start. The
     /// working memory is judged from a band in the middle of each layer.
     pub(super) fn bytes(&self, bands: usize, alive: usize, tensors: &Tensors) -> Result<usize> {
-        let (mut total, mut working) = (alive, 0);
+        let mut total = alive;
+        let mut working = 0;
         for (layer, stream) in self.layers.iter().zip(&self.streams) {
             let height = layer.rows.div_ceil(bands);
             let start = layer.rows / height / 2 * height;

@@ -41,8 +41,8 @@ pub(super) fn choose(groups: &[CompiledGroup<'_>], layers: &[Option<Layer<'_>>])
 /// The longest ranges of layers in which an item is made only from the same item of the earlier
 /// ones.
 fn stretches(layers: &[Option<Layer<'_>>]) -> Vec<Range<usize>> {
-    let (mut stretches, mut writers) =
-        (Vec::<Range<usize>>::new(), HashMap::<_, &Layer<'_>>::new());
+    let mut stretches = Vec::<Range<usize>>::new();
+    let mut writers = HashMap::<_, &Layer<'_>>::new();
     for (n, layer) in layers
         .iter()
         .enumerate()
@@ -52,7 +52,8 @@ fn stretches(layers: &[Option<Layer<'_>>]) -> Vec<Range<usize>> {
         let in_step = [0..1, layer.rows - 1..layer.rows].iter().all(|item| {
             layer.reads.iter().all(|read| {
                 writers.get(&read.tensor).is_none_or(|writer| {
-                    let (made, read) = (writer.bytes(item), read.bytes(item));
+                    let made = writer.bytes(item);
+                    let read = read.bytes(item);
                     made.start <= read.start && read.end <= made.end
                 })
             })

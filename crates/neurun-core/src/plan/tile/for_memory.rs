@@ -60,7 +60,8 @@ pub(super) fn choose(
             .take(longest)
             .collect();
         for members in (1..=run.len()).map(|len| &run[..len]) {
-            let (end, mut least) = (start + members.len(), usize::MAX);
+            let end = start + members.len();
+            let mut least = usize::MAX;
             let rows = members.iter().map(|layer| layer.rows).max().unwrap_or(0);
             for bands in BANDS
                 .into_iter()

@@ -37,7 +37,8 @@ impl Read {
         let Some(reach) = self.reach else {
             return 0..self.bytes;
         };
-        let (units, size) = (reach.units(rows), self.bytes / reach.len);
+        let units = reach.units(rows);
+        let size = self.bytes / reach.len;
         units.start * size..units.end * size
     }
 }
@@ -122,7 +123,8 @@ impl<'a> Layer<'a> {
                 }
             }
         }
-        let (row_bytes, compiled) = (graph[output].ty.bytes() / rows, RefCell::default());
+        let row_bytes = graph[output].ty.bytes() / rows;
+        let compiled = RefCell::default();
         Some(Self {
             backend: group.backend,
             members,
@@ -160,8 +162,9 @@ impl<'a> Layer<'a> {
     /// Hands the backend a graph of its own for the band, so that it needs to know nothing of
     /// bands.
     fn compile(&self, rows: &Range<usize>) -> Result<Band> {
-        let (mut builder, mut inner, mut operands) =
-            (GraphBuilder::new(), HashMap::new(), Vec::new());
+        let mut builder = GraphBuilder::new();
+        let mut inner = HashMap::new();
+        let mut operands = Vec::new();
         for (operation, rowwise) in &self.members {
             inner.insert(
                 operation.outputs[0],
@@ -183,7 +186,8 @@ impl<'a> Layer<'a> {
                     (None, (ty, None)) => *operands.push_mut(builder.input("", ty)),
                 });
             }
-            let (name, outputs) = (operation.name.clone(), vec![inner[&operation.outputs[0]]]);
+            let name = operation.name.clone();
+            let outputs = vec![inner[&operation.outputs[0]]];
             operations.push(builder.operation(Operation {
                 name,
                 op: rowwise.op(rows),

@@ -78,12 +78,14 @@ impl<'a> Rowwise<'a> {
         inputs: Vec<Operand<'a>>,
         output: &'a TensorType,
     ) -> Option<Self> {
-        let (shape, x) = (&output.shape, &inputs.first()?.ty.shape);
+        let shape = &output.shape;
+        let x = &inputs.first()?.ty.shape;
         let axis = shape
             .iter()
             .position(|&len| len > 1)
             .filter(|_| shape.count() > 0 && x.count() > 0)?;
-        let (len, depth) = (shape[axis], shape.rank() - axis);
+        let len = shape[axis];
+        let depth = shape.rank() - axis;
         let pointwise = Some(Reach::pointwise(len));
         let first_only = |reach| {
             (0..inputs.len())

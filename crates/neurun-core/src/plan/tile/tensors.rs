@@ -19,11 +19,14 @@ pub(super) struct Tensors {
 impl Tensors {
     pub(super) fn new(graph: &Graph, groups: &[CompiledGroup<'_>], aliases: &Aliases) -> Self {
         let mut bytes: TiVec<OperandId, usize> = vec![0; aliases.len()].into();
-        let (mut first, mut last) = (bytes.clone(), bytes.clone());
+        let mut first = bytes.clone();
+        let mut last = bytes.clone();
         for (time, group) in groups.iter().enumerate() {
             for buffer in group.steps.steps.iter().flat_map(|step| &step.outputs) {
                 if let Slot::Operand(y) = buffer.slot {
-                    (bytes[y], first[y], last[y]) = (graph[y].ty.bytes(), time, time);
+                    bytes[y] = graph[y].ty.bytes();
+                    first[y] = time;
+                    last[y] = time;
                 }
             }
             group
@@ -36,7 +39,8 @@ impl Tensors {
             .outputs()
             .iter()
             .for_each(|&y| (bytes[aliases[y]], last[aliases[y]]) = (0, groups.len()));
-        let (mut born, mut dying) = (vec![0; groups.len() + 1], vec![0; groups.len() + 1]);
+        let mut born = vec![0; groups.len() + 1];
+        let mut dying = vec![0; groups.len() + 1];
         for (x, &size) in bytes.iter_enumerated() {
             born[first[x]] += size;
             dying[last[x]] += size;

@@ -36,10 +36,12 @@ impl Selector<'_> {
         .map(f64::from);
         // Both inputs go to steps of `unit / 2^shift`.
         let common = |unit: f64, shift: u32| -> Result<_> {
-            let (a, b) = (multiplier(left / unit)?, multiplier(right / unit)?);
+            let a = multiplier(left / unit)?;
+            let b = multiplier(right / unit)?;
             Ok((CommonScale { shift, a, b }, unit / f64::from(1 << shift)))
         };
-        let (twice, wide) = (2.0 * left.max(right), a.is_wide() || b.is_wide());
+        let twice = 2.0 * left.max(right);
+        let wide = a.is_wide() || b.is_wide();
         let (function, factor) = match kind {
             _ if compares => {
                 // LiteRT's unit is 1, unless the scales are too large for that. It orders int16 by

@@ -17,7 +17,9 @@ use crate::select::{HostTensor, Result, Selector};
 
 impl Selector<'_> {
     pub(super) fn wide_linear(&mut self, op: &Op, inputs: &[HostTensor], y: &HostTensor) -> Result {
-        let (x, weights, mut bare) = (&inputs[0], &inputs[1], op.clone());
+        let x = &inputs[0];
+        let weights = &inputs[1];
+        let mut bare = op.clone();
         let clamp = bare.clamp_mut().map_or(Clamp::NONE, std::mem::take);
         let rank = weights.shape().rank();
         let (rounding, channel_axis) = match op {
@@ -91,10 +93,8 @@ impl Selector<'_> {
 
         let mut parts = Vec::new();
         if rescale == WideRescale::FixedPoint && weighs_columns(op, x, weights) {
-            let (stored, sums) = (
-                weights.stored()?,
-                self.temporary(TensorType::new(DType::I32, y.shape().clone())),
-            );
+            let stored = weights.stored()?;
+            let sums = self.temporary(TensorType::new(DType::I32, y.shape().clone()));
             let by_taps = self.ahead(Recipe::ChannelsLast, &[weights], |selector| {
                 selector.permuted(&stored, &[1, 2, 0])
             })?;
@@ -108,7 +108,8 @@ impl Selector<'_> {
             )?;
             parts.push(sums);
         } else {
-            let (left, right) = (self.bytes_of(x)?, self.bytes_of(weights)?);
+            let left = self.bytes_of(x)?;
+            let right = self.bytes_of(weights)?;
             for (a, b) in right.iter().flat_map(|b| left.iter().map(move |a| (a, b))) {
                 parts.push(self.apply(&bare, &[a.clone(), b.clone()], DType::I32)?);
             }

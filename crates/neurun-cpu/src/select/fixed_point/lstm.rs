@@ -16,8 +16,9 @@ impl Selector<'_> {
         outputs: &[HostTensor],
     ) -> Result {
         use DType::{I8, I16, I32};
-        let (operands, (hidden, memory)) =
-            (outputs.iter().chain(inputs), (&outputs[0], &outputs[1]));
+        let operands = outputs.iter().chain(inputs);
+        let hidden = &outputs[0];
+        let memory = &outputs[1];
         let types = [I8, I16, I32, I32, I16, I16, I16, I32];
         if operands
             .clone()

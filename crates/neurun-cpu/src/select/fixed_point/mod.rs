@@ -25,8 +25,10 @@ impl Selector<'_> {
         inputs: &[HostTensor],
         outputs: &[HostTensor],
     ) -> Result<bool> {
-        let (x, y) = (&inputs[0], &outputs[0]);
-        let (bytes, wide) = (x.is_bytes() && y.is_bytes(), x.is_wide() && y.is_wide());
+        let x = &inputs[0];
+        let y = &outputs[0];
+        let bytes = x.is_bytes() && y.is_bytes();
+        let wide = x.is_wide() && y.is_wide();
         match op {
             Op::Unary(unary) if bytes => self.look_up(&lookup::unary(*unary, x, y)?, x, y)?,
             Op::Unary(unary) if wide => self.wide_unary(*unary, x, y)?,

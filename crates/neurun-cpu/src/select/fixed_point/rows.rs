@@ -23,17 +23,13 @@ impl Selector<'_> {
         inputs: &[HostTensor],
         y: &HostTensor,
     ) -> Result {
-        let (x, sum) = (
-            &inputs[0],
-            Op::Reduce(Reduce {
-                kind: ReduceKind::Sum,
-                ..*reduce
-            }),
-        );
-        let (terms, ratio) = (
-            x.count() / y.count(),
-            multiplier(f64::from(x.quant()?.0) / f64::from(y.quant()?.0))?,
-        );
+        let x = &inputs[0];
+        let sum = Op::Reduce(Reduce {
+            kind: ReduceKind::Sum,
+            ..*reduce
+        });
+        let terms = x.count() / y.count();
+        let ratio = multiplier(f64::from(x.quant()?.0) / f64::from(y.quant()?.0))?;
         let operands = [&[self.converted(x, DType::I32)?], &inputs[1..]].concat();
         let sums = self.apply(&sum, &operands, DType::I32)?;
         let input = StepInput {
@@ -60,7 +56,8 @@ impl Selector<'_> {
             decline!("a quantised product needs a factor");
         }
         let factor = f64::from(x.quant()?.0) / libm::pow(y.quant()?.0.into(), 1.0 / len as f64);
-        let (input, output) = (x.step_input()?, y.step_output(Clamp::NONE)?);
+        let input = x.step_input()?;
+        let output = y.step_output(Clamp::NONE)?;
         self.push(
             StepProduct {
                 len,

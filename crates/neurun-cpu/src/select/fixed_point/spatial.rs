@@ -17,7 +17,8 @@ impl Selector<'_> {
         if pool.layout != FeatureLayout::ChannelsLast || pool.kind == PoolKind::PaddedAverage {
             decline!("the channels must come last, and padding must not count");
         }
-        let (axes, average) = (pool.axes(x.shape())?, pool.kind == PoolKind::Average);
+        let axes = pool.axes(x.shape())?;
+        let average = pool.kind == PoolKind::Average;
         if average
             && axes
                 .iter()
@@ -60,7 +61,8 @@ impl Selector<'_> {
             decline!("16-bit images can only be interpolated by LiteRT's bilinear rule");
         }
         let [down, across] = [1, 2].map(|axis| {
-            let (input, output) = (x.shape()[axis], y.shape()[axis]);
+            let input = x.shape()[axis];
+            let output = y.shape()[axis];
             let axis = ResizeAxis {
                 axis,
                 input,

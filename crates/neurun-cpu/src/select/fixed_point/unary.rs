@@ -15,7 +15,8 @@ const ONE: Multiplier = Multiplier {
 
 impl Selector<'_> {
     pub(super) fn wide_unary(&mut self, unary: Unary, x: &HostTensor, y: &HostTensor) -> Result {
-        let (from, into) = (x.quant()?.0, y.quant()?.0);
+        let from = x.quant()?.0;
+        let into = y.quant()?.0;
         let (function, table, clamp) = match (unary, lookup::slopes(unary, from, into)?) {
             (_, Some(([above, below], clamp))) => (
                 StepFunction::Bend { above, below },
@@ -28,7 +29,8 @@ impl Selector<'_> {
                 Clamp::NONE,
             ),
             (Unary::Exp | Unary::Log | Unary::Rsqrt | Unary::Gelu | Unary::GeluTanh, _) => {
-                let ([low, high], function) = (ends(y.symmetric_scale()?), lookup::real(unary)?);
+                let [low, high] = ends(y.symmetric_scale()?);
+                let function = lookup::real(unary)?;
                 // At a pole the function stops at the end of the output's range.
                 let finite = |y: f32| {
                     if y.is_infinite() {
@@ -38,7 +40,8 @@ impl Selector<'_> {
                     }
                 };
                 let [first, last] = ends(x.symmetric_scale()?);
-                let (step, gain) = ((last - first) / 512.0, 65536.0 / (high - low));
+                let step = (last - first) / 512.0;
+                let gain = 65536.0 / (high - low);
                 let at = |half: usize| {
                     first + (half / 2) as f32 * step + (half % 2) as f32 * (step / 2.0)
                 };
@@ -125,12 +128,14 @@ impl Selector<'_> {
         parts: &[HostTensor],
         y: &HostTensor,
     ) -> Result {
-        let ((scale, zero_point), mut parts) = (y.quant()?, parts.to_vec());
+        let (scale, zero_point) = y.quant()?;
+        let mut parts = parts.to_vec();
         for part in parts
             .iter_mut()
             .filter(|part| part.ty.quant != y.ty.quant && !part.is_empty())
         {
-            let (ratio, zero) = (part.quant()?.0 * (1.0 / scale), part.quant()?.1 as f32);
+            let ratio = part.quant()?.0 * (1.0 / scale);
+            let zero = part.quant()?.1 as f32;
             let entry =
                 |byte| ((byte as f32 * ratio - zero * ratio).round() + zero_point as f32) as u8;
             let rescaled = self.temporary(y.ty.element().shaped(part.shape().clone()));
@@ -165,9 +170,11 @@ fn logistic(scale: f32, tanh: bool) -> Result<StepFunction> {
     let usual = [-12.0, if tanh { -11.0 } else { -12.0 }]
         .into_iter()
         .find(|power| (scale.log2() - power).abs() < 1e-3);
-    let (mut factor, mut shift) = (f64::from(usual.map_or(scale, f32::exp2)) * 3.0 * 4096.0, 0);
+    let mut factor = f64::from(usual.map_or(scale, f32::exp2)) * 3.0 * 4096.0;
+    let mut shift = 0;
     while factor <= 32767.0 / 2.0 && shift < 30 {
-        (factor, shift) = (2.0 * factor, shift + 1);
+        factor *= 2.0;
+        shift += 1;
     }
     if factor >= 65536.0 {
         decline!("the input's scale, {scale}, is too coarse");

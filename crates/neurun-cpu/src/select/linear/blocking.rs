@@ -21,7 +21,8 @@ pub(super) const STREAM_BYTES_PER_CYCLE: usize = 4;
 
 /// The width of panels that leaves no narrow one over.
 pub(super) fn panel_vectors(target: Target, filters: usize) -> usize {
-    let (vectors, most) = (filters.div_ceil(target.lanes()), target.tile_vectors());
+    let vectors = filters.div_ceil(target.lanes());
+    let most = target.tile_vectors();
     if most == 4 && !vectors.is_multiple_of(4) && (vectors.is_multiple_of(3) || vectors == 5) {
         3
     } else {
@@ -49,24 +50,18 @@ impl Selector<'_> {
         let row_bytes = (columns.span(columns.output) * element)
             .saturating_mul(channels)
             .saturating_mul(rows.stride);
-        let (panels, steps) = (
-            filters.panels(),
-            filters.segments * filters.segment_len.div_ceil(depth),
-        );
+        let panels = filters.panels();
+        let steps = filters.segments * filters.segment_len.div_ceil(depth);
         let vectors = filters.groups * filters.filters.div_ceil(filters.target.lanes());
         // One pixel alone waits for its weights to arrive.
         let pixels = rows.output * columns.output;
         let cycles = (images * pixels.max(4) * vectors).saturating_mul(steps / 2 + 2);
-        let (tasks, threads) = (
-            self.tasks(cycles).div_ceil(images),
-            self.threads_for(cycles).div_ceil(images),
-        );
+        let tasks = self.tasks(cycles).div_ceil(images);
+        let threads = self.threads_for(cycles).div_ceil(images);
 
         // Threads share out whichever is larger, so that each reads only its own part of it.
-        let (input_bytes, cached) = (
-            row_bytes.saturating_mul(rows.output),
-            filters.bytes() <= CACHED_BYTES / 2,
-        );
+        let input_bytes = row_bytes.saturating_mul(rows.output);
+        let cached = filters.bytes() <= CACHED_BYTES / 2;
         // Whole panels may leave one thread with far more than its share.
         let most_vectors = (panels.div_ceil(threads) * filters.panel_vectors).min(vectors);
         let is_even = most_vectors as f64 / vectors as f64

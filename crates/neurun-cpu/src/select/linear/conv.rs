@@ -16,10 +16,8 @@ pub(crate) fn axis(axis: &WindowAxis) -> Axis {
         before,
         ..
     } = *axis;
-    let (stride, dilation) = (
-        if output == 1 { 1 } else { stride },
-        if kernel == 1 { 1 } else { dilation },
-    );
+    let stride = if output == 1 { 1 } else { stride };
+    let dilation = if kernel == 1 { 1 } else { dilation };
     Axis {
         input,
         output,
@@ -41,9 +39,12 @@ impl Selector<'_> {
         if conv.layout != FeatureLayout::ChannelsLast {
             decline!("the channels must come last");
         }
-        let (x, filters) = (&inputs[0], &inputs[1]);
+        let x = &inputs[0];
+        let filters = &inputs[1];
         let last = x.shape().rank() - 1;
-        let (images, channels, depth) = (x.shape()[0], x.shape()[last], filters.shape()[last]);
+        let images = x.shape()[0];
+        let channels = x.shape()[last];
+        let depth = filters.shape()[last];
         let axes: Vec<_> = conv
             .axes(x.shape(), filters.shape())?
             .iter()

@@ -15,7 +15,8 @@ use crate::select::{HostTensor, Result, Selector};
 impl Linear {
     /// Whether [`IntegerGemv`] takes it.
     fn is_gemv(&self, packing: Packing) -> bool {
-        let (window, one) = (self.window, Axis::pointwise(1));
+        let window = self.window;
+        let one = Axis::pointwise(1);
         (
             window.images,
             window.rows,
@@ -120,7 +121,8 @@ impl Selector<'_> {
 
     /// It hardly depends on the input's size, so that sizes share their packings.
     fn filter_layout(&self, linear: &Linear) -> Result<FilterLayout> {
-        let (&Linear { window, groups, .. }, target) = (linear, self.target());
+        let &Linear { window, groups, .. } = linear;
+        let target = self.target();
         let depth = window.channels / groups;
         // The taps of a filter's row are one segment if they lie side by side in the input.
         let (segments, segment_len) = match groups == 1 && window.columns.dilation == 1 {
@@ -153,10 +155,8 @@ impl Selector<'_> {
         };
         // Products of matrices take two pixels at a time.
         let is_alone = target == Target::NeonI8mm && linear.is_gemv(packing);
-        let (target, filters) = (
-            if is_alone { Target::NeonDot } else { target },
-            linear.channels / groups,
-        );
+        let target = if is_alone { Target::NeonDot } else { target };
+        let filters = linear.channels / groups;
         let panel_vectors = blocking::panel_vectors(target, filters);
         Ok(FilterLayout {
             target,
@@ -172,7 +172,8 @@ impl Selector<'_> {
     /// The filters in the order in which the microkernel reads them. Constant ones are packed now,
     /// and cached.
     pub(super) fn packed(&mut self, linear: &Linear, layout: FilterLayout) -> Result<HostTensor> {
-        let (mut filters, mut by_columns) = (linear.filters.clone(), linear.by_columns);
+        let mut filters = linear.filters.clone();
+        let mut by_columns = linear.by_columns;
         let sets = filters.count() / (linear.channels * linear.terms());
         // Packing transposes one element at a time, which is too slow for every run.
         if !by_columns
@@ -187,10 +188,8 @@ impl Selector<'_> {
             by_columns = true;
         }
         let filters = &filters;
-        let (signed, tasks) = (
-            filters.dtype() == DType::I8,
-            self.tasks(filters.count() / 2).min(sets * layout.panels()),
-        );
+        let signed = filters.dtype() == DType::I8;
+        let tasks = self.tasks(filters.count() / 2).min(sets * layout.panels());
         let pack = PackFilters {
             layout,
             by_columns,
@@ -214,16 +213,14 @@ impl Selector<'_> {
 
     /// The sums, for element types that have no tuned kernel.
     fn generic_conv(&mut self, linear: &Linear, y: &HostTensor) -> Result {
-        let (
-            wide,
-            mut filters,
-            &Linear {
-                window,
-                groups,
-                channels,
-                ..
-            },
-        ) = (widened(y.dtype()), linear.filters.clone(), linear);
+        let wide = widened(y.dtype());
+        let mut filters = linear.filters.clone();
+        let &Linear {
+            window,
+            groups,
+            channels,
+            ..
+        } = linear;
         if linear.by_columns {
             let matrices = filters.reshaped([
                 filters.count() / (window.channels * channels),
@@ -238,10 +235,8 @@ impl Selector<'_> {
             filters: channels,
             number: number(wide),
         };
-        let (x, filters) = (
-            self.converted(&linear.x, wide)?,
-            self.converted(&filters, wide)?,
-        );
+        let x = self.converted(&linear.x, wide)?;
+        let filters = self.converted(&filters, wide)?;
         let rows = y.reshaped([y.count() / channels, channels])?;
         let sums = if linear.bias.is_some() {
             self.temporary(rows.ty.clone())

@@ -14,7 +14,8 @@ use crate::select::{HostTensor, Result, Selector};
 impl Selector<'_> {
     /// Whether a kernel here takes a convolution with these operands.
     pub(super) fn is_depthwise(x: &HostTensor, filters: &HostTensor) -> bool {
-        let (channels, shape) = (x.shape()[x.shape().rank() - 1], filters.shape());
+        let channels = x.shape()[x.shape().rank() - 1];
+        let shape = filters.shape();
         let packable =
             x.dtype() == DType::F32 || x.dtype().size() == 1 && filters.constant.is_some();
         packable && channels > 1 && shape[0] == channels && shape[shape.rank() - 1] == 1
@@ -49,10 +50,8 @@ impl Selector<'_> {
             selector.permuted(&filters.reshaped([channels, linear.terms()])?, &[1, 0])
         })?;
         let row_bytes = x.ty.bytes() / (window.images * window.rows.output);
-        let (band_rows, is_far) = (
-            (CACHED_BYTES / 6 / row_bytes.max(1)).max(1),
-            x.ty.bytes() + y.ty.bytes() > 2 * CACHED_BYTES,
-        );
+        let band_rows = (CACHED_BYTES / 6 / row_bytes.max(1)).max(1);
+        let is_far = x.ty.bytes() + y.ty.bytes() > 2 * CACHED_BYTES;
         let kernel = FloatDepthwise {
             window,
             band_rows,
@@ -76,15 +75,13 @@ impl Selector<'_> {
     }
 
     fn integer_depthwise(&mut self, linear: &Linear, tasks: usize, y: &HostTensor) -> Result {
-        let (
-            window @ Window {
-                rows,
-                columns,
-                channels,
-                ..
-            },
-            target,
-        ) = (linear.window, self.target());
+        let window @ Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = linear.window;
+        let target = self.target();
         let mut fold = 1;
         while columns.stride == 1
             && !(fold * channels).is_multiple_of(target.lanes())
@@ -148,20 +145,16 @@ impl Selector<'_> {
 /// A weight less its zero point may not fit a byte. It is then the sum of up to three, each in a
 /// term of its own.
 fn pack(linear: &Linear, kernel: &IntegerDepthwise) -> Result<(Vec<i32>, Vec<u32>)> {
-    let (
-        Window {
-            rows,
-            columns,
-            channels,
-            ..
-        },
-        taps,
-    ) = (linear.window, linear.terms());
-    let (zero_points, lanes, depth) = (
-        linear.weight_zero_points()?,
-        kernel.target.lanes(),
-        kernel.target.dot_depth(),
-    );
+    let Window {
+        rows,
+        columns,
+        channels,
+        ..
+    } = linear.window;
+    let taps = linear.terms();
+    let zero_points = linear.weight_zero_points()?;
+    let lanes = kernel.target.lanes();
+    let depth = kernel.target.dot_depth();
     let mut weights = linear.filters.integers()?;
     for (weights, &zero_point) in weights.chunks_mut(taps).zip(zero_points.iter().cycle()) {
         weights
@@ -174,7 +167,8 @@ fn pack(linear: &Linear, kernel: &IntegerDepthwise) -> Result<(Vec<i32>, Vec<u32
             .map(|weights| weights.iter().sum::<i64>() as i32)
             .collect::<Vec<_>>(),
     ];
-    let (bits, mut offsets) = (32 / depth, Vec::new());
+    let bits = 32 / depth;
+    let mut offsets = Vec::new();
     for (plane, column) in (0..kernel.planes())
         .flat_map(|plane| (0..columns.kernel).map(move |column| (plane, column)))
     {
@@ -198,7 +192,9 @@ fn pack(linear: &Linear, kernel: &IntegerDepthwise) -> Result<(Vec<i32>, Vec<u32
                 .push((plane * kernel.plane_lanes() + column * columns.dilation * channels) as u32);
         }
     }
-    let (mut filter, mut first, all) = (Vec::new(), 0, kernel.fold * channels);
+    let mut filter = Vec::new();
+    let mut first = 0;
+    let all = kernel.fold * channels;
     while first < all {
         let width = lanes << ((all - first) / lanes).clamp(1, 4).ilog2();
         filter.extend(

@@ -15,7 +15,8 @@ impl Selector<'_> {
         y: &HostTensor,
         epilogue: Epilogue,
     ) -> Result {
-        let (a, b) = (&inputs[0], &inputs[1]);
+        let a = &inputs[0];
+        let b = &inputs[1];
         let a = match a.shape().rank() {
             1 => a.reshaped([1, a.count()])?,
             rank if product.transpose_a => self.permuted(
@@ -37,7 +38,8 @@ impl Selector<'_> {
                 .ok_or("expected a matrix")?;
             Ok((Shape::new(batch)?, matrix))
         };
-        let ((a_batch, [rows, depth]), (b_batch, b_matrix)) = (split(&a)?, split(&b)?);
+        let (a_batch, [rows, depth]) = split(&a)?;
+        let (b_batch, b_matrix) = split(&b)?;
         let batch = a_batch.broadcast(&b_batch)?;
         let channel_axis = b.shape().rank() - if by_columns { 1 } else { 2 };
         let (images, rows, x, filters) = if inputs.get(3).is_some_and(|zero| zero.count() > 1) {

@@ -105,17 +105,16 @@ impl Selector<'_> {
     }
 
     fn micro_dense(&mut self, linear: &Linear, y: &HostTensor) -> Result {
-        let (
-            &Linear {
-                window,
-                groups,
-                channels,
-                ref x,
-                ..
-            },
-            depth,
-        ) = (linear, linear.terms());
-        let (mut packed, filters) = (Vec::new(), channels / groups);
+        let &Linear {
+            window,
+            groups,
+            channels,
+            ref x,
+            ..
+        } = linear;
+        let depth = linear.terms();
+        let mut packed = Vec::new();
+        let filters = channels / groups;
         for two in linear
             .centred_filters()?
             .chunks(filters)
@@ -137,8 +136,8 @@ impl Selector<'_> {
                 ]));
             }
         }
-        let (packed, (requantizer, scales)) =
-            (HostTensor::table(&packed)?, linear.micro_requantize(y)?);
+        let packed = HostTensor::table(&packed)?;
+        let (requantizer, scales) = linear.micro_requantize(y)?;
         let is_whole = |axis: Axis| {
             (axis.output, axis.kernel, axis.before, axis.dilation) == (1, axis.input, 0, 1)
         };
@@ -164,7 +163,8 @@ impl Selector<'_> {
                 },
             )?
         } else {
-            let (depth, zero_point) = (window.channels / groups, x.zero_point()? as i8);
+            let depth = window.channels / groups;
+            let zero_point = x.zero_point()? as i8;
             let kernel = MicroConv {
                 window,
                 groups,
@@ -194,7 +194,8 @@ impl Selector<'_> {
             ref x,
             ..
         } = *linear;
-        let (mut packed, filters) = (Vec::new(), linear.centred_filters()?);
+        let mut packed = Vec::new();
+        let filters = linear.centred_filters()?;
         for four in (0..channels)
             .step_by(4)
             .map(|first| &filters[first.min(channels - 4)..][..4])
@@ -244,14 +245,14 @@ impl Linear {
     }
 
     fn centred_filters(&self) -> Result<Vec<Filter>> {
-        let (all, terms) = (
-            self.filters
-                .constant
-                .as_ref()
-                .ok_or("expected a constant")?,
-            self.terms(),
-        );
-        let (all, zero_point) = (all.values::<i8>()?, self.x.zero_point()?);
+        let all = self
+            .filters
+            .constant
+            .as_ref()
+            .ok_or("expected a constant")?;
+        let terms = self.terms();
+        let all = all.values::<i8>()?;
+        let zero_point = self.x.zero_point()?;
         let biases = self.bias.as_ref().map(HostTensor::integers).transpose()?;
         let (filter_step, step) = if self.by_columns {
             (1, self.channels)

@@ -56,11 +56,9 @@ impl Selector<'_> {
         if y.is_empty() {
             return Ok(());
         }
-        let (x, filters, sums) = (
-            &inputs[0],
-            &inputs[1],
-            epilogue::accumulators(epilogue.ops(), y),
-        );
+        let x = &inputs[0];
+        let filters = &inputs[1];
+        let sums = epilogue::accumulators(epilogue.ops(), y);
         let bias = inputs.get(2).filter(|bias| !bias.is_empty());
         let is_byte = |value: &HostTensor| matches!(value.dtype(), DType::I8 | DType::U8);
         let fits = match sums.quant {

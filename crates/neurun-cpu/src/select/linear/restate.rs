@@ -18,7 +18,8 @@ impl Selector<'_> {
         y: &HostTensor,
         epilogue: Epilogue,
     ) -> Result {
-        let (x, filters) = (&inputs[0], &inputs[1]);
+        let x = &inputs[0];
+        let filters = &inputs[1];
         if inputs.len() > 3 {
             decline!("a zero point at run time allows only two spatial axes");
         }
@@ -30,7 +31,8 @@ impl Selector<'_> {
                 selector.deep_conv(conv, inputs, sums, Epilogue::default())
             });
         }
-        let (axes, last) = (conv.axes(x.shape(), filters.shape())?, x.shape().rank() - 1);
+        let axes = conv.axes(x.shape(), filters.shape())?;
+        let last = x.shape().rank() - 1;
         let WindowAxis {
             input,
             output,
@@ -40,7 +42,9 @@ impl Selector<'_> {
             before,
             after,
         } = axes[0];
-        let (images, channels, depth) = (x.shape()[0], x.shape()[last], filters.shape()[last]);
+        let images = x.shape()[0];
+        let channels = x.shape()[last];
+        let depth = filters.shape()[last];
         let plane = x.count() / (images * input);
         let amounts = HostTensor::table(&[0, 0, before as i64, after as i64, 0, 0])?;
         let padded = self.apply(
@@ -122,7 +126,9 @@ impl Selector<'_> {
         if transpose.conv.layout != FeatureLayout::ChannelsLast {
             decline!("the channels must come last");
         }
-        let (x, filters, last) = (&inputs[0], &inputs[1], y.shape().rank() - 1);
+        let x = &inputs[0];
+        let filters = &inputs[1];
+        let last = y.shape().rank() - 1;
         let axes = transpose.axes(x.shape(), filters.shape(), Some(&y.shape()[1..last]))?;
         let has_gaps = |axis: &WindowAxis| {
             !axis.kernel.is_multiple_of(axis.stride) || axis.kernel > 1 && axis.dilation > 1
@@ -192,7 +198,8 @@ impl Selector<'_> {
         inputs: &[HostTensor],
         y: &HostTensor,
     ) -> Result {
-        let (x, filters) = (&inputs[0], &inputs[1]);
+        let x = &inputs[0];
+        let filters = &inputs[1];
         let last = y.shape().rank() - 1;
         let spatial = axes.len();
         let depth = filters.shape()[last];
@@ -215,7 +222,8 @@ impl Selector<'_> {
         )?;
         // Channel `n` of the convolution is this one of the output.
         let channels = || (0..shape[0]).map(|n| n / (phases * each) * each + n % each);
-        let (mut quant, mut zero_point) = (None, 0);
+        let mut quant = None;
+        let mut zero_point = 0;
         if let Some(old) = &filters.ty.quant {
             zero_point = old.zero_points()[0];
             if old.axis().is_some_and(|axis| axis != 0)

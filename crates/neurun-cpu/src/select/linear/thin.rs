@@ -14,16 +14,14 @@ use crate::select::{HostTensor, Result, Selector};
 impl Selector<'_> {
     /// How many outputs to take together, if that saves a fifth of the work.
     pub(super) fn thin_fold(&self, linear: &Linear) -> Option<usize> {
-        let (
-            Axis {
-                output,
-                kernel,
-                stride,
-                dilation,
-                ..
-            },
-            lanes,
-        ) = (linear.window.columns, self.target().lanes());
+        let Axis {
+            output,
+            kernel,
+            stride,
+            dilation,
+            ..
+        } = linear.window.columns;
+        let lanes = self.target().lanes();
         let plain = linear.groups == 1
             && dilation == 1
             && !linear.by_columns
@@ -124,10 +122,8 @@ impl Selector<'_> {
 
     /// The stored values of `x`, this many times over.
     pub(super) fn repeated(&mut self, x: &HostTensor, times: usize) -> Result<HostTensor> {
-        let (row, rows) = (
-            x.stored()?.reshaped([x.count()])?,
-            Shape::new([times, x.count()])?,
-        );
+        let row = x.stored()?.reshaped([x.count()])?;
+        let rows = Shape::new([times, x.count()])?;
         self.ahead(Recipe::Repeated(times), &[x], |selector| {
             selector.viewed(&row, View::broadcast(row.shape(), &rows)?)
         })

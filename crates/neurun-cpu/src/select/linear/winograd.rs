@@ -17,7 +17,8 @@ const SELECTIVE: usize = 8;
 impl Selector<'_> {
     /// The side of the tiles with which the convolution is fastest, if any beats the plain way.
     pub(super) fn winograd_tile(&self, linear: &Linear) -> Option<usize> {
-        let (window, lanes) = (linear.window, self.target().lanes());
+        let window = linear.window;
+        let lanes = self.target().lanes();
         let fits = |axis: Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
         let suits = !linear.is_integer()
             && linear.filters.constant.is_some()
@@ -28,10 +29,8 @@ impl Selector<'_> {
         {
             return None;
         }
-        let (depth, vectors) = (
-            window.channels as u64,
-            linear.channels.div_ceil(lanes) as u64,
-        );
+        let depth = window.channels as u64;
+        let vectors = linear.channels.div_ceil(lanes) as u64;
         let cycles = |side: usize| {
             let tiles = (window.images
                 * window.rows.output.div_ceil(side)
@@ -72,21 +71,21 @@ impl Selector<'_> {
         tile: usize,
         y: &HostTensor,
     ) -> Result {
-        let (window, positions, panels) = (linear.window, (tile + 2).pow(2), layout.panels());
-        let (transform, bytes) = (
-            WinogradFilters {
-                layout,
-                tile,
-                tasks: panels,
-            },
-            WinogradFilters::bytes(&layout, tile),
-        );
+        let window = linear.window;
+        let positions = (tile + 2).pow(2);
+        let panels = layout.panels();
+        let transform = WinogradFilters {
+            layout,
+            tile,
+            tasks: panels,
+        };
+        let bytes = WinogradFilters::bytes(&layout, tile);
         let filters = self.ahead(
             Recipe::Winograd(transform),
             &[&linear.filters],
             |selector| {
-                let (packed, transformed) =
-                    (selector.packed(linear, layout)?, selector.opaque(bytes)?);
+                let packed = selector.packed(linear, layout)?;
+                let transformed = selector.opaque(bytes)?;
                 selector.push(
                     transform,
                     UnaryOperands {
@@ -105,20 +104,17 @@ impl Selector<'_> {
         // tiles.
         let tile_bytes = positions * (window.channels + layout.panel_filters()) * size_of::<f32>();
         let most = (CACHED_BYTES / 2 / tile_bytes).max(if bytes > CACHED_BYTES { 28 } else { 12 });
-        let (mut blocks, mut shares) = (tiles.div_ceil(most), 1);
+        let mut blocks = tiles.div_ceil(most);
+        let mut shares = 1;
         if tiles < 12 * threads && panels >= threads {
             shares = threads;
         } else {
             blocks = blocks.next_multiple_of(threads);
         }
-        let (task_tiles, task_panels) = (
-            tiles.div_ceil(blocks).next_multiple_of(2).min(tiles),
-            panels.div_ceil(shares),
-        );
-        let (tasks, epilogue) = (
-            tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels),
-            linear.fused().for_floats(y)?,
-        );
+        let task_tiles = tiles.div_ceil(blocks).next_multiple_of(2).min(tiles);
+        let task_panels = panels.div_ceil(shares);
+        let tasks = tiles.div_ceil(task_tiles) * panels.div_ceil(task_panels);
+        let epilogue = linear.fused().for_floats(y)?;
         let kernel = WinogradConv {
             window,
             filters: layout,

@@ -14,7 +14,8 @@ fn classify() -> enco::Result<&'static str> {
         .expect("the sample is quantised")
         .channel(0);
     let image: [i8; 32 * 32 * 3] = std::array::from_fn(|n| {
-        let (x, y) = ((n / 3 % 32).abs_diff(16), (n / 3 / 32).abs_diff(16));
+        let x = (n / 3 % 32).abs_diff(16);
+        let y = (n / 3 / 32).abs_diff(16);
         let brightness = if x * x + y * y < 80 { 0.7 } else { 0.2 };
         (brightness / scale + zero_point as f32).round() as i8
     });

@@ -19,7 +19,8 @@ impl Conv {
     /// ONNX has its channels first. When that is declined, lowering offers the operation with them
     /// last.
     pub fn new(conv: &op::Conv, inputs: &[Operand<'_>]) -> Result<Self, Cause> {
-        let (x, filter) = (&inputs[0].ty.shape, &inputs[1].ty.shape);
+        let x = &inputs[0].ty.shape;
+        let filter = &inputs[1].ty.shape;
         if conv
             .clamp
             .min
@@ -60,8 +61,11 @@ impl Conv {
             depth,
             ..
         } = *self;
-        let (line, column) = (pixel / columns.output, pixel % columns.output);
-        let (image, row, mut sum) = (line / rows.output, line % rows.output, 0.0);
+        let line = pixel / columns.output;
+        let column = pixel % columns.output;
+        let image = line / rows.output;
+        let row = line % rows.output;
+        let mut sum = 0.0;
         for (i, row) in taps(rows, row) {
             for (j, column) in taps(columns, column) {
                 let x =
@@ -108,7 +112,8 @@ unsafe impl Kernel for Conv {
         };
         let bias: &[f32] = bias.map_or(&[], cast_slice);
         for (n, y) in cast_slice_mut::<u8, f32>(y).iter_mut().enumerate() {
-            let (pixel, channel) = (n / self.channels, n % self.channels);
+            let pixel = n / self.channels;
+            let channel = n % self.channels;
             let sum = self.sum(cast_slice(x), cast_slice(filter), pixel, channel);
             *y = (sum + bias.get(channel).unwrap_or(&0.0)).clamp(self.clamp.min, self.clamp.max);
         }

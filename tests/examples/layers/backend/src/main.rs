@@ -68,7 +68,8 @@ fn run(batch: usize) -> enco::Result<(Vec<f32>, Vec<String>)> {
     let images: Vec<f32> = (0..batch * 3 * 8 * 8)
         .map(|n| (n as f32).sqrt().sin())
         .collect();
-    let (dims, mut kernels) = ([batch, 3, 8, 8], Vec::new());
+    let dims = [batch, 3, 8, 8];
+    let mut kernels = Vec::new();
     let outputs = session.run_observed(&[Input::new(&dims, &images)], |step| {
         kernels.push(step.action.name())
     })?;

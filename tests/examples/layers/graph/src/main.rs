@@ -35,7 +35,8 @@ fn exclusive_or() -> Result<Program> {
 }
 
 fn truth_table(program: &Program) -> Result<[f32; 4]> {
-    let (pairs, mut answers) = ([[0f32, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], [0f32; 4]);
+    let pairs = [[0f32, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]];
+    let mut answers = [0f32; 4];
     program.run(
         &mut Workspace::new(program)?,
         [cast_slice(&pairs)],

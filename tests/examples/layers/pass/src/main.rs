@@ -18,10 +18,8 @@ impl KernelLayout for Flipped {
     }
 
     fn position(&self, lengths: KernelIndex, index: KernelIndex) -> usize {
-        let (row, column) = (
-            lengths.row - 1 - index.row,
-            lengths.column - 1 - index.column,
-        );
+        let row = lengths.row - 1 - index.row;
+        let column = lengths.column - 1 - index.column;
         Nchw.position(
             lengths,
             KernelIndex {

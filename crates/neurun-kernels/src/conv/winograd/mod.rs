@@ -8,13 +8,21 @@
 //! just to its own window. So each patch is measured as it is transformed. If it is uneven, as
 //! around a NaN, an outlier or the edge of a region of zeros, its tile is computed directly.
 
+mod energy;
+mod filters;
+mod transforms;
+
+pub use filters::WinogradFilters;
+
+use self::energy::{Energy, is_zero};
+use self::transforms::{collect, column_of, spread};
 use super::float::FloatMicrokernel;
 use super::gemm::{Block, Panel};
 use super::{FilterLayout, FloatEpilogue};
 use crate::isa::vectorised_kernel;
 use crate::operands::operands;
 use crate::simd::{Floats, MAX_LANES, Simd};
-use crate::{Args, Clause, UnaryOperands, Window, math};
+use crate::{Args, Clause, Window};
 
 /// A patch is uneven if its sum of squares is this many times that of the four pixels which some of
 /// its windows share. The usual ratio is 9, and up to this one the errors stay near 1e-5 of a
@@ -98,27 +106,26 @@ impl WinogradConv {
         args: &Args<WinogradOperands>,
         task: usize,
     ) {
-        let (
-            Window {
-                images,
-                rows,
-                columns,
-                channels,
-            },
-            filters,
-        ) = (self.window, self.filters);
-        let (down, across) = (rows.output.div_ceil(N - 2), columns.output.div_ceil(N - 2));
+        let Window {
+            images,
+            rows,
+            columns,
+            channels,
+        } = self.window;
+        let filters = self.filters;
+        let down = rows.output.div_ceil(N - 2);
+        let across = columns.output.div_ceil(N - 2);
         let shares = filters.panels().div_ceil(self.task_panels);
-        let (first, first_panel) = (
-            task / shares * self.task_tiles,
-            task % shares * self.task_panels,
-        );
+        let first = task / shares * self.task_tiles;
+        let first_panel = task % shares * self.task_panels;
         let tiles = self.task_tiles.min(images * down * across - first);
         let corner = |tile: usize| {
-            let (line, column) = ((first + tile) / across, (first + tile) % across);
+            let line = (first + tile) / across;
+            let column = (first + tile) % across;
             [line / down, line % down * (N - 2), column * (N - 2)]
         };
-        let ([patch_plane, sum_plane], patches) = (self.planes(), args.scratch::<f32>());
+        let [patch_plane, sum_plane] = self.planes();
+        let patches = args.scratch::<f32>();
         let sums = patches.wrapping_add(N * N * patch_plane);
         let shape = [self.window.output_pixels(), filters.filters];
         let output = FloatMicrokernel::new(args.bias, args.addend, args.y, &self.epilogue, shape);
@@ -228,7 +235,8 @@ impl WinogradConv {
             channels,
             ..
         } = self.window;
-        let (top, left) = (rows.source(row, 0), columns.source(column, 0));
+        let top = rows.source(row, 0);
+        let left = columns.source(column, 0);
         let mut energy = Energy::new(s);
         let mut at = 0;
         while at < channels {
@@ -350,15 +358,14 @@ impl WinogradConv {
         output: FloatMicrokernel,
     ) {
         let Window { rows, columns, .. } = self.window;
-        let (height, width) = (
-            (rows.output - row).min(N - 2),
-            (columns.output - column).min(N - 2),
-        );
+        let height = (rows.output - row).min(N - 2);
+        let width = (columns.output - column).min(N - 2);
         let output = output.at((image * rows.output + row) * columns.output + column);
         // SAFETY: the products are whole vectors, and only pixels inside the output are written.
         unsafe {
             for at in (0..count).step_by(S::LANES) {
-                let (mut half, lanes) = ([[s.float(0.0); N]; N], (count - at).min(S::LANES));
+                let mut half = [[s.float(0.0); N]; N];
+                let lanes = (count - at).min(S::LANES);
                 for c in 0..N {
                     for r in 0..N {
                         half[c][r] = s.load(sums.add((r * N + c) * plane + at), S::LANES);
@@ -391,234 +398,4 @@ impl WinogradConv {
             }
         }
     }
-}
-
-/// Sums of squares over a patch.
-///
-/// Inside its rim a patch falls into squares of two by two pixels. The windows of the four outputs
-/// above such a square all cover it, so the least of them bounds every window from below.
-struct Energy<F> {
-    squares: [[F; 2]; 2],
-    /// In two parts, so that neither chain of additions is long.
-    rim: [F; 2],
-}
-
-impl<F: Floats> Energy<F> {
-    #[inline(always)]
-    fn new<S: Simd<F = F>>(s: S) -> Self {
-        let zeros = [s.float(0.0); 2];
-        Self {
-            squares: [zeros; 2],
-            rim: zeros,
-        }
-    }
-
-    #[inline(always)]
-    fn add_row<const N: usize>(&mut self, r: usize, pixels: &[F; N]) {
-        for c in 0..N {
-            let is_rim = r == 0 || r == N - 1 || c == 0 || c == N - 1;
-            let sum = if is_rim {
-                &mut self.rim[c % 2]
-            } else {
-                &mut self.squares[(r - 1) / 2][(c - 1) / 2]
-            };
-            *sum = pixels[c].mul_add(pixels[c], *sum);
-        }
-    }
-
-    /// That of the whole patch, and of the least square that has outputs in a tile of this size.
-    #[inline(always)]
-    fn total_and_least<S: Simd<F = F>>(&self, s: S, height: usize, width: usize) -> [f32; 2] {
-        let mut total = s.sum_lanes(self.rim[0] + self.rim[1]);
-        let mut least = f32::INFINITY;
-        for r in 0..2 {
-            for c in 0..2 {
-                let square = s.sum_lanes(self.squares[r][c]);
-                total += square;
-                if 2 * r < height && 2 * c < width && square < least {
-                    least = square;
-                }
-            }
-        }
-        [total, least]
-    }
-}
-
-/// Whether `rows` runs of `len` floats, which start `pitch` apart, are all zero.
-#[inline(always)]
-unsafe fn is_zero<S: Simd>(s: S, start: *const f32, [rows, len, pitch]: [usize; 3]) -> bool {
-    let mut magnitudes = s.float(0.0);
-    for row in 0..rows {
-        s.for_vectors(
-            len,
-            #[inline(always)]
-            |at, count| {
-                // SAFETY: the caller vouches for the runs.
-                let values = unsafe { s.load(start.add(row * pitch + at), count) };
-                magnitudes = magnitudes + math::abs(s, values);
-            },
-        );
-    }
-    s.sum_lanes(magnitudes) == 0.0
-}
-
-/// Transforms packed filters: for each panel and position, to a matrix that is packed like a 1x1
-/// filter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[allow(missing_docs)]
-pub struct WinogradFilters {
-    pub layout: FilterLayout,
-    /// As for [`WinogradConv`].
-    pub tile: usize,
-    /// One for each panel.
-    pub tasks: usize,
-}
-
-vectorised_kernel!(unsafe WinogradFilters(UnaryOperands) {
-    fn contract(&self) -> UnaryOperands<Clause, Clause> {
-        UnaryOperands { x: Clause::packed(self.layout.bytes()), y: Clause::packed(Self::bytes(&self.layout, self.tile)) }
-    }
-});
-
-impl WinogradFilters {
-    /// The size of the result, in which a position takes the place of each of the nine taps.
-    pub fn bytes(layout: &FilterLayout, tile: usize) -> usize {
-        layout.bytes() / 9 * (tile + 2).pow(2)
-    }
-
-    #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
-        // SAFETY: the caller's promise is passed on.
-        unsafe {
-            if self.tile == 2 {
-                self.of_side::<S, 4>(s, args, task)
-            } else {
-                self.of_side::<S, 6>(s, args, task)
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn of_side<S: Simd, const N: usize>(
-        &self,
-        s: S,
-        args: &Args<UnaryOperands>,
-        panel: usize,
-    ) {
-        let (channels, filter) = (
-            self.layout.segment_len / 3,
-            panel * self.layout.panel_filters(),
-        );
-        // A generator runs this on narrower vectors than those that it packs for.
-        let width = (self.layout.filters - filter).min(self.layout.panel_filters());
-        let plane = channels * width.next_multiple_of(self.layout.target.lanes());
-        // SAFETY: a panel has a plane for each tap before, and for each position after.
-        unsafe {
-            let (from, into) = (
-                args.x.start::<f32>().add(filter * 9 * channels),
-                args.y.start::<f32>().add(filter * N * N * channels),
-            );
-            for at in (0..plane).step_by(S::LANES) {
-                let mut half = [[s.float(0.0); N]; N];
-                for r in 0..3 {
-                    for c in 0..3 {
-                        half[r][c] = s.load(from.add((3 * r + c) * plane + at), S::LANES);
-                    }
-                    half[r] = evaluate(s, half[r]);
-                }
-                for c in 0..N {
-                    let whole = evaluate(s, column_of(&half, c));
-                    for r in 0..N {
-                        s.store(into.add((r * N + c) * plane + at), whole[r], S::LANES);
-                    }
-                }
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn column_of<T: Copy, const N: usize>(square: &[[T; N]; N], c: usize) -> [T; N] {
-    let mut column = square[0];
-    for r in 0..N {
-        column[r] = square[r][c];
-    }
-    column
-}
-
-// The three transforms along one axis. They evaluate polynomials at 0, at infinity and at pairs of
-// opposite points: 1 and -1 for `N = 4`, and these for `N = 6`, which lose less precision than the
-// usual 1 and 2.
-const NEAR: f32 = 0.75;
-const FAR: f32 = 1.5;
-const SQUARES: [f32; 2] = [NEAR * NEAR, FAR * FAR];
-
-/// Of a filter's first three taps. Nothing is fused, so that every instruction set gives the same
-/// bits.
-#[inline(always)]
-fn evaluate<S: Simd, const N: usize>(s: S, mut g: [S::F; N]) -> [S::F; N] {
-    let (first, middle, last) = (g[0], g[1], g[2]);
-    g[N - 1] = last;
-    if N == 4 {
-        (g[1], g[2]) = (
-            (first + last + middle) * s.float(0.5),
-            (first + last - middle) * s.float(0.5),
-        );
-        return g;
-    }
-    g[0] = first / s.float(SQUARES[0] * SQUARES[1]);
-    for pair in 0..2 {
-        let (even, odd) = (
-            first + last * s.float(SQUARES[pair]),
-            middle * s.float([NEAR, FAR][pair]),
-        );
-        let weight = s.float(2.0 * SQUARES[pair] * (SQUARES[pair] - SQUARES[1 - pair]));
-        (g[1 + 2 * pair], g[2 + 2 * pair]) = ((even + odd) / weight, (even - odd) / weight);
-    }
-    g
-}
-
-/// Of a patch.
-#[inline(always)]
-fn spread<S: Simd, const N: usize>(s: S, d: [S::F; N]) -> [S::F; N] {
-    let mut t = d;
-    if N == 4 {
-        (t[0], t[1], t[2], t[3]) = (d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]);
-        return t;
-    }
-    let (product, sum) = (
-        s.float(SQUARES[0] * SQUARES[1]),
-        s.float(-SQUARES[0] - SQUARES[1]),
-    );
-    t[0] = d[0].mul_add(product, d[2].mul_add(sum, d[N - 2]));
-    t[N - 1] = d[1].mul_add(product, d[3].mul_add(sum, d[N - 1]));
-    for pair in 0..2 {
-        let (point, other) = ([NEAR, FAR][pair], s.float(-SQUARES[1 - pair]));
-        let (even, odd) = (d[2].mul_add(other, d[N - 2]), d[1].mul_add(other, d[3]));
-        (t[1 + 2 * pair], t[2 + 2 * pair]) = (
-            odd.mul_add(s.float(point), even),
-            odd.mul_add(s.float(-point), even),
-        );
-    }
-    t
-}
-
-/// Of the products, back to the first `N - 2` outputs.
-#[inline(always)]
-fn collect<S: Simd, const N: usize>(s: S, m: [S::F; N]) -> [S::F; N] {
-    let (mut y, sum, difference) = (m, m[1] + m[2], m[1] - m[2]);
-    if N == 4 {
-        (y[0], y[1]) = (m[0] + sum, difference + m[3]);
-        return y;
-    }
-    let (far_sum, far_difference) = (m[3] + m[N - 2], m[3] - m[N - 2]);
-    y[0] = m[0] + sum + far_sum;
-    y[1] = far_difference.mul_add(s.float(FAR), difference * s.float(NEAR));
-    y[2] = far_sum.mul_add(s.float(SQUARES[1]), sum * s.float(SQUARES[0]));
-    y[3] = far_difference.mul_add(
-        s.float(SQUARES[1] * FAR),
-        difference.mul_add(s.float(SQUARES[0] * NEAR), m[N - 1]),
-    );
-    y
 }
