@@ -156,8 +156,8 @@ impl ProgramBuilder {
         Ok(())
     }
 
-    /// Appends a [`Stage::If`]. `branch` is called with true and then with false, to append what
-    /// each side does.
+    /// Appends a [`Stage::If`](crate::Stage::If). `branch` is called with true and then with false,
+    /// to append what each side does.
     pub fn branch<E: From<Error>>(
         &mut self,
         condition: ValueId,
@@ -178,7 +178,7 @@ impl ProgramBuilder {
         Ok(())
     }
 
-    /// Appends a [`Stage::Loop`], whose `body` is given the counter.
+    /// Appends a [`Stage::Loop`](crate::Stage::Loop), whose `body` is given the counter.
     pub fn repeat<E: From<Error>>(
         &mut self,
         limit: ValueId,
@@ -214,7 +214,7 @@ impl ProgramBuilder {
         Ok(())
     }
 
-    /// Appends a [`Stage::Stack`].
+    /// Appends a [`Stage::Stack`](crate::Stage::Stack).
     pub fn stack(&mut self, counter: ValueId, row: ValueId, rows: ValueId) -> Result<()> {
         let fits = self.holds(counter, DType::I64, 1)
             && self.values[row].ty.dtype == self.values[rows].ty.dtype;

@@ -1,6 +1,6 @@
 //! The three transforms along one axis. They evaluate polynomials at 0, at infinity and at pairs of
-//! opposite points: 1 and -1 for `N = 4`, and `NEAR` and `FAR` for `N = 6`, which lose less precision than the
-//! usual 1 and 2.
+//! opposite points: 1 and -1 for `N = 4`, and `NEAR` and `FAR` for `N = 6`, which lose less
+//! precision than the usual 1 and 2.
 
 use crate::simd::{Floats, Simd};
 
