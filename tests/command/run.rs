@@ -183,3 +183,25 @@ fn labels_rank_each_row_of_the_outputs_that_they_fit() {
     );
     assert!(!desk.has("out"));
 }
+
+#[test]
+fn bench_times_each_sample_and_totals_each_kernel() {
+    let desk = Desk::new();
+    ["b", "a"]
+        .iter()
+        .for_each(|name| desk.write(&format!("samples/{name}.npy"), IMAGE));
+    let report = desk.succeeds("bench shapes.tflite --samples samples --json");
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert_eq!(
+        [0, 1].map(|n| report["samples"][n]["name"].as_str().unwrap()),
+        ["a.npy", "b.npy"]
+    );
+    assert!(report["samples"][1]["planning_ms"].is_f64());
+
+    let profile = desk.succeeds("bench shapes.tflite --seconds 0 --profile");
+    let (totals, _) = profile.split_once("\n\n").unwrap();
+    assert!(
+        totals.lines().any(|line| line.ends_with(" 3  IntegerConv")),
+        "{totals}"
+    );
+}

@@ -11,6 +11,7 @@ mod limits;
 mod numbers;
 mod passes;
 mod plan;
+mod shapes;
 mod sharing;
 mod summary;
 

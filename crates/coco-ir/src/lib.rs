@@ -37,6 +37,7 @@ mod bag;
 mod build;
 mod builder;
 mod code;
+mod extract;
 mod id;
 mod infer;
 mod instr;

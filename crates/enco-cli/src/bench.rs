@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use crate::inputs::InputFiles;
 use crate::load::Load;
 use crate::profile::Profile;
-use crate::save;
 use crate::timing::{milliseconds, parse_seconds, repeat};
+use crate::{samples, save};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -28,7 +28,11 @@ pub(crate) struct Bench {
     /// How long to measure
     #[arg(long, value_name = "S", default_value = "2", value_parser = parse_seconds)]
     seconds: Duration,
-    /// Also lists each step with its time and speed
+    /// Runs each picture, sound, .npy or .npz file in this folder, and times planning for its
+    /// shapes apart from running
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["inputs", "seconds", "profile", "trace"])]
+    samples: Option<PathBuf>,
+    /// Also lists each kernel and each step with its time
     #[arg(long)]
     profile: bool,
     /// Writes the steps as a trace for Chrome or Perfetto
@@ -60,6 +64,10 @@ impl Bench {
         let start = Instant::now();
         let model = self.load.load()?;
         let load_ms = milliseconds(start.elapsed());
+        if let Some(folder) = &self.samples {
+            let times = samples::measure(folder, &self.inputs, &self.load, &model)?;
+            return samples::print(&times, self.json, out);
+        }
         let tensors = self.inputs.read_or_make_up(&self.load, &model)?;
         let inputs = tensors.borrow();
         let mut session = model.session();

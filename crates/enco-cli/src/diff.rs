@@ -62,13 +62,7 @@ impl Diff {
         }
         let mut add = |inputs: Inputs| self.load.blame(comparison.add(&inputs.borrow()));
         if let Some(folder) = &self.samples {
-            let paths = files::find(folder, files::EXTENSIONS)?;
-            ensure!(
-                !paths.is_empty(),
-                "{}: it has no picture, sound, .npy or .npz file",
-                folder.display()
-            );
-            for path in paths {
+            for path in crate::inputs::samples(folder)? {
                 let inputs = self.inputs.read_one(&path, &self.load, &model)?;
                 add(inputs).with_context(|| path.display().to_string())?;
             }

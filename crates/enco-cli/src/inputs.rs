@@ -128,6 +128,17 @@ impl InputFiles {
     }
 }
 
+/// The files in a folder that can be inputs, of which there is at least one.
+pub(crate) fn samples(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = files::find(folder, files::EXTENSIONS)?;
+    ensure!(
+        !paths.is_empty(),
+        "{}: it has no picture, sound, .npy or .npz file",
+        folder.display()
+    );
+    Ok(paths)
+}
+
 /// What is in a file. A `name` picks that array of an archive, or its only one.
 fn entries(name: Option<&str>, path: &Path) -> Result<Vec<(Option<String>, Contents)>> {
     let mut entries = files::read(path)?;

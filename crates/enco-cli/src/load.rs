@@ -33,6 +33,9 @@ pub(crate) struct Load {
     /// Whose integer results to give, bit for bit
     #[arg(long, default_value = "standard", value_parser = rounding_parser())]
     rounding: Rounding,
+    /// Chooses the numbers that random operators draw
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) seed: u64,
     #[command(flatten)]
     pub(crate) place: Place,
     #[arg(skip)]
@@ -50,7 +53,8 @@ impl Load {
         }
         options = options
             .frugal(self.optimize == Some(Optimize::Size))
-            .rounding(self.rounding);
+            .rounding(self.rounding)
+            .seed(self.seed);
         options = self.place.apply(options)?;
         let model = Model::load_with(&self.model, &options)?;
         self.place.note_idle_rules(&model);

@@ -17,6 +17,7 @@ mod place;
 mod profile;
 mod report;
 mod run;
+mod samples;
 mod save;
 mod set;
 mod split;

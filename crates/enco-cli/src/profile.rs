@@ -1,5 +1,7 @@
 //! The time of each step.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -124,7 +126,30 @@ impl Profile {
         self.rows.iter().map(|row| row.time).sum()
     }
 
+    /// Each kernel with its time and its number of steps, the slowest first.
+    fn print_totals(&self, out: &mut dyn Write) -> Result<()> {
+        let mut totals: BTreeMap<&str, (Duration, usize)> = BTreeMap::new();
+        for row in &self.rows {
+            let (time, steps) = totals.entry(&row.kernel).or_default();
+            *time += row.time;
+            *steps += 1;
+        }
+        let mut totals = Vec::from_iter(totals);
+        totals.sort_by_key(|&(_, (time, _))| Reverse(time));
+        writeln!(out, "{:>6} {:>10} {:>6}  in all", "of run", "µs", "steps")?;
+        for (kernel, (time, steps)) in totals {
+            let share = 100.0 * time.div_duration_f64(self.total());
+            writeln!(
+                out,
+                "{share:>5.1}% {:>10.2} {steps:>6}  {kernel}",
+                microseconds(time)
+            )?;
+        }
+        Ok(writeln!(out)?)
+    }
+
     pub(crate) fn print(&self, out: &mut dyn Write) -> Result<()> {
+        self.print_totals(out)?;
         let total = self.total();
         writeln!(
             out,

@@ -126,7 +126,10 @@ impl Model {
         let cpu = Arc::new(cpu.plain(self.0.options.unoptimized));
         let compiler = self.0.options.compiler(cpu.clone())?;
         let mut code = self.code().clone();
-        enco_passes::specialize(&mut code, &shapes, compiler.evaluator())?;
+        match request.emit {
+            Emit::Nnapi => enco_passes::specialize(&mut code, &shapes, compiler.evaluator())?,
+            _ => compiler.specialization(&shapes).run(&mut code)?,
+        }
         let mut on_android = None;
         let program = match request.emit {
             Emit::Nnapi => {

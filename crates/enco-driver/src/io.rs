@@ -1,6 +1,6 @@
 //! The tensors that go into a run and come out of it.
 
-use nncc_core::{Blob, Buffer};
+use nncc_core::{Blob, Buffer, Recycler};
 
 use crate::{DType, Element, Error, Result, Shape, Tensor, TensorType, reals};
 
@@ -64,21 +64,49 @@ impl<'a> From<&'a Tensor> for Input<'a> {
     }
 }
 
-/// A result, which stays in its session until the next run.
+/// A result, which stays in its session until the next run unless it is
+/// [taken](crate::Session::take_output).
 #[derive(Debug)]
 pub struct Output {
     name: String,
     ty: TensorType,
     pub(crate) buffer: Buffer,
+    /// Whether the buffer is that of the type.
+    has_room: bool,
 }
 
 impl Output {
-    pub(crate) fn zeroed(name: &str, ty: &TensorType) -> Result<Self> {
-        Ok(Self {
+    pub(crate) fn absent(name: &str, ty: &TensorType) -> Self {
+        Self {
             name: name.to_owned(),
             ty: ty.clone(),
-            buffer: Buffer::zeroed(ty.bytes())?,
+            buffer: Buffer::default(),
+            has_room: false,
+        }
+    }
+
+    pub(crate) fn holding(name: &str, tensor: Tensor) -> Result<Self> {
+        let absent = Self::absent(name, tensor.ty());
+        let bytes = tensor.bytes().clone();
+        drop(tensor);
+        Ok(Self {
+            buffer: bytes.into_buffer()?,
+            has_room: true,
+            ..absent
         })
+    }
+
+    pub(crate) fn make_room(&mut self, recycler: &mut Recycler) -> Result<()> {
+        if !self.has_room {
+            self.buffer = recycler.buffer(self.ty.bytes())?;
+            self.has_room = true;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn take(&mut self) -> Option<Self> {
+        let absent = self.has_room.then(|| Self::absent(&self.name, &self.ty))?;
+        Some(std::mem::replace(self, absent))
     }
 
     /// Its name in the model.
@@ -99,6 +127,11 @@ impl Output {
     /// Its elements as bytes.
     pub fn bytes(&self) -> &[u8] {
         &self.buffer
+    }
+
+    /// The same to write to.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.buffer
     }
 
     /// Its elements, if they are of type `T`. Booleans are read as `u8`.
@@ -122,6 +155,12 @@ impl Output {
     /// A copy that outlives the session.
     pub fn to_tensor(&self) -> Result<Tensor> {
         Ok(Tensor::new(self.ty.clone(), Blob::copy_of(&self.buffer)?)?)
+    }
+}
+
+impl<'a> From<&'a Output> for Input<'a> {
+    fn from(output: &'a Output) -> Self {
+        Self::from_bytes(output.ty.dtype, output.shape(), output.bytes())
     }
 }
 

@@ -211,6 +211,7 @@ fn prepared(
     for (name, value) in &options.frozen {
         enco_passes::freeze(&mut code, name, value)?;
     }
+    enco_passes::reseed(&mut code, options.seed);
     for pass in &options.passes {
         pass.run(&mut code)?;
         observer(pass.name(), &code);

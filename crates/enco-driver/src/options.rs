@@ -20,8 +20,10 @@ pub struct Options {
     isa: Option<Target>,
     cache_bytes: usize,
     frugal: bool,
+    segments: bool,
     pub(crate) rounding: Rounding,
     pub(crate) unoptimized: bool,
+    pub(crate) seed: u64,
     backends: Vec<Arc<dyn Backend>>,
     rules: Vec<Rule>,
     pub(crate) passes: Vec<Arc<dyn Pass + Send + Sync>>,
@@ -50,6 +52,8 @@ impl Default for Options {
             frugal,
             rounding,
             unoptimized: false,
+            seed: 0,
+            segments: true,
             backends,
             rules: Vec::new(),
             passes,
@@ -85,12 +89,24 @@ impl Options {
         Self { rounding, ..self }
     }
 
+    /// Chooses the numbers that random operators draw: 0 unless set. With one seed, every session
+    /// and every compiled library draws the same ones, from its start or its last reset on.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
     /// The memory for programs that were planned for earlier input shapes: 16 MiB unless set.
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {
         Self {
             cache_bytes,
             ..self
         }
+    }
+
+    /// Whether a decoder with open shapes is planned in segments, so that a new length of its cache
+    /// costs little. Turn it off if the shapes never change: a run then allocates nothing.
+    pub fn segments(self, segments: bool) -> Self {
+        Self { segments, ..self }
     }
 
     /// Simplifies and fuses nothing, so each operator runs as the file has it. That is slow, and
@@ -165,6 +181,7 @@ impl Options {
             evaluator,
             self.cache_bytes,
         )
-        .optimize(!self.unoptimized))
+        .optimize(!self.unoptimized)
+        .segments(self.segments))
     }
 }

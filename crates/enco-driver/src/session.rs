@@ -5,20 +5,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use enco_lower::{Routine, Watch};
+use enco_lower::{Given, Routine, Watch};
 use neurun_core::{Step, Workspace};
 
-use crate::{Error, Input, Model, Output, Port, Result, Shape};
+use crate::model::Loaded;
+use crate::{Error, Input, Model, Output, Port, Result, Shape, TensorType};
 
-/// The memory and the state of one line of runs. While the input shapes stay the same, and no shape
-/// depends on a value, a run allocates nothing.
+/// The memory and the state of one line of runs. While the input shapes stay the same, a run
+/// allocates nothing, unless a shape depends on a value or the model is a decoder with an open
+/// cache.
 pub struct Session {
     model: Model,
     workspace: Workspace,
     /// [`Workspace::state_writes`] when a run last finished, or the state was reset.
     settled_writes: u64,
-    /// The shapes of the last run, and the routine for them.
-    current: Option<(Vec<Shape>, Arc<Routine>)>,
+    /// The shapes of the last run, and the routine for them unless the model runs in segments.
+    current: Option<(Vec<Shape>, Option<Arc<Routine>>)>,
     /// For each of the model's inputs, its position among the caller's.
     order: Vec<usize>,
     outputs: Vec<Output>,
@@ -87,13 +89,14 @@ impl Session {
         arrange(self.model.inputs(), inputs, &mut self.order)?;
         self.fit(inputs)?;
         self.execute(inputs, watch)?;
+        self.workspace.recycler().settle();
         self.settled_writes = self.workspace.state_writes();
         Ok(&self.outputs)
     }
 
-    fn execute(
+    fn execute<'a>(
         &mut self,
-        inputs: &[Input<'_>],
+        inputs: &[Input<'a>],
         mut watch: impl FnMut(Option<&Step>) -> ControlFlow<()>,
     ) -> Result<()> {
         let Self {
@@ -106,7 +109,7 @@ impl Session {
             canceller,
             ..
         } = self;
-        let (_, routine) = current.as_ref().expect("the session has just been fitted");
+        let (shapes, routine) = current.as_ref().expect("the session has just been fitted");
         let watch: &mut Watch<'_> = &mut |step| {
             let cancelled =
                 canceller.0.load(Ordering::Relaxed) && canceller.0.swap(false, Ordering::Relaxed);
@@ -116,28 +119,45 @@ impl Session {
             watch(step)
         };
         let inputs = order.iter().map(|&n| inputs[n]);
-        if let Routine::Static(program) = &**routine {
-            program.run_watched(
-                workspace,
-                inputs.map(|x| x.bytes),
-                outputs.iter_mut().map(|y| &mut *y.buffer),
-                watch,
-            )?;
-            return Ok(());
+        if let Some(Routine::Static(program)) = routine.as_deref() {
+            for output in outputs.iter_mut() {
+                output.make_room(workspace.recycler())?;
+            }
+            let outputs = outputs.iter_mut().map(|y| &mut *y.buffer);
+            return Ok(program.run_watched(workspace, inputs.map(|x| x.bytes), outputs, watch)?);
         }
-        let inputs = inputs.map(Input::to_tensor).collect::<Result<_>>()?;
+        outputs.clear();
+        let given = |(x, shape): (Input<'a>, &Shape)| match x
+            .bytes
+            .as_ptr()
+            .addr()
+            .is_multiple_of(x.dtype.size())
+        {
+            true => Ok(Given::Borrowed(
+                TensorType::new(x.dtype, shape.clone()),
+                x.bytes,
+            )),
+            false => x.to_tensor().map(Given::Owned),
+        };
+        let inputs = inputs.zip(shapes).map(given).collect::<Result<Vec<_>>>()?;
+        let inputs: Vec<_> = inputs.iter().collect();
         let results = model
             .0
             .compiler
-            .run(routine.clone(), workspace, inputs, watch)?;
-        outputs.clear();
+            .call(&model.0.function, workspace, &inputs, watch)?;
         for (port, result) in model.outputs().iter().zip(results) {
-            outputs
-                .push_mut(Output::zeroed(&port.name, result.ty())?)
-                .buffer
-                .copy_from_slice(result.bytes());
+            outputs.push(Output::holding(&port.name, result)?);
         }
         Ok(())
+    }
+
+    /// Output `index` of the last run, for the caller to keep. Nothing is copied, so it is the
+    /// quick way to feed an output to the next run. Its memory comes back to the session when it is
+    /// dropped.
+    ///
+    /// It is `None` if there is no such output, or if it has been taken.
+    pub fn take_output(&mut self, index: usize) -> Option<Output> {
+        self.outputs.get_mut(index)?.take()
     }
 
     /// The shape of each input in the last run, in the model's order.
@@ -161,7 +181,7 @@ impl Session {
         self.canceller.clone()
     }
 
-    /// Finds the routine for the inputs' shapes, and makes room for its outputs.
+    /// Finds the routine for the inputs' shapes, and the types of its outputs.
     fn fit(&mut self, inputs: &[Input<'_>]) -> Result<()> {
         let dims = || self.order.iter().map(|&n| inputs[n].dims);
         if self
@@ -173,12 +193,16 @@ impl Session {
         }
         let shapes = dims().map(Shape::new).collect::<Result<Vec<_>, _>>();
         let shapes = shapes.map_err(|cause| Error::Argument(cause.to_string()))?;
-        let routine = self.model.plan(&shapes)?;
-        if let Routine::Static(program) = &*routine {
+        let Loaded {
+            compiler, function, ..
+        } = &*self.model.0;
+        let is_whole = !compiler.is_segmented(function);
+        let routine = is_whole.then(|| self.model.plan(&shapes)).transpose()?;
+        if let Some(Routine::Static(program)) = routine.as_deref() {
             let outputs = self.model.outputs().iter().zip(program.outputs());
             self.outputs = outputs
-                .map(|(port, ty)| Output::zeroed(&port.name, ty))
-                .collect::<Result<_>>()?;
+                .map(|(port, ty)| Output::absent(&port.name, ty))
+                .collect();
         }
         self.current = Some((shapes, routine));
         Ok(())
@@ -213,7 +237,12 @@ pub(crate) fn arrange(ports: &[Port], inputs: &[Input<'_>], order: &mut Vec<usiz
         .enumerate()
         .filter_map(|(n, input)| Some((n, input.name?)))
     {
-        match ports.iter().position(|port| port.name == name) {
+        // Callers mostly keep the model's order, which saves a search for each of many inputs.
+        let is_in_order = ports[n].name == name;
+        match is_in_order
+            .then_some(n)
+            .or_else(|| ports.iter().position(|port| port.name == name))
+        {
             Some(port) if order[port] == FREE => order[port] = n,
             Some(_) => return refuse(format!("input {name:?} is given twice")),
             None => return refuse(format!("there is no input {name:?}")),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use enco_passes::Evaluator;
 use neurun_core::{Backend, Error, Graph, GraphBuilder, Operation, Pins, Plan, Program, Workspace};
-use nncc_core::{Op, Tensor, TensorType};
+use nncc_core::op::Attention;
+use nncc_core::{DType, Op, Shape, Tensor, TensorType};
 
 use crate::staged::run;
 
@@ -38,6 +39,18 @@ impl Backends {
     /// Whether any computes in memory of its own.
     pub fn has_remote(&self) -> bool {
         self.list.iter().any(|backend| backend.is_remote())
+    }
+
+    /// Whether the backend that is asked first has a kernel for attention. Others get its parts.
+    pub(crate) fn prefer_attention(&self) -> bool {
+        let op = Op::Attention(Attention {
+            scale: 1.0,
+            nan_as_zero: false,
+            inner_heads: [false; 4],
+        });
+        let ty = TensorType::new(DType::F32, Shape::new([1; 4]).expect("it is small"));
+        let first = self.list.first();
+        first.is_some_and(|backend| backend.supports(&op, &[(&ty).into(); 3], &[&ty]).is_ok())
     }
 
     /// A plan for `graph`, in its first state.
@@ -77,9 +90,12 @@ impl Backends {
         {
             return Ok(None);
         }
-        run(&program, &mut Workspace::default(), &[], &mut |_| {
-            ControlFlow::Continue(())
-        })
+        run(
+            &program,
+            &mut Workspace::default(),
+            std::iter::empty(),
+            &mut |_| ControlFlow::Continue(()),
+        )
         .map(Some)
     }
 }
@@ -91,6 +107,11 @@ impl Evaluator for Backends {
         inputs: &[Tensor],
         outputs: &[TensorType],
     ) -> Result<Option<Vec<Tensor>>, String> {
+        if let ([backend], [output]) = (&self.list[..], outputs)
+            && let Some(value) = backend.evaluate(op, inputs, output)
+        {
+            return Ok(Some(vec![value]));
+        }
         match self.run_one(op, inputs, outputs) {
             Ok(values) => Ok(values),
             // Planning lists it later, together with all others.

@@ -1,15 +1,16 @@
 //! Code for any input shapes, and the routines that it has been planned as.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use coco_ir::Code;
-use enco_passes::{Cut, Pipeline};
+use enco_passes::{Cut, Pipeline, Segments};
 use neurun_core::{Location, Program};
 use nncc_core::{Shape, Tensor};
 
 use crate::cache::Cache;
+use crate::segmented::Segmented;
 use crate::{Backends, Result, Staged, lower};
 
 /// About what a step or a bag takes, with its names and parameters.
@@ -17,8 +18,10 @@ const ITEM_BYTES: usize = 768;
 
 /// Prepared code, which can be planned for any shapes that its inputs allow.
 pub struct Function {
+    /// Functions with one number share their routines.
     id: u64,
     code: Code,
+    segmented: OnceLock<Option<Segmented>>,
 }
 
 impl Function {
@@ -28,6 +31,15 @@ impl Function {
         Self {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
             code,
+            segmented: OnceLock::new(),
+        }
+    }
+
+    /// Wraps code that differs from its own only in names.
+    pub(crate) fn twin(&self, code: Code) -> Self {
+        Self {
+            id: self.id,
+            ..Self::new(code)
         }
     }
 
@@ -51,6 +63,8 @@ pub struct Compiler {
     backends: Backends,
     evaluator: Backends,
     optimize: bool,
+    segments: bool,
+    prefers_attention: bool,
     cache: Cache<Key, Arc<Routine>>,
 }
 
@@ -66,9 +80,11 @@ impl Compiler {
     /// `cache_bytes` of routines, not counting their weights.
     pub fn new(backends: Backends, evaluator: Backends, cache_bytes: usize) -> Self {
         Self {
+            prefers_attention: backends.prefer_attention(),
             backends,
             evaluator,
             optimize: true,
+            segments: true,
             cache: Cache::new(cache_bytes),
         }
     }
@@ -77,6 +93,12 @@ impl Compiler {
     #[must_use]
     pub fn optimize(self, optimize: bool) -> Self {
         Self { optimize, ..self }
+    }
+
+    /// With `false`, it plans every function as a whole.
+    #[must_use]
+    pub fn segments(self, segments: bool) -> Self {
+        Self { segments, ..self }
     }
 
     /// The passes that make code fit to be a [`Function`].
@@ -90,10 +112,10 @@ impl Compiler {
 
     /// The passes that it runs on a function for these input shapes.
     pub fn specialization<'a>(&'a self, shapes: &'a [Shape]) -> Pipeline<'a> {
-        let pipeline = if self.optimize {
-            Pipeline::specialize
-        } else {
-            Pipeline::specialize_plainly
+        let pipeline = match (self.optimize, self.prefers_attention) {
+            (true, true) => Pipeline::specialize_with_attention,
+            (true, false) => Pipeline::specialize,
+            (false, _) => Pipeline::specialize_plainly,
         };
         pipeline(shapes, &self.evaluator)
     }
@@ -106,6 +128,23 @@ impl Compiler {
     /// What it folds constants on.
     pub fn evaluator(&self) -> &Backends {
         &self.evaluator
+    }
+
+    /// Whether [`call`](Self::call) runs the function in segments, which new shapes cost less than
+    /// they do a whole [`routine`](Self::routine).
+    pub fn is_segmented(&self, function: &Function) -> bool {
+        self.segmented(function).is_some()
+    }
+
+    /// A device is better off with the whole, which leaves its tensors there.
+    pub(crate) fn segmented<'a>(&self, function: &'a Function) -> Option<&'a Segmented> {
+        if !self.optimize || !self.segments || self.backends.has_remote() {
+            return None;
+        }
+        function
+            .segmented
+            .get_or_init(|| Segments::of(&function.code).map(Segmented::new))
+            .as_ref()
     }
 
     /// The routine for inputs of these shapes.

@@ -25,6 +25,7 @@ mod error;
 mod function;
 mod layouts;
 mod program;
+mod segmented;
 mod staged;
 mod subnet;
 
@@ -33,5 +34,6 @@ pub use error::{Error, Result};
 pub use function::{Compiler, Function, Routine};
 pub use layouts::settle_layouts;
 pub use program::{MAX_RUN_BYTES, lower};
+pub use segmented::Given;
 pub use staged::{Staged, Watch};
 pub use subnet::Subnet;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use enco_passes::{Cut, HostLoop};
 use neurun_core::{MAX_TRIPS, Program, Step, Workspace};
-use nncc_core::{Blob, Buffer, DType, ElementType, MAX_ELEMENTS, Shape, Tensor, TensorType};
+use nncc_core::{Blob, DType, ElementType, MAX_ELEMENTS, Shape, Tensor, TensorType};
 
 use crate::{Backends, Compiler, Function, Result, Routine, lower};
 
@@ -78,10 +78,12 @@ impl Compiler {
     ) -> Result<Vec<Tensor>> {
         loop {
             let staged = match &*routine {
-                Routine::Static(program) => return Ok(run(program, workspace, &values, watch)?),
+                Routine::Static(program) => {
+                    return Ok(run(program, workspace, bytes(&values), watch)?);
+                }
                 Routine::Staged(staged) => staged,
             };
-            values.extend(run(&staged.head, workspace, &values, watch)?);
+            values.extend(run(&staged.head, workspace, bytes(&values), watch)?);
             if let Some(repeat) = &staged.repeat {
                 let arguments = repeat
                     .arguments
@@ -185,21 +187,25 @@ fn shapes(values: &[Tensor]) -> Vec<Shape> {
     values.iter().map(|value| value.shape().clone()).collect()
 }
 
+fn bytes(values: &[Tensor]) -> impl Iterator<Item = &[u8]> {
+    values.iter().map(|value| &**value.bytes())
+}
+
 /// Runs `program` into new tensors.
-pub(crate) fn run(
+pub(crate) fn run<'a>(
     program: &Program,
     workspace: &mut Workspace,
-    inputs: &[Tensor],
+    inputs: impl Iterator<Item = &'a [u8]>,
     watch: &mut Watch<'_>,
 ) -> neurun_core::Result<Vec<Tensor>> {
     let buffers = program
         .outputs()
         .iter()
-        .map(|ty| Buffer::zeroed(ty.bytes()));
+        .map(|ty| workspace.recycler().buffer(ty.bytes()));
     let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
     program.run_watched(
         workspace,
-        inputs.iter().map(|x| &**x.bytes()),
+        inputs,
         buffers.iter_mut().map(|y| &mut **y),
         watch,
     )?;

@@ -1,7 +1,7 @@
-//! Fixing the shapes or values of a model's inputs.
+//! Fixing what a model is given: the shapes or values of its inputs, and its seed.
 
 use coco_ir::{BagKind, Code, Module, Port};
-use nncc_core::{Shape, Tensor};
+use nncc_core::{Op, Shape, Tensor};
 
 use crate::edit::bind_shape;
 use crate::folding::Budget;
@@ -74,23 +74,40 @@ pub fn freeze(code: &mut Code, name: &str, value: &Tensor) -> Result<()> {
     Ok(())
 }
 
+/// Makes every random operator draw other numbers for each `seed`, and with 0 those that it did.
+pub fn reseed(code: &mut Code, seed: u64) {
+    /// Any large odd number keeps seeds apart, and spreads small ones over all bits.
+    const SPREAD: u64 = 0x2545_f491_4f6c_dd1d;
+    for instr in code.module.all_instrs() {
+        if let Some(Op::Random { seed: own }) = code.module.op_mut(instr) {
+            *own ^= seed.wrapping_mul(SPREAD);
+        }
+    }
+}
+
+/// Refuses a shape that the declared axes of an input do not allow.
+pub fn admit(port: &Port, shape: &Shape) -> Result<()> {
+    if port.admits(shape) {
+        return Ok(());
+    }
+    let dims: Vec<_> = port
+        .dims
+        .iter()
+        .flatten()
+        .map(ToString::to_string)
+        .collect();
+    Err(Error::Input {
+        name: port.name.clone(),
+        cause: format!("expected the shape [{}], found {shape}", dims.join(", ")),
+    })
+}
+
 fn bind(module: &mut Module, port: &Port, shape: &Shape) -> Result<()> {
     let refuse = |cause: String| Error::Input {
         name: port.name.clone(),
         cause,
     };
-    if !port.admits(shape) {
-        let dims: Vec<_> = port
-            .dims
-            .iter()
-            .flatten()
-            .map(ToString::to_string)
-            .collect();
-        return Err(refuse(format!(
-            "expected the shape [{}], found {shape}",
-            dims.join(", ")
-        )));
-    }
+    admit(port, shape)?;
     bind_shape(module, port.object, shape.clone())
         .map(drop)
         .map_err(|cause| refuse(cause.to_string()))

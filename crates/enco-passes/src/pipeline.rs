@@ -5,10 +5,11 @@ use nncc_core::Shape;
 
 use crate::folding::Budgeted;
 use crate::{
-    ActivationFolding, AlgebraicSimplification, CopyElimination, DeadCodeElimination, Error,
-    Evaluator, GateRecognition, KernelLayoutConversion, LayerQuantization, MovementQuantization,
-    NormalizationRecognition, PaddingFolding, Result, ScaleFolding, Specialization, Split,
-    SubexpressionElimination, SumQuantization, TranspositionFolding, ViewLowering, can_plan,
+    ActivationFolding, AlgebraicSimplification, AttentionRecognition, CopyElimination,
+    DeadCodeElimination, Error, Evaluator, GateRecognition, KernelLayoutConversion,
+    LayerQuantization, MovementQuantization, NormalizationRecognition, PaddingFolding, Result,
+    ScaleFolding, Specialization, Split, SubexpressionElimination, SumQuantization,
+    TranspositionFolding, ViewLowering, can_plan,
 };
 
 /// A rewrite that takes valid code to valid code with the same results.
@@ -75,6 +76,20 @@ impl<'a> Pipeline<'a> {
             .then(PaddingFolding)
             .then(DeadCodeElimination)
             .then(Split(can_plan))
+    }
+
+    /// The same for a target that has a kernel for attention.
+    pub fn specialize_with_attention(shapes: &'a [Shape], evaluator: &'a dyn Evaluator) -> Self {
+        let mut pipeline = Self::specialize(shapes, evaluator);
+        let clean_up = pipeline
+            .passes
+            .iter()
+            .rposition(|pass| pass.name() == DeadCodeElimination.name());
+        pipeline.passes.insert(
+            clean_up.expect("it is in the list above"),
+            Box::new(AttentionRecognition),
+        );
+        pipeline
     }
 
     /// Only those passes of [`prepare`](Self::prepare) without which nothing can run.

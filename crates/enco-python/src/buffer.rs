@@ -6,8 +6,9 @@
 
 use std::ffi::{CStr, c_int};
 use std::slice;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
-use enco::{DType, Input, TensorType};
+use enco::{DType, Input, Output, TensorType};
 use pyo3::buffer::ElementType;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -70,6 +71,53 @@ pub(crate) fn array<'py>(
     Ok(array)
 }
 
+/// A NumPy array in the memory of `output`.
+pub(crate) fn handed_over(py: Python<'_>, mut output: Output) -> PyResult<Bound<'_, PyAny>> {
+    let Imports {
+        ndarray, dtypes, ..
+    } = imports::get();
+    let shape = PyTuple::new(py, output.shape().dims())?;
+    let dtype = &dtypes[output.ty().dtype as usize];
+    let len = output.bytes().len();
+    let start = AtomicPtr::new(output.bytes_mut().as_mut_ptr());
+    ndarray.bind(py).call1((
+        shape,
+        dtype,
+        Memory {
+            start,
+            len,
+            _owner: output,
+        },
+    ))
+}
+
+/// The base of such an array.
+#[pyclass(frozen, module = "enco")]
+pub(crate) struct Memory {
+    /// It is atomic only so that threads may share it.
+    start: AtomicPtr<u8>,
+    len: usize,
+    _owner: Output,
+}
+
+#[pymethods]
+impl Memory {
+    unsafe fn __getbuffer__(
+        this: Bound<'_, Self>,
+        view: *mut ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
+        let start = this.get().start.load(Ordering::Relaxed).cast();
+        let len = this.get().len as ffi::Py_ssize_t;
+        // SAFETY: Python gives a valid view, which keeps this object and so the bytes alive. Rust
+        // does not look at them again.
+        match unsafe { ffi::PyBuffer_FillInfo(view, this.as_ptr(), start, len, 0, flags) } {
+            0 => Ok(()),
+            _ => Err(PyErr::fetch(this.py())),
+        }
+    }
+}
+
 /// It is boxed because an exporter may point into it. The token keeps it on a thread that has the
 /// GIL.
 struct View<'py>(Box<ffi::Py_buffer>, Python<'py>);
@@ -96,12 +144,11 @@ impl Drop for View<'_> {
 ///
 /// As for [`slice::from_raw_parts`], except that an empty slice may start anywhere.
 unsafe fn parts<'a, T>(start: *const T, length: usize) -> &'a [T] {
-    // SAFETY: the caller has promised it.
     if length == 0 {
-        &[]
-    } else {
-        unsafe { slice::from_raw_parts(start, length) }
+        return &[];
     }
+    // SAFETY: the caller has promised it.
+    unsafe { slice::from_raw_parts(start, length) }
 }
 
 /// The type that a format string of Python's `struct` module names, if it is in this machine's byte

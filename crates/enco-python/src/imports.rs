@@ -10,6 +10,7 @@ use enco::DType;
 use pyo3::panic::PanicException;
 use pyo3::prelude::*;
 
+use crate::buffer::Memory;
 use crate::error::{ArgumentError, CompileError, ModelError};
 
 static IMPORTS: OnceLock<Imports> = OnceLock::new();
@@ -17,6 +18,8 @@ static IMPORTS: OnceLock<Imports> = OnceLock::new();
 pub(crate) struct Imports {
     /// `numpy.empty`
     pub(crate) empty: Py<PyAny>,
+    /// `numpy.ndarray`
+    pub(crate) ndarray: Py<PyAny>,
     /// NumPy's form of each of [`DType::ALL`].
     pub(crate) dtypes: Vec<Py<PyAny>>,
     /// `enco._arrays.conform`
@@ -34,6 +37,7 @@ pub(crate) fn fetch(py: Python<'_>) -> PyResult<()> {
         .map(|dtype| Ok(numpy.call_method1("dtype", (dtype.name(),))?.unbind()));
     let _ = IMPORTS.set(Imports {
         empty: numpy.getattr("empty")?.unbind(),
+        ndarray: numpy.getattr("ndarray")?.unbind(),
         dtypes: dtypes.collect::<PyResult<_>>()?,
         conform: py.import("enco._arrays")?.getattr("conform")?.unbind(),
     });
@@ -42,6 +46,7 @@ pub(crate) fn fetch(py: Python<'_>) -> PyResult<()> {
         py.get_type::<ArgumentError>(),
         py.get_type::<CompileError>(),
         py.get_type::<ModelError>(),
+        py.get_type::<Memory>(),
     ];
     let _ = (
         py.get_type::<PanicException>(),

@@ -16,6 +16,7 @@ pub(crate) struct Choices<'py> {
     isa: Option<String>,
     unoptimized: bool,
     frugal: bool,
+    seed: u64,
     rounding: String,
     constants: Bound<'py, PyDict>,
 }
@@ -30,6 +31,7 @@ impl Choices<'_> {
         let mut options = Options::default()
             .unoptimized(self.unoptimized)
             .frugal(self.frugal)
+            .seed(self.seed)
             .rounding(rounding);
         if let Some(threads) = self.threads {
             let count = threads.try_into().ok().and_then(NonZeroUsize::new);

@@ -2,13 +2,17 @@
 
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
+use enco::Output;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
-use crate::buffer::array;
+use crate::buffer::{array, handed_over};
 use crate::inputs::Inputs;
 use crate::release::released;
+
+/// An output of fewer bytes is copied sooner than it is handed over.
+const LEAST_HANDED_OVER: usize = 32 << 10;
 
 /// The memory and the state of one line of runs, from `Model.session`. It serves one thread at a
 /// time.
@@ -29,12 +33,22 @@ impl Session {
         let session = &mut *self.lock()?;
         let arrays = Inputs::gather(session.model().inputs(), inputs, named)?;
         let inputs = arrays.borrow();
+        let running = &mut *session;
         let outputs = released(py, move |watch| {
-            session.run_watched(&inputs, |_| watch.pause())
+            running.run_watched(&inputs, |_| watch.pause())
         })?;
+        let copy = |output: &Output| {
+            let is_small = output.bytes().len() < LEAST_HANDED_OVER;
+            is_small
+                .then(|| array(py, output.ty(), output.bytes()))
+                .transpose()
+        };
+        let copies = outputs.iter().map(copy).collect::<PyResult<Vec<_>>>()?;
         let list = PyList::empty(py);
-        for output in outputs {
-            list.append(array(py, output.ty(), output.bytes())?)?;
+        for (index, copy) in copies.into_iter().enumerate() {
+            let mut taken =
+                || handed_over(py, session.take_output(index).expect("it has just run"));
+            list.append(copy.map_or_else(&mut taken, Ok)?)?;
         }
         Ok(list)
     }

@@ -103,3 +103,14 @@ def test_files_and_options_raise_what_python_would(tmp_path):
         enco.load(SAMPLE, thread=1)
     with pytest.raises(TypeError, match="rounding"):
         enco.load(SAMPLE).with_options(rounding="tflite-micro")
+
+
+def test_large_outputs_are_the_callers_own():
+    session = enco.load(identity("float32")).session()
+    kept = [session.run(np.full((300, 100), n, np.float32))[0] for n in range(3)]
+    row = kept.pop()[7]
+    kept[0] += 10
+    for n in range(3, 6):
+        assert_array_equal(session.run(np.full((300, 100), n, np.float32))[0], n)
+    del session
+    assert [np.unique(y).tolist() for y in (*kept, row)] == [[10], [1], [2]]

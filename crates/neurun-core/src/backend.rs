@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use nncc_core::{Op, Operand, TensorType};
+use nncc_core::{Op, Operand, Tensor, TensorType};
 
 use crate::graph::index;
 use crate::{Contract, Graph, Offload, OperationId, Steps};
@@ -41,6 +41,13 @@ pub trait Backend: Send + Sync {
         inputs: &[Operand<'_>],
         outputs: &[&TensorType],
     ) -> Result<(), Cause>;
+
+    /// The result of an operation on constants, if it has a quicker way to that than a plan. Shape
+    /// arithmetic is thousands of these. The shapes have already been checked.
+    fn evaluate(&self, op: &Op, inputs: &[Tensor], output: &TensorType) -> Option<Tensor> {
+        let _ = (op, inputs, output);
+        None
+    }
 
     /// The further operations that it would run together with `first`, in order.
     ///

@@ -41,7 +41,7 @@ use std::num::NonZeroUsize;
 pub use call::Call;
 use neurun_core::{Backend, Cause, Graph, OperationId, Steps};
 pub use neurun_kernels::{Isa, Target};
-use nncc_core::{Op, Operand, TensorType};
+use nncc_core::{Op, Operand, Tensor, TensorType};
 pub use peak::Peak;
 
 use crate::cache::Cache;
@@ -133,6 +133,10 @@ impl Backend for Cpu {
         outputs: &[&TensorType],
     ) -> Result<(), Cause> {
         Selector::try_out(self, op, inputs, outputs)
+    }
+
+    fn evaluate(&self, op: &Op, inputs: &[Tensor], output: &TensorType) -> Option<Tensor> {
+        Selector::evaluate(self, op, inputs, output)
     }
 
     fn claim(

@@ -100,6 +100,20 @@ unsafe fn copy_run<S: Simd>(s: S, from: *const u8, into: *mut u8, len: usize) {
     );
 }
 
+/// Copies `len` elements, which on each side are so many apart. Inlined into a kernel, it would
+/// become scatters, which are slower.
+#[inline(never)]
+pub(crate) unsafe fn copy_apart<T: Copy>(
+    (from, from_step): (*const T, usize),
+    (into, into_step): (*mut T, usize),
+    len: usize,
+) {
+    for at in 0..len {
+        // SAFETY: the caller vouches for the elements.
+        unsafe { *into.add(at * into_step) = from.add(at * from_step).read_unaligned() };
+    }
+}
+
 /// Nearest-neighbour resizing by whole factors, which repeats each pixel. Either side may have
 /// gaps.
 #[derive(Clone, Copy, Debug)]

@@ -39,6 +39,7 @@ macro_rules! unrolled {
     };
 }
 
+mod attention;
 mod buffer;
 mod bytes;
 mod cast;
@@ -65,6 +66,7 @@ mod operands;
 mod peak;
 mod pool;
 mod quantize;
+mod random;
 mod reduce;
 mod requantize;
 mod resize;
@@ -75,6 +77,7 @@ mod target;
 mod window;
 
 // Generated code names every kernel and parameter type from here.
+pub use attention::*;
 pub use buffer::*;
 pub use bytes::*;
 pub use cast::*;
@@ -100,6 +103,7 @@ pub use operands::*;
 pub use peak::*;
 pub use pool::*;
 pub use quantize::*;
+pub use random::*;
 pub use reduce::*;
 pub use requantize::*;
 pub use resize::*;

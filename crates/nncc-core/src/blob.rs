@@ -39,6 +39,14 @@ impl Blob {
             .map_or_else(|| Self::copy_of(part), Ok)
     }
 
+    /// The bytes to write to, which are copied only if something else shares them.
+    pub fn into_buffer(self) -> Result<Buffer> {
+        if self.range.len() != self.buffer.len() {
+            return Buffer::copy_of(&self);
+        }
+        Arc::try_unwrap(self.buffer).or_else(|shared| Buffer::copy_of(&shared))
+    }
+
     /// Names these bytes for a cache, without keeping them alive.
     pub fn key(&self) -> BlobKey {
         BlobKey {

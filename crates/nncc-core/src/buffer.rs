@@ -3,11 +3,12 @@
 #![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut, Range};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::{fmt, slice};
 
 use memmap2::{MmapMut, MmapRaw};
 
+use crate::recycler::Spares;
 use crate::{Error, Result};
 
 /// The alignment of every [`Buffer`]: a cache line, and the widest vector.
@@ -24,7 +25,8 @@ pub struct Buffer {
 enum Store {
     // Over-allocated, because zeroed memory at the allocator's own alignment costs nothing until
     // touched.
-    Heap(Vec<u8>),
+    // It goes back to the spares, if there are any.
+    Heap(Vec<u8>, Weak<Spares>),
     /// No other buffer has any of this one's range.
     Pages(Arc<MmapRaw>),
 }
@@ -32,13 +34,22 @@ enum Store {
 impl Buffer {
     /// `len` zeros, or an error if the allocator refuses.
     pub fn zeroed(len: usize) -> Result<Self> {
-        let store: Vec<u8> = bytemuck::try_zeroed_vec(len.saturating_add(ALIGN))
-            .map_err(|()| Error::OutOfMemory(len))?;
+        let store =
+            Self::allocate(len.saturating_add(ALIGN)).map_err(|_| Error::OutOfMemory(len))?;
+        Ok(Self::on_heap(store, len, Weak::new()))
+    }
+
+    pub(crate) fn allocate(size: usize) -> Result<Vec<u8>> {
+        bytemuck::try_zeroed_vec(size).map_err(|()| Error::OutOfMemory(size))
+    }
+
+    /// `len` aligned bytes of a store that has [`ALIGN`] more.
+    pub(crate) fn on_heap(store: Vec<u8>, len: usize, spares: Weak<Spares>) -> Self {
         let start = store.as_ptr().addr().wrapping_neg() % ALIGN;
-        Ok(Self {
-            store: Store::Heap(store),
+        Self {
+            store: Store::Heap(store, spares),
             range: start..start + len,
-        })
+        }
     }
 
     /// An aligned copy of `bytes`.
@@ -98,8 +109,18 @@ fn map(len: usize) -> Option<(Arc<MmapRaw>, usize)> {
 impl Default for Buffer {
     fn default() -> Self {
         Self {
-            store: Store::Heap(Vec::new()),
+            store: Store::Heap(Vec::new(), Weak::new()),
             range: 0..0,
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Store::Heap(bytes, spares) = &mut self.store
+            && let Some(spares) = spares.upgrade()
+        {
+            spares.take_back(std::mem::take(bytes));
         }
     }
 }
@@ -110,7 +131,7 @@ impl Deref for Buffer {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &self.store {
-            Store::Heap(bytes) => &bytes[self.range.clone()],
+            Store::Heap(bytes, _) => &bytes[self.range.clone()],
             // SAFETY: the range lies in the mapping, which is private, and only this buffer refers
             // to it.
             Store::Pages(pages) => unsafe {
@@ -123,7 +144,7 @@ impl Deref for Buffer {
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         match &mut self.store {
-            Store::Heap(bytes) => &mut bytes[self.range.clone()],
+            Store::Heap(bytes, _) => &mut bytes[self.range.clone()],
             // SAFETY: as for reading.
             Store::Pages(pages) => unsafe {
                 slice::from_raw_parts_mut(
@@ -158,7 +179,7 @@ mod tests {
     }
 
     #[test]
-    fn buffers_from_a_shelf_are_zeroed_aligned_and_apart() {
+    fn buffers_from_a_slab_are_zeroed_aligned_and_apart() {
         let mut slab = Slab::default();
         let mut buffers =
             [7, HUGE_PAGE + 1, 0, 100, 23 * HUGE_PAGE, 3].map(|len| slab.zeroed(len).unwrap());

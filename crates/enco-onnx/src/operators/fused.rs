@@ -1,8 +1,8 @@
 //! The operators in which ONNX Runtime's optimiser joins a few standard ones.
 
-use nncc_compose::{Result, ensure, unsupported};
+use nncc_compose::{Result, unsupported};
 use nncc_core::Op;
-use nncc_core::op::{BinaryKind, Unary};
+use nncc_core::op::Unary;
 
 use super::activation::Activation;
 use super::conv::conv;
@@ -71,40 +71,4 @@ pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Expr
         sum,
         sum,
     ])
-}
-
-/// A product with weights of a few bits, in blocks along the inner axis that each have a scale and
-/// a zero point. The weights are expanded to floats, so `accuracy_level`, which allows a coarser
-/// input, has no effect.
-pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    node.refuse_flags(&["weight_prepacked"])?;
-    let [zero_points, block_indices, bias] = node.optionals(3);
-    if block_indices.is_some() {
-        unsupported!("weights whose blocks are given by indices");
-    }
-    let [x, packed, scales] = node.first()?;
-    let bits = node.get_or::<i64>("bits", 4)?;
-    ensure!([2, 4, 8].contains(&bits), "weights cannot have {bits} bits");
-    let depth = node.count("K", None)?;
-    let columns = node.count("N", None)?;
-    let block = node.count("block_size", None)?;
-    let unpack = |bytes: Expr<'a>| {
-        let shifts = node
-            .composer
-            .list((0..8).step_by(bits as usize).collect::<Vec<i64>>())
-            .like(bytes);
-        let codes = bytes
-            .reshape([columns, -1, 1])
-            .binary(BinaryKind::ShiftRight, shifts)
-            & ((1i64 << bits) - 1);
-        codes.regroup([0, -1]).like(scales)
-    };
-    let scales = scales.reshape([columns, -1, 1]);
-    let zeros = match zero_points {
-        Some(zeros) if zeros.dtype().is_float() => zeros.reshape(scales.shape()),
-        Some(zeros) => unpack(zeros).slice(1, 0, scales.dim(1)).unsqueeze(2),
-        None => scales.same_type(1i64 << (bits - 1)),
-    };
-    let weights = (unpack(packed).regroup([0, -1, block]) - zeros) * scales;
-    Ok(x.project(weights.regroup([0, -1]).slice(1, 0, depth), bias))
 }

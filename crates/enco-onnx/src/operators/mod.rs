@@ -3,6 +3,7 @@
 
 mod activation;
 mod attention;
+mod blockwise;
 mod constant;
 mod control;
 mod conv;
@@ -21,6 +22,7 @@ mod normalize;
 mod pool;
 mod qlinear;
 mod quantize;
+mod random;
 mod recurrent;
 mod reduce;
 mod resize;

@@ -6,6 +6,7 @@ use nncc_core::op::{BinaryKind, Indexing, PoolKind, ReduceKind, Unary};
 use super::Conversion::{self, Any, Many, One};
 use super::activation::*;
 use super::attention::*;
+use super::blockwise::*;
 use super::constant::*;
 use super::control::*;
 use super::conv::*;
@@ -22,6 +23,7 @@ use super::normalize::*;
 use super::pool::*;
 use super::qlinear::*;
 use super::quantize::*;
+use super::random::*;
 use super::recurrent::*;
 use super::reduce::*;
 use super::resize::*;
@@ -52,6 +54,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Attention", Many(attention)),
     ("AveragePool", One(|node| pool(node, average(node)?))),
     ("BatchNormalization", One(batch_norm)),
+    ("Bernoulli", One(bernoulli)),
     ("BitCast", One(bit_cast)),
     ("BitShift", One(bit_shift)),
     ("BitwiseAnd", One(|node| binary(node, BinaryKind::And))),
@@ -199,6 +202,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ),
     ("Mod", One(modulo)),
     ("Mul", One(|node| binary(node, BinaryKind::Mul))),
+    ("Multinomial", One(multinomial)),
     ("Neg", One(|node| unary(node, Unary::Neg))),
     (
         "NegativeLogLikelihoodLoss",
@@ -221,6 +225,10 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("QuantizeLinear", One(quantize_linear)),
     ("RMSNormalization", Many(|node| layer_norm(node, true))),
     ("RNN", Many(|node| recurrent(node, Cell::Rnn))),
+    ("RandomNormal", One(random_normal)),
+    ("RandomNormalLike", One(random_normal)),
+    ("RandomUniform", One(random_uniform)),
+    ("RandomUniformLike", One(random_uniform)),
     ("Range", One(range)),
     ("Reciprocal", One(|node| unary(node, Unary::Reciprocal))),
     ("ReduceL1", One(|node| sum_of(node, Expr::abs))),
@@ -348,6 +356,10 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("com.microsoft.FusedConv", One(fused_conv)),
     ("com.microsoft.FusedGemm", One(fused_gemm)),
     ("com.microsoft.FusedMatMul", One(fused_matmul)),
+    (
+        "com.microsoft.GatherBlockQuantized",
+        One(gather_block_quantized),
+    ),
     ("com.microsoft.Gelu", One(gelu)),
     ("com.microsoft.GridSample", One(grid_sample)),
     (

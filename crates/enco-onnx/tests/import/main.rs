@@ -10,6 +10,7 @@ mod operators;
 #[path = "../../src/proto.rs"]
 mod proto;
 mod quantised;
+mod random;
 mod refusals;
 mod signal;
 mod transformer;

@@ -150,3 +150,31 @@ fn packed_weights_are_centred_on_half_their_range() {
         .node("y = com.microsoft.MatMulNBits x w s", sizes);
     net.check(&[floats(&[1, 1], &[-179.0])]);
 }
+
+#[test]
+fn one_packed_table_serves_a_gather_and_a_product() {
+    let codes = [[0x10u8; 8], [0x32; 8], [0x54; 8], [0xf6; 8]];
+    let net = Net::new(21)
+        .input("ids", tensor(&[1], &[-1i64]))
+        .constant("table", tensor(&[2, 16], codes.as_flattened()))
+        .constant("scales", floats(&[2, 2], &[1.0, 2.0, 3.0, 4.0]))
+        .constant("zeros", tensor(&[2, 1], &[0x10u8, 0x75]));
+    let rows = net.node(
+        "x = com.microsoft.GatherBlockQuantized table ids scales zeros",
+        [int("block_size", 16)],
+    );
+    rows.check(&[floats(
+        &[1, 32],
+        &[[-3.0, 0.0].repeat(8), [-4.0, 32.0].repeat(8)].concat(),
+    )]);
+    let sizes = [int("K", 32), int("N", 2), int("block_size", 16)];
+    let products = rows.node("y = com.microsoft.MatMulNBits x table scales zeros", sizes);
+    products.check(&[floats(&[1, 2], &[960.0, 8392.0])]);
+    assert!(
+        products
+            .import()
+            .unwrap()
+            .to_string()
+            .contains("BlockwiseMatMul")
+    );
+}

@@ -19,15 +19,14 @@ fn all_unsupported_operators_are_listed_wherever_they_are() {
             .node(&format!("y = {operator} x"), [])
             .outputs("y")
     };
-    let net =
-        net()
-            .function("Used", body("Bernoulli"), vec![])
-            .function("Unused", body("Other"), vec![]);
+    let net = net()
+        .function("Used", body("ImageDecoder"), vec![])
+        .function("Unused", body("Other"), vec![]);
     let net = net
-        .node("a = Bernoulli x", [])
+        .node("a = ImageDecoder x", [])
         .node("b = local.Used a", [])
         .node("c = Loop b", [graph("body", body("my.Op\n"))]);
-    assert_snapshot!(refusal(net), @r"unsupported operators: Bernoulli (2), my.Op\n (1)");
+    assert_snapshot!(refusal(net), @r"unsupported operators: ImageDecoder (2), my.Op\n (1)");
 }
 
 #[test]

@@ -130,6 +130,8 @@ fn work(op: &Op, inputs: &[Tensor], outputs: &[TensorType]) -> u64 {
             .flatten()
             .map(|axis| axis.kernel.min(axis.input))
             .product(),
+        (Op::BlockwiseMatMul(product), _) => product.depth,
+        (Op::Attention(_), [_, keys, ..]) => keys.shape().count(),
         (Op::Suppress(_), [_, scores, ..]) => scores.shape()[2],
         _ => 0,
     };

@@ -1,5 +1,6 @@
 //! Each pass from text to text, and all of them against an interpreter.
 
+mod attention;
 mod cleanup;
 mod control_flow;
 mod folding;

@@ -26,6 +26,8 @@ class Choices(TypedDict, total=False):
     """Simplifies and fuses nothing."""
     frugal: bool
     """Plans for the least memory, at some cost in time."""
+    seed: int
+    """Chooses the numbers that random operators draw. The default is 0."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Options:
     isa: str | None = None
     unoptimized: bool = False
     frugal: bool = False
+    seed: int = 0
     rounding: str = "standard"
     constants: dict[str, Array] = field(default_factory=dict)
 

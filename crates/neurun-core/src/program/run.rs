@@ -5,7 +5,7 @@
 use std::ops::{ControlFlow, Range};
 use std::ptr;
 
-use nncc_core::{Buffer, MAX_ELEMENTS, Slab, TensorType};
+use nncc_core::{Buffer, MAX_ELEMENTS, Recycler, Slab, TensorType};
 
 use super::{MAX_TRIPS, Program, Stage};
 use crate::{Action, Error, Location, Result, Step};
@@ -17,6 +17,7 @@ pub struct Workspace {
     state: Buffer,
     state_writes: u64,
     tables: Tables,
+    recycler: Recycler,
 }
 
 /// Room for the caller's buffers and one step's, kept so that a run allocates nothing.
@@ -74,6 +75,11 @@ impl Workspace {
         self.state_writes
     }
 
+    /// Memory for outputs that are handed on.
+    pub fn recycler(&mut self) -> &mut Recycler {
+        &mut self.recycler
+    }
+
     /// Forgets the state, so that the next run starts from its first values.
     pub fn reset(&mut self) {
         self.state = Buffer::default();
@@ -100,11 +106,11 @@ impl Program {
 
     /// As [`run`](Self::run), calling `watch` before each step and, with `None`, before each round
     /// of a loop.
-    pub fn run_watched<'a>(
+    pub fn run_watched<'a, 'b>(
         &self,
         workspace: &mut Workspace,
         inputs: impl IntoIterator<Item = &'a [u8]>,
-        outputs: impl IntoIterator<Item = &'a mut [u8]>,
+        outputs: impl IntoIterator<Item = &'b mut [u8]>,
         watch: &mut dyn FnMut(Option<&Step>) -> ControlFlow<()>,
     ) -> Result<()> {
         workspace.fit(self)?;
@@ -113,6 +119,7 @@ impl Program {
             state,
             state_writes,
             tables,
+            ..
         } = workspace;
         tables.inputs.extend(inputs.into_iter().map(ptr::from_ref));
         tables

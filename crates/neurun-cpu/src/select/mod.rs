@@ -4,7 +4,9 @@
 //! A rule may be written in terms of other operators, through [`Selector::apply`]. Whatever it does
 //! to weights goes inside [`Selector::ahead`], which does the work once if they are constant.
 
+mod attention;
 mod binary;
+mod blockwise;
 mod convert;
 mod fixed_point;
 mod fused_sum;
@@ -27,7 +29,8 @@ mod tensor;
 mod unary;
 
 use neurun_core::Cause;
-use nncc_core::Op;
+use neurun_kernels::{Random, UnaryOperands};
+use nncc_core::{DType, Op};
 
 pub(crate) use self::linear::{CACHED_BYTES, Epilogue, FusedEpilogue};
 pub(crate) use self::selector::Selector;
@@ -61,6 +64,12 @@ impl Selector<'_> {
             Op::Conv(conv) => self.linear(op, inputs, y, Epilogue::clamp(conv.clamp)),
             Op::ConvTranspose(transpose) => self.conv_transpose(transpose, inputs, y),
             Op::MatMul(product) => self.linear(op, inputs, y, Epilogue::clamp(product.clamp)),
+            Op::BlockwiseMatMul(product) => self.blockwise(*product, inputs, y),
+            Op::Attention(attention) => self.attention(attention, inputs, y),
+            Op::Random { .. } if (x.dtype(), y.dtype()) != (DType::I64, DType::F32) => {
+                tensor::no_kernel(&[x, y])
+            }
+            &Op::Random { seed } => self.push(Random { seed }, UnaryOperands { x, y }).map(drop),
             Op::Pool(pool) => self.pool(pool, x, y),
             Op::Resize(resize) => self.resize(resize, inputs, y),
             Op::Unary(function) => self.unary(*function, x, y),

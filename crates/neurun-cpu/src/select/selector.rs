@@ -30,6 +30,9 @@ const MAX_WORKING_BYTES: usize = 1 << 33;
 /// Smaller constants may be made anew for each input shape, and so must be freed one by one.
 const LASTING_BYTES: usize = 16 << 10;
 
+/// The largest tensor of an operation that is computed without a plan.
+const SMALL_BYTES: usize = LASTING_BYTES - 1;
+
 pub(crate) struct Selector<'a> {
     cpu: &'a Cpu,
     mode: Mode,
@@ -102,6 +105,34 @@ impl<'a> Selector<'a> {
             .map(|&ty| trial.temporary(ty.clone()))
             .collect();
         trial.select(op, &inputs, &outputs)
+    }
+
+    /// Computes a small operation on constants on the spot.
+    pub(crate) fn evaluate(
+        cpu: &'a Cpu,
+        op: &Op,
+        inputs: &[Tensor],
+        output: &TensorType,
+    ) -> Option<Tensor> {
+        let types = inputs.iter().map(Tensor::ty).chain([output]);
+        if types.map(TensorType::bytes).max()? > SMALL_BYTES {
+            return None;
+        }
+        let mut selector = Self {
+            mode: Mode::Ahead,
+            ..Self::new(cpu)
+        };
+        let inputs: Vec<_> = inputs.iter().cloned().map(HostTensor::from).collect();
+        let y = selector.temporary(output.clone());
+        selector.select(op, &inputs, &[y]).ok()?;
+        if selector
+            .temporaries
+            .iter()
+            .any(|&bytes| bytes > SMALL_BYTES)
+        {
+            return None;
+        }
+        Tensor::new(output.clone(), selector.run(0).ok()?).ok()
     }
 
     /// Appends the calls to a plan.

@@ -19,7 +19,9 @@ macro_rules! properties {
     };
 }
 
+mod attention;
 mod batches;
+mod blockwise;
 mod caching;
 mod contracts;
 mod elementwise;

@@ -6,6 +6,7 @@
 //! where they are. After that no tap needs a bounds check, and the taps of one filter row lie side
 //! by side, as one *segment*.
 
+mod blockwise;
 mod float;
 mod gemm;
 mod gemv;
@@ -17,6 +18,7 @@ mod winograd;
 
 use core::ops::Range;
 
+pub use blockwise::*;
 pub use float::*;
 pub use gemv::*;
 pub use integer::*;

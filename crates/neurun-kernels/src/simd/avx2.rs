@@ -49,6 +49,8 @@ impl Simd for Avx2 {
         int(self, value: i32) -> I = I(_mm256_set1_epi32(value));
         exchange(self, value: I, distance: usize) -> I =
             I(_mm256_permutevar8x32_epi32(value.0, (I(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) ^ self.int(distance as i32)).0));
+        pick(self, values: I, lanes: I) -> I = I(_mm256_permutevar8x32_epi32(values.0, lanes.0));
+        prefetch_near(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T0>(address.cast());
         prefetch(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(address.cast());
         narrow(self, values: [I; 4], output: ByteOutput) -> I = {
             let (zero, [min, max, flip]) = output.unsigned();

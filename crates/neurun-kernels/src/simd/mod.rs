@@ -83,6 +83,42 @@ pub(crate) trait Simd: Copy {
 
     /// Swaps each lane with the one `distance` away, which is a power of two.
     fn exchange(self, value: Self::I, distance: usize) -> Self::I;
+
+    /// The lanes of `values` that `lanes` name.
+    #[inline(always)]
+    fn pick(self, values: Self::I, lanes: Self::I) -> Self::I {
+        let mut table = [0; MAX_LANES];
+        let mut picked = [0; MAX_LANES];
+        // SAFETY: the arrays hold any vector.
+        unsafe {
+            self.store_ints(table.as_mut_ptr(), values, Self::LANES);
+            self.store_ints(picked.as_mut_ptr(), lanes, Self::LANES);
+            for n in 0..Self::LANES {
+                picked[n] = table[picked[n] as usize % Self::LANES];
+            }
+            self.load_ints(picked.as_ptr(), Self::LANES)
+        }
+    }
+
+    /// 0, 1, 2 and so on.
+    #[inline(always)]
+    fn lane_numbers(self) -> Self::I {
+        const NUMBERS: [i32; MAX_LANES] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+        // SAFETY: the array fills any vector.
+        unsafe { self.load_ints(NUMBERS.as_ptr(), Self::LANES) }
+    }
+
+    /// The first `count` lanes of `value`, and the rest of `other`.
+    #[inline(always)]
+    fn first_lanes(self, value: Self::F, count: usize, other: Self::F) -> Self::F {
+        if count == Self::LANES {
+            return value;
+        }
+        self.lane_numbers()
+            .to_floats()
+            .if_less(self.float(count as f32), value, other)
+    }
+
     /// Up to four bytes for each lane, as they lie.
     unsafe fn load_packed(self, from: *const u8, count: usize) -> Self::I;
     /// Stores the first `count` bytes of one of the `PARTS` equal parts of a vector. `PARTS` is 1,
@@ -182,6 +218,12 @@ pub(crate) trait Simd: Copy {
     /// Asks for a cache line that will be read soon. Any address will do.
     #[inline(always)]
     fn prefetch(self, _: *const u8) {}
+
+    /// The same into the nearest cache, for a line that is read once.
+    #[inline(always)]
+    fn prefetch_near(self, address: *const u8) {
+        self.prefetch(address);
+    }
 
     /// `value`, which is from 0 to 255, in each part of each lane that [`Ints::dot`] multiplies.
     #[inline(always)]

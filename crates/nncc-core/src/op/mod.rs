@@ -7,6 +7,8 @@
 //! - Axes may count from the end, so that an importer need not know a rank.
 //! - The types and quantisation of outputs are declared by whoever builds the graph, not inferred.
 
+mod attention;
+mod blockwise;
 mod custom;
 mod elementwise;
 mod index;
@@ -24,6 +26,8 @@ mod text;
 mod transposed;
 mod window;
 
+pub use attention::Attention;
+pub use blockwise::BlockwiseMatMul;
 pub use custom::{Attribute, Attributes, Custom, Definition};
 pub use elementwise::{Binary, BinaryKind, Clamp, Rounding, Unary};
 pub use index::{Indexing, Scatter};
@@ -55,6 +59,10 @@ pub enum Op {
     ConvTranspose(ConvTranspose),
     /// `(a, b, [bias], [zero point])`
     MatMul(MatMul),
+    /// `(x, codes, scales, [zero points], [bias])`
+    BlockwiseMatMul(BlockwiseMatMul),
+    /// `(q, k, v, [bias])`
+    Attention(Attention),
     /// `(x)`
     Pool(Pool),
     /// `(x, sizes, [region])`
@@ -97,6 +105,10 @@ pub enum Op {
     Scatter(Scatter),
     /// `(start, limit, step)`: the numbers from the start on that are short of the limit.
     Range,
+    /// `(draw, lengths)`: f32 from 0 to below 1 in that shape. They look random, and depend only on
+    /// the seed, on `draw`, which is one int64, and on their position.
+    #[allow(missing_docs)]
+    Random { seed: u64 },
     /// `(x, lengths)`: `x` broadcast against a tensor of that shape.
     Broadcast,
     /// `(x, repeats)`: `x` repeated along each axis.
@@ -138,6 +150,15 @@ impl Op {
             Self::Conv(conv) => conv.infer(inputs)?,
             Self::MatMul(matmul) => matmul.infer(inputs)?,
             Self::ConvTranspose(conv) => conv.infer(inputs)?,
+            Self::BlockwiseMatMul(product) => product.infer(inputs)?,
+            Self::Attention(attention) => attention.infer(inputs)?,
+            Self::Random { .. } => {
+                ensure!(
+                    inputs.shape(0).count() == 1,
+                    "expected one number of a draw"
+                );
+                Shape::from_signed(&inputs.integers(1)?)?
+            }
             Self::Affine(axis) => {
                 let x = inputs.shape(0);
                 let counts = [1, 2].map(|n| inputs.shape(n).count());
@@ -209,6 +230,7 @@ impl Op {
             Self::Pad(_) | Self::Cumulate(_) | Self::TopK(_) | Self::Broadcast | Self::Tile => {
                 n == 1
             }
+            Self::Random { .. } => n == 1,
             Self::Suppress(_) => n == 2,
             Self::ConvTranspose(_) => n == 3,
             Self::Range => true,
@@ -260,7 +282,9 @@ impl Op {
             | Self::DynamicQuantize(_) => (1, 1),
             Self::Normalize(_) => (1, 3),
             Self::Reduce(_) | Self::Transpose | Self::Part { .. } => (1, 2),
-            Self::Binary(_) => (2, 2),
+            Self::Binary(_) | Self::Random { .. } => (2, 2),
+            Self::BlockwiseMatMul(_) => (3, 5),
+            Self::Attention(_) => (3, 4),
             Self::Cumulate(_) | Self::TopK(_) | Self::Gather(_) | Self::Broadcast | Self::Tile => {
                 (2, 2)
             }

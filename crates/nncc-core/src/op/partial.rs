@@ -66,6 +66,9 @@ impl Op {
             Self::Range | Self::Shape => Some(1),
             Self::Reshape(Reshape::Flatten(_)) | Self::LstmCell(_) => Some(2),
             Self::Suppress(_) => Some(3),
+            Self::Attention(_) => Some(4),
+            Self::BlockwiseMatMul(_) => rank(0),
+            Self::Random { .. } => count(1),
             Self::Custom(_) => None,
         }
     }

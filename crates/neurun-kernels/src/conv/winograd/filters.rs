@@ -12,7 +12,7 @@ use crate::{Args, Clause, FilterLayout, UnaryOperands};
 #[allow(missing_docs)]
 pub struct WinogradFilters {
     pub layout: FilterLayout,
-    /// As for [`WinogradConv`].
+    /// As for [`WinogradConv`](super::WinogradConv).
     pub tile: usize,
     /// One for each panel.
     pub tasks: usize,
