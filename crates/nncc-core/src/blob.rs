@@ -21,6 +21,12 @@ impl Blob {
         Buffer::copy_of(bytes).map(Self::from)
     }
 
+    /// Whether it has no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+
     /// The part at `range`, if that lies inside.
     pub fn slice(&self, range: Range<usize>) -> Option<Self> {
         self.get(range.clone())?;

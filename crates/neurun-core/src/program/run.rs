@@ -5,7 +5,7 @@
 use std::ops::{ControlFlow, Range};
 use std::ptr;
 
-use nncc_core::{Buffer, MAX_ELEMENTS, Recycler, Slab, TensorType};
+use nncc_core::{ALIGN, Buffer, MAX_ELEMENTS, Recycler, Slab, TensorType};
 
 use super::{MAX_TRIPS, Program, Stage};
 use crate::{Action, Error, Location, Result, Step};
@@ -245,24 +245,31 @@ impl Machine<'_> {
     }
 
     fn step(&mut self, step: &Step) -> Result<()> {
-        (self.watch)(Some(step))
-            .continue_value()
-            .ok_or(Error::Interrupted)?;
+        if (self.watch)(Some(step)).is_break() {
+            return Err(Error::Interrupted);
+        }
         *self.state_writes +=
             u64::from(step.outputs.iter().any(|y| matches!(y, Location::State(_))));
-        let mut reads = std::mem::take(&mut self.tables.reads);
-        let mut writes = std::mem::take(&mut self.tables.writes);
+        let Tables {
+            inputs,
+            outputs,
+            reads,
+            writes,
+        } = &mut *self.tables;
+        let memories = Memories {
+            arena: self.arena,
+            state: self.state,
+            inputs,
+            outputs,
+        };
         reads.clear();
-        reads.extend(
-            step.inputs
-                .iter()
-                .map(|location| self.resolve(location).cast_const()),
-        );
+        for location in &step.inputs {
+            reads.push(memories.resolve(location).cast_const());
+        }
         writes.clear();
-        writes.extend(step.outputs.iter().map(|location| self.resolve(location)));
-        self.tables.reads = reads;
-        self.tables.writes = writes;
-        let Tables { reads, writes, .. } = &*self.tables;
+        for location in &step.outputs {
+            writes.push(memories.resolve(location));
+        }
         match &step.action {
             Action::Kernel(kernel) => {
                 // SAFETY: the checker has proved that these buffers suit the kernel's contract.
@@ -288,14 +295,42 @@ impl Machine<'_> {
 
     #[inline(always)]
     fn resolve(&self, location: &Location) -> *mut [u8] {
+        let Tables {
+            inputs, outputs, ..
+        } = &*self.tables;
+        Memories {
+            arena: self.arena,
+            state: self.state,
+            inputs,
+            outputs,
+        }
+        .resolve(location)
+    }
+}
+
+/// What the locations of a run lie in.
+struct Memories<'a> {
+    arena: *mut u8,
+    state: *mut u8,
+    inputs: &'a [*const [u8]],
+    outputs: &'a [*mut [u8]],
+}
+
+impl Memories<'_> {
+    #[inline(always)]
+    fn resolve(&self, location: &Location) -> *mut [u8] {
         let part = |start: *mut u8, range: &Range<usize>| {
             ptr::slice_from_raw_parts_mut(start.wrapping_add(range.start), range.end - range.start)
         };
         match location {
             Location::Arena(range) => part(self.arena, range),
             Location::State(range) => part(self.state, range),
-            Location::Input(n, range) => part(self.tables.inputs[*n].cast_mut().cast(), range),
-            Location::Output(n, range) => part(self.tables.outputs[*n].cast(), range),
+            Location::Input(n, range) => part(self.inputs[*n].cast_mut().cast(), range),
+            Location::Output(n, range) => part(self.outputs[*n].cast(), range),
+            // Most steps leave some operands out, and this spares those a look at their buffer.
+            Location::Constant(bytes) if bytes.is_empty() => {
+                part(ptr::without_provenance_mut(ALIGN), &(0..0))
+            }
             Location::Constant(bytes) => ptr::from_ref::<[u8]>(bytes).cast_mut(),
         }
     }
