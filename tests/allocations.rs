@@ -47,6 +47,18 @@ const RECURRENT: &str = "
     output %y
 ";
 
+/// Open lengths, which are bound, and one that depends on a value.
+const OPEN: &str = "
+    input %x: float32 dims [n, 256]
+    %square = MatMul() %x, %x
+    %peak = Reduce(kind: Max, keep_dims: false) %square
+    %end: int64 = Cast %peak
+    const %one: int64[] = 1
+    %steps = Range %one, %end, %one
+    output %square
+    output %steps
+";
+
 #[test]
 fn running_a_plan_allocates_nothing() {
     for threads in [1, 2] {
@@ -58,6 +70,8 @@ fn running_a_plan_allocates_nothing() {
         );
         let recurrent = Model::from_code(RECURRENT.parse().unwrap(), &options).unwrap();
         check(&recurrent, Input::new(&[256, 256], &vec![0f32; 65536]));
+        let open = Model::from_code(OPEN.parse().unwrap(), &options).unwrap();
+        check(&open, Input::new(&[256, 256], &vec![1f32; 65536]));
     }
 }
 

@@ -196,12 +196,17 @@ fn bench_times_each_sample_and_totals_each_kernel() {
         [0, 1].map(|n| report["samples"][n]["name"].as_str().unwrap()),
         ["a.npy", "b.npy"]
     );
-    assert!(report["samples"][1]["planning_ms"].is_f64());
+    assert!(report["samples"][1]["binding_ms"].is_f64());
 
     let profile = desk.succeeds("bench shapes.tflite --seconds 0 --profile");
-    let (totals, _) = profile.split_once("\n\n").unwrap();
-    assert!(
-        totals.lines().any(|line| line.ends_with(" 3  IntegerConv")),
-        "{totals}"
-    );
+    for (totals, wanted) in profile
+        .split("\n\n")
+        .zip([" 3  IntegerConv", " 1  Softmax"])
+    {
+        assert!(
+            totals.lines().any(|line| line.ends_with(wanted)),
+            "{totals}"
+        );
+    }
+    assert!(profile.contains("by operator"), "{profile}");
 }

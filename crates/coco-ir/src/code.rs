@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use nncc_core::Tensor;
+use nncc_core::{Blob, Tensor};
 
 use crate::{BagId, BagKind, Module, Object, ObjectId};
 
@@ -68,6 +68,18 @@ impl Data {
     /// Takes away the value of `bag`.
     pub fn remove(&mut self, bag: BagId) -> Option<Tensor> {
         self.0.remove(&bag)
+    }
+
+    /// Lets each value give its memory back by itself, as [`Blob::separate`] does.
+    pub fn separate(&mut self) -> nncc_core::Result<()> {
+        let values = std::mem::take(&mut self.0).into_iter();
+        let (labels, blobs): (Vec<_>, _) = values
+            .map(|(bag, value)| ((bag, value.ty().clone()), value.bytes().clone()))
+            .unzip();
+        for ((bag, ty), bytes) in labels.into_iter().zip(Blob::separate(blobs)) {
+            self.insert(bag, Tensor::new(ty, bytes)?);
+        }
+        Ok(())
     }
 
     /// All values, in the order in which their bags were made.

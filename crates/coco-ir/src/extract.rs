@@ -12,20 +12,39 @@ impl Code {
     ///
     /// Whatever else the instructions read must be written by an earlier one of them.
     pub fn extract(&self, inputs: &[BagId], instrs: &[InstrId], outputs: &[ObjectId]) -> Self {
-        let mut copier = Copier {
-            from: self,
-            into: Self::default(),
-            objects: HashMap::new(),
-        };
-        for bag in self.module.bags() {
-            if self.module[bag].kind() == BagKind::State {
-                copier.object(self.module[bag].home());
-            }
-        }
+        let mut copier = Copier::new(self);
         let main = copier.into.module.main();
         let homes: Vec<_> = inputs.iter().map(|&bag| self.module[bag].home()).collect();
         copier.region(main, &homes, instrs, outputs);
         copier.into
+    }
+
+    /// The same for one instruction, with an input for each of its operands and an output for each
+    /// of its results.
+    pub fn extract_instr(&self, id: InstrId) -> Self {
+        let instr = &self.module[id];
+        let mut copier = Copier::new(self);
+        let main = copier.into.module.main();
+        copier.region(main, &[], &[id], instr.outputs());
+        let module = &mut copier.into.module;
+        let copy = module
+            .region_instrs(main)
+            .next()
+            .expect("it has just been added");
+        for (position, &x) in instr.inputs().iter().enumerate() {
+            let object = module.add_bag(BagKind::Input, self.module[x].clone());
+            module.insert_input(main, position, port(position, object));
+            module.set_input(copy, position, object);
+        }
+        copier.into
+    }
+}
+
+fn port(position: usize, object: ObjectId) -> Port {
+    Port {
+        name: position.to_string(),
+        object,
+        dims: None,
     }
 }
 
@@ -35,7 +54,21 @@ struct Copier<'a> {
     objects: HashMap<ObjectId, ObjectId>,
 }
 
-impl Copier<'_> {
+impl<'a> Copier<'a> {
+    fn new(from: &'a Code) -> Self {
+        let mut copier = Self {
+            from,
+            into: Code::default(),
+            objects: HashMap::new(),
+        };
+        for bag in from.module.bags() {
+            if from.module[bag].kind() == BagKind::State {
+                copier.object(from.module[bag].home());
+            }
+        }
+        copier
+    }
+
     fn region(
         &mut self,
         region: RegionId,
@@ -43,11 +76,6 @@ impl Copier<'_> {
         instrs: &[InstrId],
         outputs: &[ObjectId],
     ) {
-        let port = |position: usize, object| Port {
-            name: position.to_string(),
-            object,
-            dims: None,
-        };
         for (position, &input) in inputs.iter().enumerate() {
             let object = self.object(input);
             let module = &mut self.into.module;

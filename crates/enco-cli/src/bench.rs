@@ -28,7 +28,7 @@ pub(crate) struct Bench {
     /// How long to measure
     #[arg(long, value_name = "S", default_value = "2", value_parser = parse_seconds)]
     seconds: Duration,
-    /// Runs each picture, sound, .npy or .npz file in this folder, and times planning for its
+    /// Runs each picture, sound, .npy or .npz file in this folder, and times binding to its
     /// shapes apart from running
     #[arg(long, value_name = "DIR", conflicts_with_all = ["inputs", "seconds", "profile", "trace"])]
     samples: Option<PathBuf>,

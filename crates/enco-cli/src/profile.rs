@@ -31,6 +31,7 @@ pub(crate) struct StepTime<'a> {
 struct Row {
     name: String,
     kernel: String,
+    operator: String,
     work: Option<Work>,
     /// Of the buffers that it mentions.
     bytes: usize,
@@ -126,22 +127,31 @@ impl Profile {
         self.rows.iter().map(|row| row.time).sum()
     }
 
-    /// Each kernel with its time and its number of steps, the slowest first.
-    fn print_totals(&self, out: &mut dyn Write) -> Result<()> {
+    /// The time and the number of steps for each `key`, the slowest first.
+    fn print_totals(
+        &self,
+        heading: &str,
+        key: fn(&Row) -> &str,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         let mut totals: BTreeMap<&str, (Duration, usize)> = BTreeMap::new();
         for row in &self.rows {
-            let (time, steps) = totals.entry(&row.kernel).or_default();
+            let (time, steps) = totals.entry(key(row)).or_default();
             *time += row.time;
             *steps += 1;
         }
         let mut totals = Vec::from_iter(totals);
         totals.sort_by_key(|&(_, (time, _))| Reverse(time));
-        writeln!(out, "{:>6} {:>10} {:>6}  in all", "of run", "µs", "steps")?;
-        for (kernel, (time, steps)) in totals {
+        writeln!(
+            out,
+            "{:>6} {:>10} {:>6}  {heading}",
+            "of run", "µs", "steps"
+        )?;
+        for (key, (time, steps)) in totals {
             let share = 100.0 * time.div_duration_f64(self.total());
             writeln!(
                 out,
-                "{share:>5.1}% {:>10.2} {steps:>6}  {kernel}",
+                "{share:>5.1}% {:>10.2} {steps:>6}  {key}",
                 microseconds(time)
             )?;
         }
@@ -149,7 +159,8 @@ impl Profile {
     }
 
     pub(crate) fn print(&self, out: &mut dyn Write) -> Result<()> {
-        self.print_totals(out)?;
+        self.print_totals("by kernel", |row| &row.kernel, out)?;
+        self.print_totals("by operator", |row| &row.operator, out)?;
         let total = self.total();
         writeln!(
             out,
@@ -163,6 +174,7 @@ impl Profile {
             bytes,
             time,
             device,
+            ..
         } in &self.rows
         {
             let (amount, unit) = match work {
@@ -209,6 +221,7 @@ impl Profile {
             json!({
                 "name": row.name,
                 "kernel": row.kernel,
+                "operator": row.operator,
                 "ms": milliseconds(row.time),
                 "macs": row.work.map(|work| work.macs),
                 "bytes": row.bytes,
@@ -259,8 +272,9 @@ impl Row {
             None
         };
         Ok(Self {
-            name: step.name.clone(),
+            name: step.name.to_string(),
             kernel: step.action.name(),
+            operator: step.operator.to_string(),
             work,
             bytes: step.bytes(),
             time: Duration::ZERO,

@@ -19,12 +19,12 @@ const REPEATS: usize = 3;
 pub(crate) struct SampleTime {
     name: String,
     first: Duration,
-    /// The median of the runs that follow, which find their plan ready.
+    /// The median of the runs that follow, which find the model bound.
     running: Duration,
 }
 
 impl SampleTime {
-    fn planning(&self) -> Duration {
+    fn binding(&self) -> Duration {
         self.first.saturating_sub(self.running)
     }
 }
@@ -70,23 +70,23 @@ pub(crate) fn print(times: &[SampleTime], as_json: bool, out: &mut dyn Write) ->
                 "name": time.name,
                 "first_run_ms": milliseconds(time.first),
                 "running_ms": milliseconds(time.running),
-                "planning_ms": milliseconds(time.planning()),
+                "binding_ms": milliseconds(time.binding()),
             })
         };
         let samples: Vec<_> = times.iter().map(describe).collect();
         return Ok(writeln!(out, "{}", json!({ "samples": samples }))?);
     }
-    writeln!(out, "{:>12} {:>12}  sample", "running ms", "planning ms")?;
+    writeln!(out, "{:>12} {:>12}  sample", "running ms", "binding ms")?;
     for time in times {
-        let [running, planning] = [time.running, time.planning()].map(milliseconds);
-        writeln!(out, "{running:>12.3} {planning:>12.3}  {:?}", time.name)?;
+        let [running, binding] = [time.running, time.binding()].map(milliseconds);
+        writeln!(out, "{running:>12.3} {binding:>12.3}  {:?}", time.name)?;
     }
     // The first sample also packs the weights.
-    if let Some(planning) = median(times.iter().skip(1).map(SampleTime::planning)) {
+    if let Some(binding) = median(times.iter().skip(1).map(SampleTime::binding)) {
         writeln!(
             out,
-            "after the first sample, planning takes {:.3} ms at the median",
-            milliseconds(planning)
+            "after the first sample, binding takes {:.3} ms at the median",
+            milliseconds(binding)
         )?;
     }
     Ok(())

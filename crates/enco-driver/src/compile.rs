@@ -174,7 +174,7 @@ impl Model {
 
     fn in_order<'a>(&self, inputs: &[Input<'a>]) -> Result<Vec<Input<'a>>> {
         let mut order = Vec::new();
-        arrange(self.inputs(), inputs, &mut order)?;
+        arrange(self, inputs, &mut order)?;
         Ok(order.into_iter().map(|n| inputs[n]).collect())
     }
 

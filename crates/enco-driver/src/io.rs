@@ -1,5 +1,7 @@
 //! The tensors that go into a run and come out of it.
 
+use std::sync::Arc;
+
 use nncc_core::{Blob, Buffer, Recycler};
 
 use crate::{DType, Element, Error, Result, Shape, Tensor, TensorType, reals};
@@ -68,7 +70,7 @@ impl<'a> From<&'a Tensor> for Input<'a> {
 /// [taken](crate::Session::take_output).
 #[derive(Debug)]
 pub struct Output {
-    name: String,
+    name: Arc<str>,
     ty: TensorType,
     pub(crate) buffer: Buffer,
     /// Whether the buffer is that of the type.
@@ -76,37 +78,41 @@ pub struct Output {
 }
 
 impl Output {
-    pub(crate) fn absent(name: &str, ty: &TensorType) -> Self {
+    pub(crate) fn absent(name: &str) -> Self {
         Self {
-            name: name.to_owned(),
-            ty: ty.clone(),
+            name: name.into(),
+            ty: TensorType::new(DType::U8, Shape::default()),
             buffer: Buffer::default(),
             has_room: false,
         }
     }
 
-    pub(crate) fn holding(name: &str, tensor: Tensor) -> Result<Self> {
-        let absent = Self::absent(name, tensor.ty());
-        let bytes = tensor.bytes().clone();
-        drop(tensor);
-        Ok(Self {
-            buffer: bytes.into_buffer()?,
-            has_room: true,
-            ..absent
-        })
+    pub(crate) fn hold(&mut self, ty: TensorType, buffer: Buffer) {
+        self.ty = ty;
+        self.buffer = buffer;
+        self.has_room = true;
     }
 
-    pub(crate) fn make_room(&mut self, recycler: &mut Recycler) -> Result<()> {
-        if !self.has_room {
-            self.buffer = recycler.buffer(self.ty.bytes())?;
-            self.has_room = true;
+    pub(crate) fn clear(&mut self) {
+        self.buffer = Buffer::default();
+        self.has_room = false;
+    }
+
+    pub(crate) fn make_room(&mut self, ty: &TensorType, recycler: &mut Recycler) -> Result<()> {
+        if !self.has_room || self.ty.shape != ty.shape {
+            self.clear();
+            self.hold(ty.clone(), recycler.buffer(ty.bytes())?);
         }
         Ok(())
     }
 
     pub(crate) fn take(&mut self) -> Option<Self> {
-        let absent = self.has_room.then(|| Self::absent(&self.name, &self.ty))?;
-        Some(std::mem::replace(self, absent))
+        std::mem::take(&mut self.has_room).then(|| Self {
+            name: self.name.clone(),
+            ty: self.ty.clone(),
+            buffer: std::mem::take(&mut self.buffer),
+            has_room: true,
+        })
     }
 
     /// Its name in the model.

@@ -40,6 +40,7 @@ mod rules;
 mod session;
 mod summary;
 mod tensors;
+mod weights;
 
 #[cfg(feature = "compile")]
 pub use compile::{Compile, Emit};

@@ -1,6 +1,7 @@
 //! A loaded model.
 
 use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use neurun_cpu::Cpu;
 use nncc_core::Buffer;
 
 use crate::tensors::Tensors;
-use crate::{Error, Options, Port, Result, Session, Shape, Target, format};
+use crate::{Error, Options, Port, Result, Session, Shape, Target, format, weights};
 
 /// A model that is ready to run. Clones share it, and threads may too.
 #[derive(Clone)]
@@ -25,6 +26,8 @@ pub(crate) struct Loaded {
     pub(crate) compiler: Compiler,
     pub(crate) function: Function,
     inputs: Vec<Port>,
+    /// The position of the first input with each name.
+    pub(crate) input_positions: HashMap<String, usize>,
     outputs: Vec<Port>,
 }
 
@@ -92,15 +95,20 @@ impl Model {
         Self::prepare(source, &self.0.options, self.0.cpu.clone())
     }
 
-    fn prepare(source: Code, options: &Options, cpu: Arc<Cpu>) -> Result<Self> {
+    fn prepare(mut source: Code, options: &Options, cpu: Arc<Cpu>) -> Result<Self> {
         let compiler = options.compiler(cpu.clone())?;
-        let code = prepared(&source, options, &compiler, &mut |_, _| ())?;
-        let [inputs, outputs] = [code.module.inputs(), code.module.outputs()].map(|ports| {
-            ports
-                .iter()
-                .map(|port| Port::of(&code.module, port))
-                .collect()
-        });
+        source.data.separate()?;
+        let mut code = prepared(&source, options, &compiler, &mut |_, _| ())?;
+        if options.uses_only_the_cpu() {
+            weights::hold(&cpu, &mut code, &mut source)?;
+        }
+        let [inputs, outputs]: [Vec<_>; 2] =
+            [code.module.inputs(), code.module.outputs()].map(|ports| {
+                ports
+                    .iter()
+                    .map(|port| Port::of(&code.module, port))
+                    .collect()
+            });
         let options = options.clone();
         let function = Function::new(code);
         Ok(Self(Arc::new(Loaded {
@@ -109,6 +117,9 @@ impl Model {
             cpu,
             compiler,
             function,
+            input_positions: (inputs.iter().enumerate().rev())
+                .map(|(position, port)| (port.name.clone(), position))
+                .collect(),
             inputs,
             outputs,
         })))
@@ -195,7 +206,7 @@ impl Model {
         })?)
     }
 
-    /// Plans it for these input shapes, as the first run with them would.
+    /// Plans it as a whole for these input shapes, as compiling it would.
     pub fn plan(&self, shapes: &[Shape]) -> Result<Arc<Routine>> {
         Ok(self.0.compiler.routine(&self.0.function, shapes.to_vec())?)
     }

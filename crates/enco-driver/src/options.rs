@@ -20,7 +20,6 @@ pub struct Options {
     isa: Option<Target>,
     cache_bytes: usize,
     frugal: bool,
-    segments: bool,
     pub(crate) rounding: Rounding,
     pub(crate) unoptimized: bool,
     pub(crate) seed: u64,
@@ -53,7 +52,6 @@ impl Default for Options {
             rounding,
             unoptimized: false,
             seed: 0,
-            segments: true,
             backends,
             rules: Vec::new(),
             passes,
@@ -95,18 +93,13 @@ impl Options {
         Self { seed, ..self }
     }
 
-    /// The memory for programs that were planned for earlier input shapes: 16 MiB unless set.
+    /// The memory for programs that were planned as wholes for earlier shapes, as they are for a GPU:
+    /// 16 MiB unless set.
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {
         Self {
             cache_bytes,
             ..self
         }
-    }
-
-    /// Whether a decoder with open shapes is planned in segments, so that a new length of its cache
-    /// costs little. Turn it off if the shapes never change: a run then allocates nothing.
-    pub fn segments(self, segments: bool) -> Self {
-        Self { segments, ..self }
     }
 
     /// Simplifies and fuses nothing, so each operator runs as the file has it. That is slow, and
@@ -161,6 +154,10 @@ impl Options {
         self
     }
 
+    pub(crate) fn uses_only_the_cpu(&self) -> bool {
+        self.backends.is_empty()
+    }
+
     pub(crate) fn cpu(&self) -> Result<Cpu> {
         let isa = self.isa.map_or(Ok(Isa::best()), |target| {
             Isa::detect(target).ok_or(Error::Isa(target))
@@ -181,7 +178,6 @@ impl Options {
             evaluator,
             self.cache_bytes,
         )
-        .optimize(!self.unoptimized)
-        .segments(self.segments))
+        .optimize(!self.unoptimized))
     }
 }

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use enco_lower::{Given, Routine, Watch};
+use enco_lower::{Routine, Runner, Watch};
 use neurun_core::{Step, Workspace};
 
 use crate::model::Loaded;
-use crate::{Error, Input, Model, Output, Port, Result, Shape, TensorType};
+use crate::{Error, Input, Model, Output, Port, Result, Shape};
 
 /// The memory and the state of one line of runs. While the input shapes stay the same, a run
-/// allocates nothing, unless a shape depends on a value or the model is a decoder with an open
-/// cache.
+/// allocates nothing, unless a shape that depends on a value changes.
 pub struct Session {
     model: Model,
     workspace: Workspace,
+    runner: Runner,
     /// [`Workspace::state_writes`] when a run last finished, or the state was reset.
     settled_writes: u64,
-    /// The shapes of the last run, and the routine for them unless the model runs in segments.
+    /// The shapes of the last run, and the routine for them if the model is planned as a whole.
     current: Option<(Vec<Shape>, Option<Arc<Routine>>)>,
     /// For each of the model's inputs, its position among the caller's.
     order: Vec<usize>,
@@ -43,12 +43,17 @@ impl Canceller {
 impl Session {
     pub(crate) fn new(model: Model) -> Self {
         Self {
+            outputs: model
+                .outputs()
+                .iter()
+                .map(|port| Output::absent(&port.name))
+                .collect(),
             model,
             workspace: Workspace::default(),
+            runner: Runner::default(),
             settled_writes: 0,
             current: None,
             order: Vec::new(),
-            outputs: Vec::new(),
             deadline: None,
             canceller: Canceller::default(),
         }
@@ -86,7 +91,7 @@ impl Session {
         if self.workspace.state_writes() != self.settled_writes {
             return Err(Error::TornState);
         }
-        arrange(self.model.inputs(), inputs, &mut self.order)?;
+        arrange(&self.model, inputs, &mut self.order)?;
         self.fit(inputs)?;
         self.execute(inputs, watch)?;
         self.workspace.recycler().settle();
@@ -94,14 +99,15 @@ impl Session {
         Ok(&self.outputs)
     }
 
-    fn execute<'a>(
+    fn execute(
         &mut self,
-        inputs: &[Input<'a>],
+        inputs: &[Input<'_>],
         mut watch: impl FnMut(Option<&Step>) -> ControlFlow<()>,
     ) -> Result<()> {
         let Self {
             model,
             workspace,
+            runner,
             current,
             order,
             outputs,
@@ -118,35 +124,29 @@ impl Session {
             }
             watch(step)
         };
-        let inputs = order.iter().map(|&n| inputs[n]);
-        if let Some(Routine::Static(program)) = routine.as_deref() {
-            for output in outputs.iter_mut() {
-                output.make_room(workspace.recycler())?;
+        let function = match routine.as_deref() {
+            Some(Routine::Static(program)) => {
+                for (output, ty) in outputs.iter_mut().zip(program.outputs()) {
+                    output.make_room(ty, workspace.recycler())?;
+                }
+                let inputs = order.iter().map(|&n| inputs[n].bytes);
+                let outputs = outputs.iter_mut().map(|y| &mut *y.buffer);
+                return Ok(program.run_watched(workspace, inputs, outputs, watch)?);
             }
-            let outputs = outputs.iter_mut().map(|y| &mut *y.buffer);
-            return Ok(program.run_watched(workspace, inputs.map(|x| x.bytes), outputs, watch)?);
-        }
-        outputs.clear();
-        let given = |(x, shape): (Input<'a>, &Shape)| match x
-            .bytes
-            .as_ptr()
-            .addr()
-            .is_multiple_of(x.dtype.size())
-        {
-            true => Ok(Given::Borrowed(
-                TensorType::new(x.dtype, shape.clone()),
-                x.bytes,
-            )),
-            false => x.to_tensor().map(Given::Owned),
+            Some(Routine::Staged(staged)) => staged.function(),
+            None => &model.0.function,
         };
-        let inputs = inputs.zip(shapes).map(given).collect::<Result<Vec<_>>>()?;
-        let inputs: Vec<_> = inputs.iter().collect();
-        let results = model
-            .0
-            .compiler
-            .call(&model.0.function, workspace, &inputs, watch)?;
-        for (port, result) in model.outputs().iter().zip(results) {
-            outputs.push(Output::holding(&port.name, result)?);
+        outputs.iter_mut().for_each(Output::clear);
+        let bytes = |position: usize| inputs[order[position]].bytes;
+        let results = runner.run(
+            &model.0.compiler,
+            function,
+            workspace,
+            (shapes, &bytes),
+            watch,
+        )?;
+        for (output, result) in outputs.iter_mut().zip(results) {
+            output.hold(result.ty, result.buffer);
         }
         Ok(())
     }
@@ -181,7 +181,7 @@ impl Session {
         self.canceller.clone()
     }
 
-    /// Finds the routine for the inputs' shapes, and the types of its outputs.
+    /// Finds the routine for the inputs' shapes.
     fn fit(&mut self, inputs: &[Input<'_>]) -> Result<()> {
         let dims = || self.order.iter().map(|&n| inputs[n].dims);
         if self
@@ -196,22 +196,17 @@ impl Session {
         let Loaded {
             compiler, function, ..
         } = &*self.model.0;
-        let is_whole = !compiler.is_segmented(function);
+        let is_whole = compiler.plans_whole(function, &shapes);
         let routine = is_whole.then(|| self.model.plan(&shapes)).transpose()?;
-        if let Some(Routine::Static(program)) = routine.as_deref() {
-            let outputs = self.model.outputs().iter().zip(program.outputs());
-            self.outputs = outputs
-                .map(|(port, ty)| Output::absent(&port.name, ty))
-                .collect();
-        }
         self.current = Some((shapes, routine));
         Ok(())
     }
 }
 
 /// Finds the caller's input for each port, and checks its type and size.
-pub(crate) fn arrange(ports: &[Port], inputs: &[Input<'_>], order: &mut Vec<usize>) -> Result<()> {
+pub(crate) fn arrange(model: &Model, inputs: &[Input<'_>], order: &mut Vec<usize>) -> Result<()> {
     const FREE: usize = usize::MAX;
+    let ports = model.inputs();
     let refuse = |fault: String| {
         let ports: Vec<_> = ports.iter().map(Port::to_string).collect();
         Err(Error::Argument(format!(
@@ -237,11 +232,11 @@ pub(crate) fn arrange(ports: &[Port], inputs: &[Input<'_>], order: &mut Vec<usiz
         .enumerate()
         .filter_map(|(n, input)| Some((n, input.name?)))
     {
-        // Callers mostly keep the model's order, which saves a search for each of many inputs.
+        // Callers mostly keep the model's order, which saves the hashing.
         let is_in_order = ports[n].name == name;
         match is_in_order
             .then_some(n)
-            .or_else(|| ports.iter().position(|port| port.name == name))
+            .or_else(|| model.0.input_positions.get(name).copied())
         {
             Some(port) if order[port] == FREE => order[port] = n,
             Some(_) => return refuse(format!("input {name:?} is given twice")),

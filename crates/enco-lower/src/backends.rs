@@ -1,14 +1,13 @@
 //! The backends that code is planned for, which also do the arithmetic of constant folding.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use enco_passes::Evaluator;
-use neurun_core::{Backend, Error, Graph, GraphBuilder, Operation, Pins, Plan, Program, Workspace};
+use neurun_core::{
+    Backend, Error, Graph, GraphBuilder, Operation, Pins, Plan, Program, Template, Workspace,
+};
 use nncc_core::op::Attention;
-use nncc_core::{DType, Op, Shape, Tensor, TensorType};
-
-use crate::staged::run;
+use nncc_core::{Buffer, DType, Op, Tensor, TensorType, Transposed};
 
 /// The working memory that folding an operation may take, and how much more for each element of its
 /// operands. Padding or a dilation can make it vast beside them.
@@ -43,14 +42,20 @@ impl Backends {
 
     /// Whether the backend that is asked first has a kernel for attention. Others get its parts.
     pub(crate) fn prefer_attention(&self) -> bool {
-        let op = Op::Attention(Attention {
-            scale: 1.0,
-            nan_as_zero: false,
-            inner_heads: [false; 4],
-        });
-        let ty = TensorType::new(DType::F32, Shape::new([1; 4]).expect("it is small"));
+        let op = Op::Attention(Attention::default());
+        let Ok(x) = Tensor::from_slice([1, 1], &[1f32]) else {
+            return false;
+        };
         let first = self.list.first();
-        first.is_some_and(|backend| backend.supports(&op, &[(&ty).into(); 3], &[&ty]).is_ok())
+        first.is_some_and(|backend| backend.supports(&op, &[(&x).into(); 4], &[x.ty()]).is_ok())
+    }
+
+    pub(crate) fn take_templates(&self) -> bool {
+        self.list.iter().all(|backend| backend.checks_groups())
+    }
+
+    pub(crate) fn template(&self, graph: Graph) -> Result<Template, Error> {
+        Template::new(graph, &self.list, &self.pins)
     }
 
     /// A plan for `graph`, in its first state.
@@ -90,13 +95,18 @@ impl Backends {
         {
             return Ok(None);
         }
-        run(
-            &program,
+        let buffers = outputs.iter().map(|ty| Buffer::zeroed(ty.bytes()));
+        let mut buffers = buffers.collect::<Result<Vec<_>, _>>()?;
+        program.run(
             &mut Workspace::default(),
-            std::iter::empty(),
-            &mut |_| ControlFlow::Continue(()),
-        )
-        .map(Some)
+            [],
+            buffers.iter_mut().map(|y| &mut **y),
+        )?;
+        let values = outputs
+            .iter()
+            .zip(buffers)
+            .map(|(ty, bytes)| Tensor::new(ty.clone(), bytes.into()));
+        Ok(Some(values.collect::<Result<_, _>>()?))
     }
 }
 
@@ -107,6 +117,9 @@ impl Evaluator for Backends {
         inputs: &[Tensor],
         outputs: &[TensorType],
     ) -> Result<Option<Vec<Tensor>>, String> {
+        if let Some(filter) = lazily_transposed(op, inputs, outputs) {
+            return Ok(Some(vec![filter]));
+        }
         if let ([backend], [output]) = (&self.list[..], outputs)
             && let Some(value) = backend.evaluate(op, inputs, output)
         {
@@ -120,4 +133,23 @@ impl Evaluator for Backends {
             Err(other) => Err(other.to_string()),
         }
     }
+}
+
+/// A large filter is [transposed](Tensor::transposed) only when it is read, and can then stand for
+/// its source.
+fn lazily_transposed(op: &Op, inputs: &[Tensor], outputs: &[TensorType]) -> Option<Tensor> {
+    const LEAST_BYTES: usize = 16 << 10;
+    let (Op::Transpose, [x, order], [y]) = (op, inputs, outputs) else {
+        return None;
+    };
+    let is_filter = x.dtype() == DType::F32 && y.dtype == DType::F32 && x.shape().rank() > 2;
+    let is_stored = x.bytes().encoding::<Transposed>().is_none();
+    (is_filter && is_stored && y.bytes() >= LEAST_BYTES).then_some(())?;
+    let order = order
+        .integers()
+        .ok()?
+        .into_iter()
+        .map(|axis| x.shape().axis(axis).ok());
+    x.transposed(&order.collect::<Option<Vec<_>>>()?, y.clone())
+        .ok()
 }

@@ -1,8 +1,9 @@
 //! A cache that is bounded in bytes, and forgets what was used least lately.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
 
 pub(crate) struct Cache<K, V> {
     limit: usize,
@@ -26,7 +27,7 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         Self {
             limit,
             table: Mutex::new(Table {
-                entries: HashMap::new(),
+                entries: HashMap::default(),
                 bytes: 0,
                 clock: 0,
             }),

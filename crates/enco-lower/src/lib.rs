@@ -20,20 +20,23 @@
 #![forbid(unsafe_code)]
 
 mod backends;
+mod bind;
 mod cache;
+mod compiler;
 mod error;
 mod function;
+mod key;
 mod layouts;
 mod program;
+mod run;
 mod segmented;
-mod staged;
 mod subnet;
 
 pub use backends::Backends;
+pub use compiler::Compiler;
 pub use error::{Error, Result};
-pub use function::{Compiler, Function, Routine};
+pub use function::{Function, Routine, Staged};
 pub use layouts::settle_layouts;
 pub use program::{MAX_RUN_BYTES, lower};
-pub use segmented::Given;
-pub use staged::{Staged, Watch};
+pub use run::{Owned, Runner, Watch};
 pub use subnet::Subnet;

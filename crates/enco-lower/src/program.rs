@@ -6,7 +6,7 @@ use coco_ir::{
     BagId, BagKind, BlockId, BlockKind, Code, InstrId, InstrKind, ObjectId, Port, RegionId,
 };
 use neurun_core::{Program, ProgramBuilder, ValueId};
-use nncc_core::{Buffer, Tensor};
+use nncc_core::{Buffer, Tensor, TensorType};
 
 use crate::subnet::type_of;
 use crate::{Backends, Error, Result, Subnet};
@@ -30,17 +30,7 @@ pub fn lower(code: &Code, backends: &Backends) -> Result<Program> {
             .values
             .insert(object.bag(), builder.input(type_of(object)?));
     }
-    // Even state that this program does not use has its place, so that all programs of a model
-    // agree.
-    for bag in module
-        .bags()
-        .filter(|&bag| module[bag].kind() == BagKind::State)
-    {
-        let ty = type_of(module.home(bag))?;
-        let initial = match code.data.get(bag) {
-            Some(value) => value.clone(),
-            None => Tensor::new(ty.clone(), Buffer::zeroed(ty.bytes())?.into())?,
-        };
+    for (bag, initial) in initial_state(code)? {
         lowering.values.insert(bag, builder.state(initial));
     }
     lowering.blocks(&mut builder, module.main())?;
@@ -54,6 +44,33 @@ pub fn lower(code: &Code, backends: &Backends) -> Result<Program> {
         ))
     };
     let outputs = module.outputs().iter().map(output).collect::<Result<_>>()?;
+    finish(builder, outputs)
+}
+
+/// The first value of each piece of state. Even what a program does not use has its place in it, so
+/// that all programs of a model agree.
+pub(crate) fn initial_state(code: &Code) -> Result<Vec<(BagId, Tensor)>> {
+    let module = &code.module;
+    let initial = |bag: BagId| {
+        let ty = type_of(module.home(bag))?;
+        let value = match code.data.get(bag) {
+            Some(value) => value.clone(),
+            None => Tensor::new(ty.clone(), Buffer::zeroed(ty.bytes())?.into())?,
+        };
+        Ok((bag, value))
+    };
+    module
+        .bags()
+        .filter(|&bag| module[bag].kind() == BagKind::State)
+        .map(initial)
+        .collect()
+}
+
+/// Ends a program, unless it is over the limit of memory.
+pub(crate) fn finish(
+    builder: ProgramBuilder,
+    outputs: Vec<(ValueId, TensorType)>,
+) -> Result<Program> {
     let program = builder.finish(outputs)?;
     let ports = program
         .inputs()

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use coco_ir::{BagId, BagKind, BlockId, Code, Instr, InstrKind, Object, ObjectId};
+use coco_ir::{BagId, BagKind, BlockId, Code, InstrId, InstrKind, Module, Object, ObjectId};
 use enco_passes::Boundary;
 use neurun_core::{Graph, GraphBuilder, OperandId, Operation};
 use nncc_core::{Op, TensorType, View};
@@ -36,7 +36,7 @@ impl Subnet {
             translator.bags.insert(bag, operand);
         }
         for instr in code.module.instrs(block) {
-            translator.instr(&code.module[instr])?;
+            translator.instr(instr)?;
         }
         for bag in &outputs {
             translator.builder.output(translator.bags[bag]);
@@ -56,6 +56,19 @@ pub(crate) fn type_of(object: &Object) -> Result<TensorType> {
         .ok_or_else(|| Error::Dynamic(format!("tensor {:?}", object.name())))
 }
 
+/// The name of the operation for an instruction.
+pub(crate) fn name_of(module: &Module, id: InstrId) -> String {
+    let instr = &module[id];
+    match instr.names() {
+        [] => instr
+            .outputs()
+            .first()
+            .map_or("", |&y| module[y].name())
+            .to_owned(),
+        names => names.join(" + "),
+    }
+}
+
 struct Translator<'a> {
     code: &'a Code,
     builder: GraphBuilder,
@@ -64,8 +77,9 @@ struct Translator<'a> {
 }
 
 impl Translator<'_> {
-    fn instr(&mut self, instr: &Instr) -> Result<()> {
+    fn instr(&mut self, id: InstrId) -> Result<()> {
         let module = &self.code.module;
+        let instr = &module[id];
         let (op, inputs) = match instr.kind() {
             InstrKind::Eval(op) => (
                 op.clone(),
@@ -94,16 +108,8 @@ impl Translator<'_> {
             self.bags.insert(output.bag(), operand);
             outputs.push(operand);
         }
-        let name = match instr.names() {
-            [] => instr
-                .outputs()
-                .first()
-                .map_or("", |&y| module[y].name())
-                .to_owned(),
-            names => names.join(" + "),
-        };
         self.builder.operation(Operation {
-            name,
+            name: name_of(module, id),
             op,
             inputs,
             outputs,

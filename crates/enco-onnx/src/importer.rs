@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::rc::Rc;
 
 use coco_ir::{Builder, Code};
 use nncc_compose::{Budget, Error, Result, ensure, invalid, unsupported};
@@ -30,6 +31,8 @@ pub(crate) struct Importer<'a> {
     store: RefCell<Store>,
     /// By the address of the message, so that each is read once however often a function is called.
     constants: RefCell<HashMap<usize, Handle>>,
+    /// By the name of the dequantised matrix.
+    pub(crate) blocked: RefCell<HashMap<Vec<u8>, Rc<operators::BlockedMatrix>>>,
 }
 
 pub(crate) fn convert(
@@ -59,6 +62,7 @@ pub(crate) fn convert(
         functions,
         store,
         constants: RefCell::default(),
+        blocked: RefCell::default(),
     };
     importer.refuse_unknown_operators(main)?;
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use nncc_compose::{Result, ensure, invalid, unsupported};
-use nncc_core::{Blob, Buffer, DType, Dim, Shape, Tensor, TensorType, f16};
+use nncc_core::{Blob, Buffer, DType, Dim, Encoded, Shape, Tensor, TensorType};
 
 use crate::external::External;
 use crate::proto;
@@ -88,7 +88,12 @@ impl Store {
             code => (dtype(code.into())?, shape.clone()),
         };
         let stored = self.stored(tensor, TensorType::new(dtype, stored))?;
-        let nibble = |n: usize| stored.bytes()[n / 2] >> (n % 2 * 4) << 4;
+        // A copy does not keep the file in memory.
+        let own = || Blob::copy_of(stored.bytes());
+        let nibbles = |dtype: DType| {
+            let ty = TensorType::new(dtype, shape.clone());
+            Tensor::new(ty.clone(), Blob::encoded(Nibbles { ty, packed: own()? }))
+        };
         let bits =
             |n: usize| u16::from_ne_bytes([stored.bytes()[2 * n], stored.bytes()[2 * n + 1]]);
         Ok(match (tensor.data_type, dtype) {
@@ -96,12 +101,9 @@ impl Store {
                 tabulate(DType::F32, shape, |n| u32::from(bits(n)) << 16)?,
                 true,
             ),
-            (UINT4, _) => (tabulate(DType::U8, shape, |n| nibble(n) >> 4)?, true),
-            (INT4, _) => (tabulate(DType::I8, shape, |n| nibble(n) as i8 >> 4)?, true),
-            (_, DType::F16) => (
-                tabulate(DType::F32, shape, |n| f16::from_bits(bits(n)).to_f32())?,
-                true,
-            ),
+            (UINT4, _) => (nibbles(DType::U8)?, true),
+            (INT4, _) => (nibbles(DType::I8)?, true),
+            (_, DType::F16) => (Tensor::new(stored.ty().clone(), own()?)?.widened()?, true),
             (_, DType::Bool) => (
                 tabulate(dtype, shape, |n| u8::from(stored.bytes()[n] != 0))?,
                 false,
@@ -185,6 +187,32 @@ fn listed(tensor: &proto::Tensor, dtype: DType) -> Cow<'_, [u8]> {
 }
 
 /// A tensor whose element `n` has the bits of `element(n)`.
+/// Integers of 4 bits, which stand for a byte each.
+struct Nibbles {
+    ty: TensorType,
+    packed: Blob,
+}
+
+impl Encoded for Nibbles {
+    fn size(&self) -> usize {
+        self.ty.bytes()
+    }
+
+    fn decode(&self, bytes: &mut [u8]) -> nncc_core::Result<()> {
+        let is_signed = self.ty.dtype == DType::I8;
+        for (pair, &packed) in bytes.chunks_mut(2).zip(self.packed.iter()) {
+            for (byte, top) in pair.iter_mut().zip([packed << 4, packed]) {
+                *byte = if is_signed {
+                    (top as i8 >> 4) as u8
+                } else {
+                    top >> 4
+                };
+            }
+        }
+        Ok(())
+    }
+}
+
 fn tabulate<T: bytemuck::Pod>(
     dtype: DType,
     shape: Shape,

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use coco_ir::{
     BagKind, Code, Generic, Instr, InstrId, InstrKind, KernelIndex, KernelLayout, LayoutId, Nchw,
     Nhwc, Object, ObjectId, Place,
 };
-use nncc_core::{Buffer, Op, Tensor, View};
+use nncc_core::{Buffer, Op, Tensor};
 
 use crate::{Error, Pass, Result};
 
@@ -97,47 +96,14 @@ fn transpose(
 
 fn reorder(filter: &Tensor, layout: &dyn KernelLayout) -> nncc_core::Result<Tensor> {
     let ty = layout.reordered(filter.ty())?;
-    let view = View::dense(filter.shape()).permuted(&layout.axes().to_nhwc());
-    if is_strided(layout) && view.is_whole(view.count()) {
-        return filter.with_type(ty);
+    let order = layout.axes().to_nhwc();
+    if is_strided(layout) {
+        return filter.transposed(&order, ty);
     }
-    let from = filter.bytes();
     let mut to = Buffer::zeroed(ty.bytes())?;
-    match ty.dtype.size() {
-        size if !is_strided(layout) => map_elements(from, &mut to, size, &view.dims, layout)?,
-        1 => gather::<u8>(from, &mut to, &view),
-        2 => gather::<u16>(from, &mut to, &view),
-        4 => gather::<u32>(from, &mut to, &view),
-        _ => gather::<u64>(from, &mut to, &view),
-    }
+    let dims = filter.shape().permuted(order)?;
+    map_elements(filter.bytes(), &mut to, ty.dtype.size(), &dims, layout)?;
     Tensor::new(ty, to.into())
-}
-
-/// Copies what a permuted view of at most four axes picks.
-fn gather<T: Pod>(from: &[u8], to: &mut [u8], view: &View) {
-    let from: &[T] = cast_slice(from);
-    let to: &mut [T] = cast_slice_mut(to);
-    let mut rows = view.simplified();
-    let (Some(length), Some(stride)) = (rows.dims.pop(), rows.strides.pop()) else {
-        return;
-    };
-    let stride = stride.unsigned_abs();
-    // Where each element of a row lies in a cache line of its own, narrow bands let the next rows
-    // reuse the lines.
-    let band = if stride * size_of::<T>() > 256 {
-        64
-    } else {
-        length
-    };
-    for first in (0..length).step_by(band) {
-        for (row, start) in to.chunks_exact_mut(length).zip(rows.positions()) {
-            let picked = from[start + first * stride..].iter().step_by(stride);
-            row[first..length.min(first + band)]
-                .iter_mut()
-                .zip(picked)
-                .for_each(|(to, from)| *to = *from);
-        }
-    }
 }
 
 /// Asks the layout for each element of a filter that has the lengths `dims` in [`Nhwc`].

@@ -7,6 +7,7 @@ use nncc_core::{DType, Op, Shape};
 use crate::edit::{insert, replace};
 use crate::exactness::{Sensitivities, Sensitivity};
 use crate::pattern::{Call, Term, either};
+use crate::ranks::Ranks;
 use crate::{Error, Pass, Result};
 
 /// Finds layer, instance and RMS normalisation in the arithmetic that exporters write for them.
@@ -23,6 +24,7 @@ impl Pass for NormalizationRecognition {
     }
 
     fn run(&self, code: &mut Code) -> Result<()> {
+        let ranks = Ranks::of(code);
         let mut sensitivities = None;
         for instr in code.module.all_instrs() {
             let Some(call) = Call::at(code, instr) else {
@@ -35,12 +37,12 @@ impl Pass for NormalizationRecognition {
             };
             let found = quotient(call.output)
                 .filter(|_| may_round())
-                .or_else(|| with_factor(call));
+                .or_else(|| with_factor(call, &ranks));
             if let Some((normalize, inputs)) = found {
                 replace(code, instr, Op::Normalize(normalize), &inputs);
             } else if let Some(found) = Distributed::find(call).filter(|_| may_round()) {
                 found
-                    .gather(code, instr)
+                    .gather(code, instr, &ranks)
                     .map_err(|cause| Error::at(&code.module, instr, cause))?;
             }
         }
@@ -135,7 +137,7 @@ fn mean(term: Term<'_>) -> Option<(Term<'_>, [i64; 2])> {
 }
 
 /// A normalisation of the last axis, times or plus a vector along that axis.
-fn with_factor(call: Call<'_>) -> Option<(Normalize, Vec<ObjectId>)> {
+fn with_factor(call: Call<'_>, ranks: &Ranks) -> Option<(Normalize, Vec<ObjectId>)> {
     let (binary, pair) = call
         .float_pair()
         .filter(|(binary, _)| binary.clamp == Clamp::NONE)?;
@@ -144,22 +146,27 @@ fn with_factor(call: Call<'_>) -> Option<(Normalize, Vec<ObjectId>)> {
         let &Op::Normalize(normalize) = inner.op else {
             return None;
         };
-        let x = normalized.object().shape()?;
         let is_next = matches!(
             (binary.kind, inner.inputs.len()),
             (BinaryKind::Mul, 1) | (BinaryKind::Add, 2)
         );
-        let fits = is_row(normalize, x, factor.object().shape()?);
+        let fits = is_row(normalize, inner.input(0)?, factor.object().shape()?, ranks);
         (is_next && fits).then(|| (normalize, [inner.inputs, &[factor.id]].concat()))
     })
 }
 
-fn is_row(normalize: Normalize, x: &Shape, factor: &Shape) -> bool {
-    x.axis(normalize.axes[0])
-        .is_ok_and(|axis| axis + 1 == x.rank())
-        && factor.rank() <= x.rank()
-        && factor.last() == x.last()
-        && x.last() == Some(&factor.count())
+fn is_row(normalize: Normalize, x: Term<'_>, factor: &Shape, ranks: &Ranks) -> bool {
+    let module = &x.code.module;
+    let rank = ranks.get(module, x.id).unwrap_or(1);
+    let width = ranks.width(module, x.id);
+    let is_last = normalize.axes[0] == -1
+        || ranks
+            .get(module, x.id)
+            .is_some_and(|rank| normalize.axes[0] == rank as i64 - 1);
+    is_last
+        && factor.rank() <= rank
+        && factor.last().copied() == width
+        && width == Some(factor.count())
 }
 
 /// TensorFlow's form: `x * gain + (bias - mean * gain)`, where `gain` is `scale / deviation`.
@@ -204,7 +211,7 @@ impl Distributed {
     }
 
     /// Puts `normalised * scale + bias` in the place of `instr`.
-    fn gather(self, code: &mut Code, instr: InstrId) -> nncc_core::Result<()> {
+    fn gather(self, code: &mut Code, instr: InstrId, ranks: &Ranks) -> nncc_core::Result<()> {
         let mut y = insert(
             code,
             instr,
@@ -225,7 +232,9 @@ impl Distributed {
         }
         steps.push(replace(code, instr, Op::Binary(self.sum), &[y, self.bias]));
         for step in steps {
-            if let Some((normalize, inputs)) = Call::at(code, step).and_then(with_factor) {
+            if let Some((normalize, inputs)) =
+                Call::at(code, step).and_then(|call| with_factor(call, ranks))
+            {
                 replace(code, step, Op::Normalize(normalize), &inputs);
             }
         }

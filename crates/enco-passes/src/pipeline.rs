@@ -8,8 +8,8 @@ use crate::{
     ActivationFolding, AlgebraicSimplification, AttentionRecognition, CopyElimination,
     DeadCodeElimination, Error, Evaluator, GateRecognition, KernelLayoutConversion,
     LayerQuantization, MovementQuantization, NormalizationRecognition, PaddingFolding, Result,
-    ScaleFolding, Specialization, Split, SubexpressionElimination, SumQuantization,
-    TranspositionFolding, ViewLowering, can_plan,
+    ScalarNormalization, ScaleFolding, Specialization, Split, SubexpressionElimination,
+    SumQuantization, TransposedWeights, TranspositionFolding, ViewLowering, can_plan,
 };
 
 /// A rewrite that takes valid code to valid code with the same results.
@@ -42,9 +42,12 @@ impl<'a> Pipeline<'a> {
     pub fn prepare(evaluator: &'a dyn Evaluator) -> Self {
         let [early_folding, constant_folding] = Budgeted::pair(evaluator);
         Self::default()
+            .then(DeadCodeElimination)
+            .then(TransposedWeights)
             .then(early_folding)
             .then(DeadCodeElimination)
             .then(CopyElimination)
+            .then(ScalarNormalization)
             .then(SubexpressionElimination)
             .then(AlgebraicSimplification)
             .then(ActivationFolding)
@@ -64,6 +67,17 @@ impl<'a> Pipeline<'a> {
     /// What runs on prepared code for each set of input shapes. It ends with a split by
     /// [`can_plan`].
     pub fn specialize(shapes: &'a [Shape], evaluator: &'a dyn Evaluator) -> Self {
+        Self::simplify(shapes, evaluator).finish()
+    }
+
+    /// The same for a target that has a kernel for attention.
+    pub fn specialize_with_attention(shapes: &'a [Shape], evaluator: &'a dyn Evaluator) -> Self {
+        Self::simplify(shapes, evaluator)
+            .then(AttentionRecognition)
+            .finish()
+    }
+
+    fn simplify(shapes: &'a [Shape], evaluator: &'a dyn Evaluator) -> Self {
         Self::default()
             .then(Specialization { shapes, evaluator })
             .then(ViewLowering)
@@ -72,24 +86,13 @@ impl<'a> Pipeline<'a> {
             .then(ActivationFolding)
             .then(GateRecognition)
             .then(NormalizationRecognition)
-            .then(TranspositionFolding)
+    }
+
+    fn finish(self) -> Self {
+        self.then(TranspositionFolding)
             .then(PaddingFolding)
             .then(DeadCodeElimination)
             .then(Split(can_plan))
-    }
-
-    /// The same for a target that has a kernel for attention.
-    pub fn specialize_with_attention(shapes: &'a [Shape], evaluator: &'a dyn Evaluator) -> Self {
-        let mut pipeline = Self::specialize(shapes, evaluator);
-        let clean_up = pipeline
-            .passes
-            .iter()
-            .rposition(|pass| pass.name() == DeadCodeElimination.name());
-        pipeline.passes.insert(
-            clean_up.expect("it is in the list above"),
-            Box::new(AttentionRecognition),
-        );
-        pipeline
     }
 
     /// Only those passes of [`prepare`](Self::prepare) without which nothing can run.

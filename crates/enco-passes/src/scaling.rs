@@ -35,7 +35,7 @@ impl Pass for ScaleFolding {
     }
 
     fn run(&self, code: &mut Code) -> Result<()> {
-        let ranks = Ranks::of(&code.module);
+        let ranks = Ranks::of(code);
         let sensitivities = Sensitivities::of(code);
         for instr in code.module.all_instrs() {
             let Some(mut layer) = Call::at(code, instr).and_then(|call| Layer::of(call, &ranks))

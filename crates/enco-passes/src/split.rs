@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use coco_ir::{BagId, BagKind, BlockKind, Code, InstrId, InstrKind, Module, Place, RegionId};
+use coco_ir::{
+    BagId, BagKind, BlockKind, Code, InstrId, InstrKind, Module, ObjectId, Place, RegionId,
+};
 
 use crate::access::{Access, accesses};
 use crate::{Pass, Result};
@@ -55,6 +57,30 @@ pub fn can_plan(code: &Code, instr: InstrId) -> bool {
             .iter()
             .chain(instr.outputs())
             .all(|&operand| module[operand].shape().is_some())
+}
+
+/// Whether `instr` can be part of a program that is planned ahead, as control flow can if all
+/// inside it can.
+pub fn is_static(code: &Code, instr: InstrId) -> bool {
+    let module = &code.module;
+    let shaped = |object: ObjectId| module[object].shape().is_some();
+    let region = |region: RegionId| {
+        module[region]
+            .inputs()
+            .iter()
+            .chain(module[region].outputs())
+            .all(|port| shaped(port.object))
+            && module
+                .region_instrs(region)
+                .all(|nested| is_static(code, nested))
+    };
+    match module[instr].kind() {
+        InstrKind::Eval(_) | InstrKind::Copy => can_plan(code, instr),
+        kind => {
+            let operands = module[instr].inputs().iter().chain(module[instr].outputs());
+            operands.copied().all(shaped) && kind.regions().all(region)
+        }
+    }
 }
 
 /// A place in a row of blocks where even levels are subnets and odd ones host blocks. There is one

@@ -3,7 +3,6 @@
 use coco_ir::{BagKind, Code, InstrId, InstrKind, Object};
 use nncc_core::{Op, Shape, View};
 
-use crate::copies::compose;
 use crate::edit::{is_state, strided};
 use crate::pattern::Call;
 use crate::{Error, Pass, Result};
@@ -52,7 +51,9 @@ fn swapped(code: &Code, product: InstrId, operand: usize) -> Option<(InstrId, Vi
         return None;
     }
     // The copy may have written other axes than the product reads.
-    let old = compose(&module[source].view()?, &View::dense(x.object().shape()?))?;
+    let old = module[source]
+        .view()?
+        .then(&View::dense(x.object().shape()?))?;
     let last = dims.len() - 1;
     let new = (old.dims == dims)
         .then(|| old.permuted(&(0..last - 1).chain([last, last - 1]).collect::<Vec<_>>()))?;

@@ -35,7 +35,10 @@ impl<'py> Inputs<'py> {
             .iter()
             .filter(|value| !value.is_instance_of::<PyDict>());
         let unnamed = unnamed
-            .map(|value| convert(&value, free.next()))
+            .map(|value| {
+                let port = free.next();
+                convert(&value, || port)
+            })
             .collect::<PyResult<_>>()?;
         Ok(Self { named, unnamed })
     }
@@ -57,7 +60,7 @@ pub(crate) fn by_name<'py>(
     // may change.
     let arrays = values.items().into_iter().map(|item| {
         let (name, value): (PyBackedStr, Bound<'_, PyAny>) = item.extract()?;
-        convert(&value, ports.iter().find(|port| port.name == *name)).map(|array| (name, array))
+        convert(&value, || ports.iter().find(|port| port.name == *name)).map(|array| (name, array))
     });
     arrays.collect()
 }
@@ -97,11 +100,16 @@ pub(crate) fn shapes(ports: &[Port], given: &Bound<'_, PyDict>) -> PyResult<Vec<
         .collect()
 }
 
-/// `value` itself if the kernels can read it, and else NumPy's copy.
-fn convert<'py>(value: &Bound<'py, PyAny>, port: Option<&Port>) -> PyResult<Array<'py>> {
+/// `value` itself if the kernels can read it, and else NumPy's copy. Only then is the `port`
+/// looked for.
+fn convert<'py, 'a>(
+    value: &Bound<'py, PyAny>,
+    port: impl FnOnce() -> Option<&'a Port>,
+) -> PyResult<Array<'py>> {
     if let Some(array) = Array::borrow(value) {
         return Ok(array);
     }
+    let port = port();
     let conform = imports::get().conform.bind(value.py());
     let copy = conform.call1((value, port.map(|port| port.dtype.name())))?;
     Array::borrow(&copy).ok_or_else(|| {

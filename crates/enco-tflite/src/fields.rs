@@ -83,7 +83,7 @@ const FIRST_OPTIONS: &[(&str, u8, usize)] = &[
 ];
 const SECOND_OPTIONS: &[(&str, u8, usize)] = &[("StableHLOComposite", 21, 5)];
 
-struct AnyTable<'a>(Table<'a>);
+pub(crate) struct AnyTable<'a>(pub(crate) Table<'a>);
 
 impl<'a> TableRead<'a> for AnyTable<'a> {
     fn from_buffer(buffer: SliceWithStartOffset<'a>, offset: usize) -> Result<Self, ErrorKind> {

@@ -1,10 +1,12 @@
 //! What the subgraphs of one file share while they are converted.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 
 use coco_ir::{Builder, ObjectId};
 use nncc_compose::invalid;
 use nncc_core::op::Definition;
+use nncc_core::{Shape, Tensor};
 
 use crate::Engine;
 use crate::error::Result;
@@ -25,6 +27,8 @@ pub(crate) struct Importer<'a> {
     pub(crate) definitions: &'a [Definition],
     pub(crate) composer: Composer,
     pub(crate) variables: RefCell<Variables>,
+    /// By their buffer, their bits and their shape.
+    pub(crate) blockwise_codes: RefCell<HashMap<(u32, usize, Shape), Tensor>>,
 }
 
 impl<'a> Importer<'a> {
@@ -51,6 +55,7 @@ impl<'a> Importer<'a> {
             definitions,
             composer,
             variables: RefCell::default(),
+            blockwise_codes: RefCell::default(),
         })
     }
 }

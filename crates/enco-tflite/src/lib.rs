@@ -14,6 +14,7 @@
 
 #![deny(unsafe_code)]
 
+mod blockwise;
 mod error;
 mod fields;
 mod file;

@@ -10,8 +10,10 @@ use crate::file::File;
 use crate::schema::TensorRef;
 use crate::{fields, sparse};
 
+pub(crate) const INT8: i8 = 9;
+
 // The codes of the types that have several elements in a byte.
-const INT4: i8 = 17;
+pub(crate) const INT4: i8 = 17;
 const INT2: i8 = 19;
 const UINT4: i8 = 20;
 
@@ -42,7 +44,7 @@ pub(crate) fn dtype(code: i8) -> Result<DType> {
         6 => "bool",
         7 => "int16",
         8 => "complex64",
-        9 => "int8",
+        INT8 => "int8",
         10 => "float64",
         11 => "complex128",
         12 => "uint64",
@@ -69,7 +71,9 @@ fn quant<'a>(file: &File<'a>, tensor: TensorRef<'a>) -> Result<Option<Quant>> {
     };
     fields::refuse_unknown(table.0, fields::QUANTIZATION, "quantisations")?;
     if table.details_tag()? != 0 {
-        unsupported!("tensors with blockwise, multi-axis or custom quantisation");
+        unsupported!(
+            "tensors with multi-axis or custom quantisation, or in blocks for other than fully connected layers and embeddings,"
+        );
     }
     let scales = file.list(table.scales()?)?;
     // Converters write a table with no scale, or a scale of zero, for plain integers.

@@ -51,8 +51,8 @@ pub trait Backend: Send + Sync {
 
     /// The further operations that it would run together with `first`, in order.
     ///
-    /// Operations are offered in the graph's order. `free` tells which are this backend's and still
-    /// unclaimed. No path may leave the group and come back.
+    /// Operations are offered in the graph's order. `free` tells which are still unclaimed, and are
+    /// this backend's or aliases. No path may leave the group and come back.
     fn claim(
         &self,
         graph: &Graph,
@@ -61,6 +61,13 @@ pub trait Backend: Send + Sync {
     ) -> Vec<OperationId> {
         let _ = (graph, first, free);
         Vec::new()
+    }
+
+    /// Whether [`compile`](Self::compile) declines whatever [`supports`](Self::supports) or
+    /// [`claim`](Self::claim) would have. A [`Template`](crate::Template) then hands it the same
+    /// groups in other shapes, without asking those two again.
+    fn checks_groups(&self) -> bool {
+        false
     }
 
     /// Whether memory matters more than time. A plan may then have it compile a group for a few

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use nncc_core::Op;
 use typed_index_collections::TiVec;
 
 use crate::graph::index;
+use crate::steps::Label;
 use crate::{BackendId, Error, Graph, Lowered, OperandId, OperationId, Result};
 
 /// A lowered graph, and the order in which it runs. Operations that no output needs are left out.
@@ -17,6 +19,7 @@ pub struct Linearized {
 /// Operations that one backend compiles together, or an alias.
 #[derive(Clone)]
 pub(crate) struct Group {
+    pub(crate) label: Label,
     pub(crate) backend: Option<BackendId>,
     pub(crate) operations: Vec<OperationId>,
 }
@@ -70,7 +73,9 @@ fn claim(lowered: &Lowered) -> Result<(TiVec<GroupId, Group>, Owners)> {
         let backend = lowered.runner(first);
         let group = groups.next_key();
         owners[first] = Some(group);
-        let free = |id: OperationId| owners.get(id) == Some(&None) && lowered.runner(id) == backend;
+        let free = |id: OperationId| {
+            owners.get(id) == Some(&None) && [backend, None].contains(&lowered.runner(id))
+        };
         let claimed = lowered.claim(first, &free);
         if !claimed.iter().all(|&id| free(id)) {
             return Err(Error::at(
@@ -79,12 +84,43 @@ fn claim(lowered: &Lowered) -> Result<(TiVec<GroupId, Group>, Owners)> {
             ));
         }
         claimed.iter().for_each(|&id| owners[id] = Some(group));
+        let operations: Vec<_> = [first].into_iter().chain(claimed).collect();
+        let is_remote = backend.is_some_and(|backend| lowered.backend(backend).is_remote());
         groups.push(Group {
+            label: label(graph, &operations, is_remote),
             backend,
-            operations: [first].into_iter().chain(claimed).collect(),
+            operations,
         });
     }
     Ok((groups, owners))
+}
+
+fn label(graph: &Graph, operations: &[OperationId], is_remote: bool) -> Label {
+    let names: Vec<_> = operations.iter().map(|&id| &*graph[id].name).collect();
+    let name = match names[..] {
+        // A run may be a whole model.
+        [first, .., last] if is_remote => format!("{first} to {last}"),
+        _ => names.join(" + "),
+    };
+    let rank = |op: &&Op| match op {
+        Op::Conv(_)
+        | Op::ConvTranspose(_)
+        | Op::MatMul(_)
+        | Op::BlockwiseMatMul(_)
+        | Op::Attention(_) => 0,
+        Op::View(_)
+        | Op::Reshape(_)
+        | Op::Transpose
+        | Op::Slice
+        | Op::Part { .. }
+        | Op::Broadcast => 2,
+        _ => 1,
+    };
+    let chief = operations.iter().map(|&id| &graph[id].op).min_by_key(rank);
+    Label {
+        name: name.into(),
+        operator: chief.map(Op::name).unwrap_or_default().into(),
+    }
 }
 
 /// Which groups feed which, and with how many bytes.

@@ -18,7 +18,9 @@ use crate::{Clause, Contract, Kernel, Offload};
 #[derive(Clone)]
 pub struct Step<B = Location> {
     /// The names, in the model, of the operations that it comes from.
-    pub name: String,
+    pub name: Arc<str>,
+    /// The [name](nncc_core::Op::name) of the chief operator among them.
+    pub operator: Arc<str>,
     /// What it does.
     pub action: Action,
     /// The buffers that it reads.
@@ -136,7 +138,8 @@ pub(crate) struct Placed {
 impl<B> Step<B> {
     pub(crate) fn copy(name: &str, from: B, into: B) -> Self {
         Self {
-            name: name.to_owned(),
+            name: name.into(),
+            operator: "Copy".into(),
             action: Action::Copy,
             inputs: vec![from],
             outputs: vec![into],
@@ -178,6 +181,7 @@ impl<B> Step<B> {
         let outputs = self.outputs.iter().map(&mut convert).collect();
         Step {
             name: self.name.clone(),
+            operator: self.operator.clone(),
             action: self.action.clone(),
             inputs,
             outputs,
@@ -189,6 +193,7 @@ impl<B> Step<B> {
         let outputs = self.outputs.into_iter().map(&mut convert).collect();
         Step {
             name: self.name,
+            operator: self.operator,
             action: self.action,
             inputs,
             outputs,

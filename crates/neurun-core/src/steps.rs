@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use nncc_core::{ALIGN, Blob};
+use smallvec::{SmallVec, smallvec};
 
 use crate::region::Region;
 use crate::{Action, Cause, Clause, Graph, Kernel, OperandId, OperationId, Step};
@@ -55,9 +56,17 @@ pub(crate) struct Extent {
     pub(crate) bytes: Range<usize>,
 }
 
+/// What the [steps](Step) of one group are called.
+#[derive(Clone)]
+pub(crate) struct Label {
+    pub(crate) name: Arc<str>,
+    pub(crate) operator: Arc<str>,
+}
+
 /// The checked steps of one group.
+#[derive(Clone)]
 pub(crate) struct GroupSteps {
-    pub(crate) name: String,
+    pub(crate) label: Label,
     pub(crate) steps: Vec<Step<Extent>>,
     /// The size of each [`Slot::Temporary`].
     pub(crate) temporaries: Vec<usize>,
@@ -71,12 +80,12 @@ pub struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub(crate) fn new(name: String, graph: &'a Graph, group: &'a [OperationId]) -> Self {
+    pub(crate) fn new(label: Label, graph: &'a Graph, group: &'a [OperationId]) -> Self {
         Self {
             graph,
             group,
             checked: GroupSteps {
-                name,
+                label,
                 steps: Vec::new(),
                 temporaries: Vec::new(),
             },
@@ -103,8 +112,8 @@ impl<'a> Steps<'a> {
         operands: impl IntoIterator<Item = (impl AsRef<str>, impl Into<SlotView>)>,
     ) -> Result<(), Cause> {
         let contract = kernel.contract();
-        let clauses: Vec<_> = contract.inputs.iter().chain(&contract.outputs).collect();
-        let mut extents = vec![None; clauses.len()];
+        let clauses: SmallVec<[_; 12]> = contract.inputs.iter().chain(&contract.outputs).collect();
+        let mut extents: SmallVec<[_; 12]> = smallvec![None; clauses.len()];
         for (n, (name, view)) in operands.into_iter().enumerate() {
             let name = name.as_ref();
             let refuse = |fault: &str| format!("operand {name:?} of {}: {fault}", kernel.name());
@@ -131,10 +140,15 @@ impl<'a> Steps<'a> {
         {
             return Err(format!("{} is no copy, since its operands differ", kernel.name()).into());
         }
-        let mut inputs: Vec<_> = extents.into_iter().flatten().collect();
-        let outputs = inputs.split_off(contract.inputs.len());
+        let mut extents = extents
+            .into_iter()
+            .map(|extent| extent.expect("none is missing"));
+        let inputs = extents.by_ref().take(contract.inputs.len()).collect();
+        let outputs = extents.collect();
+        drop(clauses);
         self.checked.steps.push(Step {
-            name: self.checked.name.clone(),
+            name: self.checked.label.name.clone(),
+            operator: self.checked.label.operator.clone(),
             action: Action::Kernel(kernel),
             inputs,
             outputs,

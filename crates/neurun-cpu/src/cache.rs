@@ -1,11 +1,11 @@
 //! Packed weights, kept for as long as the weights that they were made from.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use foldhash::HashMap;
 use neurun_core::Cause;
 use neurun_kernels::{PackFilters, WinogradFilters};
-use nncc_core::{Blob, BlobKey, Buffer, DType, Slab, TensorType};
+use nncc_core::{BlobKey, Buffer, DType, Slab, Tensor, TensorType};
 
 /// What was made, and from what.
 #[derive(PartialEq, Eq, Hash)]
@@ -44,6 +44,10 @@ pub(crate) enum Recipe {
         outputs: usize,
         stride: usize,
     },
+    /// The transpose of a matrix.
+    Transposed {
+        columns: usize,
+    },
     /// The same values this many times over.
     Repeated(usize),
 }
@@ -53,19 +57,24 @@ pub(crate) struct Cache(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
-    made: HashMap<Key, Arc<OnceLock<Result<Blob, String>>>>,
+    made: HashMap<Key, Arc<OnceLock<Result<Tensor, String>>>>,
     /// How many entries the last sweep left.
     swept: usize,
     slab: Slab,
 }
 
 impl Cache {
-    /// The bytes under `key`. Only those who ask for the same key wait while they are made.
+    /// The constant under `key`, if it has been made.
+    pub(crate) fn find(&self, key: &Key) -> Option<Tensor> {
+        self.lock().made.get(key)?.get()?.as_ref().ok().cloned()
+    }
+
+    /// The constant under `key`. Only those who ask for the same key wait while it is made.
     pub(crate) fn get(
         &self,
         key: Key,
-        make: impl FnOnce() -> Result<Blob, Cause>,
-    ) -> Result<Blob, Cause> {
+        make: impl FnOnce() -> Result<Tensor, Cause>,
+    ) -> Result<Tensor, Cause> {
         let entry = {
             let mut entries = self.lock();
             if entries.made.len() > 2 * entries.swept {

@@ -32,6 +32,7 @@ macro_rules! decline {
 mod cache;
 mod call;
 mod fuse;
+mod held;
 mod peak;
 mod pool;
 mod select;
@@ -39,6 +40,7 @@ mod select;
 use std::num::NonZeroUsize;
 
 pub use call::Call;
+pub use held::MatrixUse;
 use neurun_core::{Backend, Cause, Graph, OperationId, Steps};
 pub use neurun_kernels::{Isa, Target};
 use nncc_core::{Op, Operand, Tensor, TensorType};
@@ -148,8 +150,12 @@ impl Backend for Cpu {
         if self.plain {
             Vec::new()
         } else {
-            fuse::claim(graph, first, free, self.frugal)
+            fuse::claim(graph, first, free, self.frugal, self.target)
         }
+    }
+
+    fn checks_groups(&self) -> bool {
+        true
     }
 
     fn is_frugal(&self) -> bool {

@@ -5,6 +5,7 @@ use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::nest::{extent, for_runs};
 use crate::simd::Simd;
+use crate::simd::square::copy_transposed;
 use crate::{Args, Clause, List, Loop, UnaryOperands};
 
 /// The elements of a row that are copied from each of several rows before the next, so that the
@@ -98,20 +99,6 @@ unsafe fn copy_run<S: Simd>(s: S, from: *const u8, into: *mut u8, len: usize) {
             s.store_packed::<1>(into.add(at), s.load_packed(from.add(at), count), 0, count)
         },
     );
-}
-
-/// Copies `len` elements, which on each side are so many apart. Inlined into a kernel, it would
-/// become scatters, which are slower.
-#[inline(never)]
-pub(crate) unsafe fn copy_apart<T: Copy>(
-    (from, from_step): (*const T, usize),
-    (into, into_step): (*mut T, usize),
-    len: usize,
-) {
-    for at in 0..len {
-        // SAFETY: the caller vouches for the elements.
-        unsafe { *into.add(at * into_step) = from.add(at * from_step).read_unaligned() };
-    }
 }
 
 /// Nearest-neighbour resizing by whole factors, which repeats each pixel. Either side may have
@@ -241,6 +228,19 @@ impl StridedCopy {
                     (1, 3, 1) if step.b == 1 && run.len == 3 => {
                         interleave::<u8, 3>(x, y, step.a, self.row.len)
                     }
+                    (pitch @ 0.., 1, 4)
+                        if step.a == 1
+                            && step.b >= 0
+                            && fills_squares::<S>(self.row.len, run.len) =>
+                    {
+                        let into = (y.cast(), step.b as usize);
+                        copy_transposed::<S, false>(
+                            s,
+                            (x.cast(), pitch as usize),
+                            into,
+                            [self.row.len, run.len],
+                        )
+                    }
                     (.., 1) => elements(
                         x,
                         y,
@@ -281,6 +281,12 @@ impl StridedCopy {
             },
         );
     }
+}
+
+/// Whether a matrix is large enough to be transposed in vectors.
+#[inline(always)]
+fn fills_squares<S: Simd>(rows: usize, columns: usize) -> bool {
+    S::LANES > 1 && 2 * rows.min(columns) >= S::LANES
 }
 
 /// Turns `N` planes, `pitch` elements apart, into pixels. With a constant count the compiler finds

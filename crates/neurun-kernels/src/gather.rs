@@ -184,7 +184,7 @@ impl Plain for Locate {
 }
 
 #[inline(always)]
-fn resolve(index: i64, len: usize) -> Result<usize, Fault> {
+pub(crate) fn resolve(index: i64, len: usize) -> Result<usize, Fault> {
     let index = if index < 0 { index + len as i64 } else { index };
     usize::try_from(index)
         .ok()

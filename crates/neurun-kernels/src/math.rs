@@ -45,6 +45,40 @@ pub(crate) fn exp_of_negative<S: Simd>(s: S, x: S::F) -> S::F {
     q.mul_add(scale, scale) * s.float(1.0 / (1 << LIFT) as f32)
 }
 
+/// `2^x` for `x` up to 128, in two thirds of the work of [`exp_of_negative`]. Results that would be
+/// subnormal are zero.
+#[inline(always)]
+fn exp2_quickly<S: Simd>(s: S, x: S::F) -> S::F {
+    // Adding this leaves the nearest integer in the low bits, with the bias of an exponent.
+    const SHIFTER: f32 = (3 << 22) as f32 + 127.0;
+    // The least greatest relative error from -0.5 to 0.5, which is 1e-7.
+    const COEFFICIENTS: [f32; 6] = [
+        0.001_326_472_7,
+        0.009_671_513,
+        0.055_507_336,
+        0.240_222_42,
+        0.693_146_97,
+        1.0,
+    ];
+    let x = x.at_least(s.float(-127.0));
+    let shifted = x + s.float(SHIFTER);
+    let fraction = x - (shifted - s.float(SHIFTER));
+    polynomial(s, fraction, COEFFICIENTS) * (shifted.as_ints() << s.int(23)).as_floats()
+}
+
+/// `exp(x)` for `x <= 0`, as the weight of a softmax, where its small results hardly count.
+#[inline(always)]
+pub(crate) fn exp_as_weight<S: Simd>(s: S, x: S::F) -> S::F {
+    exp2_quickly(s, x * s.float(core::f32::consts::LOG2_E))
+}
+
+/// `x * sigmoid(gate)`
+#[inline(always)]
+pub(crate) fn gated<S: Simd>(s: S, x: S::F, gate: S::F) -> S::F {
+    let exponent = gate * s.float(-core::f32::consts::LOG2_E);
+    x / (s.float(1.0) + exp2_quickly(s, exponent.at_most(s.float(128.0))))
+}
+
 #[inline(always)]
 pub(crate) fn abs<S: Simd>(s: S, x: S::F) -> S::F {
     (x.as_ints() & s.int(i32::MAX)).as_floats()
@@ -199,6 +233,19 @@ pub(crate) fn erf<S: Simd>(s: S, x: S::F) -> S::F {
 
 #[inline(always)]
 pub(crate) fn gelu<S: Simd>(s: S, x: S::F) -> S::F {
-    let tail = erfc(s, abs(s, x) * s.float(core::f32::consts::FRAC_1_SQRT_2)) * s.float(0.5);
+    // The logarithm of the normal distribution's tail, fitted so that the result is within 6e-8. It
+    // falls without end.
+    const LOG2_TAIL: [f32; 9] = [
+        -7.001_39e-7,
+        1.479_802_8e-5,
+        -7.512_522e-5,
+        -0.000_388_188_08,
+        0.007_364_156,
+        -0.052_680_62,
+        -0.459_157_1,
+        -1.151_109_7,
+        -1.0,
+    ];
+    let tail = exp2_quickly(s, polynomial(s, abs(s, x), LOG2_TAIL));
     x * x.if_less(s.float(0.0), tail, s.float(1.0) - tail)
 }

@@ -1,55 +1,76 @@
 //! Aligned bytes that are still being written.
 
-#![allow(unsafe_code)]
-
+use std::fmt;
 use std::ops::{Deref, DerefMut, Range};
-use std::sync::{Arc, Weak};
-use std::{fmt, slice};
+use std::sync::Weak;
 
-use memmap2::{MmapMut, MmapRaw};
-
+use crate::pages::{HUGE_PAGE, MAX_HUGE_BYTES, Pages};
 use crate::recycler::Spares;
 use crate::{Error, Result};
 
 /// The alignment of every [`Buffer`]: a cache line, and the widest vector.
 pub const ALIGN: usize = 64;
 
-const HUGE_PAGE: usize = 2 << 20;
-
 /// Owned bytes that start on an [`ALIGN`] boundary.
+#[derive(Default)]
 pub struct Buffer {
     store: Store,
+    /// Of the store.
     range: Range<usize>,
+    /// Where it goes when it is dropped, if that is still there.
+    spares: Weak<Spares>,
 }
 
 enum Store {
     // Over-allocated, because zeroed memory at the allocator's own alignment costs nothing until
     // touched.
-    // It goes back to the spares, if there are any.
-    Heap(Vec<u8>, Weak<Spares>),
-    /// No other buffer has any of this one's range.
-    Pages(Arc<MmapRaw>),
+    Heap(Vec<u8>),
+    Pages(Pages),
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self::Heap(Vec::new())
+    }
 }
 
 impl Buffer {
     /// `len` zeros, or an error if the allocator refuses.
     pub fn zeroed(len: usize) -> Result<Self> {
-        let store =
-            Self::allocate(len.saturating_add(ALIGN)).map_err(|_| Error::OutOfMemory(len))?;
-        Ok(Self::on_heap(store, len, Weak::new()))
-    }
-
-    pub(crate) fn allocate(size: usize) -> Result<Vec<u8>> {
-        bytemuck::try_zeroed_vec(size).map_err(|()| Error::OutOfMemory(size))
-    }
-
-    /// `len` aligned bytes of a store that has [`ALIGN`] more.
-    pub(crate) fn on_heap(store: Vec<u8>, len: usize, spares: Weak<Spares>) -> Self {
-        let start = store.as_ptr().addr().wrapping_neg() % ALIGN;
-        Self {
-            store: Store::Heap(store, spares),
-            range: start..start + len,
+        if len >= HUGE_PAGE
+            && let Some(buffer) = Self::paged(len)
+        {
+            return Ok(buffer);
         }
+        let store: Vec<u8> = bytemuck::try_zeroed_vec(len.saturating_add(ALIGN))
+            .map_err(|()| Error::OutOfMemory(len))?;
+        let start = store.as_ptr().addr().wrapping_neg() % ALIGN;
+        Ok(Self {
+            store: Store::Heap(store),
+            range: start..start + len,
+            spares: Weak::new(),
+        })
+    }
+
+    /// `len` zeros on pages of their own, if the system has any.
+    pub(crate) fn paged(len: usize) -> Option<Self> {
+        Pages::map(len, 0).map(Self::on)
+    }
+
+    /// At least `len` zeros, for an arena. A large one starts on huge pages and has room to grow,
+    /// which costs nothing until it is touched. A new one for each longer input would cost a fault
+    /// for each page.
+    pub fn roomy(len: usize) -> Result<Self> {
+        const ROOM: usize = 256 << 20;
+        // What a later run grows it by may be used only once, and then huge pages do not pay.
+        const LEAST_HUGE_BYTES: usize = 6 * HUGE_PAGE;
+        let huge = len
+            .saturating_add(HUGE_PAGE)
+            .clamp(LEAST_HUGE_BYTES, MAX_HUGE_BYTES);
+        let pages = (len >= HUGE_PAGE / 2).then(|| Pages::map(len.saturating_add(ROOM), huge));
+        pages
+            .flatten()
+            .map_or_else(|| Self::zeroed(len), |pages| Ok(Self::on(pages)))
     }
 
     /// An aligned copy of `bytes`.
@@ -58,69 +79,71 @@ impl Buffer {
         buffer.copy_from_slice(bytes);
         Ok(buffer)
     }
+
+    /// Its first `len` bytes, which go to `spares` when they are dropped.
+    pub(crate) fn lend(mut self, len: usize, spares: Weak<Spares>) -> Self {
+        self.range.end = self.range.start + len;
+        self.spares = spares;
+        self
+    }
+
+    /// Its memory, if that can be given back in parts.
+    pub(crate) fn into_pages(mut self) -> Result<Pages, Self> {
+        match std::mem::take(&mut self.store) {
+            Store::Pages(pages) if self.spares.strong_count() == 0 => Ok(pages),
+            store => {
+                self.store = store;
+                Err(self)
+            }
+        }
+    }
+
+    fn on(pages: Pages) -> Self {
+        Self {
+            range: 0..pages.len(),
+            store: Store::Pages(pages),
+            spares: Weak::new(),
+        }
+    }
 }
 
-/// Hands out buffers side by side on huge pages, for memory that every run streams through: with
-/// small pages up to a tenth of the time goes to address translation. Nothing is returned until all
-/// its buffers are gone.
-///
-/// In a virtual machine a fresh huge page can take milliseconds to clear, so there are only so
-/// many.
+/// Hands out buffers side by side on huge pages, for memory that every run streams through. When
+/// those are used up, it goes on with small ones.
 #[derive(Default)]
 pub struct Slab {
-    /// The pages, and what is left of them.
-    rest: Option<(Arc<MmapRaw>, Range<usize>)>,
+    rest: Option<Pages>,
     asked: usize,
 }
 
 impl Slab {
-    const BYTES: usize = 24 * HUGE_PAGE;
-
     /// As [`Buffer::zeroed`].
     pub fn zeroed(&mut self, len: usize) -> Result<Buffer> {
         self.asked = self.asked.saturating_add(len);
         // A small model does not earn a whole page.
         if self.rest.is_none() && self.asked >= HUGE_PAGE / 2 {
-            self.rest = map(Self::BYTES).map(|(pages, start)| (pages, start..start + Self::BYTES));
+            self.rest = Pages::map(MAX_HUGE_BYTES, MAX_HUGE_BYTES);
         }
-        let Some((pages, rest)) = self.rest.as_mut().filter(|(_, rest)| rest.len() >= len) else {
+        let Some(rest) = self.rest.as_mut().filter(|rest| rest.len() >= len) else {
             return Buffer::zeroed(len);
         };
-        let range = rest.start..rest.start + len;
-        rest.start = range.end.next_multiple_of(ALIGN);
-        Ok(Buffer {
-            store: Store::Pages(pages.clone()),
-            range,
-        })
-    }
-}
-
-/// Zeroed pages, and the offset of a huge page with `len` bytes after it. Pages cost nothing until
-/// touched.
-fn map(len: usize) -> Option<(Arc<MmapRaw>, usize)> {
-    let pages = MmapRaw::from(MmapMut::map_anon(len + HUGE_PAGE).ok()?);
-    let start = pages.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-    // It is only advice, so a refusal changes nothing.
-    #[cfg(target_os = "linux")]
-    let _ = pages.advise_range(memmap2::Advice::HugePage, start, len);
-    Some((Arc::new(pages), start))
-}
-
-impl Default for Buffer {
-    fn default() -> Self {
-        Self {
-            store: Store::Heap(Vec::new(), Weak::new()),
-            range: 0..0,
-        }
+        let room = rest.split_off_front(len.next_multiple_of(ALIGN));
+        Ok(Buffer::on(room).lend(len, Weak::new()))
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Store::Heap(bytes, spares) = &mut self.store
-            && let Some(spares) = spares.upgrade()
-        {
-            spares.take_back(std::mem::take(bytes));
+        if let Some(spares) = self.spares.upgrade() {
+            let store = std::mem::take(&mut self.store);
+            let size = match &store {
+                Store::Heap(bytes) => bytes.len() - ALIGN,
+                Store::Pages(pages) => pages.len(),
+            };
+            spares.take_back(Self {
+                store,
+                range: self.range.start..self.range.start + size,
+                spares: Weak::new(),
+            });
         }
     }
 }
@@ -131,27 +154,18 @@ impl Deref for Buffer {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &self.store {
-            Store::Heap(bytes, _) => &bytes[self.range.clone()],
-            // SAFETY: the range lies in the mapping, which is private, and only this buffer refers
-            // to it.
-            Store::Pages(pages) => unsafe {
-                slice::from_raw_parts(pages.as_ptr().add(self.range.start), self.range.len())
-            },
+            Store::Heap(bytes) => &bytes[self.range.clone()],
+            Store::Pages(pages) => &pages[self.range.clone()],
         }
     }
 }
 
 impl DerefMut for Buffer {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         match &mut self.store {
-            Store::Heap(bytes, _) => &mut bytes[self.range.clone()],
-            // SAFETY: as for reading.
-            Store::Pages(pages) => unsafe {
-                slice::from_raw_parts_mut(
-                    pages.as_mut_ptr().add(self.range.start),
-                    self.range.len(),
-                )
-            },
+            Store::Heap(bytes) => &mut bytes[self.range.clone()],
+            Store::Pages(pages) => &mut pages[self.range.clone()],
         }
     }
 }

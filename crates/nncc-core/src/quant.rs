@@ -11,12 +11,22 @@ use crate::error::ensure;
 ///
 /// Scales are finite and not negative. Only a per-axis scale may be zero: converters write that for
 /// a channel whose weights are all zero.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Quant {
-    scales: Arc<[f32]>,
-    zero_points: Arc<[i32]>,
+    parameters: Arc<Parameters>,
     axis: Option<usize>,
 }
+
+#[derive(Debug, PartialEq)]
+struct Parameters {
+    scales: Vec<f32>,
+    zero_points: Vec<i32>,
+    /// The least and the greatest of those.
+    zero_point_range: [i32; 2],
+}
+
+// No scale is NaN or negative zero, so equal scales have equal bits.
+impl Eq for Parameters {}
 
 impl Quant {
     /// One scale and zero point for all elements.
@@ -25,11 +35,7 @@ impl Quant {
             scale.is_finite() && scale > 0.0,
             "the quantisation scale {scale} is not a positive number"
         );
-        Ok(Self {
-            scales: [scale].into(),
-            zero_points: [zero_point].into(),
-            axis: None,
-        })
+        Ok(Self::new(&[scale], &[zero_point], None))
     }
 
     /// A scale and zero point for each index of `axis`. A single pair is the same as `per_tensor`.
@@ -50,11 +56,21 @@ impl Quant {
                 "{scale} is not a quantisation scale"
             );
         }
-        Ok(Self {
-            scales: scales.into(),
-            zero_points: zero_points.into(),
-            axis: Some(axis),
-        })
+        Ok(Self::new(scales, zero_points, Some(axis)))
+    }
+
+    fn new(scales: &[f32], zero_points: &[i32], axis: Option<usize>) -> Self {
+        let widen =
+            |[least, greatest]: [i32; 2], &zero: &i32| [least.min(zero), greatest.max(zero)];
+        let parameters = Parameters {
+            scales: scales.to_vec(),
+            zero_points: zero_points.to_vec(),
+            zero_point_range: zero_points.iter().fold([i32::MAX, i32::MIN], widen),
+        };
+        Self {
+            parameters: Arc::new(parameters),
+            axis,
+        }
     }
 
     /// The axis along which the parameters vary, if they do.
@@ -78,31 +94,39 @@ impl Quant {
     /// The scale and zero point at `index` of the quantised axis, or the shared ones.
     pub fn channel(&self, index: usize) -> (f32, i32) {
         let index = if self.axis.is_some() { index } else { 0 };
-        (self.scales[index], self.zero_points[index])
+        (
+            self.parameters.scales[index],
+            self.parameters.zero_points[index],
+        )
     }
 
     /// One scale, or one per index of the axis.
     pub fn scales(&self) -> &[f32] {
-        &self.scales
+        &self.parameters.scales
+    }
+
+    /// The least and the greatest zero point.
+    pub fn zero_point_range(&self) -> [i32; 2] {
+        self.parameters.zero_point_range
     }
 
     /// As many zero points as scales.
     pub fn zero_points(&self) -> &[i32] {
-        &self.zero_points
+        &self.parameters.zero_points
     }
 }
 
-// No scale is NaN or negative zero, so equal scales have equal bits.
-impl Eq for Quant {}
-
+/// Two channels tell nearly all apart, and take no time that grows with a model.
 impl Hash for Quant {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (
-            bytemuck::cast_slice::<f32, u32>(&self.scales),
-            &self.zero_points,
-            self.axis,
-        )
-            .hash(state);
+        for channel in [0, self.parameters.scales.len() - 1] {
+            (
+                self.parameters.scales[channel].to_bits(),
+                self.parameters.zero_points[channel],
+            )
+                .hash(state);
+        }
+        self.axis.hash(state);
     }
 }
 
@@ -112,9 +136,13 @@ impl fmt::Display for Quant {
             None => write!(
                 f,
                 "scale {}, zero point {}",
-                self.scales[0], self.zero_points[0]
+                self.parameters.scales[0], self.parameters.zero_points[0]
             ),
-            Some(axis) => write!(f, "{} scales along axis {axis}", self.scales.len()),
+            Some(axis) => write!(
+                f,
+                "{} scales along axis {axis}",
+                self.parameters.scales.len()
+            ),
         }
     }
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Deref;
 
+use smallvec::SmallVec;
+
 use crate::error::ensure;
 use crate::{Error, Result};
 
@@ -15,13 +17,23 @@ pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 ///
 /// The product of the lengths that are not zero is at most [`MAX_ELEMENTS`], so no product of some
 /// of them can overflow. The default is a scalar's shape.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Shape(Vec<usize>);
+#[derive(Default, PartialEq, Eq, Hash)]
+pub struct Shape(Dims);
+
+/// Shapes are made and copied at each step of planning, and few have more axes than this holds.
+pub(crate) type Dims = SmallVec<[usize; 5]>;
+
+impl Clone for Shape {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(Dims::from_slice(&self.0))
+    }
+}
 
 impl Shape {
     /// Checks `dims` against the limits.
-    pub fn new(dims: impl Into<Vec<usize>>) -> Result<Self> {
-        let dims = dims.into();
+    pub fn new(dims: impl AsRef<[usize]>) -> Result<Self> {
+        let dims = dims.as_ref();
         if dims.len() > MAX_RANK {
             return Err(Error::Rank(dims.len()));
         }
@@ -29,9 +41,9 @@ impl Shape {
             .iter()
             .fold(1usize, |count, &dim| count.saturating_mul(dim.max(1)));
         if count > MAX_ELEMENTS {
-            Err(Error::TooLarge(dims))
+            Err(Error::TooLarge(dims.to_vec()))
         } else {
-            Ok(Self(dims))
+            Ok(Self(dims.into()))
         }
     }
 
@@ -44,21 +56,24 @@ impl Shape {
         Self::new(
             dims.iter()
                 .map(|&dim| usize::try_from(dim).unwrap_or(usize::MAX))
-                .collect::<Vec<_>>(),
+                .collect::<Dims>(),
         )
     }
 
     /// The lengths.
+    #[inline]
     pub fn dims(&self) -> &[usize] {
         &self.0
     }
 
     /// The number of axes.
+    #[inline]
     pub fn rank(&self) -> usize {
         self.0.len()
     }
 
     /// The number of elements.
+    #[inline]
     pub fn count(&self) -> usize {
         self.0.iter().product()
     }
@@ -84,6 +99,11 @@ impl Shape {
         ]
     }
 
+    /// The shape whose axis `n` is this one's axis `order[n]`.
+    pub fn permuted(&self, order: impl IntoIterator<Item = usize>) -> Result<Self> {
+        Self::new(order.into_iter().map(|axis| self.0[axis]).collect::<Dims>())
+    }
+
     /// The shape that both broadcast to, by NumPy's rule.
     pub fn broadcast(&self, other: &Self) -> Result<Self> {
         let rank = self.rank().max(other.rank());
@@ -101,7 +121,7 @@ impl Shape {
             );
             Ok(if a == 1 { b } else { a })
         });
-        Self::new(dims.collect::<Result<Vec<_>>>()?)
+        Self::new(dims.collect::<Result<Dims>>()?)
     }
 }
 
@@ -117,6 +137,7 @@ pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
 impl Deref for Shape {
     type Target = [usize];
 
+    #[inline]
     fn deref(&self) -> &[usize] {
         &self.0
     }

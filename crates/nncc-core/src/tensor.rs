@@ -25,7 +25,7 @@ impl Tensor {
             ty.bytes(),
             bytes.len()
         );
-        let aligned = bytes.as_ptr().addr().is_multiple_of(ty.dtype.size());
+        let aligned = bytes.is_aligned(ty.dtype.size());
         Ok(Self {
             ty,
             bytes: if aligned {
@@ -37,7 +37,7 @@ impl Tensor {
     }
 
     /// A copy of `values`, not quantised.
-    pub fn from_slice<T: Element>(dims: impl Into<Vec<usize>>, values: &[T]) -> Result<Self> {
+    pub fn from_slice<T: Element>(dims: impl AsRef<[usize]>, values: &[T]) -> Result<Self> {
         Self::new(
             TensorType::new(T::DTYPE, Shape::new(dims)?),
             Blob::copy_of(bytemuck::cast_slice(values))?,
@@ -52,6 +52,26 @@ impl Tensor {
     /// A tensor of rank 0.
     pub fn scalar<T: Element>(value: T) -> Result<Self> {
         Self::from_slice([], &[value])
+    }
+
+    /// The lengths of `shape` as a vector, if `dtype` is int32 or int64.
+    pub fn of_lengths(shape: &Shape, dtype: DType) -> Option<Result<Self>> {
+        // No length is over `MAX_ELEMENTS`, so each fits either type.
+        match dtype {
+            DType::I32 => Some(Self::vector(
+                &shape
+                    .iter()
+                    .map(|&length| length as i32)
+                    .collect::<Vec<_>>(),
+            )),
+            DType::I64 => Some(Self::vector(
+                &shape
+                    .iter()
+                    .map(|&length| length as i64)
+                    .collect::<Vec<_>>(),
+            )),
+            _ => None,
+        }
     }
 
     /// The same bytes under another type of the same size.
@@ -221,7 +241,7 @@ impl TensorType {
             self.dtype
         );
         let range = self.dtype.quantised_range().unwrap_or(i32::MIN..=i32::MAX);
-        for zero_point in quant.zero_points() {
+        for zero_point in &quant.zero_point_range() {
             ensure!(
                 range.contains(zero_point),
                 "the zero point {zero_point} does not fit {}",

@@ -290,7 +290,7 @@ impl<'a> Printer<'a> {
             Action::Kernel(kernel) => &**kernel,
         };
         let refuse = |cause: String| Error::Node {
-            name: step.name.clone(),
+            name: step.name.to_string(),
             cause,
         };
         let call: &Call = kernel

@@ -269,7 +269,7 @@ fn convert(
     tallies: &mut [Tally],
 ) -> Result<Vec<Tensor>> {
     let mut order = Vec::new();
-    arrange(from.inputs(), inputs, &mut order)?;
+    arrange(from, inputs, &mut order)?;
     let sources = pairing::ports(to.inputs(), from.inputs());
     let converted = to
         .inputs()

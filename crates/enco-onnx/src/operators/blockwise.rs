@@ -1,9 +1,10 @@
 //! ONNX Runtime's operators on weights of a few bits, in blocks that each have a scale and a zero
 //! point.
 
+use nncc_compose::operators::{BlockwiseWeights, unpack_codes};
 use nncc_compose::{Result, ensure, unsupported};
-use nncc_core::op::{BinaryKind, BlockwiseMatMul};
-use nncc_core::{DType, Op};
+use nncc_core::DType;
+use nncc_core::op::BlockwiseMatMul;
 
 use crate::expr::Expr;
 use crate::node::Node;
@@ -20,17 +21,6 @@ fn bits(node: &Node<'_>) -> Result<i64> {
     Ok(bits)
 }
 
-/// A byte for each code along the last axis. The first code of a byte is in its low bits.
-fn unpacked(bytes: Expr<'_>, bits: i64) -> Expr<'_> {
-    if bits == 8 {
-        return bytes;
-    }
-    let shifts: Vec<i64> = (0..8).step_by(bits as usize).collect();
-    let shifts = bytes.composer.list(shifts).like(bytes);
-    let codes = bytes.unsqueeze(-1).binary(BinaryKind::ShiftRight, shifts) & ((1i64 << bits) - 1);
-    codes.reshape((bytes.dims(0, -1), bytes.dim(-1) * (8 / bits)))
-}
-
 pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     node.refuse_flags(&["weight_prepacked"])?;
     let [zero_points, block_indices, bias] = node.optionals(3);
@@ -45,7 +35,7 @@ pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let scales = scales.reshape([filters, -1, 1]);
     let zero_points = zero_points.map(|zeros| match zeros.dtype().is_float() {
         true => zeros.reshape(scales.shape()),
-        false => unpacked(zeros.reshape([filters, -1]), bits)
+        false => unpack_codes(zeros.reshape([filters, -1]), bits)
             .slice(1, 0, scales.dim(1))
             .unsqueeze(2),
     });
@@ -56,20 +46,19 @@ pub(super) fn matmul_n_bits<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         && x.dtype() == DType::F32
         && zero_points.is_none_or(|zeros| zeros.dtype() == DType::U8);
     if has_kernel {
-        let op = Op::BlockwiseMatMul(BlockwiseMatMul {
-            bits: bits as usize,
-            depth: depth as usize,
-            may_round: node.get_or("accuracy_level", 0)? == INT8_ACCURACY,
-        });
-        let codes = packed.reshape([filters, -1, block / 8 * bits]);
-        let zero_points = zero_points.unwrap_or_else(|| node.composer.vector::<u8>(&[]));
-        let operands: Vec<_> = [codes, scales, zero_points]
-            .into_iter()
-            .chain(bias)
-            .collect();
-        return Ok(x.apply(op, &operands));
+        let weights = BlockwiseWeights {
+            codes: packed.reshape([filters, -1, block / 8 * bits]),
+            scales,
+            zero_points,
+            product: BlockwiseMatMul {
+                bits: bits as usize,
+                depth: depth as usize,
+                may_round: node.get_or("accuracy_level", 0)? == INT8_ACCURACY,
+            },
+        };
+        return Ok(weights.project(x, bias));
     }
-    let codes = unpacked(packed.reshape([filters, -1]), bits).regroup([0, -1, block]);
+    let codes = unpack_codes(packed.reshape([filters, -1]), bits).regroup([0, -1, block]);
     let zero_points = zero_points.map_or(scales.same_type(1i64 << (bits - 1)), |zeros| {
         zeros.like(scales)
     });
@@ -99,7 +88,7 @@ pub(super) fn gather_block_quantized<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
             "packed codes must be picked on their first axis, and have blocks along their last"
         );
     }
-    let codes_of = |x: Expr<'a>| if is_packed { unpacked(x, bits) } else { x }.like(scales);
+    let codes_of = |x: Expr<'a>| if is_packed { unpack_codes(x, bits) } else { x }.like(scales);
     let codes = codes_of(table.gather(axis, indices));
 
     // The parameters of each code, from those of each block.

@@ -2,10 +2,10 @@
 //! cache.
 
 use nncc_compose::{END, Result, ensure, invalid};
-use nncc_core::DType;
 use nncc_core::op::ReduceKind;
+use nncc_core::{DType, Op};
 
-use super::heads::{capped, join_heads, lead, penalty, rotate, scores, shared, split_heads};
+use super::heads::{capped, join_heads, penalty, rotate, scores, shared, split_heads};
 use super::transformer::scale;
 use crate::expr::Expr;
 use crate::node::Node;
@@ -76,37 +76,32 @@ pub(super) fn group_query_attention<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>
         );
     }
 
-    let [k, v] = [(k, past_k), (v, past_v)].map(|(new, past)| {
+    let presents = [(k, past_k), (v, past_v)].map(|(new, past)| {
         let past = past.unwrap_or(new.slice(2, 0, 0));
-        let room = past.fitted(2, past.dim(2).max(total), 0.0);
-        let kept = room.only_if(room.positions(2).less(start(new).unsqueeze([2, 3])), 0);
-        kept.scatter_elements(2, places(new).unsqueeze([1, 3]).broadcast(new.shape()), new)
+        past.apply(Op::Splice(2), &[new, start(new), past.dim(2).max(total)])
     });
+    let [k, v] = presents.map(|cache| shared(cache.slice(2, 0, total), q.dim(1)));
 
-    let raw = capped(
-        scores(q, shared(k, q.dim(1)), scale(node)?),
-        node.get_or("softcap", 0.0)?,
-    );
-    let lead = lead(raw, start(q).unsqueeze([2, 3]));
-    let mut allowed = raw.positions(3).less(ends.unsqueeze([1, 2, 3]));
+    let raw = capped(scores(q, k, scale(node)?), node.get_or("softcap", 0.0)?);
+    let keys = raw.positions(3);
+    let own = places(q).unsqueeze([1, 3]);
+    let last = (ends - 1).unsqueeze([1, 2, 3]);
     let is_causal = node.get_or("causal", true)?;
-    if is_causal {
-        allowed = allowed & lead.at_most(0);
-    }
+    let mut allowed = keys.at_most(if is_causal { own.min(last) } else { last });
     let window = node.get_or::<i64>("local_window_size", -1)?;
     if window >= 0 {
         ensure!(
             is_causal,
             "only causal attention can have a local_window_size"
         );
-        allowed = allowed & lead.greater(-window);
+        allowed = allowed & keys.greater(own - window);
     }
-    let biased = raw.plus(bias.map(|bias| bias.fitted(3, raw.dim(3), 0.0)));
-    let weights = (biased + penalty(raw, allowed, f32::NEG_INFINITY)).softmax(-1, false);
-    let mut y = weights.matmul(shared(v, q.dim(1)));
+    let bias = bias.map(|bias| bias.fitted(3, raw.dim(3), 0.0));
+    let weights = (raw + penalty(raw, allowed, f32::NEG_INFINITY).plus(bias)).softmax(-1, false);
+    let mut y = weights.matmul(v);
     if window >= 0 {
         // A query whose window holds no key gets zeros.
         y = y.only_if(allowed.reduce(ReduceKind::Max, -1, true), 0);
     }
-    Ok(vec![join_heads(y), k, v])
+    Ok([join_heads(y)].into_iter().chain(presents).collect())
 }

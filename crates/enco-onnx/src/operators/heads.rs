@@ -76,15 +76,14 @@ pub(super) fn rotate<'a>(x: Expr<'a>, angles: [Expr<'a>; 2], interleaved: bool) 
     let [cos, sin] = angles.map(|part| part.unsqueeze(1));
     let pairs = angles[0].dim(-1);
     let turning = x.slice(3, 0, pairs * 2);
-    let axis = if interleaved { 4 } else { 3 };
-    let lengths = if interleaved {
-        x.composer.list((pairs, 2))
+    let turned = if interleaved {
+        let [a, b] = [0, 1].map(|n| turning.reshape((x.dims(0, 3), pairs, 2)).gather(4, n));
+        let pairs = (a * cos - b * sin).stack(4, &[a * sin + b * cos]);
+        pairs.reshape(turning.shape())
     } else {
-        x.composer.list((2, pairs))
+        // As exporters spell it, which backends know.
+        let swapped = (-turning.slice(3, pairs, END)).concat(3, &[turning.slice(3, 0, pairs)]);
+        turning * cos.concat(3, &[cos]) + swapped * sin.concat(3, &[sin])
     };
-    let [a, b] = [0, 1].map(|n| turning.reshape((x.dims(0, 3), lengths)).gather(axis, n));
-    let turned = (a * cos - b * sin)
-        .stack(axis, &[a * sin + b * cos])
-        .reshape(turning.shape());
     turned.concat(3, &[x.slice(3, pairs * 2, END)])
 }

@@ -4,6 +4,7 @@ use nncc_compose::{END, Result, ensure};
 use nncc_core::Op;
 use nncc_core::op::{MatMul, ReduceKind};
 
+use super::blocked;
 use super::elementwise::as_float;
 use crate::expr::Expr;
 use crate::node::Node;
@@ -29,6 +30,11 @@ pub(super) fn is_bias(addend: Expr<'_>, b: Expr<'_>, product: &MatMul) -> bool {
         .is_some_and(|c| matches!(*c, [n] | [1, n] if Some(n) == columns))
 }
 
+pub(super) fn matmul<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
+    let [a, b] = node.first()?;
+    Ok(blocked::product(node, [a, b], 0).unwrap_or_else(|| a.matmul(b)))
+}
+
 pub(super) fn gemm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let [a, b] = node.first()?;
     let product = transposed(node)?;
@@ -49,6 +55,11 @@ pub(super) fn gemm<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         .optional(2)
         .filter(|_| beta != 0.0)
         .map(|c| widen(c).scaled(beta));
+    if !product.transpose_a
+        && let Some(y) = blocked::product(node, [a, b], product.transpose_b.into())
+    {
+        return Ok(y.scaled(alpha).plus(c));
+    }
     Ok(match c {
         Some(c) if alpha == 1.0 && c.dtype() == a.dtype() && is_bias(c, b, &product) => {
             a.combine(Op::MatMul(product), &[b, c.flat()], a.dtype())

@@ -3,6 +3,7 @@
 
 mod activation;
 mod attention;
+mod blocked;
 mod blockwise;
 mod constant;
 mod control;
@@ -34,6 +35,7 @@ mod table;
 mod transformer;
 mod window;
 
+pub(crate) use self::blocked::BlockedMatrix;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;

@@ -9,6 +9,7 @@ use nncc_compose::{Result, ensure, unsupported};
 use nncc_core::op::{DynamicQuantize, Rounding};
 use nncc_core::{DType, ElementType, Op, Quant};
 
+use super::blocked;
 use crate::expr::{Expr, declared_as, declared_type};
 use crate::node::Node;
 use crate::tensor::{INT4, UINT4};
@@ -172,19 +173,19 @@ pub(super) fn dequantize_linear<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         "{} cannot be quantised",
         x.dtype()
     );
-    let is_blocked = node.get_or::<i64>("block_size", 0)? != 0;
-    let axis = x
-        .known_axis(node.axis(1)?)
-        .ok()
-        .filter(|_| !is_blocked)
-        .map(|axis| axis as usize);
-    let y = match scaling.quant(axis) {
+    let block = node.get_or::<i64>("block_size", 0)?;
+    let axis = x.known_axis(node.axis(1)?).ok().map(|axis| axis as usize);
+    let y = match scaling.quant(axis.filter(|_| block == 0)) {
         Some(quant) => scaling.dequantize_as(x, Some(quant)),
         None => scaling.spread(node, x)?.dequantize_as(x, None),
     };
-    Ok(node
+    let y = node
         .dtype("output_dtype")?
-        .map_or(y, |dtype| declared_as(y, dtype)))
+        .map_or(y, |dtype| declared_as(y, dtype));
+    if let (Some(axis), Ok(block @ 1..)) = (axis, usize::try_from(block)) {
+        blocked::note(node, y, x, scaling, [axis, block]);
+    }
+    Ok(y)
 }
 
 /// The integers, the scale and the zero point.

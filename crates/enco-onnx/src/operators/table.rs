@@ -184,7 +184,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Loop", Many(repeat)),
     ("LpNormalization", One(lp_norm)),
     ("LpPool", One(lp_pool)),
-    ("MatMul", One(|node| node.first().map(|[a, b]| a.matmul(b)))),
+    ("MatMul", One(matmul)),
     ("MatMulInteger", One(matmul_integer)),
     ("Max", One(|node| variadic(node, BinaryKind::Max))),
     ("MaxPool", Many(max_pool)),

@@ -178,3 +178,50 @@ fn one_packed_table_serves_a_gather_and_a_product() {
             .contains("BlockwiseMatMul")
     );
 }
+
+#[test]
+fn a_product_takes_the_integers_of_a_matrix_that_is_dequantised_in_blocks() {
+    const DEPTH: usize = 20;
+    const INT4: i32 = 22;
+    let integers: Vec<i8> = (0..DEPTH as i8 * 3).map(|n| n % 16 - 8).collect();
+    let bytes = raw(&tensor(&[DEPTH, 3], &integers));
+    let pairs = integers
+        .chunks(2)
+        .map(|pair| pair[0] as u8 & 15 | (pair[1] as u8) << 4);
+    let nibbles = crate::proto::Tensor {
+        data_type: INT4,
+        raw: pairs.collect::<Vec<_>>().into(),
+        ..bytes.clone()
+    };
+    let x = noise(&[2, DEPTH], 1);
+    let scales = noise(&[3, 3], 2);
+    let [row, scale] = [&x, &scales].map(|values| values.numbers());
+    let sum = |n: usize| {
+        let (item, filter) = (n / 3, n % 3);
+        let products = (0..DEPTH).map(|k| {
+            row[item * DEPTH + k] * f64::from(integers[k * 3 + filter]) * scale[k / 8 * 3 + filter]
+        });
+        products.sum::<f64>() as f32
+    };
+    for weights in [bytes, nibbles] {
+        let net = Net::new(21)
+            .input("x", x.clone())
+            .stored(crate::proto::Tensor {
+                name: "w".into(),
+                ..weights
+            })
+            .constant("s", scales.clone())
+            .node(
+                "real = DequantizeLinear w s",
+                [int("axis", 0), int("block_size", 8)],
+            )
+            .node("y = MatMul x real", []);
+        net.check(&[floats(&[2, 3], &(0..6).map(sum).collect::<Vec<_>>())]);
+        assert!(
+            net.import()
+                .unwrap()
+                .to_string()
+                .contains("BlockwiseMatMul")
+        );
+    }
+}

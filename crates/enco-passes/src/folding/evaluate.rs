@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use coco_ir::{Code, Instr, InstrId, InstrKind, LayoutId, Nhwc};
-use nncc_core::{DType, Error, Op, Operand, Result, Shape, Tensor, TensorType};
+use nncc_core::{Error, Op, Operand, Result, Tensor, TensorType};
 
 use crate::edit::is_state;
 
@@ -52,7 +52,7 @@ pub(super) fn evaluate(
             .first()
             .and_then(|&input| module[input].shape());
         return Ok(shape
-            .and_then(|shape| lengths(shape, module[instr.outputs()[0]].dtype()))
+            .and_then(|shape| Tensor::of_lengths(shape, module[instr.outputs()[0]].dtype()))
             .transpose()?
             .map(|value| vec![value]));
     }
@@ -132,25 +132,6 @@ fn constant_call(code: &Code, instr: &Instr) -> Option<(Op, Vec<Tensor>, Vec<Ten
                 outputs()?.iter().map(plain).collect(),
             ))
         }
-        _ => None,
-    }
-}
-
-fn lengths(shape: &Shape, dtype: DType) -> Option<Result<Tensor>> {
-    // No length is over `MAX_ELEMENTS`, so each fits either type.
-    match dtype {
-        DType::I32 => Some(Tensor::vector(
-            &shape
-                .iter()
-                .map(|&length| length as i32)
-                .collect::<Vec<_>>(),
-        )),
-        DType::I64 => Some(Tensor::vector(
-            &shape
-                .iter()
-                .map(|&length| length as i64)
-                .collect::<Vec<_>>(),
-        )),
         _ => None,
     }
 }

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use coco_ir::{BagKind, Code, Instr, InstrId, Module, ObjectId};
 use nncc_core::Op;
 
-use super::facts::Facts;
 use crate::edit::is_state;
+use crate::facts::Facts;
 
 /// The most operators between a softmax and the product with the values.
 const MAX_DETOUR: usize = 3;
@@ -55,11 +55,12 @@ pub(super) fn members(code: &Code, facts: &Facts) -> HashMap<InstrId, InstrId> {
     members
 }
 
-/// If `id` multiplies the weights of a softmax by values: itself, or what then masks its result.
+/// If `id` is attention, or multiplies the weights of a softmax by values: itself, or what then masks its result.
 fn last_of_attention(module: &Module, facts: &Facts, id: InstrId) -> Option<InstrId> {
     let instr = &module[id];
     let is_product = matches!(instr.op(), Some(Op::MatMul(_))) && !facts.is_layer(module, instr);
-    if !is_product || !is_softmax(module, instr.inputs()[0], MAX_DETOUR) {
+    let is_spelled_out = is_product && is_softmax(module, instr.inputs()[0], MAX_DETOUR);
+    if !is_spelled_out && !matches!(instr.op(), Some(Op::Attention(_))) {
         return None;
     }
     let readers = module.bag_of(instr.outputs()[0]).reads();

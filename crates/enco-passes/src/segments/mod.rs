@@ -1,24 +1,24 @@
-//! Prepared code in segments that are planned apart, each for the shapes that it meets.
+//! Code in segments that get their lengths one after the other.
 //!
-//! A decoder gets new shapes with every token, but they change only around its caches. With each
-//! attention in a segment of its own, the layers between them keep their plans. The attentions have
-//! no weights and are alike, so one plan serves them all. A segment also starts wherever a shape
-//! depends on a value.
-//!
-//! Where the borders lie decides only how much is planned again. Any would give the same results.
+//! A segment starts wherever a shape depends on a value, and each branch or loop is one. Those
+//! borders are needed. Others only save time: a decoder gets new lengths with every token, but they
+//! change only around its caches. With each attention in a segment of its own, the layers between
+//! them stay bound. The attentions have no weights and are alike, so binding one serves them all.
 
+mod appends;
 mod attentions;
-mod facts;
 mod likeness;
 mod order;
+mod values;
 
 use std::collections::{HashMap, HashSet};
 
-use coco_ir::{BagId, BagKind, Code, InstrId, InstrKind, ObjectId, Port, RegionId};
-use nncc_core::Op;
+use coco_ir::{BagId, BagKind, Code, InstrId, InstrKind, ObjectId, RegionId};
+use nncc_core::{ElementType, Op, Shape};
 
-use self::facts::Facts;
+pub use self::appends::Append;
 use self::order::{Part, PartKind};
+use crate::facts::Facts;
 
 /// Segments that run one after the other. They pass *values*, which are numbered: first the code's
 /// inputs, then the outputs of each segment in turn.
@@ -31,81 +31,91 @@ pub struct Segments {
 
 /// One of [`Segments`].
 pub struct Segment {
-    /// What it runs. The inputs of that are named by their positions.
+    /// What it runs.
     pub body: Body,
-    /// One for each input.
-    pub arguments: Vec<Argument>,
+    /// The value for each of its inputs.
+    pub arguments: Vec<usize>,
 }
 
-/// What a [`Segment`] runs.
-#[allow(clippy::large_enum_variant)]
+/// What a [`Segment`] runs. The ports of its code are named by their positions.
 pub enum Body {
-    /// Prepared code.
-    Code(Code),
-    /// The same, if it differs only in its names from the code of this earlier segment.
-    Twin(Code, usize),
+    /// Code without control flow, whose shapes follow from those of its inputs and from the
+    /// elements of the [`awaited`] ones.
+    Straight(Box<Code>),
+    /// What this earlier segment runs, from which it differs only in names.
+    Twin(usize),
     /// The branch for true and that for false. A further argument, the first, decides.
-    Branches([Code; 2]),
+    Branches(Box<[Code; 2]>),
+    /// A loop.
+    Loop(Box<HostLoop>),
 }
 
-/// A value that a [`Segment`] takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Argument {
-    /// Its number.
-    pub value: usize,
-    /// Whether shapes depend on its elements, so that it must be [frozen](crate::freeze).
-    pub is_frozen: bool,
+/// An [`InstrKind::Loop`] that is taken out of its code. It can be planned as a whole if no shape
+/// changes from trip to trip, and otherwise the host runs its body.
+pub struct HostLoop {
+    /// How errors name it.
+    pub name: String,
+    /// The one instruction.
+    pub whole: Code,
+    /// The positions of its integers that follow from shapes, as a number of trips may.
+    pub counts: Vec<usize>,
+    /// The body.
+    pub body: Code,
+    /// How many values each trip hands to the next.
+    pub carried: usize,
+    /// Those of them that only grow.
+    pub appends: Vec<Append>,
+    /// The element type of each scan output, and its shape after no trips.
+    pub scans: Vec<(ElementType, Vec<usize>)>,
 }
 
 impl Segments {
-    /// Cuts prepared code, unless that would gain nothing.
-    pub fn of(code: &Code) -> Option<Self> {
+    /// Cuts prepared or specialised code.
+    pub fn of(mut code: Code) -> Self {
+        values::make_whole(&mut code);
         let module = &code.module;
-        let is_open = |port: &Port| module[port.object].shape().is_none();
-        if !module.inputs().iter().any(is_open) {
-            return None;
-        }
-        let facts = Facts::of(code);
-        let mut parts = order::parts(code, &facts);
-        if let []
-        | [
-            Part {
-                kind: PartKind::Plain,
-                ..
-            },
-        ] = parts[..]
-        {
-            return None;
-        }
-        // Outputs that nothing computes are copied by a last segment.
-        let is_computed = |port: &Port| module.bag_of(port.object).producer().is_some();
-        if !module.outputs().iter().all(is_computed) {
-            parts.push(Part {
-                kind: PartKind::Plain,
-                instrs: Vec::new(),
-            });
-        }
+        let facts = Facts::of(&code);
         let inputs = module.inputs().iter().map(|port| port.object);
         let mut cutter = Cutter {
-            code,
+            code: &code,
             facts: &facts,
-            freezes_all: parts.iter().all(|part| part.kind == PartKind::Plain),
             values: inputs.zip(0..).collect(),
             count: module.inputs().len(),
             signatures: HashMap::new(),
         };
-        let segments = parts
-            .iter()
-            .enumerate()
-            .map(|(n, part)| cutter.segment(n, part))
-            .collect();
+        let parts = order::parts(&code, &facts).into_iter().enumerate();
+        let segments = parts.map(|(n, part)| cutter.segment(n, &part)).collect();
         let outputs = module
             .outputs()
             .iter()
-            .map(|port| cutter.values[&port.object])
+            .map(|port| cutter.value(port.object))
             .collect();
-        Some(Self { segments, outputs })
+        Self { segments, outputs }
     }
+}
+
+/// The bags of straight code whose elements decide shapes.
+pub fn awaited(code: &Code) -> HashSet<BagId> {
+    let module = &code.module;
+    let mut awaited = HashSet::new();
+    for instr in module
+        .all_instrs()
+        .into_iter()
+        .rev()
+        .map(|instr| &module[instr])
+    {
+        let leads_to_a_shape = instr.op() != Some(&Op::Shape)
+            && instr
+                .outputs()
+                .iter()
+                .any(|&y| awaited.contains(&module[y].bag()));
+        for (position, &x) in instr.inputs().iter().enumerate() {
+            if leads_to_a_shape || instr.op().is_some_and(|op| op.is_parameter(position)) {
+                awaited.insert(module[x].bag());
+            }
+        }
+    }
+    awaited
 }
 
 /// A region as code of its own.
@@ -128,9 +138,6 @@ fn region_code(code: &Code, region: RegionId) -> Code {
 struct Cutter<'a> {
     code: &'a Code,
     facts: &'a Facts,
-    /// Whether all that follows from shapes is frozen. Without a cache, no plan lasts longer for
-    /// leaving it to the run.
-    freezes_all: bool,
     /// The number of the value that each object is.
     values: HashMap<ObjectId, usize>,
     count: usize,
@@ -140,8 +147,28 @@ struct Cutter<'a> {
 
 impl Cutter<'_> {
     fn segment(&mut self, number: usize, part: &Part) -> Segment {
-        let code = self.code;
-        let module = &code.module;
+        let (segment, outputs) = match part.kind {
+            PartKind::Control => self.control(part.instrs[0]),
+            PartKind::Plain | PartKind::Attention => self.straight(number, part),
+        };
+        self.values
+            .extend(outputs.iter().copied().zip(self.count..));
+        self.count += outputs.len();
+        segment
+    }
+
+    /// The number of an object's value, or else of its bag's.
+    fn value(&self, object: ObjectId) -> usize {
+        let home = self.code.module.bag_of(object).home();
+        *self
+            .values
+            .get(&object)
+            .unwrap_or_else(|| &self.values[&home])
+    }
+
+    /// The segment, and the objects that it gives.
+    fn straight(&mut self, number: usize, part: &Part) -> (Segment, Vec<ObjectId>) {
+        let module = &self.code.module;
         let members: HashSet<_> = part.instrs.iter().copied().collect();
         let is_own = |bag: BagId| {
             module[bag]
@@ -152,111 +179,83 @@ impl Cutter<'_> {
         let written = part
             .instrs
             .iter()
-            .flat_map(|&instr| module[instr].outputs())
-            .copied();
-        let is_needed = |&object: &ObjectId| {
-            module
-                .bag_of(object)
-                .reads()
-                .any(|reader| !members.contains(&reader))
-        };
-        let results =
-            module
-                .outputs()
-                .iter()
-                .map(|port| port.object)
-                .filter(|&object| match members.len() {
-                    0 => module.bag_of(object).producer().is_none(),
-                    _ => is_own(module[object].bag()),
-                });
-        let outputs = distinct(written.filter(is_needed).chain(results));
+            .flat_map(|&instr| module[instr].outputs());
+        let written = written.map(|&y| module[y].bag()).filter(|&bag| is_own(bag));
+        let needed =
+            written.filter(|&bag| module[bag].reads().any(|reader| !members.contains(&reader)));
+        let results = module.outputs().iter().map(|port| port.object);
+        let results = results.filter(|&object| is_own(module[object].bag()));
+        let outputs = distinct(needed.map(|bag| module[bag].home()).chain(results));
 
-        let read = part
-            .instrs
-            .iter()
-            .flat_map(|&instr| module[instr].inputs())
-            .chain(&outputs);
+        let read = part.instrs.iter().flat_map(|&instr| module[instr].inputs());
         let is_passed = |&bag: &BagId| {
             matches!(module[bag].kind(), BagKind::Input | BagKind::Temporary) && !is_own(bag)
         };
         let inputs = distinct(read.map(|&object| module[object].bag()).filter(is_passed));
-        let awaited = self.awaited(&part.instrs);
-        let argument = |bag: BagId| Argument {
-            value: self.values[&module[bag].home()],
-            is_frozen: awaited.contains(&bag)
-                || self.freezes_all && self.facts.follows_from_shapes(bag),
-        };
+        let arguments = inputs
+            .iter()
+            .map(|&bag| self.value(module[bag].home()))
+            .collect();
 
-        let segment = match part.kind {
-            PartKind::Branches { then, otherwise } => {
-                let instr = &module[part.instrs[0]];
-                let arguments = instr.inputs().iter().map(|&x| Argument {
-                    is_frozen: false,
-                    ..argument(module[x].bag())
-                });
-                let branches = [then, otherwise].map(|region| region_code(code, region));
-                let segment = Segment {
-                    body: Body::Branches(branches),
-                    arguments: arguments.collect(),
-                };
-                for (n, &y) in instr.outputs().iter().enumerate() {
-                    self.values.extend(
-                        module
-                            .bag_of(y)
-                            .objects()
-                            .map(|object| (object, self.count + n)),
-                    );
-                }
-                self.count += instr.outputs().len();
-                return segment;
-            }
-            kind => {
-                let arguments = inputs.iter().copied().map(argument).collect();
-                let own = code.extract(&inputs, &part.instrs, &outputs);
-                let first = (kind == PartKind::Attention).then(|| {
-                    *self
-                        .signatures
-                        .entry(likeness::signature(&own))
-                        .or_insert(number)
-                });
-                let body = match first.filter(|&first| first != number) {
-                    Some(first) => Body::Twin(own, first),
-                    None => Body::Code(own),
-                };
-                Segment { body, arguments }
-            }
+        let own = self.code.extract(&inputs, &part.instrs, &outputs);
+        let first = match part.kind {
+            PartKind::Attention => *self
+                .signatures
+                .entry(likeness::signature(&own))
+                .or_insert(number),
+            _ => number,
         };
-        self.values
-            .extend(outputs.iter().copied().zip(self.count..));
-        self.count += outputs.len();
-        segment
+        let body = if first == number {
+            Body::Straight(Box::new(own))
+        } else {
+            Body::Twin(first)
+        };
+        (Segment { body, arguments }, outputs)
     }
 
-    /// The bags whose elements decide shapes among `instrs`.
-    fn awaited(&self, instrs: &[InstrId]) -> HashSet<BagId> {
+    fn control(&self, id: InstrId) -> (Segment, Vec<ObjectId>) {
         let module = &self.code.module;
-        let mut awaited = HashSet::new();
-        for instr in instrs.iter().rev().map(|&instr| &module[instr]) {
-            let leads_to_a_shape = instr.op() != Some(&Op::Shape)
-                && instr
-                    .outputs()
-                    .iter()
-                    .map(|&y| module[y].bag())
-                    .any(|y| awaited.contains(&y) && self.facts.follows_from_shapes(y));
-            for (n, bag) in instr.inputs().iter().map(|&x| module[x].bag()).enumerate() {
-                let is_awaited = match instr.kind() {
-                    InstrKind::Eval(op) => op.is_parameter(n),
-                    InstrKind::Copy => false,
-                    InstrKind::If { .. } | InstrKind::Loop { .. } => {
-                        self.facts.follows_from_shapes(bag)
-                    }
-                };
-                if is_awaited || leads_to_a_shape {
-                    awaited.insert(bag);
-                }
+        let instr = &module[id];
+        let body = match *instr.kind() {
+            InstrKind::If { then, otherwise } => Body::Branches(Box::new(
+                [then, otherwise].map(|region| region_code(self.code, region)),
+            )),
+            InstrKind::Loop { body, carried } => {
+                Body::Loop(Box::new(self.host_loop(id, body, carried)))
             }
+            InstrKind::Eval(_) | InstrKind::Copy => unreachable!("it is control flow"),
+        };
+        let arguments = instr.inputs().iter().map(|&x| self.value(x)).collect();
+        let outputs = instr
+            .outputs()
+            .iter()
+            .map(|&y| module.bag_of(y).home())
+            .collect();
+        (Segment { body, arguments }, outputs)
+    }
+
+    fn host_loop(&self, id: InstrId, body: RegionId, carried: usize) -> HostLoop {
+        let module = &self.code.module;
+        let instr = &module[id];
+        let is_count = |&position: &usize| {
+            let x = &module[instr.inputs()[position]];
+            !x.dtype().is_float() && self.facts.follows_from_shapes(x.bag())
+        };
+        let scans = module[body].outputs()[1 + carried..].iter().map(|port| {
+            let row = &module[port.object];
+            let dims = row.shape().map_or(&[][..], Shape::dims);
+            (row.element(), [&[0], dims].concat())
+        });
+        let mut body = region_code(self.code, body);
+        HostLoop {
+            appends: appends::extract(&mut body, carried),
+            name: module.describe(id),
+            whole: self.code.extract_instr(id),
+            counts: (0..instr.inputs().len()).filter(is_count).collect(),
+            body,
+            carried,
+            scans: scans.collect(),
         }
-        awaited
     }
 }
 

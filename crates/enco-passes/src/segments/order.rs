@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use coco_ir::{BagId, BagKind, Code, InstrId, InstrKind, RegionId};
+use coco_ir::{BagId, BagKind, Code, InstrId};
 
-use super::facts::Facts;
-use super::{attentions, region_code};
+use super::attentions;
 use crate::access::accesses;
+use crate::facts::Facts;
 
 /// The instructions of one segment, in order.
 pub(super) struct Part {
@@ -18,11 +18,8 @@ pub(super) struct Part {
 pub(super) enum PartKind {
     Plain,
     Attention,
-    /// One `If`, with an attention over a cache in it.
-    Branches {
-        then: RegionId,
-        otherwise: RegionId,
-    },
+    /// One branch or loop.
+    Control,
 }
 
 /// The plain part of a round runs first. After it come the others, which see nothing of each other.
@@ -39,7 +36,8 @@ pub(super) fn parts(code: &Code, facts: &Facts) -> Vec<Part> {
     .chain(
         instrs
             .iter()
-            .filter_map(|&instr| Some((instr, (instr, branches(code, instr)?)))),
+            .filter(|&&instr| module[instr].kind().regions().next().is_some())
+            .map(|&instr| (instr, (instr, PartKind::Control))),
     )
     .collect();
     let leader = |instr: InstrId| apart.get(&instr).map_or(instr, |&(last, _)| last);
@@ -97,27 +95,4 @@ pub(super) fn parts(code: &Code, facts: &Facts) -> Vec<Part> {
         .into_iter()
         .map(|((_, kind, _), instrs)| Part { kind, instrs })
         .collect()
-}
-
-/// The kind of part for an `If` whose branches are worth cutting. A merged decoder is one.
-fn branches(code: &Code, instr: InstrId) -> Option<PartKind> {
-    let module = &code.module;
-    let &InstrKind::If { then, otherwise } = module[instr].kind() else {
-        return None;
-    };
-    let has_cache = |region: RegionId| {
-        let branch = region_code(code, region);
-        !attentions::members(&branch, &Facts::of(&branch)).is_empty()
-    };
-    // Branches are handed whole values, and give such.
-    let is_value = |&x: &coco_ir::ObjectId| {
-        let bag = module.bag_of(x);
-        matches!(bag.kind(), BagKind::Input | BagKind::Temporary)
-            && bag
-                .objects()
-                .all(|object| module[object].has_type_of(&module[x]))
-    };
-    let mut operands = module[instr].inputs().iter().chain(module[instr].outputs());
-    (operands.all(is_value) && (has_cache(then) || has_cache(otherwise)))
-        .then_some(PartKind::Branches { then, otherwise })
 }

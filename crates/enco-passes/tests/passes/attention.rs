@@ -1,21 +1,14 @@
 //! Attention recognition, and the segments around attention.
 
 use coco_ir::Code;
-use enco_passes::{
-    AttentionRecognition, Body, ConstantFolding, CopyElimination, DeadCodeElimination, NoEvaluator,
-    Pipeline, Segments, ViewLowering,
-};
+use enco_passes::{AttentionRecognition, Body, DeadCodeElimination, Pipeline, Segments};
 use insta::assert_snapshot;
 
 use crate::after_all;
 
 fn recognised(text: &str) -> String {
-    let pipeline = Pipeline::default()
-        .then(ConstantFolding(&NoEvaluator))
-        .then(ViewLowering)
-        .then(CopyElimination);
     after_all(
-        pipeline
+        Pipeline::default()
             .then(AttentionRecognition)
             .then(DeadCodeElimination),
         text,
@@ -23,8 +16,8 @@ fn recognised(text: &str) -> String {
 }
 
 const ENCODER: &str = "
-    input %x: float32[1, 5, 2, 3]
-    input %mask: float32[1, 1, 1, 5]
+    input %x: float32 dims [1, n, 2, 3]
+    input %mask: float32 dims [1, 1, 1, n]
     const %front: int64[4] = [0, 2, 1, 3]
     const %back: int64[4] = [0, 2, 3, 1]
     const %root: float32[] = 2
@@ -40,27 +33,19 @@ const ENCODER: &str = "
 ";
 
 #[test]
-fn heads_are_read_and_written_where_they_lie() {
+fn it_is_found_at_open_lengths() {
     assert_snapshot!(recognised(ENCODER));
 }
 
 #[test]
-fn repeated_heads_are_read_once() {
+fn two_scales_and_a_guard_against_nans_are_taken_in() {
     assert_snapshot!(recognised(
         "
         input %q: float32[1, 4, 1, 3]
-        input %cache: float32[1, 2, 1, 5, 3]
-        input %keys: float32[1, 2, 1, 5, 3]
-        const %wide: int64[5] = [1, 2, 2, 5, 3]
-        const %heads: int64[4] = [1, 4, 5, 3]
-        const %swap: int64[4] = [0, 1, 3, 2]
+        input %k: float32[1, 4, 3, 5]
+        input %v: float32[1, 4, 5, 3]
         const %half: float32[] = 0.5
         const %zero: float32[] = 0
-        %repeated = Broadcast %cache, %wide
-        %v = Reshape(To) %repeated, %heads
-        %repeated_keys = Broadcast %keys, %wide
-        %all_keys = Reshape(To) %repeated_keys, %heads
-        %k = Transpose %all_keys, %swap
         %small_q = Binary(kind: Mul) %q, %half
         %small_k = Binary(kind: Mul) %k, %half
         %scores = MatMul() %small_q, %small_k
@@ -93,16 +78,14 @@ fn attention_stays_in_parts_where_they_are_seen_or_differ() {
 
 fn segments(text: &str) -> String {
     let code: Code = text.parse().unwrap();
-    let Segments { segments, outputs } = Segments::of(&code).unwrap();
+    let Segments { segments, outputs } = Segments::of(code);
     let describe = |segment: &enco_passes::Segment| {
-        let arguments = segment
-            .arguments
-            .iter()
-            .map(|x| format!("{}{}", x.value, if x.is_frozen { " frozen" } else { "" }));
+        let arguments = segment.arguments.iter().map(usize::to_string);
         let body = match &segment.body {
-            Body::Code(code) => code.verify().map(|()| code.to_string()).unwrap(),
-            Body::Twin(_, first) => format!("as segment {first}\n"),
+            Body::Straight(code) => code.verify().map(|()| code.to_string()).unwrap(),
+            Body::Twin(first) => format!("as segment {first}\n"),
             Body::Branches(_) => "branches\n".to_owned(),
+            Body::Loop(host) => format!("a loop with {:?}\n{}", host.appends, host.body),
         };
         format!("on {}:\n{body}\n", arguments.collect::<Vec<_>>().join(", "))
     };
@@ -147,6 +130,31 @@ fn a_segment_starts_where_a_shape_depends_on_a_value() {
         %y = Range %zero, %total, %one
         output %y
         output %x
+    "
+    ));
+}
+
+#[test]
+fn a_loop_s_body_gives_only_the_piece_of_what_nothing_else_reads() {
+    assert_snapshot!(segments(
+        "
+        input %trips: int64[]
+        input %yes: bool[]
+        input %x: float32 dims [n]
+        %y: float32, %z: float32 = loop 2 %trips, %yes, %x, %x {
+            input %trip: int64
+            input %go: bool
+            input %log: float32
+            input %read: float32
+            %peak = Reduce(kind: Max, keep_dims: true) %read
+            %longer_log = Concat(0) %log, %peak
+            %longer_read = Concat(0) %read, %peak
+            output %go
+            output %longer_log
+            output %longer_read
+        }
+        output %y
+        output %z
     "
     ));
 }

@@ -1,7 +1,10 @@
 //! Kernel layout conversion and global data.
 
 use coco_ir::{Builder, Generic, KernelIndex, KernelLayout};
-use enco_passes::{GlobalData, KernelLayoutConversion, NoEvaluator, Pipeline, prepare};
+use enco_passes::{
+    GlobalData, KernelLayoutConversion, NoEvaluator, Pipeline, ScalarNormalization,
+    TransposedWeights, prepare,
+};
 use insta::assert_snapshot;
 use nncc_core::op::Conv;
 use nncc_core::{Blob, DType, Op, Tensor, TensorType, View};
@@ -9,7 +12,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::interpreter::Tiny;
-use crate::{after, after_all, shape};
+use crate::{after, after_all, assert_unchanged, shape};
 
 #[test]
 fn scales_follow_their_axis_and_shared_filters_stay_shared() {
@@ -112,4 +115,53 @@ fn global_data_is_aligned_and_holds_equal_strings_once() {
     abcde\x00\x00\x00xy\x00\x00z
     [("weights", 0), ("name", 8), ("twin", 0), ("empty", 12), ("dims", 12)]
     "#);
+}
+
+#[test]
+fn a_product_transposes_a_shared_table_itself() {
+    let text = "
+        input %ids: int64 dims [n]
+        const %table: float32[3, 2] = [1, 2, 3, 4, 5, 6]
+        %x = Gather(Slices(axis: 0, batch: 0)) %table, %ids
+        %columns = Transpose %table
+        %y = MatMul() %x, %columns
+        output %y
+    ";
+    assert_snapshot!(after(TransposedWeights, text), @r"
+    input %ids: int64 dims [n]
+    const %table: float32[3, 2] = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]
+    %x: float32 = Gather(Slices(axis: 0, batch: 0)) %table, %ids
+    %y: float32 = MatMul(transpose_b: true) %x, %table
+    output %y
+    ");
+    assert_unchanged(
+        TransposedWeights,
+        &text.replace(
+            "const %table: float32[3, 2] = [1, 2, 3, 4, 5, 6]",
+            "input %table: float32[3, 2]",
+        ),
+    );
+}
+
+#[test]
+fn a_single_constant_loses_only_axes_that_the_other_operand_has() {
+    let text = "
+        input %x: float32 dims [n, 4]
+        const %narrow: float32[1, 1] = 2
+        const %deep: float32[1, 1, 1] = 3
+        %a = Binary(kind: Mul) %x, %narrow
+        %b = Binary(kind: Mul) %x, %deep
+        output %a
+        output %b
+    ";
+    assert_snapshot!(after(ScalarNormalization, text), @r"
+    input %x: float32 dims [n, 4]
+    const %narrow: float32[1, 1] = 2.0
+    const %deep: float32[1, 1, 1] = 3.0
+    view %narrow#1: float32[] = %narrow
+    %a: float32 = Binary(kind: Mul) %x, %narrow#1
+    %b: float32 = Binary(kind: Mul) %x, %deep
+    output %a
+    output %b
+    ");
 }

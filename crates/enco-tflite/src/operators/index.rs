@@ -5,6 +5,7 @@ use nncc_compose::{END, ensure, unsupported};
 use nncc_core::op::{BinaryKind, Indexing, ReduceKind, Scatter};
 use nncc_core::{DType, Op};
 
+use crate::blockwise;
 use crate::error::Result;
 use crate::importer::Expr;
 use crate::operator::Operator;
@@ -32,6 +33,9 @@ pub(super) fn gather(operator: &Operator<'_>) -> Result<()> {
 /// A quantised table may be read as floats, and only the rows that are picked are converted.
 pub(super) fn embedding_lookup(operator: &Operator<'_>) -> Result<()> {
     let rows = operator.input(0)?;
+    if let Some(table) = blockwise::weights(operator, 1)? {
+        return operator.give(0, table.rows(rows));
+    }
     let table = operator.input(1)?;
     let (Some(quant), DType::F32) = (table.element().quant, operator.output_element()?.dtype)
     else {

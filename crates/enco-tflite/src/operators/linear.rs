@@ -6,6 +6,7 @@ use nncc_core::op::{BinaryKind, Conv, ConvTranspose, MatMul, Rounding};
 use nncc_core::{DType, Op, Quant, Shape};
 
 use super::hybrid::{self, Weights};
+use crate::blockwise;
 use crate::error::Result;
 use crate::importer::Expr;
 use crate::operator::{Operator, describe};
@@ -179,6 +180,20 @@ pub(super) fn fully_connected(operator: &Operator<'_>) -> Result<()> {
     }
     if !options.quant_spec()?.is_empty() {
         unsupported!("layers with a quant_spec");
+    }
+    if let Some(weights) = blockwise::weights(operator, 1)? {
+        let mut x = operator.input_like_output(0)?;
+        if x.dtype() != DType::F32 {
+            unsupported!("weights in blocks for an input of {}", x.dtype());
+        }
+        if !options.keep_dims()? {
+            x = x.reshape((-1, weights.product.depth as i64));
+        }
+        let y = weights.project(x, operator.optional_input(2)?);
+        return operator.give(
+            0,
+            y.activated(crate::options::activation(options.activation()?)?),
+        );
     }
     let mut inputs = operands(operator, [0, 1, 2], Some(0))?;
     add_bias_for_sums(&mut inputs, options.sum_type()?)?;

@@ -287,3 +287,35 @@ fn a_signature_names_the_ports_and_keeps_their_order() {
             .eq(["x", "a", "b"])
     );
 }
+
+#[test]
+fn weights_in_blocks_serve_a_layer_and_a_lookup() {
+    const INT4: i64 = 17;
+    const EMBEDDING_LOOKUP: Builtin = Builtin(7, 0);
+    // Two rows of two blocks: (1, -1) and (2, 0) four times, then (7, -8) and (0, 0).
+    let codes = [[0xf1u8; 4], [0x02; 4], [0x87; 4], [0; 4]];
+    let table = |model: &mut Model| {
+        let scales = model.floats(&[2, 2], &[1.0, 0.5, 2.0, 3.0]);
+        let table = model.constant(INT4, &[2, 16], codes.as_flattened());
+        let details = numbers(&[scales.into(), -1, 8]);
+        model.set(
+            table,
+            4,
+            Field::Table(vec![(4, Field::Number(2)), (5, Field::Table(details))]),
+        )
+    };
+    let layer = on_count(&[1, 16], |model, x| {
+        let weights = table(model);
+        model.apply(FULLY_CONNECTED, &[x, weights], &[])
+    });
+    assert_eq!(layer, "[1, 2] 40 -88");
+    let lookup = on_count(&[1], |model, x| {
+        let inputs = [model.integers(&[1]), table(model)];
+        let rows = model.apply(EMBEDDING_LOOKUP, &inputs, &[]);
+        model.apply(ADD, &[rows, x], &[])
+    });
+    assert_eq!(
+        lookup,
+        "[1, 16] 14 -16 14 -16 14 -16 14 -16 0 0 0 0 0 0 0 0"
+    );
+}

@@ -105,6 +105,7 @@ impl GraphBuilder {
             outputs,
         } = self;
         Ok(Graph {
+            is_changed: vec![false; operands.len()].into(),
             operands,
             operations,
             inputs,

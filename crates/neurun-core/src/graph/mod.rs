@@ -5,12 +5,15 @@
 //! is the one that its operator infers; and there is no cycle.
 
 mod builder;
+mod change;
 mod dot;
 
 use std::fmt;
 
 pub use builder::GraphBuilder;
+pub use change::Change;
 use nncc_core::{Op, Operand, Tensor, TensorType};
+use smallvec::SmallVec;
 use typed_index_collections::{TiSlice, TiVec};
 
 /// Declares an index into one table.
@@ -61,6 +64,8 @@ pub struct Graph {
     outputs: Vec<OperandId>,
     links: TiVec<OperandId, Links>,
     order: Vec<OperationId>,
+    /// Whether a [`Change`] has touched the operand, or the view that gives it.
+    is_changed: TiVec<OperandId, bool>,
 }
 
 /// A tensor in a graph.
@@ -100,7 +105,7 @@ pub struct Operation {
 #[derive(Clone, Debug, Default)]
 struct Links {
     definition: Option<OperationId>,
-    uses: Vec<OperationId>,
+    uses: SmallVec<[OperationId; 2]>,
     is_output: bool,
 }
 
@@ -163,6 +168,9 @@ impl Graph {
     /// Whether the operation's output is its input's bytes under another shape.
     pub fn is_alias(&self, id: OperationId) -> bool {
         let operation = &self.operations[id];
+        if let Op::View(view) = &operation.op {
+            return view.is_whole(self[operation.inputs[0]].ty.shape.count());
+        }
         let inputs = self.describe(&operation.inputs);
         matches!(operation.op.view(&inputs), Ok(Some(view)) if view.is_whole(inputs[0].ty.shape.count()))
     }

@@ -16,9 +16,20 @@ pub(super) struct Choice {
 
 /// An operation in terms of stored tensors.
 pub(super) struct Form {
+    pub(super) kind: FormKind,
     pub(super) op: Op,
     pub(super) inputs: Vec<Input>,
     pub(super) output: Layout,
+}
+
+/// Which rule has made a form.
+#[derive(Clone, Copy)]
+pub(super) enum FormKind {
+    Plain,
+    ChannelsLast,
+    Relabelled,
+    /// [`carrying_layout`](super::views::carrying_layout)
+    Carrying,
 }
 
 pub(super) enum Input {
@@ -32,6 +43,7 @@ impl Form {
     pub(super) fn plain(op: &Op, inputs: usize) -> Self {
         let inputs = (0..inputs).map(|_| Input::Stored(Layout::Plain)).collect();
         Self {
+            kind: FormKind::Plain,
             op: op.clone(),
             inputs,
             output: Layout::Plain,
@@ -62,6 +74,7 @@ impl Form {
         }
         let stored = Shape::new(Layout::Plain.view(output, into)?.dims)?;
         Ok(Some(Self {
+            kind: FormKind::Relabelled,
             op: Op::View(View::dense(&stored)),
             inputs: vec![Input::Stored(lying)],
             output: into,
@@ -85,6 +98,7 @@ impl Form {
         let last = Layout::ChannelsLast(rank);
         let moved = |axis: i64| x.axis(axis).map(|axis| last.position(axis) as i64);
         let mut form = Self {
+            kind: FormKind::ChannelsLast,
             output: last,
             ..Self::plain(op, inputs.len())
         };

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use nncc_core::{Buffer, Op, Operand, Tensor, TensorType, View};
+use nncc_core::{Op, Operand};
 use typed_index_collections::{TiSlice, TiVec};
 
+use super::follow::{Origin, Origins};
 use super::form::{Choice, Input};
-use super::{Assignment, Layout, Site};
+use super::{Assignment, Lowered, Site};
 use crate::{
     Backend, BackendId, Error, Graph, GraphBuilder, OperandId, Operation, OperationId, Result,
 };
@@ -16,12 +17,13 @@ pub(super) fn with_permutations(
     graph: &Graph,
     choices: Vec<Choice>,
     backends: &TiSlice<BackendId, Arc<dyn Backend>>,
-) -> Result<(Graph, TiVec<OperationId, Assignment>)> {
+) -> Result<(Lowered, Origins)> {
     let mut rewriter = Rewriter {
         graph,
         backends,
         builder: GraphBuilder::new(),
         assignments: TiVec::new(),
+        origins: Origins::default(),
         homes: vec![Site::CALLER; graph.operands().len()].into(),
         copies: HashMap::new(),
     };
@@ -36,7 +38,27 @@ pub(super) fn with_permutations(
         let copy = rewriter.at(y, Site::CALLER)?;
         rewriter.builder.output(copy);
     }
-    Ok((rewriter.builder.finish()?, rewriter.assignments))
+    let Rewriter {
+        builder,
+        assignments,
+        mut origins,
+        copies,
+        ..
+    } = rewriter;
+    let graph = builder.finish()?;
+    origins.operands.resize(graph.operands().len(), None);
+    for ((x, site), copy) in copies {
+        origins.operands[copy] = Some((x, site.layout));
+    }
+    let backends = backends.to_vec();
+    Ok((
+        Lowered {
+            graph,
+            assignments,
+            backends,
+        },
+        origins,
+    ))
 }
 
 struct Rewriter<'a> {
@@ -44,6 +66,7 @@ struct Rewriter<'a> {
     backends: &'a TiSlice<BackendId, Arc<dyn Backend>>,
     builder: GraphBuilder,
     assignments: TiVec<OperationId, Assignment>,
+    origins: Origins,
     /// Where each of the old graph's operands is defined.
     homes: TiVec<OperandId, Site>,
     /// The new graph's operand for an old one at a site.
@@ -76,6 +99,9 @@ impl Rewriter<'_> {
             outputs,
         });
         self.assignments.push(Assignment::Compute(site));
+        self.origins
+            .operations
+            .push(Origin::Operation(id, form.kind));
         Ok(())
     }
 
@@ -87,16 +113,9 @@ impl Rewriter<'_> {
         let info = &self.graph[x];
         let from = self.homes[x];
         let copy = match &info.value {
-            Some(value) if to.layout == Layout::Plain => {
-                self.builder.constant(&info.name, value.clone())
-            }
-            Some(value) => {
-                let view = Layout::Plain.view(value.shape(), to.layout)?;
-                self.builder.constant(
-                    &info.name,
-                    reorder(value, &view, to.layout.stored(&info.ty)?)?,
-                )
-            }
+            Some(value) => self
+                .builder
+                .constant(&info.name, to.layout.stored_value(value)?),
             None => self.permute(x, from, to)?,
         };
         self.copies.insert((x, to), copy);
@@ -158,18 +177,7 @@ impl Rewriter<'_> {
             outputs: vec![copy],
         });
         self.assignments.push(Assignment::Permute { from, to, by });
+        self.origins.operations.push(Origin::Operand(x));
         Ok(copy)
     }
-}
-
-fn reorder(value: &Tensor, view: &View, ty: TensorType) -> nncc_core::Result<Tensor> {
-    if view.is_whole(value.shape().count()) {
-        return value.with_type(ty);
-    }
-    let mut bytes = Buffer::zeroed(ty.bytes())?;
-    let size = ty.dtype.size();
-    for (element, position) in bytes.chunks_exact_mut(size).zip(view.positions()) {
-        element.copy_from_slice(&value.bytes()[position * size..][..size]);
-    }
-    Tensor::new(ty, bytes.into())
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nncc_core::{Result, Shape, TensorType, View};
+use nncc_core::{Result, Shape, Tensor, TensorType, View};
 
 /// The order in which a tensor's axes lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,12 +77,35 @@ impl Layout {
         .map(|axes| dims[axes].iter().product())
     }
 
+    /// The shape of a tensor as it lies in this layout.
+    pub(super) fn stored_shape(self, shape: &Shape) -> Result<Shape> {
+        match (self, self.extension(shape.rank())) {
+            (Self::Plain, _) => Ok(shape.clone()),
+            (_, 0) => shape.permuted(self.order(shape.rank())),
+            _ => Shape::new(Self::Plain.view(shape, self)?.dims),
+        }
+    }
+
+    /// A constant as it lies in this layout.
+    pub(super) fn stored_value(self, value: &Tensor) -> Result<Tensor> {
+        if self == Self::Plain {
+            return Ok(value.clone());
+        }
+        let view = Self::Plain.view(value.shape(), self)?;
+        let ty = self.stored(value.ty())?;
+        if view.is_whole(value.shape().count()) {
+            value.with_type(ty)
+        } else {
+            value.picked(&view, ty)
+        }
+    }
+
     /// The type of a tensor as it lies in this layout.
     pub(super) fn stored(self, ty: &TensorType) -> Result<TensorType> {
         if self == Self::Plain {
             return Ok(ty.clone());
         }
-        let shape = Shape::new(Self::Plain.view(&ty.shape, self)?.dims)?;
+        let shape = self.stored_shape(&ty.shape)?;
         let moved = |axis: usize| self.position(axis + self.extension(ty.shape.rank()));
         let quant = ty
             .quant

@@ -8,6 +8,7 @@
 
 mod assign;
 mod eliminate;
+mod follow;
 mod form;
 mod insert;
 mod isolated;
@@ -18,6 +19,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use assign::Pins;
+pub(crate) use follow::Origins;
 pub use layout::Layout;
 use typed_index_collections::TiVec;
 
@@ -79,14 +81,17 @@ impl Lowered {
 
     /// The same, where `pins` has the first say.
     pub fn pinned(graph: &Graph, backends: &[Arc<dyn Backend>], pins: &Pins) -> Result<Self> {
+        Self::with_origins(graph, backends, pins).map(|(lowered, _)| lowered)
+    }
+
+    pub(crate) fn with_origins(
+        graph: &Graph,
+        backends: &[Arc<dyn Backend>],
+        pins: &Pins,
+    ) -> Result<(Self, Origins)> {
         let backends: TiVec<BackendId, _> = backends.to_vec().into();
         let choices = assign::choose(graph, &backends, pins)?;
-        let (graph, assignments) = insert::with_permutations(graph, choices, &backends)?;
-        Ok(Self {
-            graph,
-            assignments,
-            backends,
-        })
+        insert::with_permutations(graph, choices, &backends)
     }
 
     /// Removes the permutations that move nothing.

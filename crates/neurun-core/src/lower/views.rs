@@ -10,7 +10,7 @@ use nncc_core::{Op, Result, Shape, View};
 use typed_index_collections::TiVec;
 
 use super::Layout;
-use super::form::{Form, Input};
+use super::form::{Form, FormKind, Input};
 use crate::{Graph, OperandId, Operation};
 
 /// For each operand, whether it reaches a convolution or a pool that will have its channels moved
@@ -83,6 +83,7 @@ pub(super) fn carrying_layout(
         restate(&view, counts)
     };
     Ok(restated.map(|(view, output)| Form {
+        kind: FormKind::Carrying,
         op: Op::View(view),
         inputs: vec![Input::Stored(lying)],
         output,

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use nncc_core::ALIGN;
+use smallvec::SmallVec;
 
 use super::{Arena, Block};
 
@@ -48,17 +49,17 @@ pub fn place(blocks: &[Block]) -> Arena {
 }
 
 /// For each block, those that are alive with it.
-fn conflicts(blocks: &[Block]) -> Option<Vec<Vec<usize>>> {
-    let mut by_start: Vec<_> = (0..blocks.len()).collect();
+fn conflicts(blocks: &[Block]) -> Option<Vec<SmallVec<[usize; 8]>>> {
+    let mut by_start: Vec<_> = (0..blocks.len()).filter(|&n| blocks[n].bytes > 0).collect();
     by_start.sort_by_key(|&n| blocks[n].live.start());
-    let mut conflicts = vec![Vec::new(); blocks.len()];
+    let mut conflicts = vec![SmallVec::new(); blocks.len()];
     let mut alive = Vec::<usize>::new();
     let mut budget = MAX_CONFLICTS;
     for n in by_start {
         alive.retain(|&other| blocks[other].live.end() >= blocks[n].live.start());
         budget = budget.checked_sub(alive.len())?;
         alive.iter().for_each(|&other| conflicts[other].push(n));
-        conflicts[n].extend(&alive);
+        conflicts[n].extend_from_slice(&alive);
         alive.push(n);
     }
     Some(conflicts)

@@ -1,8 +1,11 @@
 //! Follows which value each byte of memory holds, so that a read of bytes that have been
 //! overwritten is found.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
 
 /// What a buffer is meant to hold: the bytes of some value, from an offset on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +28,7 @@ pub struct Replay {
     /// holds.
     runs: BTreeMap<(usize, usize), (usize, Label)>,
     /// The bytes of each value that have ever been written, wherever that was.
-    written: HashMap<usize, Vec<Range<usize>>>,
+    written: HashMap<usize, SmallVec<[Range<usize>; 1]>>,
 }
 
 /// A value, and the address that its first byte has if the run is all there is to go by.

@@ -8,6 +8,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::storage::{RootView, Storage};
 use crate::region::Region;
 use crate::{Action, Location, Step};
@@ -83,13 +85,13 @@ struct PixelCopy {
 
 struct Coalescer<'a> {
     storage: &'a mut Storage,
-    uses: Vec<Vec<Use>>,
+    uses: Vec<SmallVec<[Use; 3]>>,
     histories: Vec<History>,
 }
 
 impl<'a> Coalescer<'a> {
     fn new(storage: &'a mut Storage, copies: &[usize]) -> Self {
-        let mut uses = vec![Vec::new(); storage.roots.len()];
+        let mut uses = vec![SmallVec::new(); storage.roots.len()];
         for (time, step) in storage.steps.iter().enumerate() {
             for (position, view) in step.buffers().enumerate() {
                 uses[view.root].push(Use { time, position });

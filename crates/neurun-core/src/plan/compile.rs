@@ -11,6 +11,7 @@ use super::storage::{RootView, Storage};
 use super::tile::{self, Aim};
 use crate::memory::{self, Content};
 use crate::step::Placed;
+use crate::steps::GroupSteps;
 use crate::{Graph, Linearized, Location, OperandId, Result, Step};
 
 /// A list of steps over one arena. It runs only as a part of a [`Program`](crate::Program), which
@@ -30,8 +31,17 @@ pub struct Compiled {
 impl Compiled {
     /// Compiles each group, tiles layers, removes copies and places what is left.
     pub fn new(linearized: &Linearized) -> Result<Self> {
+        Self::keeping(linearized, &mut vec![None; linearized.groups.len()])
+    }
+
+    /// The same, where `kept` has the steps of each group that need not be compiled, and gets those
+    /// of the others.
+    pub(crate) fn keeping(
+        linearized: &Linearized,
+        kept: &mut [Option<GroupSteps>],
+    ) -> Result<Self> {
         let graph = linearized.lowered.graph();
-        let (groups, aliases) = compile_groups(linearized)?;
+        let (groups, aliases) = compile_groups(linearized, kept)?;
         let storage = |aim| {
             Storage::new(
                 graph,

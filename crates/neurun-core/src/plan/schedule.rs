@@ -5,7 +5,7 @@ use std::ops::Range;
 use typed_index_collections::TiVec;
 
 use crate::linearize::Group;
-use crate::steps::{Extent, GroupSteps};
+use crate::steps::{Extent, GroupSteps, Label};
 use crate::{Backend, Error, Graph, Linearized, OperandId, OperationId, Result, Slot, Step, Steps};
 
 /// Some bytes of a slot.
@@ -72,35 +72,43 @@ impl Schedule {
 pub(super) struct CompiledGroup<'a> {
     pub(super) backend: &'a dyn Backend,
     pub(super) operations: &'a [OperationId],
-    pub(super) steps: GroupSteps,
+    pub(super) steps: &'a GroupSteps,
 }
 
 /// For each operand, the one whose bytes it shares under another shape.
 pub(super) type Aliases = TiVec<OperandId, OperandId>;
 
-pub(super) fn compile_groups(linearized: &Linearized) -> Result<(Vec<CompiledGroup<'_>>, Aliases)> {
+/// Takes the steps of each group from `kept`, and first compiles those that it lacks.
+pub(super) fn compile_groups<'a>(
+    linearized: &'a Linearized,
+    kept: &'a mut [Option<GroupSteps>],
+) -> Result<(Vec<CompiledGroup<'a>>, Aliases)> {
     let graph = linearized.lowered.graph();
-    let mut compiled = Vec::new();
+    let mut compiled = Vec::with_capacity(kept.len());
     let mut aliases: Aliases = graph.operands().keys().collect();
-    for Group {
-        backend,
-        operations,
-    } in &linearized.groups
+    for (
+        Group {
+            label,
+            backend,
+            operations,
+        },
+        kept,
+    ) in linearized.groups.iter().zip(kept)
     {
-        match backend.map(|id| linearized.lowered.backend(id)) {
-            Some(backend) => {
-                let steps = compile_group(backend, graph, operations)?;
-                compiled.push(CompiledGroup {
-                    backend,
-                    operations,
-                    steps,
-                });
-            }
-            None => {
-                let alias = &graph[operations[0]];
-                aliases[alias.outputs[0]] = aliases[alias.inputs[0]];
-            }
-        }
+        let Some(backend) = backend.map(|id| linearized.lowered.backend(id)) else {
+            let alias = &graph[operations[0]];
+            aliases[alias.outputs[0]] = aliases[alias.inputs[0]];
+            continue;
+        };
+        let steps = match kept {
+            Some(steps) => steps,
+            None => kept.insert(compile_group(backend, graph, operations, label.clone())?),
+        };
+        compiled.push(CompiledGroup {
+            backend,
+            operations,
+            steps,
+        });
     }
     Ok((compiled, aliases))
 }
@@ -109,21 +117,11 @@ pub(super) fn compile_group(
     backend: &dyn Backend,
     graph: &Graph,
     operations: &[OperationId],
+    label: Label,
 ) -> Result<GroupSteps> {
-    let name = match *operations {
-        // A run may be a whole model.
-        [first, .., last] if backend.is_remote() => {
-            format!("{} to {}", graph[first].name, graph[last].name)
-        }
-        _ => operations
-            .iter()
-            .map(|&id| &*graph[id].name)
-            .collect::<Vec<_>>()
-            .join(" + "),
-    };
-    let mut steps = Steps::new(name, graph, operations);
+    let mut steps = Steps::new(label, graph, operations);
     let outcome = backend.compile(graph, operations, &mut steps);
     let steps = steps.finish();
-    outcome.map_err(|cause| Error::at(&steps.name, cause))?;
+    outcome.map_err(|cause| Error::at(&steps.label.name, cause))?;
     Ok(steps)
 }

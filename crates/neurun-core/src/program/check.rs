@@ -9,6 +9,8 @@
 //!
 //! The first three make running safe. The last catches a wrong lifetime, view or band.
 
+use smallvec::SmallVec;
+
 use super::{Program, Stage};
 use crate::memory::Replay;
 use crate::region::Region;
@@ -122,7 +124,7 @@ impl Checker<'_> {
     }
 
     /// What the step touches of each buffer.
-    fn regions(&self, step: &Step<Placed>) -> Result<Vec<Region>, Cause> {
+    fn regions(&self, step: &Step<Placed>) -> Result<SmallVec<[Region; 12]>, Cause> {
         let region = |(position, Placed { location, .. }): (usize, &Placed)| {
             let (size, align) = self.memory(location)?;
             let is_aligned = step

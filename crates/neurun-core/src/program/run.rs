@@ -5,7 +5,7 @@
 use std::ops::{ControlFlow, Range};
 use std::ptr;
 
-use nncc_core::{ALIGN, Buffer, MAX_ELEMENTS, Recycler, Slab, TensorType};
+use nncc_core::{ALIGN, Buffer, MAX_ELEMENTS, Recycler, TensorType};
 
 use super::{MAX_TRIPS, Program, Stage};
 use crate::{Action, Error, Location, Result, Step};
@@ -48,7 +48,7 @@ impl Workspace {
         if self.arena.len() < program.arena_bytes {
             // The old one goes first, so that the two are never held together.
             self.arena = Buffer::default();
-            self.arena = Slab::default().zeroed(program.arena_bytes)?;
+            self.arena = Buffer::roomy(program.arena_bytes)?;
         }
         if self.state.len() != program.state_bytes() {
             self.state = Buffer::zeroed(program.state_bytes())?;

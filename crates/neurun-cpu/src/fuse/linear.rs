@@ -8,7 +8,12 @@ use super::{Free, binary, next, values};
 use crate::select::{Epilogue, FusedEpilogue, HostTensor, Selector};
 
 /// The operations of the chain that `first` is part of.
-pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option<Vec<OperationId>> {
+pub(super) fn claim(
+    graph: &Graph,
+    first: OperationId,
+    free: Free<'_>,
+    takes_gates: bool,
+) -> Option<Vec<OperationId>> {
     // The padding of an addend may be offered before the convolution that it goes with.
     let partner = || {
         let add = graph.sole_use(graph[first].outputs[0])?;
@@ -23,7 +28,8 @@ pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option
     } else {
         first
     };
-    Some(Chain::from(graph, head, free)?.members).filter(|members| members.contains(&first))
+    Some(Chain::from(graph, head, free, takes_gates)?.members)
+        .filter(|members| members.contains(&first))
 }
 
 pub(super) fn select(
@@ -38,7 +44,7 @@ pub(super) fn select(
         ..
     } = group
         .iter()
-        .find_map(|&head| Chain::from(graph, head, &|id| group.contains(&id)))?;
+        .find_map(|&head| Chain::from(graph, head, &|id| group.contains(&id), true))?;
     (members.len() == group.len()).then_some(())?;
     let head = &graph[members[0]];
     Some(selector.linear(
@@ -59,11 +65,17 @@ struct Chain<'a> {
 
 impl<'a> Chain<'a> {
     /// The longest chain that starts at `head`, if that is an operation with an epilogue.
-    fn from(graph: &'a Graph, head: OperationId, free: Free<'_>) -> Option<Self> {
+    fn from(
+        graph: &'a Graph,
+        head: OperationId,
+        free: Free<'_>,
+        takes_gates: bool,
+    ) -> Option<Self> {
         let operation = &graph[head];
         let clamp = match &operation.op {
             Op::Conv(conv) if conv.layout == FeatureLayout::ChannelsLast => conv.clamp,
             Op::MatMul(product) if graph[operation.inputs[1]].ty.shape.rank() > 1 => product.clamp,
+            Op::BlockwiseMatMul(_) => Clamp::NONE,
             _ => return None,
         };
         let mut chain = Self {
@@ -79,8 +91,13 @@ impl<'a> Chain<'a> {
         } else if quantised != [(4, DType::F32); 2] {
             return None;
         }
-        chain.take_addend(free);
+        let has_addend = chain.take_addend(free).is_some();
         while chain.take_function(free).is_some() {}
+        let is_float_product =
+            !matches!(operation.op, Op::Conv(_)) && quantised == [(4, DType::F32); 2];
+        if takes_gates && is_float_product && !has_addend {
+            chain.take_gate(free);
+        }
         Some(chain)
     }
 
@@ -144,6 +161,16 @@ impl<'a> Chain<'a> {
         }
         self.join(add);
         self.append_binary(BinaryKind::Add, addend, clamp);
+        Some(())
+    }
+
+    /// The other half of a gated feed-forward layer.
+    fn take_gate(&mut self, free: Free<'_>) -> Option<()> {
+        let graph = self.graph;
+        let (multiply, gate, clamp) = binary(graph, self.end, BinaryKind::Mul, free)?;
+        (clamp == Clamp::NONE && graph[gate].ty == graph[self.end].ty).then_some(())?;
+        self.join(multiply);
+        self.append_binary(BinaryKind::Mul, gate, clamp);
         Some(())
     }
 

@@ -1,12 +1,16 @@
 //! Operations that run as one step. Each kind of group is recognised twice: to be claimed, and to
 //! be selected for.
 
+mod attention;
 mod gates;
 mod linear;
 mod logits;
+mod rotary;
 mod shuffle;
+mod views;
 
 use neurun_core::{Cause, Graph, OperandId, OperationId};
+use neurun_kernels::Target;
 use nncc_core::Op;
 use nncc_core::op::{Binary, BinaryKind, Clamp};
 
@@ -20,9 +24,14 @@ pub(crate) fn claim(
     first: OperationId,
     free: Free<'_>,
     is_frugal: bool,
+    target: Target,
 ) -> Vec<OperationId> {
     let free = &|id| id == first || free(id);
-    let members = linear::claim(graph, first, free)
+    // The kernels for little memory have no place for a gate.
+    let takes_gates = !is_frugal && !target.is_microcontroller();
+    let members = linear::claim(graph, first, free, takes_gates)
+        .or_else(|| attention::claim(graph, first, free))
+        .or_else(|| rotary::claim(graph, first, free))
         .or_else(|| logits::claim(graph, first, free))
         .or_else(|| gates::claim(graph, first, free))
         // The tiler cannot cut that group into bands.
@@ -48,11 +57,13 @@ pub(crate) fn select(
         );
     }
     let selected = linear::select(selector, graph, group)
+        .or_else(|| attention::select(selector, graph, group))
+        .or_else(|| rotary::select(selector, graph, group))
         .or_else(|| logits::select(selector, graph, group))
         .or_else(|| gates::select(selector, graph, group))
         .or_else(|| shuffle::select(selector, graph, group));
-    // The planner may offer the same group on a band of rows, in shapes that no longer show the
-    // pattern.
+    // The planner may offer the same group on a band of rows or for other lengths, in shapes that
+    // no longer show the pattern.
     selected.unwrap_or_else(|| decline!("these operations do not run as one step in these shapes"))
 }
 

@@ -39,6 +39,13 @@ impl Selector<'_> {
                 (1, x.count() / inner, inner, rows)
             }
         };
+        let picks_rows = matches!(indexing, Indexing::Slices { .. })
+            && batches == 1
+            && len * inner == x.count()
+            && x.shape()[0] == len;
+        if picks_rows && self.held_gather(x, &rows, y)? {
+            return Ok(());
+        }
         self.push(
             Gather {
                 batches,

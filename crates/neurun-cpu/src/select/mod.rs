@@ -6,7 +6,6 @@
 
 mod attention;
 mod binary;
-mod blockwise;
 mod convert;
 mod fixed_point;
 mod fused_sum;
@@ -27,14 +26,16 @@ mod softmax;
 mod sum;
 mod tensor;
 mod unary;
+mod viewed;
 
 use neurun_core::Cause;
 use neurun_kernels::{Random, UnaryOperands};
 use nncc_core::{DType, Op};
 
-pub(crate) use self::linear::{CACHED_BYTES, Epilogue, FusedEpilogue};
+pub(crate) use self::linear::{CACHED_BYTES, Epilogue, FusedEpilogue, panel_vectors};
 pub(crate) use self::selector::Selector;
 pub(crate) use self::tensor::HostTensor;
+pub(crate) use self::viewed::Viewed;
 
 type Result<T = (), E = Cause> = std::result::Result<T, E>;
 
@@ -64,8 +65,9 @@ impl Selector<'_> {
             Op::Conv(conv) => self.linear(op, inputs, y, Epilogue::clamp(conv.clamp)),
             Op::ConvTranspose(transpose) => self.conv_transpose(transpose, inputs, y),
             Op::MatMul(product) => self.linear(op, inputs, y, Epilogue::clamp(product.clamp)),
-            Op::BlockwiseMatMul(product) => self.blockwise(*product, inputs, y),
-            Op::Attention(attention) => self.attention(attention, inputs, y),
+            Op::BlockwiseMatMul(_) => self.linear(op, inputs, y, Epilogue::default()),
+            Op::Attention(attention) => self.attention(*attention, inputs, y),
+            Op::Splice(axis) => self.splice(*axis, inputs, y),
             Op::Random { .. } if (x.dtype(), y.dtype()) != (DType::I64, DType::F32) => {
                 tensor::no_kernel(&[x, y])
             }

@@ -14,7 +14,7 @@ use super::{HostTensor, Result, Selector};
 const SHORT_ROW: usize = 16;
 
 /// How fast runs of elements are copied.
-const COPY_BYTES_PER_CYCLE: usize = 32;
+pub(super) const COPY_BYTES_PER_CYCLE: usize = 32;
 
 /// A nest as a loop over pixels and one over their channels, if it is that: consecutive elements on
 /// both sides, in runs that move forward and do not overlap.

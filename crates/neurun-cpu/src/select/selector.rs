@@ -7,11 +7,13 @@ use std::sync::Arc;
 use neurun_core::{Clause, Kernel, Slot, Steps, Work};
 use neurun_kernels::{Isa, Operands, OperandsOf, Target};
 use nncc_core::{Blob, Buffer, DType, ElementType, Op, Operand, Shape, Tensor, TensorType};
+use smallvec::SmallVec;
 
 use super::operands::{self, Strides};
 use super::{HostTensor, Result};
 use crate::cache::{Key, Recipe};
 use crate::call::{Parameters, name_of};
+use crate::held::HeldMatrix;
 use crate::{Call, Cpu};
 
 /// What each thread adds to a step. So `n` threads take `cycles / n + n * THREAD_CYCLES`, which is
@@ -166,6 +168,12 @@ impl<'a> Selector<'a> {
         self.cpu.target
     }
 
+    /// The held form of a constant, if its steps may use that.
+    pub(super) fn held<'t>(&self, x: &'t HostTensor) -> Option<&'t HeldMatrix> {
+        let value = x.constant.as_ref().filter(|_| self.cpu.holds_weights())?;
+        value.bytes().encoding()
+    }
+
     /// Whether to save memory rather than time.
     pub(super) fn is_frugal(&self) -> bool {
         self.cpu.frugal
@@ -226,7 +234,8 @@ impl<'a> Selector<'a> {
         kernel: K,
         given: OperandsOf<K, &'v HostTensor, &'v HostTensor>,
     ) -> Result<&mut Draft> {
-        let mut clauses = Vec::new();
+        let mut inputs = Vec::new();
+        let mut outputs = Vec::new();
         let mut operands = Vec::new();
         // A trial has left some tables empty, and its calls are dropped.
         if self.mode != Mode::Trial {
@@ -236,16 +245,20 @@ impl<'a> Selector<'a> {
                 Strides::OfLongPixels
             };
             let wanted = listed::<K, _>(kernel.contract());
-            for (wanted, given) in wanted.into_iter().zip(listed::<K, _>(given)) {
-                let mut side = Vec::new();
-                for ((name, wanted), (_, given)) in wanted.into_iter().zip(given) {
+            let given = listed::<K, _>(given);
+            // The scratch may come on top.
+            operands.reserve_exact(given[0].len() + given[1].len() + 1);
+            for ((wanted, given), side) in
+                wanted.iter().zip(&given).zip([&mut inputs, &mut outputs])
+            {
+                side.reserve_exact(given.len() + 1);
+                for (&(name, wanted), &(_, given)) in wanted.iter().zip(given) {
                     let clause = operands::clause(name, wanted, given, strides);
                     side.push(clause.map_err(|cause| {
                         format!("operand {name:?} of {}: {cause}", name_of::<K>())
                     })?);
                     operands.push((name, given.slot.clone(), given.part.clone()));
                 }
-                clauses.push(side);
             }
         }
         let isa = self
@@ -253,8 +266,8 @@ impl<'a> Selector<'a> {
             .isa
             .or((self.mode == Mode::Ahead).then_some(Isa::PORTABLE));
         let mut call = Call::new(kernel, isa, self.cpu.threads);
-        call.contract.outputs = clauses.pop().unwrap_or_default();
-        call.contract.inputs = clauses.pop().unwrap_or_default();
+        call.contract.outputs = outputs;
+        call.contract.inputs = inputs;
         match call.scratch_bytes() {
             0 => {}
             bytes @ ..=MAX_WORKING_BYTES => {
@@ -295,6 +308,14 @@ impl<'a> Selector<'a> {
         let (Some(constants), Mode::Plan) = (constants, self.mode) else {
             return build(self);
         };
+        let sources = constants
+            .iter()
+            .map(|source| (source.bytes().key(), source.ty().clone()))
+            .collect();
+        let key = Key { recipe, sources };
+        if let Some(made) = self.cpu.cache.find(&key) {
+            return Ok(made.into());
+        }
         let mut nested = Selector {
             mode: Mode::Ahead,
             ..Selector::new(self.cpu)
@@ -303,13 +324,8 @@ impl<'a> Selector<'a> {
         let Slot::Temporary(index) = result.slot else {
             return Ok(result);
         };
-        let sources = constants
-            .iter()
-            .map(|source| (source.bytes().key(), source.ty().clone()))
-            .collect();
-        let key = Key { recipe, sources };
-        let bytes = self.cpu.cache.get(key, || nested.run(index))?;
-        Ok(Tensor::new(result.ty, bytes)?.into())
+        let make = || Ok(Tensor::new(result.ty, nested.run(index)?)?);
+        Ok(self.cpu.cache.get(key, make)?.into())
     }
 
     /// Runs the calls, whose inputs are constants and temporaries, and returns one temporary.
@@ -357,9 +373,11 @@ impl<'a> Selector<'a> {
 }
 
 /// The inputs and the outputs, each with its name.
-fn listed<K: Parameters, T>(operands: OperandsOf<K, T, T>) -> [Vec<(&'static str, T)>; 2] {
-    let mut inputs = Vec::new();
-    let mut outputs = Vec::new();
+fn listed<K: Parameters, T>(
+    operands: OperandsOf<K, T, T>,
+) -> [SmallVec<[(&'static str, T); 8]>; 2] {
+    let mut inputs = SmallVec::new();
+    let mut outputs = SmallVec::new();
     K::Operands::map(
         operands,
         |name, x| inputs.push((name, x)),

@@ -129,7 +129,7 @@ impl HostTensor {
     }
 
     /// The same elements under another shape. Scales along an axis are dropped.
-    pub(super) fn reshaped(&self, dims: impl Into<Vec<usize>>) -> Result<Self> {
+    pub(super) fn reshaped(&self, dims: impl AsRef<[usize]>) -> Result<Self> {
         let quant = self.ty.quant.clone().filter(|quant| quant.axis().is_none());
         self.retyped(TensorType {
             dtype: self.dtype(),

@@ -95,6 +95,21 @@ properties! { 40;
     }
 
     #[test]
+    fn a_gated_layer_is_two_products((rows, depth, units) in (1..20usize, 1..40usize, 2..80usize), gate_first: bool, seed: u64) {
+        let mut chain = Chain::default();
+        let mut noise = Noise(seed);
+        let x = chain.input(noise.floats(&[rows, depth]));
+        let [gate, up] = [(); 2].map(|()| {
+            let weights = chain.constant(noise.floats(&[depth, units]));
+            chain.apply(Op::MatMul(MatMul::default()), &[x, weights], DType::F32)
+        });
+        let gate = chain.apply(Op::Unary(Unary::Gelu), &[gate], DType::F32);
+        let [a, b] = if gate_first { [gate, up] } else { [up, gate] };
+        chain.binary(BinaryKind::Mul, a, b);
+        prop_assert_eq!(chain.check(), 2);
+    }
+
+    #[test]
     fn a_convolution_takes_a_padded_addend_and_a_function(
         (side, kernel, depth, filters) in (1..22usize, prop::sample::select(vec![1, 3]), 1..40usize, 2..75usize),
         pad_first: bool,

@@ -29,6 +29,7 @@ mod fixed_point;
 mod fusion;
 mod guarded;
 mod harness;
+mod held;
 mod linear;
 mod locality;
 mod microcontrollers;

@@ -1,15 +1,27 @@
-//! Attention for one query at a time, with vectors along the width of a head.
+//! Attention for single queries, with vectors along the width of a head.
+//!
+//! Its time goes to reading the keys and the values. So queries that share those go through them
+//! together, a few rows at a time.
 
-use super::{AttentionOperands, AttentionShape, Head, LEAST_PEAK};
+use super::{AttentionOperands, AttentionShape, Head, LEAST_PEAK, LINE};
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
-use crate::simd::{Floats, Simd};
+use crate::simd::{Floats, MAX_LANES, Simd, square};
 use crate::{Args, Clause, math};
 
-/// The keys, or values, that share each pass over the width.
-const TOGETHER: usize = 4;
+/// The most queries that go together.
+const MAX_GROUP: usize = 8;
 
-/// Attention for single tokens. The bias ends in `[queries, keys]`.
+/// The vectors of a value that are summed in one pass.
+const VALUE_VECTORS: usize = 4;
+
+/// The values that each query of a group takes in turn.
+const ROUND_VALUES: usize = 32;
+
+/// How many rows ahead of its use a key is fetched.
+const LOOKAHEAD: usize = 32;
+
+/// Attention for single tokens.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -24,67 +36,127 @@ vectorised_kernel!(unsafe TokenAttention(AttentionOperands) {
     }
 
     fn scratch_bytes(&self) -> usize {
-        self.shape.k.rows.next_multiple_of(TOGETHER) * size_of::<f32>()
+        (self.group() * size_of::<f32>()).saturating_mul(self.score_pitch())
     }
 });
 
+/// One query.
+#[derive(Clone, Copy)]
+struct Query {
+    /// With the query's own rows of `q`, the bias and `y`.
+    head: Head,
+    scores: *mut f32,
+}
+
 impl TokenAttention {
+    /// The most queries that share their keys and values, and go together.
+    #[inline(always)]
+    fn group(&self) -> usize {
+        let heads = match self.shape.k.axes[0] {
+            [repeats, 0] => repeats.max(1),
+            _ => 1,
+        };
+        (heads * self.shape.queries).min(MAX_GROUP)
+    }
+
+    #[inline(always)]
+    fn score_pitch(&self) -> usize {
+        self.shape.keys.next_multiple_of(MAX_LANES)
+    }
+
+    /// Query `number`, counted through all heads, as the one at `place` in its group.
+    #[inline(always)]
+    fn query(&self, args: &Args<AttentionOperands>, number: usize, place: usize) -> Query {
+        let shape = &self.shape;
+        let row = number % shape.queries;
+        let mut head = shape.head(args, number / shape.queries);
+        head.q = head.q.wrapping_add(row * shape.q.pitch);
+        head.bias = head
+            .bias
+            .map(|bias| bias.wrapping_add(row * shape.bias.pitch));
+        head.y = head.y.wrapping_add(row * shape.y.pitch);
+        let scores = args
+            .scratch::<f32>()
+            .wrapping_add(place * self.score_pitch());
+        Query { head, scores }
+    }
+
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<AttentionOperands>, task: usize) {
-        let AttentionShape {
-            batch,
-            q,
-            y,
-            bias: [.., bias_rows],
-            ..
-        } = self.shape;
-        let scores = args.scratch::<f32>();
-        for unit in share(batch * q.heads * q.rows, 1, self.tasks, task) {
-            let head = self.shape.head(args, unit / q.rows);
-            let query = unit % q.rows;
+        let mut numbers = share(self.shape.heads * self.shape.queries, 1, self.tasks, task);
+        while !numbers.is_empty() {
+            let first = self.query(args, numbers.start, 0);
+            let mut group = [first; MAX_GROUP];
+            let mut count = 1;
+            while count < self.group().min(numbers.len()) {
+                group[count] = self.query(args, numbers.start + count, count);
+                if (group[count].head.k, group[count].head.v) != (first.head.k, first.head.v) {
+                    break;
+                }
+                count += 1;
+            }
+            numbers.start += count;
             // SAFETY: the operands have the sizes that the shape implies, and the scratch holds a
-            // score for each key.
+            // score for each key and each query of a group.
             unsafe {
-                self.score(s, head, head.q.add(query * q.pitch()), scores);
-                let bias = head
-                    .bias
-                    .map(|bias| bias.add(query % bias_rows * self.shape.k.rows));
-                let total = self.weigh(s, scores, bias);
-                self.mix(s, head, scores, total, head.y.add(query * y.pitch()));
+                self.score(s, &group[..count]);
+                let mut totals = [0.0; MAX_GROUP];
+                for n in 0..count {
+                    totals[n] = self.weigh(s, group[n]);
+                }
+                self.mix(s, &group[..count], &totals);
             }
         }
     }
 
-    /// Writes the product of the query with each key.
+    /// Writes the product of each query with each key. Meanwhile it fetches the values, since
+    /// memory serves two streams faster than one.
     #[inline(always)]
-    unsafe fn score<S: Simd>(&self, s: S, head: Head, query: *const f32, scores: *mut f32) {
-        let k = self.shape.k;
-        for first in (0..k.rows).step_by(TOGETHER) {
-            let mut sums = [s.float(0.0); TOGETHER];
-            // SAFETY: spare rows repeat the last key, and the scratch has room for their scores.
-            unsafe {
-                s.for_vectors(
-                    k.width,
-                    #[inline(always)]
-                    |at, count| {
-                        let query = s.load(query.add(at), count);
-                        unrolled!(n in 0..TOGETHER, {
-                            let key = head.k.add((first + n).min(k.rows - 1) * k.pitch());
-                            sums[n] = s.load(key.add(at), count).mul_add(query, sums[n]);
-                        });
-                    },
-                );
-                unrolled!(n in 0..TOGETHER, {
-                    *scores.add(first + n) = s.sum_lanes(sums[n]);
-                });
+    unsafe fn score<S: Simd>(&self, s: S, group: &[Query]) {
+        let AttentionShape {
+            keys,
+            width,
+            value_width,
+            k,
+            v,
+            ..
+        } = self.shape;
+        let head = group[0].head;
+        for first in (0..keys).step_by(S::LANES) {
+            let last = (keys - first).min(S::LANES) - 1;
+            for key in first..=first + last {
+                for at in (0..width).step_by(LINE) {
+                    s.prefetch(head.k.wrapping_add((key + LOOKAHEAD) * k.pitch + at).cast());
+                }
+                for at in (0..value_width).step_by(LINE) {
+                    s.prefetch(head.v.wrapping_add(key * v.pitch + at).cast());
+                }
+            }
+            for query in group {
+                let mut sums = [s.float(0.0); MAX_LANES];
+                // SAFETY: spare rows repeat the last key, and the scratch has room for their scores.
+                unsafe {
+                    s.for_vectors(
+                        width,
+                        #[inline(always)]
+                        |at, count| {
+                            let q = s.load(query.head.q.add(at), count);
+                            for n in 0..S::LANES {
+                                let key = head.k.add((first + n.min(last)) * k.pitch);
+                                sums[n] = s.load(key.add(at), count).mul_add(q, sums[n]);
+                            }
+                        },
+                    );
+                    s.store(query.scores.add(first), square::sum_rows(s, sums), S::LANES);
+                }
             }
         }
     }
 
     /// Turns products into weights that are not yet divided by their total, and returns that.
     #[inline(always)]
-    unsafe fn weigh<S: Simd>(&self, s: S, scores: *mut f32, bias: Option<*const f32>) -> f32 {
-        let keys = self.shape.k.rows;
+    unsafe fn weigh<S: Simd>(&self, s: S, Query { head, scores }: Query) -> f32 {
+        let keys = self.shape.keys;
         let mut peaks = s.float(LEAST_PEAK);
         let mut totals = s.float(0.0);
         // SAFETY: there is a score and a bias for each key.
@@ -94,11 +166,12 @@ impl TokenAttention {
                 #[inline(always)]
                 |at, count| {
                     let mut score = s.load(scores.add(at), count) * s.float(self.shape.scale);
-                    if let Some(bias) = bias {
+                    if let Some(bias) = head.bias {
                         score = score + s.load(bias.add(at), count);
                     }
-                    s.store(scores.add(at), score, count);
-                    peaks = peaks.at_least(s.first_lanes(score, count, peaks));
+                    score = s.first_lanes(score, count, s.float(f32::NEG_INFINITY));
+                    s.store(scores.add(at), score, S::LANES);
+                    peaks = peaks.at_least(score);
                 },
             );
             let peak = s.fold(
@@ -106,50 +179,80 @@ impl TokenAttention {
                 #[inline(always)]
                 |a, b| a.at_least(b),
             );
-            s.for_vectors(
-                keys,
-                #[inline(always)]
-                |at, count| {
-                    let lead = s.first_lanes(
-                        s.load(scores.add(at), count) - peak,
-                        count,
-                        s.float(f32::NEG_INFINITY),
-                    );
-                    let weights = math::exp_of_negative(s, lead);
-                    s.store(scores.add(at), weights, count);
-                    totals = totals + weights;
-                },
-            );
+            for at in (0..keys).step_by(S::LANES) {
+                let weights = math::exp_as_weight(s, s.load(scores.add(at), S::LANES) - peak);
+                s.store(scores.add(at), weights, S::LANES);
+                totals = totals + weights;
+            }
         }
         s.sum_lanes(totals)
     }
 
-    /// Writes the weighted mean of the values.
+    /// Writes the weighted means of the values. Between rounds the sums wait in the result.
     #[inline(always)]
-    unsafe fn mix<S: Simd>(&self, s: S, head: Head, weights: *const f32, total: f32, y: *mut f32) {
-        let v = self.shape.v;
-        let is_void = self.shape.is_void(total);
-        for start in (0..v.width).step_by(TOGETHER * S::LANES) {
-            let width = (v.width - start).min(TOGETHER * S::LANES);
-            let lanes = |n: usize| (width - n * S::LANES).min(S::LANES);
-            let mut sums = [s.float(0.0); TOGETHER];
-            // SAFETY: only the lanes inside a row are touched.
-            unsafe {
-                for key in 0..v.rows {
-                    let weight = s.float(*weights.add(key));
-                    let value = head.v.add(key * v.pitch() + start);
-                    unrolled!(n in 0..TOGETHER, {
-                        if n * S::LANES < width {
-                            sums[n] = s.load(value.add(n * S::LANES), lanes(n)).mul_add(weight, sums[n]);
-                        }
-                    });
-                }
-                unrolled!(n in 0..TOGETHER, {
-                    if n * S::LANES < width {
-                        let mean = if is_void { s.float(0.0) } else { sums[n] / s.float(total) };
-                        s.store(y.add(start + n * S::LANES), mean, lanes(n));
+    unsafe fn mix<S: Simd>(&self, s: S, group: &[Query], totals: &[f32]) {
+        let AttentionShape {
+            keys, value_width, ..
+        } = self.shape;
+        // SAFETY: only the lanes inside a row are touched.
+        unsafe {
+            for first in (0..keys).step_by(ROUND_VALUES) {
+                let round = [first, (first + ROUND_VALUES).min(keys)];
+                for &query in group {
+                    let mut start = 0;
+                    while start + VALUE_VECTORS * S::LANES <= value_width {
+                        self.add::<S, VALUE_VECTORS>(s, query, round, [start, S::LANES]);
+                        start += VALUE_VECTORS * S::LANES;
                     }
-                });
+                    while start < value_width {
+                        let count = (value_width - start).min(S::LANES);
+                        self.add::<S, 1>(s, query, round, [start, count]);
+                        start += S::LANES;
+                    }
+                }
+            }
+            for (query, &total) in group.iter().zip(totals) {
+                let is_void = self.shape.nan_as_zero && (total == 0.0 || total.is_nan());
+                s.for_vectors(
+                    value_width,
+                    #[inline(always)]
+                    |at, count| {
+                        let y = query.head.y.add(at);
+                        let mean = s.load(y, count) / s.float(total);
+                        s.store(y, if is_void { s.float(0.0) } else { mean }, count);
+                    },
+                );
+            }
+        }
+    }
+
+    /// Adds the weighted values of one round to `NV` vectors of `count` sums, from `start` on.
+    #[inline(always)]
+    unsafe fn add<S: Simd, const NV: usize>(
+        &self,
+        s: S,
+        Query { head, scores }: Query,
+        [first, end]: [usize; 2],
+        [start, count]: [usize; 2],
+    ) {
+        let mut sums = [s.float(0.0); NV];
+        // SAFETY: the caller vouches for the keys and the columns.
+        unsafe {
+            for key in first..end {
+                let weight = s.float(*scores.add(key));
+                let value = head.v.add(key * self.shape.v.pitch + start);
+                for n in 0..NV {
+                    sums[n] = s
+                        .load(value.add(n * S::LANES), count)
+                        .mul_add(weight, sums[n]);
+                }
+            }
+            for n in 0..NV {
+                let y = head.y.add(start + n * S::LANES);
+                if first > 0 {
+                    sums[n] = sums[n] + s.load(y, count);
+                }
+                s.store(y, sums[n], count);
             }
         }
     }

@@ -9,65 +9,37 @@ pub use few::*;
 pub use many::*;
 
 use crate::operands::operands;
-use crate::{Args, Clause};
+use crate::{Args, Clause, Matrices};
 
 operands! {
-    /// Each is four axes of floats, as [`AttentionShape`] says. The bias may be empty.
+    /// Each is floats, as [`AttentionShape`] says. The bias may be empty.
     AttentionOperands { q, k, v, bias => y }
 }
 
-/// What both kernels know.
+/// What both kernels know. Each operand has a matrix for each head.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct AttentionShape {
-    pub batch: usize,
-    pub q: Heads,
-    /// Neighbouring heads of `q` share one of these.
-    pub k: Heads,
-    pub v: Heads,
-    pub y: Heads,
-    /// The bias's lengths for the batch, the heads and the queries. It is repeated where one is 1.
-    pub bias: [usize; 3],
+    /// In the whole batch.
+    pub heads: usize,
+    pub queries: usize,
+    pub keys: usize,
+    /// Of a query and of a key.
+    pub width: usize,
+    pub value_width: usize,
+    pub q: Matrices,
+    pub k: Matrices,
+    pub v: Matrices,
+    /// A row for each query, and a column for each key.
+    pub bias: Matrices,
+    pub y: Matrices,
     pub scale: f32,
     /// Whether a query whose weights are NaN gets zeros.
     pub nan_as_zero: bool,
 }
 
-/// One item of an operand: `[heads, rows, width]`, or `[rows, heads, width]` if `are_inner`.
-#[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[allow(missing_docs)]
-pub struct Heads {
-    pub heads: usize,
-    pub rows: usize,
-    pub width: usize,
-    pub are_inner: bool,
-}
-
-impl Heads {
-    #[inline(always)]
-    fn count(self) -> usize {
-        self.heads * self.rows * self.width
-    }
-
-    /// The elements from one row to the next.
-    #[inline(always)]
-    fn pitch(self) -> usize {
-        if self.are_inner {
-            self.heads * self.width
-        } else {
-            self.width
-        }
-    }
-
-    #[inline(always)]
-    fn offset(self, item: usize, head: usize) -> usize {
-        item * self.count() + head * self.width * if self.are_inner { 1 } else { self.rows }
-    }
-}
-
-/// Where the matrices of one head of queries start.
+/// Where the matrices of one head start.
 #[derive(Clone, Copy)]
 struct Head {
     q: *const f32,
@@ -81,53 +53,29 @@ struct Head {
 /// weight. A query that has no other then has a total of zero.
 const LEAST_PEAK: f32 = f32::MIN;
 
+/// The floats in a line of the cache.
+const LINE: usize = 16;
+
 impl AttentionShape {
     fn contract(&self) -> AttentionOperands<Clause, Clause> {
-        let clause = |heads: Heads| Clause::floats(self.batch * heads.count());
         AttentionOperands {
-            q: clause(self.q),
-            k: clause(self.k),
-            v: clause(self.v),
-            bias: Clause::floats(self.bias.iter().product::<usize>() * self.k.rows).optional(),
-            y: clause(self.y),
+            q: self.q.clause(),
+            k: self.k.clause(),
+            v: self.v.clause(),
+            bias: self.bias.clause(),
+            y: self.y.clause(),
         }
     }
 
-    /// Head `number`, counted through the whole batch.
     #[inline(always)]
     fn head(&self, args: &Args<AttentionOperands>, number: usize) -> Head {
-        let item = number / self.q.heads;
-        let head = number % self.q.heads;
-        let shared = head / (self.q.heads / self.k.heads);
-        let [items, heads, queries] = self.bias;
-        let bias_offset = (item % items * heads + head % heads) * queries * self.k.rows;
+        let bias = args.bias.optional::<f32>();
         Head {
-            q: args
-                .q
-                .start::<f32>()
-                .wrapping_add(self.q.offset(item, head)),
-            k: args
-                .k
-                .start::<f32>()
-                .wrapping_add(self.k.offset(item, shared)),
-            v: args
-                .v
-                .start::<f32>()
-                .wrapping_add(self.v.offset(item, shared)),
-            bias: args
-                .bias
-                .optional::<f32>()
-                .map(|bias| bias.wrapping_add(bias_offset)),
-            y: args
-                .y
-                .start::<f32>()
-                .wrapping_add(self.y.offset(item, head)),
+            q: args.q.start::<f32>().wrapping_add(self.q.start(number)),
+            k: args.k.start::<f32>().wrapping_add(self.k.start(number)),
+            v: args.v.start::<f32>().wrapping_add(self.v.start(number)),
+            bias: bias.map(|bias| bias.wrapping_add(self.bias.start(number))),
+            y: args.y.start::<f32>().wrapping_add(self.y.start(number)),
         }
-    }
-
-    /// Whether a query whose weights have this total before they are divided by it gets zeros.
-    #[inline(always)]
-    fn is_void(&self, total: f32) -> bool {
-        self.nan_as_zero && (total == 0.0 || total.is_nan())
     }
 }

@@ -1,6 +1,6 @@
 //! Convolution in f32.
 
-use super::gemm::{Microkernel, Panel};
+use super::gemm::{Block, Microkernel, Panel};
 use super::{Band, ConvShape};
 use crate::isa::vectorised_kernel;
 use crate::operands::operands;
@@ -12,13 +12,16 @@ operands! {
     ConvOperands { x, filters, bias, addend => y }
 }
 
-/// What becomes of a float convolution's accumulators: `functions(clamp(sum + bias + addend))`.
+/// What becomes of a float convolution's accumulators: `functions(clamp(sum + bias + addend))`,
+/// or else `functions(clamp(sum + bias)) * addend`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct FloatEpilogue {
     /// The channels of the addend, which counts as zero in the rest of the output's.
     pub addend_channels: usize,
+    /// Whether the addend is a gate, which multiplies the result. Only products of matrices take one.
+    pub is_gated: bool,
     pub min: f32,
     pub max: f32,
     pub functions: Functions,
@@ -33,8 +36,65 @@ impl FloatEpilogue {
             addend_channels, ..
         } = *self;
         Clause::floats(pixels * addend_channels)
-            .overwritable_if(addend_channels == channels)
+            .overwritable_if(addend_channels == channels && !self.is_gated)
             .strided(addend_channels)
+    }
+
+    /// Applies the functions and the gate to what `output` has stored, for some pixels and for
+    /// `filters` from `first` on.
+    #[inline(always)]
+    pub(super) unsafe fn activate<S: Simd>(
+        &self,
+        s: S,
+        output: &FloatMicrokernel,
+        pixels: usize,
+        [first, filters]: [usize; 2],
+    ) {
+        // SAFETY: the caller vouches for the results, and the gate has one for each.
+        unsafe {
+            self.functions
+                .apply(s, output.y.add(first), [pixels, filters, output.stride]);
+            for pixel in 0..if self.is_gated { pixels } else { 0 } {
+                let FloatMicrokernel {
+                    addend: gate, y, ..
+                } = output.at(pixel);
+                s.for_vectors(
+                    filters,
+                    #[inline(always)]
+                    |at, count| {
+                        let y = y.add(first + at);
+                        s.store(
+                            y,
+                            s.load(y, count) * s.load(gate.add(first + at), count),
+                            count,
+                        );
+                    },
+                );
+            }
+        }
+    }
+
+    /// Multiplies the rows of a matrix by a panel of floats, a few at a time, so that their results
+    /// are still near when they are activated.
+    #[inline(always)]
+    pub(super) unsafe fn multiply<S: Simd>(
+        &self,
+        s: S,
+        x: *const f32,
+        [rows, depth]: [usize; 2],
+        panel: Panel,
+        output: &FloatMicrokernel,
+    ) {
+        const BLOCK_ROWS: usize = 2 * ConvShape::WHOLE_TILES;
+        for first in (0..rows).step_by(BLOCK_ROWS) {
+            let count = BLOCK_ROWS.min(rows - first);
+            let output = output.at(first);
+            // SAFETY: the caller vouches for the rows, the panel and their results.
+            unsafe {
+                Block::matrix(x.add(first * depth), count, depth).multiply(s, &output, panel);
+                self.activate(s, &output, count, [panel.filter, panel.filters]);
+            }
+        }
     }
 }
 
@@ -121,10 +181,11 @@ impl FloatConv {
                 |block, pixel, panel, _| {
                     let microkernel = whole.at(pixel);
                     let next = block.multiply(s, &microkernel, panel);
-                    self.epilogue.functions.apply(
+                    self.epilogue.activate(
                         s,
-                        microkernel.y.add(panel.filter),
-                        [block.pixels, panel.filters, microkernel.stride],
+                        &microkernel,
+                        block.pixels,
+                        [panel.filter, panel.filters],
                     );
                     next
                 },
@@ -166,7 +227,11 @@ impl FloatMicrokernel {
         Self {
             bias: bias.optional(),
             addend: addend.start(),
-            addend_channels,
+            addend_channels: if epilogue.is_gated {
+                0
+            } else {
+                addend_channels
+            },
             addend_stride: addend.stride::<f32>(pixels, addend_channels),
             y: y.start(),
             stride: y.stride::<f32>(pixels, channels),

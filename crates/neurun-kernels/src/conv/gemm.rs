@@ -84,6 +84,8 @@ pub(super) struct Panel {
     /// The first filter's position among all.
     pub(super) filter: usize,
     pub(super) filters: usize,
+    /// What is read after it, unless that lies right behind it.
+    pub(super) next: Option<*const u8>,
 }
 
 impl Panel {
@@ -195,10 +197,9 @@ impl<T: Copy> Block<T> {
                 }
                 let steps =
                     block.segments[0] * block.segments[1] * block.segment_len.div_ceil(P::DEPTH);
+                let bytes = NV * (P::HEADER_BYTES + steps * P::STEP_BYTES);
                 let mut ahead = Lookahead {
-                    next: panel
-                        .packed
-                        .wrapping_add(NV * (P::HEADER_BYTES + steps * P::STEP_BYTES)),
+                    next: panel.next.unwrap_or(panel.packed.wrapping_add(bytes)),
                     bytes_per_step: ((NV * P::STEP_BYTES) >> (block.pixels / MR).max(1).ilog2())
                         .clamp(1, 64),
                 };

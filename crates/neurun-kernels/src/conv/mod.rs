@@ -13,6 +13,7 @@ mod gemv;
 mod integer;
 mod matrices;
 mod pack;
+mod panels;
 mod repair;
 mod winograd;
 
@@ -23,6 +24,7 @@ pub use float::*;
 pub use gemv::*;
 pub use integer::*;
 pub use pack::*;
+pub use panels::*;
 pub use repair::*;
 pub use winograd::*;
 
@@ -267,6 +269,7 @@ impl ConvShape {
                         filter: group * filters.filters + n * filters.panel_filters(),
                         filters: (filters.filters - n * filters.panel_filters())
                             .min(filters.panel_filters()),
+                        next: None,
                     };
                     next = multiply(&block, pixel, panel, n == first);
                 }

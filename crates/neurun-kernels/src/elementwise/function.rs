@@ -220,7 +220,7 @@ impl Function {
                         map!(|x| x * x.mul_add(s.float(1.0 / 6.0), s.float(0.5)).clamp(zero, one))
                     }
                     Self::Sigmoid => map!(|x| math::sigmoid(s, x)),
-                    Self::Swish => map!(|x| x * math::sigmoid(s, x)),
+                    Self::Swish => map!(|x| math::gated(s, x, x)),
                     Self::Softplus => map!(|x| x.at_least(zero)
                         + math::log1p_of_fraction(
                             s,
@@ -231,7 +231,7 @@ impl Function {
                         let gain = SQRT_2 * FRAC_2_SQRT_PI;
                         let linear = s.float(gain as f32);
                         let cubic = s.float((gain * GELU_CUBE) as f32);
-                        map!(|x| x * math::sigmoid(s, x * (x * x).mul_add(cubic, linear)));
+                        map!(|x| math::gated(s, x, x * (x * x).mul_add(cubic, linear)));
                     }
                     Self::Round => map!(|x| math::round(s, x)),
                     Self::Floor => map!(|x| math::floor(s, x)),

@@ -18,7 +18,7 @@ pub(crate) struct I(__m256i);
 impl Avx2 {
     #[inline]
     pub(crate) fn detect() -> Option<Self> {
-        cpufeatures::new!(features, "avx2", "fma");
+        cpufeatures::new!(features, "avx2", "fma", "f16c");
         features::get().then_some(Self(()))
     }
 
@@ -37,7 +37,7 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn enable<R>(self, work: impl FnOnce() -> R) -> R {
         #[inline(never)]
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,fma,f16c")]
         fn enabled<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
@@ -45,11 +45,22 @@ impl Simd for Avx2 {
         unsafe { enabled(work) }
     }
 
+    #[inline(always)]
+    unsafe fn load_shorts(self, from: *const u16) -> I {
+        // SAFETY: the caller vouches for a vector of them.
+        I(unsafe { _mm256_cvtepu16_epi32(from.cast::<__m128i>().read_unaligned()) })
+    }
+
+    #[inline(always)]
+    unsafe fn load_halves(self, from: *const u16) -> F {
+        // SAFETY: likewise.
+        F(unsafe { _mm256_cvtph_ps(from.cast::<__m128i>().read_unaligned()) })
+    }
+
     methods! {
         int(self, value: i32) -> I = I(_mm256_set1_epi32(value));
         exchange(self, value: I, distance: usize) -> I =
             I(_mm256_permutevar8x32_epi32(value.0, (I(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) ^ self.int(distance as i32)).0));
-        pick(self, values: I, lanes: I) -> I = I(_mm256_permutevar8x32_epi32(values.0, lanes.0));
         prefetch_near(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T0>(address.cast());
         prefetch(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(address.cast());
         narrow(self, values: [I; 4], output: ByteOutput) -> I = {

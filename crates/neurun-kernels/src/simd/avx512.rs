@@ -69,13 +69,24 @@ impl Simd for Avx512 {
         unsafe { enabled(work) }
     }
 
+    #[inline(always)]
+    unsafe fn load_shorts(self, from: *const u16) -> I {
+        // SAFETY: the caller vouches for a vector of them.
+        I(unsafe { _mm512_cvtepu16_epi32(from.cast::<__m256i>().read_unaligned()) })
+    }
+
+    #[inline(always)]
+    unsafe fn load_halves(self, from: *const u16) -> F {
+        // SAFETY: likewise.
+        F(unsafe { _mm512_cvtph_ps(from.cast::<__m256i>().read_unaligned()) })
+    }
+
     methods! {
         int(self, value: i32) -> I = I(_mm512_set1_epi32(value));
         exchange(self, value: I, distance: usize) -> I = {
             let lanes = I(_mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
             I(_mm512_permutexvar_epi32((lanes ^ self.int(distance as i32)).0, value.0))
         };
-        pick(self, values: I, lanes: I) -> I = I(_mm512_permutexvar_epi32(lanes.0, values.0));
         prefetch_near(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T0>(address.cast());
         prefetch(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(address.cast());
         narrow(self, values: [I; 4], output: ByteOutput) -> I = {

@@ -14,6 +14,7 @@ mod partial;
 mod portable;
 #[cfg(all(target_arch = "wasm32", feature = "simd128"))]
 mod simd128;
+pub(crate) mod square;
 
 use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 
@@ -70,6 +71,26 @@ pub(crate) trait Simd: Copy {
         self.int(unsafe { from.read_unaligned() })
     }
 
+    /// A whole vector of 16-bit numbers, each zero-extended to a lane.
+    #[inline(always)]
+    unsafe fn load_shorts(self, from: *const u16) -> Self::I {
+        let mut lanes = [0; MAX_LANES];
+        // SAFETY: the caller vouches for the numbers, and the array holds any vector.
+        unsafe {
+            for n in 0..Self::LANES {
+                lanes[n] = i32::from(*from.add(n));
+            }
+            self.load_ints(lanes.as_ptr(), Self::LANES)
+        }
+    }
+
+    /// A whole vector of finite float16.
+    #[inline(always)]
+    unsafe fn load_halves(self, from: *const u16) -> Self::F {
+        // SAFETY: the caller's promise is passed on.
+        widen_halves(self, unsafe { self.load_shorts(from) })
+    }
+
     /// Adds the product of two rows and two columns, of eight signed bytes each, to a matrix of two
     /// by two. Only a set whose [`Target::tile_depth`] is 8 has it.
     fn multiply_matrices(self, _sums: Self::I, _rows: Self::I, _columns: Self::I) -> Self::I {
@@ -83,22 +104,6 @@ pub(crate) trait Simd: Copy {
 
     /// Swaps each lane with the one `distance` away, which is a power of two.
     fn exchange(self, value: Self::I, distance: usize) -> Self::I;
-
-    /// The lanes of `values` that `lanes` name.
-    #[inline(always)]
-    fn pick(self, values: Self::I, lanes: Self::I) -> Self::I {
-        let mut table = [0; MAX_LANES];
-        let mut picked = [0; MAX_LANES];
-        // SAFETY: the arrays hold any vector.
-        unsafe {
-            self.store_ints(table.as_mut_ptr(), values, Self::LANES);
-            self.store_ints(picked.as_mut_ptr(), lanes, Self::LANES);
-            for n in 0..Self::LANES {
-                picked[n] = table[picked[n] as usize % Self::LANES];
-            }
-            self.load_ints(picked.as_ptr(), Self::LANES)
-        }
-    }
 
     /// 0, 1, 2 and so on.
     #[inline(always)]
@@ -313,6 +318,19 @@ unsafe fn perform<S: Simd, W: Vectorised>(s: S, work: W) -> W::Output {
         // SAFETY: the caller's promise is passed on.
         || unsafe { work.run(s) },
     )
+}
+
+/// The floats that finite float16 stand for, from their bits.
+#[inline(always)]
+pub(crate) fn widen_halves<S: Simd>(s: S, bits: S::I) -> S::F {
+    const LEAST_NORMAL: i32 = 1 << 10;
+    const BIAS_DIFFERENCE: i32 = 127 - 15;
+    let magnitude = bits & s.int(0x7fff);
+    let normal = ((magnitude << s.int(13)) + s.int(BIAS_DIFFERENCE << 23)).as_floats();
+    let units = magnitude.to_floats();
+    let subnormal = units * s.float(1.0 / (1 << 24) as f32);
+    let unsigned = units.if_less(s.float(LEAST_NORMAL as f32), subnormal, normal);
+    (unsigned.as_ints() | (bits ^ magnitude) << s.int(16)).as_floats()
 }
 
 /// [`Simd::prepare_rescale`] for any shift from 2 on.

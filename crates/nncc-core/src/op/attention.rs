@@ -1,69 +1,62 @@
-//! Attention.
+//! Attention, and the update of its cache.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Operands, is_default};
+use super::{MatMul, Operands, is_default};
 use crate::error::ensure;
 use crate::{Result, Shape};
 
-/// `softmax(scale * q * transposed(k) + bias) * v` for each head, on f32.
+/// `softmax(factor * (q @ k) + bias) @ v` on f32, where the softmax is along the last axis.
 ///
-/// The operands and the result are `[batch, heads, rows, width]`. The keys and values may have
-/// fewer heads, each of which serves neighbouring heads of the queries. The bias broadcasts to
-/// `[batch, heads, queries, keys]`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// The products are those of [`MatMul`], so the leading axes are items and heads, and broadcast.
+/// The factor has one element. A mask is a bias.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Attention {
-    /// The factor on the products.
-    pub scale: f32,
+    /// Swaps the last two axes of `k` first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub transpose_k: bool,
     /// Whether a query whose weights are NaN gets zeros, as one does that may see no key.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub nan_as_zero: bool,
-    /// For `q`, `k`, `v` and the result, whether it is `[batch, rows, heads, width]` instead.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub inner_heads: [bool; 4],
 }
 
 impl Attention {
-    /// `[batch, heads, rows, width]` from the shape of operand `n`, where the result is number 3,
-    /// or the other way round.
-    pub fn reordered(&self, n: usize, dims: &[usize]) -> Option<[usize; 4]> {
-        let mut dims: [usize; 4] = dims.try_into().ok()?;
-        if self.inner_heads[n] {
-            dims.swap(1, 2);
+    /// The product of the queries and the keys.
+    pub fn scoring(&self) -> MatMul {
+        MatMul {
+            transpose_b: self.transpose_k,
+            ..MatMul::default()
         }
-        Some(dims)
     }
 
     pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Shape> {
-        let [q, k, v] = [0, 1, 2].map(|n| inputs.shape(n));
-        let result = self.result([q, k, v]);
-        let Some((scores, y)) = result else {
-            return Err(crate::Error::Invalid(format!(
-                "the queries {q}, keys {k} and values {v} do not suit each other"
-            )));
-        };
-        if let Some(bias) = inputs.get(3) {
-            let scores = Shape::new(scores)?;
-            let bias = &bias.ty.shape;
-            ensure!(
-                bias.broadcast(&scores)? == scores,
-                "the bias {bias} does not suit the scores {scores}"
-            );
+        let factor = inputs.shape(3);
+        ensure!(factor.count() == 1, "expected one factor, found {factor}");
+        inputs.value(3)?;
+        let mut scores = self.scoring().product(inputs.shape(0), inputs.shape(1))?;
+        for term in &inputs[3..] {
+            scores = scores.broadcast(&term.ty.shape)?;
         }
-        Shape::new(y)
+        MatMul::default().product(&scores, inputs.shape(2))
     }
+}
 
-    /// The shapes of the scores and of the result.
-    fn result(&self, [q, k, v]: [&Shape; 3]) -> Option<([usize; 4], [usize; 4])> {
-        let [batch, heads, queries, width] = self.reordered(0, q)?;
-        let k @ [_, shared, keys, _] = self.reordered(1, k)?;
-        let v @ [.., value_width] = self.reordered(2, v)?;
-        let fits = k == [batch, shared, keys, width]
-            && v[..3] == k[..3]
-            && shared > 0
-            && heads.is_multiple_of(shared);
-        let y = self.reordered(3, &[batch, heads, queries, value_width])?;
-        fits.then_some(([batch, heads, queries, keys], y))
-    }
+/// The shape rule of [`Op::Splice`](super::Op::Splice).
+pub(super) fn splice(inputs: Operands<'_>, axis: i64) -> Result<Shape> {
+    let [old, new, starts] = [0, 1, 2].map(|n| inputs.shape(n));
+    let axis = old.axis(axis)?;
+    let is_alike =
+        old.rank() == new.rank() && (0..old.rank()).all(|n| n == axis || old[n] == new[n]);
+    ensure!(
+        is_alike,
+        "the rows {new} do not suit {old} along axis {axis}"
+    );
+    ensure!(
+        axis > 0 && starts.count() == old[0],
+        "expected a start for each item of {old}, found {starts}"
+    );
+    let mut dims: Vec<_> = old.iter().map(|&dim| dim as i64).collect();
+    dims[axis] = inputs.integer(3)?;
+    Shape::from_signed(&dims)
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Clamp, FeatureLayout, Operands, Rounding, Window, WindowAxis, is_default};
 use crate::error::ensure;
+use crate::shape::Dims;
 use crate::{Result, Shape};
 
 /// A convolution over any number of spatial axes.
@@ -93,6 +94,15 @@ impl MatMul {
     pub(super) fn infer(&self, inputs: Operands<'_>) -> Result<Shape> {
         let a = inputs.shape(0);
         let b = inputs.shape(1);
+        let shape = self.product(a, b)?;
+        let (batch, rows, _) = factor(a, self.transpose_a);
+        let (_, columns, _) = factor(b, !self.transpose_b);
+        check_bias(inputs, columns.unwrap_or(1))?;
+        check_zero_points(inputs, batch.iter().chain(&rows).product())?;
+        Ok(shape)
+    }
+
+    pub(super) fn product(&self, a: &Shape, b: &Shape) -> Result<Shape> {
         ensure!(
             a.rank() > 0 && b.rank() > 0,
             "cannot multiply {a} by {b}: one is a scalar"
@@ -103,11 +113,7 @@ impl MatMul {
             a_depth == b_depth,
             "cannot multiply {a} by {b}: inner lengths {a_depth} and {b_depth} differ"
         );
-        check_bias(inputs, columns.unwrap_or(1))?;
-        check_zero_points(inputs, a_batch.iter().chain(&rows).product())?;
-        let mut dims = Shape::new(a_batch)?
-            .broadcast(&Shape::new(b_batch)?)?
-            .to_vec();
+        let mut dims = Dims::from_slice(&Shape::new(a_batch)?.broadcast(&Shape::new(b_batch)?)?);
         dims.extend(rows.into_iter().chain(columns));
         Shape::new(dims)
     }

@@ -61,7 +61,7 @@ pub enum Op {
     MatMul(MatMul),
     /// `(x, codes, scales, [zero points], [bias])`
     BlockwiseMatMul(BlockwiseMatMul),
-    /// `(q, k, v, [bias])`
+    /// `(q, k, v, factor, [bias])`
     Attention(Attention),
     /// `(x)`
     Pool(Pool),
@@ -115,6 +115,10 @@ pub enum Op {
     Tile,
     /// `(parts...)`, joined along this axis. uint8 parts are brought to the output's quantisation.
     Concat(i64),
+    /// `(old, new, starts, length)`: `length` indices along this axis, which is not the first. Each
+    /// item of the first axis has those of `old` before its int64 start, and from there on those of
+    /// `new`. The rest are zeros.
+    Splice(i64),
     /// `(x, amounts, [value])`: `amounts` holds a pair, before and after, for each axis; a negative
     /// amount crops first. The value is a real zero unless given.
     Pad(PadMode),
@@ -197,9 +201,14 @@ impl Op {
                 .axis(softmax.axis)
                 .map(|_| inputs.shape(0).clone())?,
             Self::Concat(axis) => movement::concat(inputs, *axis)?,
+            Self::Splice(axis) => attention::splice(inputs, *axis)?,
             Self::Pad(mode) => mode.infer(inputs)?,
             Self::Reshape(reshape) => reshape.infer(inputs)?,
-            Self::Transpose | Self::Slice | Self::Part { .. } | Self::Broadcast | Self::View(_) => {
+            Self::View(view) => {
+                view.check(inputs.shape(0).count())?;
+                Shape::new(&view.dims)?
+            }
+            Self::Transpose | Self::Slice | Self::Part { .. } | Self::Broadcast => {
                 Shape::new(self.view(&inputs)?.expect("these operators are views").dims)?
             }
             Self::Shape => Shape::new([inputs.shape(0).rank()])?,
@@ -232,7 +241,7 @@ impl Op {
             }
             Self::Random { .. } => n == 1,
             Self::Suppress(_) => n == 2,
-            Self::ConvTranspose(_) => n == 3,
+            Self::ConvTranspose(_) | Self::Attention(_) | Self::Splice(_) => n == 3,
             Self::Range => true,
             Self::Resize(_) | Self::Reduce(_) | Self::Reshape(_) => n > 0,
             Self::Transpose | Self::Slice | Self::Part { .. } => n > 0,
@@ -284,7 +293,8 @@ impl Op {
             Self::Reduce(_) | Self::Transpose | Self::Part { .. } => (1, 2),
             Self::Binary(_) | Self::Random { .. } => (2, 2),
             Self::BlockwiseMatMul(_) => (3, 5),
-            Self::Attention(_) => (3, 4),
+            Self::Attention(_) => (4, 5),
+            Self::Splice(_) => (4, 4),
             Self::Cumulate(_) | Self::TopK(_) | Self::Gather(_) | Self::Broadcast | Self::Tile => {
                 (2, 2)
             }

@@ -21,6 +21,7 @@ impl Op {
         let rank = |n: usize| inputs.get(n)?.rank;
         let shape = |n: usize| inputs.get(n)?.shape.as_ref();
         let count = |n: usize| shape(n).map(Shape::count);
+        let greatest_rank = || inputs.iter().try_fold(0, |most, x| Some(x.rank?.max(most)));
         match self {
             Self::DynamicQuantize(DynamicQuantize::Whole) if output > 0 => Some(0),
             Self::Unary(_)
@@ -34,15 +35,13 @@ impl Op {
             | Self::Cumulate(_)
             | Self::TopK(_) => rank(0),
             Self::Pool(_) | Self::Resize(_) | Self::Scatter(_) => rank(0),
-            Self::Slice | Self::Part { .. } | Self::Pad(_) => rank(0),
+            Self::Slice | Self::Part { .. } | Self::Pad(_) | Self::Splice(_) => rank(0),
             Self::Transpose | Self::Tile => rank(0).or(count(1)),
             Self::Conv(_) | Self::ConvTranspose(_) | Self::Gather(Indexing::Elements(_)) => {
                 rank(1).or(rank(0))
             }
             Self::Concat(_) => inputs.iter().find_map(|x| x.rank),
-            Self::Binary(_) | Self::Select => {
-                inputs.iter().try_fold(0, |most, x| Some(x.rank?.max(most)))
-            }
+            Self::Binary(_) | Self::Select => greatest_rank(),
             Self::Broadcast => Some(rank(0)?.max(count(1)?)),
             Self::MatMul(_) => match (rank(0)?, rank(1)?) {
                 (1, other) | (other, 1) => other.checked_sub(1),
@@ -66,7 +65,10 @@ impl Op {
             Self::Range | Self::Shape => Some(1),
             Self::Reshape(Reshape::Flatten(_)) | Self::LstmCell(_) => Some(2),
             Self::Suppress(_) => Some(3),
-            Self::Attention(_) => Some(4),
+            Self::Attention(_) => {
+                let has_vector = (0..3).any(|n| rank(n) == Some(1));
+                greatest_rank().filter(|_| !has_vector)
+            }
             Self::BlockwiseMatMul(_) => rank(0),
             Self::Random { .. } => count(1),
             Self::Custom(_) => None,

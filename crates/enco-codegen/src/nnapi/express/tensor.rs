@@ -51,7 +51,7 @@ impl NnapiTensor {
         self.ty.quant.as_ref().and_then(Quant::uniform)
     }
 
-    pub(super) fn reshaped(&self, dims: impl Into<Vec<usize>>) -> Result<Self> {
+    pub(super) fn reshaped(&self, dims: impl AsRef<[usize]>) -> Result<Self> {
         Ok(Self {
             ty: resized(&self.ty, dims)?,
             source: self.source.clone(),
@@ -96,7 +96,7 @@ impl NnapiTensor {
 }
 
 /// `ty` with other lengths.
-pub(super) fn resized(ty: &TensorType, dims: impl Into<Vec<usize>>) -> Result<TensorType> {
+pub(super) fn resized(ty: &TensorType, dims: impl AsRef<[usize]>) -> Result<TensorType> {
     Ok(ty.element().shaped(Shape::new(dims)?))
 }
 

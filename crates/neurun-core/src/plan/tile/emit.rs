@@ -126,7 +126,7 @@ pub(super) fn write(
                 if !kept.is_empty() {
                     schedule
                         .steps
-                        .push(Step::copy(&band.steps.name, from, home.part(&kept)));
+                        .push(Step::copy(&band.steps.label.name, from, home.part(&kept)));
                 }
             }
             _ => {}

@@ -160,5 +160,5 @@ fn whole_bytes(group: &CompiledGroup<'_>, n: usize, aliases: &Aliases, tensors: 
             .any(|x| tensors.dies_before(x, n + 1) && tensors.bytes[x] == output)
             .then_some(output)
     });
-    (tensors.born[n] + working_memory(&group.steps).bytes).saturating_sub(in_place.unwrap_or(0))
+    (tensors.born[n] + working_memory(group.steps).bytes).saturating_sub(in_place.unwrap_or(0))
 }

@@ -8,11 +8,12 @@ use std::rc::Rc;
 use super::rows::{Reach, Rowwise};
 use crate::memory::{self, Arena, Block};
 use crate::plan::schedule::{Aliases, Buffer, CompiledGroup, compile_group};
-use crate::steps::{Extent, GroupSteps};
+use crate::steps::{Extent, GroupSteps, Label};
 use crate::{Backend, Error, Graph, GraphBuilder, OperandId, Operation, Result, Slot, Step};
 
 pub(super) struct Layer<'a> {
     backend: &'a dyn Backend,
+    label: Label,
     members: Vec<(&'a Operation, Rowwise<'a>)>,
     pub(super) reads: Vec<Read>,
     pub(super) output: OperandId,
@@ -127,6 +128,7 @@ impl<'a> Layer<'a> {
         let compiled = RefCell::default();
         Some(Self {
             backend: group.backend,
+            label: group.steps.label.clone(),
             members,
             reads,
             output,
@@ -197,7 +199,7 @@ impl<'a> Layer<'a> {
         }
         builder.output(*operands.push_mut(inner[&self.output]));
         let graph = builder.finish()?;
-        let steps = compile_group(self.backend, &graph, &operations)?;
+        let steps = compile_group(self.backend, &graph, &operations, self.label.clone())?;
         let constants: HashMap<_, _> = (graph.operands().iter_enumerated())
             .filter_map(|(id, info)| {
                 Some((id, Slot::Constant(info.value.as_ref()?.bytes().clone())))
@@ -210,7 +212,7 @@ impl<'a> Layer<'a> {
             .any(|step| step.buffers().any(has_no_home))
         {
             return Err(Error::at(
-                &steps.name,
+                &steps.label.name,
                 "a band has no memory for the tensors inside its group",
             ));
         }

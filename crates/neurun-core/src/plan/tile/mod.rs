@@ -85,13 +85,13 @@ pub(super) fn schedule(
             };
             groups[done..chosen.start]
                 .iter()
-                .for_each(|group| schedule.append(&group.steps));
+                .for_each(|group| schedule.append(group.steps));
             emit::write(&cascade, &bands, graph, &tensors, &mut schedule);
             done = chosen.end;
         }
     }
     groups[done..]
         .iter()
-        .for_each(|group| schedule.append(&group.steps));
+        .for_each(|group| schedule.append(group.steps));
     schedule
 }

@@ -20,7 +20,7 @@ const FRUGAL_BYTES: usize = 512;
 pub(super) const STREAM_BYTES_PER_CYCLE: usize = 4;
 
 /// The width of panels that leaves no narrow one over.
-pub(super) fn panel_vectors(target: Target, filters: usize) -> usize {
+pub(crate) fn panel_vectors(target: Target, filters: usize) -> usize {
     let vectors = filters.div_ceil(target.lanes());
     let most = target.tile_vectors();
     if most == 4 && !vectors.is_multiple_of(4) && (vectors.is_multiple_of(3) || vectors == 5) {

@@ -2,12 +2,12 @@
 
 use neurun_kernels::{
     Axis, BinaryOperands, ConvOperands, FilterLayout, FloatConv, GenericConv, IntegerConv,
-    IntegerConvOperands, IntegerGemv, PackFilters, PackOperands, Packing, Target,
+    IntegerConvOperands, IntegerGemv, PackFilters, PackOperands, Packing, Precision, Target,
 };
-use nncc_core::DType;
 use nncc_core::op::BinaryKind;
+use nncc_core::{DType, Quant};
 
-use super::{Linear, blocking};
+use super::{Linear, blocking, held};
 use crate::cache::Recipe;
 use crate::select::convert::{number, widened};
 use crate::select::{HostTensor, Result, Selector};
@@ -44,7 +44,7 @@ impl Selector<'_> {
             });
         }
         let is_depthwise = false;
-        if self.micro(linear, is_depthwise, y)? {
+        if linear.fused().gate.is_none() && self.micro(linear, is_depthwise, y)? {
             return Ok(());
         }
         if let Some(fold) = self.thin_fold(linear) {
@@ -54,12 +54,22 @@ impl Selector<'_> {
         if let Some(tile) = self.winograd_tile(linear) {
             return self.winograd(linear, layout, tile, y);
         }
-        let packed = self.packed(linear, layout)?;
+        let held = self.held_filters(filters, layout, linear.by_columns);
+        if let Some(held) = held
+            && self.held_product(linear, held, y)?
+        {
+            return Ok(());
+        }
+        let packed = match held.filter(|held| held.panels.precision == Precision::F32) {
+            Some(held) => held::packed(held)?,
+            None => self.packed(linear, layout)?,
+        };
         let filters_per_image = filters.count() > linear.channels * linear.terms();
         let shape = self.conv_shape(window, layout, filters_per_image);
         let fused = linear.fused();
         let filters = &packed;
-        let [bias, addend] = [linear.bias.as_ref(), fused.addend].map(HostTensor::optional);
+        let [bias, addend] =
+            [linear.bias.as_ref(), fused.addend.or(fused.gate)].map(HostTensor::optional);
         let tasks = shape.tasks();
         let call = if linear.is_integer() {
             let (requantize, ref scales) = linear.requantize(y, 1)?;
@@ -134,10 +144,8 @@ impl Selector<'_> {
         } else {
             0
         };
-        let offset = linear
-            .weight_zero_points()?
-            .iter()
-            .any(|&zero_point| zero_point != centre);
+        let quant = linear.filters.ty.quant.as_ref();
+        let offset = quant.map_or([0; 2], Quant::zero_point_range) != [centre; 2];
         let packing = match (linear.is_integer(), target.dot_depth(), offset) {
             (false, ..) => Packing::Floats,
             (true, 2, true) => Packing::Halves,
@@ -197,13 +205,14 @@ impl Selector<'_> {
             sets,
             tasks,
         };
+        let zero_points = linear.weight_zero_points()?;
         self.ahead(Recipe::Packed(pack), &[filters], |selector| {
             let packed = selector.opaque(layout.bytes().saturating_mul(sets))?;
             selector.push(
                 pack,
                 PackOperands {
                     filters,
-                    zero_points: &HostTensor::table(&linear.weight_zero_points()?)?,
+                    zero_points: &HostTensor::table(zero_points)?,
                     y: &packed,
                 },
             )?;

@@ -23,76 +23,42 @@ pub(crate) struct FusedEpilogue<'a> {
     pub(super) clamp: Clamp,
     /// The operations that are left. Kernels take them if they are [`functions`](Self::functions).
     pub(super) rest: &'a [EpilogueOp<HostTensor>],
+    /// Multiplies the result of a float matrix product that has no addend.
+    pub(super) gate: Option<&'a HostTensor>,
 }
 
 impl<'a> FusedEpilogue<'a> {
     /// For a result with this many channels.
     pub(crate) fn of(epilogue: &'a Epilogue, channels: usize) -> Self {
-        use EpilogueOp::{Binary, Cast};
-        let mut fused = Self {
-            factor: None,
-            shifts: None,
-            addend: None,
-            clamp: Clamp::NONE,
-            rest: epilogue.ops(),
-        };
-        if let [
-            Cast,
-            Binary {
-                kind: BinaryKind::Mul,
-                operand,
-                ..
-            },
-            rest @ ..,
-        ] = fused.rest
+        let mut rest = epilogue.ops();
+        let mut factor = None;
+        let mut shifts = None;
+        if let [EpilogueOp::Cast, scaling @ ..] = rest
+            && let Some(operand) = operand_of(scaling.first(), BinaryKind::Mul)
         {
-            fused = Self {
-                factor: Some(operand),
-                rest,
-                ..fused
-            };
-            if let [
-                Binary {
-                    kind: BinaryKind::Add,
-                    operand,
-                    ..
-                },
-                rest @ ..,
-            ] = rest
-                && operand.count() == channels
-            {
-                fused = Self {
-                    shifts: Some(operand),
-                    rest,
-                    ..fused
-                };
-            }
+            factor = Some(operand);
+            shifts = operand_of(scaling.get(1), BinaryKind::Add)
+                .filter(|shifts| shifts.count() == channels);
+            rest = &scaling[1 + usize::from(shifts.is_some())..];
         }
-        if let [
-            Binary {
-                kind: BinaryKind::Add,
-                operand,
-                ..
-            },
-            rest @ ..,
-        ] = fused.rest
-        {
-            fused = Self {
-                addend: Some(operand),
-                rest,
-                ..fused
-            };
+        let addend = operand_of(rest.first(), BinaryKind::Add);
+        rest = &rest[usize::from(addend.is_some())..];
+        let mut clamp = Clamp::NONE;
+        if let (None, [EpilogueOp::Unary(Unary::Clamp(first)), later @ ..]) = (factor, rest) {
+            clamp = *first;
+            rest = later;
         }
-        if let (None, [EpilogueOp::Unary(Unary::Clamp(clamp)), rest @ ..]) =
-            (fused.factor, fused.rest)
-        {
-            fused = Self {
-                clamp: *clamp,
-                rest,
-                ..fused
-            };
+        let gate = operand_of(rest.last(), BinaryKind::Mul)
+            .filter(|_| factor.is_none() && addend.is_none());
+        rest = &rest[..rest.len() - usize::from(gate.is_some())];
+        Self {
+            factor,
+            shifts,
+            addend,
+            clamp,
+            rest,
+            gate,
         }
-        fused
     }
 
     /// The rest, if it is a few functions of one float.
@@ -113,12 +79,22 @@ impl<'a> FusedEpilogue<'a> {
         Ok(FloatEpilogue {
             addend_channels: self
                 .addend
+                .or(self.gate)
                 .map_or(0, |addend| addend.pixels_and_channels()[1]),
+            is_gated: self.gate.is_some(),
             min: self.clamp.min,
             max: self.clamp.max,
             functions: self.functions()?,
             is_far: y.ty.bytes() > CACHED_BYTES,
         })
+    }
+}
+
+/// The other operand, if it is a function of this kind.
+fn operand_of(op: Option<&EpilogueOp<HostTensor>>, wanted: BinaryKind) -> Option<&HostTensor> {
+    match op? {
+        EpilogueOp::Binary { kind, operand, .. } if *kind == wanted => Some(operand),
+        _ => None,
     }
 }
 

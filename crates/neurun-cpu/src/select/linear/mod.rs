@@ -2,10 +2,12 @@
 //! is chosen.
 
 mod blocking;
+mod blockwise;
 mod conv;
 mod dense;
 mod depthwise;
 mod epilogue;
+mod held;
 mod matmul;
 mod micro;
 mod restate;
@@ -13,11 +15,11 @@ mod thin;
 mod winograd;
 
 use neurun_core::Work;
-use neurun_kernels::{ByteOutput, Requantize, Rescale, Window};
+use neurun_kernels::{Axis, ByteOutput, Requantize, Rescale, Window};
 use nncc_core::op::Rounding;
 use nncc_core::{DType, Op};
 
-pub(crate) use self::blocking::CACHED_BYTES;
+pub(crate) use self::blocking::{CACHED_BYTES, panel_vectors};
 pub(super) use self::conv::axis;
 pub(crate) use self::epilogue::{Epilogue, FusedEpilogue};
 use super::quant::Scales;
@@ -55,6 +57,9 @@ impl Selector<'_> {
     ) -> Result {
         if y.is_empty() {
             return Ok(());
+        }
+        if let Op::BlockwiseMatMul(product) = *op {
+            return self.blockwise(product, inputs, y, &epilogue);
         }
         let x = &inputs[0];
         let filters = &inputs[1];
@@ -109,6 +114,14 @@ impl Linear {
         self.x.dtype().size() == 1
     }
 
+    /// Whether each pixel is a row of a matrix, as it lies.
+    fn is_matrix_product(&self) -> bool {
+        let Window { rows, columns, .. } = self.window;
+        [rows, columns]
+            .iter()
+            .all(|axis| *axis == Axis::pointwise(axis.input))
+    }
+
     /// The products in one sum.
     fn terms(&self) -> usize {
         self.window.rows.kernel * self.window.columns.kernel * self.window.channels / self.groups
@@ -134,14 +147,14 @@ impl Linear {
     }
 
     /// One, or one for each filter.
-    fn weight_zero_points(&self) -> Result<Vec<i32>> {
+    fn weight_zero_points(&self) -> Result<&[i32]> {
         let Some(quant) = &self.filters.ty.quant else {
-            return Ok(vec![0]);
+            return Ok(&[0]);
         };
         if quant.axis().is_some_and(|axis| axis != self.channel_axis) {
             decline!("the weights' scales are not along the output's channels");
         }
-        Ok(quant.zero_points().to_vec())
+        Ok(quant.zero_points())
     }
 
     /// The last stage of an integer kernel, and the table that it reads, which has each channel

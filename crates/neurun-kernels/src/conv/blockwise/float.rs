@@ -1,12 +1,10 @@
 //! The products in f32.
 
-use super::super::float::FloatMicrokernel;
-use super::super::gemm::{Block, Panel};
-use super::{BlockwiseOperands, BlockwiseShape, Streams, Transposed};
-use crate::copy::copy_apart;
+use super::super::gemm::Panel;
+use super::{BlockwiseOperands, BlockwiseShape, Strip};
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
-use crate::simd::{Floats, Ints, MAX_LANES, Simd};
+use crate::simd::{Floats, Ints, Simd};
 use crate::{Args, Clause};
 
 /// Code `n` of the `CODES` in each word, less the zero point.
@@ -27,10 +25,16 @@ fn centred<S: Simd, const CODES: usize>(s: S, words: S::I, n: usize, zero_points
     (code | base.as_ints()).as_floats() - (base + zero_points)
 }
 
+/// The zero point of blocks that are given none.
+#[inline(always)]
+fn middle<S: Simd, const CODES: usize>(s: S) -> S::F {
+    s.float((1 << (32 / CODES - 1)) as f32)
+}
+
 /// The rows that share each pass over the weights.
 const GEMV_ROWS: usize = 4;
 
-/// The product for a few rows, with vectors along the depth.
+/// The product for a few rows. The weights become floats only in registers.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -45,7 +49,7 @@ vectorised_kernel!(unsafe BlockwiseGemv(BlockwiseOperands) {
     }
 
     fn scratch_bytes(&self) -> usize {
-        let row = self.shape.words().next_multiple_of(MAX_LANES) * (32 / self.shape.bits);
+        let row = self.shape.words() * (32 / self.shape.bits);
         row.saturating_mul(self.shape.rows.min(GEMV_ROWS) * size_of::<f32>())
     }
 });
@@ -53,136 +57,151 @@ vectorised_kernel!(unsafe BlockwiseGemv(BlockwiseOperands) {
 impl BlockwiseGemv {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BlockwiseOperands>, task: usize) {
-        let mut row = 0;
-        while row < self.shape.rows {
-            macro_rules! rows {
-                ($rows:expr, $streams:expr) => {{
-                    // SAFETY: that many rows are left.
+        for row in (0..self.shape.rows).step_by(GEMV_ROWS) {
+            macro_rules! multiply {
+                ($rows:expr, $vectors:expr) => {
+                    // SAFETY: the row exists.
                     unsafe {
                         match self.shape.bits {
-                            4 => self.multiply::<S, 8, { $rows }, $streams>(s, args, row, task),
-                            _ => self.multiply::<S, 4, { $rows }, $streams>(s, args, row, task),
+                            4 => self.multiply::<S, 8, { $rows }, $vectors>(s, args, row, task),
+                            _ => self.multiply::<S, 4, { $rows }, $vectors>(s, args, row, task),
                         }
                     }
-                    row += $rows;
-                }};
+                };
             }
-            match self.shape.rows - row {
-                1 => rows!(1, 4),
-                2 | 3 => rows!(2, 2),
-                _ => rows!(GEMV_ROWS, 1),
+            match (
+                self.shape.rows - row,
+                const { S::TARGET.tile_vectors() > 2 },
+            ) {
+                (1, true) => multiply!(1, 4),
+                (1, false) => multiply!(1, 2),
+                (_, true) => multiply!(GEMV_ROWS, 2),
+                (_, false) => multiply!(GEMV_ROWS, 1),
             }
         }
     }
 
-    /// Computes the task's filters for `MR` rows from `first` on.
+    /// Computes the task's filters for up to `MR` rows from `first` on.
     #[inline(always)]
-    unsafe fn multiply<S: Simd, const CODES: usize, const MR: usize, const STREAMS: usize>(
+    unsafe fn multiply<S: Simd, const CODES: usize, const MR: usize, const NV: usize>(
         &self,
         s: S,
         args: &Args<BlockwiseOperands>,
         first: usize,
         task: usize,
     ) {
-        let shape @ BlockwiseShape { depth, filters, .. } = self.shape;
-        let words = shape.words();
-        let pitch = words.next_multiple_of(S::LANES) * CODES;
-        let part = share(filters, MAX_LANES, self.tasks, task);
-        let args = *args;
+        let shape = &self.shape;
+        let rows = (shape.rows - first).min(MR);
+        let pitch = shape.words() * CODES;
+        let output = shape.output(args).at(first);
         s.enable(
             #[inline(always)]
             // SAFETY: the operands have the sizes that the shape implies, and the scratch holds the
-            // rows in whole vectors of words.
+            // rows in whole blocks. Spare rows repeat the first.
             move || unsafe {
-                let staged = args.scratch::<f32>();
-                for r in 0..MR {
-                    let row = args.x.start::<f32>().add((first + r) * depth);
-                    stage::<S, CODES>(row, depth, staged.add(r * pitch), pitch);
-                }
-                for round in 0..part.len().div_ceil(STREAMS) {
-                    let streams = Streams::<S, STREAMS>::of(s, &shape, &part, round);
-                    let mut totals = [[s.float(0.0); MR]; STREAMS];
-                    s.for_vectors(
-                        words,
-                        #[inline(always)]
-                        |at, count| {
-                            let x = (staged.add(at * CODES).cast_const(), pitch);
-                            unrolled!(stream in 0..STREAMS, {
-                                let (words, scales, zero_points) = streams.load(s, &args, stream, [at, count]);
-                                // A copy for each case keeps the usual one's offsets in registers.
-                                let sums = match zero_points {
-                                    None => dot::<S, CODES, MR>(s, x, words, middle::<S, CODES>(s)),
-                                    Some(given) => dot::<S, CODES, MR>(s, x, words, given.to_floats()),
-                                };
-                                for r in 0..MR {
-                                    totals[stream][r] = sums[r].mul_add(scales, totals[stream][r]);
-                                }
-                            });
-                        },
+                let mut x = [args.scratch::<f32>().cast_const(); MR];
+                for r in 0..rows {
+                    let staged = args.scratch::<f32>().add(r * pitch);
+                    staged.copy_from_nonoverlapping(
+                        args.x.start::<f32>().add((first + r) * shape.depth),
+                        shape.depth,
                     );
-                    unrolled!(stream in 0..STREAMS, {
-                        unrolled!(r in 0..MR, {
-                            let y = args.y.start::<f32>().add((first + r) * filters);
-                            streams.finish(s, &args, stream, totals[stream][r], y);
-                        });
-                    });
+                    staged.add(shape.depth).write_bytes(0, pitch - shape.depth);
+                    x[r] = staged;
+                }
+                for panel in share(shape.layout.panels(), 1, self.tasks, task) {
+                    let panel = shape.panel(args, panel);
+                    for start in (0..panel.filters).step_by(NV * S::LANES) {
+                        let strip = panel.part(start, NV * S::LANES);
+                        strip.store(
+                            s,
+                            &self.tile::<S, CODES, MR, NV>(s, x, &strip),
+                            output,
+                            rows,
+                        );
+                    }
+                    shape
+                        .epilogue
+                        .activate(s, &output, rows, [panel.first, panel.filters]);
                 }
             },
         );
     }
-}
 
-/// The products of each word with its elements of `MR` staged rows, which are `pitch` apart.
-#[inline(always)]
-unsafe fn dot<S: Simd, const CODES: usize, const MR: usize>(
-    s: S,
-    (x, pitch): (*const f32, usize),
-    words: S::I,
-    zero_points: S::F,
-) -> [S::F; MR] {
-    let mut sums = [s.float(0.0); MR];
-    for n in 0..CODES {
-        let weights = centred::<S, CODES>(s, words, n, zero_points);
-        for r in 0..MR {
-            // SAFETY: the caller vouches for a vector for each code.
-            let elements = unsafe { s.load(x.add(r * pitch + n * S::LANES), S::LANES) };
-            sums[r] = elements.mul_add(weights, sums[r]);
-        }
-    }
-    sums
-}
-
-/// The zero point of blocks that are given none.
-#[inline(always)]
-fn middle<S: Simd, const CODES: usize>(s: S) -> S::F {
-    s.float((1 << (32 / CODES - 1)) as f32)
-}
-
-/// Reorders a row so that the elements for code `n` of a vector of words are a vector, and fills
-/// it up with zeros.
-#[inline(always)]
-unsafe fn stage<S: Simd, const CODES: usize>(
-    row: *const f32,
-    depth: usize,
-    into: *mut f32,
-    len: usize,
-) {
-    for start in (0..len).step_by(CODES * S::LANES) {
-        // SAFETY: the caller vouches for both, and `len` is whole vectors of words.
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const CODES: usize, const MR: usize, const NV: usize>(
+        &self,
+        s: S,
+        x: [*const f32; MR],
+        strip: &Strip,
+    ) -> [[S::F; NV]; MR] {
+        let block_words = self.shape.block_words;
+        let mut totals = [[s.float(0.0); NV]; MR];
+        // SAFETY: the caller vouches for the rows and the strip.
         unsafe {
-            if start + CODES * S::LANES > depth {
-                into.add(start).write_bytes(0, CODES * S::LANES);
-            }
-            for n in 0..CODES.min(depth.saturating_sub(start)) {
-                let lanes = (depth - start - n).div_ceil(CODES).min(S::LANES);
-                copy_apart(
-                    (row.add(start + n), CODES),
-                    (into.add(start + n * S::LANES), 1),
-                    lanes,
-                );
+            for block in 0..self.shape.blocks() {
+                let words = [block * block_words, (block + 1) * block_words];
+                let mut zero_points = [middle::<S, CODES>(s); NV];
+                // A copy for each case keeps the usual one's offsets in registers.
+                let sums = if strip.zero_points.is_none() {
+                    sum_block::<S, CODES, MR, NV>(s, x, strip, words, zero_points)
+                } else {
+                    for v in 0..NV {
+                        if let Some(given) = strip.zero_points(s, block, v) {
+                            zero_points[v] = given.to_floats();
+                        }
+                    }
+                    sum_block::<S, CODES, MR, NV>(s, x, strip, words, zero_points)
+                };
+                for v in 0..NV {
+                    let scales = strip.scales(s, block, v);
+                    for r in 0..MR {
+                        totals[r][v] = sums[r][v].mul_add(scales, totals[r][v]);
+                    }
+                }
             }
         }
+        totals
     }
+}
+
+/// The products of some words with their elements of each row.
+#[inline(always)]
+unsafe fn sum_block<S: Simd, const CODES: usize, const MR: usize, const NV: usize>(
+    s: S,
+    x: [*const f32; MR],
+    strip: &Strip,
+    [start, end]: [usize; 2],
+    zero_points: [S::F; NV],
+) -> [[S::F; NV]; MR] {
+    // One row has too few sums to hide their latency, so its even and odd codes have their own.
+    let chains = if MR == 1 { 2 } else { 1 };
+    let mut sums = [[[s.float(0.0); NV]; MR]; 2];
+    for word in start..end {
+        // SAFETY: the caller vouches for the words, and for an element for each code.
+        unsafe {
+            let mut words = [s.int(0); NV];
+            for v in 0..NV {
+                words[v] = strip.words(s, word, v);
+            }
+            unrolled!(pair in 0..CODES / 2, {
+                unrolled!(odd in 0..2, {
+                    let n = 2 * pair + odd;
+                    for v in 0..NV {
+                        let weights = centred::<S, CODES>(s, words[v], n, zero_points[v]);
+                        for r in 0..MR {
+                            let sum = &mut sums[odd % chains][r][v];
+                            *sum = s.float(*x[r].add(word * CODES + n)).mul_add(weights, *sum);
+                        }
+                    }
+                });
+            });
+        }
+    }
+    for v in 0..if chains == 2 { NV } else { 0 } {
+        sums[0][0][v] = sums[0][0][v] + sums[1][0][v];
+    }
+    sums[0]
 }
 
 /// The product for many rows. It expands one panel of filters at a time to floats.
@@ -200,90 +219,64 @@ vectorised_kernel!(unsafe BlockwiseGemm(BlockwiseOperands) {
     }
 
     fn scratch_bytes(&self) -> usize {
-        let rows = self.shape.words() * (32 / self.shape.bits) + self.shape.transposed_words();
-        rows.saturating_mul(4 * MAX_LANES * size_of::<f32>())
+        let steps = self.shape.words() * (32 / self.shape.bits);
+        steps.saturating_mul(self.shape.layout.panel_filters() * size_of::<f32>())
     }
 });
 
 impl BlockwiseGemm {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BlockwiseOperands>, task: usize) {
-        let BlockwiseShape {
-            rows,
-            depth,
-            filters,
-            bits,
-            ..
-        } = self.shape;
-        let width = S::TARGET.tile_vectors() * S::LANES;
-        let microkernel = FloatMicrokernel {
-            bias: args.bias.optional(),
-            addend: core::ptr::null(),
-            addend_channels: 0,
-            addend_stride: 0,
-            y: args.y.start(),
-            stride: filters,
-            bounds: [f32::NEG_INFINITY, f32::INFINITY],
-            is_far: true,
-        };
-        let part = share(filters, width, self.tasks, task);
-        for filter in part.clone().step_by(width) {
+        let shape = &self.shape;
+        let output = shape.output(args);
+        for panel in share(shape.layout.panels(), 1, self.tasks, task) {
+            let strip = shape.panel(args, panel);
             let panel = Panel {
                 packed: args.scratch(),
-                filter,
-                filters: width.min(part.end - filter),
+                filter: strip.first,
+                filters: strip.filters,
+                next: Some(strip.words.wrapping_add(shape.words() * strip.pitch).cast()),
             };
             // SAFETY: the operands have the sizes that the shape implies, and the panel is written
             // before it is read.
             unsafe {
-                match bits {
-                    4 => self.expand::<S, 8>(s, args, panel),
-                    _ => self.expand::<S, 4>(s, args, panel),
+                match shape.bits {
+                    4 => self.expand::<S, 8>(s, &strip, args.scratch()),
+                    _ => self.expand::<S, 4>(s, &strip, args.scratch()),
                 }
-                Block::matrix(args.x.start::<f32>(), rows, depth).multiply(s, &microkernel, panel);
+                shape.epilogue.multiply(
+                    s,
+                    args.x.start(),
+                    [shape.rows, shape.depth],
+                    panel,
+                    &output,
+                );
             }
         }
     }
 
-    /// Writes a panel at the start of the scratch, from its transposed weights behind it.
     #[inline(always)]
-    unsafe fn expand<S: Simd, const CODES: usize>(
-        &self,
-        s: S,
-        args: &Args<BlockwiseOperands>,
-        panel: Panel,
-    ) {
-        let words = self.shape.words();
-        let pitch = panel.filters.next_multiple_of(S::LANES);
-        let weights = args.scratch::<f32>();
-        // SAFETY: the scratch holds both.
-        unsafe {
-            let behind = weights.add(words * CODES * pitch).cast();
-            let transposed = Transposed::write(
-                &self.shape,
-                args,
-                [panel.filter, panel.filters],
-                pitch,
-                behind,
-            );
-            for word in 0..words {
-                let block = word >> self.shape.block_words.trailing_zeros();
-                for lane in (0..pitch).step_by(S::LANES) {
-                    let codes = s.load_ints(transposed.words.add(word * pitch + lane), S::LANES);
-                    let scales = s.load(transposed.scales.add(block * pitch + lane), S::LANES);
-                    let zero_points = match transposed.zero_points {
-                        Some(bytes) => s
-                            .load_bytes(bytes.add(block * pitch + lane), S::LANES)
-                            .to_floats(),
+    unsafe fn expand<S: Simd, const CODES: usize>(&self, s: S, strip: &Strip, weights: *mut f32) {
+        let block_words = self.shape.block_words;
+        for block in 0..self.shape.blocks() {
+            for v in 0..strip.pitch / S::LANES {
+                // SAFETY: the caller vouches for the panel, and for room for its weights.
+                unsafe {
+                    let scales = strip.scales(s, block, v);
+                    let zero_points = match strip.zero_points(s, block, v) {
+                        Some(given) => given.to_floats(),
                         None => middle::<S, CODES>(s),
                     };
-                    for n in 0..CODES {
-                        let weight = centred::<S, CODES>(s, codes, n, zero_points) * scales;
-                        s.store(
-                            weights.add((word * CODES + n) * pitch + lane),
-                            weight,
-                            S::LANES,
-                        );
+                    for word in block * block_words..(block + 1) * block_words {
+                        let codes = strip.words(s, word, v);
+                        for n in 0..CODES {
+                            let weight = centred::<S, CODES>(s, codes, n, zero_points) * scales;
+                            s.store(
+                                weights.add((word * CODES + n) * strip.pitch + v * S::LANES),
+                                weight,
+                                S::LANES,
+                            );
+                        }
                     }
                 }
             }

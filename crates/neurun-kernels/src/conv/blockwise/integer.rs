@@ -6,7 +6,7 @@
 
 use core::slice;
 
-use super::{BlockwiseOperands, BlockwiseShape, Streams, Transposed};
+use super::{BlockwiseOperands, BlockwiseShape, Strip};
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::simd::{Floats, Ints, MAX_LANES, Simd};
@@ -17,14 +17,13 @@ const CODES: usize = 8;
 const BITS: usize = 4;
 const DEFAULT_ZERO_POINT: i32 = 1 << (BITS - 1);
 
-/// How rounded rows lie. Each has lines with an entry for each word of a filter: the planes, then
-/// the scales, then the negated sums. A block's sum is with its first word.
+/// How rounded rows lie. Each has a line for each plane, with an entry for each word of a filter.
+/// Then come the scale of each block, and its negated sum.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct RoundedRows {
     pub shape: BlockwiseShape,
-    pub target: Target,
 }
 
 impl RoundedRows {
@@ -40,7 +39,7 @@ impl RoundedRows {
 
     #[inline(always)]
     fn pitch(&self) -> usize {
-        self.line() * (planes(self.target) + 2)
+        self.line() * planes(self.shape.layout.target) + 2 * self.shape.blocks()
     }
 
     fn contract(&self) -> BlockwiseOperands<Clause, Clause> {
@@ -70,7 +69,7 @@ pub struct RoundBlocks {
     pub tasks: usize,
 }
 
-vectorised_kernel!(unsafe RoundBlocks(UnaryOperands) {
+vectorised_kernel!(unsafe RoundBlocks(UnaryOperands) with Dots {
     fn contract(&self) -> UnaryOperands<Clause, Clause> {
         UnaryOperands { x: self.rows.shape.contract().x, y: Clause::packed(self.rows.bytes()) }
     }
@@ -86,12 +85,12 @@ impl RoundBlocks {
         let BlockwiseShape {
             rows,
             depth,
-            blocks,
             block_words,
             ..
         } = self.rows.shape;
+        let blocks = self.rows.shape.blocks();
         let line = self.rows.line();
-        let planes = planes(self.rows.target);
+        let planes = planes(S::TARGET);
         let block_len = block_words * CODES;
         let bytes = args.scratch::<u8>();
         // SAFETY: each block has some of its row, and the scratch holds a byte for each code of a
@@ -102,21 +101,13 @@ impl RoundBlocks {
                 let y = args.y.start::<i32>().add(row * self.rows.pitch());
                 let y = slice::from_raw_parts_mut(y, self.rows.pitch());
                 let (y, rest) = y.split_at_mut(planes * line);
-                rest.fill(0);
-                let (scales, sums) = rest.split_at_mut(line);
+                let (scales, sums) = rest.split_at_mut(blocks);
                 for block in 0..blocks {
                     let start = block * block_len;
                     let x = args.x.start::<f32>().add(row * depth + start);
                     let (scale, sum) = round(s, x, block_len.min(depth - start), bytes.add(start));
-                    let word = block * block_words;
-                    s.for_vectors(
-                        block_words,
-                        #[inline(always)]
-                        |at, count| {
-                            s.store(scales.as_mut_ptr().add(word + at).cast(), scale, count)
-                        },
-                    );
-                    sums[word] = sum.wrapping_neg();
+                    scales[block] = s.first_lane(scale).to_bits() as i32;
+                    sums[block] = sum.wrapping_neg();
                 }
                 let words = slice::from_raw_parts(bytes.cast::<[u8; CODES]>(), line);
                 match planes {
@@ -180,72 +171,7 @@ fn deal<const PLANES: usize>(words: &[[u8; CODES]], planes: &mut [i32]) {
     }
 }
 
-/// The filters that share each pass over a row.
-const STREAMS: usize = 4;
-
-/// The product for a few rounded rows, with vectors along the depth.
-#[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[allow(missing_docs)]
-pub struct RoundedGemv {
-    pub rows: RoundedRows,
-    pub tasks: usize,
-}
-
-vectorised_kernel!(unsafe RoundedGemv(BlockwiseOperands) with Dots {
-    fn contract(&self) -> BlockwiseOperands<Clause, Clause> {
-        self.rows.contract()
-    }
-});
-
-impl RoundedGemv {
-    #[inline(always)]
-    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BlockwiseOperands>, task: usize) {
-        let shape @ BlockwiseShape { rows, filters, .. } = self.rows.shape;
-        let line = self.rows.line();
-        let pitch = self.rows.pitch();
-        let args = *args;
-        let planes = planes(S::TARGET);
-        let part = share(filters, MAX_LANES, self.tasks, task);
-        for round in 0..part.len().div_ceil(STREAMS) {
-            let streams = Streams::<S, STREAMS>::of(s, &shape, &part, round);
-            for row in 0..rows {
-                let mut totals = [s.float(0.0); STREAMS];
-                // SAFETY: the operands have the sizes that the shape implies, and lines are whole
-                // vectors.
-                unsafe {
-                    let x = args.x.start::<i32>().add(row * pitch);
-                    s.for_vectors(
-                        shape.words(),
-                        #[inline(always)]
-                        |at, count| {
-                            let row_scales = s.load(x.add(planes * line + at).cast(), S::LANES);
-                            let negated = s.load_ints(x.add((planes + 1) * line + at), S::LANES);
-                            unrolled!(stream in 0..STREAMS, {
-                                let (words, scales, zero_points) = streams.load(s, &args, stream, [at, count]);
-                                let mut sums = match zero_points {
-                                    Some(zero_points) => negated * zero_points,
-                                    None => negated * s.int(DEFAULT_ZERO_POINT),
-                                };
-                                for n in 0..planes {
-                                    sums = sums.dot(plane(s, words, n), s.load_ints(x.add(n * line + at), S::LANES));
-                                }
-                                totals[stream] = sums.to_floats().mul_add(scales * row_scales, totals[stream]);
-                            });
-                        },
-                    );
-                    let y = args.y.start::<f32>().add(row * filters);
-                    unrolled!(stream in 0..STREAMS, { streams.finish(s, &args, stream, totals[stream], y); });
-                }
-            }
-        }
-    }
-}
-
-/// The vectors of filters in a panel.
-const NV: usize = 2;
-
-/// The product for many rounded rows, with a filter in each lane.
+/// The product for rounded rows.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -258,113 +184,110 @@ vectorised_kernel!(unsafe RoundedGemm(BlockwiseOperands) with Dots {
     fn contract(&self) -> BlockwiseOperands<Clause, Clause> {
         self.rows.contract()
     }
-
-    fn scratch_bytes(&self) -> usize {
-        self.rows.shape.transposed_words().saturating_mul(NV * MAX_LANES * size_of::<i32>())
-    }
 });
 
 impl RoundedGemm {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BlockwiseOperands>, task: usize) {
         let shape = &self.rows.shape;
-        let width = NV * S::LANES;
-        let part = share(shape.filters, width, self.tasks, task);
-        for first in part.clone().step_by(width) {
-            let filters = [first, width.min(part.end - first)];
-            // SAFETY: the filters exist, and the scratch holds their panel.
+        for panel in share(shape.layout.panels(), 1, self.tasks, task) {
+            let panel = shape.panel(args, panel);
+            // SAFETY: the panel exists. Each accumulator takes two registers.
             unsafe {
-                let panel = Transposed::write(shape, args, filters, width, args.scratch());
-                // Each accumulator takes two registers.
-                if const { S::TARGET.tile_vectors() > 2 } {
-                    self.multiply::<S, 5>(s, args, panel, filters);
-                } else {
-                    self.multiply::<S, 3>(s, args, panel, filters);
+                match (shape.rows, const { S::TARGET.tile_vectors() > 2 }) {
+                    (1, true) => self.multiply::<S, 1, 4>(s, args, panel),
+                    (1, false) => self.multiply::<S, 1, 2>(s, args, panel),
+                    (_, true) => self.multiply::<S, 5, 2>(s, args, panel),
+                    (_, false) => self.multiply::<S, 3, 2>(s, args, panel),
                 }
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn multiply<S: Simd, const MR: usize>(
+    unsafe fn multiply<S: Simd, const MR: usize, const NV: usize>(
         &self,
         s: S,
         args: &Args<BlockwiseOperands>,
-        panel: Transposed,
-        [first, count]: [usize; 2],
+        panel: Strip,
     ) {
-        let BlockwiseShape {
-            rows,
-            filters,
-            blocks,
-            block_words,
-            ..
-        } = self.rows.shape;
+        let shape = &self.rows.shape;
+        let output = shape.output(args);
+        s.enable(
+            #[inline(always)]
+            // SAFETY: spare rows repeat the last, and only the tile's own results are written.
+            move || unsafe {
+                for start in (0..panel.filters).step_by(NV * S::LANES) {
+                    let strip = panel.part(start, NV * S::LANES);
+                    for row in (0..shape.rows).step_by(MR) {
+                        let mut x = [args.x.start::<i32>(); MR];
+                        for r in 0..MR {
+                            x[r] = x[r].add((row + r).min(shape.rows - 1) * self.rows.pitch());
+                        }
+                        strip.store(
+                            s,
+                            &self.tile::<S, MR, NV>(s, x, &strip),
+                            output.at(row),
+                            shape.rows - row,
+                        );
+                    }
+                }
+                shape
+                    .epilogue
+                    .activate(s, &output, shape.rows, [panel.first, panel.filters]);
+            },
+        );
+    }
+
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const MR: usize, const NV: usize>(
+        &self,
+        s: S,
+        x: [*const i32; MR],
+        strip: &Strip,
+    ) -> [[S::F; NV]; MR] {
+        let block_words = self.rows.shape.block_words;
+        let blocks = self.rows.shape.blocks();
         let line = self.rows.line();
         let planes = planes(S::TARGET);
-        let place = |entry: usize, v: usize| (entry * NV + v) * S::LANES;
-        for row in (0..rows).step_by(MR) {
-            let mut totals = [[s.float(0.0); NV]; MR];
-            let mut x = [args.x.start::<i32>(); MR];
-            // SAFETY: spare rows repeat the last, and only the tile's own results are written.
-            unsafe {
-                for r in 0..MR {
-                    x[r] = x[r].add((row + r).min(rows - 1) * self.rows.pitch());
-                }
-                for block in 0..blocks {
-                    let start = block * block_words;
-                    let mut sums = [[s.int(0); NV]; MR];
+        let mut totals = [[s.float(0.0); NV]; MR];
+        // SAFETY: the caller vouches for the rows and the strip.
+        unsafe {
+            for block in 0..blocks {
+                let mut sums = [[s.int(0); NV]; MR];
+                for v in 0..NV {
+                    let zero_points = strip.zero_points(s, block, v);
                     for r in 0..MR {
-                        let negated = *x[r].add((planes + 1) * line + start);
-                        for v in 0..NV {
-                            sums[r][v] = match panel.zero_points {
-                                Some(bytes) => {
-                                    s.load_bytes(bytes.add(place(block, v)), S::LANES)
-                                        * s.int(negated)
-                                }
-                                None => s.int(negated.wrapping_mul(DEFAULT_ZERO_POINT)),
-                            };
-                        }
-                    }
-                    for word in start..start + block_words {
-                        unrolled!(n in 0..planes, {
-                            let mut codes = [s.int(0); NV];
-                            for v in 0..NV {
-                                codes[v] = plane(s, s.load_ints(panel.words.add(place(word, v)), S::LANES), n);
-                            }
-                            for r in 0..MR {
-                                let elements = s.int(*x[r].add(n * line + word));
-                                for v in 0..NV {
-                                    sums[r][v] = sums[r][v].dot(codes[v], elements);
-                                }
-                            }
-                        });
-                    }
-                    for v in 0..NV {
-                        let scales = s.load(panel.scales.add(place(block, v)), S::LANES);
-                        for r in 0..MR {
-                            let scale = s.int(*x[r].add(planes * line + start)).as_floats();
-                            totals[r][v] =
-                                sums[r][v].to_floats().mul_add(scales * scale, totals[r][v]);
-                        }
+                        let negated = s.int(*x[r].add(planes * line + blocks + block));
+                        sums[r][v] = match zero_points {
+                            Some(zero_points) => negated * zero_points,
+                            None => negated * s.int(DEFAULT_ZERO_POINT),
+                        };
                     }
                 }
-                unrolled!(v in 0..NV, {
-                    let filter = first + v * S::LANES;
-                    let lanes = count.saturating_sub(v * S::LANES).min(S::LANES);
-                    if lanes > 0 {
-                        let mut bias = s.float(0.0);
-                        if let Some(all) = args.bias.optional::<f32>() {
-                            bias = s.load(all.add(filter), lanes);
-                        }
+                for word in block * block_words..(block + 1) * block_words {
+                    let mut words = [s.int(0); NV];
+                    for v in 0..NV {
+                        words[v] = strip.words(s, word, v);
+                    }
+                    unrolled!(n in 0..planes, {
                         for r in 0..MR {
-                            if row + r < rows {
-                                s.store(args.y.start::<f32>().add((row + r) * filters + filter), totals[r][v] + bias, lanes);
+                            let elements = s.int(*x[r].add(n * line + word));
+                            for v in 0..NV {
+                                sums[r][v] = sums[r][v].dot(plane(s, words[v], n), elements);
                             }
                         }
+                    });
+                }
+                for v in 0..NV {
+                    let scales = strip.scales(s, block, v);
+                    for r in 0..MR {
+                        let scale = s.int(*x[r].add(planes * line + block)).as_floats();
+                        totals[r][v] = sums[r][v].to_floats().mul_add(scales * scale, totals[r][v]);
                     }
-                });
+                }
             }
         }
+        totals
     }
 }

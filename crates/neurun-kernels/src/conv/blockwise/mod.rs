@@ -1,25 +1,23 @@
 //! Matrix products with weights of 4 or 8 bits, in blocks that each have a scale and a zero point.
 //!
-//! The weights are read as a file has them, a row of codes for each filter, so they are never
-//! packed and never held twice. A lane takes a *word* of 32 bits.
+//! A lane has one filter, and takes a *word* of 32 bits of its codes at a time. So nothing is summed
+//! across lanes. The words and the scales are each packed as [`Panels`] of floats are.
 
 mod float;
 mod integer;
 
-use core::ops::Range;
-
 pub use float::*;
 pub use integer::*;
 
-use crate::copy::copy_apart;
+use super::float::FloatMicrokernel;
+use super::{FilterLayout, FloatEpilogue, Panels, Precision};
 use crate::operands::operands;
-use crate::simd::{Ints, Simd};
+use crate::simd::Simd;
 use crate::{Args, Clause};
 
 operands! {
-    /// There is a scale for each block, and a byte with its zero point unless those are empty. The
-    /// bias may be empty too.
-    BlockwiseOperands { x, codes, scales, zero_points, bias => y }
+    /// The zero points are bytes with a row for each block, or empty. The bias may be empty too.
+    BlockwiseOperands { x, codes, scales, zero_points, bias, addend => y }
 }
 
 /// What all these kernels know.
@@ -29,176 +27,164 @@ operands! {
 pub struct BlockwiseShape {
     pub rows: usize,
     pub depth: usize,
-    pub filters: usize,
+    /// Of the scales, so that a segment has one element for each block. The last block may reach
+    /// past the depth.
+    pub layout: FilterLayout,
     /// 4 or 8.
     pub bits: usize,
-    /// Of one filter. The last may reach past the depth.
-    pub blocks: usize,
-    /// A power of two.
     pub block_words: usize,
+    pub epilogue: FloatEpilogue,
 }
 
 impl BlockwiseShape {
     fn contract(&self) -> BlockwiseOperands<Clause, Clause> {
+        let filters = self.layout.filters;
         BlockwiseOperands {
             x: Clause::floats(self.rows * self.depth),
-            codes: Clause::bytes(self.filters * self.words() * size_of::<i32>()),
-            scales: Clause::floats(self.filters * self.blocks),
-            zero_points: Clause::bytes(self.filters * self.blocks).optional(),
-            bias: Clause::floats(self.filters).optional(),
-            y: Clause::floats(self.rows * self.filters),
+            codes: Clause::packed(self.layout.bytes().saturating_mul(self.block_words)),
+            scales: Clause::packed(self.layout.bytes()),
+            zero_points: Clause::bytes(filters * self.blocks()).optional(),
+            bias: Clause::floats(filters).optional(),
+            addend: self.epilogue.addend(self.rows, filters),
+            y: Clause::floats(self.rows * filters),
         }
     }
 
     /// Of one filter.
     #[inline(always)]
+    fn blocks(&self) -> usize {
+        self.layout.segment_len
+    }
+
+    /// Of one filter.
+    #[inline(always)]
     fn words(&self) -> usize {
-        self.blocks * self.block_words
+        self.blocks() * self.block_words
     }
 
-    /// The words of a transposed panel for each of its lanes, as [`Transposed`] lays them.
-    fn transposed_words(&self) -> usize {
-        self.words() + 2 * self.blocks
-    }
-}
-
-/// `N` filters, for kernels with vectors along the depth. They lie far apart, since memory serves
-/// several streams faster than one.
-#[derive(Clone, Copy)]
-struct Streams<S: Simd, const N: usize> {
-    filters: [usize; N],
-    /// The first of each filter, counted through all.
-    blocks: [usize; N],
-    block_shift: u32,
-    block_of_lane: S::I,
-}
-
-impl<S: Simd, const N: usize> Streams<S, N> {
-    /// The filters of one of the `part.len().div_ceil(N)` rounds. The last may come several times.
     #[inline(always)]
-    fn of(s: S, shape: &BlockwiseShape, part: &Range<usize>, round: usize) -> Self {
-        let mut filters = [0; N];
-        let mut blocks = [0; N];
-        for n in 0..N {
-            filters[n] = (part.start + n * part.len().div_ceil(N) + round).min(part.end - 1);
-            blocks[n] = filters[n] * shape.blocks;
-        }
-        let block_shift = shape.block_words.trailing_zeros();
-        Self {
+    fn output(&self, args: &BlockwiseOperands) -> FloatMicrokernel {
+        let shape = [self.rows, self.layout.filters];
+        FloatMicrokernel::new(args.bias, args.addend, args.y, &self.epilogue, shape)
+    }
+
+    /// All the filters of a panel.
+    #[inline(always)]
+    fn panel(&self, args: &Args<BlockwiseOperands>, panel: usize) -> Strip {
+        let panels = Panels {
+            layout: self.layout,
+            precision: Precision::F32,
+        };
+        let [first, filters, pitch] = panels.extent(panel);
+        Strip {
+            words: args.codes.start::<i32>().wrapping_add(first * self.words()),
+            scales: args
+                .scales
+                .start::<f32>()
+                .wrapping_add(first * self.blocks()),
+            zero_points: args
+                .zero_points
+                .optional::<u8>()
+                .map(|bytes| bytes.wrapping_add(first)),
+            pitch,
+            all_filters: self.layout.filters,
+            first,
             filters,
-            blocks,
-            block_shift,
-            block_of_lane: s.lane_numbers() >> s.int(block_shift as i32),
-        }
-    }
-
-    /// `count` words of filter `n` from `at` on, with the scale of each and its zero point, if any
-    /// are given.
-    #[inline(always)]
-    unsafe fn load(
-        &self,
-        s: S,
-        args: &BlockwiseOperands,
-        n: usize,
-        [at, count]: [usize; 2],
-    ) -> (S::I, S::F, Option<S::I>) {
-        /// How far ahead of its use a code is fetched, which the processor does not do by itself
-        /// for partial loads. Scales mostly go by at a quarter of the pace.
-        const LOOKAHEAD: usize = 1024;
-        let block = self.blocks[n] + (at >> self.block_shift);
-        let word = (self.blocks[n] << self.block_shift) + at;
-        let blocks = (count >> self.block_shift).max(1);
-        let is_one_block = const { S::LANES <= 4 } && 1 << self.block_shift >= S::LANES;
-        // SAFETY: the caller vouches for the words, which are whole blocks or lie in one.
-        unsafe {
-            let codes = args.codes.start::<u8>().add(word * size_of::<i32>());
-            let scales = args.scales.start::<f32>().add(block);
-            s.prefetch_near(codes.wrapping_add(LOOKAHEAD));
-            s.prefetch_near(scales.cast::<u8>().wrapping_add(LOOKAHEAD / 4));
-            let scales = match is_one_block {
-                true => s.float(*scales),
-                false => s
-                    .pick(s.load_ints(scales.cast(), blocks), self.block_of_lane)
-                    .as_floats(),
-            };
-            let mut zero_points = None;
-            if let Some(bytes) = args.zero_points.optional::<u8>() {
-                zero_points =
-                    Some(s.pick(s.load_bytes(bytes.add(block), blocks), self.block_of_lane));
-            }
-            (
-                s.load_packed(codes, count * size_of::<i32>()),
-                scales,
-                zero_points,
-            )
-        }
-    }
-
-    /// Writes the sum of the lanes of `total`, with the bias, as the result of filter `n` in `row`.
-    #[inline(always)]
-    unsafe fn finish(&self, s: S, args: &BlockwiseOperands, n: usize, total: S::F, row: *mut f32) {
-        let filter = self.filters[n];
-        // SAFETY: the bias and the row have an element for each filter.
-        unsafe {
-            let bias = args
-                .bias
-                .optional::<f32>()
-                .map_or(0.0, |bias| *bias.add(filter));
-            *row.add(filter) = s.sum_lanes(total) + bias;
         }
     }
 }
 
-/// Some filters' weights with one filter in each lane. Each of the three has rows of `pitch`.
+/// Neighbouring filters of one panel. Its loads take a vector's number, and repeat the last vector
+/// for those that it lacks.
 #[derive(Clone, Copy)]
-struct Transposed {
+struct Strip {
     words: *const i32,
     scales: *const f32,
     zero_points: Option<*const u8>,
+    /// From one word or scale of a filter to its next.
+    pitch: usize,
+    /// The same for the zero points.
+    all_filters: usize,
+    first: usize,
+    filters: usize,
 }
 
-impl Transposed {
-    /// Writes `count` filters from `first` on. Spare lanes repeat the last.
+impl Strip {
+    /// How many bytes ahead of its use a word is fetched.
+    const LOOKAHEAD: usize = 2048;
+
+    /// At most `width` of its filters from `start` on.
     #[inline(always)]
-    unsafe fn write(
-        shape: &BlockwiseShape,
-        args: &Args<BlockwiseOperands>,
-        [first, count]: [usize; 2],
-        pitch: usize,
-        into: *mut i32,
-    ) -> Self {
-        let blocks = shape.blocks;
-        let len = shape.words();
-        let given = args.zero_points.optional::<u8>();
-        // SAFETY: the caller vouches for the filters, and for `transposed_words` rows.
-        unsafe {
-            let scales = into.add(len * pitch).cast::<f32>();
-            let zero_points = scales.add(blocks * pitch).cast::<u8>();
-            for lane in 0..pitch {
-                let filter = first + lane.min(count - 1);
-                copy_apart(
-                    (args.codes.start::<i32>().add(filter * len), 1),
-                    (into.add(lane), pitch),
-                    len,
-                );
-                copy_apart(
-                    (args.scales.start::<f32>().add(filter * blocks), 1),
-                    (scales.add(lane), pitch),
-                    blocks,
-                );
-                if let Some(given) = given {
-                    copy_apart(
-                        (given.add(filter * blocks), 1),
-                        (zero_points.add(lane), pitch),
-                        blocks,
-                    );
+    fn part(self, start: usize, width: usize) -> Self {
+        Self {
+            words: self.words.wrapping_add(start),
+            scales: self.scales.wrapping_add(start),
+            zero_points: self.zero_points.map(|bytes| bytes.wrapping_add(start)),
+            first: self.first + start,
+            filters: (self.filters - start).min(width),
+            ..self
+        }
+    }
+
+    /// The first lane of a vector.
+    #[inline(always)]
+    fn lane<S: Simd>(&self, v: usize) -> usize {
+        v.min((self.filters - 1) / S::LANES) * S::LANES
+    }
+
+    #[inline(always)]
+    unsafe fn words<S: Simd>(&self, s: S, word: usize, v: usize) -> S::I {
+        let from = self
+            .words
+            .wrapping_add(word * self.pitch + self.lane::<S>(v));
+        s.prefetch_near(from.cast::<u8>().wrapping_add(Self::LOOKAHEAD));
+        // SAFETY: the caller vouches for the word, and panels are whole vectors.
+        unsafe { s.load_ints(from, S::LANES) }
+    }
+
+    #[inline(always)]
+    unsafe fn scales<S: Simd>(&self, s: S, block: usize, v: usize) -> S::F {
+        let from = self
+            .scales
+            .wrapping_add(block * self.pitch + self.lane::<S>(v));
+        s.prefetch_near(from.cast::<u8>().wrapping_add(Self::LOOKAHEAD / 2));
+        // SAFETY: likewise.
+        unsafe { s.load(from, S::LANES) }
+    }
+
+    /// `None` if they are all the middle of the codes' range.
+    #[inline(always)]
+    unsafe fn zero_points<S: Simd>(&self, s: S, block: usize, v: usize) -> Option<S::I> {
+        let lane = self.lane::<S>(v);
+        let from = self
+            .zero_points?
+            .wrapping_add(block * self.all_filters + lane);
+        s.prefetch(from.wrapping_add(self.pitch));
+        // SAFETY: the caller vouches for the block, and only the strip's own filters are read.
+        Some(unsafe { s.load_bytes(from, (self.filters - lane).min(S::LANES)) })
+    }
+
+    /// Writes a tile of totals with their bias, for the first `rows` rows of `output`.
+    #[inline(always)]
+    unsafe fn store<S: Simd, const MR: usize, const NV: usize>(
+        &self,
+        s: S,
+        totals: &[[S::F; NV]; MR],
+        output: FloatMicrokernel,
+        rows: usize,
+    ) {
+        unrolled!(v in 0..NV.min(self.filters.div_ceil(S::LANES)), {
+            let filter = self.first + v * S::LANES;
+            let lanes = (self.filters - v * S::LANES).min(S::LANES);
+            // SAFETY: the caller vouches for the rows.
+            unsafe {
+                let bias = output.bias(s, filter, lanes);
+                for r in 0..MR {
+                    if r < rows {
+                        output.at(r).store(s, totals[r][v] + bias, filter, lanes);
+                    }
                 }
             }
-            Self {
-                words: into,
-                scales,
-                zero_points: given.map(|_| zero_points.cast_const()),
-            }
-        }
+        });
     }
 }

@@ -175,6 +175,7 @@ impl WinogradConv {
                         packed: weights.add(position * channels * width).cast(),
                         filter: 0,
                         filters: width,
+                        next: None,
                     };
                     Block::matrix(patches.add(position * patch_plane), tiles, channels).multiply(
                         s,

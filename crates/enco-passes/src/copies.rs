@@ -1,12 +1,9 @@
 //! Copy elimination.
 
-mod compose;
-
 use std::mem::take;
 
 use coco_ir::{BagKind, Code, InstrId, InstrKind, Module, Object};
 
-pub(crate) use self::compose::compose;
 use crate::access::updates_state;
 use crate::edit::{bypass, is_state, shapeless_element, strided};
 use crate::{Error, Pass, Result};
@@ -59,7 +56,7 @@ fn join(module: &mut Module, second: InstrId) -> nncc_core::Result<()> {
     };
     let origin = module[first].inputs()[0];
     let views = module[origin].view().zip(module[between].view());
-    let view = views.and_then(|(first, second)| compose(&first, &second));
+    let view = views.and_then(|(first, second)| first.then(&second));
     // State may be updated between the two copies.
     let Some(view) = view.filter(|_| !is_state(module, origin) && module[target].shape().is_some())
     else {

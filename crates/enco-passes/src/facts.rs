@@ -1,11 +1,11 @@
-//! What each tensor of the main region depends on.
+//! What each tensor depends on.
 
 use std::collections::HashSet;
 
 use coco_ir::{BagId, BagKind, Code, Instr, InstrId, Module};
 use nncc_core::Op;
 
-pub(super) struct Facts {
+pub(crate) struct Facts {
     /// Those that no input has a bearing on.
     fixed: HashSet<BagId>,
     /// Those that only shapes have a bearing on, which includes the above.
@@ -13,7 +13,7 @@ pub(super) struct Facts {
 }
 
 impl Facts {
-    pub(super) fn of(code: &Code) -> Self {
+    pub(crate) fn of(code: &Code) -> Self {
         let module = &code.module;
         let fixed: HashSet<_> = module
             .bags()
@@ -23,10 +23,7 @@ impl Facts {
             from_shapes: fixed.clone(),
             fixed,
         };
-        for instr in module
-            .region_instrs(module.main())
-            .map(|instr| &module[instr])
-        {
+        for instr in module.all_instrs().into_iter().map(|instr| &module[instr]) {
             if instr.kind().regions().next().is_some() {
                 continue;
             }
@@ -37,7 +34,11 @@ impl Facts {
                     .all(|&x| known.contains(&module[x].bag()))
             };
             let is_fixed = reads_only(&facts.fixed);
-            let is_from_shapes = reads_only(&facts.from_shapes) || instr.op() == Some(&Op::Shape);
+            let is_from_shapes = match instr.op() {
+                Some(Op::Shape) => true,
+                Some(Op::Custom(_)) => false,
+                _ => reads_only(&facts.from_shapes),
+            };
             let outputs = instr.outputs().iter().map(|&y| module[y].bag());
             let outputs = outputs.filter(|&bag| module[bag].kind() == BagKind::Temporary);
             facts.fixed.extend(outputs.clone().filter(|_| is_fixed));
@@ -46,18 +47,18 @@ impl Facts {
         facts
     }
 
-    pub(super) fn follows_from_shapes(&self, bag: BagId) -> bool {
+    pub(crate) fn follows_from_shapes(&self, bag: BagId) -> bool {
         self.from_shapes.contains(&bag)
     }
 
     /// Whether it reads only constants, as does one that folding has found too large.
-    pub(super) fn is_fixed(&self, module: &Module, instr: InstrId) -> bool {
+    pub(crate) fn is_fixed(&self, module: &Module, instr: InstrId) -> bool {
         let first = module[instr].outputs().first();
         first.is_some_and(|&y| self.fixed.contains(&module[y].bag()))
     }
 
     /// Whether it multiplies by weights.
-    pub(super) fn is_layer(&self, module: &Module, instr: &Instr) -> bool {
+    pub(crate) fn is_layer(&self, module: &Module, instr: &Instr) -> bool {
         let is_product = matches!(
             instr.op(),
             Some(Op::Conv(_) | Op::ConvTranspose(_) | Op::MatMul(_) | Op::BlockwiseMatMul(_))
@@ -67,7 +68,7 @@ impl Facts {
 
     /// The instructions that compute, from elements and not from shapes alone, a parameter of
     /// `instr`.
-    pub(super) fn awaited_producers<'a>(
+    pub(crate) fn awaited_producers<'a>(
         &'a self,
         module: &'a Module,
         instr: &'a Instr,

@@ -1,5 +1,7 @@
 //! Strided views: every transposition, slice, reversal and broadcast is one.
 
+mod compose;
+
 use serde::{Deserialize, Serialize};
 
 use crate::error::ensure;
@@ -71,7 +73,7 @@ impl View {
             self.dims.len() == self.strides.len(),
             "a view needs one stride per axis"
         );
-        if Shape::new(self.dims.clone())?.count() == 0 {
+        if Shape::new(&self.dims)?.count() == 0 {
             return Ok(());
         }
         let reaches = self
@@ -119,8 +121,14 @@ impl View {
 
     /// Whether it picks all of a buffer of `len` elements, in order.
     pub fn is_whole(&self, len: usize) -> bool {
-        let simple = self.simplified();
-        simple.offset == 0 && simple.count() == len && matches!(simple.strides[..], [] | [1])
+        if self.count() == 0 {
+            return len == 0;
+        }
+        let mut axes = self.dims.iter().zip(&self.strides).rev();
+        let inner = axes.try_fold(1, |inner, (&dim, &stride)| {
+            (dim == 1 || stride == inner as isize).then(|| inner * dim)
+        });
+        self.offset == 0 && inner == Some(len)
     }
 
     /// The position of each element, in row-major order.

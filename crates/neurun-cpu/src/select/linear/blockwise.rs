@@ -3,19 +3,19 @@
 use neurun_core::Work;
 use neurun_kernels::{
     BlockwiseGemm, BlockwiseGemv, BlockwiseOperands, BlockwiseShape, RoundBlocks, RoundedGemm,
-    RoundedGemv, RoundedRows, UnaryOperands,
+    RoundedRows, UnaryOperands,
 };
 use nncc_core::DType;
 use nncc_core::op::BlockwiseMatMul;
 
-use super::tensor::no_kernel;
-use super::{HostTensor, Result, Selector};
+use super::{Epilogue, FusedEpilogue};
+use crate::cache::Recipe;
+use crate::held::matrix_layout;
+use crate::select::tensor::no_kernel;
+use crate::select::{HostTensor, Result, Selector};
 
 /// From this many rows on, it pays to expand the weights to floats.
 const LEAST_GEMM_ROWS: usize = 13;
-
-/// The same for transposing them, where the rows are rounded.
-const LEAST_ROUNDED_GEMM_ROWS: usize = 4;
 
 /// The sums of a block of so many words stay far inside 32 bits.
 const MAX_ROUNDED_BLOCK_WORDS: usize = 1 << 12;
@@ -26,6 +26,7 @@ impl Selector<'_> {
         product: BlockwiseMatMul,
         inputs: &[HostTensor],
         y: &HostTensor,
+        epilogue: &Epilogue,
     ) -> Result {
         let [x, codes, scales, zero_points, bias] =
             [0, 1, 2, 3, 4].map(|n| HostTensor::optional(inputs.get(n)));
@@ -38,38 +39,45 @@ impl Selector<'_> {
             decline!("its input is empty, but its output is not");
         }
         let block_bytes = codes.shape()[2];
-        if !block_bytes.is_power_of_two() || block_bytes < size_of::<i32>() {
+        if !block_bytes.is_multiple_of(size_of::<i32>()) {
             decline!("there is no kernel for blocks of {block_bytes} bytes");
         }
+        let filters = codes.shape()[0];
+        let blocks = codes.shape()[1];
+        let fused = FusedEpilogue::of(epilogue, filters);
         let shape = BlockwiseShape {
             rows: x.count() / product.depth,
             depth: product.depth,
-            filters: codes.shape()[0],
+            layout: matrix_layout(self.target(), filters, blocks),
             bits: product.bits,
-            blocks: codes.shape()[1],
             block_words: block_bytes / size_of::<i32>(),
+            epilogue: fused.for_floats(y)?,
         };
         let macs = y.count().saturating_mul(shape.depth);
-        let panels = shape
-            .filters
-            .div_ceil(self.target().tile_vectors() * self.target().lanes());
-        let tasks = self.vector_tasks(macs, 1).min(panels);
+        let tasks = self.vector_tasks(macs, 1).min(shape.layout.panels());
+        let words = matrix_layout(self.target(), filters, blocks * shape.block_words);
+        let by_blocks = |selector: &mut Selector<'_>| {
+            let rows = zero_points.reshaped([zero_points.count() / blocks, blocks])?;
+            selector.permuted(&rows, &[1, 0])
+        };
         let operands = BlockwiseOperands {
             x,
-            codes,
-            scales,
-            zero_points,
+            codes: &self.packed_words(codes, words)?,
+            scales: &self.packed_words(scales, shape.layout)?,
+            zero_points: &self.ahead(
+                Recipe::Transposed { columns: blocks },
+                &[zero_points],
+                by_blocks,
+            )?,
             bias,
+            addend: HostTensor::optional(fused.addend.or(fused.gate)),
             y,
         };
         let saves_memory = self.is_frugal() || self.target().is_microcontroller();
         let rounds =
             product.may_round && shape.bits == 4 && shape.block_words <= MAX_ROUNDED_BLOCK_WORDS;
         let call = if rounds && !self.is_plain() && !self.target().is_microcontroller() {
-            let rows = RoundedRows {
-                shape,
-                target: self.target(),
-            };
+            let rows = RoundedRows { shape };
             let rounded = &self.opaque(rows.bytes())?;
             let rounding = RoundBlocks {
                 rows,
@@ -80,11 +88,7 @@ impl Selector<'_> {
                 x: rounded,
                 ..operands
             };
-            if shape.rows < LEAST_ROUNDED_GEMM_ROWS {
-                self.push(RoundedGemv { rows, tasks }, operands)?
-            } else {
-                self.push(RoundedGemm { rows, tasks }, operands)?
-            }
+            self.push(RoundedGemm { rows, tasks }, operands)?
         } else if shape.rows < LEAST_GEMM_ROWS || saves_memory {
             self.push(BlockwiseGemv { shape, tasks }, operands)?
         } else {
