@@ -3,7 +3,8 @@
 Engines take short turns on the same cores, each in a process of its own, so keep the machine otherwise idle.
 Times and speed-ups are medians over the rounds. A model that enco answers wrongly is not timed. With --ram,
 the table has RAM beside TensorFlow Lite Micro's instead. The public models, with their sources and licences, are
-in xtask/bench/models.toml. Needs Linux and Python 3.11 or later.
+in xtask/bench/models.toml. --jobs and --scale time the Python module beside ONNX Runtime's; xtask/bench/jobs.py
+says what a job is. Needs Linux and Python 3.11 or later.
 """
 
 import argparse
@@ -19,10 +20,14 @@ from typing import Any
 
 import ram
 from catalogue import public_models
+from jobs import print_jobs
 from peers import PEERS
 from race import NotMeasured, Race, Result
+from scale import print_scale
+from table import print_heading, print_row
 
 BUILT = Path(__file__).resolve().parents[2] / "target/release/enco"
+PACKAGE = BUILT.parents[1] / "bench/package"
 COLUMNS = ["enco", *(peer.name for peer in PEERS), "Speed-up", "Share of peak"]
 
 # A model's name, its file, and what that leaves open about each input.
@@ -32,13 +37,22 @@ Entrant = tuple[str, Path, list[dict[str, Any]]]
 def main() -> int:
     cores = sorted(os.sched_getaffinity(0))
     args = arguments(len(cores))
+    os.sched_setaffinity(0, cores[: args.threads])
+    if args.jobs or args.scale:
+        sys.path.insert(0, str(args.package))
+        if args.jobs:
+            print_jobs(args.jobs, args.threads, args.rounds)
+        else:
+            print_scale(args.threads, args.rounds)
+        print(f"Medians over {args.rounds} round(s) on {args.threads} thread(s) of {processor()}.")
+        return 0
+
     table = "ram" if args.ram else "speed"
     listed = [model for model in public_models() if table in model.tables]
     entrants = [(model.name, model.fetch(), model.inputs) for model in listed if args.only.search(model.name)]
     entrants += [(str(path), path, []) for path in args.models]
     if not entrants:
         raise SystemExit("--only matches none of " + ", ".join(model.name for model in listed))
-    os.sched_setaffinity(0, cores[: args.threads])
 
     failures = print_ram(entrants, args.enco) if args.ram else print_speed(entrants, args)
     for line in failures:
@@ -96,7 +110,11 @@ def arguments(cores: int) -> argparse.Namespace:
     add = parser.add_argument
     add("models", type=Path, nargs="*", metavar="MODEL", help="further files; open axes get length 1")
     add("--enco", type=Path, default=BUILT, metavar="PATH", help="time this binary instead of building one")
-    add("--ram", action="store_true", help="compare RAM instead of time; needs x86-64")
+    add("--package", type=Path, default=PACKAGE, metavar="DIR", help="likewise, a folder with the Python module")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--ram", action="store_true", help="compare RAM instead of time; needs x86-64")
+    instead("--jobs", type=Path, metavar="DIR", help="serve each job in this folder")
+    instead("--scale", action="store_true", help="run models with huge weights, long loops and many ports")
     add("--threads", type=int, default=1, metavar="N", help="for every engine (default: 1)")
     add("--rounds", type=int, default=11, metavar="N", help="turns for every engine (default: 11)")
     add("--only", type=re.compile, default="", metavar="REGEX", help="of the public models; '^$' for none")
@@ -105,7 +123,7 @@ def arguments(cores: int) -> argparse.Namespace:
         parser.error(f"--threads must be between 1 and {cores}, the number of cores")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    for path in (args.enco, *args.models):
+    for path in () if args.jobs or args.scale else (args.enco, *args.models):
         if not path.is_file():
             parser.error(f"{path} is not a file")
     args.enco = args.enco.resolve()
@@ -116,15 +134,6 @@ def cells(result: Result) -> list[str]:
     times = [result.ours, *(result.theirs.get(peer) for peer in PEERS)]
     medians = [f"{statistics.median(rounds):.4g}" if rounds else "" for rounds in times]
     return [*medians, f"{result.speedup():.2f}x", f"{result.share_of_peak:.0%}"]
-
-
-def print_heading(columns: list[str]) -> None:
-    print_row(["Model", *columns])
-    print_row(["---", *["---:"] * len(columns)])
-
-
-def print_row(row: list[str]) -> None:
-    print("|", " | ".join(row), "|", flush=True)
 
 
 def processor() -> str:

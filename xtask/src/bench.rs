@@ -26,13 +26,29 @@ pub(crate) fn compare(arguments: &[OsString]) -> Result<ExitStatus> {
     ];
     run(python().args(install).arg(scripts.join("requirements.txt")))?;
 
-    let needs_no_build = |argument: &OsString| {
-        matches!(
-            argument.to_string_lossy().split('=').next(),
-            Some("--enco" | "--help" | "-h")
-        )
+    let has = |options: &[&str]| {
+        let names = arguments.iter().map(|argument| argument.to_string_lossy());
+        names
+            .into_iter()
+            .any(|name| options.contains(&name.split('=').next().unwrap_or_default()))
     };
-    if !arguments.iter().any(needs_no_build) {
+    if has(&["--enco", "--package", "--help", "-h"]) {
+        // There is nothing to build.
+    } else if has(&["--jobs", "--scale"]) {
+        let install = [
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--no-deps",
+            "--upgrade",
+            "--target",
+        ];
+        run(python()
+            .args(install)
+            .arg(target.join("bench/package"))
+            .arg(root().join("crates/enco-python")))?;
+    } else {
         let build = [
             "build",
             "--release",

@@ -6,7 +6,7 @@
 //!
 //! `cargo xtask operators` writes docs/operators.md.
 //!
-//! `cargo xtask bench` times enco beside other engines on public models, or compares their RAM.
+//! `cargo xtask bench` times enco beside other engines on public models or on whole jobs, or compares their RAM.
 //!
 //! The first two build `enco`, unless the variable `ENCO` names a binary.
 
