@@ -83,7 +83,8 @@ fn usage(module: &Module, bags: &[BagId], shape: &Shape) -> Option<MatrixUse> {
                     MatrixUse::RowFilters
                 }
                 (Op::MatMul(_), 1) if own == shape => MatrixUse::ColumnFilters,
-                (Op::BlockwiseMatMul(_), 1 | 2) if own.rank() > 1 => MatrixUse::Words,
+                (Op::BlockwiseMatMul(_), 1) => MatrixUse::Words,
+                (Op::BlockwiseMatMul(_), 2) if own.rank() > 1 => MatrixUse::Scales,
                 (Op::Conv(conv), 1) if object.dtype() == DType::F32 && is_plain(conv, own) => {
                     MatrixUse::Words
                 }

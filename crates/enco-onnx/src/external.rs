@@ -110,7 +110,7 @@ impl External {
                 format!("its tensors overlap, to over {READS_PER_BYTE} times its size").into(),
             );
         }
-        let mut bytes = Buffer::zeroed(length)?;
+        let mut bytes = Buffer::apart(length)?;
         file.seek(SeekFrom::Start(offset))?;
         file.read_exact(&mut bytes)?;
         Ok(self.parts.entry(key).or_insert(bytes.into()).clone())

@@ -1,5 +1,6 @@
 //! Walking a graph or a function, and keeping track of what each of its names stands for.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -10,6 +11,7 @@ use crate::expr::{Expr, Handle};
 use crate::importer::{self, Importer};
 use crate::node::Node;
 use crate::operators::{self, Sequence};
+use crate::operators::{Places, PlacesKey};
 use crate::{order, proto};
 
 /// How deep functions may call each other.
@@ -50,6 +52,7 @@ pub(crate) struct Scope<'a> {
     /// Those of the call that a function is inlined for.
     attributes: Rc<HashMap<&'a str, &'a proto::Attribute>>,
     calls: usize,
+    pub(crate) places: RefCell<HashMap<PlacesKey, Places>>,
 }
 
 impl<'a> Scope<'a> {
@@ -61,6 +64,7 @@ impl<'a> Scope<'a> {
             names: HashMap::new(),
             attributes: Rc::default(),
             calls: 0,
+            places: RefCell::default(),
         }
     }
 

@@ -31,9 +31,11 @@ pub enum MatrixUse {
     RowFilters,
     /// Its rows are only gathered.
     Table,
-    /// Its rows are the filters of convolutions, or the codes or scales of blockwise filters. They
-    /// may be gathered too. It is moved in words of 32 bits, whatever its type.
+    /// Its rows are the filters of convolutions, or the codes of blockwise filters. They may be
+    /// gathered too. It is moved in words of 32 bits, whatever its type.
     Words,
+    /// Its rows are the scales of blockwise filters, and may be gathered too.
+    Scales,
 }
 
 pub(crate) struct HeldMatrix {
@@ -59,14 +61,14 @@ impl Cpu {
     /// The same matrix as a tensor whose bytes are [encoded](Blob::encoded) for this backend, unless
     /// that gains nothing. Dropping `matrix` then leaves one copy of the weights.
     pub fn hold(&self, matrix: &Tensor, usage: MatrixUse) -> Result<Option<Tensor>> {
-        let is_matrix = matrix.dtype() == DType::F32 && matrix.shape().rank() == 2;
-        let least = if usage == MatrixUse::Words {
-            LEAST_PACKED_BYTES
-        } else {
-            LEAST_BYTES
+        let is_floats = matrix.dtype() == DType::F32;
+        let (suits, least) = match usage {
+            MatrixUse::Words => (true, LEAST_PACKED_BYTES),
+            MatrixUse::Scales => (is_floats, LEAST_PACKED_BYTES),
+            _ => (is_floats && matrix.shape().rank() == 2, LEAST_BYTES),
         };
         let bytes = matrix.bytes().len();
-        if !self.holds_weights() || bytes < least || !is_matrix && usage != MatrixUse::Words {
+        if !self.holds_weights() || bytes < least || !suits {
             return Ok(None);
         }
         let rows = matrix.shape()[0];

@@ -137,10 +137,10 @@ impl Isa {
 
 /// Implements [`CpuKernel`](crate::CpuKernel) for a type with a `tasks` field and the method
 /// `unsafe fn compute<S: Simd>(&self, s: S, args: &Args<_>, task: usize)`. After the type come the
-/// struct of its operands, perhaps its [`Products`], and further methods of the trait. The `unsafe`
+/// struct of its operands, perhaps its [`Products`] and a method that may fail it, and further methods of the trait. The `unsafe`
 /// is the promise that its contract is true.
 macro_rules! vectorised_kernel {
-    (unsafe $kernel:ident($operands:ident) $(with $products:ident)? { $($method:item)* }) => {
+    (unsafe $kernel:ident($operands:ident) $(with $products:ident)? $(after $check:ident)? { $($method:item)* }) => {
         // SAFETY: whoever invokes this macro has written `unsafe`.
         unsafe impl $crate::CpuKernel for $kernel {
             type Operands = $operands;
@@ -164,6 +164,8 @@ macro_rules! vectorised_kernel {
                         unsafe { self.0.compute(s, self.1, self.2) }
                     }
                 }
+                // SAFETY: likewise.
+                $(unsafe { self.$check(args) }?;)?
                 // SAFETY: likewise.
                 unsafe { args.isa.dispatch(Call(self, args, task)) };
                 Ok(())

@@ -52,6 +52,14 @@ impl Buffer {
         })
     }
 
+    /// As [`zeroed`](Self::zeroed), for one of many that go in another order than they came, such as
+    /// weights that will be packed. A heap would keep their memory.
+    pub fn apart(len: usize) -> Result<Self> {
+        const LEAST_PAGED_BYTES: usize = 64 << 10;
+        let paged = (len >= LEAST_PAGED_BYTES).then(|| Self::paged(len));
+        paged.flatten().map_or_else(|| Self::zeroed(len), Ok)
+    }
+
     /// `len` zeros on pages of their own, if the system has any.
     pub(crate) fn paged(len: usize) -> Option<Self> {
         Pages::map(len, 0).map(Self::on)

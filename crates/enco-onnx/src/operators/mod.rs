@@ -36,6 +36,7 @@ mod transformer;
 mod window;
 
 pub(crate) use self::blocked::BlockedMatrix;
+pub(crate) use self::grouped::{Places, PlacesKey};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;

@@ -3,7 +3,7 @@
 use neurun_core::Work;
 use neurun_kernels::{
     AttentionOperands, AttentionShape, Matrices, PromptAttention, Rotary, RotaryOperands, Splice,
-    SpliceOperands, TokenAttention,
+    SpliceOperands, SpliceShape, TokenAttention, TokenOperands,
 };
 use nncc_core::op::{Attention, BinaryKind, MatMul, Softmax};
 use nncc_core::{DType, Op, Shape};
@@ -11,6 +11,39 @@ use nncc_core::{DType, Op, Shape};
 use super::movement::COPY_BYTES_PER_CYCLE;
 use super::tensor::no_kernel;
 use super::{HostTensor, Result, Selector, Viewed};
+
+/// With more queries, making the splices of a cache costs little beside the attention.
+const MAX_SPLICED_QUERIES: usize = 16;
+
+/// Two splices that are not yet made, of keys and of values.
+pub(crate) struct SplicedCache {
+    pub(crate) shape: SpliceShape,
+    pub(crate) old: [HostTensor; 2],
+    pub(crate) new: [HostTensor; 2],
+    pub(crate) starts: HostTensor,
+}
+
+impl SplicedCache {
+    /// Whether each head reads the same whole matrix of both results.
+    pub(crate) fn is_read_whole(&self, matrices: [Matrices; 2], widths: [usize; 2]) -> bool {
+        let rows = self.shape.rows;
+        let numbering = |n: usize| {
+            let Matrices {
+                len,
+                offset,
+                axes,
+                pitch,
+            } = matrices[n];
+            let size = rows * widths[n];
+            let is_whole = (pitch == widths[n] || rows == 1)
+                && len == self.shape.items * self.shape.matrices * size
+                && offset == 0
+                && axes.iter().all(|[_, stride]| stride.is_multiple_of(size));
+            is_whole.then(|| axes.map(|[len, stride]| [len, stride / size]))
+        };
+        numbering(0).is_some() && numbering(0) == numbering(1)
+    }
+}
 
 impl Selector<'_> {
     pub(super) fn attention(
@@ -28,7 +61,7 @@ impl Selector<'_> {
             return self.attention_in_parts(attention, inputs, y);
         }
         let inputs: Vec<_> = inputs.iter().cloned().map(Viewed::from).collect();
-        self.viewed_attention(attention, &inputs, &y.clone().into())
+        self.viewed_attention(attention, &inputs, None, &y.clone().into())
     }
 
     /// Whether the operands are matrices, and the bias adds no queries or keys by broadcasting.
@@ -44,15 +77,28 @@ impl Selector<'_> {
     }
 
     /// For f32 in shapes that it [has a kernel for](Self::has_attention_kernel). The result must
-    /// have [matrices](Viewed::matrices).
+    /// have [matrices](Viewed::matrices). With a `cache`, the keys and values are only views of it.
     pub(crate) fn viewed_attention(
         &mut self,
         attention: Attention,
         inputs: &[Viewed],
+        cache: Option<&SplicedCache>,
         y: &Viewed,
     ) -> Result {
         let (heads, &[queries, value_width]) =
             y.shape.split_last_chunk().ok_or("expected matrices")?;
+        if let Some(cache) = cache.filter(|_| queries > MAX_SPLICED_QUERIES) {
+            let mut inputs = inputs.to_vec();
+            for (n, x) in inputs[1..3].iter_mut().enumerate() {
+                x.tensor = self.temporary(x.tensor.ty.clone());
+                self.push_splice(
+                    cache.shape,
+                    [&cache.old[n], &cache.new[n], &cache.starts],
+                    &x.tensor,
+                )?;
+            }
+            return self.viewed_attention(attention, &inputs, None, y);
+        }
         let for_each_head = |matrix: &[usize]| Shape::new([heads, matrix].concat());
         let matrix = |n: usize| &inputs[n].shape[inputs[n].shape.rank() - 2..];
         let width = matrix(0)[1];
@@ -90,26 +136,52 @@ impl Selector<'_> {
             scale: factor.values::<f32>()?[0],
             nan_as_zero: attention.nan_as_zero,
         };
-        let operands = AttentionOperands {
-            q: &q,
-            k: &k,
-            v: &v,
-            bias: &bias,
-            y: &y.tensor,
-        };
+        let [q, k, v, bias, y] = [&q, &k, &v, &bias, &y.tensor];
 
         let macs = (shape.heads * queries)
             .saturating_mul(keys)
             .saturating_mul(width + value_width);
         // A vector of queries costs about as much as half as many single ones.
         let saves_memory = self.is_frugal() || self.target().is_microcontroller();
-        let call = if queries > self.target().lanes() / 2 && !saves_memory {
+        let call = if queries > self.target().lanes() / 2 && !saves_memory && cache.is_none() {
             let blocks = queries.div_ceil(self.target().tile_vectors() * self.target().lanes());
             let tasks = self.vector_tasks(macs, 1).min(shape.heads * blocks);
-            self.push(PromptAttention { shape, tasks }, operands)?
+            self.push(
+                PromptAttention { shape, tasks },
+                AttentionOperands { q, k, v, bias, y },
+            )?
         } else {
             let tasks = self.vector_tasks(macs, 2).min(shape.heads * queries);
-            self.push(TokenAttention { shape, tasks }, operands)?
+            let none = HostTensor::absent();
+            let mut operands = TokenOperands {
+                q,
+                k,
+                v,
+                bias,
+                new_k: none,
+                new_v: none,
+                starts: none,
+                y,
+            };
+            if let Some(cache) = cache {
+                if keys != cache.shape.rows
+                    || !cache.is_read_whole([shape.k, shape.v], [width, value_width])
+                {
+                    decline!("its heads are not those of its cache");
+                }
+                [operands.k, operands.v] = cache.old.each_ref();
+                [operands.new_k, operands.new_v] = cache.new.each_ref();
+                operands.starts = &cache.starts;
+            }
+            let splice = cache.map(|cache| cache.shape);
+            self.push(
+                TokenAttention {
+                    shape,
+                    splice,
+                    tasks,
+                },
+                operands,
+            )?
         };
         call.does(Work {
             macs: macs as u64,
@@ -195,15 +267,20 @@ impl Selector<'_> {
         if ![old, new, y].into_iter().all(is_plain) || starts.dtype() != DType::I64 {
             return no_kernel(&[old, new, starts, y]);
         }
-        let axis = y.shape().axis(axis)?;
-        let [matrices, rows, width] = y.shape().around(axis);
+        let shape = splice_shape(inputs, y.shape(), y.shape().axis(axis)?);
+        self.push_splice(shape, [old, new, starts], y)
+    }
+
+    fn push_splice(
+        &mut self,
+        shape: SpliceShape,
+        [old, new, starts]: [&HostTensor; 3],
+        y: &HostTensor,
+    ) -> Result {
+        let matrices = shape.items * shape.matrices;
         let kernel = Splice {
-            items: starts.count(),
-            matrices: matrices / starts.count(),
-            old_rows: old.shape()[axis],
-            new_rows: new.shape()[axis],
-            rows,
-            width,
+            shape,
+            width: y.count() / (matrices * shape.rows).max(1),
             element_bytes: y.dtype().size(),
             tasks: self
                 .tasks(y.ty.bytes() / COPY_BYTES_PER_CYCLE)
@@ -219,5 +296,19 @@ impl Selector<'_> {
             },
         )
         .map(drop)
+    }
+}
+
+/// For the inputs and the result of an [`Op::Splice`].
+pub(crate) fn splice_shape(inputs: &[HostTensor], y: &Shape, axis: usize) -> SpliceShape {
+    let [matrices, rows, _] = y.around(axis);
+    let items = inputs[2].count();
+    SpliceShape {
+        items,
+        matrices: matrices / items.max(1),
+        old_rows: inputs[0].shape()[axis],
+        new_rows: inputs[1].shape()[axis],
+        rows,
+        zeros_first: inputs.len() < 4,
     }
 }

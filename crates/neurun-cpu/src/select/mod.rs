@@ -32,6 +32,7 @@ use neurun_core::Cause;
 use neurun_kernels::{Random, UnaryOperands};
 use nncc_core::{DType, Op};
 
+pub(crate) use self::attention::{SplicedCache, splice_shape};
 pub(crate) use self::linear::{CACHED_BYTES, Epilogue, FusedEpilogue, panel_vectors};
 pub(crate) use self::selector::Selector;
 pub(crate) use self::tensor::HostTensor;

@@ -167,6 +167,15 @@ impl HostTensor {
         self.retyped(TensorType::new(self.dtype(), self.shape().clone()))
     }
 
+    /// The operand of the graph that it lies in.
+    pub(crate) fn operand(&self) -> Option<OperandId> {
+        if let Slot::Operand(id) = self.slot {
+            Some(id)
+        } else {
+            None
+        }
+    }
+
     pub(super) fn dtype(&self) -> DType {
         self.ty.dtype
     }

@@ -206,6 +206,48 @@ properties! { 60;
     }
 
     #[test]
+    fn attention_reads_the_parts_of_a_spliced_cache(
+        (items, shared, repeats) in (1..3usize, 1..3usize, 1..4usize),
+        (queries, capacity, width) in (prop_oneof![1..4usize, 4..24usize], 1..150usize, prop_oneof![1..20usize, Just(64)]),
+        zeros_first: bool,
+        seed: u64,
+    ) {
+        let mut noise = Noise(seed);
+        let keys = capacity + queries;
+        let starts: Vec<_> = (0..items).map(|_| noise.below(capacity + 1)).collect();
+        let q = noise.floats(&[items, shared * repeats, queries, width]);
+        // The zeros are not masked, so they have weights too.
+        let bias = noise.floats(&[queries, keys]);
+        let mut graph = Floats::default();
+        let start_values = integers(&starts.iter().map(|&start| start as i64).collect::<Vec<_>>());
+        let mut extras = vec![graph.input(&start_values)];
+        extras.extend((!zeros_first).then(|| graph.builder.constant("length", integers(&[keys as i64]))));
+        let [(k, whole_k), (v, whole_v)] = [(); 2].map(|()| {
+            let parts = [capacity, queries].map(|rows| noise.floats(&[items, shared, rows, width]));
+            let [old, new] = parts.each_ref().map(reader);
+            let element = |mut index: Vec<usize>| {
+                let start = starts[index[0]];
+                index[2] = index[2].wrapping_sub(if zeros_first { capacity - start } else { 0 });
+                if index[2] < start {
+                    return old(&index);
+                }
+                index[2] -= start;
+                if index[2] < queries { new(&index) } else { 0.0 }
+            };
+            let dims = [items, shared, keys, width];
+            let whole = tensor(DType::F32, &dims, &indices(&dims).map(element).collect::<Vec<_>>());
+            let parts = parts.each_ref().map(|part| graph.input(part));
+            let spliced = graph.apply(Op::Splice(2), &[&parts[..], &extras].concat());
+            (graph.repeated(spliced, repeats), whole)
+        });
+        let factor = graph.builder.constant("factor", tensor(DType::F32, &[], &[FACTOR.into()]));
+        let operands = [graph.input(&q), k, v, factor, graph.input(&bias)];
+        let y = graph.apply(Op::Attention(Attention { transpose_k: true, nan_as_zero: false }), &operands);
+        let steps = graph.check(y, attended([&q, &whole_k, &whole_v], Some(&bias), false).numbers());
+        prop_assert_eq!(steps, if queries <= 16 { 1 } else { 3 });
+    }
+
+    #[test]
     fn the_rotary_embedding_is_one_step(
         (items, heads, rows, half) in (1..3usize, 1..4usize, 2..9usize, 2..40usize),
         are_inner: bool,

@@ -28,7 +28,7 @@ properties! { 80;
     fn blockwise_products(
         bits in prop::sample::select(vec![4usize, 8]),
         block in prop::sample::select(vec![8usize, 16, 32, 128, 256]),
-        (rows, depth, filters) in (prop_oneof![1..4usize, 4..20usize], 1..300usize, 1..80usize),
+        (rows, depth, filters) in (prop_oneof![1..4usize, 4..20usize], 1..300usize, prop_oneof![1..80usize, 80..330usize]),
         has_zero_points: bool,
         has_bias: bool,
         may_round: bool,

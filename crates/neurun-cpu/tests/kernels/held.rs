@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use neurun_core::Graph;
 use neurun_cpu::{Cpu, Isa, MatrixUse};
-use nncc_core::op::{Indexing, MatMul};
+use nncc_core::op::{BlockwiseMatMul, Indexing, MatMul};
 use nncc_core::{DType, Op, Tensor, f16};
 use proptest::prelude::*;
 
@@ -91,6 +91,20 @@ properties! { 16;
         let op = Op::MatMul(MatMul { transpose_b, ..MatMul::default() });
         let build = |held| graph(op.clone(), &[x.clone(), held], 1, [DType::F32.into()]);
         check_held(&matrix, usage, build, &x, &sums.collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn scales_of_blocks(rows in 1..20usize, filters in 410..500usize, may_round: bool, origin in origins(), seed: u64) {
+        const BLOCKS: usize = 10;
+        let mut noise = Noise(seed);
+        let scales = weights(&mut noise, [filters, BLOCKS], origin);
+        let codes = noise.tensor(DType::U8, &[filters, BLOCKS, 16], 0.0, 256.0);
+        let x = noise.floats(&[rows, BLOCKS * 32]);
+        let op = Op::BlockwiseMatMul(BlockwiseMatMul { bits: 4, depth: BLOCKS * 32, may_round });
+        let build = |scales| graph(op.clone(), &[x.clone(), codes.clone(), scales], 1, [DType::F32.into()]);
+        let plain = program(&build(scales.clone()), Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN));
+        let expected = run(&plain, std::slice::from_ref(&x)).unwrap()[0].numbers();
+        check_held(&scales, MatrixUse::Scales, build, &x, &expected);
     }
 
     #[test]

@@ -111,7 +111,16 @@ impl QueryBlock<'_> {
 
                 let mut peaks = [s.float(LEAST_PEAK); NV];
                 let mut totals = [s.float(0.0); NV];
-                for first in (0..keys).step_by(ROUND_KEYS) {
+                // Rounds can be seen to be masked only beside some peak, so padding comes last.
+                let rounds = keys.div_ceil(ROUND_KEYS);
+                let mut padding = 0;
+                while padding + 1 < rounds
+                    && self.looks_masked(s, [padding * ROUND_KEYS, ROUND_KEYS])
+                {
+                    padding += 1;
+                }
+                for number in padding..padding + rounds {
+                    let first = number % rounds * ROUND_KEYS;
                     let round = [first, (keys - first).min(ROUND_KEYS)];
                     let greatest_bias = self.greatest_bias(s, round);
                     if let Some(bias) = greatest_bias {
@@ -213,6 +222,15 @@ impl QueryBlock<'_> {
         } else {
             greatest
         })
+    }
+
+    #[inline(always)]
+    unsafe fn looks_masked<S: Simd>(self, s: S, round: Round) -> bool {
+        // SAFETY: the caller vouches for the round.
+        match unsafe { self.greatest_bias(s, round) } {
+            Some(bias) => s.first_lane(bias) < -NEGLIGIBLE,
+            None => false,
+        }
     }
 
     /// Whether a round would change nothing, because no product can make up for its bias and all

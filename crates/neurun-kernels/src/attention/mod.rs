@@ -9,7 +9,7 @@ pub use few::*;
 pub use many::*;
 
 use crate::operands::operands;
-use crate::{Args, Clause, Matrices};
+use crate::{Clause, Matrices};
 
 operands! {
     /// Each is floats, as [`AttentionShape`] says. The bias may be empty.
@@ -68,7 +68,7 @@ impl AttentionShape {
     }
 
     #[inline(always)]
-    fn head(&self, args: &Args<AttentionOperands>, number: usize) -> Head {
+    fn head(&self, args: &AttentionOperands, number: usize) -> Head {
         let bias = args.bias.optional::<f32>();
         Head {
             q: args.q.start::<f32>().wrapping_add(self.q.start(number)),

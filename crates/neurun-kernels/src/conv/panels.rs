@@ -30,7 +30,7 @@ impl Precision {
     }
 
     #[inline(always)]
-    unsafe fn load<S: Simd>(self, s: S, from: *const u8) -> S::F {
+    pub(super) unsafe fn load<S: Simd>(self, s: S, from: *const u8) -> S::F {
         // SAFETY: the caller vouches for a whole vector.
         unsafe {
             match self {

@@ -57,6 +57,9 @@ pub(super) fn splice(inputs: Operands<'_>, axis: i64) -> Result<Shape> {
         "expected a start for each item of {old}, found {starts}"
     );
     let mut dims: Vec<_> = old.iter().map(|&dim| dim as i64).collect();
-    dims[axis] = inputs.integer(3)?;
+    dims[axis] = match inputs.len() {
+        4 => inputs.integer(3)?,
+        _ => dims[axis] + new[axis] as i64,
+    };
     Shape::from_signed(&dims)
 }

@@ -115,9 +115,10 @@ pub enum Op {
     Tile,
     /// `(parts...)`, joined along this axis. uint8 parts are brought to the output's quantisation.
     Concat(i64),
-    /// `(old, new, starts, length)`: `length` indices along this axis, which is not the first. Each
+    /// `(old, new, starts, [length])`: `length` indices along this axis, which is not the first. Each
     /// item of the first axis has those of `old` before its int64 start, and from there on those of
-    /// `new`. The rest are zeros.
+    /// `new`. The rest are zeros. Without a length it is as long as `old` and `new` together, and
+    /// the zeros come first.
     Splice(i64),
     /// `(x, amounts, [value])`: `amounts` holds a pair, before and after, for each axis; a negative
     /// amount crops first. The value is a real zero unless given.
@@ -294,7 +295,7 @@ impl Op {
             Self::Binary(_) | Self::Random { .. } => (2, 2),
             Self::BlockwiseMatMul(_) => (3, 5),
             Self::Attention(_) => (4, 5),
-            Self::Splice(_) => (4, 4),
+            Self::Splice(_) => (3, 4),
             Self::Cumulate(_) | Self::TopK(_) | Self::Gather(_) | Self::Broadcast | Self::Tile => {
                 (2, 2)
             }

@@ -2,13 +2,13 @@
 
 use neurun_core::Work;
 use neurun_kernels::{
-    BlockwiseGemm, BlockwiseGemv, BlockwiseOperands, BlockwiseShape, RoundBlocks, RoundedGemm,
-    RoundedRows, UnaryOperands,
+    BlockwiseGemm, BlockwiseGemv, BlockwiseOperands, BlockwiseShape, Precision, RoundBlocks,
+    RoundedGemm, RoundedRows, UnaryOperands,
 };
 use nncc_core::DType;
 use nncc_core::op::BlockwiseMatMul;
 
-use super::{Epilogue, FusedEpilogue};
+use super::{Epilogue, FusedEpilogue, held};
 use crate::cache::Recipe;
 use crate::held::matrix_layout;
 use crate::select::tensor::no_kernel;
@@ -45,10 +45,13 @@ impl Selector<'_> {
         let filters = codes.shape()[0];
         let blocks = codes.shape()[1];
         let fused = FusedEpilogue::of(epilogue, filters);
+        let layout = matrix_layout(self.target(), filters, blocks);
+        let held = self.held_filters(scales, layout, false);
         let shape = BlockwiseShape {
             rows: x.count() / product.depth,
             depth: product.depth,
-            layout: matrix_layout(self.target(), filters, blocks),
+            layout,
+            precision: held.map_or(Precision::F32, |held| held.panels.precision),
             bits: product.bits,
             block_words: block_bytes / size_of::<i32>(),
             epilogue: fused.for_floats(y)?,
@@ -63,7 +66,7 @@ impl Selector<'_> {
         let operands = BlockwiseOperands {
             x,
             codes: &self.packed_words(codes, words)?,
-            scales: &self.packed_words(scales, shape.layout)?,
+            scales: &held.map_or_else(|| self.packed_words(scales, layout), held::packed)?,
             zero_points: &self.ahead(
                 Recipe::Transposed { columns: blocks },
                 &[zero_points],

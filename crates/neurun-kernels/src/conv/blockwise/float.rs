@@ -174,8 +174,8 @@ unsafe fn sum_block<S: Simd, const CODES: usize, const MR: usize, const NV: usiz
     [start, end]: [usize; 2],
     zero_points: [S::F; NV],
 ) -> [[S::F; NV]; MR] {
-    // One row has too few sums to hide their latency, so its even and odd codes have their own.
-    let chains = if MR == 1 { 2 } else { 1 };
+    // One row has too few sums to hide their latency, so even and odd codes have their own. A row
+    // among others does the same, and so gets the same bits.
     let mut sums = [[[s.float(0.0); NV]; MR]; 2];
     for word in start..end {
         // SAFETY: the caller vouches for the words, and for an element for each code.
@@ -190,7 +190,7 @@ unsafe fn sum_block<S: Simd, const CODES: usize, const MR: usize, const NV: usiz
                     for v in 0..NV {
                         let weights = centred::<S, CODES>(s, words[v], n, zero_points[v]);
                         for r in 0..MR {
-                            let sum = &mut sums[odd % chains][r][v];
+                            let sum = &mut sums[odd][r][v];
                             *sum = s.float(*x[r].add(word * CODES + n)).mul_add(weights, *sum);
                         }
                     }
@@ -198,8 +198,10 @@ unsafe fn sum_block<S: Simd, const CODES: usize, const MR: usize, const NV: usiz
             });
         }
     }
-    for v in 0..if chains == 2 { NV } else { 0 } {
-        sums[0][0][v] = sums[0][0][v] + sums[1][0][v];
+    for r in 0..MR {
+        for v in 0..NV {
+            sums[0][r][v] = sums[0][r][v] + sums[1][r][v];
+        }
     }
     sums[0]
 }

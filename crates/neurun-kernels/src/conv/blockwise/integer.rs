@@ -17,8 +17,11 @@ const CODES: usize = 8;
 const BITS: usize = 4;
 const DEFAULT_ZERO_POINT: i32 = 1 << (BITS - 1);
 
-/// How rounded rows lie. Each has a line for each plane, with an entry for each word of a filter.
-/// Then come the scale of each block, and its negated sum.
+/// Blocks are most often of so many words, so the loops are unrolled for that.
+const USUAL_BLOCK_WORDS: usize = 4;
+
+/// How rounded rows lie. Each has an entry for each plane of each word of a filter. Then come the
+/// scale of each block, and its negated sum.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -155,17 +158,17 @@ unsafe fn round<S: Simd>(s: S, x: *const f32, len: usize, into: *mut u8) -> (S::
     }
 }
 
-/// Deals the elements of each word out to the planes.
+/// Deals the elements of each word out to its planes.
 #[inline(always)]
-fn deal<const PLANES: usize>(words: &[[u8; CODES]], planes: &mut [i32]) {
+fn deal<const PLANES: usize>(words: &[[u8; CODES]], entries: &mut [i32]) {
     let part_bits = PLANES * BITS;
-    for (n, plane) in planes.chunks_exact_mut(words.len()).enumerate() {
-        for (lane, &word) in plane.iter_mut().zip(words) {
+    for (planes, &word) in entries.as_chunks_mut::<PLANES>().0.iter_mut().zip(words) {
+        for (n, plane) in planes.iter_mut().enumerate() {
             let word = u64::from_le_bytes(word) >> (n * 8);
-            *lane = 0;
+            *plane = 0;
             for part in 0..CODES / PLANES {
                 let element = i32::from((word >> (part * PLANES * 8)) as i8);
-                *lane |= (element & ((1 << part_bits) - 1)) << (part * part_bits);
+                *plane |= (element & ((1 << part_bits) - 1)) << (part * part_bits);
             }
         }
     }
@@ -190,26 +193,42 @@ impl RoundedGemm {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BlockwiseOperands>, task: usize) {
         let shape = &self.rows.shape;
-        for panel in share(shape.layout.panels(), 1, self.tasks, task) {
-            let panel = shape.panel(args, panel);
-            // SAFETY: the panel exists. Each accumulator takes two registers.
-            unsafe {
-                match (shape.rows, const { S::TARGET.tile_vectors() > 2 }) {
-                    (1, true) => self.multiply::<S, 1, 4>(s, args, panel),
-                    (1, false) => self.multiply::<S, 1, 2>(s, args, panel),
-                    (_, true) => self.multiply::<S, 5, 2>(s, args, panel),
-                    (_, false) => self.multiply::<S, 3, 2>(s, args, panel),
+        let is_wide = const { S::TARGET.tile_vectors() > 2 };
+        let mut panels = share(shape.layout.panels(), 1, self.tasks, task);
+        // SAFETY: the panels exist. Each accumulator takes two registers.
+        unsafe {
+            // One row waits for memory, which serves two streams faster than one.
+            if is_wide && shape.rows == 1 {
+                let half = panels.len() / 2;
+                for panel in panels.start..panels.start + half {
+                    self.multiply::<S, 1, 4, 2>(
+                        s,
+                        args,
+                        [shape.panel(args, panel), shape.panel(args, panel + half)],
+                    );
+                }
+                panels.start += 2 * half;
+            }
+            for panel in panels {
+                let panel = [shape.panel(args, panel)];
+                match (shape.rows, is_wide) {
+                    (1, true) => self.multiply::<S, 1, 4, 1>(s, args, panel),
+                    (1, false) => self.multiply::<S, 1, 2, 1>(s, args, panel),
+                    (2..=4 | 6..=8, true) => self.multiply::<S, 4, 2, 1>(s, args, panel),
+                    (_, true) => self.multiply::<S, 5, 2, 1>(s, args, panel),
+                    (_, false) => self.multiply::<S, 3, 2, 1>(s, args, panel),
                 }
             }
         }
     }
 
+    /// Several panels must each be one strip.
     #[inline(always)]
-    unsafe fn multiply<S: Simd, const MR: usize, const NV: usize>(
+    unsafe fn multiply<S: Simd, const MR: usize, const NV: usize, const PANELS: usize>(
         &self,
         s: S,
         args: &Args<BlockwiseOperands>,
-        panel: Strip,
+        panels: [Strip; PANELS],
     ) {
         let shape = &self.rows.shape;
         let output = shape.output(args);
@@ -217,77 +236,106 @@ impl RoundedGemm {
             #[inline(always)]
             // SAFETY: spare rows repeat the last, and only the tile's own results are written.
             move || unsafe {
-                for start in (0..panel.filters).step_by(NV * S::LANES) {
-                    let strip = panel.part(start, NV * S::LANES);
+                for start in (0..panels[0].filters).step_by(NV * S::LANES) {
+                    let mut strips = panels;
+                    for strip in &mut strips {
+                        *strip = strip.part(start, NV * S::LANES);
+                    }
                     for row in (0..shape.rows).step_by(MR) {
                         let mut x = [args.x.start::<i32>(); MR];
                         for r in 0..MR {
                             x[r] = x[r].add((row + r).min(shape.rows - 1) * self.rows.pitch());
                         }
-                        strip.store(
-                            s,
-                            &self.tile::<S, MR, NV>(s, x, &strip),
-                            output.at(row),
-                            shape.rows - row,
-                        );
+                        let mut totals = [[[s.float(0.0); NV]; MR]; PANELS];
+                        for block in 0..shape.blocks() {
+                            unrolled!(n in 0..PANELS, {
+                                self.add_block(s, x, &strips[n], block, &mut totals[n]);
+                            });
+                        }
+                        unrolled!(n in 0..PANELS, {
+                            strips[n].store(s, &totals[n], output.at(row), shape.rows - row);
+                        });
                     }
                 }
-                shape
-                    .epilogue
-                    .activate(s, &output, shape.rows, [panel.first, panel.filters]);
+                for panel in panels {
+                    shape
+                        .epilogue
+                        .activate(s, &output, shape.rows, [panel.first, panel.filters]);
+                }
             },
         );
     }
 
     #[inline(always)]
-    unsafe fn tile<S: Simd, const MR: usize, const NV: usize>(
+    unsafe fn add_block<S: Simd, const MR: usize, const NV: usize>(
         &self,
         s: S,
         x: [*const i32; MR],
         strip: &Strip,
-    ) -> [[S::F; NV]; MR] {
+        block: usize,
+        totals: &mut [[S::F; NV]; MR],
+    ) {
         let block_words = self.rows.shape.block_words;
         let blocks = self.rows.shape.blocks();
         let line = self.rows.line();
         let planes = planes(S::TARGET);
-        let mut totals = [[s.float(0.0); NV]; MR];
+        let mut sums = [[s.int(0); NV]; MR];
         // SAFETY: the caller vouches for the rows and the strip.
         unsafe {
-            for block in 0..blocks {
-                let mut sums = [[s.int(0); NV]; MR];
-                for v in 0..NV {
-                    let zero_points = strip.zero_points(s, block, v);
-                    for r in 0..MR {
-                        let negated = s.int(*x[r].add(planes * line + blocks + block));
-                        sums[r][v] = match zero_points {
-                            Some(zero_points) => negated * zero_points,
-                            None => negated * s.int(DEFAULT_ZERO_POINT),
-                        };
-                    }
+            for v in 0..NV {
+                let zero_points = strip.zero_points(s, block, v);
+                for r in 0..MR {
+                    let negated = s.int(*x[r].add(planes * line + blocks + block));
+                    sums[r][v] = match zero_points {
+                        Some(zero_points) => negated * zero_points,
+                        None => negated * s.int(DEFAULT_ZERO_POINT),
+                    };
                 }
-                for word in block * block_words..(block + 1) * block_words {
-                    let mut words = [s.int(0); NV];
-                    for v in 0..NV {
-                        words[v] = strip.words(s, word, v);
-                    }
-                    unrolled!(n in 0..planes, {
-                        for r in 0..MR {
-                            let elements = s.int(*x[r].add(n * line + word));
-                            for v in 0..NV {
-                                sums[r][v] = sums[r][v].dot(plane(s, words[v], n), elements);
-                            }
-                        }
-                    });
+            }
+            let first = block * block_words;
+            if block_words == USUAL_BLOCK_WORDS {
+                unrolled!(word in 0..USUAL_BLOCK_WORDS, {
+                    add_word(s, x, strip, first + word, &mut sums);
+                });
+            } else {
+                for word in first..first + block_words {
+                    add_word(s, x, strip, word, &mut sums);
                 }
-                for v in 0..NV {
-                    let scales = strip.scales(s, block, v);
-                    for r in 0..MR {
-                        let scale = s.int(*x[r].add(planes * line + block)).as_floats();
-                        totals[r][v] = sums[r][v].to_floats().mul_add(scales * scale, totals[r][v]);
-                    }
+            }
+            for v in 0..NV {
+                let scales = strip.scales(s, block, v);
+                for r in 0..MR {
+                    let scale = s.int(*x[r].add(planes * line + block)).as_floats();
+                    totals[r][v] = sums[r][v].to_floats().mul_add(scales * scale, totals[r][v]);
                 }
             }
         }
-        totals
+    }
+}
+
+/// Adds the products of one word of each filter.
+#[inline(always)]
+unsafe fn add_word<S: Simd, const MR: usize, const NV: usize>(
+    s: S,
+    x: [*const i32; MR],
+    strip: &Strip,
+    word: usize,
+    sums: &mut [[S::I; NV]; MR],
+) {
+    let planes = planes(S::TARGET);
+    let mut words = [s.int(0); NV];
+    // SAFETY: the caller vouches for the rows and the word.
+    unsafe {
+        for v in 0..NV {
+            words[v] = strip.words(s, word, v);
+        }
+        unrolled!(n in 0..planes, {
+            for r in 0..MR {
+                let elements = s.int(*x[r].add(word * planes + n));
+                for v in 0..NV {
+                    sums[r][v] = sums[r][v].dot(plane(s, words[v], n), elements);
+                }
+            }
+        });
     }
 }

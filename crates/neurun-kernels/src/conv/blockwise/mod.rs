@@ -30,6 +30,8 @@ pub struct BlockwiseShape {
     /// Of the scales, so that a segment has one element for each block. The last block may reach
     /// past the depth.
     pub layout: FilterLayout,
+    /// Of the scales.
+    pub precision: Precision,
     /// 4 or 8.
     pub bits: usize,
     pub block_words: usize,
@@ -42,11 +44,19 @@ impl BlockwiseShape {
         BlockwiseOperands {
             x: Clause::floats(self.rows * self.depth),
             codes: Clause::packed(self.layout.bytes().saturating_mul(self.block_words)),
-            scales: Clause::packed(self.layout.bytes()),
+            scales: Clause::packed(self.scales().bytes()),
             zero_points: Clause::bytes(filters * self.blocks()).optional(),
             bias: Clause::floats(filters).optional(),
             addend: self.epilogue.addend(self.rows, filters),
             y: Clause::floats(self.rows * filters),
+        }
+    }
+
+    #[inline(always)]
+    fn scales(&self) -> Panels {
+        Panels {
+            layout: self.layout,
+            precision: self.precision,
         }
     }
 
@@ -71,17 +81,14 @@ impl BlockwiseShape {
     /// All the filters of a panel.
     #[inline(always)]
     fn panel(&self, args: &Args<BlockwiseOperands>, panel: usize) -> Strip {
-        let panels = Panels {
-            layout: self.layout,
-            precision: Precision::F32,
-        };
-        let [first, filters, pitch] = panels.extent(panel);
+        let [first, filters, pitch] = self.scales().extent(panel);
         Strip {
             words: args.codes.start::<i32>().wrapping_add(first * self.words()),
             scales: args
                 .scales
-                .start::<f32>()
-                .wrapping_add(first * self.blocks()),
+                .start::<u8>()
+                .wrapping_add(first * self.blocks() * self.precision.size()),
+            precision: self.precision,
             zero_points: args
                 .zero_points
                 .optional::<u8>()
@@ -99,7 +106,8 @@ impl BlockwiseShape {
 #[derive(Clone, Copy)]
 struct Strip {
     words: *const i32,
-    scales: *const f32,
+    scales: *const u8,
+    precision: Precision,
     zero_points: Option<*const u8>,
     /// From one word or scale of a filter to its next.
     pitch: usize,
@@ -118,7 +126,7 @@ impl Strip {
     fn part(self, start: usize, width: usize) -> Self {
         Self {
             words: self.words.wrapping_add(start),
-            scales: self.scales.wrapping_add(start),
+            scales: self.scales.wrapping_add(start * self.precision.size()),
             zero_points: self.zero_points.map(|bytes| bytes.wrapping_add(start)),
             first: self.first + start,
             filters: (self.filters - start).min(width),
@@ -144,12 +152,11 @@ impl Strip {
 
     #[inline(always)]
     unsafe fn scales<S: Simd>(&self, s: S, block: usize, v: usize) -> S::F {
-        let from = self
-            .scales
-            .wrapping_add(block * self.pitch + self.lane::<S>(v));
-        s.prefetch_near(from.cast::<u8>().wrapping_add(Self::LOOKAHEAD / 2));
+        let position = block * self.pitch + self.lane::<S>(v);
+        let from = self.scales.wrapping_add(position * self.precision.size());
+        s.prefetch_near(from.wrapping_add(Self::LOOKAHEAD / 2));
         // SAFETY: likewise.
-        unsafe { s.load(from, S::LANES) }
+        unsafe { self.precision.load(s, from) }
     }
 
     /// `None` if they are all the middle of the codes' range.
