@@ -3,6 +3,7 @@
 mod attention;
 mod cleanup;
 mod control_flow;
+mod decoding;
 mod folding;
 mod fusing;
 mod interpreter;
