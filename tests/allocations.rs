@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use enco::{Input, Model, Options};
+use enco_generate::{Generator, Settings};
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -68,6 +69,7 @@ fn running_a_plan_allocates_nothing() {
             &sample,
             Input::new(&[1, 32, 32, 3], &[0i8; 3072]).named("image"),
         );
+        check_decoding(&Generator::load_with("models/counter", &options).unwrap());
         let recurrent = Model::from_code(RECURRENT.parse().unwrap(), &options).unwrap();
         check(&recurrent, Input::new(&[256, 256], &vec![0f32; 65536]));
         let open = Model::from_code(OPEN.parse().unwrap(), &options).unwrap();
@@ -87,4 +89,26 @@ fn check(model: &Model, input: Input<'_>) {
         "the first run plans, and that is counted"
     );
     assert_eq!(allocations(10), 0);
+}
+
+/// While the cache has room, which a prompt leaves for more than a hundred tokens.
+fn check_decoding(generator: &Generator) {
+    let prompt = generator
+        .tokenize(&"1 2 3 4 5 6 7 8 9<end>".repeat(12))
+        .unwrap();
+    for settings in [
+        Settings::default().draft(0),
+        Settings::default(),
+        Settings::default().top_p(0.9),
+    ] {
+        let mut tokens = generator.tokens();
+        tokens.start(&prompt, &settings.ignore_eos(true)).unwrap();
+        let mut allocations = |count: usize| {
+            let before = ALLOCATIONS.load(Ordering::Relaxed);
+            assert_eq!(tokens.by_ref().take(count).flatten().count(), count);
+            ALLOCATIONS.load(Ordering::Relaxed) - before
+        };
+        assert!(allocations(25) > 0);
+        assert_eq!(allocations(80), 0);
+    }
 }

@@ -4,7 +4,11 @@
 use std::path::Path;
 use std::{env, fs, io};
 
-const PAGES: [(&str, &str); 2] = [("readme", "../README.md"), ("rust", "../docs/rust.md")];
+const PAGES: [(&str, &str); 3] = [
+    ("readme", "../README.md"),
+    ("generate", "../docs/generate.md"),
+    ("rust", "../docs/rust.md"),
+];
 
 fn main() -> io::Result<()> {
     let mut tests = String::new();

@@ -3,6 +3,7 @@
 mod compile;
 mod diff;
 pub(crate) mod echo;
+mod generate;
 mod gpu;
 mod inspect;
 mod manual;

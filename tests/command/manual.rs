@@ -18,6 +18,11 @@ fn so_is_the_page_on_nnapi() {
 }
 
 #[test]
+fn so_is_the_page_on_generating() {
+    assert_eq!(replay("docs/generate.md"), 2);
+}
+
+#[test]
 fn so_is_the_readme() {
     assert_eq!(replay("README.md"), 1);
 }
@@ -25,8 +30,10 @@ fn so_is_the_readme() {
 #[test]
 fn the_page_names_every_flag_of_its_commands() {
     let desk = Desk::new();
-    let page = fs::read_to_string(Path::new(ROOT).join("docs/command-line.md")).unwrap();
-    for command in ["run", "bench", "inspect", "report", "diff"] {
+    let pages = ["run", "bench", "inspect", "report", "diff"]
+        .map(|command| (command, "docs/command-line.md"));
+    for (command, page) in pages.into_iter().chain([("generate", "docs/generate.md")]) {
+        let page = fs::read_to_string(Path::new(ROOT).join(page)).unwrap();
         let help = desk.succeeds(&format!("{command} -h"));
         let flags = help
             .lines()
@@ -46,7 +53,11 @@ fn replay(page: &str) -> usize {
     let page = fs::read_to_string(Path::new(ROOT).join(page))
         .unwrap()
         .replace('\r', "");
-    for folder in ["tests/models", "tests/models/pictures"] {
+    for folder in [
+        "tests/models",
+        "tests/models/pictures",
+        "tests/models/counter",
+    ] {
         let paths = fs::read_dir(Path::new(ROOT).join(folder))
             .unwrap()
             .map(|entry| entry.unwrap().path());

@@ -9,6 +9,7 @@ fn each_command_has_examples_whose_flags_exist() {
     let desk = Desk::new();
     for command in [
         "run",
+        "generate",
         "bench",
         "compile",
         "inspect",

@@ -163,7 +163,7 @@ fn parse_setting(text: &str) -> Result<String> {
     Ok(text.to_owned())
 }
 
-fn isa_parser() -> impl TypedValueParser<Value = Option<Target>> {
+pub(crate) fn isa_parser() -> impl TypedValueParser<Value = Option<Target>> {
     PossibleValuesParser::new(["auto"].into_iter().chain(Target::ALL.map(Target::name)))
         .map(|name| Target::ALL.into_iter().find(|target| target.name() == name))
 }

@@ -9,6 +9,7 @@ mod device_time;
 mod devices;
 mod diff;
 mod files;
+mod generate;
 mod inputs;
 mod inspect;
 mod labels;
@@ -43,6 +44,7 @@ const WRONG_USAGE: u8 = 2;
 Examples:
   enco inspect model.tflite
   enco run model.tflite -i cat.jpg --labels labels.txt
+  enco generate exported_folder --prompt Hello
   enco compile model.tflite --emit c -o generated
 
 A model is a TFLite, circle, ONNX or Caffe file, or the IR's text form.
@@ -51,6 +53,8 @@ The exit status is 0 for success, 1 for a refused model or input, and 2 for wron
 enum Command {
     /// Runs a model on pictures, sounds or arrays
     Run(run::Run),
+    /// Generates text, chats or transcribes speech with an exported model
+    Generate(generate::Generate),
     /// Times a model
     Bench(bench::Bench),
     /// Compiles a model into a library
@@ -79,6 +83,7 @@ fn main() -> ExitCode {
     let out: &mut dyn Write = &mut BufWriter::new(anstream::stdout());
     let outcome = match Command::parse() {
         Command::Run(run) => run.execute(out),
+        Command::Generate(generate) => generate.execute(out),
         Command::Bench(bench) => bench.execute(out),
         Command::Compile(compile) => compile.execute(out),
         Command::Inspect(inspect) => inspect.execute(out),

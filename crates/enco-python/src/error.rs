@@ -34,6 +34,19 @@ pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
     }
 }
 
+pub(crate) fn generation_exception(py: Python<'_>, error: enco_generate::Error) -> PyErr {
+    use enco_generate::Error;
+    let message = error.to_string();
+    match error {
+        Error::Model(error) => exception(py, error),
+        Error::Io { path, cause } => {
+            os_error(py, &cause, Some(&path)).unwrap_or_else(|| PyOSError::new_err(message))
+        }
+        Error::Argument(_) => ArgumentError::new_err(message),
+        _ => ModelError::new_err(message),
+    }
+}
+
 /// As `open` would raise it. The constructor picks the subclass by the code: the first argument, or
 /// on Windows the fourth.
 fn os_error(py: Python<'_>, cause: &io::Error, path: Option<&Path>) -> Option<PyErr> {

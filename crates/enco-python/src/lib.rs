@@ -9,6 +9,7 @@ mod compile;
 mod diff;
 mod error;
 mod fork;
+mod generate;
 mod imports;
 mod inputs;
 mod model;
@@ -24,6 +25,8 @@ mod native {
     use crate::diff::diff;
     #[pymodule_export]
     use crate::fork::{after_fork_in_child, after_fork_in_parent, before_fork};
+    #[pymodule_export]
+    use crate::generate::{Conversation, Generator, Transcript};
     #[pymodule_export]
     use crate::model::Model;
     #[pymodule_export]

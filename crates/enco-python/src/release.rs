@@ -1,8 +1,10 @@
 //! Calls into the driver without the GIL, and hears Ctrl-C meanwhile.
 
 use std::ops::ControlFlow;
+use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
 use crate::error::exception;
@@ -100,5 +102,17 @@ impl Watch {
         let is_main = threading.call_method0("get_ident")?.eq(main_thread)?;
         self.due = is_main.then(|| Instant::now() + PERIOD);
         Ok(())
+    }
+}
+
+/// Takes something that serves one thread at a time. It never waits: the holder may need the GIL, or
+/// may have been left behind by a fork.
+pub(crate) fn sole<'a, T>(mutex: &'a Mutex<T>, what: &str) -> PyResult<MutexGuard<'a, T>> {
+    match mutex.try_lock() {
+        Ok(guard) => Ok(guard),
+        Err(TryLockError::Poisoned(guard)) => Ok(guard.into_inner()),
+        Err(TryLockError::WouldBlock) => Err(PyRuntimeError::new_err(format!(
+            "this {what} is in the middle of a run; give each thread its own"
+        ))),
     }
 }

@@ -1,15 +1,14 @@
 //! `enco.Session`
 
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::sync::Mutex;
 
 use enco::Output;
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
 use crate::buffer::{array, handed_over};
 use crate::inputs::Inputs;
-use crate::release::released;
+use crate::release::{released, sole};
 
 /// An output of fewer bytes is copied sooner than it is handed over.
 const LEAST_HANDED_OVER: usize = 32 << 10;
@@ -30,7 +29,7 @@ impl Session {
         named: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyList>> {
         let py = inputs.py();
-        let session = &mut *self.lock()?;
+        let session = &mut *sole(&self.0, "session")?;
         let arrays = Inputs::gather(session.model().inputs(), inputs, named)?;
         let inputs = arrays.borrow();
         let running = &mut *session;
@@ -55,23 +54,12 @@ impl Session {
 
     /// Gives the state its first values again.
     fn reset(&self) -> PyResult<()> {
-        self.lock().map(|mut session| session.reset())
+        sole(&self.0, "session").map(|mut session| session.reset())
     }
 }
 
 impl Session {
     pub(crate) fn new(model: &enco::Model) -> Self {
         Self(Mutex::new(model.session()))
-    }
-
-    /// It never waits: the holder may need the GIL, or may have been left behind by a fork.
-    fn lock(&self) -> PyResult<MutexGuard<'_, enco::Session>> {
-        match self.0.try_lock() {
-            Ok(session) => Ok(session),
-            Err(TryLockError::Poisoned(session)) => Ok(session.into_inner()),
-            Err(TryLockError::WouldBlock) => Err(PyRuntimeError::new_err(
-                "this session is in the middle of a run; give each thread its own",
-            )),
-        }
     }
 }

@@ -1,6 +1,6 @@
 """Runs TFLite, circle, ONNX and Caffe models on NumPy arrays, and compiles them into C and Rust libraries.
 
-Start with `load`.
+Start with `load`, or with `Generator` for text and speech.
 """
 
 import os
@@ -8,6 +8,7 @@ import sys
 
 from . import _native
 from ._errors import ArgumentError, CompileError, Error, ModelError
+from ._generate import Conversation, Generator, Piece, Pieces
 from ._model import Model, load
 from ._native import Session
 from ._reports import Diff, Difference, Library, Plan, Port, Summary, Top1, Unsupported
@@ -16,12 +17,16 @@ __version__ = _native.VERSION
 __all__ = [
     "ArgumentError",
     "CompileError",
+    "Conversation",
     "Diff",
     "Difference",
     "Error",
+    "Generator",
     "Library",
     "Model",
     "ModelError",
+    "Piece",
+    "Pieces",
     "Plan",
     "Port",
     "Session",

@@ -5,12 +5,16 @@ from typing import Any, final
 from numpy.typing import ArrayLike
 
 from ._arrays import Argument, Array
+from ._generate import Picking
 from ._model import Options
 
 __all__ = [
     "VERSION",
+    "Conversation",
+    "Generator",
     "Model",
     "Session",
+    "Transcript",
     "after_fork_in_child",
     "after_fork_in_parent",
     "before_fork",
@@ -49,6 +53,23 @@ class Model:
     def isa(self, /) -> str: ...
     def threads(self, /) -> int: ...
     def summary(self, /, given: dict[Any, Sequence[int]]) -> tuple[dict[str, Any], str]: ...
+
+@final
+class Generator:
+    def __new__(cls, folder: str | os.PathLike[str], choices: Options) -> Generator: ...
+    def conversation(self, /) -> Conversation: ...
+    def transcribe(self, /, samples: Array, rate: int, language: str | None, translate: bool, picking: Picking) -> Transcript: ...
+    def context(self, /) -> int | None: ...
+
+@final
+class Conversation:
+    def instruct(self, /, text: str) -> None: ...
+    def start(self, /, text: str, is_raw: bool, picking: Picking) -> None: ...
+    def step(self, /) -> tuple[tuple[int, str] | None, str | None]: ...
+
+@final
+class Transcript:
+    def step(self, /) -> tuple[tuple[int, str] | None, str | None]: ...
 
 def compile(model: Model, folder: str | os.PathLike[str], given: dict[str, Any]) -> dict[str, Any]: ...
 def diff(

@@ -3,17 +3,12 @@
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, ensure};
-use rubato::audioadapter_buffers::direct::InterleavedSlice;
-use rubato::{Fft, FixedSync, Resampler};
 use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder};
 use symphonia::core::packet::Packet;
 
 /// They bound what decompressing and resampling can make of a small file.
 pub(super) const RATES: RangeInclusive<i64> = 1000..=768_000;
 const MAX_SAMPLES: u64 = 1 << 28;
-
-/// The fewest samples in the resampler's filter, at either rate.
-const FILTER_LENGTH: usize = 512;
 
 pub(crate) struct Sound {
     pub(super) rate: u32,
@@ -30,6 +25,12 @@ pub(super) struct Decoder {
 }
 
 impl Sound {
+    /// The mean of its channels, and its rate.
+    pub(crate) fn into_mono(mut self) -> (Vec<f32>, u32) {
+        self.mix();
+        (self.channels.remove(0), self.rate)
+    }
+
     pub(super) fn mix(&mut self) {
         let count = self.channels.len() as f32;
         let mut mixed = self.channels.remove(0);
@@ -44,24 +45,8 @@ impl Sound {
     }
 
     pub(super) fn resample(&mut self, rate: u32) -> Result<()> {
-        if rate == self.rate {
-            return Ok(());
-        }
-        // The filter delays the sound by half a block. If a block has an even length at both rates,
-        // that delay is a whole number of samples, and the resampler takes all of it off.
-        let old = self.rate as usize;
-        let new = rate as usize;
-        let common = num_integer::gcd(old, new);
-        let periods = FILTER_LENGTH
-            .div_ceil(old.min(new) / common)
-            .next_multiple_of(2);
-        let block = periods * (old / common);
-        let mut resampler = Fft::<f32>::new(old, new, block, 1, FixedSync::Both)?;
         for samples in &mut self.channels {
-            let channel = InterleavedSlice::new(samples, 1, samples.len())?;
-            *samples = resampler
-                .process_all(&channel, samples.len(), None)?
-                .take_data();
+            *samples = enco_generate::resample(samples, self.rate, rate)?;
         }
         self.rate = rate;
         Ok(())
