@@ -110,7 +110,13 @@ def arguments(cores: int) -> argparse.Namespace:
     add = parser.add_argument
     add("models", type=Path, nargs="*", metavar="MODEL", help="further files; open axes get length 1")
     add("--enco", type=Path, default=BUILT, metavar="PATH", help="time this binary instead of building one")
-    add("--package", type=Path, default=PACKAGE, metavar="DIR", help="likewise, a folder with the Python module")
+    add(
+        "--package",
+        type=Path,
+        default=PACKAGE,
+        metavar="DIR",
+        help="likewise, a folder with the Python module",
+    )
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--ram", action="store_true", help="compare RAM instead of time; needs x86-64")
     instead("--jobs", type=Path, metavar="DIR", help="serve each job in this folder")

@@ -145,9 +145,14 @@ def print_jobs(parent: Path, threads: int, rounds: int) -> None:
     speedups = []
     for folder in sorted(path.parent for path in parent.glob("*/item_0.npz")):
         loaders = (sessions.enco, sessions.onnxruntime)
-        turns = [[isolated(folder.name, serve, folder, load, threads) for load in loaders] for _ in range(rounds)]
+        turns = [
+            [isolated(folder.name, serve, folder, load, threads) for load in loaders] for _ in range(rounds)
+        ]
         speedups.append(statistics.median(theirs.seconds / ours.seconds for ours, theirs in turns))
-        cells = [medians(turns, *cell) for cell in [("seconds", 1, ".2f"), ("start", 1, ".3f"), ("peak", 1e-6, ".0f")]]
+        cells = [
+            medians(turns, *cell)
+            for cell in [("seconds", 1, ".2f"), ("start", 1, ".3f"), ("peak", 1e-6, ".0f")]
+        ]
         call, added = isolated(folder.name, new_shapes, folder, threads)
         print_row([folder.name, f"{speedups[-1]:.2f}x", *cells, f"{1e3 * call:.1f}", f"{1e3 * added:.2f}"])
     if not speedups:

@@ -36,8 +36,12 @@ def save(graph: onnx.GraphProto, path: Path) -> None:
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
 
 
-def layers(path: Path, count: int, operator: str, weights: Callable[[], list[np.ndarray]], **settings: object) -> Feed:
-    graph = helper.make_graph([], "layers", [floats("x0", ["rows", WIDTH])], [floats(f"x{count}", ["rows", WIDTH])])
+def layers(
+    path: Path, count: int, operator: str, weights: Callable[[], list[np.ndarray]], **settings: object
+) -> Feed:
+    graph = helper.make_graph(
+        [], "layers", [floats("x0", ["rows", WIDTH])], [floats(f"x{count}", ["rows", WIDTH])]
+    )
     for layer in range(count):
         constants = [numpy_helper.from_array(array, f"w{layer}_{n}") for n, array in enumerate(weights())]
         graph.initializer.extend(constants)
@@ -49,7 +53,9 @@ def layers(path: Path, count: int, operator: str, weights: Callable[[], list[np.
 
 def float_weights(path: Path) -> Feed:
     random = np.random.default_rng(0)
-    return layers(path, 24, "MatMul", lambda: [random.standard_normal((WIDTH, WIDTH), np.float32) / WIDTH**0.5])
+    return layers(
+        path, 24, "MatMul", lambda: [random.standard_normal((WIDTH, WIDTH), np.float32) / WIDTH**0.5]
+    )
 
 
 def four_bit_weights(path: Path) -> Feed:
@@ -59,13 +65,18 @@ def four_bit_weights(path: Path) -> Feed:
         codes = random.integers(0, 256, (WIDTH, WIDTH // BLOCK, BLOCK // 2), np.uint8)
         return [codes, random.uniform(-0.006, 0.006, WIDTH * WIDTH // BLOCK).astype(np.float32)]
 
-    return layers(path, 58, "MatMulNBits", weights, domain="com.microsoft", K=WIDTH, N=WIDTH, block_size=BLOCK)
+    return layers(
+        path, 58, "MatMulNBits", weights, domain="com.microsoft", K=WIDTH, N=WIDTH, block_size=BLOCK
+    )
 
 
 def growing_loop(path: Path) -> Feed:
     trip = helper.make_tensor_value_info("trip", TensorProto.INT64, [])
     go, again = (helper.make_tensor_value_info(name, TensorProto.BOOL, []) for name in ("go", "again"))
-    nodes = [helper.make_node("Identity", ["go"], ["again"]), helper.make_node("Concat", ["old", "x"], ["new"], axis=0)]
+    nodes = [
+        helper.make_node("Identity", ["go"], ["again"]),
+        helper.make_node("Concat", ["old", "x"], ["new"], axis=0),
+    ]
     body = helper.make_graph(nodes, "body", [trip, go, floats("old", ["n"])], [again, floats("new", ["m"])])
     loop = helper.make_node("Loop", ["trips", "", "x"], ["y"], body=body)
     trips = helper.make_tensor_value_info("trips", TensorProto.INT64, [])
@@ -111,11 +122,17 @@ def print_scale(threads: int, rounds: int) -> None:
             path = Path(scratch, "model.onnx")
             feed = isolated(name, write, path)
             loaders = (sessions.enco, sessions.onnxruntime)
-            turns = [[isolated(name, measure, path, feed, load, threads) for load in loaders] for _ in range(rounds)]
+            turns = [
+                [isolated(name, measure, path, feed, load, threads) for load in loaders]
+                for _ in range(rounds)
+            ]
             size = path.stat().st_size
         ours, theirs = (engine.answer for engine in turns[0])
         if np.linalg.norm(ours - theirs) > 1e-3 * np.linalg.norm(theirs):
             raise SystemExit(f"{name}: enco and ONNX Runtime give different answers")
-        cells = [medians(turns, *cell) for cell in [("peak", 1e-6, ",.0f"), ("start", 1e3, ",.0f"), ("call", 1e3, ".1f")]]
+        cells = [
+            medians(turns, *cell)
+            for cell in [("peak", 1e-6, ",.0f"), ("start", 1e3, ",.0f"), ("call", 1e3, ".1f")]
+        ]
         print_row([name, f"{size / 1e6:,.1f}", *cells])
     print("\nEach pair is enco / ONNX Runtime. The start includes the first call.")

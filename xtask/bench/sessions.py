@@ -39,7 +39,9 @@ def onnxruntime(path: Path, threads: int) -> Session:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    inputs, outputs = ([port.name for port in ports] for ports in (session.get_inputs(), session.get_outputs()))
+    inputs, outputs = (
+        [port.name for port in ports] for ports in (session.get_inputs(), session.get_outputs())
+    )
     return Session(inputs, outputs, lambda feed: session.run(None, feed))
 
 

@@ -15,5 +15,7 @@ def print_row(row: list[str]) -> None:
 
 def medians(turns: Sequence[Sequence[object]], field: str, scale: float, form: str) -> str:
     """A cell with each engine's median over the turns, each of which has a result for every engine."""
-    values = (statistics.median(getattr(result, field) for result in engine) for engine in zip(*turns, strict=True))
+    values = (
+        statistics.median(getattr(result, field) for result in engine) for engine in zip(*turns, strict=True)
+    )
     return " / ".join(format(scale * value, form) for value in values)

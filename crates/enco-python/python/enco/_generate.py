@@ -150,7 +150,9 @@ class Generator:
         """Starts to write down a sound of any length, given as floats of one channel from -1 to 1."""
         sound = np.asarray(samples)
         if sound.ndim != 1 or sound.dtype.kind != "f":
-            raise ArgumentError(f"expected one channel of floats, found {sound.dtype} in the shape {sound.shape}")
+            raise ArgumentError(
+                f"expected one channel of floats, found {sound.dtype} in the shape {sound.shape}"
+            )
         if rate <= 0:
             raise ArgumentError("the rate must be positive")
         sound = np.require(sound, np.float32, ["C", "A"])
