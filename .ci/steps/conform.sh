@@ -11,7 +11,7 @@ step_judge() {
 step_conform() {
   needs_shared
   "${conform[@]}" corpus large reports tflite_ops
-  "${conform[@]}" onnx_graphs
+  "${conform[@]}" onnx_graphs onnx_speed
   "${conform[@]}" onnx_graphs --seed 1 --flags='--optimize size'
   local flags
   for flags in '--optimize speed' '--optimize size' '--isa portable'; do
@@ -21,6 +21,9 @@ step_conform() {
   "${conform[@]}" corpus large --flags='--threads 1'
   if grep -qw avx512_vnni /proc/cpuinfo; then
     "${conform[@]}" corpus large reports tflite_ops --flags='--isa avx2'
+  fi
+  if grep -qw avx_vnni /proc/cpuinfo; then
+    "${conform[@]}" corpus large reports --flags='--isa avx-vnni'
   fi
   # Without vectors the largest take most of a minute, and have nothing that the others lack.
   "${conform[@]}" corpus large reports tflite_ops --only '^(?!resnet50)' --flags='--isa portable'

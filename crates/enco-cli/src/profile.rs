@@ -107,8 +107,7 @@ impl Profile {
             .rows
             .iter()
             .filter(|row| row.work.is_some())
-            .map(|row| self.ideal_seconds(row))
-            .sum();
+            .fold(0.0, |total, row| total + self.ideal_seconds(row));
         ideal / self.total().as_secs_f64()
     }
 

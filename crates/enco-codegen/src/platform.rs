@@ -95,6 +95,7 @@ impl Platform {
         let neon = cfg.has("arch", "aarch64") && cfg.has("feature", "neon");
         let suits = |kernels: &Target| match kernels {
             Target::Avx512 => x86 && has("avx512f avx512bw avx512dq avx512vl avx512vnni"),
+            Target::AvxVnni => x86 && has("avx2 fma f16c avxvnni"),
             Target::Avx2 => x86 && has("avx2 fma f16c"),
             Target::NeonI8mm => neon && has("dotprod i8mm"),
             Target::NeonDot => neon && has("dotprod"),
@@ -203,6 +204,7 @@ mod tests {
             kernels(x86, Some("skylake-avx512"), None),
             Some(Target::Avx2)
         );
+        assert_eq!(kernels(x86, Some("alderlake"), None), Some(Target::AvxVnni));
         assert_eq!(kernels(x86, Some("znver4"), None), Some(Target::Avx512));
         assert_eq!(
             kernels(Some("thumbv6m-none-eabi"), Some("cortex-m0"), None),

@@ -19,7 +19,7 @@ const DEPTH: usize = 6;
 const DIGITS: f64 = 5e-6;
 
 /// Finds the activations that are `x` times a function of `x`, which exporters spell out: GELU in
-/// both forms, swish and hard swish. It goes by coefficients, so their factors may be grouped in
+/// both forms, swish, hard swish and mish. It goes by coefficients, so their factors may be grouped in
 /// any way.
 ///
 /// It comes after [`ActivationFolding`](crate::ActivationFolding).
@@ -90,6 +90,10 @@ fn activation(coefficient: f64, x: Term<'_>, gate: Term<'_>) -> Option<Unary> {
     match *call.op {
         Op::Unary(Unary::Sigmoid) => {
             (call.input(0)?.is(x) && close(&[coefficient], &[1.0])).then_some(Unary::Swish)
+        }
+        Op::Unary(Unary::Tanh) => {
+            let inner = call.input(0)?.unary(Unary::Softplus)?;
+            (inner.is(x) && close(&[coefficient], &[1.0])).then_some(Unary::Mish)
         }
         Op::Unary(Unary::HardSigmoid { slope, offset }) if call.input(0)?.is(x) => {
             ramp([offset.into(), slope.into(), 0.0, 0.0], 1.0)

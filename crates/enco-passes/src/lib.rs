@@ -32,6 +32,7 @@ mod algebra;
 mod attention;
 mod boundary;
 mod copies;
+mod dead_channels;
 mod dead_code;
 mod decoding;
 mod edit;
@@ -63,6 +64,7 @@ pub use algebra::AlgebraicSimplification;
 pub use attention::AttentionRecognition;
 pub use boundary::{Boundary, subnets};
 pub use copies::CopyElimination;
+pub use dead_channels::DeadChannelElimination;
 pub use dead_code::DeadCodeElimination;
 pub use decoding::{CacheExtraction, CachePadding, LogitSelection};
 pub use error::{Error, Result};
@@ -74,7 +76,10 @@ pub use kernel_layout::KernelLayoutConversion;
 pub use normalization::NormalizationRecognition;
 pub use padding::PaddingFolding;
 pub use pipeline::{Pass, Pipeline, prepare, specialize};
-pub use quantized::{EarlyFolding, LayerQuantization, MovementQuantization, SumQuantization};
+pub use quantized::{
+    DequantizationCloning, EarlyFolding, LayerQuantization, MovementQuantization,
+    RealLayerQuantization, SumQuantization,
+};
 pub use scalars::ScalarNormalization;
 pub use scaling::ScaleFolding;
 pub use segments::{Append, Body, HostLoop, Segment, Segments, awaited};

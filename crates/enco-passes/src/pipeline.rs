@@ -6,10 +6,11 @@ use nncc_core::Shape;
 use crate::folding::Budgeted;
 use crate::{
     ActivationFolding, AlgebraicSimplification, AttentionRecognition, CopyElimination,
-    DeadCodeElimination, Error, Evaluator, GateRecognition, KernelLayoutConversion,
-    LayerQuantization, MovementQuantization, NormalizationRecognition, PaddingFolding, Result,
-    ScalarNormalization, ScaleFolding, Specialization, Split, SubexpressionElimination,
-    SumQuantization, TransposedWeights, TranspositionFolding, ViewLowering, can_plan,
+    DeadChannelElimination, DeadCodeElimination, DequantizationCloning, Error, Evaluator,
+    GateRecognition, KernelLayoutConversion, LayerQuantization, MovementQuantization,
+    NormalizationRecognition, PaddingFolding, RealLayerQuantization, Result, ScalarNormalization,
+    ScaleFolding, Specialization, Split, SubexpressionElimination, SumQuantization,
+    TransposedWeights, TranspositionFolding, ViewLowering, can_plan,
 };
 
 /// A rewrite that takes valid code to valid code with the same results.
@@ -54,6 +55,7 @@ impl<'a> Pipeline<'a> {
             .then(MovementQuantization)
             .then(LayerQuantization)
             .then(SumQuantization)
+            .then(RealLayerQuantization)
             .then(constant_folding)
             .then(KernelLayoutConversion)
             .then(GateRecognition)
@@ -61,6 +63,8 @@ impl<'a> Pipeline<'a> {
             .then(ScaleFolding)
             .then(PaddingFolding)
             .then(ActivationFolding)
+            .then(DeadChannelElimination)
+            .then(DequantizationCloning)
             .then(DeadCodeElimination)
     }
 

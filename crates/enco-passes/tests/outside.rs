@@ -81,7 +81,7 @@ fn a_pass_and_a_layout_of_our_own() {
         .run_observed(&mut code, |name, _| seen.push(name.to_owned()))
         .unwrap();
     insta::assert_snapshot!(format!("// {}\n{code}", seen.join(", ")), @r"
-    // dead code elimination, transposed weights, early folding, dead code elimination, copy elimination, scalar normalization, subexpression elimination, algebraic simplification, activation folding, movement quantization, layer quantization, sum quantization, constant folding, kernel layout conversion, gate recognition, normalization recognition, scale folding, padding folding, activation folding, dead code elimination, hard tanh
+    // dead code elimination, transposed weights, early folding, dead code elimination, copy elimination, scalar normalization, subexpression elimination, algebraic simplification, activation folding, movement quantization, layer quantization, sum quantization, real layer quantization, constant folding, kernel layout conversion, gate recognition, normalization recognition, scale folding, padding folding, activation folding, dead channel elimination, dequantization cloning, dead code elimination, hard tanh
     input %x: float32[1, 4, 4, 2]
     const %w: float32[1, 2, 2, 2] = [4.0, 8.0, 3.0, 7.0, 2.0, 6.0, 1.0, 5.0]
     %sum: float32[1, 3, 3, 1] = Conv() %x, %w @conv

@@ -21,6 +21,8 @@ pub enum EpilogueOp<T> {
     },
     /// From integer accumulators to f32.
     Cast,
+    /// From f32 to the output's bytes, by ONNX's rule.
+    Quantize,
 }
 
 impl<T> Epilogue<T> {

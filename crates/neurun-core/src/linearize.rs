@@ -155,11 +155,7 @@ impl Flow {
                     .filter(|&source| source != id)
                     .collect(),
             );
-            let leaves = |&&y: &&OperandId| {
-                graph
-                    .sole_use(y)
-                    .is_none_or(|user| owners[user] != Some(id))
-            };
+            let leaves = |&&y: &&OperandId| !graph.stays_among(y, |user| owners[user] == Some(id));
             let results = operations
                 .flat_map(|operation| &operation.outputs)
                 .filter(leaves);

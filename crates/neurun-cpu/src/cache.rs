@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use foldhash::HashMap;
 use neurun_core::Cause;
-use neurun_kernels::{PackFilters, WinogradFilters};
-use nncc_core::{BlobKey, Buffer, DType, Slab, Tensor, TensorType};
+use neurun_kernels::{Loop, PackFilters, WinogradFilters};
+use nncc_core::{BlobKey, Buffer, DType, Slab, Tensor, TensorType, View};
 
 /// What was made, and from what.
 #[derive(PartialEq, Eq, Hash)]
@@ -48,6 +48,15 @@ pub(crate) enum Recipe {
     Transposed {
         columns: usize,
     },
+    /// The positions that coordinates name.
+    Located {
+        nest: Vec<Loop>,
+        axes: Vec<Loop>,
+    },
+    /// The sum of packed floats.
+    Sum,
+    /// What a view picks.
+    Viewed(View),
     /// The same values this many times over.
     Repeated(usize),
 }

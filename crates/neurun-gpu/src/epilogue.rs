@@ -78,7 +78,7 @@ pub(crate) fn formula(op: &EpilogueOp<DeviceTensor>) -> Result<String> {
             is_reversed: true,
             ..
         } => binary(kind, 'w', 'v'),
-        EpilogueOp::Cast => decline!("the GPU computes only in float32"),
+        EpilogueOp::Cast | EpilogueOp::Quantize => decline!("the GPU computes only in float32"),
     }
 }
 
@@ -101,6 +101,7 @@ fn unary(function: Unary) -> Result<String> {
         Unary::HardSwish => "v * clamped(v * (1.0 / 6) + 0.5, 0, 1)".into(),
         Unary::Sigmoid => "sigmoid(v)".into(),
         Unary::Swish => "v * sigmoid(v)".into(),
+        Unary::Mish => "v * hyperbolic_tangent(greatest(v, V(0)) + log1p(exp(-abs(v))))".into(),
         Unary::Softplus => "greatest(v, V(0)) + log1p(exp(-abs(v)))".into(),
         Unary::Round => "round(v)".into(),
         Unary::Floor => "floor(v)".into(),

@@ -138,23 +138,64 @@ impl Upsample {
         let pixel_bytes = self.channels * self.element_bytes;
         let x_stride = args.x.stride::<u8>(self.rows * self.columns, pixel_bytes);
         let y_stride = args.y.stride::<u8>(self.output_pixels(), pixel_bytes);
+        let is_dense = [x_stride, y_stride] == [pixel_bytes; 2];
         for row in share(self.rows * self.row_factor, 1, self.tasks, task) {
-            for column in 0..self.columns {
-                let source = row / self.row_factor * self.columns + column;
-                let first = (row * self.columns + column) * self.column_factor;
-                for pixel in first..first + self.column_factor {
-                    // SAFETY: both pixels lie in their buffers.
-                    unsafe {
-                        let from = args.x.start::<u8>().add(source * x_stride);
-                        copy_run(
-                            s,
-                            from,
-                            args.y.start::<u8>().add(pixel * y_stride),
-                            pixel_bytes,
-                        );
+            let from = args
+                .x
+                .start::<u8>()
+                .wrapping_add(row / self.row_factor * self.columns * x_stride);
+            let into = args
+                .y
+                .start::<u8>()
+                .wrapping_add(row * self.columns * self.column_factor * y_stride);
+            if is_dense && pixel_bytes == size_of::<u32>() && matches!(self.column_factor, 2 | 4) {
+                // SAFETY: both rows lie in their buffers.
+                unsafe {
+                    match self.column_factor {
+                        2 => repeat_words(from, into, self.columns, 2),
+                        _ => repeat_words(from, into, self.columns, 4),
                     }
                 }
+                continue;
             }
+            for column in 0..self.columns {
+                for pixel in column * self.column_factor..(column + 1) * self.column_factor {
+                    // SAFETY: both pixels lie in their buffers.
+                    unsafe {
+                        copy_run(
+                            s,
+                            from.add(column * x_stride),
+                            into.add(pixel * y_stride),
+                            pixel_bytes,
+                        )
+                    };
+                }
+            }
+        }
+    }
+}
+
+/// Writes each of `len` words `factor` times. With a constant factor the compiler finds the shuffles.
+#[inline(always)]
+unsafe fn repeat_words(from: *const u8, into: *mut u8, len: usize, factor: usize) {
+    const TOGETHER: usize = 8;
+    let from = from.cast::<u32>();
+    let into = into.cast::<u32>();
+    let mut at = 0;
+    // SAFETY: the caller vouches for both rows.
+    unsafe {
+        while len >= TOGETHER && at < len {
+            // The last round overlaps the one before it.
+            at = at.min(len - TOGETHER);
+            let words = from.add(at).cast::<[u32; TOGETHER]>().read_unaligned();
+            for n in 0..TOGETHER * factor {
+                into.add(at * factor + n).write_unaligned(words[n / factor]);
+            }
+            at += TOGETHER;
+        }
+        for n in at * factor..len * factor {
+            into.add(n)
+                .write_unaligned(from.add(n / factor).read_unaligned());
         }
     }
 }

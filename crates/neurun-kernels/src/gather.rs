@@ -38,20 +38,35 @@ impl Plain for Gather {
         true
     }
 
-    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+    fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
         // A constant size turns each copy into a move.
         match self.inner_bytes {
-            1 => self.rows_of(1, operands),
-            4 => self.rows_of(4, operands),
-            8 => self.rows_of(8, operands),
-            bytes => self.rows_of(bytes, operands),
+            1 => self.for_tables(isa, operands, pick::<1>),
+            4 => self.for_tables(isa, operands, pick::<4>),
+            8 => self.for_tables(isa, operands, pick::<8>),
+            bytes => self.for_tables(isa, operands, |table, indices, y| {
+                for (row, &index) in y.chunks_exact_mut(bytes).zip(indices) {
+                    row.copy_from_slice(&table[resolve(index, self.len)? * bytes..][..bytes]);
+                }
+                Ok(())
+            }),
         }
     }
 }
 
+/// The sizes of tables that are worth fetching ahead, in bytes.
+const MIN_FETCHED: usize = 512;
+const MAX_FETCHED: usize = 16 << 10;
+
 impl Gather {
+    /// Calls `pick` with each `[len, inner]` of the input, its indices, and its part of the output.
     #[inline(always)]
-    fn rows_of(&self, bytes: usize, operands: Slices<'_, Self>) -> Result<(), Fault> {
+    fn for_tables(
+        &self,
+        isa: Isa,
+        operands: Slices<'_, Self>,
+        pick: impl Fn(&[u8], &[i64], &mut [u8]) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let mut x = operands.x.elements::<u8>();
         let indices = operands.indices.elements::<i64>();
         let y = operands.y.elements::<u8>();
@@ -61,15 +76,33 @@ impl Gather {
             .chunks_exact_mut(batch_bytes)
             .zip(indices.chunks_exact(count))
         {
-            for rows in y.chunks_exact_mut(count * bytes) {
-                for (row, &index) in rows.chunks_exact_mut(bytes).zip(indices) {
-                    row.copy_from_slice(&x[resolve(index, self.len)? * bytes..][..bytes]);
+            for rows in y.chunks_exact_mut(count * self.inner_bytes) {
+                let table;
+                (table, x) = x.split_at(self.len * self.inner_bytes);
+                // The processor does not foresee picks in no order, though they touch every line.
+                if (MIN_FETCHED..=MAX_FETCHED.min(count * 64)).contains(&table.len()) {
+                    isa.prefetch(&x[..table.len().min(x.len())]);
                 }
-                x = &x[self.len * bytes..];
+                pick(table, indices, rows)?;
             }
         }
         Ok(())
     }
+}
+
+fn pick<const BYTES: usize>(table: &[u8], indices: &[i64], y: &mut [u8]) -> Result<(), Fault> {
+    let table = table.as_chunks::<BYTES>().0;
+    let (fours, rest) = y.as_chunks_mut::<BYTES>().0.as_chunks_mut::<4>();
+    let (four_indices, rest_indices) = indices.as_chunks::<4>();
+    for (rows, indices) in fours.iter_mut().zip(four_indices) {
+        for n in 0..4 {
+            rows[n] = table[resolve(indices[n], table.len())?];
+        }
+    }
+    for (row, &index) in rest.iter_mut().zip(rest_indices) {
+        *row = table[resolve(index, table.len())?];
+    }
+    Ok(())
 }
 
 operands! {
@@ -82,6 +115,8 @@ operands! {
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct Scatter {
+    /// The equal parts of `y`, each of which has its share of the rows.
+    pub batches: usize,
     /// The elements of a row.
     pub inner: usize,
     pub number: Number,
@@ -112,21 +147,41 @@ impl Plain for Scatter {
 
 impl Scatter {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        match self.combine {
+            None => self.update(operands, |_, new: T| Ok(new)),
+            Some(Arithmetic::Add) => {
+                self.update(operands, |old: T, new| old.apply(Arithmetic::Add, new))
+            }
+            Some(arithmetic) => self.update(operands, |old: T, new| old.apply(arithmetic, new)),
+        }
+    }
+
+    fn update<T: Arithmetical>(
+        &self,
+        operands: Slices<'_, Self>,
+        combine: impl Fn(T, T) -> Result<T, Fault>,
+    ) -> Result<(), Fault> {
         let y = operands.y.elements::<T>();
-        let rows = y.len() / self.inner;
-        for (&row, updates) in operands
-            .rows
-            .elements::<i64>()
-            .iter()
-            .zip(operands.updates.elements::<T>().chunks_exact(self.inner))
-        {
-            for (y, &update) in y[resolve(row, rows)? * self.inner..]
-                .iter_mut()
-                .zip(updates)
-            {
-                *y = self
-                    .combine
-                    .map_or(Ok(update), |arithmetic| y.apply(arithmetic, update))?;
+        let rows = operands.rows.elements::<i64>();
+        let count = rows.len() / self.batches;
+        let len = y.len() / self.batches / self.inner;
+        let updates = operands
+            .updates
+            .elements::<T>()
+            .chunks_exact(count * self.inner);
+        for (n, (rows, updates)) in rows.chunks_exact(count).zip(updates).enumerate() {
+            let y = &mut y[n * len * self.inner..][..len * self.inner];
+            if self.inner == 1 {
+                for (&row, &update) in rows.iter().zip(updates) {
+                    let y = &mut y[resolve(row, y.len())?];
+                    *y = combine(*y, update)?;
+                }
+                continue;
+            }
+            for (&row, updates) in rows.iter().zip(updates.chunks_exact(self.inner)) {
+                for (y, &update) in y[resolve(row, len)? * self.inner..].iter_mut().zip(updates) {
+                    *y = combine(*y, update)?;
+                }
             }
         }
         Ok(())
@@ -185,9 +240,18 @@ impl Plain for Locate {
 
 #[inline(always)]
 pub(crate) fn resolve(index: i64, len: usize) -> Result<usize, Fault> {
-    let index = if index < 0 { index + len as i64 } else { index };
-    usize::try_from(index)
-        .ok()
-        .filter(|&index| index < len)
-        .ok_or(Fault::Index)
+    #[cold]
+    #[inline(never)]
+    fn from_the_end(index: i64, len: usize) -> Result<usize, Fault> {
+        let position = usize::try_from(index.wrapping_add(len as i64));
+        position
+            .ok()
+            .filter(|&position| position < len)
+            .ok_or(Fault::Index)
+    }
+    if (index as u64) < len as u64 {
+        Ok(index as usize)
+    } else {
+        from_the_end(index, len)
+    }
 }

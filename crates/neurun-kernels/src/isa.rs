@@ -38,6 +38,7 @@ macro_rules! sets {
             }
 
             /// Which one it is.
+            #[inline(always)]
             pub fn target(self) -> Target {
                 match self.0 {
                     $(#[cfg(all(feature = $feature, $where))] Present::$target(_) => Target::$target,)*
@@ -66,7 +67,8 @@ macro_rules! sets {
 
 sets! {
     Portable, "portable", all(), simd::Portable<4>;
-    Avx2, "avx2", target_arch = "x86_64", simd::Avx2;
+    Avx2, "avx2", target_arch = "x86_64", simd::Avx2<false>;
+    AvxVnni, "avx-vnni", target_arch = "x86_64", simd::Avx2<true>;
     Avx512, "avx512", target_arch = "x86_64", simd::Avx512;
     Neon, "neon", all(target_arch = "aarch64", target_feature = "neon"), simd::Neon<{ simd::BASE }>;
     NeonDot, "neon-dot", all(target_arch = "aarch64", target_feature = "neon"), simd::Neon<{ simd::DOT }>;
@@ -101,7 +103,6 @@ pub(crate) trait Vectorised {
     type Output;
 
     /// Sets that differ only in products which the work does not use share one copy of it.
-    #[cfg_attr(not(target_arch = "aarch64"), allow(dead_code))]
     const PRODUCTS: Products = Products::None;
 
     unsafe fn run<S: Simd>(self, s: S) -> Self::Output;
@@ -132,6 +133,24 @@ impl Isa {
         }
         // SAFETY: `Closure` asks nothing of its caller.
         unsafe { self.dispatch(Closure(work)) }
+    }
+
+    /// Asks for bytes that will be read soon.
+    #[inline(always)]
+    pub(crate) fn prefetch(self, bytes: &[u8]) {
+        struct Fetch<'a>(&'a [u8]);
+        impl Vectorised for Fetch<'_> {
+            type Output = ();
+
+            #[inline(always)]
+            unsafe fn run<S: Simd>(self, s: S) {
+                for line in self.0.chunks(64) {
+                    s.prefetch_near(line.as_ptr());
+                }
+            }
+        }
+        // SAFETY: `Fetch` asks nothing of its caller.
+        unsafe { self.dispatch(Fetch(bytes)) }
     }
 }
 

@@ -40,6 +40,7 @@ macro_rules! unrolled {
 }
 
 mod attention;
+mod best;
 mod buffer;
 mod bytes;
 mod cast;
@@ -50,6 +51,7 @@ mod depthwise;
 mod dynamic;
 mod elementwise;
 pub mod fixed;
+mod fourier;
 mod gather;
 mod generic;
 mod int16;
@@ -62,9 +64,11 @@ mod math;
 mod matrices;
 mod micro;
 mod nest;
+mod non_zero;
 mod normalize;
 mod operands;
 mod peak;
+mod planar_pool;
 mod pool;
 mod quantize;
 mod random;
@@ -81,6 +85,7 @@ mod window;
 
 // Generated code names every kernel and parameter type from here.
 pub use attention::*;
+pub use best::*;
 pub use buffer::*;
 pub use bytes::*;
 pub use cast::*;
@@ -91,6 +96,7 @@ pub use depthwise::*;
 pub use dynamic::*;
 pub use elementwise::*;
 pub use fixed::Multiplier;
+pub use fourier::*;
 pub use gather::*;
 pub use generic::*;
 pub use int16::*;
@@ -102,9 +108,11 @@ pub use lstm::*;
 pub use matrices::*;
 pub use micro::*;
 pub use nest::*;
+pub use non_zero::*;
 pub use normalize::*;
 pub use operands::*;
 pub use peak::*;
+pub use planar_pool::*;
 pub use pool::*;
 pub use quantize::*;
 pub use random::*;

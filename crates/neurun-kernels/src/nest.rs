@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::{LIST_CAPACITY, List};
 
 /// One level of a loop nest. A nest lists its levels outermost first, and none is empty.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Loop {
     /// The number of rounds.

@@ -23,6 +23,23 @@ pub enum Pooling {
     PaddedAverage { rows: usize, columns: usize },
 }
 
+impl Pooling {
+    /// The taps that a mean counts for one output, along the rows if `number` is 0 and else along
+    /// the columns.
+    #[inline(always)]
+    pub(crate) fn counted(self, axis: Axis, number: usize, output: usize) -> usize {
+        let counted = match self {
+            Self::PaddedAverage { rows, columns } => Axis {
+                input: [rows, columns][number],
+                before: 0,
+                ..axis
+            },
+            _ => axis,
+        };
+        counted.taps(output).len()
+    }
+}
+
 /// A pool in f32.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -61,35 +78,41 @@ impl FloatPool {
             #[inline(always)]
             |pixel| {
                 let divisor = s.float(pixel.divisor(&window, pooling) as f32);
-                // SAFETY: taps lie in the input, and the pixel in the output.
-                s.for_vectors(
-                    window.channels,
-                    #[inline(always)]
-                    |channel, count| unsafe {
-                        let mut result = s.float(if pooling == Pooling::Max {
-                            f32::NEG_INFINITY
-                        } else {
-                            0.0
-                        });
-                        if pooling == Pooling::Max {
-                            pixel.for_taps(
-                                #[inline(always)]
-                                |at| result = result.maximum(s.load(x.add(at + channel), count)),
-                            );
-                        } else {
-                            pixel.for_taps(
-                                #[inline(always)]
-                                |at| result = result + s.load(x.add(at + channel), count),
-                            );
-                            result = result / divisor;
+                let mut channel = 0;
+                macro_rules! vectors {
+                    ($vectors:literal, $count:expr) => {{
+                        let count = $count;
+                        // SAFETY: taps lie in the input, and the pixel in the output.
+                        unsafe {
+                            let results = match pooling {
+                                Pooling::Max => {
+                                    pixel.totals::<S, $vectors, true>(s, x.add(channel), count)
+                                }
+                                _ => pixel.totals::<S, $vectors, false>(s, x.add(channel), count),
+                            };
+                            for v in 0..$vectors {
+                                let result = if pooling == Pooling::Max {
+                                    results[v]
+                                } else {
+                                    results[v] / divisor
+                                };
+                                s.store(
+                                    y.add(pixel.output + channel),
+                                    result.clamp(s.float(min), s.float(max)),
+                                    count,
+                                );
+                                channel += S::LANES;
+                            }
                         }
-                        s.store(
-                            y.add(pixel.output + channel),
-                            result.clamp(s.float(min), s.float(max)),
-                            count,
-                        );
-                    },
-                );
+                    }};
+                }
+                // Several vectors share the loop over the taps, and none waits for its last total.
+                while S::LANES > 1 && channel + 4 * S::LANES <= window.channels {
+                    vectors!(4, S::LANES);
+                }
+                while channel < window.channels {
+                    vectors!(1, window.channels - channel);
+                }
             },
         );
     }
@@ -236,21 +259,39 @@ impl Pixel {
         }
     }
 
+    /// The sums or the greatest of `N` vectors of `count` channels from `x` on.
+    #[inline(always)]
+    unsafe fn totals<S: Simd, const N: usize, const MAX: bool>(
+        &self,
+        s: S,
+        x: *const f32,
+        count: usize,
+    ) -> [S::F; N] {
+        let mut totals = [s.float(if MAX { f32::NEG_INFINITY } else { 0.0 }); N];
+        self.for_taps(
+            #[inline(always)]
+            |at| {
+                for v in 0..N {
+                    // SAFETY: the caller vouches for the channels of each tap.
+                    let tap = unsafe { s.load(x.add(at + v * S::LANES), count) };
+                    totals[v] = if MAX {
+                        totals[v].maximum(tap)
+                    } else {
+                        totals[v] + tap
+                    };
+                }
+            },
+        );
+        totals
+    }
+
     #[inline(always)]
     fn divisor(&self, window: &Window, pooling: Pooling) -> usize {
-        let Pooling::PaddedAverage { rows, columns } = pooling else {
+        if !matches!(pooling, Pooling::PaddedAverage { .. }) {
             return self.taps[0] * self.taps[1];
-        };
-        let taps = |axis: Axis, input, output| {
-            Axis {
-                input,
-                before: 0,
-                ..axis
-            }
-            .taps(output)
-            .len()
-        };
-        taps(window.rows, rows, self.position[0]) * taps(window.columns, columns, self.position[1])
+        }
+        pooling.counted(window.rows, 0, self.position[0])
+            * pooling.counted(window.columns, 1, self.position[1])
     }
 }
 

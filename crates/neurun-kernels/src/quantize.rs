@@ -45,17 +45,20 @@ impl Quantize {
                 y,
                 part.len(),
                 #[inline(always)]
-                |at, count| {
-                    let steps = s.load(x.add(at), count) / s.float(scale);
-                    let low = s.float(-1024.0);
-                    let steps = low.if_less(steps, steps, low).at_most(s.float(1024.0));
-                    match ties_to_even {
-                        true => steps.round(),
-                        false => round_away(s, steps),
-                    }
-                },
+                |at, count| whole_steps(s, s.load(x.add(at), count) / s.float(scale), ties_to_even),
             );
         }
+    }
+}
+
+/// The nearest integer, as far as a byte can tell. NaN becomes the least.
+#[inline(always)]
+pub(crate) fn whole_steps<S: Simd>(s: S, steps: S::F, ties_to_even: bool) -> S::I {
+    let low = s.float(-1024.0);
+    let steps = low.if_less(steps, steps, low).at_most(s.float(1024.0));
+    match ties_to_even {
+        true => steps.round(),
+        false => round_away(s, steps),
     }
 }
 

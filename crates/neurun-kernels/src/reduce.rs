@@ -3,7 +3,7 @@
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::requantize::VectorMultiplier;
-use crate::simd::{Floats, Simd};
+use crate::simd::{Floats, Ints, Simd};
 use crate::softmax::or_else;
 use crate::{Args, ByteInput, ByteOutput, Clause, Multiplier, UnaryOperands};
 
@@ -16,6 +16,7 @@ const BLOCK: usize = 256;
 #[allow(missing_docs)]
 pub enum Reduction {
     Sum,
+    SumOfSquares,
     /// The mean, as the first element plus the mean of the differences from it. So that of equal
     /// elements is exact.
     ShiftedMean,
@@ -49,6 +50,10 @@ impl FloatReduce {
         unsafe {
             match self.reduction {
                 Reduction::Sum => self.by(s, Reduction::Sum, args, task),
+                Reduction::SumOfSquares if S::LANES == 1 => {
+                    unreachable!("microcontrollers lack it")
+                }
+                Reduction::SumOfSquares => self.by(s, Reduction::SumOfSquares, args, task),
                 Reduction::ShiftedMean => self.by(s, Reduction::ShiftedMean, args, task),
                 Reduction::Max => self.by(s, Reduction::Max, args, task),
                 Reduction::Min => self.by(s, Reduction::Min, args, task),
@@ -107,7 +112,7 @@ impl Reduction {
     #[inline(always)]
     fn identity(self) -> f32 {
         match self {
-            Self::Sum | Self::ShiftedMean => 0.0,
+            Self::Sum | Self::SumOfSquares | Self::ShiftedMean => 0.0,
             Self::Max => f32::NEG_INFINITY,
             Self::Min => f32::INFINITY,
         }
@@ -116,10 +121,10 @@ impl Reduction {
     /// What an element adds to a total whose first element is `first`.
     #[inline(always)]
     fn term<F: Floats>(self, x: F, first: F) -> F {
-        if self == Self::ShiftedMean {
-            x - first
-        } else {
-            x
+        match self {
+            Self::ShiftedMean => x - first,
+            Self::SumOfSquares => x * x,
+            _ => x,
         }
     }
 
@@ -135,7 +140,7 @@ impl Reduction {
     #[inline(always)]
     fn combine<F: Floats>(self, a: F, b: F) -> F {
         match self {
-            Self::Sum | Self::ShiftedMean => a + b,
+            Self::Sum | Self::SumOfSquares | Self::ShiftedMean => a + b,
             Self::Max => a.maximum(b),
             Self::Min => a.minimum(b),
         }
@@ -206,7 +211,20 @@ unsafe fn reduce_vectors<S: Simd>(
     total
 }
 
-/// Each sum of quantised 8-bit values, times a multiplier.
+/// What becomes of a sum of bytes less their zero point.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub enum SumResult {
+    Bytes {
+        multiplier: Multiplier,
+        output: ByteOutput,
+    },
+    /// `sum * scale / divisor` in f32. Microcontrollers lack it.
+    Real { scale: f32, divisor: f32 },
+}
+
+/// Each sum of quantised 8-bit values.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
@@ -216,13 +234,14 @@ pub struct IntegerSum {
     pub inner: usize,
     pub tasks: usize,
     pub input: ByteInput,
-    pub multiplier: Multiplier,
-    pub output: ByteOutput,
+    pub result: SumResult,
 }
 
 vectorised_kernel!(unsafe IntegerSum(UnaryOperands) {
     fn contract(&self) -> UnaryOperands<Clause, Clause> {
-        UnaryOperands { x: Clause::bytes(self.outer * self.len * self.inner), y: Clause::bytes(self.outer * self.inner) }
+        let sums = self.outer * self.inner;
+        let y = if let SumResult::Real { .. } = self.result { Clause::floats(sums) } else { Clause::bytes(sums) };
+        UnaryOperands { x: Clause::bytes(sums * self.len), y }
     }
 });
 
@@ -234,33 +253,86 @@ impl IntegerSum {
             len,
             inner,
             input,
-            multiplier,
-            output,
             ..
         } = *self;
-        let scale = VectorMultiplier::splat(s, multiplier);
         for n in share(outer, 1, self.tasks, task) {
-            let x = args.x.start::<u8>().wrapping_add(n * len * inner);
-            let y = args.y.start::<u8>().wrapping_add(n * inner);
             // SAFETY: the buffers have the stated shape.
-            s.for_vectors(
-                inner,
-                #[inline(always)]
-                |at, count| unsafe {
-                    let mut sums = s.int(0);
-                    if inner == 1 {
-                        sums = s
-                            .int((0..len).fold(0, |sum: i32, at| {
-                                sum.wrapping_add(input.centre(*x.add(at)))
-                            }));
-                    } else {
-                        for row in 0..len {
-                            sums = sums + input.load(s, x.add(row * inner + at), count);
-                        }
+            unsafe {
+                let x = args.x.start::<u8>().add(n * len * inner);
+                if inner == 1 {
+                    let mut sum = 0i32;
+                    for at in 0..len {
+                        sum = sum.wrapping_add(input.centre(*x.add(at)));
                     }
-                    output.store(s, y.add(at), scale.apply(sums), count);
-                },
-            );
+                    self.store(s, args, n, s.int(sum), 1);
+                    continue;
+                }
+                let mut at = 0;
+                while at < inner {
+                    macro_rules! columns {
+                        ($vectors:literal, $count:expr) => {{
+                            let sums = self.columns::<S, $vectors>(s, x.add(at), $count);
+                            for v in 0..$vectors {
+                                self.store(s, args, n * inner + at, sums[v], $count);
+                                at += S::LANES;
+                            }
+                        }};
+                    }
+                    // Several vectors use up the cache lines that they fetch.
+                    match (inner - at) / S::LANES {
+                        4.. if S::LANES > 1 => columns!(4, S::LANES),
+                        2.. if S::LANES > 1 => columns!(2, S::LANES),
+                        _ => columns!(1, (inner - at).min(S::LANES)),
+                    }
+                }
+            }
+        }
+    }
+
+    /// The sums down `N` vectors of `count` columns.
+    #[inline(always)]
+    unsafe fn columns<S: Simd, const N: usize>(
+        &self,
+        s: S,
+        x: *const u8,
+        count: usize,
+    ) -> [S::I; N] {
+        let zero_points = i32::from(self.input.unsigned_zero()).wrapping_mul(self.len as i32);
+        let flip = s.int(self.input.flip().into());
+        let mut sums = [s.int(zero_points.wrapping_neg()); N];
+        for row in 0..self.len {
+            for v in 0..N {
+                // SAFETY: the caller vouches for the columns.
+                sums[v] = sums[v]
+                    + (unsafe { s.load_bytes(x.add(row * self.inner + v * S::LANES), count) }
+                        ^ flip);
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn store<S: Simd>(
+        &self,
+        s: S,
+        args: &Args<UnaryOperands>,
+        at: usize,
+        sums: S::I,
+        count: usize,
+    ) {
+        // SAFETY: the caller vouches for the outputs.
+        unsafe {
+            match self.result {
+                SumResult::Bytes { multiplier, output } => {
+                    let steps = VectorMultiplier::splat(s, multiplier).apply(sums);
+                    output.store(s, args.y.start::<u8>().add(at), steps, count);
+                }
+                SumResult::Real { .. } if S::LANES == 1 => unreachable!(),
+                SumResult::Real { scale, divisor } => {
+                    let real = sums.to_floats() * s.float(scale) / s.float(divisor);
+                    s.store(args.y.start::<f32>().add(at), real, count);
+                }
+            }
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use core::mem::MaybeUninit;
 
+use crate::quantize::whole_steps;
 use crate::simd::{self, Floats, Ints, Simd};
-use crate::{ByteOutput, Clause, Input, Multiplier, Number, Output};
+use crate::{ByteOutput, Clause, Function, Functions, Input, Multiplier, Number, Output};
 
 /// How each channel's sum is brought to the output's scale, and what the table of scales then
 /// holds.
@@ -16,12 +17,19 @@ pub enum Rescale {
     HalfAway,
     /// By an `f32`, rounding half to even.
     HalfEven,
+    /// The same for an output that is quantised by channel. The table has all factors, then the
+    /// least steps, then the greatest, and then the zero points as `f32`.
+    HalfEvenByChannel,
     /// Not at all: the output is the `i32` sums, and the table is empty.
     Sums,
     /// The output is `f32`: the sum times the table's one factor or its channel's, plus that
     /// channel's shift, plus an addend of the output's shape. It may be written over the addend.
     #[allow(missing_docs)]
     Real { per_channel: bool },
+    /// To f32 as for `Real`, through the kernel's functions, and then to bytes by ONNX's rule. The
+    /// table has every channel's factor, then their shifts, then their output scales, and then their
+    /// zero points.
+    ThroughReal,
 }
 
 /// The last stage of a convolution of 8-bit values.
@@ -41,6 +49,7 @@ impl Requantize {
             Rescale::HalfAway => Clause::of(Number::F64, channels),
             Rescale::HalfEven | Rescale::Real { per_channel: true } => Clause::floats(channels),
             Rescale::Real { per_channel: false } => Clause::floats(1),
+            Rescale::HalfEvenByChannel | Rescale::ThroughReal => Clause::floats(4 * channels),
             Rescale::Sums => Clause::bytes(0),
         }
     }
@@ -50,7 +59,7 @@ impl Requantize {
         match self.rescale {
             Rescale::Sums => Clause::ints(count),
             Rescale::Real { .. } => Clause::floats(count),
-            Rescale::FixedPoint | Rescale::HalfAway | Rescale::HalfEven => Clause::bytes(count),
+            _ => Clause::bytes(count),
         }
     }
 }
@@ -58,10 +67,12 @@ impl Requantize {
 /// That stage with its buffers.
 #[derive(Clone, Copy)]
 pub(crate) struct Requantizer {
-    requantize: Requantize,
+    pub(crate) requantize: Requantize,
     scales: *const i32,
     shifts: Option<*const f32>,
     addend: Option<*const f32>,
+    /// For [`Rescale::ThroughReal`].
+    functions: *const Functions,
     y: *mut u8,
     pub(crate) channels: usize,
     /// The elements from one pixel of the output to the next.
@@ -96,6 +107,7 @@ impl Requantizer {
             scales: scales.start(),
             shifts: None,
             addend: None,
+            functions: const { &Functions([None; Functions::CAPACITY]) },
             y: y.start(),
             channels,
             stride,
@@ -112,6 +124,12 @@ impl Requantizer {
         }
     }
 
+    /// With what [`Rescale::ThroughReal`] applies, which must outlive it.
+    #[inline(always)]
+    pub(crate) fn with_functions(self, functions: &Functions) -> Self {
+        Self { functions, ..self }
+    }
+
     #[inline(always)]
     pub(crate) unsafe fn scale<S: Simd>(&self, s: S, channel: usize, count: usize) -> Scale<S> {
         if self.requantize.rescale == Rescale::HalfEven {
@@ -121,6 +139,13 @@ impl Requantizer {
                 is_usual: true,
                 is_quick: true,
                 prepared: [factor; 4],
+            };
+        } else if let Rescale::HalfEvenByChannel | Rescale::ThroughReal = self.requantize.rescale {
+            return Scale {
+                is_usual: !S::TARGET.is_microcontroller(),
+                is_quick: true,
+                // SAFETY: likewise.
+                prepared: unsafe { self.by_channel(s, channel, count) },
             };
         } else if self.requantize.rescale != Rescale::FixedPoint {
             return Scale {
@@ -149,6 +174,91 @@ impl Requantizer {
             is_usual: !(shift - s.int(2)).any_negative(),
             is_quick,
             prepared,
+        }
+    }
+
+    /// The four rows of a table that ends with zero points.
+    #[inline(always)]
+    unsafe fn by_channel<S: Simd>(&self, s: S, channel: usize, count: usize) -> [S::I; 4] {
+        let mut rows = [s.int(0); 4];
+        for n in 0..4 {
+            // SAFETY: the caller vouches for the channels.
+            rows[n] = unsafe { s.load_ints(self.scales.add(n * self.channels + channel), count) };
+        }
+        rows[3] = rows[3].as_floats().round();
+        rows
+    }
+
+    /// Writes a tile of sums of [`Rescale::Real`].
+    #[inline(always)]
+    pub(crate) unsafe fn finish_real<S: Simd, const MR: usize, const NV: usize>(
+        &self,
+        s: S,
+        sums: [[S::I; NV]; MR],
+        per_channel: bool,
+        [pixel, pixels]: [usize; 2],
+        [first, filters]: [usize; 2],
+    ) {
+        unrolled!(v in 0..NV, {
+            let channel = first + v * S::LANES;
+            let count = if v + 1 < NV { S::LANES } else { filters - v * S::LANES };
+            // SAFETY: the tables have an entry for each channel, and the tile lies in the output.
+            unsafe {
+                let terms = self.real_terms(s, per_channel, channel, count);
+                for r in 0..MR {
+                    if r < pixels {
+                        self.store_real(s, sums[r][v], terms, pixel + r, channel, count);
+                    }
+                }
+            }
+        });
+    }
+
+    /// The factors and the shifts of [`Rescale::Real`].
+    #[inline(always)]
+    unsafe fn real_terms<S: Simd>(
+        &self,
+        s: S,
+        per_channel: bool,
+        channel: usize,
+        count: usize,
+    ) -> [S::F; 2] {
+        // SAFETY: the caller vouches for the channels.
+        unsafe {
+            let factor = if per_channel {
+                s.load_ints(self.scales.add(channel), count)
+            } else {
+                s.int(*self.scales)
+            };
+            let shift = match self.shifts {
+                Some(shifts) => s.load(shifts.add(channel), count),
+                None => s.float(-0.0),
+            };
+            [factor.as_floats(), shift]
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_real<S: Simd>(
+        &self,
+        s: S,
+        sums: S::I,
+        [factor, shift]: [S::F; 2],
+        pixel: usize,
+        channel: usize,
+        count: usize,
+    ) {
+        let mut real = sums.to_floats() * factor + shift;
+        // SAFETY: the caller vouches for the pixel and the channels.
+        unsafe {
+            if let Some(addend) = self.addend {
+                real = real + s.load(addend.add(pixel * self.channels + channel), count);
+            }
+            s.store(
+                self.y.cast::<f32>().add(pixel * self.stride + channel),
+                real,
+                count,
+            );
         }
     }
 
@@ -191,10 +301,40 @@ impl Requantizer {
                 }
             };
         }
+        let is_through_real =
+            !S::TARGET.is_microcontroller() && self.requantize.rescale == Rescale::ThroughReal;
+        if is_through_real {
+            unrolled!(v in 0..NV, { rescale!(v, |x| to_real::<S>(x, &scales[v].prepared).as_ints()); });
+            // SAFETY: they outlive it.
+            match unsafe { &*self.functions } {
+                Functions([None, ..]) => {}
+                &Functions([Some(Function::Clamp { min, max }), None, ..]) => {
+                    unrolled!(v in 0..NV, { rescale!(v, |x| x.as_floats().clamp(s.float(min), s.float(max)).as_ints()); });
+                }
+                functions => {
+                    let mut copy = MaybeUninit::<[[S::I; NV]; MR]>::uninit();
+                    let copy = copy.as_mut_ptr().cast::<S::I>();
+                    // SAFETY: the copy is written before it is read.
+                    unsafe {
+                        for n in 0..MR * NV {
+                            copy.add(n).write(sums[n / NV][n % NV]);
+                        }
+                        functions.apply(s, copy.cast(), [1, MR * NV * S::LANES, 0]);
+                        for n in 0..MR * NV {
+                            sums[n / NV][n % NV] = copy.add(n).read();
+                        }
+                    }
+                }
+            }
+        }
         unrolled!(v in 0..NV, {
             let Scale { is_quick, prepared, .. } = &scales[v];
-            if self.requantize.rescale == Rescale::HalfEven {
+            if is_through_real {
+                rescale!(v, |x| from_real(s, x.as_floats(), prepared));
+            } else if self.requantize.rescale == Rescale::HalfEven {
                 rescale!(v, |x| half_even(s, x, prepared[0].as_floats()));
+            } else if !S::TARGET.is_microcontroller() && self.requantize.rescale == Rescale::HalfEvenByChannel {
+                rescale!(v, |x| half_even_by_channel::<S>(x, prepared));
             } else if S::MAX_QUICK_SHIFT < 31 && !is_quick {
                 rescale!(v, |x| simd::rescale::<S, true>(s, x, prepared));
             } else if output.min < output.zero_point {
@@ -247,26 +387,39 @@ impl Requantizer {
                 let Self {
                     requantize: Requantize { rescale, output },
                     scales,
-                    shifts,
-                    addend,
                     y,
                     channels,
                     stride,
+                    ..
                 } = *self;
                 for v in 0..vectors {
                     let channel = first + v * S::LANES;
                     let count = (filters - v * S::LANES).min(S::LANES);
                     macro_rules! each {
-                        (|$at:ident, $sums:ident $(, $pixel:ident)?| $write:expr) => {
+                        (|$at:ident, $sums:ident| $write:expr) => {
                             for r in 0..pixels {
                                 let $at = (pixel + r) * stride + channel;
                                 let $sums = *sums.add(r * vectors + v);
-                                $(let $pixel = pixel + r;)?
                                 $write;
                             }
                         };
                     }
                     match rescale {
+                        Rescale::ThroughReal if S::TARGET.is_microcontroller() => {
+                            unreachable!("microcontrollers lack it")
+                        }
+                        Rescale::ThroughReal => {
+                            let prepared = self.by_channel(s, channel, count);
+                            each!(|at, sums| {
+                                let mut real = to_real::<S>(sums, &prepared);
+                                (*self.functions).apply(
+                                    s,
+                                    (&raw mut real).cast(),
+                                    [1, S::LANES, 0],
+                                );
+                                output.store(s, y.add(at), from_real(s, real, &prepared), count)
+                            });
+                        }
                         Rescale::Sums => {
                             each!(|at, sums| s.store_ints(y.cast::<i32>().add(at), sums, count))
                         }
@@ -294,33 +447,26 @@ impl Requantizer {
                                 count
                             ));
                         }
+                        Rescale::HalfEvenByChannel => {
+                            let prepared = self.by_channel(s, channel, count);
+                            each!(|at, sums| output.store(
+                                s,
+                                y.add(at),
+                                half_even_by_channel::<S>(sums, &prepared),
+                                count
+                            ));
+                        }
                         Rescale::Real { per_channel } => {
-                            let factor = if per_channel {
-                                s.load_ints(scales.add(channel), count)
-                            } else {
-                                s.int(*scales)
-                            }
-                            .as_floats();
-                            let mut shift = s.float(-0.0);
-                            if let Some(shifts) = shifts {
-                                shift = s.load(shifts.add(channel), count);
-                            }
-                            let y = y.cast::<f32>();
-                            match addend {
-                                None => each!(|at, sums| s.store(
-                                    y.add(at),
-                                    sums.to_floats() * factor + shift,
-                                    count
-                                )),
-                                Some(addend) => each!(|at, sums, pixel| {
-                                    let addend =
-                                        s.load(addend.add(pixel * channels + channel), count);
-                                    s.store(
-                                        y.add(at),
-                                        sums.to_floats() * factor + shift + addend,
-                                        count,
-                                    );
-                                }),
+                            let terms = self.real_terms(s, per_channel, channel, count);
+                            for r in 0..pixels {
+                                self.store_real(
+                                    s,
+                                    *sums.add(r * vectors + v),
+                                    terms,
+                                    pixel + r,
+                                    channel,
+                                    count,
+                                );
                             }
                         }
                     }
@@ -330,12 +476,36 @@ impl Requantizer {
     }
 }
 
+/// The first half of [`Rescale::ThroughReal`].
+#[inline(always)]
+fn to_real<S: Simd>(sums: S::I, &[factor, shift, ..]: &[S::I; 4]) -> S::F {
+    sums.to_floats() * factor.as_floats() + shift.as_floats()
+}
+
+/// Its second half, which gives stored values.
+#[inline(always)]
+fn from_real<S: Simd>(s: S, real: S::F, &[.., step, zero_point]: &[S::I; 4]) -> S::I {
+    whole_steps(s, real / step.as_floats(), true) + zero_point
+}
+
 /// Exact wherever the result is within reach of a byte.
 #[inline(always)]
 fn half_even<S: Simd>(s: S, sums: S::I, factor: S::F) -> S::I {
     (sums.to_floats() * factor)
         .clamp(s.float(-1024.0), s.float(1024.0))
         .round()
+}
+
+/// The stored values, from the factors, the bounds on the steps and the zero points.
+#[inline(always)]
+fn half_even_by_channel<S: Simd>(
+    sums: S::I,
+    &[factor, least, most, zero_point]: &[S::I; 4],
+) -> S::I {
+    (sums.to_floats() * factor.as_floats())
+        .clamp(least.as_floats(), most.as_floats())
+        .round()
+        + zero_point
 }
 
 /// A [`Multiplier`] in each lane.

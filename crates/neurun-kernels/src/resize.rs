@@ -4,6 +4,7 @@
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::operands::operands;
+use crate::simd::square::copy_transposed;
 use crate::simd::{Floats, Ints, Simd};
 use crate::{Args, ByteInput, Clause, Number};
 
@@ -26,6 +27,8 @@ pub struct Interpolate {
     pub inner: usize,
     pub taps: usize,
     pub tasks: usize,
+    /// 1, or if `inner` is 1 the lanes: that many rows are then transposed to fill the vectors.
+    pub transposed_rows: usize,
 }
 
 vectorised_kernel!(unsafe Interpolate(InterpolateOperands) {
@@ -38,6 +41,10 @@ vectorised_kernel!(unsafe Interpolate(InterpolateOperands) {
             y: Clause::floats(outer * output * inner),
         }
     }
+
+    fn scratch_bytes(&self) -> usize {
+        if self.transposed_rows == 1 { 0 } else { (self.input + self.output) * self.transposed_rows * size_of::<f32>() }
+    }
 });
 
 impl Interpolate {
@@ -48,43 +55,108 @@ impl Interpolate {
             input,
             output,
             inner,
-            taps,
             ..
         } = *self;
-        let lines = share(outer * output, 1, self.tasks, task);
-        let mut block = lines.start / output;
-        let mut position = lines.start % output;
-        for line in lines {
-            // SAFETY: the buffers have the stated shape, and the tables `taps` entries for each
-            // output.
-            unsafe {
-                let x = args.x.start::<f32>().add(block * input * inner);
-                let y = args.y.start::<f32>().add(line * inner);
-                let sources = args.sources.start::<u32>().add(position * taps);
-                let weights = args.weights.start::<f32>().add(position * taps);
-                s.for_vectors(
-                    inner,
-                    #[inline(always)]
-                    |at, count| {
-                        let mut sum = s.float(0.0);
-                        for tap in 0..taps {
-                            // A tap of no weight only fills the table out, and must not bring in a
-                            // NaN.
-                            if *weights.add(tap) != 0.0 {
-                                let value =
-                                    s.load(x.add(*sources.add(tap) as usize * inner + at), count);
-                                sum = value.mul_add(s.float(*weights.add(tap)), sum);
-                            }
-                        }
-                        s.store(y.add(at), sum, count);
-                    },
-                );
+        let x = args.x.start::<f32>();
+        let y = args.y.start::<f32>();
+        // SAFETY: the buffers have the stated shape, and the scratch a vector for each input and output.
+        unsafe {
+            if S::LANES > 1 && self.transposed_rows > 1 {
+                let inputs = args.scratch::<f32>();
+                let outputs = inputs.add(input * S::LANES);
+                for row in share(outer, S::LANES, self.tasks, task).step_by(S::LANES) {
+                    let height = (outer - row).min(S::LANES);
+                    copy_transposed::<S, true>(
+                        s,
+                        (x.add(row * input), input),
+                        (inputs, S::LANES),
+                        [height, input],
+                    );
+                    for position in 0..output {
+                        self.line(
+                            s,
+                            args,
+                            position,
+                            inputs,
+                            outputs.add(position * S::LANES),
+                            S::LANES,
+                        );
+                    }
+                    copy_transposed::<S, false>(
+                        s,
+                        (outputs, S::LANES),
+                        (y.add(row * output), output),
+                        [output, height],
+                    );
+                }
+                return;
             }
-            (block, position) = if position + 1 == output {
-                (block + 1, 0)
-            } else {
-                (block, position + 1)
-            };
+            let lines = share(outer * output, 1, self.tasks, task);
+            let mut block = lines.start / output;
+            let mut position = lines.start % output;
+            for line in lines {
+                self.line(
+                    s,
+                    args,
+                    position,
+                    x.add(block * input * inner),
+                    y.add(line * inner),
+                    inner,
+                );
+                position += 1;
+                if position == output {
+                    block += 1;
+                    position = 0;
+                }
+            }
+        }
+    }
+
+    /// Writes the `len` floats of one output, from inputs that are as long.
+    #[inline(always)]
+    unsafe fn line<S: Simd>(
+        &self,
+        s: S,
+        args: &Args<InterpolateOperands>,
+        position: usize,
+        x: *const f32,
+        y: *mut f32,
+        len: usize,
+    ) {
+        // SAFETY: the tables have `taps` entries for each output, and the caller vouches for the rest.
+        unsafe {
+            let sources = args.sources.start::<u32>().add(position * self.taps);
+            let weights = args.weights.start::<f32>().add(position * self.taps);
+            macro_rules! weigh {
+                ($taps:expr, |$tap:ident| $weight:expr, $row:expr) => {
+                    s.for_vectors(
+                        len,
+                        #[inline(always)]
+                        |at, count| {
+                            let mut sum = s.float(0.0);
+                            for $tap in 0..$taps {
+                                // A tap of no weight only fills the table out, and must not bring in a NaN.
+                                if $weight != 0.0 {
+                                    sum = s.load(x.add($row as usize * len + at), count).mul_add(s.float($weight), sum);
+                                }
+                            }
+                            s.store(y.add(at), sum, count);
+                        },
+                    )
+                };
+            }
+            macro_rules! in_registers {
+                ($taps:literal) => {{
+                    let weights = *weights.cast::<[f32; $taps]>();
+                    let sources = *sources.cast::<[u32; $taps]>();
+                    weigh!($taps, |tap| weights[tap], sources[tap])
+                }};
+            }
+            match self.taps {
+                2 if S::LANES > 1 => in_registers!(2),
+                4 if S::LANES > 1 => in_registers!(4),
+                taps => weigh!(taps, |tap| *weights.add(tap), *sources.add(tap)),
+            }
         }
     }
 }

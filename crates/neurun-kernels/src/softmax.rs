@@ -183,28 +183,46 @@ impl Plain for IntegerSoftmax {
         }
     }
 
-    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        const SUM_BITS: u32 = 12;
-        let powers = &operands.table.elements::<i32>()[..256];
-        let flip = if self.signed { 0x80 } else { 0 };
-        for (y, x) in operands
-            .y
-            .elements::<u8>()
-            .chunks_exact_mut(self.len)
-            .zip(operands.x.elements::<u8>().chunks_exact(self.len))
-        {
-            let most = x.iter().map(|x| x ^ flip).max().unwrap_or(0);
-            let power = |x: u8| powers[usize::from(most - (x ^ flip))];
-            let sum = x.iter().fold(0i32, |sum, &x| {
-                sum.saturating_add(fixed::shift_right(power(x), SUM_BITS))
-            });
-            let (scale, shift) = fixed::reciprocal(sum, SUM_BITS);
-            for (y, &x) in y.iter_mut().zip(x) {
-                *y = fixed::shift_right(fixed::mul_q31(scale, power(x)), (shift + 31 - 8) as u32)
-                    .min(255) as u8
-                    ^ flip;
-            }
+    fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        let powers = operands
+            .table
+            .elements::<i32>()
+            .first_chunk()
+            .expect("the contract asks for it");
+        let rows = operands.y.elements::<u8>().chunks_exact_mut(self.len);
+        for (y, x) in rows.zip(operands.x.elements::<u8>().chunks_exact(self.len)) {
+            isa.vectorised(
+                #[inline(always)]
+                || self.row(powers, x, y),
+            );
         }
         Ok(())
+    }
+}
+
+impl IntegerSoftmax {
+    /// No term is negative, so each loop is plain arithmetic that the compiler vectorises.
+    #[inline(always)]
+    fn row(&self, powers: &[i32; 256], x: &[u8], y: &mut [u8]) {
+        const SUM_BITS: u32 = 12;
+        let flip = if self.signed { 0x80 } else { 0 };
+        let mut most = 0;
+        for x in x {
+            most = most.max(x ^ flip);
+        }
+        let power = |x: u8| powers[usize::from(most.wrapping_sub(x ^ flip))] as u32;
+        let mut sum = 0;
+        for &x in x {
+            sum += u64::from(power(x).wrapping_add(1 << (SUM_BITS - 1)) >> SUM_BITS);
+        }
+        let (scale, shift) = fixed::reciprocal(sum.min(i32::MAX as u64) as i32, SUM_BITS);
+        let bits = (shift + 31 - 8) as u32;
+        // This is `shift_right(mul_q31(scale, power), bits)`, with the two halves added at once.
+        let halves = (1u64 << 30) + (1 << (30 + bits.min(33)));
+        for (y, &x) in y.iter_mut().zip(x) {
+            let steps =
+                (u64::from(scale as u32) * u64::from(power(x)) + halves).unbounded_shr(31 + bits);
+            *y = steps.min(255) as u8 ^ flip;
+        }
     }
 }

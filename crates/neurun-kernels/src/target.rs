@@ -10,6 +10,8 @@ pub enum Target {
     Portable,
     /// AVX2 with FMA.
     Avx2,
+    /// The same with dot products of bytes.
+    AvxVnni,
     /// AVX-512 F, BW, DQ and VL, with VNNI.
     Avx512,
     /// What every AArch64 application processor has.
@@ -28,8 +30,9 @@ pub enum Target {
 
 impl Target {
     /// All of them, best first.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Avx512,
+        Self::AvxVnni,
         Self::Avx2,
         Self::NeonI8mm,
         Self::NeonDot,
@@ -45,6 +48,7 @@ impl Target {
         match self {
             Self::Portable => "portable",
             Self::Avx2 => "avx2",
+            Self::AvxVnni => "avx-vnni",
             Self::Avx512 => "avx512",
             Self::Neon => "neon",
             Self::NeonDot => "neon-dot",
@@ -60,7 +64,7 @@ impl Target {
         match self {
             Self::Scalar | Self::Dsp => 1,
             Self::Portable | Self::Neon | Self::NeonDot | Self::NeonI8mm | Self::Simd128 => 4,
-            Self::Avx2 => 8,
+            Self::Avx2 | Self::AvxVnni => 8,
             Self::Avx512 => 16,
         }
     }
@@ -83,7 +87,12 @@ impl Target {
     /// registers.
     pub const fn tile_vectors(self) -> usize {
         match self {
-            Self::Portable | Self::Avx2 | Self::Simd128 | Self::Scalar | Self::Dsp => 2,
+            Self::Portable
+            | Self::Avx2
+            | Self::AvxVnni
+            | Self::Simd128
+            | Self::Scalar
+            | Self::Dsp => 2,
             Self::Avx512 | Self::Neon | Self::NeonDot | Self::NeonI8mm => 4,
         }
     }
@@ -95,7 +104,7 @@ impl Target {
             Self::Portable | Self::Avx2 | Self::Neon | Self::Simd128 | Self::Scalar | Self::Dsp => {
                 2
             }
-            Self::Avx512 | Self::NeonDot | Self::NeonI8mm => 4,
+            Self::AvxVnni | Self::Avx512 | Self::NeonDot | Self::NeonI8mm => 4,
         }
     }
 

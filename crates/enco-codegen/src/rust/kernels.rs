@@ -18,7 +18,7 @@ pub(crate) fn manifest(name: &str) -> String {
 pub(crate) fn copy(name: &str, kernels: Target, files: &mut Files) {
     let is_detected = matches!(
         kernels,
-        Target::Avx2 | Target::Avx512 | Target::NeonDot | Target::NeonI8mm
+        Target::Avx2 | Target::AvxVnni | Target::Avx512 | Target::NeonDot | Target::NeonI8mm
     );
     let needs = if is_detected {
         "\"dep:cpufeatures\""

@@ -76,6 +76,10 @@ pub(super) fn one_hot<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let indices = indices.cast(DType::I64).unsqueeze(axis);
     let depth = depth.cast(DType::I64).scalar();
     let indices = (indices + depth).only_if(indices.less(0), indices);
-    let hot = indices.equals(indices.along(axis, node.composer.range(depth)));
+    let classes = indices.along(axis, node.composer.range(depth));
+    let hot = indices
+        .clamp(-1, depth)
+        .cast(DType::I32)
+        .equals(classes.cast(DType::I32));
     Ok(values.gather(0, 1).only_if(hot, values.gather(0, 0)))
 }

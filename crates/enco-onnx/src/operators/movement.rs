@@ -174,12 +174,14 @@ pub(super) fn space_to_depth<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
 pub(super) fn trilu<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let x = node.input(0)?;
     let k = node.optional(1).map_or(node.composer.list(0), Expr::scalar);
-    let diagonals = x.positions(-1) - x.positions(-2);
+    // No axis is that long, so the sum cannot wrap.
+    let diagonal = x.positions(-2) + k.clamp(i64::from(i32::MIN), i64::from(i32::MAX));
+    let columns = x.positions(-1);
     Ok(x.only_if(
         if node.get_or("upper", true)? {
-            diagonals.at_least(k)
+            columns.at_least(diagonal)
         } else {
-            diagonals.at_most(k)
+            columns.at_most(diagonal)
         },
         0,
     ))

@@ -73,10 +73,11 @@ impl<'a> Scaling<'a> {
 
     /// Likewise.
     pub(super) fn quantize(self, x: Expr<'a>, dtype: DType) -> Expr<'a> {
-        match self
-            .quant(None)
-            .filter(|_| x.dtype() == DType::F32 && dtype.size() == 1)
-        {
+        self.quantize_as(x, dtype, self.quant(None))
+    }
+
+    fn quantize_as(self, x: Expr<'a>, dtype: DType, quant: Option<Quant>) -> Expr<'a> {
+        match quant.filter(|_| can_label(x, dtype)) {
             Some(quant) => requantize(
                 x,
                 ElementType {
@@ -125,6 +126,11 @@ impl<'a> Scaling<'a> {
     }
 }
 
+/// Whether quantising `x` to `dtype` is one operator.
+fn can_label(x: Expr<'_>, dtype: DType) -> bool {
+    x.dtype() == DType::F32 && dtype.size() == 1
+}
+
 fn requantize(x: Expr<'_>, element: ElementType) -> Expr<'_> {
     x.apply_as(Op::Requantize(Rounding::HalfEven), &[], element)
 }
@@ -148,13 +154,20 @@ pub(super) fn quantize_linear<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     if ![DType::F32, declared_type(scaling.scale)].contains(&precision) {
         unsupported!("divisions by the scale in {precision}");
     }
-    let scaling = if scaling.quant(None).is_some() {
+    let y = if scaling.quant(None).is_some() {
         node.ignore(&["axis", "block_size"]);
-        scaling
+        scaling.quantize(x, dtype)
     } else {
-        scaling.spread(node, x)?
+        let is_blocked = node.get_or::<i64>("block_size", 0)? != 0;
+        let axis = x.known_axis(node.axis(1)?).ok().map(|axis| axis as usize);
+        match scaling
+            .quant(axis)
+            .filter(|_| !is_blocked && !narrow && can_label(x, dtype))
+        {
+            Some(quant) => scaling.quantize_as(x, dtype, Some(quant)),
+            None => scaling.spread(node, x)?.quantize(x, dtype),
+        }
     };
-    let y = scaling.quantize(x, dtype);
     Ok(match (narrow, dtype) {
         (true, DType::I8) => y
             .plain()

@@ -126,9 +126,8 @@ pub(super) fn hardmax<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         node.input(0)?,
         softmax_axis(node)?,
         |x, axis| {
-            x.reduce(ReduceKind::ArgMax, axis, true)
-                .equals(x.positions(axis))
-                .like(x)
+            let best = x.reduce(ReduceKind::ArgMax, axis, true).cast(DType::I32);
+            best.equals(x.positions(axis).cast(DType::I32)).like(x)
         },
     ))
 }

@@ -3,17 +3,16 @@
 //! Each works on tensors of the greatest length that could be needed, and ends with a slice to the
 //! real one.
 
-use nncc_compose::operators::{coordinates, true_indices};
+use nncc_compose::operators::{self, true_indices};
 use nncc_compose::{END, Result};
-use nncc_core::op::{ReduceKind, Suppress};
+use nncc_core::op::{Indexing, ReduceKind, Suppress};
 use nncc_core::{DType, Op};
 
 use crate::expr::Expr;
 use crate::node::Node;
 
 pub(super) fn non_zero<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
-    let x = node.input(0)?;
-    Ok(coordinates(x, true_indices(x.cast(DType::Bool).flat())))
+    Ok(operators::non_zero(node.input(0)?))
 }
 
 /// The input and the axis to work along, or the flattened input if the node has no axis.
@@ -49,11 +48,9 @@ pub(super) fn non_max_suppression<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
     let overlap = overlap.unwrap_or(scores.same_type(0));
     let threshold = threshold.unwrap_or(scores.same_type(f64::NEG_INFINITY));
     let taken = boxes.apply_as(suppress, &[scores, limit, overlap, threshold], DType::I64);
-    let places = true_indices(taken.flat().at_least(0));
-    let owners = coordinates(taken, places).slice(0, 0, 2);
-    Ok(owners
-        .concat(0, &[taken.flat().gather(0, places).unsqueeze(0)])
-        .transpose([1, 0]))
+    let places = operators::non_zero(taken.at_least(0)).transpose([1, 0]);
+    let indices = taken.apply(Op::Gather(Indexing::Coordinates { batch: 0 }), &[places]);
+    Ok(places.slice(1, 0, 2).concat(1, &[indices.unsqueeze(1)]))
 }
 
 /// The order that sorts a vector, in which equal elements keep theirs.

@@ -3,8 +3,8 @@
 use std::f64::consts::TAU;
 
 use nncc_compose::{END, Result, ensure};
-use nncc_core::DType;
 use nncc_core::op::ReduceKind;
+use nncc_core::{DType, Op};
 
 use crate::expr::{Expr, declared_as};
 use crate::node::Node;
@@ -12,65 +12,8 @@ use crate::node::Node;
 /// Where the mel scale turns from linear to logarithmic.
 const MEL_BREAK_HERTZ: f64 = 700.0;
 
-/// The transform of each `[length, 1 or 2]` in `x`, without a factor.
-///
-/// It is one step of Cooley and Tukey's method, as two matrix products. With
-/// `length = rows * columns` their bases have `rows²` and `length * columns` entries, where a
-/// single one would have `length²`.
 fn transform(x: Expr<'_>, inverse: bool) -> Expr<'_> {
-    let composer = x.composer;
-    let length = x.dim(-2);
-    let candidates = composer.range(length) + 1;
-    let divides = (length % candidates).equals(0) & (candidates * candidates).at_most(length);
-    let columns = candidates
-        .only_if(divides, 1)
-        .reduce(ReduceKind::Max, 0, true);
-    let rows = length / columns;
-    let [row, column] = [rows, columns].map(|count| composer.range(count).cast(DType::I32));
-    let rotations = |steps, period, parts| rotations(x, steps, period, parts, inverse);
-
-    let first = rotations(row.unsqueeze(1) * row, rows, x.dim(-1));
-    let signals = x.dims(0, -2).product();
-    let by_column = x
-        .reshape((signals, rows, columns, x.dim(-1)))
-        .transpose([0, 2, 1, 3]);
-    let halfway = by_column
-        .reshape((signals, columns, rows * x.dim(-1)))
-        .matmul(first);
-    let by_row = halfway
-        .reshape((signals, columns, rows, 2))
-        .transpose([2, 0, 1, 3]);
-    let frequencies = row.unsqueeze([1, 2]) + column * rows.like(row);
-    let second = rotations(
-        column.unsqueeze(1) * frequencies,
-        length,
-        composer.list([2]),
-    );
-    let spectra = by_row.reshape((rows, signals, columns * 2)).matmul(second);
-    spectra
-        .reshape((rows, signals, columns, 2))
-        .transpose([1, 2, 0, 3])
-        .reshape((x.dims(0, -1), 2))
-}
-
-/// The real matrices `[..., from * parts, to * 2]` that turn numbers by `steps` of a `period`,
-/// which are `[..., from, to]`. With 1 part the numbers are real.
-fn rotations<'a>(
-    x: Expr<'a>,
-    steps: Expr<'a>,
-    period: Expr<'a>,
-    parts: Expr<'a>,
-    inverse: bool,
-) -> Expr<'a> {
-    let angles = (steps % period.like(steps)).like(x)
-        * (x.same_type(if inverse { TAU } else { -TAU }) / period.like(x));
-    let cos = angles.cos();
-    let sin = angles.sin();
-    let matrix = cos
-        .stack(-1, &[sin])
-        .stack(-3, &[(-sin).stack(-1, &[cos])])
-        .slice(-3, 0, parts);
-    matrix.reshape((steps.dims(0, -2), -1, steps.dim(-1) * 2))
+    x.apply(Op::Fourier { inverse }, &[])
 }
 
 fn first_half(spectrum: Expr<'_>) -> Expr<'_> {
@@ -121,11 +64,20 @@ pub(super) fn stft<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         .unwrap_or_else(|| signal.dim(1));
     let [step, length, samples] =
         [step, length, signal.dim(1)].map(|number| number.cast(DType::I64).scalar());
-    let starts = composer.range((samples - length + step) / step) * step;
-    let frames = signal.gather(
-        1,
-        starts.cast(DType::I32).unsqueeze(1) + composer.range(length).cast(DType::I32),
-    );
+    // Frames are gathered in the longest pieces that divide both them and their distance.
+    let candidates = composer.range(length) + 1;
+    let divides = (length % candidates).equals(0) & (step % candidates).equals(0);
+    let piece = candidates.only_if(divides, 1).total(ReduceKind::Max);
+    let [items, parts] = [signal.dim(0), signal.dim(2)];
+    let pieces = signal.slice(1, 0, samples / piece * piece).reshape((
+        items,
+        samples / piece,
+        piece * parts,
+    ));
+    let starts = composer.range((samples - length + step) / step) * (step / piece);
+    let frames = pieces
+        .gather(1, starts.unsqueeze(1) + composer.range(length / piece))
+        .reshape((items, starts.dim(0), length, parts));
     let spectra = transform(
         window.map_or(frames, |window| frames * window.unsqueeze(1)),
         false,

@@ -132,6 +132,7 @@ fn work(op: &Op, inputs: &[Tensor], outputs: &[TensorType]) -> u64 {
             .product(),
         (Op::BlockwiseMatMul(product), _) => product.depth,
         (Op::Attention(_), [_, keys, ..]) => keys.shape().count(),
+        (Op::Fourier { .. }, [x]) => x.shape()[x.shape().rank() - 2],
         (Op::Suppress(_), [_, scores, ..]) => scores.shape()[2],
         _ => 0,
     };

@@ -3,6 +3,9 @@
 
 mod layers;
 mod movement;
+mod product;
+mod readers;
+mod real_layers;
 mod sums;
 
 use coco_ir::Code;
@@ -11,6 +14,8 @@ use nncc_core::{DType, Op, Tensor, TensorType};
 
 pub use self::layers::LayerQuantization;
 pub use self::movement::MovementQuantization;
+pub use self::readers::DequantizationCloning;
+pub use self::real_layers::RealLayerQuantization;
 pub use self::sums::SumQuantization;
 use crate::pattern::{Call, Term};
 use crate::{ConstantFolding, Evaluator, Pass, Result};
@@ -68,5 +73,9 @@ fn is_bytes(term: Term<'_>) -> bool {
 /// The one scale of an 8-bit tensor, if every step is a normal f32 number.
 fn byte_scale(term: Term<'_>) -> Option<f32> {
     let (scale, _) = term.object().quant()?.uniform()?;
-    (is_bytes(term) && scale.is_normal() && (scale * 256.0).is_finite()).then_some(scale)
+    (is_bytes(term) && is_usable_step(scale)).then_some(scale)
+}
+
+fn is_usable_step(scale: f32) -> bool {
+    scale.is_normal() && (scale * 256.0).is_finite()
 }

@@ -1,7 +1,7 @@
 //! Movement quantisation.
 
 use coco_ir::{Code, InstrId, ObjectId};
-use nncc_core::op::{Clamp, Coordinates, PadMode, PoolKind, Rounding};
+use nncc_core::op::{Clamp, Coordinates, PadMode, Padding, PoolKind, Rounding};
 use nncc_core::{ElementType, Op};
 
 use super::{byte_scale, dequantized, quantizes};
@@ -11,7 +11,8 @@ use crate::{Error, Pass, Result};
 
 /// Where elements are only moved or compared between being dequantised and quantised again, does
 /// that to the bytes, after bringing them to the output's scale if they have another. Quantising
-/// keeps the order of numbers, so the results are the same.
+/// keeps the order of numbers, so the results are the same. A max pool works on the bytes even if
+/// its result stays real, so that the next layer finds them.
 pub struct MovementQuantization;
 
 impl Pass for MovementQuantization {
@@ -24,10 +25,34 @@ impl Pass for MovementQuantization {
             if let Some(moves) = Call::at(code, instr).and_then(quantizes).and_then(moves) {
                 rewrite(code, instr, &moves)
                     .map_err(|cause| Error::at(&code.module, instr, cause))?;
+            } else if let Some((op, bytes)) = Call::at(code, instr).and_then(pooled_bytes) {
+                let element = code.module[bytes].element();
+                let pooled = insert(code, instr, op, &[bytes], element)
+                    .map_err(|cause| Error::at(&code.module, instr, cause))?;
+                let dequantize =
+                    replace(code, instr, Op::Requantize(Rounding::HalfEven), &[pooled]);
+                code.module.names_mut(dequantize).clear();
             }
         }
         Ok(())
     }
+}
+
+/// A max pool of dequantised bytes, and those bytes. No window may lie wholly in the padding, where
+/// floats would give minus infinity.
+fn pooled_bytes(call: Call<'_>) -> Option<(Op, ObjectId)> {
+    let Op::Pool(pool) = call.op else { return None };
+    moved(call)?;
+    let bytes = dequantized(call.input(0)?).filter(|&bytes| byte_scale(bytes).is_some())?;
+    let Padding::Explicit(amounts) = &pool.window.padding else {
+        return None;
+    };
+    let is_inside = amounts
+        .iter()
+        .zip(&pool.size)
+        .all(|(pair, size)| pair.iter().all(|amount| amount < size));
+    (is_inside && pool.window.dilations.iter().all(|&dilation| dilation == 1))
+        .then(|| (call.op.clone(), bytes.id))
 }
 
 /// The instructions that lead from dequantised bytes to `last` and to nothing else, each before its

@@ -1,6 +1,9 @@
 //! Float operators between dequantising and quantising ones.
 
-use enco_passes::{LayerQuantization, MovementQuantization, Pipeline, SumQuantization};
+use enco_passes::{
+    DeadChannelElimination, DequantizationCloning, LayerQuantization, MovementQuantization,
+    Pipeline, RealLayerQuantization, SumQuantization,
+};
 use insta::assert_snapshot;
 
 use crate::interpreter::Tiny;
@@ -137,4 +140,98 @@ fn a_sum_of_bytes_of_one_type_stays_in_bytes() {
     ");
     assert_unchanged(SumQuantization, &text.replace("%b: uint8", "%b: int8"));
     assert_unchanged(SumQuantization, &text.replace("kind: Add", "kind: Sub"));
+}
+
+const DEPTHWISE: &str = "
+    input %x: uint8(axis 1, [0.5, 2.0], [3, 9])[1, 2, 4, 4]
+    const %w: int8(axis 0, [0.5, 0.25], [0, 0])[2, 1, 1, 2] = [1, 2, 3, 4]
+    const %b: float32[2] = [1, -1]
+    %xf: float32[1, 2, 4, 4] = Requantize(HalfEven) %x
+    %wf: float32[2, 1, 1, 2] layout nchw = Requantize(HalfEven) %w
+    %sums: float32[1, 2, 4, 3] = Conv(layout: ChannelsFirst, clamp: (min: 0.0)) %xf, %wf, %b @conv
+    %y: int8(axis 1, [1.0, 4.0], [0, -5])[1, 2, 4, 3] = Requantize(HalfEven) %sums @quantize
+    output %y
+";
+
+#[test]
+fn a_depthwise_convolution_takes_scales_for_each_channel() {
+    assert_snapshot!(after(LayerQuantization, DEPTHWISE));
+}
+
+#[test]
+fn a_dense_convolution_cannot_sum_channels_of_different_scales() {
+    let dense = DEPTHWISE
+        .replace("[2, 1, 1, 2]", "[2, 2, 1, 1]")
+        .replace("4, 3]", "4, 4]");
+    assert_unchanged(LayerQuantization, &dense);
+    assert_unchanged(RealLayerQuantization, &dense);
+}
+
+#[test]
+fn a_layer_with_a_real_result_sums_integers() {
+    assert_snapshot!(after(
+        RealLayerQuantization,
+        &DEPTHWISE.replace("output %y", "output %sums")
+    ));
+}
+
+#[test]
+fn a_max_pool_keeps_bytes_for_the_next_layer() {
+    let text = "
+        input %x: uint8(0.5, 3)
+        %xf: float32 = Requantize(HalfEven) %x
+        %y = Pool(kind: Max, size: [3], window: (padding: Explicit([(1, 1)]))) %xf @pool
+        output %y
+    ";
+    assert_snapshot!(after(MovementQuantization, text));
+    assert_unchanged(MovementQuantization, &text.replace("(1, 1)", "(3, 1)"));
+}
+
+#[test]
+fn each_elementwise_reader_dequantises_for_itself() {
+    let text = "
+        input %x: uint8(0.5, 3)
+        %xf: float32 = Requantize(HalfEven) %x @dequantize
+        %mean = Reduce(kind: Mean) %xf @mean
+        %gate = Unary(Sigmoid) %mean @gate
+        %y = Binary(kind: Mul) %xf, %gate @scale
+        output %y
+    ";
+    assert_snapshot!(after(DequantizationCloning, text));
+}
+
+/// Three layers with 12 channels between them, of which the last reads 1 and 10.
+fn with_dead_channels() -> String {
+    let numbers = (1..=12).collect::<Vec<_>>();
+    let scales: Vec<_> = numbers.iter().map(|&n| f64::from(n) / 2.0).collect();
+    format!(
+        "
+        input %x: int8(0.5, 0)[1, 5, 1]
+        const %expand: int8(axis 0, {scales:?}, {:?})[12, 1, 1] = {numbers:?}
+        const %bias: int32[12] = {numbers:?}
+        const %taps: int8(0.5, 0)[12, 1, 1] = {numbers:?}
+        const %project: int8(0.5, 7)[1, 1, 12] = [7, 1, 7, 7, 7, 7, 7, 7, 7, 7, 0, 7]
+        %wide: int8(1.0, 0) = Conv() %x, %expand, %bias @expand
+        %mixed: int8(1.0, 0) = Conv() %wide, %taps @depthwise
+        %y: int8(1.0, 0) = Conv() %mixed, %project @project
+        output %y
+        ",
+        [0; 12]
+    )
+}
+
+#[test]
+fn channels_that_no_filter_reads_are_not_computed() {
+    let pipeline = Pipeline::default()
+        .then(DeadChannelElimination)
+        .then(enco_passes::DeadCodeElimination);
+    assert_snapshot!(after_all(pipeline, &with_dead_channels()));
+}
+
+#[test]
+fn channels_that_are_seen_stay() {
+    assert_unchanged(
+        DeadChannelElimination,
+        &(with_dead_channels() + "output %wide"),
+    );
 }

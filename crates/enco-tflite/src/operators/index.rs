@@ -1,6 +1,6 @@
 //! Operators that read or write by index.
 
-use nncc_compose::operators::{self, true_indices};
+use nncc_compose::operators;
 use nncc_compose::{END, ensure, unsupported};
 use nncc_core::op::{BinaryKind, Indexing, ReduceKind, Scatter};
 use nncc_core::{DType, Op};
@@ -143,8 +143,5 @@ fn segments<'a>(
 /// Where the elements that are not zero lie.
 pub(super) fn coordinates(operator: &Operator<'_>) -> Result<()> {
     let x = operator.input(0)?;
-    operator.give(
-        0,
-        operators::coordinates(x, true_indices(x.cast(DType::Bool).flat())).transpose([1, 0]),
-    )
+    operator.give(0, operators::non_zero(x).transpose([1, 0]))
 }

@@ -157,6 +157,14 @@ impl Graph {
         }
     }
 
+    /// Whether `operand` is read, and only by operations that are `among` some.
+    pub fn stays_among(&self, operand: OperandId, among: impl Fn(OperationId) -> bool) -> bool {
+        let Links {
+            uses, is_output, ..
+        } = &self.links[operand];
+        !is_output && !uses.is_empty() && uses.iter().all(|&id| among(id))
+    }
+
     /// The types and constant values of `operands`.
     pub fn describe(&self, operands: &[OperandId]) -> Vec<Operand<'_>> {
         operands

@@ -94,11 +94,8 @@ impl Cell {
         } = walk;
         members.sort_unstable();
         members.dedup();
-        let stays_inside = |y: OperandId| {
-            y != last
-                && !graph.outputs().contains(&y)
-                && graph.uses(y).iter().all(|user| members.contains(user))
-        };
+        let stays_inside =
+            |y: OperandId| y != last && graph.stays_among(y, |id| members.contains(&id));
         let is_closed = members
             .iter()
             .map(|&id| graph[id].outputs[0])

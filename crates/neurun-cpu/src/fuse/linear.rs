@@ -1,7 +1,7 @@
 //! A convolution or a matrix product, and what its [`Epilogue`] can do.
 
 use neurun_core::{Cause, EpilogueOp, Graph, OperandId, OperationId};
-use nncc_core::op::{BinaryKind, Clamp, FeatureLayout, PadMode};
+use nncc_core::op::{BinaryKind, Clamp, FeatureLayout, PadMode, Rounding};
 use nncc_core::{DType, Op};
 
 use super::{Free, binary, next, values};
@@ -12,7 +12,7 @@ pub(super) fn claim(
     graph: &Graph,
     first: OperationId,
     free: Free<'_>,
-    takes_gates: bool,
+    is_roomy: bool,
 ) -> Option<Vec<OperationId>> {
     // The padding of an addend may be offered before the convolution that it goes with.
     let partner = || {
@@ -28,7 +28,7 @@ pub(super) fn claim(
     } else {
         first
     };
-    Some(Chain::from(graph, head, free, takes_gates)?.members)
+    Some(Chain::from(graph, head, free, is_roomy)?.members)
         .filter(|members| members.contains(&first))
 }
 
@@ -65,12 +65,7 @@ struct Chain<'a> {
 
 impl<'a> Chain<'a> {
     /// The longest chain that starts at `head`, if that is an operation with an epilogue.
-    fn from(
-        graph: &'a Graph,
-        head: OperationId,
-        free: Free<'_>,
-        takes_gates: bool,
-    ) -> Option<Self> {
+    fn from(graph: &'a Graph, head: OperationId, free: Free<'_>, is_roomy: bool) -> Option<Self> {
         let operation = &graph[head];
         let clamp = match &operation.op {
             Op::Conv(conv) if conv.layout == FeatureLayout::ChannelsLast => conv.clamp,
@@ -95,8 +90,11 @@ impl<'a> Chain<'a> {
         while chain.take_function(free).is_some() {}
         let is_float_product =
             !matches!(operation.op, Op::Conv(_)) && quantised == [(4, DType::F32); 2];
-        if takes_gates && is_float_product && !has_addend {
+        if is_roomy && is_float_product && !has_addend {
             chain.take_gate(free);
+        }
+        if is_roomy && !has_addend {
+            chain.take_quantization(free);
         }
         Some(chain)
     }
@@ -130,15 +128,14 @@ impl<'a> Chain<'a> {
         };
         let (multiply, factor, clamp) = binary(self.graph, real, BinaryKind::Mul, free)?;
         let is_cast = graph[cast].op == Op::Cast && graph[real].ty.dtype == DType::F32;
-        (is_cast
-            && clamp == Clamp::NONE
-            && (graph[factor].ty.shape.count() == 1 || by_channel(factor)))
-        .then_some(())?;
+        (is_cast && (graph[factor].ty.shape.count() == 1 || by_channel(factor))).then_some(())?;
         [cast, multiply].into_iter().for_each(|id| self.join(id));
         self.append(EpilogueOp::Cast);
-        self.append_binary(BinaryKind::Mul, factor, Clamp::NONE);
+        self.append_binary(BinaryKind::Mul, factor, clamp);
         let shift = binary(graph, self.end, BinaryKind::Add, free);
-        if let Some((add, shift, clamp)) = shift.filter(|&(_, shift, _)| by_channel(shift)) {
+        if let Some((add, shift, clamp)) =
+            shift.filter(|&(_, shift, _)| clamp == Clamp::NONE && by_channel(shift))
+        {
             self.join(add);
             self.append_binary(BinaryKind::Add, shift, clamp);
         }
@@ -161,6 +158,27 @@ impl<'a> Chain<'a> {
         }
         self.join(add);
         self.append_binary(BinaryKind::Add, addend, clamp);
+        Some(())
+    }
+
+    /// After integer sums that are scaled by constants, a quantisation by ONNX's rule.
+    fn take_quantization(&mut self, free: Free<'_>) -> Option<()> {
+        let graph = self.graph;
+        let id = next(graph, self.end, free)
+            .filter(|&id| graph[id].op == Op::Requantize(Rounding::HalfEven))?;
+        let ty = &graph[graph[id].outputs[0]].ty;
+        let quant = ty.quant.as_ref()?;
+        let has_constant_terms = self.epilogue.ops().iter().all(|op| match op {
+            EpilogueOp::Binary { operand, .. } => operand.operand().is_none(),
+            _ => true,
+        });
+        let suits = matches!(self.epilogue.ops(), [EpilogueOp::Cast, ..])
+            && has_constant_terms
+            && ty.dtype.size() == 1
+            && quant.axis().is_none_or(|axis| axis + 1 == ty.shape.rank());
+        suits.then_some(())?;
+        self.append(EpilogueOp::Quantize);
+        self.join(id);
         Some(())
     }
 

@@ -2,11 +2,14 @@
 //! be selected for.
 
 mod attention;
+mod formula;
 mod gates;
 mod linear;
 mod logits;
+mod reduce;
 mod rotary;
 mod shuffle;
+mod table;
 mod views;
 
 use neurun_core::{Cause, Graph, OperandId, OperationId};
@@ -14,7 +17,7 @@ use neurun_kernels::Target;
 use nncc_core::Op;
 use nncc_core::op::{Binary, BinaryKind, Clamp};
 
-use crate::select::{HostTensor, Selector};
+use crate::select::{HostTensor, Selector, has_formulas};
 
 /// Tells which operations a group may take.
 type Free<'a> = &'a dyn Fn(OperationId) -> bool;
@@ -27,15 +30,18 @@ pub(crate) fn claim(
     target: Target,
 ) -> Vec<OperationId> {
     let free = &|id| id == first || free(id);
-    // The kernels for little memory have no place for a gate.
-    let takes_gates = !is_frugal && !target.is_microcontroller();
-    let members = linear::claim(graph, first, free, takes_gates)
+    // The kernels for little memory have no place for a gate, a second quantisation or a formula.
+    let is_roomy = has_formulas(target, is_frugal);
+    let members = linear::claim(graph, first, free, is_roomy)
         .or_else(|| attention::claim(graph, first, free))
         .or_else(|| rotary::claim(graph, first, free))
         .or_else(|| logits::claim(graph, first, free))
         .or_else(|| gates::claim(graph, first, free))
         // The tiler cannot cut that group into bands.
-        .or_else(|| shuffle::claim(graph, first, free).filter(|_| !is_frugal));
+        .or_else(|| shuffle::claim(graph, first, free).filter(|_| !is_frugal))
+        .or_else(|| table::claim(graph, first, free))
+        .or_else(|| reduce::claim(graph, first, free).filter(|_| is_roomy))
+        .or_else(|| is_roomy.then(|| formula::claim(graph, first, free))?);
     members
         .into_iter()
         .flatten()
@@ -61,7 +67,10 @@ pub(crate) fn select(
         .or_else(|| rotary::select(selector, graph, group))
         .or_else(|| logits::select(selector, graph, group))
         .or_else(|| gates::select(selector, graph, group))
-        .or_else(|| shuffle::select(selector, graph, group));
+        .or_else(|| shuffle::select(selector, graph, group))
+        .or_else(|| table::select(selector, graph, group))
+        .or_else(|| reduce::select(selector, graph, group))
+        .or_else(|| formula::select(selector, graph, group));
     // The planner may offer the same group on a band of rows or for other lengths, in shapes that
     // no longer show the pattern.
     selected.unwrap_or_else(|| decline!("these operations do not run as one step in these shapes"))

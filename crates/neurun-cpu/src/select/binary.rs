@@ -5,13 +5,13 @@ use neurun_kernels::{
     IntegerArithmetic, IntegerBinary, List, Loop,
 };
 use nncc_core::op::{Binary, BinaryKind, Clamp, Unary};
-use nncc_core::{DType, Op, View};
+use nncc_core::{DType, Op, Shape, View};
 
 use super::convert::{number, widened};
 use super::nest::nest;
 use super::quant::multiplier;
 use super::tensor::no_kernel;
-use super::{HostTensor, Result, Selector, sum};
+use super::{FormulaBuilder, HostTensor, Result, Selector, Term, has_formulas, sum};
 use crate::call::Parameters;
 
 /// In a run of this many vectors, a stall at its end no longer shows.
@@ -51,22 +51,22 @@ impl Selector<'_> {
         let alike = a.ty.element() == b.ty.element();
         if kind == BinaryKind::FusedAdd {
             self.fused_sum(clamp, a, b, y)?;
+        } else if self.prefers_formula(kind, &nest, a)
+            && self.as_formula(&Op::Binary(binary), &[a, b], y)?
+        {
         } else if kind.is_comparison() && alike && y.dtype() == DType::Bool {
-            let less = kind != BinaryKind::Equal;
-            let equal = matches!(kind, BinaryKind::Equal | BinaryKind::LessEqual);
+            let [less, equal, otherwise] = outcomes(kind);
             let kernel = Compare {
                 nest,
                 number: number(wide),
                 less,
                 equal,
-                otherwise: kind == BinaryKind::NotEqual,
+                otherwise,
             };
             let a = self.converted(a, wide)?;
             let b = self.converted(b, wide)?;
             self.push(kernel, BinaryOperands { a: &a, b: &b, y })?;
-        } else if [a, b, y].iter().all(|x| x.is_bytes())
-            && matches!(kind, BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul)
-        {
+        } else if self.has_byte_binary(kind, [a, b, y]) {
             self.byte_binary(binary, a, b, y)?;
         } else if !alike || a.ty.element() != y.ty.element() {
             return no_kernel(&[a, b, y]);
@@ -112,6 +112,14 @@ impl Selector<'_> {
         Ok(())
     }
 
+    /// Whether [`FloatBinary`] lacks the function, or would spend its time between short runs.
+    fn prefers_formula(&self, kind: BinaryKind, nest: &[Loop], a: &HostTensor) -> bool {
+        let has_short_runs = matches!(nest, [outer, inner]
+            if outer.a.min(outer.b) == 0 && inner.len < 2 * self.target().lanes() && outer.len > 64);
+        a.dtype() == DType::F32
+            && (has_short_runs || !arithmetic(kind, DType::F32).is_ok_and(FloatBinary::has))
+    }
+
     /// A function of two values, as a temporary of their type.
     pub(super) fn combined(
         &mut self,
@@ -126,6 +134,21 @@ impl Selector<'_> {
         )
     }
 
+    /// Whether [`IntegerBinary`] has the function for these two inputs and this output.
+    pub(super) fn has_byte_binary(&self, kind: BinaryKind, operands: [&HostTensor; 3]) -> bool {
+        let has_vectors = self.target().lanes() > 1;
+        let element = operands[0].ty.element();
+        let has_function = match kind {
+            BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul => true,
+            BinaryKind::Prelu => has_vectors,
+            BinaryKind::Min | BinaryKind::Max => {
+                has_vectors && operands.iter().all(|x| x.ty.element() == element)
+            }
+            _ => false,
+        };
+        has_function && operands.iter().all(|x| x.is_bytes())
+    }
+
     fn byte_binary(
         &mut self,
         Binary { kind, clamp }: Binary,
@@ -133,6 +156,7 @@ impl Selector<'_> {
         b: &HostTensor,
         y: &HostTensor,
     ) -> Result {
+        let [a, b, y] = &self.with_long_runs(a, b, y)?;
         let left = a.quant()?.0;
         let right = b.quant()?.0;
         let result = y.quant()?.0;
@@ -143,6 +167,15 @@ impl Selector<'_> {
                 IntegerArithmetic::Product,
                 (f64::from(left) * f64::from(right) / f64::from(result)).min(16384.0),
             )
+        } else if kind == BinaryKind::Prelu {
+            let positive = f64::from(left) / f64::from(result);
+            (
+                IntegerArithmetic::Prelu(multiplier(positive)?),
+                f64::from(left) * f64::from(right) / f64::from(result),
+            )
+        } else if matches!(kind, BinaryKind::Min | BinaryKind::Max) {
+            let greatest = kind == BinaryKind::Max;
+            (IntegerArithmetic::Extreme { greatest }, 1.0)
         } else {
             let common = 2.0 * f64::from(left.max(right));
             let a = multiplier(f64::from(left) / common)?;
@@ -174,6 +207,40 @@ impl Selector<'_> {
         Ok(())
     }
 
+    /// The operands of a function of bytes. If one is a short row that repeats, they are restated
+    /// with several such rows as one.
+    pub(super) fn with_long_runs(
+        &mut self,
+        a: &HostTensor,
+        b: &HostTensor,
+        y: &HostTensor,
+    ) -> Result<[HostTensor; 3]> {
+        const LONG_RUN: usize = 1024;
+        let mut operands = [a, b, y].map(HostTensor::clone);
+        let [rows, row @ Loop { a: 1, b: 1, .. }] = broadcast(a, b, y)?[..] else {
+            return Ok(operands);
+        };
+        let whole = 4 * self.target().lanes();
+        let folds = (2..=(LONG_RUN / row.len).min(rows.len / 8))
+            .filter(|&fold| rows.len.is_multiple_of(fold));
+        let fold = folds.max_by_key(|fold| (fold * row.len).is_multiple_of(whole));
+        let Some(fold) = fold
+            .filter(|_| rows.a.min(rows.b) == 0 && has_formulas(self.target(), self.is_frugal()))
+        else {
+            return Ok(operands);
+        };
+        for x in &mut operands {
+            if x.count() == row.len {
+                *x = self
+                    .repeated(x, fold)?
+                    .retyped(x.ty.element().shaped(Shape::new([fold * row.len])?))?;
+            } else {
+                *x = x.reshaped([rows.len / fold, fold * row.len])?;
+            }
+        }
+        Ok(operands)
+    }
+
     /// Short runs are not computed in place: after a store of part of a vector, a load of the next
     /// run from the same place would have to wait.
     fn push_binary<'v, K>(
@@ -203,13 +270,35 @@ impl Selector<'_> {
         let x = &inputs[0];
         let axis = y.shape().axis(axis)?;
         let along = [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat();
-        let scaled = self.combined(BinaryKind::Mul, x, &inputs[1].reshaped(along.clone())?)?;
-        self.binary(
-            BinaryKind::Add.into(),
-            &scaled,
-            &inputs[2].reshaped(along)?,
+        self.scale_and_shift(
+            x,
+            &inputs[1].reshaped(&along)?,
+            &inputs[2].reshaped(&along)?,
             y,
         )
+    }
+
+    /// `x * scale + shift`
+    pub(super) fn scale_and_shift(
+        &mut self,
+        x: &HostTensor,
+        scale: &HostTensor,
+        shift: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
+        if y.dtype() == DType::F32
+            && has_formulas(self.target(), self.is_frugal())
+            && [x, scale, shift].iter().all(|x| x.dtype() == DType::F32)
+        {
+            let [x, scale, shift] = [x, scale, shift].map(|x| Term::Given(x.clone()));
+            let mut builder = FormulaBuilder::default();
+            builder
+                .scale_and_shift(&x, &scale, Some(&shift), Clamp::NONE)
+                .expect("an empty formula has room");
+            return self.formula(&builder, y);
+        }
+        let scaled = self.combined(BinaryKind::Mul, x, scale)?;
+        self.binary(BinaryKind::Add.into(), &scaled, shift, y)
     }
 
     pub(super) fn choose(&mut self, inputs: &[HostTensor], y: &HostTensor) -> Result {
@@ -220,6 +309,9 @@ impl Selector<'_> {
             || [a, b].iter().any(|x| x.ty.element() != y.ty.element())
         {
             return no_kernel(&[condition, a, b, y]);
+        }
+        if self.as_formula(&Op::Select, &[condition, a, b], y)? {
+            return Ok(());
         }
         // One of the kernel's inputs has to move along the innermost axis.
         let mut a = a.clone();
@@ -245,8 +337,17 @@ impl Selector<'_> {
     }
 }
 
+/// What a comparison gives where the first is less, where the two are equal, and otherwise.
+pub(super) fn outcomes(kind: BinaryKind) -> [bool; 3] {
+    [
+        kind != BinaryKind::Equal,
+        matches!(kind, BinaryKind::Equal | BinaryKind::LessEqual),
+        kind == BinaryKind::NotEqual,
+    ]
+}
+
 /// The function that a power of this exponent is, if that is a constant half or minus a half.
-fn half_power(kind: BinaryKind, exponent: &HostTensor) -> Option<Function> {
+pub(super) fn half_power(kind: BinaryKind, exponent: &HostTensor) -> Option<Function> {
     match (kind, exponent.constant.as_ref()?.values::<f32>().ok()?) {
         (BinaryKind::Pow, [0.5]) => Some(Function::PowHalf),
         (BinaryKind::Pow, [-0.5]) => Some(Function::PowMinusHalf),

@@ -5,7 +5,7 @@ use neurun_kernels::{
     UnaryOperands,
 };
 use nncc_core::op::{self, BinaryKind, Clamp, Rounding, Unary};
-use nncc_core::{DType, Op, Quant, TensorType, View};
+use nncc_core::{DType, Op, Quant, Shape, TensorType, View};
 
 use super::tensor::no_kernel;
 use super::{HostTensor, Result, Selector, lookup};
@@ -187,8 +187,9 @@ impl Selector<'_> {
                     UnaryOperands { x, y },
                 )?;
             }
+            _ if self.as_formula(&Op::Requantize(rounding), &[x], y)? => {}
             (Some(quant), None) if y.dtype() == DType::F32 => {
-                let [scales, zero_points] = parameters(quant, x)?;
+                let [scales, zero_points] = parameters(quant, x.shape())?;
                 let stored = self.converted(x, DType::F32)?;
                 let centred = self.combined(BinaryKind::Sub, &stored, &zero_points)?;
                 self.binary(BinaryKind::Mul.into(), &centred, &scales, y)?;
@@ -198,7 +199,7 @@ impl Selector<'_> {
                     && rounding == Rounding::HalfEven
                     && y.dtype().size() <= 2 =>
             {
-                let [scales, zero_points] = parameters(quant, y)?;
+                let [scales, zero_points] = parameters(quant, y.shape())?;
                 let range = y.dtype().quantised_range().ok_or("expected integers")?;
                 let steps = self.combined(BinaryKind::Div, x, &scales)?;
                 let whole = self.apply(&Op::Unary(Unary::Round), &[steps], DType::F32)?;
@@ -230,10 +231,10 @@ impl Selector<'_> {
     }
 }
 
-/// The scales and the zero points of `x`, as floats that broadcast against it.
-fn parameters(quant: &Quant, x: &HostTensor) -> Result<[HostTensor; 2]> {
+/// The scales and the zero points of a tensor of this shape, as floats that broadcast against it.
+pub(super) fn parameters(quant: &Quant, shape: &Shape) -> Result<[HostTensor; 2]> {
     let dims = quant.axis().map_or(Vec::new(), |axis| {
-        [vec![x.shape()[axis]], vec![1; x.shape().rank() - axis - 1]].concat()
+        [vec![shape[axis]], vec![1; shape.rank() - axis - 1]].concat()
     });
     let zero_points: Vec<_> = quant
         .zero_points()

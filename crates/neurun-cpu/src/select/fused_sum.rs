@@ -33,6 +33,7 @@ impl Selector<'_> {
         if !ratios.iter().all(|ratio| (ratio * 1024.0).is_finite()) {
             decline!("its scales are too far apart");
         }
+        let [a, b, y] = &self.with_long_runs(a, b, y)?;
         let kernel = FusedSum {
             nest: broadcast(a, b, y)?,
             tasks: self.vector_tasks(y.count(), 8),

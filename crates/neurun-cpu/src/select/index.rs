@@ -1,8 +1,8 @@
 //! Reading and writing by index.
 
 use neurun_kernels::{
-    Gather, GatherOperands, List, Locate, Loop, NullaryOperands, Positions, Scatter,
-    ScatterOperands, UnaryOperands,
+    Gather, GatherOperands, List, Locate, Loop, NonZero, NonZeroOperands, NullaryOperands,
+    Positions, Scatter, ScatterOperands, UnaryOperands,
 };
 use nncc_core::op::{self, BinaryKind, Indexing};
 use nncc_core::{DType, Op, Shape, TensorType};
@@ -12,6 +12,15 @@ use super::convert::{number, widened};
 use super::nest::nest;
 use super::tensor::no_kernel;
 use super::{HostTensor, Result, Selector};
+use crate::cache::Recipe;
+
+/// Which rows are picked from each of some equal parts of a tensor.
+struct Rows {
+    batches: usize,
+    /// The elements of a row.
+    inner: usize,
+    rows: HostTensor,
+}
 
 impl Selector<'_> {
     pub(super) fn gather(
@@ -35,8 +44,12 @@ impl Selector<'_> {
                 )
             }
             _ => {
-                let (rows, inner) = self.rows(indexing, x.shape(), indices)?;
-                (1, x.count() / inner, inner, rows)
+                let Rows {
+                    batches,
+                    inner,
+                    rows,
+                } = self.rows(indexing, x.shape(), indices)?;
+                (batches, x.count() / (batches * inner), inner, rows)
             }
         };
         let picks_rows = matches!(indexing, Indexing::Slices { .. })
@@ -100,13 +113,18 @@ impl Selector<'_> {
         }
         self.fill(x, y)?;
         if !updates.is_empty() {
-            let (rows, inner) = self.rows(scatter.indexing, x.shape(), indices)?;
+            let Rows {
+                batches,
+                inner,
+                rows,
+            } = self.rows(scatter.indexing, x.shape(), indices)?;
             let combine = scatter
                 .combine
                 .map(|kind| arithmetic(kind, wide))
                 .transpose()?;
             self.push(
                 Scatter {
+                    batches,
                     inner,
                     number: number(wide),
                     combine,
@@ -121,16 +139,19 @@ impl Selector<'_> {
         Ok(())
     }
 
-    /// The rows of a tensor of `shape` that the indices pick, and the elements in a row.
-    fn rows(
-        &mut self,
-        indexing: Indexing,
-        shape: &Shape,
-        indices: &HostTensor,
-    ) -> Result<(HostTensor, usize)> {
+    /// The rows of a tensor of `shape` that the indices pick.
+    fn rows(&mut self, indexing: Indexing, shape: &Shape, indices: &HostTensor) -> Result<Rows> {
         let (dims, axes, shared) = match indexing {
             Indexing::Elements(axis) => {
                 let axis = shape.axis(axis)?;
+                if axis + 1 == shape.rank() && indices.shape()[..axis] == shape[..axis] {
+                    let rows = self.converted(indices, DType::I64)?;
+                    return Ok(Rows {
+                        batches: shape[..axis].iter().product(),
+                        inner: 1,
+                        rows,
+                    });
+                }
                 (indices.shape().dims(), axis..axis + 1, shape.rank())
             }
             Indexing::Coordinates { batch } if !indices.is_empty() => {
@@ -158,20 +179,52 @@ impl Selector<'_> {
                 b: 0,
             })
             .collect();
-        let indices = self.converted(indices, DType::I64)?;
-        let rows = TensorType::new(DType::I64, Shape::new(dims)?);
-        let rows = self.temporary(rows);
-        self.push(
-            Locate {
-                nest,
-                axes: List::of(&axes),
-            },
-            UnaryOperands {
-                x: &indices,
-                y: &rows,
-            },
-        )?;
-        Ok((rows, inner.iter().product()))
+        let kernel = Locate {
+            nest,
+            axes: List::of(&axes),
+        };
+        let locate = |selector: &mut Selector<'_>| {
+            let x = selector.converted(indices, DType::I64)?;
+            let y = selector.temporary(TensorType::new(DType::I64, Shape::new(dims)?));
+            selector.push(kernel, UnaryOperands { x: &x, y: &y })?;
+            Ok(y)
+        };
+        let recipe = Recipe::Located {
+            nest: kernel.nest.to_vec(),
+            axes,
+        };
+        // An index out of range fails a run that gets there, and not the plan.
+        let rows = self
+            .ahead(recipe, &[indices], locate)
+            .or_else(|_| locate(self))?;
+        Ok(Rows {
+            batches: 1,
+            inner: inner.iter().product(),
+            rows,
+        })
+    }
+
+    pub(super) fn non_zero(
+        &mut self,
+        x: &HostTensor,
+        y: &HostTensor,
+        count: &HostTensor,
+    ) -> Result {
+        if [x, y, count].map(HostTensor::dtype) != [DType::Bool, DType::I64, DType::I64] {
+            no_kernel(&[x, y, count])
+        } else if x.is_empty() {
+            self.fill(&HostTensor::number(DType::I64, 0.0)?, count)
+        } else if y.is_empty() {
+            self.cast(x, count)
+        } else {
+            self.push(
+                NonZero {
+                    dims: List::of(x.shape()),
+                },
+                NonZeroOperands { x, y, count },
+            )
+            .map(drop)
+        }
     }
 
     pub(super) fn range(&mut self, inputs: &[HostTensor], y: &HostTensor) -> Result {

@@ -8,6 +8,8 @@ mod attention;
 mod binary;
 mod convert;
 mod fixed_point;
+mod formula;
+mod fourier;
 mod fused_sum;
 mod index;
 mod linear;
@@ -33,6 +35,7 @@ use neurun_kernels::{Random, UnaryOperands};
 use nncc_core::{DType, Op};
 
 pub(crate) use self::attention::{SplicedCache, splice_shape};
+pub(crate) use self::formula::{FormulaBuilder, Term, has_formulas};
 pub(crate) use self::linear::{CACHED_BYTES, Epilogue, FusedEpilogue, panel_vectors};
 pub(crate) use self::selector::Selector;
 pub(crate) use self::tensor::HostTensor;
@@ -89,6 +92,8 @@ impl Selector<'_> {
             Op::Normalize(normalize) => self.normalize(normalize, inputs, y),
             Op::TopK(top) => self.top(*top, x, y, &outputs[1]),
             Op::Suppress(suppress) => self.suppress(*suppress, inputs, y),
+            Op::NonZero => self.non_zero(x, y, &outputs[1]),
+            &Op::Fourier { inverse } => self.fourier(inverse, x, y),
             Op::Gather(indexing) => self.gather(*indexing, x, &inputs[1], y),
             Op::Scatter(scatter) => self.scatter(*scatter, inputs, y),
             Op::Range => self.range(inputs, y),

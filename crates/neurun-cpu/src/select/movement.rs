@@ -36,6 +36,45 @@ fn as_pixels(levels: &[Loop]) -> Option<[Loop; 2]> {
     (pixels.a.min(pixels.b) >= channels.len as isize).then_some([pixels, channels])
 }
 
+/// The copies that pad a tensor from itself, if one for each border will do and they are worth a
+/// step each.
+fn mirrored_parts(mode: PadMode, x: &Shape, amounts: &[i64], y: &Shape) -> Option<Vec<[View; 2]>> {
+    const LEAST_PART: usize = 1024;
+    let mut parts = vec![[View::dense(x), View::dense(y)]];
+    for (axis, &pair) in amounts.as_chunks().0.iter().enumerate() {
+        let [before, after] = pair.map(|amount| {
+            usize::try_from(amount)
+                .ok()
+                .filter(|&amount| amount < x[axis])
+        });
+        let [before, after] = [before?, after?];
+        let source = |at: usize| mode.source(x[axis], pair, at) as usize;
+        let ranges = [
+            0..before,
+            before..before + x[axis],
+            y[axis] - after..y[axis],
+        ];
+        let cut = |[from, into]: &[View; 2], range: &std::ops::Range<usize>| {
+            let [mut from, mut into] = [from.clone(), into.clone()];
+            from.offset += source(range.start) * from.strides[axis] as usize;
+            into.offset += range.start * into.strides[axis] as usize;
+            if range.len() > 1 {
+                from.strides[axis] *=
+                    source(range.start + 1) as isize - source(range.start) as isize;
+            }
+            from.dims[axis] = range.len();
+            into.dims[axis] = range.len();
+            [from, into]
+        };
+        let ranges = ranges.iter().filter(|range| !range.is_empty());
+        parts = ranges
+            .flat_map(|range| parts.iter().map(move |part| cut(part, range)))
+            .collect();
+        (parts.len() <= 27 && parts.len() * LEAST_PART <= y.count()).then_some(())?;
+    }
+    Some(parts)
+}
+
 impl Selector<'_> {
     /// Copies what one view picks to where another points. They have the same lengths.
     pub(super) fn copy(
@@ -226,6 +265,13 @@ impl Selector<'_> {
             .enumerate()
             .filter(|(_, pair)| **pair != [0, 0])
             .collect();
+        if let Some(parts) = mirrored_parts(mode, x.shape(), amounts, y.shape())
+            .filter(|_| !self.target().is_microcontroller())
+        {
+            return parts
+                .iter()
+                .try_for_each(|[from, into]| self.copy((x, from), (y, into)));
+        }
         for (n, &(axis, &pair)) in axes.iter().enumerate() {
             let sources =
                 HostTensor::tabulate(y.shape()[axis], |at| mode.source(x.shape()[axis], pair, at))?;

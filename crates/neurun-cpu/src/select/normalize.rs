@@ -49,11 +49,10 @@ impl Selector<'_> {
         }
         let bare = Op::Normalize(*normalize);
         let (kind, a, b) = match inputs {
-            [_, scale, bias] => (
-                BinaryKind::Add,
-                self.apply(&bare, &[x.clone(), scale.clone()], dtype)?,
-                bias.clone(),
-            ),
+            [_, scale, bias] => {
+                let normalized = self.apply(&bare, &inputs[..1], dtype)?;
+                return self.scale_and_shift(&normalized, scale, bias, y);
+            }
             [_, scale] => (
                 BinaryKind::Mul,
                 self.apply(&bare, &inputs[..1], dtype)?,

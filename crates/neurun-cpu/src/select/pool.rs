@@ -1,7 +1,7 @@
 //! Pooling.
 
 use neurun_kernels::{
-    Axis, FloatPool, IntegerPool, MAX_AVERAGE_TAPS, Pooling, UnaryOperands, Window,
+    Axis, FloatPool, IntegerPool, MAX_AVERAGE_TAPS, PlanarPool, Pooling, UnaryOperands, Window,
 };
 use nncc_core::op::{self, Clamp, FeatureLayout, Padding, Pool, PoolKind, WindowAxis};
 use nncc_core::{DType, Op};
@@ -10,16 +10,43 @@ use super::linear::axis;
 use super::tensor::no_kernel;
 use super::{HostTensor, Result, Selector, quant};
 
+fn float_pool(pool: &Pool, axes: &[WindowAxis], window: Window, tasks: usize) -> FloatPool {
+    let padded = |n: usize| {
+        axes.get(n)
+            .map_or(1, |axis| axis.before + axis.input + axis.after)
+    };
+    let pooling = match pool.kind {
+        PoolKind::Max => Pooling::Max,
+        PoolKind::Average => Pooling::Average,
+        PoolKind::PaddedAverage => Pooling::PaddedAverage {
+            rows: padded(0),
+            columns: padded(1),
+        },
+    };
+    FloatPool {
+        window,
+        tasks,
+        pooling,
+        min: pool.clamp.min,
+        max: pool.clamp.max,
+    }
+}
+
 impl Selector<'_> {
     pub(super) fn pool(&mut self, pool: &Pool, x: &HostTensor, y: &HostTensor) -> Result {
-        if pool.layout != FeatureLayout::ChannelsLast {
-            decline!("the channels must come last");
-        }
         let axes = pool.axes(x.shape())?;
-        let padded = |n: usize| {
-            axes.get(n)
-                .map_or(1, |axis| axis.before + axis.input + axis.after)
-        };
+        if pool.layout != FeatureLayout::ChannelsLast {
+            return self.planar_pool(pool, &axes, x, y);
+        }
+        // A large window is quicker one axis at a time.
+        if let [rows, columns] = &axes[..]
+            && pool.kind == PoolKind::Max
+            && !self.is_frugal()
+            && rows.kernel * columns.kernel > 2 * (rows.kernel * columns.stride + columns.kernel)
+            && columns.input <= 2 * columns.output * columns.stride
+        {
+            return self.deep_pool(pool, &axes, x, y);
+        }
         let (rows, columns) = match &axes[..] {
             [line] => (axis(line), Axis::pointwise(1)),
             [rows, columns] => (axis(rows), axis(columns)),
@@ -36,22 +63,8 @@ impl Selector<'_> {
             .vector_tasks(y.count(), taps + 2)
             .min(window.images * rows.output);
         if [x.dtype(), y.dtype()] == [DType::F32; 2] {
-            let pooling = match pool.kind {
-                PoolKind::Max => Pooling::Max,
-                PoolKind::Average => Pooling::Average,
-                PoolKind::PaddedAverage => Pooling::PaddedAverage {
-                    rows: padded(0),
-                    columns: padded(1),
-                },
-            };
             self.push(
-                FloatPool {
-                    window,
-                    tasks,
-                    pooling,
-                    min: pool.clamp.min,
-                    max: pool.clamp.max,
-                },
+                float_pool(pool, &axes, window, tasks),
                 UnaryOperands { x, y },
             )?;
         } else if x.ty.element() != y.ty.element() {
@@ -88,6 +101,42 @@ impl Selector<'_> {
             return no_kernel(&[x, y]);
         }
         Ok(())
+    }
+
+    /// Pools images whose channels come first, if their rows fill the vectors.
+    fn planar_pool(
+        &mut self,
+        pool: &Pool,
+        axes: &[WindowAxis],
+        x: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
+        let lanes = self.target().lanes();
+        let [rows, columns] = axes else {
+            decline!("the channels must come last")
+        };
+        let [rows, columns] = [rows, columns].map(axis);
+        let suits = [x.dtype(), y.dtype()] == [DType::F32; 2]
+            && lanes > 1
+            && !self.is_frugal()
+            && columns.output >= lanes
+            && columns.stride <= 2
+            && columns.span(columns.output).max(columns.before) <= 2 * columns.input;
+        if !suits {
+            decline!("the channels must come last");
+        }
+        let window = Window {
+            images: x.shape()[0] * x.shape()[1],
+            rows,
+            columns,
+            channels: 1,
+        };
+        let tasks = self.vector_tasks(x.count(), rows.kernel.min(rows.input) + columns.kernel);
+        let kernel = PlanarPool {
+            pool: float_pool(pool, axes, window, tasks),
+            tasks,
+        };
+        self.push(kernel, UnaryOperands { x, y }).map(drop)
     }
 
     /// Pools the first spatial axis by itself, and then the rest.

@@ -67,7 +67,11 @@ impl Selector<'_> {
             candidates: suppress.candidates.map_or(boxes, |most| most.min(boxes)),
             inclusive: suppress.inclusive,
         };
-        let work = self.opaque(boxes * size_of::<u32>())?;
+        let work = self.temporary(TensorType::new(DType::U64, Shape::new([boxes])?));
+        let kept = self.temporary(TensorType::new(
+            DType::F32,
+            Shape::new([kernel.kept_len()])?,
+        ));
         let [boxes, scores, overlap, threshold] = floats;
         self.written_as(DType::I64, y, |selector, y| {
             selector
@@ -80,6 +84,7 @@ impl Selector<'_> {
                         threshold,
                         y,
                         work: &work,
+                        kept: &kept,
                     },
                 )
                 .map(drop)

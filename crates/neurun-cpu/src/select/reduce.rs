@@ -1,14 +1,15 @@
 //! Reductions.
 
 use neurun_kernels::{
-    Best, FloatReduce, Fold, FoldOperands, IntegerSum, Multiplier, Reduction, Scan, UnaryOperands,
+    Axis, Best, FloatBest, FloatReduce, Fold, FoldOperands, IntegerPool, IntegerSum, Multiplier,
+    Reduction, Scan, SumResult, UnaryOperands, Window,
 };
 use nncc_core::op::{BinaryKind, Clamp, Cumulate, Reduce, ReduceKind};
 use nncc_core::{DType, Op};
 
 use super::binary::arithmetic;
 use super::convert::{number, widened};
-use super::quant::multiplier;
+use super::quant::{bounds, multiplier};
 use super::tensor::no_kernel;
 use super::{HostTensor, Result, Selector};
 
@@ -56,8 +57,7 @@ impl Selector<'_> {
                     inner,
                     tasks,
                     input,
-                    multiplier,
-                    output,
+                    result: SumResult::Bytes { multiplier, output },
                 },
                 UnaryOperands { x: &x, y },
             )?;
@@ -65,6 +65,8 @@ impl Selector<'_> {
             || x.ty.quant.is_some() && matches!(kind, BinaryKind::Add | BinaryKind::Mul)
         {
             return no_kernel(&[&x, y]);
+        } else if x.is_bytes() && kind == BinaryKind::Max && len > 0 && inner >= 16 {
+            self.greatest_bytes(&x, [outer, len, inner], y)?;
         } else if let (Some(reduction), DType::F32) = (reduction, x.dtype()) {
             let divisor = if mean { len as f32 } else { 1.0 };
             self.push(
@@ -113,6 +115,83 @@ impl Selector<'_> {
                     )
                     .map(drop)
             })?;
+        }
+        Ok(())
+    }
+
+    /// The greatest bytes along the middle of three axes, as a pool with one window.
+    fn greatest_bytes(
+        &mut self,
+        x: &HostTensor,
+        [outer, len, inner]: [usize; 3],
+        y: &HostTensor,
+    ) -> Result {
+        let columns = Axis {
+            output: 1,
+            kernel: len,
+            ..Axis::pointwise(len)
+        };
+        let [min, max] = bounds(y, Clamp::NONE)?;
+        let kernel = IntegerPool {
+            window: Window {
+                images: outer,
+                rows: Axis::pointwise(1),
+                columns,
+                channels: inner,
+            },
+            tasks: self.vector_tasks(x.count(), 1).min(outer),
+            average: false,
+            signed: x.dtype() == DType::I8,
+            min,
+            max,
+        };
+        self.push(kernel, UnaryOperands { x, y }).map(drop)
+    }
+
+    /// A sum or a mean in f32: of the real values of bytes, or else of the squares of floats.
+    pub(crate) fn sum_of_terms(
+        &mut self,
+        reduce: &Reduce,
+        inputs: &[HostTensor],
+        y: &HostTensor,
+    ) -> Result {
+        let mask = reduce.mask(&HostTensor::operands(inputs))?;
+        let (x, [outer, len, inner]) = self.gathered(&inputs[0], &mask)?;
+        let tasks = self.vector_tasks(x.count(), 1).min(outer);
+        let divisor = if reduce.kind == ReduceKind::Sum {
+            1.0
+        } else {
+            len as f32
+        };
+        let operands = UnaryOperands { x: &x, y };
+        if x.is_bytes() {
+            let result = SumResult::Real {
+                scale: x.quant()?.0,
+                divisor,
+            };
+            self.push(
+                IntegerSum {
+                    outer,
+                    len,
+                    inner,
+                    tasks,
+                    input: x.byte_input()?,
+                    result,
+                },
+                operands,
+            )?;
+        } else {
+            self.push(
+                FloatReduce {
+                    outer,
+                    len,
+                    inner,
+                    tasks,
+                    reduction: Reduction::SumOfSquares,
+                    divisor,
+                },
+                operands,
+            )?;
         }
         Ok(())
     }
@@ -186,6 +265,23 @@ impl Selector<'_> {
         let wide = widened(x.dtype());
         if len == 0 {
             decline!("an empty axis has no best element");
+        }
+        let lanes = self.target().lanes();
+        if x.dtype() == DType::F32 && lanes > 1 {
+            let [outer, _, inner] = x.shape().around(1);
+            let tasks = self
+                .vector_tasks(x.count(), 2)
+                .min(outer * inner.div_ceil(lanes));
+            let kernel = FloatBest {
+                outer,
+                len,
+                inner,
+                tasks,
+                greatest,
+            };
+            return self.written_as(DType::I64, y, |selector, y| {
+                selector.push(kernel, UnaryOperands { x, y }).map(drop)
+            });
         }
         let rows = self.permuted(x, &[0, 2, 1])?;
         let rows = self.converted(&rows, wide)?;

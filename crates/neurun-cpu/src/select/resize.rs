@@ -85,13 +85,16 @@ impl Selector<'_> {
         }
         let [lines, pixels, channels] = x.shape().around(columns.axis.axis);
         let element_bytes = x.dtype().size();
-        (channels * element_bytes >= LEAST_UPSAMPLED_PIXEL).then_some(Upsample {
+        let column_factor = repeats(columns, pixels)?;
+        let is_of_words =
+            channels * element_bytes == size_of::<u32>() && matches!(column_factor, 2 | 4);
+        (is_of_words || channels * element_bytes >= LEAST_UPSAMPLED_PIXEL).then_some(Upsample {
             rows: lines,
             columns: pixels,
             channels,
             element_bytes,
             row_factor: repeats(rows, x.shape()[rows.axis.axis])?,
-            column_factor: repeats(columns, pixels)?,
+            column_factor,
             tasks: self.vector_tasks(y.count(), 1),
         })
     }
@@ -120,6 +123,7 @@ impl Selector<'_> {
             let (sources, weights): (Vec<u32>, Vec<f32>) =
                 entries.flat_map(|n| line.weights(n)).unzip();
             let taps = line.taps();
+            let lanes = self.target().lanes();
             let tasks = self.vector_tasks(y.count(), 2 * line.taps());
             let kernel = Interpolate {
                 outer,
@@ -128,6 +132,11 @@ impl Selector<'_> {
                 inner,
                 taps,
                 tasks,
+                transposed_rows: if inner == 1 && 2 * outer >= lanes && !self.is_frugal() {
+                    lanes
+                } else {
+                    1
+                },
             };
             self.push(
                 kernel,

@@ -216,6 +216,7 @@ impl<'a> Selector<'a> {
             ty,
             constant: None,
             part: None,
+            is_rectified: false,
         }
     }
 

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use neurun_core::{Graph, OperandId, Slot};
 use neurun_kernels::{ByteInput, ByteOutput};
-use nncc_core::op::Clamp;
-use nncc_core::{Buffer, DType, Element, Operand, Shape, Tensor, TensorType, f16};
+use nncc_core::op::{Binary, Clamp, Conv, MatMul, Pool, PoolKind, Unary};
+use nncc_core::{Buffer, DType, Element, Op, Operand, Shape, Tensor, TensorType, f16};
 
 use super::{Result, quant};
 
@@ -22,6 +22,8 @@ pub(crate) struct HostTensor {
     pub(super) constant: Option<Tensor>,
     /// The bytes of the slot, if it is only [some pixels](Self::pixels) of that.
     pub(super) part: Option<Range<usize>>,
+    /// Whether a ReLU has made it, so that many elements are likely to be zero.
+    pub(super) is_rectified: bool,
 }
 
 impl HostTensor {
@@ -33,6 +35,7 @@ impl HostTensor {
                 ty: graph[id].ty.clone(),
                 constant: None,
                 part: None,
+                is_rectified: is_rectified(graph, id),
             },
         }
     }
@@ -125,6 +128,7 @@ impl HostTensor {
             ty,
             constant,
             part: self.part.clone(),
+            is_rectified: self.is_rectified,
         })
     }
 
@@ -153,6 +157,7 @@ impl HostTensor {
             ty,
             constant: None,
             part: Some(offset * size..end * size),
+            is_rectified: self.is_rectified,
         })
     }
 
@@ -229,8 +234,34 @@ impl From<Tensor> for HostTensor {
             ty: tensor.ty().clone(),
             constant: Some(tensor),
             part: None,
+            is_rectified: false,
         }
     }
+}
+
+/// Looks back through views, max pools and the first parts of concatenations.
+fn is_rectified(graph: &Graph, mut x: OperandId) -> bool {
+    const REACH: usize = 3;
+    for _ in 0..REACH {
+        let Some(operation) = graph.definition(x).map(|id| &graph[id]) else {
+            break;
+        };
+        match &operation.op {
+            Op::Conv(Conv { clamp, .. })
+            | Op::MatMul(MatMul { clamp, .. })
+            | Op::Binary(Binary { clamp, .. })
+            | Op::Unary(Unary::Clamp(clamp)) => return clamp.min == 0.0,
+            Op::View(_)
+            | Op::Reshape(_)
+            | Op::Concat(_)
+            | Op::Pool(Pool {
+                kind: PoolKind::Max,
+                ..
+            }) => x = operation.inputs[0],
+            _ => break,
+        }
+    }
+    false
 }
 
 /// Declines unless a table of `len` entries may be made while planning.

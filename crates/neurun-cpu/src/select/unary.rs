@@ -25,7 +25,7 @@ pub(crate) fn function(unary: Unary) -> Option<Function> {
         };
     }
     Some(alike!(
-        HardSwish Sigmoid Swish Softplus Gelu GeluTanh Round Floor Ceil Abs Neg Sign Square Sqrt Rsqrt Reciprocal
+        HardSwish Sigmoid Swish Mish Softplus Gelu GeluTanh Round Floor Ceil Abs Neg Sign Square Sqrt Rsqrt Reciprocal
         Exp Expm1 Log Log1p Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh
     ))
 }
@@ -132,7 +132,7 @@ impl Selector<'_> {
     }
 
     /// Maps each byte of `x` through a table.
-    pub(super) fn look_up(&mut self, table: &[u8; 256], x: &HostTensor, y: &HostTensor) -> Result {
+    pub(crate) fn look_up(&mut self, table: &[u8; 256], x: &HostTensor, y: &HostTensor) -> Result {
         let [pixels, channels] = x.pixels_and_channels();
         let kernel = Lookup {
             pixels,

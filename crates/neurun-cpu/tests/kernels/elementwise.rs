@@ -23,6 +23,7 @@ const FUNCTIONS: &[(Unary, Function)] = &[
     (Unary::Elu { alpha: 2.0 }, |x| if x < 0.0 { 2.0 * x.exp_m1() } else { x }),
     (Unary::Sigmoid, sigmoid),
     (Unary::Swish, |x| x * sigmoid(x)),
+    (Unary::Mish, |x| x * x.exp().ln_1p().tanh()),
     (Unary::Softplus, |x| if x > 50.0 { x } else { x.exp().ln_1p() }),
     (Unary::Gelu, |x| x * (1.0 + libm::erf(x / 2f64.sqrt())) / 2.0),
     (Unary::GeluTanh, |x| x * (1.0 + (0.7978845608028654 * (x + 0.044715 * x.powi(3))).tanh()) / 2.0),
@@ -139,7 +140,7 @@ fn dividing_an_integer_by_zero_fails_the_run() {
 }
 
 /// Shapes that broadcast against each other.
-fn shapes<const N: usize>() -> impl Strategy<Value = [Vec<usize>; N]> {
+pub(crate) fn shapes<const N: usize>() -> impl Strategy<Value = [Vec<usize>; N]> {
     let axis = (
         prop_oneof![1..5usize, 1..40usize],
         prop::array::uniform::<_, N>(prop::bool::weighted(0.7)),
@@ -337,7 +338,10 @@ pub(crate) fn byte_arithmetic(
             fixed_point(b << 20, f64::from(right) / common),
         ];
         let steps = match kind {
-            BinaryKind::Mul => fixed_point(a * b, (left * right / result).into()),
+            BinaryKind::Mul => fixed_point(
+                a * b,
+                f64::from(left) * f64::from(right) / f64::from(result),
+            ),
             _ => fixed_point(
                 if kind == BinaryKind::Sub {
                     terms[0] - terms[1]

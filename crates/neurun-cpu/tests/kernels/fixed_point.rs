@@ -173,6 +173,25 @@ properties! { 12;
     }
 
     #[test]
+    fn byte_slopes_and_extremes(seed: u64, rows in 1..40usize, columns in 1..70usize, signed: bool) {
+        let mut noise = Noise(seed);
+        let dtype = if signed { DType::I8 } else { DType::U8 };
+        let input = noise.byte_type(dtype, 0.02);
+        let output = noise.byte_type(dtype, 0.03);
+        let inputs = [noise.bytes(input.clone(), &[rows, columns]), noise.bytes(input.clone(), &[columns])];
+        let [a, b] = inputs.each_ref().map(steps);
+        let pairs = || a.iter().copied().zip(b.iter().copied().cycle());
+        let ratio = scale(&input) / scale(&output);
+        let rectified = pairs().map(|(a, b)| if a < 0 { fixed_point(a * b, scale(&input) * scale(&input) / scale(&output)) } else { fixed_point(a, ratio) });
+        check(Op::Binary(BinaryKind::Prelu.into()), &inputs, 2, &[in_steps(&output, rectified)]);
+        check(Op::Binary(BinaryKind::Max.into()), &inputs, 2, &[in_steps(&input, pairs().map(|(a, b)| a.max(b)))]);
+        check(Op::Binary(BinaryKind::Min.into()), &inputs, 2, &[in_steps(&input, pairs().map(|(a, b)| a.min(b)))]);
+        let greatest = (0..columns).map(|column| a[column..].iter().step_by(columns).copied().max().unwrap());
+        let reduce = Op::Reduce(Reduce { kind: ReduceKind::Max, keep_dims: false });
+        check(reduce, &[inputs[0].clone(), integers(&[0])], 2, &[in_steps(&input, greatest)]);
+    }
+
+    #[test]
     fn byte_quotients_and_squares(seed: u64, len in 1..300usize) {
         let mut noise = Noise(seed);
         let input = noise.byte_type(DType::I8, 0.02);

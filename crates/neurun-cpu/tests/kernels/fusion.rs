@@ -1,64 +1,12 @@
 //! Groups of operations that run as one step, against the same operations one by one.
 
-use std::num::NonZeroUsize;
-
-use neurun_core::{GraphBuilder, OperandId};
-use neurun_cpu::{Cpu, Isa};
 use nncc_core::op::{Binary, BinaryKind, Conv, MatMul, PadMode, Softmax, Unary};
-use nncc_core::{DType, ElementType, Op, Tensor, View};
+use nncc_core::{DType, Op, Tensor, View};
 use proptest::prelude::*;
 
+use crate::chain::Chain;
 use crate::harness::*;
 use crate::linear::{clamps, square};
-
-#[derive(Default)]
-struct Chain {
-    builder: GraphBuilder,
-    inputs: Vec<Tensor>,
-    results: Vec<OperandId>,
-}
-
-impl Chain {
-    fn input(&mut self, value: Tensor) -> OperandId {
-        self.inputs.push(value.clone());
-        self.builder.input("x", value.ty().clone())
-    }
-
-    fn constant(&mut self, value: Tensor) -> OperandId {
-        self.builder.constant("c", value)
-    }
-
-    fn apply(
-        &mut self,
-        op: Op,
-        inputs: &[OperandId],
-        element: impl Into<ElementType>,
-    ) -> OperandId {
-        *self
-            .results
-            .push_mut(self.builder.apply("y", op, inputs, element.into()).unwrap())
-    }
-
-    fn binary(&mut self, binary: impl Into<Binary>, a: OperandId, b: OperandId) -> OperandId {
-        self.apply(Op::Binary(binary.into()), &[a, b], DType::F32)
-    }
-
-    /// Nothing can be fused if every result is an output. Returns the steps of the fused graph.
-    fn check(mut self) -> usize {
-        let mut apart = self.builder.clone();
-        let cpu = || Cpu::new(Isa::PORTABLE, NonZeroUsize::MIN);
-        self.results
-            .iter()
-            .rev()
-            .for_each(|&result| apart.output(result));
-        let expected =
-            run(&program(&apart.finish().unwrap(), cpu()), &self.inputs).unwrap()[0].numbers();
-        self.builder.output(*self.results.last().unwrap());
-        let fused = self.builder.finish().unwrap();
-        check_graph(&fused, &self.inputs, &[nearly(1e-4, expected)]);
-        program(&fused, cpu()).steps().count()
-    }
-}
 
 fn functions() -> impl Strategy<Value = Unary> {
     prop::sample::select(vec![Unary::HardSwish, Unary::Gelu, Unary::Sin])

@@ -366,7 +366,7 @@ properties! { 40;
     #[test]
     fn transposed_convolutions(
         axes in prop::collection::vec((3..6usize, 1..5usize, 1..4usize, 1..3usize, [0..2usize, 0..2usize]), 1..=3),
-        channels in (1..3usize, 1..5usize, 1..7usize),
+        channels in (1..3usize, 1..5usize, prop_oneof![1..7usize, 16..19usize]),
         extra in 0..2usize,
         quantised: bool,
         seed: u64,

@@ -97,6 +97,16 @@ properties! { 100;
     }
 
     #[test]
+    fn padding_a_large_image_from_itself(amounts in prop::array::uniform4(0..4i64), mode in prop::sample::select(vec![PadMode::Edge, PadMode::Reflect, PadMode::Symmetric, PadMode::Wrap]), seed: u64) {
+        const SIDE: i64 = 97;
+        let x = Noise(seed).floats(&[SIDE as usize; 2]);
+        let dims = [0, 2].map(|n| (SIDE + amounts[n] + amounts[n + 1]) as usize);
+        let source = |(axis, at): (usize, usize)| padding_source(mode, at as i64 - amounts[2 * axis], SIDE);
+        let expected = picked(&x, &dims, |index| index.into_iter().enumerate().map(source).collect());
+        check(Op::Pad(mode), &[x, integers(&amounts)], 1, &expected);
+    }
+
+    #[test]
     fn tiles_and_concatenations(x in tensors(), repeats in prop::array::uniform3(1..4usize), axis in 0..6usize) {
         let repeats = &repeats[..x.shape().rank()];
         let axis = axis % x.shape().rank();

@@ -1,6 +1,8 @@
 //! Pooling and resizing.
 
-use nncc_core::op::{Coordinates, Interpolation, Padding, Pool, PoolKind, Resize, Window};
+use nncc_core::op::{
+    Coordinates, FeatureLayout, Interpolation, Padding, Pool, PoolKind, Resize, Window,
+};
 use nncc_core::{DType, Op, Tensor};
 use proptest::prelude::*;
 
@@ -92,6 +94,37 @@ properties! { 60;
             let expected = nearly(1e-6, pooled(&x, &pool));
             check(Op::Pool(pool), std::slice::from_ref(&x), 1, &[expected]);
         }
+    }
+
+    #[test]
+    fn pools_of_long_rows_with_their_channels_first((dims, pool) in pools(2..=2), columns in 16..70usize, wide in 0..3usize, seed: u64) {
+        let size = pool.size.iter().map(|side| side + wide).collect();
+        let planes = [dims[0], 2, dims[1] + wide, columns];
+        let x = Noise(seed).floats(&planes);
+        let pixels = tensor(DType::F32, &[2 * planes[0], planes[2], columns, 1], &x.numbers());
+        let pool = Pool { size, ..pool };
+        for pool in [PoolKind::Max, PoolKind::Average, PoolKind::PaddedAverage].map(|kind| Pool { kind, ..pool.clone() }) {
+            let expected = [nearly(1e-6, pooled(&pixels, &pool))];
+            check(Op::Pool(pool.clone()), std::slice::from_ref(&pixels), 1, &expected);
+            check(Op::Pool(Pool { layout: FeatureLayout::ChannelsFirst, ..pool }), std::slice::from_ref(&x), 1, &expected);
+        }
+    }
+
+    #[test]
+    fn resizing_the_last_axis(rows in 1..40usize, columns in 1..40usize, factor in 2..5usize, seed: u64) {
+        let x = Noise(seed).floats(&[rows, columns]);
+        let values = x.numbers();
+        let dims = [2 * rows, factor * columns];
+        let nearest = exactly(DType::F32, indices(&dims).map(|y| values[y[0] / 2 * columns + y[1] / factor]));
+        check(Op::Resize(Resize::default()), &[x.clone(), integers(&dims.map(|len| len as i64))], 1, &[nearest]);
+
+        let between = indices(&[rows, dims[1]]).map(|y| {
+            let share = (y[1] % factor) as f64 / factor as f64;
+            let [left, right] = [0, 1].map(|step| values[y[0] * columns + (y[1] / factor + step).min(columns - 1)]);
+            left + share * (right - left)
+        });
+        let resize = Resize { axes: vec![1], interpolation: Interpolation::Linear, coordinates: Coordinates::Asymmetric, ..Resize::default() };
+        check(Op::Resize(resize), &[x, integers(&[dims[1] as i64])], 1, &[nearly(2e-5, between)]);
     }
 
     #[test]

@@ -91,11 +91,10 @@ impl TokenAttention {
         let Some(splice) = &self.splice else {
             return Ok(());
         };
-        // SAFETY: there is a start for each item.
         (0..splice.items).try_for_each(|item| {
-            splice
-                .places(unsafe { *args.starts.start::<i64>().add(item) })
-                .map(drop)
+            // SAFETY: there is a start for each item.
+            let start = unsafe { *args.starts.start::<i64>().add(item) };
+            splice.places(start).map(drop)
         })
     }
 

@@ -1,7 +1,7 @@
 //! Convolution in f32.
 
 use super::gemm::{Block, Microkernel, Panel};
-use super::{Band, ConvShape};
+use super::{Band, ConvShape, Task};
 use crate::isa::vectorised_kernel;
 use crate::operands::operands;
 use crate::simd::{Floats, Simd};
@@ -138,11 +138,16 @@ impl FloatConv {
 
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<ConvOperands>, task: usize) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.part(s, args, self.shape.task(task)) }
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn part<S: Simd>(&self, s: S, args: &Args<ConvOperands>, task: Task) {
         let ConvShape {
             window, filters, ..
         } = self.shape;
         let Window { rows, columns, .. } = window;
-        let task = self.shape.task(task);
         let x = args.x.start::<f32>();
         let x_stride = args.x.stride::<f32>(window.input_pixels(), window.channels);
         let shape = [window.output_pixels(), filters.channels()];

@@ -14,12 +14,12 @@ use crate::isa::vectorised_kernel;
 use crate::operands::operands;
 use crate::requantize::{Requantizer, Scale};
 use crate::simd::{Ints, Simd};
-use crate::{Args, ByteInput, Clause, Functions, Requantize};
+use crate::{Args, ByteInput, Clause, Functions, Requantize, Rescale};
 
 operands! {
     /// The filters are packed. The zero points, one byte for all images or for each, take the place
     /// of the input's own. The shifts and the addend are for
-    /// [`Rescale::Real`](crate::Rescale::Real).
+    /// [`Rescale::Real`].
     IntegerConvOperands { x, filters, bias, scales, zero_points, shifts, addend => y }
 }
 
@@ -33,7 +33,7 @@ pub struct IntegerConv {
     pub tasks: usize,
     pub input: ByteInput,
     pub requantize: Requantize,
-    /// For [`Rescale::Real`](crate::Rescale::Real).
+    /// For [`Rescale::Real`] and [`Rescale::ThroughReal`].
     pub functions: Functions,
 }
 
@@ -122,10 +122,12 @@ impl IntegerConv {
             let totals = (size_of::<T>() == 1 && filters.packing == Packing::OffsetBytes)
                 .then(|| args.scratch::<i32>());
             let window = self.shape.window;
-            let requantizer = args.requantizer(
-                self.requantize,
-                [window.output_pixels(), filters.channels()],
-            );
+            let requantizer = args
+                .requantizer(
+                    self.requantize,
+                    [window.output_pixels(), filters.channels()],
+                )
+                .with_functions(&self.functions);
             let into = args.scratch::<T>().byte_add(self.totals_bytes());
             let band = self.shape.stage(
                 s,
@@ -179,12 +181,17 @@ impl IntegerConv {
                         staged: PhantomData,
                     };
                     let next = block.multiply(s, &microkernel, panel);
-                    let y = args
-                        .y
-                        .start::<f32>()
-                        .wrapping_add(pixel * requantizer.stride + panel.filter);
-                    self.functions
-                        .apply(s, y, [block.pixels, panel.filters, requantizer.stride]);
+                    if let Rescale::Real { .. } = self.requantize.rescale {
+                        let y = args
+                            .y
+                            .start::<f32>()
+                            .add(pixel * requantizer.stride + panel.filter);
+                        self.functions.apply(
+                            s,
+                            y,
+                            [block.pixels, panel.filters, requantizer.stride],
+                        );
+                    }
                     next
                 },
             );
@@ -339,6 +346,19 @@ impl<S: Simd, T: Copy, const HALVES: bool> Microkernel<S> for IntegerMicrokernel
                         accumulators[r][v] = accumulators[r][v] - zero_points * s.int(*totals.add(pixel + r.min(pixels - 1)));
                     }
                 });
+            }
+            if let (Rescale::Real { per_channel }, false) = (
+                self.requantizer.requantize.rescale,
+                S::TARGET.is_microcontroller(),
+            ) {
+                let place = [self.pixel + pixel, pixels];
+                return self.requantizer.finish_real(
+                    s,
+                    accumulators,
+                    per_channel,
+                    place,
+                    [panel.filter, panel.filters],
+                );
             }
             let mut scales = [filters[0].scale; NV];
             unrolled!(v in 0..NV, { scales[v] = filters[v].scale; });

@@ -15,6 +15,7 @@ mod matrices;
 mod pack;
 mod panels;
 mod repair;
+mod sparse;
 mod winograd;
 
 use core::ops::Range;
@@ -26,6 +27,7 @@ pub use integer::*;
 pub use pack::*;
 pub use panels::*;
 pub use repair::*;
+pub use sparse::*;
 pub use winograd::*;
 
 use self::gemm::{Block, Panel};

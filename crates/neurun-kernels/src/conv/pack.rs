@@ -7,7 +7,7 @@ use core::slice;
 
 use crate::kernel::share;
 use crate::operands::operands;
-use crate::{Args, Clause, CpuKernel, Fault, Number, Scalar, Target};
+use crate::{Args, Clause, CpuKernel, Fault, Isa, Number, Scalar, Target};
 
 /// The element type of packed filters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -160,6 +160,7 @@ unsafe impl CpuKernel for PackFilters {
             };
             let set = source.len() / self.sets;
             self.panel(
+                args.isa,
                 n % panels,
                 &source[n / panels * set..][..set],
                 elements(zero_points),
@@ -193,7 +194,7 @@ impl PackFilters {
             * layout.vector_bytes()
     }
 
-    fn panel(&self, panel: usize, source: &[u8], zero_points: &[i32], packed: &mut [u8]) {
+    fn panel(&self, isa: Isa, panel: usize, source: &[u8], zero_points: &[i32], packed: &mut [u8]) {
         let (flip, shift) = if self.signed { (0, 0) } else { (0x80, 128) };
         let zero_point = |filter: usize| {
             zero_points
@@ -205,6 +206,13 @@ impl PackFilters {
         let header =
             |filter, row: Row<'_, u8>| Some(self.header(row.map(signed), zero_point(filter)));
         match self.layout.packing {
+            Packing::Bytes | Packing::OffsetBytes
+                if !isa.target().is_microcontroller()
+                    && self.layout.depth() == 4
+                    && self.layout.segments == 1 =>
+            {
+                self.pack_words(isa, panel, source, packed, flip, zero_point)
+            }
             Packing::Floats => self.pack::<f32, f32>(
                 panel,
                 elements(source),
@@ -218,6 +226,100 @@ impl PackFilters {
             Packing::Halves => {
                 let centred = |filter, byte| i16::from(signed(byte)) - zero_point(filter) as i16;
                 self.pack(panel, source, packed, centred, header);
+            }
+        }
+    }
+
+    /// The first of a panel's filters among all, and their number.
+    fn filters_of(&self, panel: usize) -> [usize; 2] {
+        let layout = self.layout;
+        let first = panel % layout.group_panels() * layout.panel_filters();
+        let filters = (layout.filters - first).min(layout.panel_filters());
+        [
+            panel / layout.group_panels() * layout.filters + first,
+            filters,
+        ]
+    }
+
+    /// For one segment of bytes that go four to a lane, in loops that the compiler vectorises. A
+    /// product of two activations packs one of them in every run.
+    fn pack_words(
+        &self,
+        isa: Isa,
+        panel: usize,
+        source: &[u8],
+        packed: &mut [u8],
+        flip: u8,
+        zero_point: impl Fn(usize) -> i32,
+    ) {
+        const MAX_WIDTH: usize = 4 * Target::Avx512.lanes();
+        let lanes = self.layout.target.lanes();
+        let len = self.layout.segment_len;
+        let pitch = self.layout.channels();
+        let [first, filters] = self.filters_of(panel);
+        let width = filters.next_multiple_of(lanes);
+        let (headers, steps) = cast::<i32>(packed).split_at_mut(2 * width);
+        let mut sums = [0i32; MAX_WIDTH];
+        if !self.by_columns {
+            let rows = source[first * len..].chunks_exact(len.max(1)).take(filters);
+            for (n, row) in rows.enumerate() {
+                for (words, &bytes) in steps.chunks_exact_mut(width).zip(row.as_chunks().0) {
+                    words[n] = i32::from_ne_bytes(bytes);
+                }
+            }
+        }
+        isa.vectorised(
+            #[inline(always)]
+            || {
+                for (step, words) in steps.chunks_exact_mut(width).enumerate() {
+                    let (words, padding) = words.split_at_mut(filters);
+                    padding.fill(0);
+                    let k = 4 * step;
+                    let flips = i32::from_ne_bytes([flip; 4]);
+                    if k + 4 > len {
+                        for (n, word) in words.iter_mut().enumerate() {
+                            let place = |k: usize| {
+                                if self.by_columns {
+                                    k * pitch + first + n
+                                } else {
+                                    (first + n) * len + k
+                                }
+                            };
+                            let weight = |part: usize| {
+                                if k + part < len {
+                                    source[place(k + part)] ^ flip
+                                } else {
+                                    0
+                                }
+                            };
+                            *word = i32::from_ne_bytes(core::array::from_fn(weight));
+                        }
+                    } else if self.by_columns {
+                        let [a, b, c, d] = [0, 1, 2, 3]
+                            .map(|part| &source[(k + part) * pitch + first..][..filters]);
+                        for n in 0..filters {
+                            words[n] = i32::from_ne_bytes([a[n], b[n], c[n], d[n]]) ^ flips;
+                        }
+                    } else {
+                        words.iter_mut().for_each(|word| *word ^= flips);
+                    }
+                    for (sum, &word) in sums.iter_mut().zip(&*words) {
+                        *sum = sum.wrapping_add(
+                            (word << 24 >> 24)
+                                + (word << 16 >> 24)
+                                + (word << 8 >> 24)
+                                + (word >> 24),
+                        );
+                    }
+                }
+            },
+        );
+        headers.fill(0);
+        for (vector, header) in headers.chunks_exact_mut(2 * lanes).enumerate() {
+            for (lane, n) in (vector * lanes..filters).take(lanes).enumerate() {
+                let zero_point = zero_point(first + n);
+                header[lane] = sums[n].wrapping_sub(zero_point.wrapping_mul(len as i32));
+                header[lanes + lane] = zero_point;
             }
         }
     }
@@ -240,9 +342,7 @@ impl PackFilters {
         } else {
             (len, 1)
         };
-        let first = panel % layout.group_panels() * layout.panel_filters();
-        let filters = (layout.filters - first).min(layout.panel_filters());
-        let first = panel / layout.group_panels() * layout.filters + first;
+        let [first, filters] = self.filters_of(panel);
         let width = filters.next_multiple_of(lanes);
         let (headers, steps) = packed.split_at_mut(if depth == 1 { 0 } else { 8 * width });
         let headers = cast::<i32>(headers);

@@ -11,11 +11,12 @@ use crate::kernel::share;
 use crate::operands::operands;
 use crate::requantize::Requantizer;
 use crate::simd::{Ints, Simd};
-use crate::{Args, ByteInput, Clause, Number, Requantize, Target, Window};
+use crate::{Args, ByteInput, Clause, Functions, Number, Requantize, Target, Window};
 
 operands! {
-    /// As for [`IntegerConv`](crate::IntegerConv), with a table of offsets.
-    IntegerDepthwiseOperands { x, filters, bias, scales, zero_points, offsets => y }
+    /// As for [`IntegerConv`](crate::IntegerConv), with a table of offsets. If each channel has a
+    /// zero point of its own, `padding` is a padded row of those.
+    IntegerDepthwiseOperands { x, filters, bias, scales, zero_points, padding, offsets => y }
 }
 
 /// A depthwise convolution of 8-bit values.
@@ -40,6 +41,8 @@ pub struct IntegerDepthwise {
     pub tasks: usize,
     pub input: ByteInput,
     pub requantize: Requantize,
+    /// For [`Rescale::ThroughReal`](crate::Rescale::ThroughReal).
+    pub functions: Functions,
 }
 
 vectorised_kernel!(unsafe IntegerDepthwise(IntegerDepthwiseOperands) with Dots {
@@ -53,6 +56,7 @@ vectorised_kernel!(unsafe IntegerDepthwise(IntegerDepthwiseOperands) with Dots {
             bias: Clause::ints(channels).optional(),
             scales: self.requantize.scales(channels),
             zero_points: Clause::bytes(1).or_more().optional(),
+            padding: Clause::bytes(self.plane_lanes()).optional(),
             offsets: Clause::of(Number::U32, terms + band_pixels + Self::SPARE_PIXELS).trusted(),
             y: self.requantize.result(window.output_pixels() * window.channels),
         }
@@ -99,7 +103,8 @@ impl IntegerDepthwise {
                 self.window.output_pixels() / self.fold,
                 channels * self.fold,
             ],
-        );
+        )
+        .with_functions(&self.functions);
         let mut line = lines.start;
         let width = columns.output / self.fold;
         let pitch = columns.input * channels;
@@ -118,7 +123,8 @@ impl IntegerDepthwise {
                 let input = self.input.for_image(args.zero_points.bytes(), image);
                 for row in first..first + height {
                     for plane in 0..rows.kernel.div_ceil(depth) {
-                        let mut sources = [None; 4];
+                        let padding = args.padding.optional::<u8>();
+                        let mut sources = [padding; 4];
                         for n in 0..depth {
                             let source = rows.source(row, plane * depth + n);
                             if plane * depth + n < rows.kernel && source < rows.input {
@@ -126,6 +132,9 @@ impl IntegerDepthwise {
                             }
                         }
                         self.stage(s, input, sources, into);
+                        if let Some(padding) = padding {
+                            self.pad_by_channel(s, input, padding, into);
+                        }
                         into = into.add(self.plane_lanes());
                     }
                 }
@@ -211,6 +220,35 @@ impl IntegerDepthwise {
                 self.plane_lanes() - left - inside,
                 #[inline(always)]
                 |at, _| s.store_ints(into.add(inside + at), padding, S::LANES),
+            );
+        }
+    }
+
+    /// Overwrites both ends of a plane from a row of zero points.
+    #[inline(always)]
+    unsafe fn pad_by_channel<S: Simd>(
+        &self,
+        s: S,
+        input: ByteInput,
+        padding: *const u8,
+        into: *mut i32,
+    ) {
+        let Window {
+            columns, channels, ..
+        } = self.window;
+        let flip = s.int(input.for_dot::<S>().0.into());
+        let len = self.plane_lanes();
+        let left = (columns.before * channels).min(len);
+        let right = (left + columns.input * channels).min(len);
+        for end in [0..left, right..len] {
+            s.for_vectors(
+                end.len(),
+                #[inline(always)]
+                // SAFETY: the row is as long as the plane.
+                |at, count| unsafe {
+                    let zero_points = s.load_bytes(padding.add(end.start + at), count) ^ flip;
+                    s.store_ints(into.add(end.start + at), zero_points * s.parts(1), count);
+                },
             );
         }
     }

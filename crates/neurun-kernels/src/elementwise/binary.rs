@@ -8,7 +8,7 @@ use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::nest::for_runs;
 use crate::requantize::VectorMultiplier;
-use crate::simd::{Floats, Simd};
+use crate::simd::{Floats, Ints, Simd};
 use crate::{
     Args, Arithmetic, BinaryOperands, ByteInput, ByteOutput, Clause, List, Loop, Multiplier,
 };
@@ -30,6 +30,25 @@ impl List<Loop> {
         }
     }
 }
+
+/// Calls a macro with the function of two vectors, for the arithmetic that [`FloatBinary::has`].
+/// Further arms come last.
+macro_rules! by_arithmetic {
+    ($s:ident, $arithmetic:expr, $map:ident, $($arms:tt)*) => {
+        match $arithmetic {
+            Arithmetic::Add => $map!(|a, b| a + b),
+            Arithmetic::Sub => $map!(|a, b| a - b),
+            Arithmetic::Mul => $map!(|a, b| a * b),
+            Arithmetic::Div => $map!(|a, b| a / b),
+            Arithmetic::Min => $map!(|a, b| a.minimum(b)),
+            Arithmetic::Max => $map!(|a, b| a.maximum(b)),
+            Arithmetic::SquaredDifference => $map!(|a, b| (a - b) * (a - b)),
+            Arithmetic::Prelu => $map!(|a, b| a.if_less($s.float(0.0), a * b, a)),
+            $($arms)*
+        }
+    };
+}
+pub(super) use by_arithmetic;
 
 /// A function of two elements in f32, for the arithmetic that [`FloatBinary::has`].
 #[derive(Clone, Copy, Debug)]
@@ -77,17 +96,7 @@ impl FloatBinary {
                 }
             };
         }
-        match self.arithmetic {
-            Arithmetic::Add => map!(|a, b| a + b),
-            Arithmetic::Sub => map!(|a, b| a - b),
-            Arithmetic::Mul => map!(|a, b| a * b),
-            Arithmetic::Div => map!(|a, b| a / b),
-            Arithmetic::Min => map!(|a, b| a.minimum(b)),
-            Arithmetic::Max => map!(|a, b| a.maximum(b)),
-            Arithmetic::SquaredDifference => map!(|a, b| (a - b) * (a - b)),
-            Arithmetic::Prelu => map!(|a, b| a.if_less(s.float(0.0), a * b, a)),
-            _ => unreachable!(),
-        }
+        by_arithmetic!(s, self.arithmetic, map, _ => unreachable!())
     }
 
     /// If any buffer has gaps: a nest over pixels and channels, and the gap after each pixel of the
@@ -192,6 +201,13 @@ pub enum IntegerArithmetic {
         subtract: bool,
     },
     Product,
+    /// The greater, or else the lesser, with no multiplier after it. Microcontrollers lack it.
+    Extreme {
+        greatest: bool,
+    },
+    /// The product where `a` is negative. Elsewhere `a` has this multiplier in place of the
+    /// output's. Microcontrollers lack it.
+    Prelu(Multiplier),
     /// `(a * factors[0] + b * factors[1] + offset) >> shift`, with no multiplier after it.
     /// It stands for a sum where it has been checked to give the same for all pairs.
     Linear {
@@ -228,6 +244,7 @@ impl IntegerBinary {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BinaryOperands>, task: usize) {
         let last = VectorMultiplier::splat(s, self.multiplier);
+        let shift = -self.multiplier.exponent;
         // SAFETY: the caller's promise is passed on.
         unsafe {
             match self.arithmetic {
@@ -247,6 +264,28 @@ impl IntegerBinary {
                         },
                     );
                 }
+                IntegerArithmetic::Extreme { .. } | IntegerArithmetic::Prelu(_)
+                    if S::LANES == 1 =>
+                {
+                    unreachable!()
+                }
+                IntegerArithmetic::Extreme { greatest } => self.map(
+                    s,
+                    args,
+                    task,
+                    #[inline(always)]
+                    |a, b| if greatest { a.max(b) } else { a.min(b) },
+                ),
+                IntegerArithmetic::Prelu(positive) => {
+                    let positive = VectorMultiplier::splat(s, positive);
+                    self.map(
+                        s,
+                        args,
+                        task,
+                        #[inline(always)]
+                        |a, b| positive.apply(a.max(s.int(0))) + last.apply(a.min(s.int(0)) * b),
+                    );
+                }
                 IntegerArithmetic::Linear {
                     factors,
                     offset,
@@ -261,6 +300,18 @@ impl IntegerBinary {
                             >> s.int(shift)
                     },
                 ),
+                IntegerArithmetic::Product
+                    if S::LANES > 1 && (2..=S::MAX_QUICK_SHIFT).contains(&shift) =>
+                {
+                    let prepared = s.prepare_rescale(s.int(self.multiplier.mantissa), s.int(shift));
+                    self.map(
+                        s,
+                        args,
+                        task,
+                        #[inline(always)]
+                        |a, b| s.rescale::<true>(a * b, &prepared),
+                    )
+                }
                 IntegerArithmetic::Product => self.map(
                     s,
                     args,

@@ -17,6 +17,7 @@ pub enum Function {
     HardSwish,
     Sigmoid,
     Swish,
+    Mish,
     Softplus,
     Gelu,
     GeluTanh,
@@ -72,7 +73,7 @@ impl Functions {
         for function in &self.0 {
             let Some(function) = function else { break };
             // SAFETY: the caller vouches for the runs.
-            unsafe { function.map(s, (y, pitch), (y, pitch), [rows, len]) };
+            unsafe { function.map(s, (y, pitch), (y, pitch), [rows, len], y) };
         }
     }
 }
@@ -99,6 +100,7 @@ impl Function {
             Self::HardSwish => x * clamp(x / 6.0 + 0.5, 0.0, 1.0),
             Self::Sigmoid => sigmoid(x),
             Self::Swish => x * sigmoid(x),
+            Self::Mish => x * libm::tanh(Self::Softplus.of(x)),
             Self::Softplus => clamp(x, 0.0, f64::INFINITY) + libm::log1p(libm::exp(-x.abs())),
             Self::Gelu => x * libm::erfc(-x * FRAC_1_SQRT_2) / 2.0,
             Self::GeluTanh => {
@@ -147,8 +149,8 @@ impl Function {
         }
     }
 
-    /// Whether it is computed in `f64` even for `f32`. A microcontroller's kernels for `f32` leave
-    /// those out, or every model with any function would link them all.
+    /// Whether a microcontroller computes it in `f64`. Its kernels for `f32` leave the rare
+    /// functions out, or every model with any function would link them all.
     pub fn needs_doubles(self) -> bool {
         use Function::*;
         matches!(
@@ -170,7 +172,7 @@ impl Function {
     }
 
     /// Maps `rows` runs of `len` floats. Each place comes with the distance between its runs, and
-    /// the two may be one.
+    /// the two may be one. Meanwhile it fetches a run from `ahead`, where any address will do.
     #[inline(always)]
     pub(crate) unsafe fn map<S: Simd>(
         self,
@@ -178,6 +180,7 @@ impl Function {
         (from, from_pitch): (*const f32, usize),
         (into, into_pitch): (*mut f32, usize),
         [rows, len]: [usize; 2],
+        ahead: *const f32,
     ) {
         let is_one_run = from_pitch == len && into_pitch == len;
         let (rows, len) = if is_one_run {
@@ -195,6 +198,7 @@ impl Function {
                             let $x = s.load(from.add(row * from_pitch + at), len - at);
                             s.store(into.add(row * into_pitch + at), $y, len - at);
                         }
+                        s.prefetch_near(ahead.wrapping_add(at).cast());
                         at += S::LANES;
                     }
                 }
@@ -213,7 +217,7 @@ impl Function {
                     Self::LeakyRelu { slope } => map!(|x| x.if_less(zero, x * s.float(slope), x)),
                     Self::Elu { alpha } => map!(|x| x.if_less(
                         zero,
-                        math::expm1_of_negative(s, x.at_most(zero)) * s.float(alpha),
+                        math::expm1_of_bounded(s, x.at_most(zero)) * s.float(alpha),
                         x
                     )),
                     Self::HardSwish => {
@@ -221,6 +225,7 @@ impl Function {
                     }
                     Self::Sigmoid => map!(|x| math::sigmoid(s, x)),
                     Self::Swish => map!(|x| math::gated(s, x, x)),
+                    Self::Mish => map!(|x| math::mish(s, x)),
                     Self::Softplus => map!(|x| x.at_least(zero)
                         + math::log1p_of_fraction(
                             s,
@@ -235,7 +240,7 @@ impl Function {
                     }
                     Self::Round => map!(|x| math::round(s, x)),
                     Self::Floor => map!(|x| math::floor(s, x)),
-                    Self::Ceil => map!(|x| math::negate(s, math::floor(s, math::negate(s, x)))),
+                    Self::Ceil => map!(|x| math::ceil(s, x)),
                     Self::Abs => map!(|x| math::abs(s, x)),
                     Self::Neg => map!(|x| math::negate(s, x)),
                     Self::Square => map!(|x| x * x),
@@ -249,16 +254,20 @@ impl Function {
                     Self::Erf => map!(|x| math::erf(s, x)),
                     Self::Tanh => map!(|x| math::tanh(s, x)),
                     _ if const { S::TARGET.is_microcontroller() } => unreachable!("it needs f64"),
-                    _ => {
-                        for (row, at) in (0..rows).flat_map(|row| (0..len).map(move |at| (row, at)))
-                        {
-                            // SAFETY: the caller vouches for the runs.
-                            unsafe {
-                                let x = *from.add(row * from_pitch + at);
-                                *into.add(row * into_pitch + at) = self.of(x.into()) as f32;
-                            }
-                        }
-                    }
+                    Self::Sign => map!(|x| math::sign(s, x)),
+                    Self::Expm1 => map!(|x| math::expm1(s, x)),
+                    Self::Log1p => map!(|x| math::log1p(s, x)),
+                    Self::Sin => map!(|x| math::sin(s, x)),
+                    Self::Cos => map!(|x| math::cos(s, x)),
+                    Self::Tan => map!(|x| math::tan(s, x)),
+                    Self::Asin => map!(|x| math::asin(s, x)),
+                    Self::Acos => map!(|x| math::acos(s, x)),
+                    Self::Atan => map!(|x| math::atan(s, x)),
+                    Self::Sinh => map!(|x| math::sinh(s, x)),
+                    Self::Cosh => map!(|x| math::cosh(s, x)),
+                    Self::Asinh => map!(|x| math::asinh(s, x)),
+                    Self::Acosh => map!(|x| math::acosh(s, x)),
+                    Self::Atanh => map!(|x| math::atanh(s, x)),
                 }
             },
         );

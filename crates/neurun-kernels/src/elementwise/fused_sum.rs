@@ -4,7 +4,7 @@ use super::GRAIN;
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::nest::for_runs;
-use crate::simd::{Floats, Ints, MAX_LANES, Simd};
+use crate::simd::{Floats, Ints, Simd};
 use crate::{Args, BinaryOperands, ByteInput, ByteOutput, Clause, List, Loop};
 
 /// `a * ratios[0] + (b * ratios[1] + offset)` on stored values, with one rounding for each sum.
@@ -30,6 +30,12 @@ impl FusedSum {
     #[inline(always)]
     unsafe fn compute<S: Simd>(&self, s: S, args: &Args<BinaryOperands>, task: usize) {
         let inner = self.nest.innermost();
+        let Self {
+            ratios,
+            offset,
+            output,
+            ..
+        } = *self;
         let input = ByteInput {
             signed: self.signed,
             zero_point: 0,
@@ -42,26 +48,30 @@ impl FusedSum {
             share(self.nest.count(), GRAIN, self.tasks, task),
             #[inline(always)]
             |run| unsafe {
-                let terms = [
-                    (1, sources[1].offset(run.b), inner.b),
-                    (0, sources[0].offset(run.a), inner.a),
-                ];
-                s.for_vectors(
+                let a = sources[0].offset(run.a);
+                let b = sources[1].offset(run.b);
+                let first_a = s.int(input.centre(*a));
+                let first_b = s.int(input.centre(*b));
+                output.write(
+                    s,
+                    y.add(run.index),
                     run.len,
                     #[inline(always)]
                     |at, count| {
-                        let mut sum = s.float(self.offset);
-                        for (n, x, stride) in terms {
-                            let x = if stride == 0 {
-                                s.int(input.centre(*x))
-                            } else {
-                                input.load(s, x.add(at), count)
-                            };
-                            sum = fused(s, x.to_floats(), self.ratios[n], sum);
-                        }
-                        let bounded = sum.at_least(s.float(-1024.0)).at_most(s.float(1024.0));
-                        self.output
-                            .store(s, y.add(run.index + at), bounded.round(), count);
+                        let a = if inner.a == 0 {
+                            first_a
+                        } else {
+                            input.load(s, a.add(at), count)
+                        };
+                        let b = if inner.b == 0 {
+                            first_b
+                        } else {
+                            input.load(s, b.add(at), count)
+                        };
+                        let half = fused(s, b.to_floats(), ratios[1], s.float(offset));
+                        fused(s, a.to_floats(), ratios[0], half)
+                            .clamp(s.float(-1024.0), s.float(1024.0))
+                            .round()
                     },
                 );
             },
@@ -75,13 +85,8 @@ fn fused<S: Simd>(s: S, x: S::F, factor: f32, addend: S::F) -> S::F {
     if S::FUSES {
         return x.mul_add(s.float(factor), addend);
     }
-    let mut xs = [0.0; MAX_LANES];
-    let mut sums = [0.0; MAX_LANES];
-    // SAFETY: the arrays hold any vector.
-    unsafe {
-        s.store(xs.as_mut_ptr(), x, S::LANES);
-        s.store(sums.as_mut_ptr(), addend, S::LANES);
-        (0..S::LANES).for_each(|n| sums[n] = libm::fmaf(xs[n], factor, sums[n]));
-        s.load(sums.as_ptr(), S::LANES)
-    }
+    let xs = s.to_array(x);
+    let mut sums = s.to_array(addend);
+    (0..S::LANES).for_each(|n| sums[n] = libm::fmaf(xs[n], factor, sums[n]));
+    s.floats(&sums)
 }

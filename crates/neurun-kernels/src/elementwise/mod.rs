@@ -1,14 +1,18 @@
-//! Functions of one or two elements. Each kernel here may write its output over an input of the
+//! Functions of single elements. Each kernel here may write its output over an input of the
 //! same size.
 
 mod binary;
+mod formula;
 mod function;
 mod fused_sum;
+mod instruction;
 mod unary;
 
 pub use binary::*;
+pub use formula::*;
 pub use function::*;
 pub use fused_sum::*;
+pub use instruction::*;
 pub use unary::*;
 
 use crate::kernel::share;

@@ -5,6 +5,9 @@ use crate::isa::vectorised_kernel;
 use crate::simd::Simd;
 use crate::{Args, Clause, Function, TableOperands, UnaryOperands};
 
+/// How many floats ahead of the work its input is fetched.
+const FETCH_DISTANCE: usize = 256;
+
 /// A function of each element, in f32.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -39,7 +42,15 @@ impl FloatUnary {
             task,
         );
         // SAFETY: the rows lie in both buffers.
-        unsafe { self.function.map(s, from, into, [count, len]) };
+        unsafe {
+            self.function.map(
+                s,
+                from,
+                into,
+                [count, len],
+                from.0.wrapping_add(FETCH_DISTANCE),
+            )
+        };
     }
 }
 

@@ -55,6 +55,22 @@ macro_rules! for_number {
 }
 pub(crate) use for_number;
 
+/// Evaluates an expression of some arithmetic. Each of the listed ones gets a copy in which it is a
+/// constant, so that loops have no choice inside. Microcontrollers have no room for those.
+macro_rules! with_known {
+    ($isa:expr, $arithmetic:expr, [$($common:ident)*], |$known:ident| $body:expr) => {
+        match $arithmetic {
+            $($crate::Arithmetic::$common if !$isa.target().is_microcontroller() => {
+                #[allow(non_upper_case_globals)]
+                const $known: $crate::Arithmetic = $crate::Arithmetic::$common;
+                $body
+            })*
+            $known => $body,
+        }
+    };
+}
+pub(crate) use with_known;
+
 macro_rules! integers {
     ($($ty:ty),*) => {
         $(impl Arithmetical for $ty {

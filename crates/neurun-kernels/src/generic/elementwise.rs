@@ -1,6 +1,6 @@
 //! Functions of single elements. Nests are as for [`FloatBinary`](crate::FloatBinary).
 
-use super::{Arithmetic, Arithmetical, for_number};
+use super::{Arithmetic, Arithmetical, for_number, with_known};
 use crate::nest::for_runs;
 use crate::{
     BinaryOperands, Clause, Fault, Function, Isa, List, Loop, NullaryOperands, Number, Plain,
@@ -57,21 +57,21 @@ impl Plain for GenericBinary {
         true
     }
 
-    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        for_number!(self.number, self.typed(operands))
+    fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        for_number!(self.number, self.typed(isa, operands))
     }
 }
 
 impl GenericBinary {
-    fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        let mut outcome = Ok(());
-        zip(&self.nest, operands, |y: &mut T, a: T, b: T| {
-            match a.apply(self.arithmetic, b) {
+    fn typed<T: Arithmetical>(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        with_known!(isa, self.arithmetic, [Add Sub Mul Min Max], |arithmetic| {
+            let mut outcome = Ok(());
+            zip(&self.nest, operands, |y: &mut T, a: T, b: T| match a.apply(arithmetic, b) {
                 Ok(result) => *y = result,
                 Err(fault) => outcome = Err(fault),
-            }
-        });
-        outcome
+            });
+            outcome
+        })
     }
 }
 
@@ -99,29 +99,37 @@ impl Plain for Compare {
         }
     }
 
-    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
-        for_number!(self.number, self.typed(operands));
+    fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        for_number!(self.number, self.typed(isa, operands));
         Ok(())
     }
 }
 
 impl Compare {
-    fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) {
+    fn typed<T: Arithmetical>(&self, isa: Isa, operands: Slices<'_, Self>) {
         let Self {
             less,
             equal,
             otherwise,
             ..
         } = *self;
-        zip(&self.nest, operands, |y: &mut u8, a: T, b: T| {
-            *y = u8::from(if a < b {
-                less
-            } else if a == b {
-                equal
-            } else {
-                otherwise
-            })
-        });
+        isa.vectorised(
+            #[inline(always)]
+            || {
+                zip(
+                    &self.nest,
+                    operands,
+                    #[inline(always)]
+                    |y: &mut u8, a: T, b: T| {
+                        *y = u8::from(
+                            otherwise
+                                ^ ((a < b) & (less != otherwise))
+                                ^ ((a == b) & (equal != otherwise)),
+                        )
+                    },
+                )
+            },
+        );
     }
 }
 
@@ -196,14 +204,33 @@ fn zip<Y: Scalar, A: Scalar, B: Scalar>(
     let b = operands.b.elements::<B>();
     let y = operands.y.elements::<Y>();
     let inner = nest.innermost();
-    for_runs(nest, 0..y.len(), |run| {
-        let a = &a[run.a as usize..];
-        let b = &b[run.b as usize..];
-        let y = y[run.index..][..run.len].iter_mut();
-        match (inner.a, inner.b) {
-            (0, _) => y.zip(b).for_each(|(y, &b)| visit(y, a[0], b)),
-            (_, 0) => y.zip(a).for_each(|(y, &a)| visit(y, a, b[0])),
-            _ => y.zip(a).zip(b).for_each(|((y, &a), &b)| visit(y, a, b)),
-        }
-    });
+    for_runs(
+        nest,
+        0..y.len(),
+        #[inline(always)]
+        |run| {
+            let a = &a[run.a as usize..];
+            let b = &b[run.b as usize..];
+            let y = &mut y[run.index..][..run.len];
+            match (inner.a, inner.b) {
+                (0, _) => {
+                    let a = a[0];
+                    for (y, &b) in y.iter_mut().zip(b) {
+                        visit(y, a, b);
+                    }
+                }
+                (_, 0) => {
+                    let b = b[0];
+                    for (y, &a) in y.iter_mut().zip(a) {
+                        visit(y, a, b);
+                    }
+                }
+                _ => {
+                    for ((y, &a), &b) in y.iter_mut().zip(a).zip(b) {
+                        visit(y, a, b);
+                    }
+                }
+            }
+        },
+    );
 }

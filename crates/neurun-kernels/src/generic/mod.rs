@@ -10,6 +10,7 @@ mod fold;
 mod rank;
 
 pub use arithmetic::Arithmetic;
+use arithmetic::with_known;
 pub(crate) use arithmetic::{Arithmetical, for_number};
 pub use conv::*;
 pub use elementwise::*;

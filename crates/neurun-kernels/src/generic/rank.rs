@@ -41,6 +41,9 @@ impl Plain for Rank {
     }
 }
 
+/// Up to this many of the best are kept in order as the rest go by.
+const FEW: usize = 64;
+
 impl Rank {
     fn typed<T: Arithmetical>(&self, operands: Slices<'_, Self>) {
         let work = &mut operands.work.elements::<u32>()[..self.len];
@@ -50,10 +53,7 @@ impl Rank {
             .chunks_exact_mut(self.count)
             .zip(operands.x.elements::<T>().chunks_exact(self.len))
         {
-            work.iter_mut()
-                .zip(0..)
-                .for_each(|(slot, position)| *slot = position);
-            sort_best(work, self.count, &|a, b| {
+            let order = |a: u32, b: u32| {
                 let a = x[a as usize];
                 let b = x[b as usize];
                 let order = a
@@ -64,7 +64,23 @@ impl Rank {
                 } else {
                     order
                 }
-            });
+            };
+            let considered = if self.count <= FEW && self.count * 8 <= self.len {
+                self.count
+            } else {
+                self.len
+            };
+            let work = &mut work[..considered];
+            work.iter_mut()
+                .zip(0..)
+                .for_each(|(slot, position)| *slot = position);
+            sort_best(work, self.count, &order);
+            if considered < self.len {
+                match self.greatest {
+                    true => keep_best(x, work, |a, b| a > b || a.is_nan() && !b.is_nan()),
+                    false => keep_best(x, work, |a, b| a < b || b.is_nan() && !a.is_nan()),
+                }
+            }
             y.iter_mut()
                 .zip(&*work)
                 .for_each(|(y, &position)| *y = position.into());
@@ -72,8 +88,35 @@ impl Rank {
     }
 }
 
+/// Goes through the rest of `x`, given the positions of its first few elements in order. Most lose
+/// to the worst so far, which takes one comparison.
+fn keep_best<T: Arithmetical>(x: &[T], best: &mut [u32], beats: impl Fn(T, T) -> bool) {
+    let last = best.len() - 1;
+    let mut values = [T::default(); FEW];
+    let values = &mut values[..best.len()];
+    values
+        .iter_mut()
+        .zip(&*best)
+        .for_each(|(value, &position)| *value = x[position as usize]);
+    let mut worst = values[last];
+    for (position, &value) in x.iter().enumerate().skip(best.len()) {
+        if !beats(value, worst) {
+            continue;
+        }
+        let mut place = last;
+        while place > 0 && beats(value, values[place - 1]) {
+            values[place] = values[place - 1];
+            best[place] = best[place - 1];
+            place -= 1;
+        }
+        values[place] = value;
+        best[place] = position as u32;
+        worst = values[last];
+    }
+}
+
 /// Brings the first `count` of `positions` in `order` to the front.
-pub(crate) fn sort_best(positions: &mut [u32], count: usize, order: &dyn Fn(u32, u32) -> Ordering) {
+fn sort_best(positions: &mut [u32], count: usize, order: &dyn Fn(u32, u32) -> Ordering) {
     let order = |a: &u32, b: &u32| order(*a, *b).then(a.cmp(b));
     let best = if count < positions.len() {
         positions.select_nth_unstable_by(count, order).0

@@ -72,14 +72,20 @@ impl Plain for UnitRows {
         UnaryOperands { x: rows, y: rows }
     }
 
-    fn compute(&self, _: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+    fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        isa.vectorised(
+            #[inline(always)]
+            || self.rows(operands.x.elements(), operands.y.elements()),
+        );
+        Ok(())
+    }
+}
+
+impl UnitRows {
+    #[inline(always)]
+    fn rows(&self, x: &[u8], y: &mut [u8]) {
         let Self { len, input } = *self;
-        for (y, x) in operands
-            .y
-            .elements::<u8>()
-            .chunks_exact_mut(len)
-            .zip(operands.x.elements::<u8>().chunks_exact(len))
-        {
+        for (y, x) in y.chunks_exact_mut(len).zip(x.chunks_exact(len)) {
             let mut inverse = inverse_root(
                 x.iter()
                     .map(|&x| input.centre(x).pow(2))
@@ -92,6 +98,5 @@ impl Plain for UnitRows {
                 *y = (steps.clamp(-128, 127) + 128) as u8 ^ input.flip();
             }
         }
-        Ok(())
     }
 }

@@ -1,38 +1,54 @@
-//! AVX2 with FMA.
+//! AVX2 with FMA, with and without the dot products of AVX-VNNI.
 
 use core::arch::x86_64::*;
 
 use super::partial::{read_up_to_8, write_up_to_8};
 use super::{Floats, Ints, Simd, methods, operators};
+use crate::isa::{Products, Vectorised};
 use crate::{ByteOutput, Target};
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Avx2(());
+pub(crate) struct Avx2<const VNNI: bool>(());
 
 #[derive(Clone, Copy)]
-pub(crate) struct F(__m256);
+pub(crate) struct F<const VNNI: bool>(__m256);
 
 #[derive(Clone, Copy)]
-pub(crate) struct I(__m256i);
+pub(crate) struct I<const VNNI: bool>(__m256i);
 
-impl Avx2 {
+impl Avx2<false> {
+    #[cfg(feature = "avx2")]
     #[inline]
     pub(crate) fn detect() -> Option<Self> {
         cpufeatures::new!(features, "avx2", "fma", "f16c");
         features::get().then_some(Self(()))
     }
+}
 
+impl Avx2<true> {
+    #[cfg(feature = "avx-vnni")]
+    #[inline]
+    pub(crate) fn detect() -> Option<Self> {
+        cpufeatures::new!(features, "avx2", "fma", "f16c", "avxvnni");
+        features::get().then_some(Self(()))
+    }
+}
+
+impl<const VNNI: bool> Avx2<VNNI> {
     methods! {
+        // The even lanes, and then the odd ones.
+        across(self, value: __m256i) -> __m256i =
+            _mm256_permutevar8x32_epi32(value, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
         first(self, count: usize) -> __m256i =
             _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
     }
 }
 
-impl Simd for Avx2 {
-    const TARGET: Target = Target::Avx2;
+impl<const VNNI: bool> Simd for Avx2<VNNI> {
+    const TARGET: Target = if VNNI { Target::AvxVnni } else { Target::Avx2 };
     const FUSES: bool = true;
-    type F = F;
-    type I = I;
+    type F = F<VNNI>;
+    type I = I<VNNI>;
 
     #[inline(always)]
     fn enable<R>(self, work: impl FnOnce() -> R) -> R {
@@ -41,29 +57,63 @@ impl Simd for Avx2 {
         fn enabled<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        fn with_vnni<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
         // SAFETY: `self` exists, so the processor has the instructions.
-        unsafe { enabled(work) }
+        unsafe {
+            if const { VNNI } {
+                with_vnni(work)
+            } else {
+                enabled(work)
+            }
+        }
     }
 
     #[inline(always)]
-    unsafe fn load_shorts(self, from: *const u16) -> I {
+    unsafe fn perform<W: Vectorised>(self, work: W) -> W::Output {
+        // SAFETY: either set has the instructions of AVX2, and the caller's promise is passed on.
+        unsafe {
+            if const { matches!(W::PRODUCTS, Products::None) } {
+                super::perform(Avx2::<false>(()), work)
+            } else {
+                super::perform(self, work)
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_shorts(self, from: *const u16) -> I<VNNI> {
         // SAFETY: the caller vouches for a vector of them.
         I(unsafe { _mm256_cvtepu16_epi32(from.cast::<__m128i>().read_unaligned()) })
     }
 
     #[inline(always)]
-    unsafe fn load_halves(self, from: *const u16) -> F {
+    unsafe fn load_halves(self, from: *const u16) -> F<VNNI> {
         // SAFETY: likewise.
         F(unsafe { _mm256_cvtph_ps(from.cast::<__m128i>().read_unaligned()) })
     }
 
     methods! {
-        int(self, value: i32) -> I = I(_mm256_set1_epi32(value));
-        exchange(self, value: I, distance: usize) -> I =
+        int(self, value: i32) -> I<VNNI> = I(_mm256_set1_epi32(value));
+        exchange(self, value: I<VNNI>, distance: usize) -> I<VNNI> =
             I(_mm256_permutevar8x32_epi32(value.0, (I(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) ^ self.int(distance as i32)).0));
         prefetch_near(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T0>(address.cast());
         prefetch(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(address.cast());
-        narrow(self, values: [I; 4], output: ByteOutput) -> I = {
+        interleave(self, rows: [I<VNNI>; 4]) -> [I<VNNI>; 4] = {
+            let [a, b, c, d] = [self.across(rows[0].0), self.across(rows[1].0), self.across(rows[2].0), self.across(rows[3].0)];
+            let low = (_mm256_unpacklo_epi8(a, b), _mm256_unpacklo_epi8(c, d));
+            let high = (_mm256_unpackhi_epi8(a, b), _mm256_unpackhi_epi8(c, d));
+            [
+                I(_mm256_unpacklo_epi16(low.0, low.1)),
+                I(_mm256_unpackhi_epi16(low.0, low.1)),
+                I(_mm256_unpacklo_epi16(high.0, high.1)),
+                I(_mm256_unpackhi_epi16(high.0, high.1)),
+            ]
+        };
+        narrow(self, values: [I<VNNI>; 4], output: ByteOutput) -> I<VNNI> = {
             let (zero, [min, max, flip]) = output.unsigned();
             let low = _mm256_adds_epi16(_mm256_packs_epi32(values[0].0, values[1].0), _mm256_set1_epi16(zero));
             let high = _mm256_adds_epi16(_mm256_packs_epi32(values[2].0, values[3].0), _mm256_set1_epi16(zero));
@@ -74,7 +124,7 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn load_ints(self, from: *const i32, count: usize) -> I {
+    unsafe fn load_ints(self, from: *const i32, count: usize) -> I<VNNI> {
         // SAFETY: the caller vouches for `count` lanes, and the mask keeps to them.
         I(unsafe {
             if count >= 8 {
@@ -86,7 +136,7 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn store_ints(self, into: *mut i32, value: I, count: usize) {
+    unsafe fn store_ints(self, into: *mut i32, value: I<VNNI>, count: usize) {
         // SAFETY: the caller vouches for `count` lanes, and the pieces add up to that.
         unsafe {
             if count >= 8 {
@@ -112,13 +162,13 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn load_bytes(self, from: *const u8, count: usize) -> I {
+    unsafe fn load_bytes(self, from: *const u8, count: usize) -> I<VNNI> {
         // SAFETY: the caller vouches for `count` bytes.
         I(unsafe { _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read_up_to_8(from, count) as i64)) })
     }
 
     #[inline(always)]
-    unsafe fn store_bytes(self, into: *mut u8, value: I, count: usize) {
+    unsafe fn store_bytes(self, into: *mut u8, value: I<VNNI>, count: usize) {
         // SAFETY: the caller vouches for `count` bytes.
         unsafe {
             let bytes =
@@ -128,13 +178,18 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn load_weights(self, from: *const i8) -> I {
-        // SAFETY: the caller vouches for two bytes per lane.
-        I(unsafe { _mm256_cvtepi8_epi16(from.cast::<__m128i>().read_unaligned()) })
+    unsafe fn load_weights(self, from: *const i8) -> I<VNNI> {
+        // SAFETY: the caller vouches for `dot_depth` bytes per lane.
+        I(unsafe {
+            match VNNI {
+                true => from.cast::<__m256i>().read_unaligned(),
+                false => _mm256_cvtepi8_epi16(from.cast::<__m128i>().read_unaligned()),
+            }
+        })
     }
 
     #[inline(always)]
-    unsafe fn load_packed(self, from: *const u8, count: usize) -> I {
+    unsafe fn load_packed(self, from: *const u8, count: usize) -> I<VNNI> {
         if count >= 32 {
             // SAFETY: the caller vouches for `count` bytes.
             return unsafe { self.load_ints(from.cast(), 8) };
@@ -153,7 +208,7 @@ impl Simd for Avx2 {
     unsafe fn store_packed<const PARTS: usize>(
         self,
         into: *mut u8,
-        I(bytes): I,
+        I(bytes): I<VNNI>,
         part: usize,
         count: usize,
     ) {
@@ -206,58 +261,63 @@ unsafe fn interleave_halves(value: __m256i) -> __m128i {
     }
 }
 
-operators!(F: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
+operators!(impl<const VNNI: bool> F<VNNI>: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
 
-impl Floats for F {
-    type Ints = I;
+impl<const VNNI: bool> Floats for F<VNNI> {
+    type Ints = I<VNNI>;
 
     methods! {
-        mul_add(self, factor: F, addend: F) -> F = F(_mm256_fmadd_ps(self.0, factor.0, addend.0));
-        at_least(self, bound: F) -> F = F(_mm256_max_ps(bound.0, self.0));
-        at_most(self, bound: F) -> F = F(_mm256_min_ps(bound.0, self.0));
-        if_less(self, other: F, then: F, otherwise: F) -> F =
+        mul_add(self, factor: F<VNNI>, addend: F<VNNI>) -> F<VNNI> = F(_mm256_fmadd_ps(self.0, factor.0, addend.0));
+        at_least(self, bound: F<VNNI>) -> F<VNNI> = F(_mm256_max_ps(bound.0, self.0));
+        at_most(self, bound: F<VNNI>) -> F<VNNI> = F(_mm256_min_ps(bound.0, self.0));
+        if_less(self, other: F<VNNI>, then: F<VNNI>, otherwise: F<VNNI>) -> F<VNNI> =
             F(_mm256_blendv_ps(otherwise.0, then.0, _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0)));
-        sqrt(self) -> F = F(_mm256_sqrt_ps(self.0));
-        round(self) -> I = I(_mm256_cvtps_epi32(self.0));
-        truncate(self) -> I = I(_mm256_cvttps_epi32(self.0));
-        as_ints(self) -> I = I(_mm256_castps_si256(self.0));
+        if_equal(self, other: F<VNNI>, then: F<VNNI>, otherwise: F<VNNI>) -> F<VNNI> =
+            F(_mm256_blendv_ps(otherwise.0, then.0, _mm256_cmp_ps::<_CMP_EQ_OQ>(self.0, other.0)));
+        sqrt(self) -> F<VNNI> = F(_mm256_sqrt_ps(self.0));
+        round(self) -> I<VNNI> = I(_mm256_cvtps_epi32(self.0));
+        truncate(self) -> I<VNNI> = I(_mm256_cvttps_epi32(self.0));
+        as_ints(self) -> I<VNNI> = I(_mm256_castps_si256(self.0));
     }
 }
 
-operators!(I: Add add _mm256_add_epi32, Sub sub _mm256_sub_epi32, Mul mul _mm256_mullo_epi32);
-operators!(I: BitAnd bitand _mm256_and_si256, BitOr bitor _mm256_or_si256, BitXor bitxor _mm256_xor_si256);
-operators!(I: Shl shl _mm256_sllv_epi32, Shr shr _mm256_srav_epi32);
+operators!(impl<const VNNI: bool> I<VNNI>: Add add _mm256_add_epi32, Sub sub _mm256_sub_epi32, Mul mul _mm256_mullo_epi32);
+operators!(impl<const VNNI: bool> I<VNNI>: BitAnd bitand _mm256_and_si256, BitOr bitor _mm256_or_si256, BitXor bitxor _mm256_xor_si256);
+operators!(impl<const VNNI: bool> I<VNNI>: Shl shl _mm256_sllv_epi32, Shr shr _mm256_srav_epi32);
 
-impl I {
+impl<const VNNI: bool> I<VNNI> {
     methods! {
         odd_lanes(self) -> __m256i = _mm256_shuffle_epi32::<0xf5>(self.0);
-        nudged_products(self, factor: I) -> [__m256i; 2] = [
+        nudged_products(self, factor: I<VNNI>) -> [__m256i; 2] = [
             _mm256_add_epi64(_mm256_mul_epi32(self.0, factor.0), _mm256_set1_epi64x(1 << 30)),
             _mm256_add_epi64(_mm256_mul_epi32(self.odd_lanes(), factor.odd_lanes()), _mm256_set1_epi64x(1 << 30)),
         ];
     }
 }
 
-impl Ints for I {
-    type Floats = F;
+impl<const VNNI: bool> Ints for I<VNNI> {
+    type Floats = F<VNNI>;
 
     methods! {
-        min(self, other: I) -> I = I(_mm256_min_epi32(self.0, other.0));
-        max(self, other: I) -> I = I(_mm256_max_epi32(self.0, other.0));
-        max_bytes(self, other: I) -> I = I(_mm256_max_epu8(self.0, other.0));
-        mul_q31(self, factor: I) -> I = {
+        min(self, other: I<VNNI>) -> I<VNNI> = I(_mm256_min_epi32(self.0, other.0));
+        max(self, other: I<VNNI>) -> I<VNNI> = I(_mm256_max_epi32(self.0, other.0));
+        max_bytes(self, other: I<VNNI>) -> I<VNNI> = I(_mm256_max_epu8(self.0, other.0));
+        mul_q31(self, factor: I<VNNI>) -> I<VNNI> = {
             let [even, odd] = self.nudged_products(factor);
             I(_mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd)))
         };
-        mul_q32(self, factor: I) -> I = {
+        mul_q32(self, factor: I<VNNI>) -> I<VNNI> = {
             let [even, odd] = self.nudged_products(factor);
-            I(_mm256_blend_epi32::<0xaa>(I(even).odd_lanes(), odd))
+            I(_mm256_blend_epi32::<0xaa>(Self(even).odd_lanes(), odd))
         };
-        dot(self, activations: I, weights: I) -> I =
-            I(_mm256_add_epi32(self.0, _mm256_madd_epi16(activations.0, weights.0)));
+        dot(self, activations: I<VNNI>, weights: I<VNNI>) -> I<VNNI> =
+            I(match VNNI {
+                true => _mm256_dpbusd_avx_epi32(self.0, activations.0, weights.0),
+                false => _mm256_add_epi32(self.0, _mm256_madd_epi16(activations.0, weights.0)),
+            });
         total(self) -> i32 = core::mem::transmute::<__m256i, [i32; 8]>(self.0).into_iter().fold(0, i32::wrapping_add);
         any_negative(self) -> bool = _mm256_movemask_ps(self.as_floats().0) != 0;
-        to_floats(self) -> F = F(_mm256_cvtepi32_ps(self.0));
-        as_floats(self) -> F = F(_mm256_castsi256_ps(self.0));
+        to_floats(self) -> F<VNNI> = F(_mm256_cvtepi32_ps(self.0));
+        as_floats(self) -> F<VNNI> = F(_mm256_castsi256_ps(self.0));
     }
 }

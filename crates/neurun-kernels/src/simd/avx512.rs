@@ -22,6 +22,7 @@ impl Avx512 {
             "avx2",
             "bmi2",
             "fma",
+            "popcnt",
             "f16c",
             "avx512f",
             "avx512bw",
@@ -61,7 +62,7 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn enable<R>(self, work: impl FnOnce() -> R) -> R {
         #[inline(never)]
-        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,bmi2")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,bmi2,popcnt")]
         fn enabled<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
@@ -87,6 +88,7 @@ impl Simd for Avx512 {
             let lanes = I(_mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
             I(_mm512_permutexvar_epi32((lanes ^ self.int(distance as i32)).0, value.0))
         };
+        times_power_of_two(self, value: F, exponent: F) -> F = F(_mm512_scalef_ps(value.0, exponent.0));
         prefetch_near(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T0>(address.cast());
         prefetch(self, address: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(address.cast());
         narrow(self, values: [I; 4], output: ByteOutput) -> I = {
@@ -107,6 +109,18 @@ impl Simd for Avx512 {
                 I(_mm512_unpackhi_epi16(high.0, high.1)),
             ]
         };
+    }
+
+    #[inline(always)]
+    unsafe fn store_nonzero(self, F(values): F, I(tags): I, into: (*mut f32, *mut i32)) -> usize {
+        // SAFETY: `self` exists, so the processor has the instructions. The caller vouches for a
+        // vector of each.
+        unsafe {
+            let mask = _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(values, _mm512_setzero_ps());
+            self.store(into.0, F(_mm512_maskz_compress_ps(mask, values)), 16);
+            self.store_ints(into.1, I(_mm512_maskz_compress_epi32(mask, tags)), 16);
+            mask.count_ones() as usize
+        }
     }
 
     /// Without VBMI only pairs of bytes can be picked, so the table is read as 128 of those.
@@ -216,6 +230,10 @@ impl Simd for Avx512 {
     unsafe fn store_bytes(self, into: *mut u8, value: I, count: usize) {
         // SAFETY: as for loading.
         unsafe {
+            // Given a constant mask of one byte, Rust 1.95's LLVM stores the whole lane.
+            if count == 1 {
+                return into.write(_mm_cvtsi128_si32(_mm512_castsi512_si128(value.0)) as u8);
+            }
             _mm_mask_storeu_epi8(
                 into.cast(),
                 first(count) as u16,
@@ -280,6 +298,8 @@ impl Floats for F {
         at_most(self, bound: F) -> F = F(_mm512_min_ps(bound.0, self.0));
         if_less(self, other: F, then: F, otherwise: F) -> F =
             F(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0), otherwise.0, then.0));
+        if_equal(self, other: F, then: F, otherwise: F) -> F =
+            F(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0), otherwise.0, then.0));
         sqrt(self) -> F = F(_mm512_sqrt_ps(self.0));
         round(self) -> I = I(_mm512_cvtps_epi32(self.0));
         truncate(self) -> I = I(_mm512_cvttps_epi32(self.0));

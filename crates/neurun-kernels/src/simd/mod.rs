@@ -4,7 +4,7 @@
 //! such a value, so arithmetic is safe. Loads and stores take a `count` of lanes and touch nothing
 //! past it; the lanes that a load leaves out are zero.
 
-#[cfg(all(target_arch = "x86_64", feature = "avx2"))]
+#[cfg(all(target_arch = "x86_64", any(feature = "avx2", feature = "avx-vnni")))]
 mod avx2;
 #[cfg(all(target_arch = "x86_64", feature = "avx512"))]
 mod avx512;
@@ -18,7 +18,7 @@ pub(crate) mod square;
 
 use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 
-#[cfg(all(target_arch = "x86_64", feature = "avx2"))]
+#[cfg(all(target_arch = "x86_64", any(feature = "avx2", feature = "avx-vnni")))]
 pub(crate) use avx2::Avx2;
 #[cfg(all(target_arch = "x86_64", feature = "avx512"))]
 pub(crate) use avx512::Avx512;
@@ -104,6 +104,39 @@ pub(crate) trait Simd: Copy {
 
     /// Swaps each lane with the one `distance` away, which is a power of two.
     fn exchange(self, value: Self::I, distance: usize) -> Self::I;
+
+    /// `value * 2^exponent`, for a whole exponent from -252 to 254.
+    #[inline(always)]
+    fn times_power_of_two(self, value: Self::F, exponent: Self::F) -> Self::F {
+        // In two halves, since the whole power may not be a float.
+        let whole = exponent.round();
+        let half = whole >> self.int(1);
+        let first = (half + self.int(127)) << self.int(23);
+        let second = (whole - half + self.int(127)) << self.int(23);
+        value * first.as_floats() * second.as_floats()
+    }
+
+    /// Stores the lanes of `values` that are not zero side by side, and those of `tags` that go
+    /// with them. It returns their number, and may overwrite a whole vector of each.
+    #[inline(always)]
+    unsafe fn store_nonzero(
+        self,
+        values: Self::F,
+        tags: Self::I,
+        into: (*mut f32, *mut i32),
+    ) -> usize {
+        let tags = self.to_array(tags.as_floats());
+        let mut count = 0;
+        for (&value, tag) in self.to_array(values)[..Self::LANES].iter().zip(tags) {
+            // SAFETY: the caller vouches for a vector of each.
+            unsafe {
+                *into.0.add(count) = value;
+                *into.1.add(count) = tag.to_bits() as i32;
+            }
+            count += usize::from(value != 0.0);
+        }
+        count
+    }
 
     /// 0, 1, 2 and so on.
     #[inline(always)]
@@ -270,6 +303,22 @@ pub(crate) trait Simd: Copy {
         unsafe { self.store_ints(into.cast(), value.as_ints(), count) }
     }
 
+    /// The lanes, and then zeros.
+    #[inline(always)]
+    fn to_array(self, value: Self::F) -> [f32; MAX_LANES] {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the array holds any vector.
+        unsafe { self.store(lanes.as_mut_ptr(), value, Self::LANES) };
+        lanes
+    }
+
+    /// The first elements.
+    #[inline(always)]
+    fn floats(self, lanes: &[f32; MAX_LANES]) -> Self::F {
+        // SAFETY: the array fills any vector.
+        unsafe { self.load(lanes.as_ptr(), Self::LANES) }
+    }
+
     #[inline(always)]
     fn first_lane(self, value: Self::F) -> f32 {
         let mut lane = 0.0;
@@ -373,6 +422,8 @@ pub(crate) trait Floats:
     fn at_most(self, bound: Self) -> Self;
     /// `then` where `self < other`, else `otherwise`.
     fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self;
+    /// `then` where `self == other`, else `otherwise`.
+    fn if_equal(self, other: Self, then: Self, otherwise: Self) -> Self;
     /// To the nearest integer, ties to even, for magnitudes below 2^22. Other lanes are arbitrary.
     fn round(self) -> Self::Ints;
     /// Toward zero, for magnitudes below 2^31. Other lanes are arbitrary.
@@ -439,8 +490,8 @@ pub(crate) trait Ints:
 
 /// Implements operator traits for a vector newtype, each by one intrinsic.
 macro_rules! operators {
-    (impl<const $level:ident: u8> $vector:ty: $($operator:ident $method:ident $intrinsic:ident),*) => {
-        $(impl<const $level: u8> core::ops::$operator for $vector {
+    (impl<const $level:ident: $kind:ty> $vector:ty: $($operator:ident $method:ident $intrinsic:ident),*) => {
+        $(impl<const $level: $kind> core::ops::$operator for $vector {
             type Output = Self;
 
             $crate::simd::methods! { $method(self, other: Self) -> Self = Self($intrinsic(self.0, other.0)); }

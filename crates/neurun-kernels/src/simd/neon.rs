@@ -134,6 +134,7 @@ impl<const LEVEL: u8> Simd for Neon<LEVEL> {
 
     methods! {
         int(self, value: i32) -> Self::I = I(vdupq_n_s32(value));
+        float(self, value: f32) -> Self::F = F(vdupq_n_f32(value));
         exchange(self, value: Self::I, distance: usize) -> Self::I =
             I(if distance == 1 { vrev64q_s32(value.0) } else { vextq_s32::<2>(value.0, value.0) });
         narrow(self, values: [Self::I; 4], output: ByteOutput) -> Self::I = {
@@ -238,6 +239,8 @@ impl<const LEVEL: u8> Floats for F<LEVEL> {
         maximum(self, other: Self) -> Self = F(vmaxq_f32(self.0, other.0));
         if_less(self, other: Self, then: Self, otherwise: Self) -> Self =
             F(vbslq_f32(vcltq_f32(self.0, other.0), then.0, otherwise.0));
+        if_equal(self, other: Self, then: Self, otherwise: Self) -> Self =
+            F(vbslq_f32(vceqq_f32(self.0, other.0), then.0, otherwise.0));
         sqrt(self) -> Self = F(vsqrtq_f32(self.0));
         round(self) -> Self::Ints = I(vcvtnq_s32_f32(self.0));
         truncate(self) -> Self::Ints = I(vcvtq_s32_f32(self.0));

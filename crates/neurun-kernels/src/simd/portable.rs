@@ -201,6 +201,8 @@ impl<const N: usize> Floats for Lanes<f32, N> {
         at_most(self, bound) -> Self = |n| if self.0[n] > bound.0[n] { bound.0[n] } else { self.0[n] };
         if_less(self, other, then, otherwise) -> Self =
             |n| if self.0[n] < other.0[n] { then.0[n] } else { otherwise.0[n] };
+        if_equal(self, other, then, otherwise) -> Self =
+            |n| if self.0[n] == other.0[n] { then.0[n] } else { otherwise.0[n] };
         sqrt(self) -> Self = |n| libm::sqrtf(self.0[n]);
         round(self) -> Self::Ints = |n| (self.0[n] + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
         truncate(self) -> Self::Ints = |n| self.0[n] as i32;

@@ -109,6 +109,8 @@ impl Floats for F {
         at_most(self, bound: F) -> F = F(f32x4_pmin(self.0, bound.0));
         if_less(self, other: F, then: F, otherwise: F) -> F =
             F(v128_bitselect(then.0, otherwise.0, f32x4_lt(self.0, other.0)));
+        if_equal(self, other: F, then: F, otherwise: F) -> F =
+            F(v128_bitselect(then.0, otherwise.0, f32x4_eq(self.0, other.0)));
         sqrt(self) -> F = F(f32x4_sqrt(self.0));
         round(self) -> I = (self + Simd128.float(ROUNDER)).as_ints() - Simd128.float(ROUNDER).as_ints();
         truncate(self) -> I = I(i32x4_trunc_sat_f32x4(self.0));

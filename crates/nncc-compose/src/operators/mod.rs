@@ -12,4 +12,4 @@ pub use self::blockwise::{BlockwiseWeights, unpack_codes};
 pub use self::integer_lstm::{IntegerGate, IntegerLstm, IntegerLstmStep};
 pub use self::lstm::{FloatLstm, Gate, GateRole, LstmStep, symmetric_clamp};
 pub use self::normalize::{LocalResponse, l2_normalize};
-pub use self::search::{coordinates, reverse_sequences, true_indices};
+pub use self::search::{non_zero, reverse_sequences, true_indices};

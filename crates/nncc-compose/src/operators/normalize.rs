@@ -74,7 +74,13 @@ impl LocalResponse {
     }
 
     fn divide<'c, B: Build>(self, x: Expr<'c, B>, mean: Expr<'c, B>) -> Expr<'c, B> {
-        x * (mean * self.alpha + self.bias).pow(-self.beta)
+        let base = mean * self.alpha + self.bias;
+        // Nearly every model has this exponent, for which two roots are quicker than a power.
+        if self.beta == 0.75 {
+            let root = base.sqrt();
+            return x / (root * root.sqrt());
+        }
+        x * base.pow(-self.beta)
     }
 }
 

@@ -1,23 +1,21 @@
 //! Operators whose indices are computed from values.
 
-use nncc_core::op::ReduceKind;
-use nncc_core::{Build, DType};
+use nncc_core::{Build, DType, ElementType, Op};
 
 use crate::Expr;
 
-/// The indices at which a vector of booleans holds.
-pub fn true_indices<B: Build>(holds: Expr<'_, B>) -> Expr<'_, B> {
-    let ones = holds.cast(DType::I64);
-    let all = holds.composer.range(holds.dim(0));
-    // The others all go to the last place, which the slice drops if there are any.
-    let places = ones.cumulate(0, true).only_if(holds, -1);
-    all.scatter(places, all, None)
-        .slice(0, 0, ones.total(ReduceKind::Sum))
+/// The coordinates of the elements that are not zero, as `[axes, count]`.
+pub fn non_zero<B: Build>(x: Expr<'_, B>) -> Expr<'_, B> {
+    let elements = [DType::I64; 2].map(ElementType::from);
+    let [coordinates, count] = x
+        .composer
+        .apply(Op::NonZero, &[x.cast(DType::Bool)], elements);
+    coordinates.slice(1, 0, count)
 }
 
-/// The coordinates in `x`, as `[axes, count]`, of these indices into its elements.
-pub fn coordinates<'c, B: Build>(x: Expr<'c, B>, indices: Expr<'c, B>) -> Expr<'c, B> {
-    indices / x.strides().unsqueeze(1) % x.shape().unsqueeze(1)
+/// The indices at which a vector of booleans holds.
+pub fn true_indices<B: Build>(holds: Expr<'_, B>) -> Expr<'_, B> {
+    non_zero(holds).squeeze(0)
 }
 
 /// `x` with the first `lengths` steps of each member of the batch in reverse order.

@@ -31,6 +31,8 @@ pub enum Unary {
     Sigmoid,
     /// `x * sigmoid(x)`
     Swish,
+    /// `x * tanh(softplus(x))`
+    Mish,
     /// `log(1 + exp(x))`
     Softplus,
     /// `x * (1 + erf(x / sqrt(2))) / 2`

@@ -99,6 +99,14 @@ pub enum Op {
     TopK(TopK),
     /// `(boxes, scores, limit, overlap, threshold)`
     Suppress(Suppress),
+    /// `(x) -> (coordinates, count)`: where the booleans `x` hold. The coordinates are int64
+    /// `[axes, elements]`, of which the first `count` columns are those places in order, and the
+    /// rest zeros.
+    NonZero,
+    /// `(x)`: the discrete Fourier transform of each `[length, 1 or 2]`, as `[length, 2]`. The last
+    /// axis has the real and the imaginary part. Neither direction is scaled.
+    #[allow(missing_docs)]
+    Fourier { inverse: bool },
     /// `(x, indices)`
     Gather(Indexing),
     /// `(x, indices, updates)`
@@ -186,6 +194,18 @@ impl Op {
             Self::LstmCell(cell) => return cell.infer(inputs),
             Self::TopK(top) => return top.infer(inputs),
             Self::Suppress(suppress) => suppress.infer(inputs)?,
+            Self::NonZero => {
+                let x = inputs.shape(0);
+                return Ok(vec![Shape::new([x.rank(), x.count()])?, Shape::default()]);
+            }
+            Self::Fourier { .. } => {
+                let x = inputs.shape(0);
+                ensure!(
+                    matches!(x.dims(), [.., _, 1 | 2]),
+                    "expected real or complex signals, found {x}"
+                );
+                Shape::new([&x[..x.rank() - 1], &[2]].concat())?
+            }
             Self::Gather(indexing) => indexing.picked(inputs.shape(0), inputs.shape(1))?,
             Self::Scatter(scatter) => scatter.infer(inputs)?,
             Self::Range => movement::range(inputs)?,
@@ -270,7 +290,7 @@ impl Op {
         let expected = match self {
             Self::Custom(_) => outputs,
             Self::DynamicQuantize(_) => 3,
-            Self::LstmCell(_) | Self::TopK(_) => 2,
+            Self::LstmCell(_) | Self::TopK(_) | Self::NonZero => 2,
             _ => 1,
         };
         operand::check_count(inputs, self.arity())?;
@@ -290,6 +310,7 @@ impl Op {
             | Self::Shape
             | Self::Bitcast
             | Self::DynamicQuantize(_) => (1, 1),
+            Self::NonZero | Self::Fourier { .. } => (1, 1),
             Self::Normalize(_) => (1, 3),
             Self::Reduce(_) | Self::Transpose | Self::Part { .. } => (1, 2),
             Self::Binary(_) | Self::Random { .. } => (2, 2),

@@ -65,6 +65,8 @@ impl Op {
             Self::Range | Self::Shape => Some(1),
             Self::Reshape(Reshape::Flatten(_)) | Self::LstmCell(_) => Some(2),
             Self::Suppress(_) => Some(3),
+            Self::NonZero => Some(if output == 0 { 2 } else { 0 }),
+            Self::Fourier { .. } => rank(0),
             Self::Attention(_) => {
                 let has_vector = (0..3).any(|n| rank(n) == Some(1));
                 greatest_rank().filter(|_| !has_vector)

@@ -103,7 +103,7 @@ impl<'a> Layer<'a> {
         let leaving: Vec<_> = members
             .iter()
             .map(|(x, _)| x.outputs[0])
-            .filter(|&y| !is_member(graph.sole_use(y)))
+            .filter(|&y| !graph.stays_among(y, |id| group.operations.contains(&id)))
             .collect();
         let &[output] = &leaving[..] else { return None };
         let rows = members[0].1.rows();

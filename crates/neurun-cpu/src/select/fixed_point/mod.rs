@@ -47,11 +47,7 @@ impl Selector<'_> {
             }
             Op::Binary(binary) if binary.kind == BinaryKind::FusedAdd => return Ok(false),
             Op::Binary(binary) if x.is_narrow() && inputs[1].is_narrow() => {
-                let is_tuned = bytes
-                    && matches!(
-                        binary.kind,
-                        BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul
-                    );
+                let is_tuned = self.has_byte_binary(binary.kind, [x, &inputs[1], y]);
                 return Ok(!is_tuned && self.zip_steps(*binary, x, &inputs[1], y)?);
             }
             Op::Conv(_) | Op::MatMul(_) if x.is_narrow() && y.is_narrow() && !bytes => {

@@ -114,16 +114,17 @@ impl Selector<'_> {
                 tasks,
                 epilogue: fused.for_floats(y)?,
             };
-            self.push(
-                kernel,
-                ConvOperands {
-                    x,
-                    filters,
-                    bias,
-                    addend,
-                    y,
-                },
-            )?
+            let operands = ConvOperands {
+                x,
+                filters,
+                bias,
+                addend,
+                y,
+            };
+            match self.sparse(linear, kernel, filters)? {
+                Some(sparse) => self.push(sparse, operands)?,
+                None => self.push(kernel, operands)?,
+            }
         };
         call.does(linear.work(y));
         Ok(())

@@ -1,7 +1,8 @@
 //! Convolutions in which each filter reads one channel of its own.
 
 use neurun_kernels::{
-    ConvShape, FilterOperands, FloatDepthwise, IntegerDepthwise, IntegerDepthwiseOperands, Window,
+    ByteInput, ConvShape, FilterOperands, FloatDepthwise, IntegerDepthwise,
+    IntegerDepthwiseOperands, Window,
 };
 use nncc_core::{DType, Shape};
 
@@ -31,7 +32,7 @@ impl Selector<'_> {
             ..
         } = *linear;
         let fused = linear.fused();
-        if fused.addend.is_some() || fused.factor.is_some() {
+        if fused.addend.is_some() || fused.factor.is_some() && !fused.quantizes {
             return self.with_epilogue(epilogue.ops(), y, |selector, sums| {
                 selector.depthwise(&linear.bare(), sums)
             });
@@ -91,6 +92,12 @@ impl Selector<'_> {
             fold *= 2;
         }
         let (requantize, scales) = linear.requantize(y, fold)?;
+        let zero_points = match &linear.x.ty.quant {
+            Some(quant) if quant.axis() == Some(linear.x.shape().rank() - 1) => {
+                Some(quant.zero_points())
+            }
+            _ => None,
+        };
         let mut kernel = IntegerDepthwise {
             window,
             target,
@@ -98,8 +105,15 @@ impl Selector<'_> {
             fold,
             band_rows: 1,
             tasks,
-            input: linear.x.byte_input()?,
+            input: match zero_points {
+                Some(_) => ByteInput {
+                    signed: linear.x.dtype() == DType::I8,
+                    zero_point: 0,
+                },
+                None => linear.x.byte_input()?,
+            },
             requantize,
+            functions: linear.fused().functions()?,
         };
         let row_lanes =
             Shape::new([kernel.planes(), columns.span(columns.output), channels])?.count();
@@ -123,6 +137,13 @@ impl Selector<'_> {
                 .chain([0; IntegerDepthwise::SPARE_PIXELS]),
         );
         let mut bias = HostTensor::optional(linear.bias.as_ref()).clone();
+        let mut padding = HostTensor::absent().clone();
+        if let Some(zero_points) = zero_points {
+            padding = HostTensor::tabulate(kernel.plane_lanes(), |n| {
+                zero_points[n % zero_points.len()] as u8
+            })?;
+            bias = centred_bias(linear, zero_points)?;
+        }
         if fold > 1 && !bias.is_empty() {
             bias = self.repeated(&bias, fold)?;
         }
@@ -132,12 +153,30 @@ impl Selector<'_> {
             bias: &bias,
             scales: &scales,
             zero_points: HostTensor::optional(linear.zero_points.as_ref()),
+            padding: &padding,
             offsets: &HostTensor::table(&offsets)?,
             y,
         };
         self.push(kernel, operands)?.does(linear.work(y));
         Ok(())
     }
+}
+
+/// The bias, less what each channel's zero point adds to a sum.
+fn centred_bias(linear: &Linear, zero_points: &[i32]) -> Result<HostTensor> {
+    let weights = linear.filters.integers()?;
+    let weight_zero_points = linear.weight_zero_points()?;
+    let bias = linear.bias.as_ref().map(HostTensor::integers).transpose()?;
+    let taps = linear.terms();
+    HostTensor::tabulate(linear.channels, |n| {
+        let weight_zero = i64::from(weight_zero_points[n % weight_zero_points.len()]);
+        let sum: i64 = weights[n * taps..][..taps]
+            .iter()
+            .map(|weight| weight - weight_zero)
+            .sum();
+        let offset = i64::from(zero_points[n % zero_points.len()]);
+        (bias.as_ref().map_or(0, |bias| bias[n]) - offset * sum) as i32
+    })
 }
 
 /// The filter as [`IntegerDepthwise`] reads it, and the offset of each term.

@@ -2,7 +2,7 @@
 
 use neurun_core::EpilogueOp;
 use neurun_kernels::{FloatEpilogue, Functions};
-use nncc_core::op::{BinaryKind, Clamp, PadMode, Unary};
+use nncc_core::op::{BinaryKind, Clamp, PadMode, Rounding, Unary};
 use nncc_core::{DType, Op, TensorType};
 
 use super::blocking::CACHED_BYTES;
@@ -25,12 +25,16 @@ pub(crate) struct FusedEpilogue<'a> {
     pub(super) rest: &'a [EpilogueOp<HostTensor>],
     /// Multiplies the result of a float matrix product that has no addend.
     pub(super) gate: Option<&'a HostTensor>,
+    /// Whether the result is quantised in the end. There is then a factor and no addend.
+    pub(super) quantizes: bool,
 }
 
 impl<'a> FusedEpilogue<'a> {
     /// For a result with this many channels.
     pub(crate) fn of(epilogue: &'a Epilogue, channels: usize) -> Self {
         let mut rest = epilogue.ops();
+        let quantizes = matches!(rest, [.., EpilogueOp::Quantize]);
+        rest = &rest[..rest.len() - usize::from(quantizes)];
         let mut factor = None;
         let mut shifts = None;
         if let [EpilogueOp::Cast, scaling @ ..] = rest
@@ -58,6 +62,7 @@ impl<'a> FusedEpilogue<'a> {
             clamp,
             rest,
             gate,
+            quantizes,
         }
     }
 
@@ -123,11 +128,14 @@ impl Selector<'_> {
         for (n, op) in ops.iter().enumerate() {
             let next = if n + 1 == ops.len() {
                 y.clone()
+            } else if matches!(ops.last(), Some(EpilogueOp::Quantize)) {
+                self.temporary(TensorType::new(DType::F32, y.shape().clone()))
             } else {
                 self.temporary(y.ty.clone())
             };
             match op {
                 EpilogueOp::Cast => self.cast(&value, &next)?,
+                EpilogueOp::Quantize => self.requantize(Rounding::HalfEven, &value, &next)?,
                 &EpilogueOp::Unary(function) => self.unary(function, &value, &next)?,
                 &EpilogueOp::Binary {
                     kind,

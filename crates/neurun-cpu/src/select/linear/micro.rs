@@ -47,7 +47,11 @@ impl Selector<'_> {
             })?;
         } else if !linear.is_integer() {
             self.micro_float(linear, is_depthwise, y)?;
-        } else if !y.is_bytes() || !linear.is_plain_int8() {
+        } else if !y.is_bytes()
+            || !linear.is_plain_int8()
+            || y.quant().is_err()
+            || linear.x.quant().is_err()
+        {
             return Ok(false);
         } else if is_depthwise && linear.channels >= 4 {
             self.micro_depthwise(linear, y)?;

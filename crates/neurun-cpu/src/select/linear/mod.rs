@@ -11,13 +11,14 @@ mod held;
 mod matmul;
 mod micro;
 mod restate;
+mod sparse;
 mod thin;
 mod winograd;
 
-use neurun_core::Work;
+use neurun_core::{EpilogueOp, Work};
 use neurun_kernels::{Axis, ByteOutput, Requantize, Rescale, Window};
-use nncc_core::op::Rounding;
-use nncc_core::{DType, Op};
+use nncc_core::op::{Clamp, Rounding};
+use nncc_core::{DType, Op, Quant};
 
 pub(crate) use self::blocking::{CACHED_BYTES, panel_vectors};
 pub(super) use self::conv::axis;
@@ -69,7 +70,7 @@ impl Selector<'_> {
         let fits = match sums.quant {
             Some(_) => [x, filters, y].iter().all(|value| value.is_bytes()) && inputs.len() <= 3,
             None if sums.dtype == DType::I32 && is_byte(x) => {
-                let unclamped = epilogue.ops().is_empty() || y.dtype() == DType::F32;
+                let unclamped = matches!(epilogue.ops(), [] | [EpilogueOp::Cast, ..]);
                 is_byte(filters)
                     && unclamped
                     && inputs.get(3).is_none_or(|zero| zero.dtype() == x.dtype())
@@ -160,6 +161,9 @@ impl Linear {
     /// The last stage of an integer kernel, and the table that it reads, which has each channel
     /// `repeats` times.
     fn requantize(&self, y: &HostTensor, repeats: usize) -> Result<(Requantize, HostTensor)> {
+        if self.fused().quantizes {
+            return self.through_real(y, repeats);
+        }
         let (Some(quant), true) = (&self.filters.ty.quant, y.is_bytes()) else {
             let (rescale, table) = match self.fused().factor {
                 Some(factor) => (
@@ -183,13 +187,99 @@ impl Linear {
             ));
         };
         table_len(self.channels.saturating_mul(repeats * Scales::ENTRIES))?;
+        let (Some(input), Some(output)) = (&self.x.ty.quant, &y.ty.quant) else {
+            return no_kernel(&[&self.x, y]);
+        };
+        let channels = (0..self.channels * repeats).map(|n| n % self.channels);
+        if input.axis().is_some() || output.axis().is_some() {
+            let factor = |n: usize| input.channel(n).0 * quant.channel(n).0 / output.channel(n).0;
+            return self.by_channel(y, channels.map(factor).collect());
+        }
         let scales = Scales {
             input: self.x.quant()?.0,
-            weights: (0..self.channels * repeats)
-                .map(|n| quant.channel(n % self.channels).0)
-                .collect(),
+            weights: channels.map(|n| quant.channel(n).0).collect(),
             rounding: self.rounding,
         };
         scales.requantize(y, self.fused().clamp)
     }
+
+    /// The same from its factors, where the input or the output is quantised by channel.
+    fn by_channel(&self, y: &HostTensor, mut table: Vec<f32>) -> Result<(Requantize, HostTensor)> {
+        let (quant, output) = channel_output(y)?;
+        if self.rounding != Rounding::HalfEven || !table.iter().all(|factor| factor.is_finite()) {
+            decline!(
+                "activations with a scale for each channel need ONNX's rounding, and finite ratios of scales"
+            );
+        }
+        let channels = (0..table.len()).map(|n| quant.channel(n % self.channels));
+        let Clamp { min, max } = self.fused().clamp;
+        for bound in [min.min(max), max] {
+            table.extend(channels.clone().map(|(step, zero_point)| {
+                (bound / step)
+                    .max((output.min - zero_point) as f32)
+                    .min((output.max - zero_point) as f32)
+            }));
+        }
+        table.extend(channels.map(|(_, zero_point)| zero_point as f32));
+        Ok((
+            Requantize {
+                rescale: Rescale::HalfEvenByChannel,
+                output,
+            },
+            HostTensor::table(&table)?,
+        ))
+    }
+
+    /// The same for an epilogue that ends by quantising.
+    fn through_real(&self, y: &HostTensor, repeats: usize) -> Result<(Requantize, HostTensor)> {
+        let fused = self.fused();
+        let (quant, output) = channel_output(y)?;
+        let len = table_len(self.channels.saturating_mul(repeats))?;
+        let mut table = Vec::with_capacity(4 * len);
+        // A shift of minus zero changes no number.
+        for (term, absent) in [(fused.factor, 1.0), (fused.shifts, -0.0)] {
+            match term {
+                Some(term) => table.extend(
+                    term.constant
+                        .as_ref()
+                        .ok_or("expected a constant")?
+                        .values::<f32>()?
+                        .iter()
+                        .cycle()
+                        .take(len),
+                ),
+                None => table.extend(std::iter::repeat_n(absent, len)),
+            }
+        }
+        table.extend(quant.scales().iter().cycle().take(len));
+        table.extend((0..len).map(|n| quant.channel(n % self.channels).1 as f32));
+        Ok((
+            Requantize {
+                rescale: Rescale::ThroughReal,
+                output,
+            },
+            HostTensor::table(&table)?,
+        ))
+    }
+}
+
+/// The quantisation of bytes that may differ by channel, and how stored values are written to them.
+fn channel_output(y: &HostTensor) -> Result<(&Quant, ByteOutput)> {
+    let (Some(quant), Some(range)) = (&y.ty.quant, y.dtype().quantised_range()) else {
+        return no_kernel(&[y]);
+    };
+    if quant
+        .axis()
+        .is_some_and(|axis| axis + 1 != y.shape().rank())
+    {
+        decline!("the output's scales are not along its channels");
+    }
+    Ok((
+        quant,
+        ByteOutput {
+            zero_point: 0,
+            min: *range.start(),
+            max: *range.end(),
+        },
+    ))
 }

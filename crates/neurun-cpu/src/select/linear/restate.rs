@@ -9,6 +9,9 @@ use crate::cache::Recipe;
 use crate::select::tensor::{no_kernel, table_len};
 use crate::select::{HostTensor, Result, Selector};
 
+/// The most convolutions that one transposed convolution becomes.
+const MAX_PHASES: usize = 16;
+
 impl Selector<'_> {
     /// Moves the taps along the first spatial axis into the channels, and that axis into the batch.
     pub(super) fn deep_conv(
@@ -147,6 +150,21 @@ impl Selector<'_> {
             }
             return self.through(DType::F32, &Op::ConvTranspose(transpose.clone()), inputs, y);
         }
+        let fills_vectors =
+            filters.shape()[0] * filters.shape()[last] / x.shape()[last] >= self.target().lanes();
+        let has_all_phases = |axis: &WindowAxis| {
+            axis.dilation == 1
+                && (axis.stride..).contains(&axis.kernel)
+                && axis.stride <= MAX_PHASES
+        };
+        let phases = axes.iter().map(|axis| axis.stride);
+        if fills_vectors
+            && !self.is_frugal()
+            && axes.iter().all(has_all_phases)
+            && phases.product::<usize>() <= MAX_PHASES
+        {
+            return self.phase_by_phase(transpose, &axes, inputs, y);
+        }
         self.by_phases(transpose, &axes, inputs, y)?;
         let plain = |&WindowAxis {
                          input,
@@ -185,6 +203,76 @@ impl Selector<'_> {
                 y,
             },
         )?;
+        Ok(())
+    }
+
+    /// As [`by_phases`](Self::by_phases), with a convolution for each phase, which has only its own
+    /// taps.
+    fn phase_by_phase(
+        &mut self,
+        transpose: &ConvTranspose,
+        axes: &[WindowAxis],
+        inputs: &[HostTensor],
+        y: &HostTensor,
+    ) -> Result {
+        let filters = &inputs[1];
+        let phases: usize = axes.iter().map(|axis| axis.stride).product();
+        for mut number in 0..phases {
+            let mut taps = View::dense(filters.shape());
+            let mut into = View::dense(y.shape());
+            let mut padding = Vec::new();
+            let mut skipped = Vec::new();
+            for (axis, n) in axes.iter().zip(1..) {
+                // Output `first + stride * m` has tap `tap + stride * j` on input `m + lead - j`.
+                let first = number % axis.stride;
+                number /= axis.stride;
+                let tap = (first + axis.before) % axis.stride;
+                let lead = (first + axis.before) / axis.stride;
+                let count = (axis.kernel - tap).div_ceil(axis.stride);
+                let outputs = axis.output.saturating_sub(first).div_ceil(axis.stride);
+                taps.offset += (tap + (count - 1) * axis.stride) * taps.strides[n] as usize;
+                taps.strides[n] *= -(axis.stride as isize);
+                taps.dims[n] = count;
+                into.offset += first * into.strides[n] as usize;
+                into.strides[n] *= axis.stride as isize;
+                into.dims[n] = outputs;
+                padding.push([
+                    (count - 1).saturating_sub(lead),
+                    (outputs + lead).saturating_sub(axis.input),
+                ]);
+                skipped.push(lead.saturating_sub(count - 1));
+            }
+            if into.count() == 0 {
+                continue;
+            }
+            let mut operands = inputs[..inputs.len().min(3)].to_vec();
+            let recipe = Recipe::Viewed(taps.clone());
+            operands[1] = self.ahead(recipe, &[filters], |selector| {
+                selector.viewed(filters, taps)
+            })?;
+            let window = Window {
+                padding: Padding::Explicit(padding),
+                ..Window::default()
+            };
+            let sums = self.apply(
+                &Op::Conv(Conv {
+                    window,
+                    ..transpose.conv.clone()
+                }),
+                &operands,
+                y.ty.element(),
+            )?;
+            let mut from = View {
+                dims: into.dims.clone(),
+                ..View::dense(sums.shape())
+            };
+            from.offset = skipped
+                .iter()
+                .zip(&from.strides[1..])
+                .map(|(skipped, &stride)| skipped * stride as usize)
+                .sum();
+            self.copy((&sums, &from), (y, &into))?;
+        }
         Ok(())
     }
 

@@ -121,7 +121,11 @@ impl Selector<'_> {
     }
 
     /// The stored values of `x`, this many times over.
-    pub(super) fn repeated(&mut self, x: &HostTensor, times: usize) -> Result<HostTensor> {
+    pub(in crate::select) fn repeated(
+        &mut self,
+        x: &HostTensor,
+        times: usize,
+    ) -> Result<HostTensor> {
         let row = x.stored()?.reshaped([x.count()])?;
         let rows = Shape::new([times, x.count()])?;
         self.ahead(Recipe::Repeated(times), &[x], |selector| {

@@ -1,6 +1,53 @@
 //! Transcendental functions on vectors, each within a few units in the last place.
 
-use crate::simd::{Floats, Ints, Simd};
+mod circular;
+mod division;
+mod hyperbolic;
+mod power;
+
+pub(crate) use self::circular::*;
+pub(crate) use self::division::*;
+pub(crate) use self::hyperbolic::*;
+pub(crate) use self::power::*;
+use crate::simd::{Floats, Ints, MAX_LANES, Simd};
+
+/// `quick`, but for the lanes where `is_hard` is negative, which get `exact` of their arguments.
+#[inline(always)]
+fn or_exactly<S: Simd>(
+    s: S,
+    quick: S::F,
+    is_hard: S::F,
+    [a, b]: [S::F; 2],
+    exact: fn(f32, f32) -> f32,
+) -> S::F {
+    #[cold]
+    #[inline(never)]
+    fn mend(
+        results: &mut [f32],
+        [is_hard, a, b]: &[[f32; MAX_LANES]; 3],
+        exact: fn(f32, f32) -> f32,
+    ) {
+        for n in (0..results.len()).filter(|&n| is_hard[n].is_sign_negative()) {
+            results[n] = exact(a[n], b[n]);
+        }
+    }
+    if !is_hard.as_ints().any_negative() {
+        return quick;
+    }
+    let mut results = s.to_array(quick);
+    mend(
+        &mut results[..S::LANES],
+        &[s.to_array(is_hard), s.to_array(a), s.to_array(b)],
+        exact,
+    );
+    s.floats(&results)
+}
+
+/// Negative where `x` is not below `limit`, as NaN is not.
+#[inline(always)]
+fn unless_below<S: Simd>(s: S, x: S::F, limit: f32) -> S::F {
+    x.if_less(s.float(limit), s.float(0.0), s.float(-1.0))
+}
 
 /// Evaluates a polynomial whose coefficients are given highest first.
 #[inline(always)]
@@ -12,23 +59,26 @@ pub(crate) fn polynomial<S: Simd, const N: usize>(s: S, x: S::F, coefficients: [
     sum
 }
 
-/// Splits `exp(x)` into `2^n * (1 + q)`, and returns `n` and `q`.
+/// Splits `exp(x)` into `2^n * (1 + q)`. It returns `n` plus [`SHIFTER`], and `q`.
 #[inline(always)]
-fn reduce<S: Simd>(s: S, x: S::F) -> (S::I, S::F) {
+fn reduce<S: Simd>(s: S, x: S::F) -> (S::F, S::F) {
     // ln 2 in two parts, of which the first has so few bits that its multiples are exact.
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (core::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
-    let n = (x * s.float(core::f32::consts::LOG2_E)).round();
-    let whole = n.to_floats();
+    let shifted = x.mul_add(s.float(core::f32::consts::LOG2_E), s.float(SHIFTER));
+    let whole = shifted - s.float(SHIFTER);
     let r = whole.mul_add(s.float(-LN_2_LOW), whole.mul_add(s.float(-LN_2_HIGH), x));
     let tail = polynomial(s, r, [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5]);
-    (n, (r * r).mul_add(tail, r))
+    (shifted, (r * r).mul_add(tail, r))
 }
 
-/// `2^n` for `n` in `-126..=127`, and zero for -127.
+/// Adding this leaves the nearest integer in the low bits, with the bias of an exponent.
+const SHIFTER: f32 = (3 << 22) as f32 + 127.0;
+
+/// `2^n` from `n` plus [`SHIFTER`], for `n` in `-126..=127`. It is zero for -127.
 #[inline(always)]
-fn power_of_two<S: Simd>(s: S, n: S::I) -> S::F {
-    ((n + s.int(127)) << s.int(23)).as_floats()
+fn power_of_two<S: Simd>(s: S, shifted: S::F) -> S::F {
+    (shifted.as_ints() << s.int(23)).as_floats()
 }
 
 /// `exp(x)` for `x <= 0`.
@@ -41,7 +91,7 @@ pub(crate) fn exp_of_negative<S: Simd>(s: S, x: S::F) -> S::F {
     // numbers.
     const FLOOR: f32 = -(127 + LIFT) as f32 * core::f32::consts::LN_2;
     let (n, q) = reduce(s, x.at_least(s.float(FLOOR)));
-    let scale = power_of_two(s, n + s.int(LIFT));
+    let scale = power_of_two(s, n + s.float(LIFT as f32));
     q.mul_add(scale, scale) * s.float(1.0 / (1 << LIFT) as f32)
 }
 
@@ -49,8 +99,6 @@ pub(crate) fn exp_of_negative<S: Simd>(s: S, x: S::F) -> S::F {
 /// subnormal are zero.
 #[inline(always)]
 fn exp2_quickly<S: Simd>(s: S, x: S::F) -> S::F {
-    // Adding this leaves the nearest integer in the low bits, with the bias of an exponent.
-    const SHIFTER: f32 = (3 << 22) as f32 + 127.0;
     // The least greatest relative error from -0.5 to 0.5, which is 1e-7.
     const COEFFICIENTS: [f32; 6] = [
         0.001_326_472_7,
@@ -63,7 +111,7 @@ fn exp2_quickly<S: Simd>(s: S, x: S::F) -> S::F {
     let x = x.at_least(s.float(-127.0));
     let shifted = x + s.float(SHIFTER);
     let fraction = x - (shifted - s.float(SHIFTER));
-    polynomial(s, fraction, COEFFICIENTS) * (shifted.as_ints() << s.int(23)).as_floats()
+    polynomial(s, fraction, COEFFICIENTS) * power_of_two(s, shifted)
 }
 
 /// `exp(x)` for `x <= 0`, as the weight of a softmax, where its small results hardly count.
@@ -77,6 +125,14 @@ pub(crate) fn exp_as_weight<S: Simd>(s: S, x: S::F) -> S::F {
 pub(crate) fn gated<S: Simd>(s: S, x: S::F, gate: S::F) -> S::F {
     let exponent = gate * s.float(-core::f32::consts::LOG2_E);
     x / (s.float(1.0) + exp2_quickly(s, exponent.at_most(s.float(128.0))))
+}
+
+#[inline(always)]
+pub(crate) fn mish<S: Simd>(s: S, x: S::F) -> S::F {
+    // From 20 on the gate is 1, and further on its parts would overflow.
+    let power = exp(s, x.at_most(s.float(20.0)));
+    let excess = power * (power + s.float(2.0));
+    x * (excess / (excess + s.float(2.0)))
 }
 
 #[inline(always)]
@@ -96,19 +152,6 @@ pub(crate) fn sigmoid<S: Simd>(s: S, x: S::F) -> S::F {
     let one = s.float(1.0);
     let small = exp_of_negative(s, zero - abs(s, x));
     x.if_less(zero, small, one) / (one + small)
-}
-
-#[inline(always)]
-pub(crate) fn tanh<S: Simd>(s: S, x: S::F) -> S::F {
-    let less_one = expm1_of_negative(s, abs(s, x) * s.float(-2.0));
-    with_sign_of(s, abs(s, less_one / (less_one + s.float(2.0))), x)
-}
-
-/// `pow(x, 0.5)`, which differs from the square root at `-0` and at minus infinity.
-#[inline(always)]
-pub(crate) fn pow_half<S: Simd>(s: S, x: S::F) -> S::F {
-    x.if_less(s.float(f32::MIN), s.float(f32::INFINITY), x + s.float(0.0))
-        .sqrt()
 }
 
 #[inline(always)]
@@ -132,20 +175,58 @@ pub(crate) fn floor<S: Simd>(s: S, x: S::F) -> S::F {
 }
 
 #[inline(always)]
-pub(crate) fn exp<S: Simd>(s: S, x: S::F) -> S::F {
-    let (n, q) = reduce(s, x.clamp(s.float(-104.0), s.float(89.0)));
-    // In two halves, since the whole power may not be a float.
-    let half = n >> s.int(1);
-    let scale = power_of_two(s, half);
-    q.mul_add(scale, scale) * power_of_two(s, n - half)
+pub(crate) fn ceil<S: Simd>(s: S, x: S::F) -> S::F {
+    negate(s, floor(s, negate(s, x)))
 }
 
-/// `exp(x) - 1` for `x <= 0`, which keeps its precision near zero.
 #[inline(always)]
-pub(crate) fn expm1_of_negative<S: Simd>(s: S, x: S::F) -> S::F {
+pub(crate) fn sign<S: Simd>(s: S, x: S::F) -> S::F {
+    let zero = s.float(0.0);
+    x.if_less(zero, s.float(-1.0), zero.if_less(x, s.float(1.0), x + zero))
+}
+
+/// To the nearest float16, ties to even.
+#[inline(always)]
+pub(crate) fn round_to_half<S: Simd>(s: S, x: S::F) -> S::F {
+    const LARGEST: f32 = 65504.0;
+    const LEAST_NORMAL: f32 = 1.0 / (1 << 14) as f32;
+    const DROPPED_BITS: i32 = 13;
+    // Adding a power of two whose last place is the half's own rounds there.
+    let magnitude = abs(s, x).at_most(s.float(2.0 * LARGEST));
+    let exponent = magnitude.at_least(s.float(LEAST_NORMAL)).as_ints() & s.int(0xff << 23);
+    let rounder = (exponent + s.int(DROPPED_BITS << 23)).as_floats();
+    let rounded = magnitude + rounder - rounder;
+    let bounded = s
+        .float(LARGEST)
+        .if_less(rounded, s.float(f32::INFINITY), rounded);
+    with_sign_of(s, bounded, x)
+}
+
+#[inline(always)]
+pub(crate) fn exp<S: Simd>(s: S, x: S::F) -> S::F {
+    scaled_exp(s, x, 0)
+}
+
+/// `exp(x) * 2^power`, for a power of 0 or -1.
+#[inline(always)]
+fn scaled_exp<S: Simd>(s: S, x: S::F, power: i32) -> S::F {
+    let (n, q) = reduce(s, x.clamp(s.float(-104.0), s.float(90.0)));
+    s.times_power_of_two(q + s.float(1.0), n - s.float(SHIFTER - power as f32))
+}
+
+/// `exp(x) - 1` for `x` up to 88, which keeps its precision near zero.
+#[inline(always)]
+pub(crate) fn expm1_of_bounded<S: Simd>(s: S, x: S::F) -> S::F {
     let (n, q) = reduce(s, x.at_least(s.float(-40.0)));
     let scale = power_of_two(s, n);
     q.mul_add(scale, scale - s.float(1.0))
+}
+
+#[inline(always)]
+pub(crate) fn expm1<S: Simd>(s: S, x: S::F) -> S::F {
+    // From here on the one no longer counts.
+    let large = s.float(40.0);
+    large.if_less(x, exp(s, x), expm1_of_bounded(s, x.at_most(large)))
 }
 
 /// `log(1 + x)` for `x` in `-0.3..=1`, by the series of `2 * atanh(x / (x + 2))`.
@@ -188,6 +269,15 @@ pub(crate) fn log<S: Simd>(s: S, x: S::F) -> S::F {
         zero.if_less(x, finite, not_positive),
         x,
     )
+}
+
+#[inline(always)]
+pub(crate) fn log1p<S: Simd>(s: S, x: S::F) -> S::F {
+    let one = s.float(1.0);
+    let sum = x + one;
+    // The slope of the logarithm, times what the sum has lost. At either end it is NaN.
+    let correction = (x - (sum - one)) / sum;
+    log(s, sum) + correction.if_equal(correction, correction, s.float(0.0))
 }
 
 /// `1 - erf(x)` for `x >= 0`, to within 3e-7: formula 7.1.26 of Abramowitz and Stegun.
