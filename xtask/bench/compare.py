@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import ram
+import sweeps
 from catalogue import public_models
 from jobs import print_jobs
 from peers import PEERS
@@ -47,6 +48,13 @@ def main() -> int:
         print(f"Medians over {args.rounds} round(s) on {args.threads} thread(s) of {processor()}.")
         return 0
 
+    if args.operators:
+        with tempfile.TemporaryDirectory() as folder:
+            models = sweeps.write(args.operators, Path(folder))
+            return report(
+                print_speed([(name, path, []) for name, path in models if args.only.search(name)], args)
+            )
+
     table = "ram" if args.ram else "speed"
     listed = [model for model in public_models() if table in model.tables]
     entrants = [(model.name, model.fetch(), model.inputs) for model in listed if args.only.search(model.name)]
@@ -54,7 +62,10 @@ def main() -> int:
     if not entrants:
         raise SystemExit("--only matches none of " + ", ".join(model.name for model in listed))
 
-    failures = print_ram(entrants, args.enco) if args.ram else print_speed(entrants, args)
+    return report(print_ram(entrants, args.enco) if args.ram else print_speed(entrants, args))
+
+
+def report(failures: list[str]) -> int:
     for line in failures:
         print(f"\n{line}")
     return int(bool(failures))
@@ -120,10 +131,17 @@ def arguments(cores: int) -> argparse.Namespace:
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--ram", action="store_true", help="compare RAM instead of time; needs x86-64")
     instead("--jobs", type=Path, metavar="DIR", help="serve each job in this folder")
+    instead("--operators", choices=sweeps.SWEEPS, help="time single operators of this format")
     instead("--scale", action="store_true", help="run models with huge weights, long loops and many ports")
     add("--threads", type=int, default=1, metavar="N", help="for every engine (default: 1)")
     add("--rounds", type=int, default=11, metavar="N", help="turns for every engine (default: 11)")
-    add("--only", type=re.compile, default="", metavar="REGEX", help="of the public models; '^$' for none")
+    add(
+        "--only",
+        type=re.compile,
+        default="",
+        metavar="REGEX",
+        help="of the public models or the operators; '^$' for none",
+    )
     args = parser.parse_args()
     if not 1 <= args.threads <= cores:
         parser.error(f"--threads must be between 1 and {cores}, the number of cores")
