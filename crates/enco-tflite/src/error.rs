@@ -2,6 +2,8 @@
 
 use nncc_compose::Error;
 
+use crate::schema::field::LISTED;
+
 pub(crate) type Result<T, E = Refusal> = std::result::Result<T, E>;
 
 /// An [`Error`] inside this crate.
@@ -39,18 +41,11 @@ impl From<planus::Error> for Refusal {
             method,
             byte_offset,
         } = error.source_location;
-        Self(Error::Damaged(
-            match type_
-                .strip_prefix('[')
-                .and_then(|name| name.strip_suffix("Ref]"))
-            {
-                Some(table) => {
-                    format!("expected a whole {table} table, listed from byte {byte_offset}")
-                }
-                None => format!(
-                    "expected the whole field {method} of the {type_} table at byte {byte_offset}"
-                ),
-            },
-        ))
+        Self(Error::Damaged(match method {
+            LISTED => format!("expected a whole {type_} table, listed from byte {byte_offset}"),
+            _ => format!(
+                "expected the whole field {method} of the {type_} table at byte {byte_offset}"
+            ),
+        }))
     }
 }

@@ -1,4 +1,4 @@
-//! Refusing fields that the format has gained since `schema/tflite.fbs` was written.
+//! Refusing fields that the format has gained since enco's schema was written.
 //!
 //! A reader sees only the fields that it asks for, and a new one may change what the others mean.
 //! Every field up to the counts here is honoured, refused where it is read, or known to repeat what
@@ -23,7 +23,7 @@ pub(crate) const FIRST_UNION: usize = 3;
 pub(crate) const SECOND_UNION: usize = 11;
 
 /// New fields take the next free position, and no table is near this one.
-const POSITIONS: usize = 48;
+pub(crate) const POSITIONS: usize = 48;
 
 /// Refuses a table that has a field after the first `known`. `noun` is a plural.
 pub(crate) fn refuse_unknown(table: Table<'_>, known: usize, noun: &str) -> Result<()> {

@@ -8,10 +8,11 @@ use std::fmt::Display;
 
 use nncc_compose::{Budget, Error, ensure, invalid, unsupported};
 use nncc_core::Blob;
-use planus::{ReadAsRoot, Vector, VectorRead};
+use planus::{SliceWithStartOffset, Vector, VectorRead};
 
 use crate::error::Result;
 use crate::fields;
+use crate::schema::field::listed;
 use crate::schema::{BufferRef, ModelRef};
 
 /// What even the smallest file may expand to, in bytes.
@@ -34,7 +35,11 @@ impl<'a> File<'a> {
             crate::recognises(bytes),
             "not a TFLite or circle model: expected the identifier \"TFL3\" or \"CIR0\" at byte 4"
         );
-        let model = ModelRef::read_as_root(bytes)?;
+        let start = SliceWithStartOffset {
+            buffer: bytes,
+            offset_from_start: 0,
+        };
+        let model: ModelRef = listed(start, 0, "Model")?;
         let version = model.version()?;
         let is_circle = bytes[4..].starts_with(b"CIR");
         // Circle's converters write 0, or keep the version of the TFLite file that they started

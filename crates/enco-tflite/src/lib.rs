@@ -15,6 +15,7 @@
 #![deny(unsafe_code)]
 
 mod blockwise;
+pub mod document;
 mod error;
 mod fields;
 mod file;
@@ -24,8 +25,6 @@ mod operator;
 mod operators;
 mod options;
 mod ports;
-// Generated. Planus declares its vector readers `unsafe`, though their bodies are safe code.
-#[allow(dead_code, unreachable_pub, unsafe_code, clippy::enum_variant_names)]
 mod schema;
 mod sparse;
 mod subgraph;

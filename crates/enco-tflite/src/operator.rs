@@ -49,7 +49,10 @@ impl<'a> Operator<'a> {
     pub(crate) fn custom_options(&self) -> Result<&'a [u8]> {
         self.file().inline_or_appended(
             self.table.custom_options()?,
-            self.table.appended_options()?,
+            [
+                self.table.appended_options_offset()?,
+                self.table.appended_options_size()?,
+            ],
             "options",
         )
     }

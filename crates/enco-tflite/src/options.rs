@@ -2,13 +2,11 @@
 
 use nncc_compose::{invalid, unsupported};
 use nncc_core::op::{Clamp, Padding, Unary, Window};
-use planus::errors::ErrorKind;
-use planus::table_reader::Table;
 use planus::{SliceWithStartOffset, TableRead};
 
 use crate::error::Result;
-use crate::fields::{FIRST_UNION, SECOND_UNION};
-use crate::schema::*;
+use crate::fields::FIRST_UNION;
+use crate::schema::OperatorRef;
 
 /// A table that an operator may carry.
 pub(crate) trait Options<'a>: TableRead<'a> {
@@ -41,128 +39,6 @@ pub(crate) trait Options<'a>: TableRead<'a> {
             offset_from_start: 0,
         };
         Ok(Self::from_buffer(empty, 0).expect("the empty table is well formed"))
-    }
-}
-
-macro_rules! tags {
-    ($($table:ident: $tags:expr,)*) => {
-        $(impl<'a> Options<'a> for $table<'a> {
-            const TAGS: &'static [u8] = &$tags;
-        })*
-    };
-}
-
-tags! {
-    ConvOptionsRef: [1],
-    DepthwiseOptionsRef: [2],
-    PoolOptionsRef: [5],
-    SvdfOptionsRef: [6],
-    FullyConnectedOptionsRef: [8],
-    SoftmaxOptionsRef: [9],
-    ConcatenationOptionsRef: [10],
-    ActivationOptionsRef: [11, 12, 21, 28, 29],
-    LocalResponseOptionsRef: [13],
-    LstmOptionsRef: [14],
-    ResizeBilinearOptionsRef: [15],
-    ReshapeOptionsRef: [17],
-    BlockOptionsRef: [19, 94],
-    GatherOptionsRef: [23],
-    ReducerOptionsRef: [27],
-    SqueezeOptionsRef: [30],
-    StridedSliceOptionsRef: [32],
-    TransposeConvOptionsRef: [49],
-    PackOptionsRef: [59, 64],
-    OneHotOptionsRef: [61],
-    SequenceLstmOptionsRef: [71],
-    ResizeNearestOptionsRef: [74],
-    LeakyReluOptionsRef: [75],
-    MirrorPadOptionsRef: [77],
-    IfOptionsRef: [92],
-    WhileOptionsRef: [93],
-    BatchMatMulOptionsRef: [101],
-    CumsumOptionsRef: [102],
-    CallOnceOptionsRef: [103],
-    VarHandleOptionsRef: [111],
-    GeluOptionsRef: [116],
-    RmsNormOptionsRef: [250],
-    InstanceNormOptionsRef: [254],
-}
-
-/// Declares a table of scalars in place, which spares regenerating the schema. Each field has its
-/// position.
-macro_rules! scalar_tables {
-    ($($table:ident: $tags:tt in $tag_field:ident {
-        $($position:literal $field:ident: $ty:ty = $default:expr),*
-    })*) => {$(
-        pub(crate) struct $table<'a>(Table<'a>);
-
-        impl $table<'_> {
-            $(pub(crate) fn $field(&self) -> Result<$ty> {
-                Ok(self.0.access($position, stringify!($table), stringify!($field))?.unwrap_or($default))
-            })*
-        }
-
-        impl<'a> TableRead<'a> for $table<'a> {
-            fn from_buffer(buffer: SliceWithStartOffset<'a>, offset: usize) -> Result<Self, ErrorKind> {
-                Table::from_buffer(buffer, offset).map(Self)
-            }
-        }
-
-        impl<'a> Options<'a> for $table<'a> {
-            const TAGS: &'static [u8] = &$tags;
-            const TAG_FIELD: usize = $tag_field;
-        }
-    )*};
-}
-
-scalar_tables! {
-    SumOptions: [11, 28] in FIRST_UNION { 1 powers_of_two: bool = true }
-    ConvSumOptions: [1] in FIRST_UNION { 6 sum_type: i8 = 0 }
-    TransposeConvSumOptions: [49] in FIRST_UNION { 4 sum_type: i8 = 0 }
-    RnnOptions: [7] in FIRST_UNION { 0 activation: i8 = 0, 1 asymmetric_inputs: bool = false }
-    SequenceRnnOptions: [31] in FIRST_UNION {
-        0 time_major: bool = false, 1 activation: i8 = 0, 2 asymmetric_inputs: bool = false
-    }
-    FakeQuantOptions: [58] in FIRST_UNION { 0 min: f32 = 0.0, 1 max: f32 = 0.0, 2 bits: i32 = 0, 3 narrow_range: bool = false }
-    BidirectionalLstmOptions: [69] in FIRST_UNION {
-        0 activation: i8 = 0, 1 cell_clip: f32 = 0.0, 2 projection_clip: f32 = 0.0, 3 merge_outputs: bool = false,
-        4 time_major: bool = true, 5 asymmetric_inputs: bool = false
-    }
-    ReverseSequenceOptions: [87] in FIRST_UNION { 0 sequence_axis: i32 = 0, 1 batch_axis: i32 = 0 }
-    Conv3dOptions: [106] in FIRST_UNION {
-        0 padding: i8 = 0, 1 stride_depth: i32 = 0, 2 stride_width: i32 = 0, 3 stride_height: i32 = 0,
-        4 activation: i8 = 0, 5 dilation_depth: i32 = 1, 6 dilation_width: i32 = 1, 7 dilation_height: i32 = 1
-    }
-    CompositeOptions: [21] in SECOND_UNION { 1 decomposition: i32 = 0 }
-}
-
-impl<'a> FullyConnectedOptionsRef<'a> {
-    /// The code of the type that 16-bit inputs are summed in, or 0 if the bias alone tells.
-    pub(crate) fn sum_type(&self) -> Result<i8> {
-        Ok(self
-            .0
-            .access(4, "FullyConnectedOptions", "sum_type")?
-            .unwrap_or(0))
-    }
-
-    /// Names a scheme of quantisation that overrules the tensors' own.
-    pub(crate) fn quant_spec(&self) -> Result<&'a [u8]> {
-        Ok(self
-            .0
-            .access(5, "FullyConnectedOptions", "quant_spec")?
-            .unwrap_or_default())
-    }
-}
-
-impl OperatorRef<'_> {
-    /// The offset and the size of custom options that lie after the FlatBuffer, as a large model's
-    /// weights do.
-    pub(crate) fn appended_options(&self) -> Result<[u64; 2]> {
-        let offset = self
-            .0
-            .access(9, "Operator", "large_custom_options_offset")?;
-        let size = self.0.access(10, "Operator", "large_custom_options_size")?;
-        Ok([offset, size].map(Option::unwrap_or_default))
     }
 }
 

@@ -4,11 +4,12 @@
 //! of its blocks. A dense level gives every node all indices as children; a compressed one lists
 //! each node's.
 
-use nncc_compose::{ensure, invalid};
+use nncc_compose::{ensure, invalid, unsupported};
 use nncc_core::{Blob, Buffer, TensorType};
 
 use crate::error::Result;
 use crate::file::{File, pick};
+use crate::schema::field::Owned;
 use crate::schema::{IndicesRef, SparseLevelRef, SparsityRef};
 
 /// Expanded bytes count this many times less than bytes that are read, since pruning may keep very
@@ -36,8 +37,8 @@ pub(crate) fn expand<'a>(
                 .flat_map(|&start| (0..length).map(move |n| start + n * stride))
                 .collect(),
             _ => {
-                let segments = numbers(file, level.segments()?)?;
-                let indices = numbers(file, level.indices()?)?;
+                let segments = numbers(file, level.segments_type()?, level.segments()?)?;
+                let indices = numbers(file, level.indices_type()?, level.indices()?)?;
                 ensure!(
                     segments.len() > positions.len(),
                     "a sparse axis has too few segments"
@@ -112,23 +113,25 @@ fn axes<'a>(
 }
 
 /// Negative numbers come out too large for any axis.
-fn numbers<'a>(file: &File<'a>, vector: Option<IndicesRef<'a>>) -> Result<Vec<u32>> {
-    Ok(match vector {
-        Some(IndicesRef::I32Indices(table)) => file
-            .list(table.values()?)?
+fn numbers<'a>(file: &File<'a>, ty: u8, table: Option<IndicesRef<'a>>) -> Result<Vec<u32>> {
+    let Some(table) = table else {
+        return Ok(Vec::new());
+    };
+    Ok(match ty {
+        1 => file
+            .list(table.as_i32()?)?
             .into_iter()
             .map(|n| n as u32)
             .collect(),
-        Some(IndicesRef::U16Indices(table)) => file
-            .list(table.values()?)?
+        2 => file
+            .list(table.as_u16()?)?
             .into_iter()
             .map(u32::from)
             .collect(),
-        Some(IndicesRef::U8Indices(table)) => {
-            let bytes = table.values()?.unwrap_or_default();
-            file.spend(bytes.len())?;
-            bytes.iter().map(|&n| n.into()).collect()
-        }
-        None => Vec::new(),
+        3 => Vec::<u8>::own(file, table.as_u8()?)?
+            .into_iter()
+            .map(u32::from)
+            .collect(),
+        _ => unsupported!("sparse indices of type {ty}"),
     })
 }

@@ -8,13 +8,12 @@ use nncc_compose::{END, ensure, unsupported};
 use crate::error::{Refusal, Result};
 use crate::importer::Expr;
 use crate::operator::Operator;
-use crate::options::CompositeOptions;
-use crate::schema::{IfOptionsRef, WhileOptionsRef};
+use crate::schema::{CompositeOptionsRef, IfOptionsRef, WhileOptionsRef};
 use crate::subgraph::{Binding, Subgraph};
 
 /// A named group of operators, which comes with a subgraph that does the same.
 pub(super) fn composite(operator: &Operator<'_>) -> Result<()> {
-    let decomposition = operator.options::<CompositeOptions>()?.decomposition()?;
+    let decomposition = operator.options::<CompositeOptionsRef>()?.decomposition()?;
     finish(
         operator,
         call(operator, decomposition, &arguments(operator, 0)?)?,

@@ -7,8 +7,9 @@ use nncc_core::{DType, ElementType, Op};
 use crate::error::Result;
 use crate::importer::Expr;
 use crate::operator::{Operator, describe};
-use crate::options::{FakeQuantOptions, SumOptions};
-use crate::schema::{ActivationOptionsRef, GeluOptionsRef, LeakyReluOptionsRef};
+use crate::schema::{
+    ActivationOptionsRef, FakeQuantOptionsRef, GeluOptionsRef, LeakyReluOptionsRef, SumOptionsRef,
+};
 
 /// How far the logarithm of a scale may be from a whole number, for LiteRT to take it for a power
 /// of two.
@@ -21,7 +22,7 @@ pub(super) fn binary(operator: &Operator<'_>, kind: BinaryKind) -> Result<()> {
         operator.input_like_output(1)?,
     ];
     if matches!(kind, BinaryKind::Add | BinaryKind::Sub)
-        && operator.options::<SumOptions>()?.powers_of_two()?
+        && operator.options::<SumOptionsRef>()?.powers_of_two()?
     {
         inputs = shifted(operator, inputs)?;
     }
@@ -153,7 +154,7 @@ pub(super) fn bitcast(operator: &Operator<'_>) -> Result<()> {
 
 /// Rounds floats to the levels of a quantisation, whose range is moved so that zero is one of them.
 pub(super) fn fake_quantize(operator: &Operator<'_>) -> Result<()> {
-    let options: FakeQuantOptions = operator.options()?;
+    let options: FakeQuantOptionsRef = operator.options()?;
     let low = options.min()?;
     let high = options.max()?;
     let bits = options.bits()?;

@@ -10,12 +10,10 @@ use crate::blockwise;
 use crate::error::Result;
 use crate::importer::Expr;
 use crate::operator::{Operator, describe};
-use crate::options::{
-    Conv3dOptions, ConvSumOptions, NO_ACTIVATION, TransposeConvSumOptions, window,
-};
+use crate::options::{NO_ACTIVATION, window};
 use crate::schema::{
-    BatchMatMulOptionsRef, ConvOptionsRef, DepthwiseOptionsRef, FullyConnectedOptionsRef,
-    TransposeConvOptionsRef,
+    BatchMatMulOptionsRef, Conv3dOptionsRef, ConvOptionsRef, DepthwiseOptionsRef,
+    FullyConnectedOptionsRef, TransposeConvOptionsRef,
 };
 use crate::tensor;
 
@@ -43,10 +41,7 @@ pub(super) fn conv(operator: &Operator<'_>) -> Result<()> {
         let y = Weights::of(inputs[1])?.apply(op, inputs[0], asymmetric);
         return finish_hybrid(operator, y, &inputs, options.activation()?);
     }
-    add_bias_for_sums(
-        &mut inputs,
-        operator.options::<ConvSumOptions>()?.sum_type()?,
-    )?;
+    add_bias_for_sums(&mut inputs, options.sum_type()?)?;
     inputs[1] = labelled(inputs[1], Nhwc);
     operator.finish_fused(op, &inputs, options.activation()?)
 }
@@ -88,7 +83,7 @@ pub(super) fn depthwise(operator: &Operator<'_>) -> Result<()> {
 
 /// The filter is `[depth, height, width, input channels, output channels]`.
 pub(super) fn conv_3d(operator: &Operator<'_>) -> Result<()> {
-    let options: Conv3dOptions = operator.options()?;
+    let options: Conv3dOptionsRef = operator.options()?;
     let strides = [
         options.stride_depth()?,
         options.stride_height()?,
@@ -123,10 +118,7 @@ pub(super) fn transpose_conv(operator: &Operator<'_>) -> Result<()> {
     }
     // TensorFlow Lite Micro always sums in 64 bits here.
     if !operator.follows_micro() {
-        add_bias_for_sums(
-            &mut inputs,
-            operator.options::<TransposeConvSumOptions>()?.sum_type()?,
-        )?;
+        add_bias_for_sums(&mut inputs, options.sum_type()?)?;
     }
     if inputs.len() == 2 {
         inputs.push(match inputs[0].element().dtype {
@@ -178,7 +170,7 @@ pub(super) fn fully_connected(operator: &Operator<'_>) -> Result<()> {
     if options.weights_format()? != 0 {
         unsupported!("shuffled weights");
     }
-    if !options.quant_spec()?.is_empty() {
+    if options.quant_spec()?.is_some_and(|spec| !spec.is_empty()) {
         unsupported!("layers with a quant_spec");
     }
     if let Some(weights) = blockwise::weights(operator, 1)? {

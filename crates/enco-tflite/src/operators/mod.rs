@@ -87,6 +87,10 @@ impl Conversions {
         }
     }
 
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.0.iter().map(|(name, _)| name.clone()).collect()
+    }
+
     /// The name and conversion of an operator in one of the subgraphs that were resolved.
     pub(crate) fn of(&self, operator: OperatorRef<'_>) -> Result<(&str, Conversion)> {
         let (name, conversion) = &self.0[operator.code_index()? as usize];

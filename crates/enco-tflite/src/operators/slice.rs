@@ -8,8 +8,7 @@ use super::create::positions;
 use crate::error::Result;
 use crate::importer::Expr;
 use crate::operator::Operator;
-use crate::options::ReverseSequenceOptions;
-use crate::schema::StridedSliceOptionsRef;
+use crate::schema::{ReverseSequenceOptionsRef, StridedSliceOptionsRef};
 
 /// Beyond any length, and far from overflowing.
 const FAR: i64 = 1 << 31;
@@ -147,7 +146,7 @@ pub(super) fn reverse(operator: &Operator<'_>) -> Result<()> {
 
 /// Reverses the start of each sequence, as far as its own length.
 pub(super) fn reverse_sequence(operator: &Operator<'_>) -> Result<()> {
-    let options: ReverseSequenceOptions = operator.options()?;
+    let options: ReverseSequenceOptionsRef = operator.options()?;
     let time = options.sequence_axis()?.into();
     let batch = options.batch_axis()?.into();
     ensure!(

@@ -3,6 +3,7 @@
 mod converters;
 mod custom;
 mod damage;
+mod document;
 mod flatbuffer;
 mod micro;
 mod model;

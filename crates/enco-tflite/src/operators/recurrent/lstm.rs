@@ -7,8 +7,7 @@ use super::sequence::Steps;
 use crate::error::Result;
 use crate::importer::Expr;
 use crate::operator::Operator;
-use crate::options::BidirectionalLstmOptions;
-use crate::schema::{LstmOptionsRef, SequenceLstmOptionsRef};
+use crate::schema::{BidirectionalLstmOptionsRef, LstmOptionsRef, SequenceLstmOptionsRef};
 
 /// Input, forget, cell and output, in the order of their operands.
 pub(super) const GATES: usize = 4;
@@ -112,7 +111,7 @@ pub(crate) fn sequence_lstm(operator: &Operator<'_>) -> Result<()> {
 }
 
 pub(crate) fn bidirectional_lstm(operator: &Operator<'_>) -> Result<()> {
-    let options: BidirectionalLstmOptions = operator.options()?;
+    let options: BidirectionalLstmOptionsRef = operator.options()?;
     if optional(operator, AUXILIARY_INPUT)?.is_some() {
         unsupported!("auxiliary inputs");
     }

@@ -4,10 +4,11 @@ use super::sequence::Steps;
 use crate::error::Result;
 use crate::operator::Operator;
 use crate::operators::hybrid::Weights;
-use crate::options::{self, RnnOptions, SequenceRnnOptions};
+use crate::options;
+use crate::schema::{RnnOptionsRef, SequenceRnnOptionsRef};
 
 pub(crate) fn rnn(operator: &Operator<'_>) -> Result<()> {
-    let options: RnnOptions = operator.options()?;
+    let options: RnnOptionsRef = operator.options()?;
     layer(
         operator,
         Steps::Single,
@@ -17,7 +18,7 @@ pub(crate) fn rnn(operator: &Operator<'_>) -> Result<()> {
 }
 
 pub(crate) fn sequence_rnn(operator: &Operator<'_>) -> Result<()> {
-    let options: SequenceRnnOptions = operator.options()?;
+    let options: SequenceRnnOptionsRef = operator.options()?;
     let steps = Steps::Along {
         time_major: options.time_major()?,
         backwards: false,
