@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod attribute;
+pub mod document;
 mod expr;
 mod external;
 mod file;

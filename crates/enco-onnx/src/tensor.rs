@@ -41,6 +41,23 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
     })
 }
 
+/// The inverse of [`dtype`].
+pub(crate) fn code(wanted: DType) -> i32 {
+    let mut codes = 1..BFLOAT16;
+    let code = codes.find(|&code| dtype(code.into()) == Ok(wanted));
+    code.expect("ONNX has every type")
+}
+
+/// The type of a tensor's bytes as the file holds them.
+pub(crate) fn stored_type(tensor: &proto::Tensor) -> Result<TensorType> {
+    let shape = Shape::from_signed(&tensor.dims)?;
+    Ok(match tensor.data_type {
+        BFLOAT16 => TensorType::new(DType::U16, shape),
+        UINT4 | INT4 => TensorType::new(DType::U8, Shape::new([shape.count().div_ceil(2)])?),
+        code => TensorType::new(dtype(code.into())?, shape),
+    })
+}
+
 /// The tensor type of an input or output. An optional tensor counts as one that is always there.
 pub(crate) fn declared(port: &proto::Port) -> Option<&proto::TensorType> {
     port.ty
@@ -82,12 +99,8 @@ impl Store {
     /// integers to bytes.
     pub(crate) fn read(&mut self, tensor: &proto::Tensor) -> Result<(Tensor, bool)> {
         let shape = Shape::from_signed(&tensor.dims)?;
-        let (dtype, stored) = match tensor.data_type {
-            BFLOAT16 => (DType::U16, shape.clone()),
-            UINT4 | INT4 => (DType::U8, Shape::new([shape.count().div_ceil(2)])?),
-            code => (dtype(code.into())?, shape.clone()),
-        };
-        let stored = self.stored(tensor, TensorType::new(dtype, stored))?;
+        let stored = self.stored(tensor, stored_type(tensor)?)?;
+        let dtype = stored.dtype();
         // A copy does not keep the file in memory.
         let own = || Blob::copy_of(stored.bytes());
         let nibbles = |dtype: DType| {
@@ -186,7 +199,6 @@ fn listed(tensor: &proto::Tensor, dtype: DType) -> Cow<'_, [u8]> {
     }
 }
 
-/// A tensor whose element `n` has the bits of `element(n)`.
 /// Integers of 4 bits, which stand for a byte each.
 struct Nibbles {
     ty: TensorType,
@@ -213,6 +225,7 @@ impl Encoded for Nibbles {
     }
 }
 
+/// A tensor whose element `n` has the bits of `element(n)`.
 fn tabulate<T: bytemuck::Pod>(
     dtype: DType,
     shape: Shape,

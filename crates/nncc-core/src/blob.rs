@@ -195,6 +195,12 @@ fn separate(blobs: Vec<(usize, Blob)>) -> Vec<(usize, Blob)> {
     blobs
 }
 
+impl Default for Blob {
+    fn default() -> Self {
+        Buffer::default().into()
+    }
+}
+
 impl From<Buffer> for Blob {
     fn from(buffer: Buffer) -> Self {
         Self {

@@ -3,6 +3,7 @@
 mod control;
 mod custom;
 mod damage;
+mod document;
 mod edges;
 mod files;
 mod net;
