@@ -76,8 +76,11 @@ fn choose_by_rank<R: Ord>(
     let mut unsupported = Vec::new();
     for &id in graph.order() {
         let operation = &graph[id];
+        let only_retypes = |x: OperandId, y: OperandId| {
+            graph[x].ty.shape == graph[y].ty.shape && graph.is_alias(id)
+        };
         let carried = match (operation.inputs.first(), &operation.outputs[..]) {
-            (Some(&x), &[y]) if wants_channels_last[y] => {
+            (Some(&x), &[y]) if wants_channels_last[y] || only_retypes(x, y) => {
                 views::carrying_layout(graph, operation, sites[x].layout)?
             }
             _ => None,

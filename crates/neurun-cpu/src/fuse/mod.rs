@@ -56,6 +56,11 @@ pub(crate) fn select(
     group: &[OperationId],
 ) -> Result<(), Cause> {
     if let &[only] = group {
+        if table::is_quicker(graph, only, selector.target())
+            && let Some(selected) = table::select(selector, graph, group)
+        {
+            return selected;
+        }
         return selector.select(
             &graph[only].op,
             &values(graph, &graph[only].inputs),

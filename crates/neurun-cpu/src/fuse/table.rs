@@ -16,6 +16,9 @@ use crate::select::{HostTensor, Selector};
 /// More operations than any activation is spelled out in.
 const REACH: usize = 24;
 
+/// With fewer elements, one operation takes less time than making its table.
+const LEAST_ALONE: usize = 4096;
+
 pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option<Vec<OperationId>> {
     let x = source(graph, first)?;
     let mut members = vec![first];
@@ -38,6 +41,15 @@ pub(super) fn claim(graph: &Graph, first: OperationId, free: Free<'_>) -> Option
     }
     members.truncate(len);
     (len > 1).then_some(members)
+}
+
+/// Whether a sum or a product that is alone is still quicker as a table, if it can be one. Only
+/// AVX-512 looks up whole vectors.
+pub(super) fn is_quicker(graph: &Graph, id: OperationId, target: Target) -> bool {
+    let is_long = |y: &OperandId| graph[*y].ty.shape.count() >= LEAST_ALONE;
+    matches!(graph[id].op, Op::Binary(_))
+        && graph[id].outputs.iter().all(is_long)
+        && target == Target::Avx512
 }
 
 pub(super) fn select(

@@ -164,7 +164,7 @@ impl<'a> Selector<'a> {
         })
     }
 
-    pub(super) fn target(&self) -> Target {
+    pub(crate) fn target(&self) -> Target {
         self.cpu.target
     }
 

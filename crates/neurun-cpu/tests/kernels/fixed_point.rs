@@ -188,7 +188,7 @@ properties! { 12;
         check(Op::Binary(BinaryKind::Min.into()), &inputs, 2, &[in_steps(&input, pairs().map(|(a, b)| a.min(b)))]);
         let greatest = (0..columns).map(|column| a[column..].iter().step_by(columns).copied().max().unwrap());
         let reduce = Op::Reduce(Reduce { kind: ReduceKind::Max, keep_dims: false });
-        check(reduce, &[inputs[0].clone(), integers(&[0])], 2, &[in_steps(&input, greatest)]);
+        check(reduce, &[inputs[0].clone(), integers(&[0])], 1, &[in_steps(&input, greatest)]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use nncc_core::op::{BinaryKind, Clamp, PadMode, Rounding, Unary};
 use nncc_core::{DType, Op, TensorType};
 
 use super::blocking::CACHED_BYTES;
-use crate::select::{HostTensor, Result, Selector, unary};
+use crate::select::{FormulaBuilder, HostTensor, Result, Selector, Term, has_formulas, unary};
 
 /// An addend in it may have fewer channels than the result, and counts as zero in the rest.
 pub(crate) type Epilogue = neurun_core::Epilogue<HostTensor>;
@@ -112,7 +112,8 @@ pub(super) fn accumulators(ops: &[EpilogueOp<HostTensor>], y: &HostTensor) -> Te
 }
 
 impl Selector<'_> {
-    /// Lets `write` compute the accumulators, and does each operation in a step of its own.
+    /// Lets `write` compute the accumulators, and does the operations afterwards: as one formula,
+    /// or else each in a step of its own.
     pub(super) fn with_epilogue(
         &mut self,
         ops: &[EpilogueOp<HostTensor>],
@@ -126,6 +127,9 @@ impl Selector<'_> {
         };
         write(self, &value)?;
         for (n, op) in ops.iter().enumerate() {
+            if let Some(formula) = self.formula_of(&ops[n..], &value, y) {
+                return self.formula(&formula, y);
+            }
             let next = if n + 1 == ops.len() {
                 y.clone()
             } else if matches!(ops.last(), Some(EpilogueOp::Quantize)) {
@@ -158,6 +162,38 @@ impl Selector<'_> {
             value = next;
         }
         Ok(())
+    }
+
+    /// Several operations from floats to floats as one formula, if they fit one.
+    fn formula_of(
+        &self,
+        ops: &[EpilogueOp<HostTensor>],
+        x: &HostTensor,
+        y: &HostTensor,
+    ) -> Option<FormulaBuilder> {
+        (ops.len() > 1 && x.ty == y.ty && has_formulas(self.target(), self.is_frugal()))
+            .then_some(())?;
+        let mut builder = FormulaBuilder::default();
+        let mut value = Term::Given(x.clone());
+        for op in ops {
+            value = match op {
+                &EpilogueOp::Unary(function) => {
+                    builder.apply(&Op::Unary(function), &[value], &y.ty)?
+                }
+                EpilogueOp::Binary {
+                    kind,
+                    operand,
+                    is_reversed: false,
+                } if operand.pixels_and_channels()[1] == y.pixels_and_channels()[1] => builder
+                    .apply(
+                        &Op::Binary((*kind).into()),
+                        &[value, Term::Given(operand.clone())],
+                        &y.ty,
+                    )?,
+                _ => return None,
+            };
+        }
+        builder.can_end_in(&value).then_some(builder)
     }
 
     /// An addend with zeros for the channels of `y` that it lacks.
