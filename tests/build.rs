@@ -4,9 +4,10 @@
 use std::path::Path;
 use std::{env, fs, io};
 
-const PAGES: [(&str, &str); 3] = [
+const PAGES: [(&str, &str); 4] = [
     ("readme", "../README.md"),
     ("generate", "../docs/generate.md"),
+    ("quantize", "../docs/quantize.md"),
     ("rust", "../docs/rust.md"),
 ];
 

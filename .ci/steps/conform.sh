@@ -11,7 +11,7 @@ step_judge() {
 step_conform() {
   needs_shared
   "${conform[@]}" corpus large reports tflite_ops
-  "${conform[@]}" onnx_graphs onnx_speed
+  "${conform[@]}" onnx_graphs
   "${conform[@]}" onnx_graphs --seed 1 --flags='--optimize size'
   local flags
   for flags in '--optimize speed' '--optimize size' '--isa portable'; do

@@ -155,3 +155,13 @@ step_cortex_m_c() {
   complaint=$(arm-none-eabi-gcc -mcpu=cortex-m4 -mfloat-abi=soft -fsyntax-only -Ibuild/cortex-m4 main.c 2>&1) || true
   grep -m1 'has the hard float ABI' <<<"$complaint"
 }
+
+# The commands of docs/quantize.md, from a float ONNX file to firmware.
+step_quantized_firmware() {
+  local commands output
+  commands=$(awk '/^#/ { inside = $0 == "## To a microcontroller" } /^```/ { shell = $0 == "```sh"; next } inside && shell' docs/quantize.md)
+  enter_cortex_m_example
+  cd ../../..
+  output=$(PATH=$(dirname "$enco"):$PATH timeout 600 bash -euc "$commands" 2>&1) || { echo "$output" && return 1; }
+  grep 'other: self-test passed' <<<"$output"
+}

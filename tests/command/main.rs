@@ -10,6 +10,7 @@ mod manual;
 mod nnapi;
 mod overwriting;
 mod pictures;
+mod quantize;
 mod report;
 mod run;
 mod sounds;

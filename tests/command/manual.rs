@@ -23,6 +23,11 @@ fn so_is_the_page_on_generating() {
 }
 
 #[test]
+fn so_is_the_page_on_quantising() {
+    assert_eq!(replay("docs/quantize.md"), 2);
+}
+
+#[test]
 fn so_is_the_readme() {
     assert_eq!(replay("README.md"), 1);
 }
@@ -32,7 +37,10 @@ fn the_page_names_every_flag_of_its_commands() {
     let desk = Desk::new();
     let pages = ["run", "bench", "inspect", "report", "diff"]
         .map(|command| (command, "docs/command-line.md"));
-    for (command, page) in pages.into_iter().chain([("generate", "docs/generate.md")]) {
+    for (command, page) in pages.into_iter().chain([
+        ("generate", "docs/generate.md"),
+        ("quantize", "docs/quantize.md"),
+    ]) {
         let page = fs::read_to_string(Path::new(ROOT).join(page)).unwrap();
         let help = desk.succeeds(&format!("{command} -h"));
         let flags = help
@@ -57,6 +65,8 @@ fn replay(page: &str) -> usize {
         "tests/models",
         "tests/models/pictures",
         "tests/models/counter",
+        "tests/models/float",
+        "tests/models/float/samples",
     ] {
         let paths = fs::read_dir(Path::new(ROOT).join(folder))
             .unwrap()

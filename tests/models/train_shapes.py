@@ -124,11 +124,11 @@ def convert(net: nn.Module, images: np.ndarray, path: Path) -> None:
         to_int8 = quantizer.Quantizer(float_path, recipe.static_wi8_ai8())
         ranges = to_int8.calibrate({"serving_default": [{"args_0": image[None]} for image in images]})
         model = flatbuffer_utils.convert_bytearray_to_object(to_int8.quantize(ranges).quantized_model)
-    rename_tensors(model)
+    rename_tensors(model, "probabilities")
     flatbuffer_utils.write_model(model, str(path))
 
 
-def rename_tensors(model: schema.ModelT) -> None:
+def rename_tensors(model: schema.ModelT, output: str) -> None:
     """Names each tensor after its operator, since the converter's names run to hundreds of characters."""
     graph, signature = model.subgraphs[0], model.signatureDefs[0]
     seen: Counter[str] = Counter()
@@ -142,7 +142,7 @@ def rename_tensors(model: schema.ModelT) -> None:
             if model.buffers[graph.tensors[index].buffer].data is not None:
                 graph.tensors[index].name = f"{name}.{role}"
     graph.tensors[graph.inputs[0]].name = signature.inputs[0].name = "image"
-    graph.tensors[graph.outputs[0]].name = signature.outputs[0].name = "probabilities"
+    graph.tensors[graph.outputs[0]].name = signature.outputs[0].name = output
 
 
 def run_reference(model: Path, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -63,7 +63,7 @@ impl Diff {
         let mut add = |inputs: Inputs| self.load.blame(comparison.add(&inputs.borrow()));
         if let Some(folder) = &self.samples {
             for path in crate::inputs::samples(folder)? {
-                let inputs = self.inputs.read_one(&path, &self.load, &model)?;
+                let inputs = self.inputs.reader(&self.load, &model).read_one(&path)?;
                 add(inputs).with_context(|| path.display().to_string())?;
             }
         } else {

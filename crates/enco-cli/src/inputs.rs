@@ -8,7 +8,7 @@ use enco::{DType, Input, Model, Port, Shape, Tensor, TensorType};
 use nncc_core::{Buffer, f16};
 
 use crate::files::{self, Contents, Conversion};
-use crate::load::{self, Load};
+use crate::load::{self, Load, Shapes};
 
 #[derive(clap::Args)]
 pub(crate) struct InputFiles {
@@ -29,11 +29,16 @@ impl InputFiles {
     }
 
     pub(crate) fn read(&self, load: &Load, model: &Model) -> Result<Inputs> {
-        self.read_files(
-            self.inputs.iter().map(|argument| split(argument, model)),
-            load,
+        self.reader(load, model)
+            .read(self.inputs.iter().map(|argument| split(argument, model)))
+    }
+
+    pub(crate) fn reader<'a>(&'a self, load: &'a Load, model: &'a Model) -> Reader<'a> {
+        Reader {
+            conversion: &self.conversion,
+            shapes: &load.given,
             model,
-        )
+        }
     }
 
     /// The files of `-i`, and those that the model is loaded from.
@@ -45,11 +50,6 @@ impl InputFiles {
         inputs.chain(load.sources()).collect()
     }
 
-    /// Reads this file in place of those of `-i`.
-    pub(crate) fn read_one(&self, path: &Path, load: &Load, model: &Model) -> Result<Inputs> {
-        self.read_files([(None, path)].into_iter(), load, model)
-    }
-
     pub(crate) fn read_or_make_up(&self, load: &Load, model: &Model) -> Result<Inputs> {
         if self.is_empty() {
             Inputs::made_up(model, load.shapes(model)?)
@@ -57,13 +57,22 @@ impl InputFiles {
             self.read(load, model)
         }
     }
+}
 
-    fn read_files<'a>(
-        &self,
-        files: impl Iterator<Item = (Option<&'a str>, &'a Path)>,
-        load: &Load,
-        model: &Model,
-    ) -> Result<Inputs> {
+/// Turns files into the inputs of a model.
+pub(crate) struct Reader<'a> {
+    pub(crate) conversion: &'a Conversion,
+    pub(crate) shapes: &'a Shapes,
+    pub(crate) model: &'a Model,
+}
+
+impl Reader<'_> {
+    /// For a file that has all the inputs.
+    pub(crate) fn read_one(&self, path: &Path) -> Result<Inputs> {
+        self.read([(None, path)].into_iter())
+    }
+
+    fn read<'a>(&self, files: impl Iterator<Item = (Option<&'a str>, &'a Path)>) -> Result<Inputs> {
         let mut found = Vec::new();
         for (name, path) in files {
             let entries = entries(name, path).with_context(|| path.display().to_string())?;
@@ -76,8 +85,8 @@ impl InputFiles {
         self.conversion
             .check(found.iter().map(|(.., contents)| contents))?;
 
-        let ports = model.inputs();
-        let shapes = load.given_shapes(model)?;
+        let ports = self.model.inputs();
+        let shapes = self.shapes.of(self.model)?;
         // What has no name goes, in order, to the inputs that nothing names.
         let is_named = |port: &Port| {
             found
@@ -93,7 +102,7 @@ impl InputFiles {
                 None => free.next(),
             };
             let tensor = match (position, contents) {
-                (Some(n), contents) => self.fit(contents, model, &ports[n], shapes[n].as_ref()),
+                (Some(n), contents) => self.fit(contents, &ports[n], shapes[n].as_ref()),
                 // The session says what is wrong.
                 (None, Contents::Array(tensor)) => Ok(tensor),
                 (None, _) => {
@@ -108,14 +117,8 @@ impl InputFiles {
         Ok(Inputs(inputs))
     }
 
-    fn fit(
-        &self,
-        contents: Contents,
-        model: &Model,
-        port: &Port,
-        shape: Option<&Shape>,
-    ) -> Result<Tensor> {
-        let tensor = self.conversion.tensor(contents, model, port, shape)?;
+    fn fit(&self, contents: Contents, port: &Port, shape: Option<&Shape>) -> Result<Tensor> {
+        let tensor = self.conversion.tensor(contents, self.model, port, shape)?;
         if let Some(shape) = shape {
             let found = tensor.shape();
             ensure!(

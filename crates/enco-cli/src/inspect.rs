@@ -60,7 +60,7 @@ impl Inspect {
         let model = self.load.load()?;
         // A --shape for no input is an error, but a shape that stays open only limits what can be
         // shown.
-        self.load.given_shapes(&model)?;
+        self.load.given.of(&model)?;
         let shapes = self.load.shapes(&model);
         match self.show.or(self.feature_level.map(|_| Show::Nnapi)) {
             None => self.summarise(&model, shapes, out),

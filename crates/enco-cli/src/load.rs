@@ -14,9 +14,8 @@ use crate::set;
 pub(crate) struct Load {
     /// The model's file
     pub(crate) model: PathBuf,
-    /// The shape of an input, by position or name, as in 0=1x3x224x224
-    #[arg(long, value_name = "INPUT=SHAPE", value_parser = parse_shape)]
-    shape: Vec<(String, Shape)>,
+    #[command(flatten)]
+    pub(crate) given: Shapes,
     /// Fixes an input to a number, a list such as 1,2,3 or a .npy file. It then takes no -i
     #[arg(long, value_name = "INPUT=VALUE", value_parser = parse_setting)]
     set: Vec<String>,
@@ -40,6 +39,24 @@ pub(crate) struct Load {
     pub(crate) place: Place,
     #[arg(skip)]
     pub(crate) unoptimized: bool,
+}
+
+#[derive(Clone, clap::Args)]
+pub(crate) struct Shapes {
+    /// The shape of an input, by position or name, as in 0=1x3x224x224
+    #[arg(long, value_name = "INPUT=SHAPE", value_parser = parse_shape)]
+    shape: Vec<(String, Shape)>,
+}
+
+impl Shapes {
+    /// For each input, the shape that `--shape` gives it.
+    pub(crate) fn of(&self, model: &Model) -> Result<Vec<Option<Shape>>> {
+        let mut shapes = vec![None; model.inputs().len()];
+        for (input, shape) in &self.shape {
+            shapes[position(model, input).context("--shape")?] = Some(shape.clone());
+        }
+        Ok(shapes)
+    }
 }
 
 impl Load {
@@ -93,19 +110,11 @@ impl Load {
         result.with_context(|| self.model.display().to_string())
     }
 
-    /// For each input, the shape that `--shape` gives it.
-    pub(crate) fn given_shapes(&self, model: &Model) -> Result<Vec<Option<Shape>>> {
-        let mut shapes = vec![None; model.inputs().len()];
-        for (input, shape) in &self.shape {
-            shapes[position(model, input).context("--shape")?] = Some(shape.clone());
-        }
-        Ok(shapes)
-    }
-
     /// The shape of each input, from `--shape` or else from the model.
     pub(crate) fn shapes(&self, model: &Model) -> Result<Vec<Shape>> {
         let shapes = self
-            .given_shapes(model)?
+            .given
+            .of(model)?
             .into_iter()
             .zip(model.inputs())
             .enumerate();

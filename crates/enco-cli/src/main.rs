@@ -16,6 +16,7 @@ mod labels;
 mod load;
 mod place;
 mod profile;
+mod quantize;
 mod report;
 mod run;
 mod samples;
@@ -45,6 +46,7 @@ Examples:
   enco inspect model.tflite
   enco run model.tflite -i cat.jpg --labels labels.txt
   enco generate exported_folder --prompt Hello
+  enco quantize model.onnx --samples photos --normalize imagenet -o small.onnx
   enco compile model.tflite --emit c -o generated
 
 A model is a TFLite, circle, ONNX or Caffe file, or the IR's text form.
@@ -57,6 +59,8 @@ enum Command {
     Generate(generate::Generate),
     /// Times a model
     Bench(bench::Bench),
+    /// Quantises a float ONNX or TFLite model on samples of its inputs
+    Quantize(quantize::Quantize),
     /// Compiles a model into a library
     Compile(compile::Compile),
     /// Describes a model
@@ -85,6 +89,7 @@ fn main() -> ExitCode {
         Command::Run(run) => run.execute(out),
         Command::Generate(generate) => generate.execute(out),
         Command::Bench(bench) => bench.execute(out),
+        Command::Quantize(quantize) => quantize.execute(out),
         Command::Compile(compile) => compile.execute(out),
         Command::Inspect(inspect) => inspect.execute(out),
         Command::Report(report) => report.execute(out),

@@ -39,7 +39,7 @@ pub(crate) fn measure(
     let mut session = model.session();
     let mut times = Vec::new();
     for path in crate::inputs::samples(folder)? {
-        let tensors = files.read_one(&path, load, model)?;
+        let tensors = files.reader(load, model).read_one(&path)?;
         let inputs = tensors.borrow();
         let mut run = || {
             let start = Instant::now();

@@ -12,7 +12,7 @@ use neurun_cpu::Cpu;
 use nncc_core::Buffer;
 
 use crate::tensors::Tensors;
-use crate::{Error, Options, Port, Result, Session, Shape, Target, format, weights};
+use crate::{Error, Input, Options, Port, Result, Session, Shape, Target, format, weights};
 
 /// A model that is ready to run. Clones share it, and threads may too.
 #[derive(Clone)]
@@ -128,6 +128,17 @@ impl Model {
     /// A new session, whose state has its first values.
     pub fn session(&self) -> Session {
         Session::new(self.clone())
+    }
+
+    /// These inputs in the order of its own, once their names, types and shapes are found to suit it.
+    pub fn arrange<'a>(&self, inputs: &[Input<'a>]) -> Result<Vec<Input<'a>>> {
+        let mut order = Vec::new();
+        crate::session::arrange(self, inputs, &mut order)?;
+        let arranged: Vec<_> = order.into_iter().map(|n| inputs[n]).collect();
+        for (port, input) in self.code().module.inputs().iter().zip(&arranged) {
+            enco_passes::admit(port, &Shape::new(input.dims)?)?;
+        }
+        Ok(arranged)
     }
 
     /// The name that the file gives it, or empty.

@@ -12,6 +12,7 @@ const GENAI: &str = "genai_config.json";
 const GENERATION: &str = "generation_config.json";
 const MODEL: &str = "config.json";
 
+#[derive(Default)]
 pub(crate) struct Config {
     pub(crate) tokens: SpecialTokens,
     /// The most tokens that the decoder can have seen.
@@ -69,12 +70,16 @@ impl SpecialTokens {
 
 impl Config {
     pub(crate) fn read(folder: &Folder) -> Result<Self> {
+        Self::read_if_any(folder)?.ok_or_else(|| folder.lacks(&format!("{MODEL} or {GENAI}")))
+    }
+
+    pub(crate) fn read_if_any(folder: &Folder) -> Result<Option<Self>> {
         let [genai, model, generation] =
             [GENAI, MODEL, GENERATION].map(|name| folder.json::<Value>(name));
         let [genai, model, generation] =
             [genai?, model?, generation?].map(Option::unwrap_or_default);
         if genai.is_null() && model.is_null() {
-            return Err(folder.lacks(&format!("{MODEL} or {GENAI}")));
+            return Ok(None);
         }
         let decoder = &genai["model"]["decoder"];
         // A later one overrides those before it.
@@ -106,7 +111,7 @@ impl Config {
             .into_iter()
             .filter_map(|key| decoder[key].as_object())
             .flatten();
-        Ok(Self {
+        Ok(Some(Self {
             tokens: SpecialTokens::deserialize(&fields)
                 .map_err(|cause| folder.blame("", format!("its configuration has an {cause}")))?,
             context: number(&[
@@ -123,6 +128,6 @@ impl Config {
             port_names: names
                 .filter_map(|(role, name)| Some((role.clone(), name.as_str()?.to_owned())))
                 .collect(),
-        })
+        }))
     }
 }

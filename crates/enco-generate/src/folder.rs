@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use crate::{Error, Result};
 
 /// Some exports keep their networks in this folder, and all else above it.
-const NETWORKS: &str = "onnx";
+pub(crate) const NETWORKS: &str = "onnx";
 
 pub(crate) struct Folder(pub(crate) PathBuf);
 

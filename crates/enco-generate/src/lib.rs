@@ -34,6 +34,7 @@ mod text;
 mod tokens;
 
 pub use conversation::{Conversation, Piece};
+pub use decoder::TextInputs;
 pub use error::{Error, Result};
 pub use generator::Generator;
 pub use settings::Settings;

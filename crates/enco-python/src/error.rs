@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use enco::Error;
-use pyo3::exceptions::PyOSError;
+use pyo3::exceptions::{PyFileExistsError, PyOSError};
 use pyo3::import_exception;
 use pyo3::prelude::*;
 
@@ -39,6 +39,22 @@ pub(crate) fn generation_exception(py: Python<'_>, error: enco_generate::Error) 
     let message = error.to_string();
     match error {
         Error::Model(error) => exception(py, error),
+        Error::Io { path, cause } => {
+            os_error(py, &cause, Some(&path)).unwrap_or_else(|| PyOSError::new_err(message))
+        }
+        Error::Argument(_) => ArgumentError::new_err(message),
+        _ => ModelError::new_err(message),
+    }
+}
+
+pub(crate) fn quantization_exception(py: Python<'_>, error: enco_quantize::Error) -> PyErr {
+    use enco_quantize::Error;
+    let message = error.to_string();
+    match error {
+        Error::Model(error) => exception(py, error),
+        Error::Io { cause, .. } if cause.kind() == io::ErrorKind::AlreadyExists => {
+            PyFileExistsError::new_err(message)
+        }
         Error::Io { path, cause } => {
             os_error(py, &cause, Some(&path)).unwrap_or_else(|| PyOSError::new_err(message))
         }

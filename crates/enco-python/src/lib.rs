@@ -14,6 +14,7 @@ mod imports;
 mod inputs;
 mod model;
 mod options;
+mod quantize;
 mod release;
 mod session;
 
@@ -29,6 +30,8 @@ mod native {
     use crate::generate::{Conversation, Generator, Transcript};
     #[pymodule_export]
     use crate::model::Model;
+    #[pymodule_export]
+    use crate::quantize::quantize;
     #[pymodule_export]
     use crate::session::Session;
 

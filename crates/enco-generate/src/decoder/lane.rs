@@ -17,16 +17,11 @@ pub(super) struct Lane {
 
 impl Lane {
     pub(super) fn new(network: &Network) -> Self {
-        let usual_rank = |role: &Role| match role {
-            Role::LogitCount => 0,
-            Role::CachePositions | Role::UsesCache | Role::WantedLogits | Role::CachedRows(_) => 1,
-            _ => 2,
-        };
         let ports = network.model.inputs().iter().zip(&network.roles);
         Self {
             session: network.model.session(),
             numbers: ports
-                .map(|(port, role)| Numbers::new(port, usual_rank(role)))
+                .map(|(port, role)| Numbers::new(port, role.usual_rank()))
                 .collect(),
             inputs: Vec::new(),
         }

@@ -9,6 +9,7 @@ mod lane;
 mod networks;
 mod numbers;
 mod ports;
+mod whole;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use self::cache::Cached;
 use self::lane::Lane;
 pub(crate) use self::networks::Networks;
 use self::ports::Role;
+pub use self::whole::TextInputs;
 use crate::Result;
 
 /// The most tokens of a prompt that run at a time.

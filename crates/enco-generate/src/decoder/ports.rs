@@ -37,6 +37,17 @@ pub(super) enum Role {
     Past,
 }
 
+impl Role {
+    /// Of an input whose rank the file does not give.
+    pub(super) fn usual_rank(self) -> usize {
+        match self {
+            Self::LogitCount => 0,
+            Self::CachePositions | Self::UsesCache | Self::WantedLogits | Self::CachedRows(_) => 1,
+            _ => 2,
+        }
+    }
+}
+
 /// The names of ports, where a folder has its own.
 #[derive(Clone)]
 pub(super) struct Names(BTreeMap<String, String>);

@@ -1,6 +1,6 @@
 """Runs TFLite, circle, ONNX and Caffe models on NumPy arrays, and compiles them into C and Rust libraries.
 
-Start with `load`, or with `Generator` for text and speech.
+Start with `load`, with `Generator` for text and speech, or with `quantize`.
 """
 
 import os
@@ -11,6 +11,7 @@ from ._errors import ArgumentError, CompileError, Error, ModelError
 from ._generate import Conversation, Generator, Piece, Pieces
 from ._model import Model, load
 from ._native import Session
+from ._quantize import Loss, Quantization, quantize
 from ._reports import Diff, Difference, Library, Plan, Port, Summary, Top1, Unsupported
 
 __version__ = _native.VERSION
@@ -23,17 +24,20 @@ __all__ = [
     "Error",
     "Generator",
     "Library",
+    "Loss",
     "Model",
     "ModelError",
     "Piece",
     "Pieces",
     "Plan",
     "Port",
+    "Quantization",
     "Session",
     "Summary",
     "Top1",
     "Unsupported",
     "load",
+    "quantize",
 ]
 
 if sys.platform != "win32":

@@ -20,6 +20,7 @@ __all__ = [
     "before_fork",
     "compile",
     "diff",
+    "quantize",
 ]
 
 VERSION: str
@@ -79,6 +80,14 @@ def diff(
     reference: Model | dict[str, ArrayLike],
     samples: Iterable[tuple[Argument, ...]],
     tolerance: float | None,
+) -> tuple[dict[str, Any], str]: ...
+def quantize(
+    model: str | os.PathLike[str],
+    samples: Iterable[tuple[Argument, ...] | str],
+    output: str | os.PathLike[str],
+    weights: str | None,
+    max_error: float | None,
+    threads: int | None,
 ) -> tuple[dict[str, Any], str]: ...
 def before_fork() -> None: ...
 def after_fork_in_parent() -> None: ...
