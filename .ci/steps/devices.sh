@@ -3,6 +3,7 @@
 aarch64=aarch64-unknown-linux-gnu
 cortex_m0=thumbv6m-none-eabi
 cortex_m4=thumbv7em-none-eabihf
+cortex_m55=thumbv8m.main-none-eabihf
 wasm=wasm32-unknown-unknown
 aarch64_packages=(qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 cortex_m_packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi)

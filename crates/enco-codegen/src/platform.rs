@@ -18,6 +18,9 @@ const DSP_CORES: [&str; 7] = [
     "cortex-m85",
 ];
 
+/// Those of them with Helium.
+const HELIUM_CORES: [&str; 3] = ["cortex-m52", "cortex-m55", "cortex-m85"];
+
 /// A Rust target, a processor, and the kernels that suit them.
 #[derive(Clone, Debug)]
 pub struct Platform {
@@ -102,6 +105,8 @@ impl Platform {
             Target::Neon => neon,
             Target::Simd128 => cfg.has("arch", "wasm32") && cpu != "mvp",
             Target::Portable => wanted.is_some() || !cfg.is_bare_metal(),
+            // Without the hard float ABI a library leaves the registers of the FPU alone.
+            Target::Helium => HELIUM_CORES.contains(&cpu) && cfg.has("abi", "eabihf"),
             Target::Dsp => {
                 self.triple
                     .as_ref()

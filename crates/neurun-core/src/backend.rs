@@ -1,6 +1,7 @@
 //! What a backend implements.
 
 use std::any::Any;
+use std::ops::Range;
 
 use nncc_core::{Op, Operand, Tensor, TensorType};
 
@@ -90,6 +91,22 @@ pub trait Backend: Send + Sync {
         group: &[OperationId],
         steps: &mut Steps<'_>,
     ) -> Result<(), Cause>;
+
+    /// Writes the steps for only these bytes of the first input, for a group that adds all of that
+    /// up, as a global pool does. A [frugal](Self::is_frugal) backend is asked for consecutive parts.
+    ///
+    /// Its first two temporaries have one size, and stand for the sums before and after the part.
+    /// The last part writes the output instead.
+    fn compile_part(
+        &self,
+        graph: &Graph,
+        group: &[OperationId],
+        bytes: Range<usize>,
+        steps: &mut Steps<'_>,
+    ) -> Result<(), Cause> {
+        let _ = (graph, group, bytes, steps);
+        Err("it takes nothing in parts".into())
+    }
 }
 
 /// The executable part of a step. A generator downcasts it to its backend's own type.

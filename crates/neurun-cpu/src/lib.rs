@@ -38,6 +38,7 @@ mod pool;
 mod select;
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 
 pub use call::Call;
 pub use held::MatrixUse;
@@ -174,6 +175,18 @@ impl Backend for Cpu {
     ) -> Result<(), Cause> {
         let mut selector = Selector::new(self);
         fuse::select(&mut selector, graph, group)?;
+        selector.write(steps)
+    }
+
+    fn compile_part(
+        &self,
+        graph: &Graph,
+        group: &[OperationId],
+        bytes: Range<usize>,
+        steps: &mut Steps<'_>,
+    ) -> Result<(), Cause> {
+        let mut selector = Selector::new(self);
+        fuse::select_part(&mut selector, graph, group, &bytes)?;
         selector.write(steps)
     }
 }

@@ -65,7 +65,7 @@ pub fn shift_left(x: i32, bits: u32) -> i32 {
 }
 
 /// `x` times the `f64` with these bits, rounded as an `f64` and then half away from zero. The
-/// factor is finite and not negative, and a result past 1024 may be any that is no nearer to zero.
+/// factor is finite and not negative, and a result past 65,536 may be any that is no nearer to zero.
 pub fn scale_half_away(x: i32, factor: u64) -> i32 {
     let Some(magnitude) = core::num::NonZeroU32::new(x.unsigned_abs()) else {
         return 0;
@@ -77,7 +77,7 @@ pub fn scale_half_away(x: i32, factor: u64) -> i32 {
     // rounding would.
     let top = ((filled * (mantissa >> 32)) << 8) + ((filled * (mantissa & 0xffff_ffff)) >> 24);
     let upper = ((top + (64 << (top >> 60))) >> 32) as u32;
-    let shift = (1075 - 24 - 32 + zeros as i32 - (factor >> 52) as i32).clamp(16, 31);
+    let shift = (1075 - 24 - 32 + zeros as i32 - (factor >> 52) as i32).clamp(11, 31);
     (((upper >> (shift - 1)) + 1) >> 1) as i32 * x.signum()
 }
 

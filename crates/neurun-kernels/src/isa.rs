@@ -76,6 +76,7 @@ sets! {
     Simd128, "simd128", target_arch = "wasm32", simd::Simd128;
     Scalar, "scalar", all(), simd::Portable<1>;
     Dsp, "dsp", all(), simd::Portable<1>;
+    Helium, "helium", target_arch = "arm", simd::Portable<1>;
 }
 
 impl Isa {

@@ -222,6 +222,8 @@ pub enum SumResult {
     },
     /// `sum * scale / divisor` in f32. Microcontrollers lack it.
     Real { scale: f32, divisor: f32 },
+    /// `sum * factor` in f32, rounded half to even. Microcontrollers lack it.
+    HalfEven { factor: f32, output: ByteOutput },
 }
 
 /// Each sum of quantised 8-bit values.
@@ -327,7 +329,12 @@ impl IntegerSum {
                     let steps = VectorMultiplier::splat(s, multiplier).apply(sums);
                     output.store(s, args.y.start::<u8>().add(at), steps, count);
                 }
-                SumResult::Real { .. } if S::LANES == 1 => unreachable!(),
+                _ if const { S::TARGET.is_microcontroller() } => unreachable!(),
+                SumResult::HalfEven { factor, output } => {
+                    let steps =
+                        crate::quantize::whole_steps(s, sums.to_floats() * s.float(factor), true);
+                    output.store(s, args.y.start::<u8>().add(at), steps, count);
+                }
                 SumResult::Real { scale, divisor } => {
                     let real = sums.to_floats() * s.float(scale) / s.float(divisor);
                     s.store(args.y.start::<f32>().add(at), real, count);

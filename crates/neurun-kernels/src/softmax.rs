@@ -4,8 +4,10 @@ use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::nest::for_runs;
 use crate::operands::operands;
-use crate::simd::{Floats, Ints, MAX_LANES, Simd};
-use crate::{Args, Clause, Fault, Isa, List, Loop, Plain, Slices, TableOperands, fixed, math};
+use crate::simd::{Floats, Ints, MAX_LANES, ROUNDER, Simd};
+use crate::{
+    Args, ByteOutput, Clause, Fault, Isa, List, Loop, Plain, Slices, TableOperands, fixed, math,
+};
 
 operands! {
     /// The addend has whole rows.
@@ -223,6 +225,66 @@ impl IntegerSoftmax {
             let steps =
                 (u64::from(scale as u32) * u64::from(power(x)) + halves).unbounded_shr(31 + bits);
             *y = steps.min(255) as u8 ^ flip;
+        }
+    }
+}
+
+/// The softmax of 8-bit values, to bytes of any scale. The table is as for [`IntegerSoftmax`].
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct RequantizedSoftmax {
+    pub len: usize,
+    pub signed: bool,
+    /// Of the output.
+    pub scale: f32,
+    pub output: ByteOutput,
+}
+
+impl Plain for RequantizedSoftmax {
+    type Operands = TableOperands;
+
+    fn contract(&self) -> TableOperands<Clause, Clause> {
+        Plain::contract(&IntegerSoftmax {
+            len: self.len,
+            signed: self.signed,
+        })
+    }
+
+    fn compute(&self, isa: Isa, operands: Slices<'_, Self>) -> Result<(), Fault> {
+        let powers = operands
+            .table
+            .elements::<i32>()
+            .first_chunk()
+            .expect("the contract asks for it");
+        let rows = operands.y.elements::<u8>().chunks_exact_mut(self.len);
+        for (y, x) in rows.zip(operands.x.elements::<u8>().chunks_exact(self.len)) {
+            isa.vectorised(
+                #[inline(always)]
+                || self.row(powers, x, y),
+            );
+        }
+        Ok(())
+    }
+}
+
+impl RequantizedSoftmax {
+    #[inline(always)]
+    fn row(&self, powers: &[i32; 256], x: &[u8], y: &mut [u8]) {
+        let ByteOutput {
+            zero_point,
+            min,
+            max,
+        } = self.output;
+        let flip = if self.signed { 0x80 } else { 0 };
+        let most = x.iter().fold(0, |most, x| most.max(x ^ flip));
+        let power = |x: u8| powers[usize::from(most.wrapping_sub(x ^ flip))];
+        let sum: u64 = x.iter().map(|&x| u64::from(power(x) as u32)).sum();
+        let factor = 1.0 / (sum as f32 * self.scale);
+        for (y, &x) in y.iter_mut().zip(x) {
+            let rounded = power(x) as f32 * factor + ROUNDER;
+            let steps = rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
+            *y = (steps.min(max - zero_point) + zero_point).max(min) as u8;
         }
     }
 }

@@ -26,11 +26,13 @@ pub enum Target {
     Scalar,
     /// The same with the dual multiply-accumulate of Arm's DSP extension.
     Dsp,
+    /// The same with the vectors of Arm's M-profile, in the inner loops of integer layers.
+    Helium,
 }
 
 impl Target {
     /// All of them, best first.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Avx512,
         Self::AvxVnni,
         Self::Avx2,
@@ -39,6 +41,7 @@ impl Target {
         Self::Neon,
         Self::Simd128,
         Self::Portable,
+        Self::Helium,
         Self::Dsp,
         Self::Scalar,
     ];
@@ -56,44 +59,43 @@ impl Target {
             Self::Simd128 => "simd128",
             Self::Scalar => "scalar",
             Self::Dsp => "dsp",
+            Self::Helium => "helium",
         }
     }
 
-    /// The 32-bit lanes in a vector.
+    /// The 32-bit lanes in a vector of the general kernels.
     pub const fn lanes(self) -> usize {
         match self {
-            Self::Scalar | Self::Dsp => 1,
+            Self::Scalar | Self::Dsp | Self::Helium => 1,
             Self::Portable | Self::Neon | Self::NeonDot | Self::NeonI8mm | Self::Simd128 => 4,
             Self::Avx2 | Self::AvxVnni => 8,
             Self::Avx512 => 16,
         }
     }
 
-    /// Whether it is for microcontrollers, where memory counts for more than speed.
+    /// Whether the general kernels have vectors on it.
+    pub const fn has_vectors(self) -> bool {
+        self.lanes() > 1
+    }
+
+    /// Whether it is for microcontrollers, where code and memory count for more than speed, and
+    /// `f64` is done in software.
     pub const fn is_microcontroller(self) -> bool {
-        self.lanes() == 1
+        matches!(self, Self::Scalar | Self::Dsp | Self::Helium)
     }
 
     /// Whether it has Winograd's convolution. Filters grow up to four times for that, which is too
     /// much for small devices and for downloads.
     pub const fn has_winograd(self) -> bool {
-        !matches!(
-            self,
-            Self::Portable | Self::Simd128 | Self::Scalar | Self::Dsp
-        )
+        !matches!(self, Self::Portable | Self::Simd128) && !self.is_microcontroller()
     }
 
     /// The most vectors across a tile of a matrix product: six rows of them nearly fill the
     /// registers.
     pub const fn tile_vectors(self) -> usize {
         match self {
-            Self::Portable
-            | Self::Avx2
-            | Self::AvxVnni
-            | Self::Simd128
-            | Self::Scalar
-            | Self::Dsp => 2,
             Self::Avx512 | Self::Neon | Self::NeonDot | Self::NeonI8mm => 4,
+            _ => 2,
         }
     }
 
@@ -101,10 +103,8 @@ impl Target {
     /// numbers.
     pub const fn dot_depth(self) -> usize {
         match self {
-            Self::Portable | Self::Avx2 | Self::Neon | Self::Simd128 | Self::Scalar | Self::Dsp => {
-                2
-            }
             Self::AvxVnni | Self::Avx512 | Self::NeonDot | Self::NeonI8mm => 4,
+            _ => 2,
         }
     }
 

@@ -41,6 +41,13 @@ impl Axis {
         self.before > 0 || self.span(self.output) > self.input
     }
 
+    /// The first output whose taps pass the input's end, if the input is long enough for one whose
+    /// taps do not.
+    #[inline(always)]
+    pub(crate) const fn unpadded_end(&self) -> usize {
+        (self.before + self.input - self.span(1)) / self.stride + 1
+    }
+
     /// The input that a tap of an output reads. In the padding it is not below the input's length.
     #[inline(always)]
     pub(crate) fn source(&self, output: usize, tap: usize) -> usize {

@@ -7,17 +7,21 @@ mod gates;
 mod linear;
 mod logits;
 mod reduce;
+mod requantized;
 mod rotary;
 mod shuffle;
 mod table;
 mod views;
+
+use std::ops::Range;
 
 use neurun_core::{Cause, Graph, OperandId, OperationId};
 use neurun_kernels::Target;
 use nncc_core::Op;
 use nncc_core::op::{Binary, BinaryKind, Clamp};
 
-use crate::select::{HostTensor, Selector, has_formulas};
+use self::requantized::Requantized;
+use crate::select::{HostTensor, Selector, Total, has_formulas};
 
 /// Tells which operations a group may take.
 type Free<'a> = &'a dyn Fn(OperationId) -> bool;
@@ -39,6 +43,7 @@ pub(crate) fn claim(
         .or_else(|| gates::claim(graph, first, free))
         // The tiler cannot cut that group into bands.
         .or_else(|| shuffle::claim(graph, first, free).filter(|_| !is_frugal))
+        .or_else(|| requantized::claim(graph, first, free))
         .or_else(|| table::claim(graph, first, free))
         .or_else(|| reduce::claim(graph, first, free).filter(|_| is_roomy))
         .or_else(|| is_roomy.then(|| formula::claim(graph, first, free))?);
@@ -73,12 +78,36 @@ pub(crate) fn select(
         .or_else(|| logits::select(selector, graph, group))
         .or_else(|| gates::select(selector, graph, group))
         .or_else(|| shuffle::select(selector, graph, group))
+        .or_else(|| requantized::select(selector, graph, group))
         .or_else(|| table::select(selector, graph, group))
         .or_else(|| reduce::select(selector, graph, group))
         .or_else(|| formula::select(selector, graph, group));
     // The planner may offer the same group on a band of rows or for other lengths, in shapes that
     // no longer show the pattern.
     selected.unwrap_or_else(|| decline!("these operations do not run as one step in these shapes"))
+}
+
+/// The same for these bytes of the input, if the group adds all of that up.
+pub(crate) fn select_part(
+    selector: &mut Selector<'_>,
+    graph: &Graph,
+    group: &[OperationId],
+    bytes: &Range<usize>,
+) -> Result<(), Cause> {
+    if let Some((_, Requantized::Total(total), y)) =
+        requantized::find(graph, group[0], &|id| group.contains(&id))
+    {
+        return selector.total_part(&total, bytes, &y);
+    }
+    let operation = &graph[group[0]];
+    let inputs = values(graph, &operation.inputs);
+    match (group, &operation.op, &values(graph, &operation.outputs)[..]) {
+        ([_], Op::MatMul(product), [y]) => selector.product_part(product, &inputs, bytes, y),
+        ([_], op, [y]) if let Some(total) = Total::of(op, &inputs, y) => {
+            selector.total_part(&total, bytes, y)
+        }
+        _ => decline!("it is not taken in parts"),
+    }
 }
 
 fn values(graph: &Graph, operands: &[OperandId]) -> Vec<HostTensor> {

@@ -136,7 +136,7 @@ impl Selector<'_> {
 
     /// Whether [`IntegerBinary`] has the function for these two inputs and this output.
     pub(super) fn has_byte_binary(&self, kind: BinaryKind, operands: [&HostTensor; 3]) -> bool {
-        let has_vectors = self.target().lanes() > 1;
+        let has_vectors = self.target().has_vectors();
         let element = operands[0].ty.element();
         let has_function = match kind {
             BinaryKind::Add | BinaryKind::Sub | BinaryKind::Mul => true,
@@ -199,6 +199,9 @@ impl Selector<'_> {
             multiplier: multiplier(factor)?,
             output: y.byte_output(clamp)?,
         };
+        if self.micro_sum(&kernel, [a, b, y])? {
+            return Ok(());
+        }
         // The search takes as long as adding a few million pairs.
         if y.count() >= 1024 && !self.is_trial() {
             kernel.arithmetic = sum::linear(&kernel).unwrap_or(arithmetic);

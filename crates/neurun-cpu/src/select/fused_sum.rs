@@ -45,7 +45,9 @@ impl Selector<'_> {
                 ..y.byte_output(clamp)?
             },
         };
-        self.push(kernel, BinaryOperands { a, b, y })?;
+        if !self.micro_fused_sum(&kernel, [a, b, y])? {
+            self.push(kernel, BinaryOperands { a, b, y })?;
+        }
         Ok(())
     }
 }

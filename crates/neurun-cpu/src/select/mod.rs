@@ -14,6 +14,7 @@ mod fused_sum;
 mod index;
 mod linear;
 mod lookup;
+mod micro;
 mod movement;
 mod nest;
 mod normalize;
@@ -37,6 +38,7 @@ use nncc_core::{DType, Op};
 pub(crate) use self::attention::{SplicedCache, splice_shape};
 pub(crate) use self::formula::{FormulaBuilder, Term, has_formulas};
 pub(crate) use self::linear::{CACHED_BYTES, Epilogue, FusedEpilogue, panel_vectors};
+pub(crate) use self::micro::Total;
 pub(crate) use self::selector::Selector;
 pub(crate) use self::tensor::HostTensor;
 pub(crate) use self::viewed::Viewed;
@@ -86,6 +88,12 @@ impl Selector<'_> {
             Op::Cast => self.cast(x, y),
             Op::DynamicQuantize(rule) => self.dynamic_quantize(*rule, x, outputs),
             Op::Requantize(rounding) => self.requantize(*rounding, x, y),
+            Op::Reduce(_)
+                if self.target().is_microcontroller()
+                    && let Some(total) = Total::of(op, inputs, y) =>
+            {
+                self.total(&total, y)
+            }
             Op::Reduce(reduce) => self.reduce(reduce, inputs, y),
             Op::Softmax(softmax) => self.softmax(softmax, x, y),
             Op::Cumulate(cumulate) => self.cumulate(*cumulate, inputs, y),

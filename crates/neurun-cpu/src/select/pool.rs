@@ -85,6 +85,9 @@ impl Selector<'_> {
             if average && taps > MAX_AVERAGE_TAPS {
                 decline!("its window is over the limit of {MAX_AVERAGE_TAPS} taps");
             }
+            if self.target().is_microcontroller() {
+                return self.micro_pool(window, pool.kind, [min, max], x, y);
+            }
             let signed = x.dtype() == DType::I8;
             self.push(
                 IntegerPool {

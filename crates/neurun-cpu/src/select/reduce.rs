@@ -42,12 +42,7 @@ impl Selector<'_> {
             }
         };
         if x.is_bytes() && y.is_bytes() && kind == BinaryKind::Add {
-            let ratio = multiplier(f64::from(x.quant()?.0) / f64::from(y.quant()?.0))?;
-            let multiplier = if mean {
-                divided(ratio, len.max(1))
-            } else {
-                ratio
-            };
+            let multiplier = sum_multiplier(&x, y, mean.then_some(len.max(1)))?;
             let input = x.byte_input()?;
             let output = y.byte_output(Clamp::NONE)?;
             self.push(
@@ -314,6 +309,16 @@ impl Selector<'_> {
             .map(|axes| axes.iter().map(|&axis| x.shape()[axis]).product());
         Ok((self.permuted(x, &parts.concat())?, counts))
     }
+}
+
+/// That of a sum of bytes, or of the mean of so many.
+pub(super) fn sum_multiplier(
+    x: &HostTensor,
+    y: &HostTensor,
+    count: Option<usize>,
+) -> Result<Multiplier> {
+    let ratio = multiplier(f64::from(x.quant()?.0) / f64::from(y.quant()?.0))?;
+    Ok(count.map_or(ratio, |count| divided(ratio, count)))
 }
 
 /// Folds `1 / count` into a multiplier, as LiteRT does.

@@ -1,7 +1,9 @@
 //! Softmax.
 
-use neurun_kernels::{FloatSoftmax, IntegerSoftmax, SoftmaxOperands, TableOperands, fixed};
-use nncc_core::op::{BinaryKind, Reduce, ReduceKind, Softmax, Unary};
+use neurun_kernels::{
+    FloatSoftmax, IntegerSoftmax, RequantizedSoftmax, SoftmaxOperands, TableOperands, fixed,
+};
+use nncc_core::op::{BinaryKind, Clamp, Reduce, ReduceKind, Softmax, Unary};
 use nncc_core::{DType, Op, View};
 
 use super::nest::nest;
@@ -109,6 +111,35 @@ impl Selector<'_> {
             },
         )?;
         Ok(())
+    }
+
+    /// A float softmax along the last axis, whose input was the bytes `x` and whose result becomes
+    /// the bytes `y`.
+    pub(crate) fn requantized_softmax(
+        &mut self,
+        beta: f32,
+        x: &HostTensor,
+        y: &HostTensor,
+    ) -> Result {
+        let step = f64::from(beta) * f64::from(x.quant()?.0);
+        let table = HostTensor::tabulate(256, |n| {
+            (libm::exp(-step * n as f64) * f64::from(i32::MAX)).round() as i32
+        })?;
+        let kernel = RequantizedSoftmax {
+            len: y.pixels_and_channels()[1],
+            signed: x.dtype() == DType::I8,
+            scale: y.quant()?.0,
+            output: y.byte_output(Clamp::NONE)?,
+        };
+        self.push(
+            kernel,
+            TableOperands {
+                x,
+                table: &table,
+                y,
+            },
+        )
+        .map(drop)
     }
 
     /// Along the middle one of three axes.

@@ -87,6 +87,6 @@ fn fused<S: Simd>(s: S, x: S::F, factor: f32, addend: S::F) -> S::F {
     }
     let xs = s.to_array(x);
     let mut sums = s.to_array(addend);
-    (0..S::LANES).for_each(|n| sums[n] = libm::fmaf(xs[n], factor, sums[n]));
+    (0..S::LANES).for_each(|n| sums[n] = crate::math::fused(xs[n], factor, sums[n]));
     s.floats(&sums)
 }

@@ -339,3 +339,22 @@ pub(crate) fn gelu<S: Simd>(s: S, x: S::F) -> S::F {
     let tail = exp2_quickly(s, polynomial(s, abs(s, x), LOG2_TAIL));
     x * x.if_less(s.float(0.0), tail, s.float(1.0) - tail)
 }
+
+/// `x * factor + addend` with one rounding. In software that takes `f64`.
+#[inline(always)]
+pub(crate) fn fused(x: f32, factor: f32, addend: f32) -> f32 {
+    cfg_select! {
+        all(target_arch = "arm", target_abi = "eabihf", any(feature = "dsp", feature = "helium")) => {
+            let mut sum = addend;
+            // SAFETY: every floating-point unit of these cores has the instruction.
+            unsafe {
+                core::arch::asm!(
+                    "vfma.f32 {}, {}, {}", inout(sreg) sum, in(sreg) x, in(sreg) factor,
+                    options(pure, nomem, nostack),
+                );
+            }
+            sum
+        }
+        _ => libm::fmaf(x, factor, addend),
+    }
+}

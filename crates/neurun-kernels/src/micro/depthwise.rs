@@ -1,23 +1,21 @@
-//! Depthwise convolution, four channels at a time, through a list of where a pixel's taps are.
+//! Depthwise convolution, a few channels at a time, through a list of where a pixel's taps are.
 
-use core::mem::MaybeUninit;
 use core::slice;
 
-use super::pair::{Halves, Pair};
-use super::{CHUNK, MicroRequantize};
-use crate::{Args, Clause, CpuKernel, Fault, MicroOperands, Window};
+use super::loops::{Loops, Taps};
+use super::{Activation, CHUNK, MicroOperands, MicroRequantize, Sums};
+use crate::{Args, Clause, CpuKernel, Fault, Target, Window};
 
-/// A depthwise convolution of `i8`, for at least four channels.
-///
-/// The filter is packed by fours of channels: their `i32` biases, and then their weights for each
-/// tap. If channels are left over, the last four come once more.
+/// A depthwise convolution with `i16` weights, for at least one [`block`](Self::block) of channels.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct MicroDepthwise {
+    pub target: Target,
     pub window: Window,
-    /// Of the input.
-    pub zero_point: i8,
+    pub input: Activation,
+    /// Of the input, as it is stored.
+    pub zero_point: i16,
     pub requantizer: MicroRequantize,
 }
 
@@ -27,145 +25,182 @@ unsafe impl CpuKernel for MicroDepthwise {
 
     fn contract(&self) -> MicroOperands<Clause, Clause> {
         let window @ Window { channels, .. } = self.window;
+        let packed = channels.next_multiple_of(Self::block(self.target));
         MicroOperands {
-            x: Clause::bytes(window.input_count()),
-            filters: Clause::ints(channels.div_ceil(4) * (4 + window.taps())),
+            x: self.input.clause(window.input_count()),
+            filters: Clause::ints(packed + packed / 2 * window.taps()),
+            zero_points: Clause::ints(0),
+            carried: Clause::ints(0),
             scales: self.requantizer.scales(channels),
-            y: Clause::bytes(window.output_pixels() * channels),
+            y: self.requantizer.result(window.output_pixels() * channels),
         }
     }
 
     /// The list, whose pointers may be wider on the device than where this is asked, and a pixel of
     /// padding.
     fn scratch_bytes(&self) -> usize {
-        self.window.rows.kernel * self.window.columns.kernel * size_of::<u64>()
-            + self.window.channels
+        self.window.taps() * size_of::<u64>() + self.window.channels * self.input.size()
     }
 
     unsafe fn run(&self, args: &Args<MicroOperands>, _: usize) -> Result<(), Fault> {
-        let Window {
-            images,
-            rows,
-            columns,
-            channels,
-        } = self.window;
-        let list = args.scratch::<*const i8>();
-        let taps = rows.kernel * columns.kernel;
-        let mut x = args.x.start::<i8>();
-        let mut y = args.y.start::<u8>();
-        // SAFETY: the buffers have the sizes that the window implies, and the list points at whole
-        // pixels.
-        unsafe {
-            let padding = list.add(taps).cast::<i8>();
-            padding.write_bytes(self.zero_point as u8, channels);
-            for _ in 0..images {
-                for row in 0..rows.output {
-                    for column in 0..columns.output {
-                        self.find_taps(x, padding, [row, column], list);
-                        self.pixel(args, slice::from_raw_parts(list, taps), y);
-                        y = y.add(channels);
-                    }
-                }
-                x = x.add(rows.input * columns.input * channels);
-            }
-        }
+        // SAFETY: the caller's promise is passed on.
+        with_loops!(args.isa, |L| unsafe { self.compute::<L>(args) });
         Ok(())
     }
 }
 
 impl MicroDepthwise {
-    #[inline(never)]
-    unsafe fn find_taps(
+    /// The channels that the inner loop multiplies together.
+    pub const fn block(target: Target) -> usize {
+        if matches!(target, Target::Helium) {
+            8
+        } else {
+            4
+        }
+    }
+
+    /// Hands each word of the packed filter to `push`. `weight` takes a channel and a tap.
+    ///
+    /// A block is its `i32` biases, and then its weights for each tap. If channels are left over,
+    /// the last block overlaps the one before.
+    pub fn pack(
         &self,
-        x: *const i8,
-        padding: *const i8,
-        [row, column]: [usize; 2],
-        mut list: *mut *const i8,
+        bias: impl Fn(usize) -> i32,
+        weight: impl Fn(usize, usize) -> i16,
+        mut push: impl FnMut(i32),
     ) {
-        let Window {
-            rows,
-            columns,
-            channels,
-            ..
-        } = self.window;
-        for r in 0..rows.kernel {
-            let row = rows.source(row, r);
-            let mut column = columns.source(column, 0);
-            let line = x.wrapping_add(row.wrapping_mul(columns.input * channels));
-            let width = if row < rows.input { columns.input } else { 0 };
-            for _ in 0..columns.kernel {
-                // SAFETY: the list has room for every tap, and one inside the input is in its line.
-                unsafe {
-                    *list = if column < width {
-                        line.add(column * channels)
-                    } else {
-                        padding
-                    };
-                    list = list.add(1);
-                    column = column.wrapping_add(columns.dilation);
+        let block = Self::block(self.target);
+        let channels = self.window.channels;
+        for start in (0..channels).step_by(block) {
+            let first = start.min(channels - block);
+            (first..first + block).for_each(|n| push(bias(n)));
+            for tap in 0..self.window.taps() {
+                for n in (first..first + block).step_by(2) {
+                    push(i32::from(weight(n + 1, tap)) << 16 | i32::from(weight(n, tap) as u16));
                 }
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn pixel(&self, args: &Args<MicroOperands>, taps: &[*const i8], y: *mut u8) {
+    unsafe fn compute<L: Loops>(&self, args: &Args<MicroOperands>) {
+        let Window {
+            images,
+            rows,
+            columns,
+            channels,
+        } = self.window;
+        let pixel_bytes = channels * self.input.size();
+        let list = args.scratch::<*const u8>();
+        let mut x = args.x.start::<u8>();
+        let mut at = 0;
+        // SAFETY: the buffers have the sizes that the window implies, and the list points at whole
+        // pixels.
+        unsafe {
+            let padding = list.add(self.window.taps()).cast::<u8>();
+            match self.input {
+                Activation::I16 => {
+                    slice::from_raw_parts_mut(padding.cast(), channels).fill(self.zero_point)
+                }
+                _ => padding.write_bytes(self.zero_point as u8, channels),
+            }
+            let taps = Taps {
+                input: self.input,
+                start: list,
+                count: self.window.taps(),
+            };
+            for _ in 0..images {
+                for row in 0..rows.output {
+                    // Between pixels that read no padding, the same list serves at an offset.
+                    let mut reusable = 0;
+                    let mut offset = 0;
+                    for column in 0..columns.output {
+                        if column < reusable {
+                            offset += columns.stride * pixel_bytes;
+                        } else {
+                            let is_inside = self.find_taps(x, padding, [row, column], list);
+                            reusable = if is_inside { columns.unpadded_end() } else { 0 };
+                            offset = 0;
+                        }
+                        self.pixel::<L>(args, &taps, offset, at);
+                        at += channels;
+                    }
+                }
+                x = x.add(rows.input * columns.input * pixel_bytes);
+            }
+        }
+    }
+
+    /// Returns whether all are inside the input.
+    #[inline(never)]
+    unsafe fn find_taps(
+        &self,
+        x: *const u8,
+        padding: *const u8,
+        [row, column]: [usize; 2],
+        mut list: *mut *const u8,
+    ) -> bool {
+        let Window {
+            rows,
+            columns,
+            channels,
+            ..
+        } = self.window;
+        let pixel_bytes = channels * self.input.size();
+        let mut is_inside = true;
+        for r in 0..rows.kernel {
+            let row = rows.source(row, r);
+            let mut column = columns.source(column, 0);
+            let line = x.wrapping_add(row.wrapping_mul(columns.input * pixel_bytes));
+            let width = if row < rows.input { columns.input } else { 0 };
+            for _ in 0..columns.kernel {
+                // SAFETY: the list has room for every tap, and one inside the input is in its line.
+                unsafe {
+                    *list = if column < width {
+                        line.add(column * pixel_bytes)
+                    } else {
+                        is_inside = false;
+                        padding
+                    };
+                    list = list.add(1);
+                }
+                column = column.wrapping_add(columns.dilation);
+            }
+        }
+        is_inside
+    }
+
+    /// Writes the output from element `at` on. The taps are `offset` bytes past the listed ones.
+    #[inline(always)]
+    unsafe fn pixel<L: Loops>(
+        &self,
+        args: &Args<MicroOperands>,
+        taps: &Taps,
+        offset: usize,
+        at: usize,
+    ) {
         let channels = self.window.channels;
-        let mut sums = MaybeUninit::<[i32; CHUNK]>::uninit();
+        let block = Self::block(L::TARGET);
+        let mut sums = Sums::uninit();
         let sums = sums.as_mut_ptr().cast::<i32>();
-        let mut packed = args.filters.start::<i8>();
+        let mut packed = args.filters.start::<i32>();
         let mut done = 0;
         while done < channels {
-            let first = done.min(channels - 4);
-            let len = (channels - first).min(CHUNK) & !3;
+            let first = done.min(channels - block);
+            let len = (channels - first).min(3 * CHUNK) / block * block;
             // SAFETY: the channels exist, and only sums that were written are read.
             unsafe {
-                packed = multiply(taps, first, packed, sums, len);
-                self.requantizer.write(
-                    slice::from_raw_parts(sums, len),
-                    args.scales.start(),
-                    first,
-                    y,
+                packed =
+                    L::multiply_taps(taps, offset + first * self.input.size(), packed, sums, len);
+                let entries = self.requantizer.entries(args.scales, first);
+                self.requantizer.write::<L>(
+                    sums,
+                    len,
+                    entries,
+                    self.requantizer.place(args.y, at + first),
                 );
             }
             done = first + len;
         }
     }
-}
-
-/// Sums `len` channels from `channel` on, and returns the filter of the next.
-#[inline(never)]
-unsafe fn multiply(
-    taps: &[*const i8],
-    mut channel: usize,
-    mut packed: *const i8,
-    mut sums: *mut i32,
-    len: usize,
-) -> *const i8 {
-    // SAFETY: the caller vouches for the channels. There is at least one tap.
-    unsafe {
-        let end = sums.add(len);
-        let taps = taps.as_ptr_range();
-        while sums < end {
-            let mut tile = *packed.cast::<[i32; 4]>();
-            let mut tap = taps.start;
-            packed = packed.add(16);
-            loop {
-                let x = Pair::split((*tap).add(channel));
-                let weights = Pair::split(packed);
-                unrolled!(n in 0..4, {
-                    tile[n] = tile[n].wrapping_add(x[n % 2].halves()[n / 2] * weights[n % 2].halves()[n / 2]);
-                });
-                packed = packed.add(4);
-                tap = tap.add(1);
-                if tap == taps.end {
-                    break;
-                }
-            }
-            *sums.cast() = tile;
-            sums = sums.add(4);
-            channel += 4;
-        }
-    }
-    packed
 }

@@ -1,23 +1,23 @@
 //! Fully connected layers. With one row there is nothing to gain by staging it, so there is no
 //! scratch.
 
-use core::mem::MaybeUninit;
-use core::slice;
+use super::loops::{Loops, Row};
+use super::{Activation, CHUNK, MicroLayout, MicroOperands, MicroRequantize, Sums, correct};
+use crate::{Args, Clause, CpuKernel, Fault, Target};
 
-use super::conv::packed_words;
-use super::pair::{Halves, Pair};
-use super::{CHUNK, MicroRequantize};
-use crate::{Args, Clause, CpuKernel, Fault, MicroOperands};
-
-/// The product of each row with a matrix, with filters as for [`MicroConv`](crate::MicroConv).
+/// The product of each row with `i8` filters, which are packed by its [`layout`](Self::layout).
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[allow(missing_docs)]
 pub struct MicroGemv {
+    pub target: Target,
     pub rows: usize,
-    /// The length of a row of `x`, which is at least 4.
+    /// The length of a row of `x`, which is at least one [`step`](Activation::step).
     pub depth: usize,
     pub filters: usize,
+    pub input: Activation,
+    /// Whether the filters have zero points.
+    pub is_asymmetric: bool,
     pub requantizer: MicroRequantize,
 }
 
@@ -33,88 +33,77 @@ unsafe impl CpuKernel for MicroGemv {
             ..
         } = *self;
         MicroOperands {
-            x: Clause::bytes(rows * depth),
-            filters: Clause::ints(packed_words(filters, depth)),
+            x: self.input.clause(rows * depth),
+            filters: Clause::ints(self.layout().words()),
+            zero_points: Clause::ints(if self.is_asymmetric { filters } else { 0 }),
+            carried: self.requantizer.carried(rows * filters),
             scales: self.requantizer.scales(filters),
-            y: Clause::bytes(rows * filters),
+            y: self.requantizer.result(rows * filters),
         }
     }
 
     unsafe fn run(&self, args: &Args<MicroOperands>, _: usize) -> Result<(), Fault> {
-        let Self {
-            rows,
-            depth,
-            filters,
-            ..
-        } = *self;
-        let mut sums = MaybeUninit::<[i32; CHUNK]>::uninit();
-        let sums = sums.as_mut_ptr().cast::<i32>();
-        for row in 0..rows {
-            // SAFETY: the buffers have the sizes that the fields imply, and only sums that were
-            // written are read.
-            unsafe {
-                let x = args.x.start::<i8>().add(row * depth);
-                let y = args.y.start::<u8>().add(row * filters);
-                let mut packed = args.filters.start::<i8>();
-                let mut first = 0;
-                while first < filters {
-                    let len = (filters - first).min(CHUNK);
-                    packed = multiply(slice::from_raw_parts(x, depth), packed, sums, len);
-                    self.requantizer.write(
-                        slice::from_raw_parts(sums, len),
-                        args.scales.start(),
-                        first,
-                        y,
-                    );
-                    first += len;
-                }
-            }
+        for row in 0..self.rows {
+            // SAFETY: the caller's promise is passed on.
+            with_loops!(args.isa, |L| unsafe { self.compute::<L>(args, row) });
         }
         Ok(())
     }
 }
 
-/// Sums `len` filters, and returns the next.
-#[inline(never)]
-unsafe fn multiply(x: &[i8], mut packed: *const i8, mut sums: *mut i32, len: usize) -> *const i8 {
-    let (quads, rest) = x.as_chunks::<4>();
-    let last: [i8; 4] = core::array::from_fn(|n| rest.get(n).copied().unwrap_or(0));
-    // SAFETY: the caller vouches for the filters, and a chunk is even. There is at least one quad.
-    unsafe {
-        let end = sums.add(len);
-        while sums < end {
-            let mut tile = *packed.cast::<[i32; 2]>();
-            let mut taps = quads.as_ptr_range();
-            packed = packed.add(8);
-            loop {
-                tile = step(taps.start.cast(), packed, tile);
-                packed = packed.add(8);
-                taps.start = taps.start.add(1);
-                if taps.start == taps.end {
-                    break;
-                }
-            }
-            if !rest.is_empty() {
-                tile = step(last.as_ptr(), packed, tile);
-                packed = packed.add(8);
-            }
-            *sums.cast() = tile;
-            sums = sums.add(2);
+impl MicroGemv {
+    /// That of its filters.
+    pub fn layout(&self) -> MicroLayout {
+        MicroLayout {
+            tile: Row::FILTERS,
+            step: self.input.step(self.target),
+            starts_short: true,
+            filters: self.filters,
+            depth: self.depth,
+            has_ones: self.is_asymmetric,
         }
     }
-    packed
-}
 
-/// Adds four taps to the sums of two filters.
-#[inline(always)]
-unsafe fn step(taps: *const i8, packed: *const i8, mut tile: [i32; 2]) -> [i32; 2] {
-    // SAFETY: the caller vouches for the taps and their weights.
-    unsafe {
-        let taps = Pair::split(taps);
-        unrolled!(half in 0..2, {
-            let [a, b] = Pair::split(packed.add(4 * half));
-            tile = [taps[half].dot(a, tile[0]), taps[half].dot(b, tile[1])];
-        });
+    #[inline(always)]
+    unsafe fn compute<L: Loops>(&self, args: &Args<MicroOperands>, n: usize) {
+        let Self {
+            depth,
+            filters,
+            input,
+            ..
+        } = *self;
+        let mut sums = Sums::uninit();
+        let sums = sums.as_mut_ptr().cast::<i32>();
+        let mut packed = args.filters.start::<i32>();
+        // SAFETY: the buffers have the sizes that the fields imply, and only sums that were written
+        // are read.
+        unsafe {
+            let row = Row::new(
+                L::TARGET,
+                input,
+                args.x.start::<u8>().add(n * depth * input.size()),
+                depth,
+            );
+            let mut total = 0;
+            if self.is_asymmetric {
+                packed = L::multiply_row(&row, packed, sums, 1);
+                total = *sums;
+            }
+            let mut first = 0;
+            while first < filters {
+                let len = (filters - first).min(3 * CHUNK);
+                packed = L::multiply_row(&row, packed, sums, len);
+                if self.is_asymmetric {
+                    correct(sums, len, args.zero_points.start::<i32>().add(first), total);
+                }
+                if let Some(carried) = args.carried.optional::<i32>() {
+                    correct(sums, len, carried.add(n * filters + first), -1);
+                }
+                let entries = self.requantizer.entries(args.scales, first);
+                let y = self.requantizer.place(args.y, n * filters + first);
+                self.requantizer.write::<L>(sums, len, entries, y);
+                first += len;
+            }
+        }
     }
-    tile
 }

@@ -1,23 +1,73 @@
-//! Convolutions for microcontrollers: little code, next to no scratch, and weights that keep their
-//! size. Tiles are written out, since a build for size unrolls nothing.
+//! Kernels for microcontrollers: little code, next to no scratch, and weights that keep their size.
 //!
-//! Bytes are `i8`, and the weights' zero point is 0. That of the input stands in the padding, and
-//! its share of each sum has been taken off the bias, so the inner loops multiply stored values.
-//! They leave a few sums on the stack for one [`MicroRequantize`] to write, which keeps its
-//! constants out of their registers.
+//! Activations are `i8`, `u8` or `i16`. The input's zero point stands in the padding, and its share
+//! of each sum has been taken off the bias, so the inner loops multiply stored values. They leave a
+//! few sums on the stack for one [`MicroRequantize`] to write, which keeps its constants out of
+//! their registers. Only those [loops] differ from core to core.
 
+/// Evaluates an expression in which `$loops` names the inner loops for an [`Isa`](crate::Isa).
+macro_rules! with_loops {
+    ($isa:expr, |$loops:ident| $work:expr) => {
+        match $isa.target() {
+            #[cfg(all(target_arch = "arm", feature = "helium"))]
+            $crate::Target::Helium => {
+                type $loops = $crate::micro::loops::Helium;
+                $work
+            }
+            #[cfg(all(target_arch = "arm", feature = "dsp"))]
+            $crate::Target::Dsp => {
+                type $loops = $crate::micro::loops::Dsp;
+                $work
+            }
+            _ => {
+                type $loops = $crate::micro::loops::Portable;
+                $work
+            }
+        }
+    };
+}
+
+mod add;
 mod conv;
 mod depthwise;
 mod float;
 mod gemv;
-mod pair;
+mod layout;
+mod loops;
+mod pool;
 mod requantize;
 
-pub use conv::{MicroConv, MicroOperands};
+pub use add::{MicroAdd, MicroAddOperands, MicroAddition};
+pub use conv::MicroConv;
 pub use depthwise::MicroDepthwise;
 pub use float::MicroFloatConv;
 pub use gemv::MicroGemv;
-pub use requantize::MicroRequantize;
+pub use layout::{Activation, MicroLayout};
+pub use pool::{MicroPool, MicroPoolOperands, MicroPooling};
+pub use requantize::{MicroRequantize, MicroRule};
 
-/// The channels whose sums wait on the stack together.
+use crate::operands::operands;
+
+operands! {
+    /// Those of the integer products for microcontrollers. The filters are packed, with their
+    /// biases. Where a kernel takes them, `zero_points` has an `i32` for each filter, and `carried`
+    /// one for each sum to start from.
+    MicroOperands { x, filters, zero_points, carried, scales => y }
+}
+
+/// The channels of a pixel whose sums wait on the stack together.
 const CHUNK: usize = 32;
+
+/// Room for a chunk of each pixel of the tallest tile.
+type Sums = core::mem::MaybeUninit<[i32; 3 * CHUNK]>;
+
+/// Takes each filter's zero point, times the total of the taps, off its sum.
+#[inline(never)]
+unsafe fn correct(sums: *mut i32, len: usize, zero_points: *const i32, total: i32) {
+    for n in 0..len {
+        // SAFETY: the caller vouches for `len` of each.
+        unsafe {
+            *sums.add(n) = (*sums.add(n)).wrapping_sub(total.wrapping_mul(*zero_points.add(n)))
+        }
+    }
+}

@@ -219,7 +219,9 @@ impl<'a> Cascade<'a> {
         for (layer, stream) in self.layers.iter().zip(&self.streams) {
             let height = layer.rows.div_ceil(bands);
             let start = layer.rows / height / 2 * height;
-            working = working.max(layer.band(&(start..start + height))?.working.bytes);
+            let band = layer.band(&(start..start + height))?;
+            working = working.max(band.working.bytes);
+            total += band.carried_bytes.unwrap_or(0).next_multiple_of(ALIGN);
             total += stream
                 .window
                 .unwrap_or(tensors.bytes[stream.tensor])

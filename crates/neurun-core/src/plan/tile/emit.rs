@@ -98,6 +98,8 @@ pub(super) fn write(
             .unwrap_or(0),
     );
 
+    // Only the last layer can accumulate.
+    let mut carried = None;
     for (
         &Turn {
             layer: n,
@@ -144,6 +146,13 @@ pub(super) fn write(
                 bytes: start..start + bytes,
                 stands_for,
             });
+        }
+        if let Some(bytes) = band.carried_bytes {
+            let sums = Buffer::new(schedule.temporary(bytes), 0..bytes);
+            temporaries[0] = carried
+                .replace(sums.clone())
+                .unwrap_or_else(|| sums.clone());
+            temporaries[1] = sums;
         }
         schedule
             .steps

@@ -60,6 +60,12 @@ pub(super) fn choose(
             .take(longest)
             .collect();
         for members in (1..=run.len()).map(|len| &run[..len]) {
+            if members[..members.len() - 1]
+                .iter()
+                .any(|layer| layer.accumulates())
+            {
+                break;
+            }
             let end = start + members.len();
             let mut least = usize::MAX;
             let rows = members.iter().map(|layer| layer.rows).max().unwrap_or(0);

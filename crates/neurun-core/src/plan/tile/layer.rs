@@ -1,4 +1,4 @@
-//! A group whose operations all work row by row, and its steps for a band.
+//! A group that works row by row, and its steps for a band.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,21 +9,38 @@ use super::rows::{Reach, Rowwise};
 use crate::memory::{self, Arena, Block};
 use crate::plan::schedule::{Aliases, Buffer, CompiledGroup, compile_group};
 use crate::steps::{Extent, GroupSteps, Label};
-use crate::{Backend, Error, Graph, GraphBuilder, OperandId, Operation, Result, Slot, Step};
+use crate::{
+    Backend, Cause, Error, Graph, GraphBuilder, OperandId, Operation, OperationId, Result, Slot,
+    Step, Steps,
+};
 
 pub(super) struct Layer<'a> {
     backend: &'a dyn Backend,
     label: Label,
-    members: Vec<(&'a Operation, Rowwise<'a>)>,
+    kind: Kind<'a>,
     pub(super) reads: Vec<Read>,
     pub(super) output: OperandId,
     pub(super) rows: usize,
-    row_bytes: usize,
+    output_bytes: usize,
     /// Most bands are alike, and share their kernels.
     compiled: RefCell<HashMap<Form, Rc<Band>>>,
 }
 
-/// A band's height, and the padding and length of each of its reads.
+enum Kind<'a> {
+    /// Each band gives rows of the output.
+    Rowwise(Vec<(&'a Operation, Rowwise<'a>)>),
+    /// The rows are the input's. Each band adds some to its sums, and the last gives the output.
+    Accumulating {
+        graph: &'a Graph,
+        operations: &'a [OperationId],
+    },
+}
+
+/// The temporaries of an accumulating band that stand for its sums, before and after.
+const CARRIED: usize = 2;
+
+/// A band's height, and the padding and length of each of its reads. For an accumulating one it is
+/// its rows.
 type Form = (usize, Vec<[usize; 3]>);
 
 /// An input from outside the group, unless it is all of a constant.
@@ -53,6 +70,8 @@ pub(super) struct Band {
     constants: HashMap<OperandId, Slot>,
     /// Where their temporaries lie in one block.
     pub(super) working: Arena,
+    /// The size of the sums that it hands on to the next band, in its second temporary.
+    pub(super) carried_bytes: Option<usize>,
 }
 
 impl Band {
@@ -84,6 +103,45 @@ impl<'a> Layer<'a> {
         aliases: &Aliases,
         group: &CompiledGroup<'a>,
     ) -> Option<Self> {
+        Self::rowwise(graph, aliases, group).or_else(|| Self::accumulating(graph, aliases, group))
+    }
+
+    pub(super) fn accumulates(&self) -> bool {
+        matches!(self.kind, Kind::Accumulating { .. })
+    }
+
+    fn accumulating(
+        graph: &'a Graph,
+        aliases: &Aliases,
+        group: &CompiledGroup<'a>,
+    ) -> Option<Self> {
+        let operations = group.operations;
+        let x = aliases[*graph[operations[0]].inputs.first()?];
+        let &[output] = &graph[*operations.last()?].outputs[..] else {
+            return None;
+        };
+        let ty = &graph[x].ty;
+        let rows = ty.shape.iter().copied().find(|&len| len > 1)?;
+        (group.backend.is_frugal() && graph.definition(x).is_some() && ty.bytes() > 0)
+            .then_some(())?;
+        let layer = Self {
+            backend: group.backend,
+            label: group.steps.label.clone(),
+            kind: Kind::Accumulating { graph, operations },
+            reads: vec![Read {
+                tensor: x,
+                reach: Some(Reach::pointwise(rows)),
+                bytes: ty.bytes(),
+            }],
+            output,
+            rows,
+            output_bytes: graph[output].ty.bytes(),
+            compiled: RefCell::default(),
+        };
+        layer.band(&(0..rows.div_ceil(2))).is_ok().then_some(layer)
+    }
+
+    fn rowwise(graph: &'a Graph, aliases: &Aliases, group: &CompiledGroup<'a>) -> Option<Self> {
         let member = |&id| {
             let operation: &Operation = &graph[id];
             let &[y] = &operation.outputs[..] else {
@@ -124,23 +182,26 @@ impl<'a> Layer<'a> {
                 }
             }
         }
-        let row_bytes = graph[output].ty.bytes() / rows;
         let compiled = RefCell::default();
         Some(Self {
             backend: group.backend,
             label: group.steps.label.clone(),
-            members,
+            kind: Kind::Rowwise(members),
             reads,
             output,
             rows,
-            row_bytes,
+            output_bytes: graph[output].ty.bytes(),
             compiled,
         })
     }
 
     /// The bytes of the output that are these rows.
     pub(super) fn bytes(&self, rows: &Range<usize>) -> Range<usize> {
-        rows.start * self.row_bytes..rows.end * self.row_bytes
+        let edge = |row: usize| match self.kind {
+            Kind::Rowwise(_) => row * (self.output_bytes / self.rows),
+            Kind::Accumulating { .. } => row / self.rows * self.output_bytes,
+        };
+        edge(rows.start)..edge(rows.end)
     }
 
     pub(super) fn band(&self, rows: &Range<usize>) -> Result<Rc<Band>> {
@@ -152,29 +213,84 @@ impl<'a> Layer<'a> {
                 let [before, after] = reach.padding(rows);
                 [before, after, reach.units(rows).len()]
             });
-        let key = (rows.len(), edges.collect());
+        let key = match self.kind {
+            Kind::Rowwise(_) => (rows.len(), edges.collect()),
+            Kind::Accumulating { .. } => (rows.len(), vec![[rows.start; 3]]),
+        };
         if let Some(band) = self.compiled.borrow().get(&key) {
             return Ok(band.clone());
         }
-        let band = Rc::new(self.compile(rows)?);
+        let band = Rc::new(match &self.kind {
+            Kind::Rowwise(members) => self.compile(members, rows)?,
+            Kind::Accumulating { graph, operations } => {
+                self.compile_part(graph, operations, rows)?
+            }
+        });
         self.compiled.borrow_mut().insert(key, band.clone());
         Ok(band)
     }
 
+    fn compile_part(
+        &self,
+        graph: &Graph,
+        operations: &[OperationId],
+        rows: &Range<usize>,
+    ) -> Result<Band> {
+        let refuse = |cause: Cause| Error::at(&self.label.name, cause);
+        let part = self.reads[0].bytes(rows);
+        let mut steps = Steps::new(self.label.clone(), graph, operations);
+        self.backend
+            .compile_part(graph, operations, part.clone(), &mut steps)
+            .map_err(refuse)?;
+        let mut steps = steps.finish();
+        let x = graph[operations[0]].inputs[0];
+        let is_last = rows.end == self.rows;
+        for step in &mut steps.steps {
+            for Extent { slot, bytes } in step.inputs.iter_mut().chain(&mut step.outputs) {
+                match *slot {
+                    Slot::Operand(id)
+                        if id == x && part.start <= bytes.start && bytes.end <= part.end =>
+                    {
+                        *bytes = bytes.start - part.start..bytes.end - part.start;
+                    }
+                    Slot::Operand(id) if !(id == self.output && is_last) => {
+                        return Err(refuse("a part reaches past its own bytes".into()));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let carried_bytes = match steps
+            .temporaries
+            .first_chunk_mut::<CARRIED>()
+            .map(std::mem::take)
+        {
+            Some([before, after]) if before == after => Some(after),
+            _ => return Err(refuse("a part lacks the temporaries for its sums".into())),
+        };
+        Ok(Band {
+            working: working_memory(&steps),
+            steps,
+            operands: vec![x, self.output],
+            constants: HashMap::new(),
+            carried_bytes,
+        })
+    }
+
     /// Hands the backend a graph of its own for the band, so that it needs to know nothing of
     /// bands.
-    fn compile(&self, rows: &Range<usize>) -> Result<Band> {
+    fn compile(&self, members: &[(&Operation, Rowwise<'_>)], rows: &Range<usize>) -> Result<Band> {
         let mut builder = GraphBuilder::new();
         let mut inner = HashMap::new();
         let mut operands = Vec::new();
-        for (operation, rowwise) in &self.members {
+        for (operation, rowwise) in members {
             inner.insert(
                 operation.outputs[0],
                 builder.operand(&operation.name, rowwise.output(rows)?),
             );
         }
         let mut operations = Vec::new();
-        for (operation, rowwise) in &self.members {
+        for (operation, rowwise) in members {
             let mut inputs = Vec::new();
             for (position, x) in operation
                 .inputs
@@ -221,6 +337,7 @@ impl<'a> Layer<'a> {
             steps,
             operands,
             constants,
+            carried_bytes: None,
         })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Consecutive layers form a *cascade*, in which they take turns to compute a band each. Of a
 //! tensor between them only a window exists, with the rows that are still to be read. No row is
-//! computed twice, and the kernels are the ordinary ones. An [`Aim`] decides which layers form
+//! computed twice, and the kernels are the ordinary ones. The last layer may be one that adds all its rows up. An [`Aim`] decides which layers form
 //! cascades and how many bands they have, and all else is shared.
 
 mod cascade;

@@ -86,6 +86,12 @@ impl Selector<'_> {
                 )
             }
         };
+        let is_centred = [x, weights]
+            .iter()
+            .all(|x| x.is_bytes() || x.is_symmetric());
+        if is_centred && self.micro_wide(op, inputs, y)? {
+            return Ok(());
+        }
         let bias = match bias {
             Some(bias) => self.converted(bias, DType::I64)?,
             None => HostTensor::tabulate(channels, |_| 0i64)?,

@@ -36,6 +36,23 @@ impl Selector<'_> {
         y: &HostTensor,
         epilogue: Epilogue,
     ) -> Result {
+        let depthwise = Self::is_depthwise(&inputs[0], &inputs[1]);
+        match Linear::of_conv(conv, inputs, epilogue.clone(), depthwise)? {
+            Some(linear) if depthwise => self.depthwise(&linear, y),
+            Some(linear) => self.dense(&linear, y),
+            None => self.deep_conv(conv, inputs, y, epilogue),
+        }
+    }
+}
+
+impl Linear {
+    /// Unless it has more than two spatial axes.
+    pub(super) fn of_conv(
+        conv: &Conv,
+        inputs: &[HostTensor],
+        epilogue: Epilogue,
+        depthwise: bool,
+    ) -> Result<Option<Self>> {
         if conv.layout != FeatureLayout::ChannelsLast {
             decline!("the channels must come last");
         }
@@ -50,7 +67,6 @@ impl Selector<'_> {
             .iter()
             .map(axis)
             .collect();
-        let depthwise = Self::is_depthwise(x, filters);
         let one = Axis::pointwise(1);
         // Kernels know two spatial axes. A pointwise convolution is a matrix product, with all
         // pixels as its rows.
@@ -64,9 +80,9 @@ impl Selector<'_> {
             [line] if depthwise => (images, one, line),
             [line] => (images, line, one),
             [rows, columns] => (images, rows, columns),
-            _ => return self.deep_conv(conv, inputs, y, epilogue),
+            _ => return Ok(None),
         };
-        let linear = Linear {
+        Ok(Some(Self {
             window: Window {
                 images,
                 rows,
@@ -83,11 +99,6 @@ impl Selector<'_> {
             zero_points: inputs.get(3).cloned(),
             epilogue,
             rounding: conv.rounding,
-        };
-        if depthwise {
-            self.depthwise(&linear, y)
-        } else {
-            self.dense(&linear, y)
-        }
+        }))
     }
 }

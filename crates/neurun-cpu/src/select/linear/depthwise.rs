@@ -15,11 +15,15 @@ use crate::select::{HostTensor, Result, Selector};
 impl Selector<'_> {
     /// Whether a kernel here takes a convolution with these operands.
     pub(super) fn is_depthwise(x: &HostTensor, filters: &HostTensor) -> bool {
-        let channels = x.shape()[x.shape().rank() - 1];
-        let shape = filters.shape();
         let packable =
             x.dtype() == DType::F32 || x.dtype().size() == 1 && filters.constant.is_some();
-        packable && channels > 1 && shape[0] == channels && shape[shape.rank() - 1] == 1
+        packable && Self::has_depthwise_shape(x, filters)
+    }
+
+    pub(super) fn has_depthwise_shape(x: &HostTensor, filters: &HostTensor) -> bool {
+        let channels = x.shape()[x.shape().rank() - 1];
+        let shape = filters.shape();
+        channels > 1 && shape[0] == channels && shape[shape.rank() - 1] == 1
     }
 
     pub(super) fn depthwise(&mut self, linear: &Linear, y: &HostTensor) -> Result {

@@ -15,6 +15,17 @@ impl Selector<'_> {
         y: &HostTensor,
         epilogue: Epilogue,
     ) -> Result {
+        let linear = self.as_linear(product, inputs, epilogue)?;
+        self.dense(&linear, y)
+    }
+
+    /// It appends whatever moves the operands need.
+    pub(super) fn as_linear(
+        &mut self,
+        product: &MatMul,
+        inputs: &[HostTensor],
+        epilogue: Epilogue,
+    ) -> Result<Linear> {
         let a = &inputs[0];
         let b = &inputs[1];
         let a = match a.shape().rank() {
@@ -57,7 +68,7 @@ impl Selector<'_> {
                 self.batched(&b, &batch)?,
             )
         };
-        let linear = Linear {
+        Ok(Linear {
             window: Window {
                 images,
                 rows: Axis::pointwise(rows),
@@ -74,8 +85,7 @@ impl Selector<'_> {
             zero_points: inputs.get(3).cloned(),
             epilogue,
             rounding: product.rounding,
-        };
-        self.dense(&linear, y)
+        })
     }
 
     /// `x` with a matrix for each index of `batch`.

@@ -10,6 +10,7 @@ mod epilogue;
 mod held;
 mod matmul;
 mod micro;
+mod micro_integer;
 mod restate;
 mod sparse;
 mod thin;
