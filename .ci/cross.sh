@@ -32,30 +32,32 @@ use_rust_targets() {
   export PATH=$folder/sysroot/bin:$PATH
 
   local missing=()
-  for target; do [[ -e $folder/sysroot/lib/rustlib/$target ]] || missing+=("$target"); done
+  for target; do compgen -G "$folder/sysroot/lib/rustlib/$target/lib/liballoc-*" >/dev/null || missing+=("$target"); done
   ((${#missing[@]})) || return 0
+  rm -rf "$folder/empty"
   mkdir -p "$folder/empty/src"
   printf '[package]\nname = "empty"\nedition = "2024"\n[workspace]\n' >"$folder/empty/Cargo.toml"
   echo '#![no_std]' >"$folder/empty/src/lib.rs"
-  [[ $1 == *-linux-* ]] && crates=std,test || crates=core
+  [[ $1 == *-linux-* ]] && crates=std,test || crates=core,alloc
   RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Cembed-bitcode=yes cargo build -q --release -Zbuild-std=$crates \
     --manifest-path "$folder/empty/Cargo.toml" --target-dir "$folder/empty/target" "${missing[@]/#/--target=}"
   for target in "${missing[@]}"; do
+    rm -rf "${folder:?}/sysroot/lib/rustlib/$target"
     install -D -t "$folder/sysroot/lib/rustlib/$target/lib" "$folder/empty/target/$target"/release/deps/*.{rlib,rmeta}
   done
 }
 
-# It is unpacked and not installed, since its package conflicts with a newer qemu-utils.
+# They are unpacked and not installed, since their packages conflict with a newer qemu-utils.
 use_qemu_system() {
   local folder=$tools/qemu
-  if [[ ! -e $folder/bin/qemu-system-arm ]]; then
+  if [[ ! -e $folder/bin/qemu-system-riscv32 ]]; then
     can_install || skip_step "root's right to fetch qemu-system-arm"
     mkdir -p "$folder/bin"
     apt-get update -qq
-    apt-get -s install --no-install-recommends qemu-system-arm | awk '$1 == "Inst" { print $2 }' |
-      (cd "$folder" && xargs apt-get -qq download qemu-system-arm)
+    apt-get -s install --no-install-recommends qemu-system-{arm,misc} | awk '$1 == "Inst" { print $2 }' |
+      (cd "$folder" && xargs apt-get -qq download qemu-system-{arm,misc})
     for package in "$folder"/*.deb; do dpkg -x "$package" "$folder"; done
-    ln -s ../usr/bin/qemu-system-arm "$folder/bin"
+    ln -sf ../usr/bin/qemu-system-{arm,riscv32} "$folder/bin"
   fi
   export PATH=$folder/bin:$PATH LD_LIBRARY_PATH=$folder/usr/lib/x86_64-linux-gnu:$folder/lib/x86_64-linux-gnu
 }

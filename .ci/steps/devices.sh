@@ -4,6 +4,7 @@ aarch64=aarch64-unknown-linux-gnu
 cortex_m0=thumbv6m-none-eabi
 cortex_m4=thumbv7em-none-eabihf
 cortex_m55=thumbv8m.main-none-eabihf
+riscv=riscv32imc-unknown-none-elf
 wasm=wasm32-unknown-unknown
 aarch64_packages=(qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 cortex_m_packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi)
@@ -121,7 +122,7 @@ firmware() {
 
 enter_cortex_m_example() {
   install_packages "${cortex_m_packages[@]}"
-  use_rust_targets $cortex_m4 $cortex_m0
+  use_rust_targets $cortex_m4 $cortex_m0 $cortex_m55
   use_qemu_system
   cd tests/examples/cortex-m-c
   rm -rf build
@@ -141,9 +142,9 @@ step_cortex_m_table() {
 step_cortex_m_c() {
   enter_cortex_m_example
   if has_shared 'published models'; then
-    firmware cortex-m4 mlperf_ad_int8 24000 3
-    firmware cortex-m4 mlperf_kws_int8 24000 3
-    firmware cortex-m4 mlperf_resnet_int8 24000 3
+    firmware cortex-m4 mlperf_ad_int8 24000 2
+    firmware cortex-m4 mlperf_kws_int8 16000 2
+    firmware cortex-m4 mlperf_resnet_int8 24000 1.5
     firmware cortex-m4 mlperf_vww_int8 24000 3
     firmware cortex-m4 mlperf_resnet_f32 24000 5
     firmware cortex-m0 mlperf_kws_int8 24000 12
@@ -165,4 +166,70 @@ step_quantized_firmware() {
   cd ../../..
   output=$(PATH=$(dirname "$enco"):$PATH timeout 600 bash -euc "$commands" 2>&1) || { echo "$output" && return 1; }
   grep 'other: self-test passed' <<<"$output"
+}
+
+# The property tests of the inner loops that only Cortex-M cores can run. An M55 has all of them.
+step_board() {
+  local example=tests/examples/cortex-m-c out=target/ci/board
+  install_packages "${cortex_m_packages[@]}"
+  use_rust_targets $cortex_m55
+  use_qemu_system
+  RUSTFLAGS='-Ctarget-cpu=cortex-m55 -Dwarnings' \
+    cargo build --release --manifest-path tests/board/Cargo.toml --target $cortex_m55 --target-dir $out
+  arm-none-eabi-gcc -Os -mcpu=cortex-m55 -mfloat-abi=hard $example/{startup,meter}.c $out/$cortex_m55/release/libboard.a \
+    -T$example/link.ld -nostartfiles -Wl,--gc-sections,-z,noexecstack,--defsym=__aeabi_unwind_cpp_pr0=0,--defsym=__aeabi_unwind_cpp_pr1=0 --specs=nano.specs --specs=rdimon.specs -o $out/board.elf
+  timeout 600 qemu-system-arm -M mps3-an547 -nographic -nic none -semihosting-config enable=on,target=native -kernel $out/board.elf
+}
+
+step_helium() {
+  enter_cortex_m_example
+  if has_shared 'published models'; then
+    firmware cortex-m55 mlperf_kws_int8 24000 0.6
+    firmware cortex-m55 mlperf_resnet_int8 24000 0.3
+  else
+    sees_a_circle timeout 600 make -s run ENCO="$enco" CORE=cortex-m55
+  fi
+}
+
+step_riscv() {
+  install_packages gcc-riscv64-unknown-elf
+  use_rust_targets $riscv
+  use_qemu_system
+  rm -rf tests/examples/riscv/build
+  timeout 600 make -s -C tests/examples/riscv run ENCO="$enco"
+}
+
+step_weight_update() {
+  local output
+  enter_cortex_m_example
+  cd ../weight-update
+  rm -rf build
+  output=$(timeout 600 make -s run ENCO="$enco" 2>&1) || { echo "$output" && return 1; }
+  ! cmp -s build/{first,second}/net.weights || return 1
+  diff <(grep ^slot <<<"$output" | cut -d, -f1) <(printf 'slot %s\n' {0,1}': circle' {2,3}': rejected')
+}
+
+# The hooks, and an image of the weights, on this machine.
+step_hooks() {
+  local out=target/ci/hooks handler
+  "$enco" compile "$sample" --emit c --name net --self-test --layer-hook --weights-image -o $out
+  handler=$(nm --format=just-symbols $out/libnet.a | grep rust_begin_unwind)
+  objcopy --redefine-sym "$handler=begin_panic" --globalize-symbol begin_panic $out/libnet.a $out/open.a
+  cc -std=c99 -Wall -Wextra -Werror -I $out tests/c_board.c $out/open.a -o $out/check
+  $out/check $out/net.weights | grep 'the hooks work'
+}
+
+# An archive needs no registry, and owes nothing to the user's settings.
+step_offline() {
+  local out=$PWD/target/ci/offline
+  local compile=("$enco" compile "$sample" --emit c --target $cortex_m4 --cpu cortex-m4 --weights-section .external_flash)
+  use_rust_targets $cortex_m4
+  rm -rf "$out"
+  mkdir -p "$out/home"
+  printf '[profile.release]\nopt-level = 0\nlto = false\ndebug = true\n[profile.release.package."*"]\noverflow-checks = true\n' \
+    >"$out/home/config.toml"
+  "${compile[@]}" -o "$out/usual"
+  CARGO_HOME=$out/home CARGO_NET_OFFLINE=true CARGO_PROFILE_RELEASE_PANIC=unwind ENCO_CACHE=$out/cache "${compile[@]}" -o "$out/odd"
+  cmp "$out"/{usual,odd}/libshapes.a
+  readelf -SW "$out/odd/libshapes.a" | grep -F .external_flash
 }

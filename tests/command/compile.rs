@@ -91,3 +91,83 @@ fn a_refusal_says_what_to_do_and_writes_nothing() {
     );
     assert!(!desk.has("out"));
 }
+
+#[test]
+fn another_target_needs_no_toolchain_either() {
+    let desk = Desk::new();
+    for (flags, kernels) in [
+        (
+            "--emit rust --target thumbv8m.main-none-eabihf --cpu cortex-m55",
+            "helium",
+        ),
+        ("--emit rust --target riscv32imc-esp-espidf", "scalar"),
+        (
+            "--emit rust --target aarch64-pc-windows-msvc --cpu cortex-a76",
+            "neon-dot",
+        ),
+        (
+            "--emit nnapi --rounding tflite-micro --target aarch64-linux-android",
+            "neon",
+        ),
+    ] {
+        let mut command = desk.command(&format!("compile shapes.tflite {flags} -o {kernels}"));
+        let output = command.env("PATH", "").output().unwrap();
+        let told = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.success() && told.contains(&format!("with the {kernels} kernels")),
+            "{told}"
+        );
+    }
+}
+
+#[test]
+fn xtensa_is_sent_to_its_own_toolchain() {
+    Desk::new().refuses(
+        "compile shapes.tflite --emit c --target xtensa-esp32s3-espidf -o out",
+        "Espressif's Rust toolchain",
+    );
+}
+
+#[test]
+fn the_plan_for_a_device_is_the_one_that_is_compiled() {
+    let desk = Desk::new();
+    let device = "--target thumbv8m.main-none-eabihf --cpu cortex-m55";
+    let plan = desk.succeeds(&format!("inspect shapes.tflite --show plan {device}"));
+    let arena: usize = plan.split(' ').nth(1).unwrap().parse().unwrap();
+    let report = desk.succeeds(&format!("{RUST} -o out {device}"));
+    assert!(
+        plan.contains("MicroConv")
+            && report.contains(&format!("{} of scratch", arena.next_multiple_of(64))),
+        "{plan}{report}"
+    );
+}
+
+#[test]
+fn any_tensor_can_be_the_output() {
+    let desk = Desk::new();
+    desk.write("tint.coco", include_bytes!("../models/tint_int8.coco"));
+    desk.succeeds("compile tint.coco --emit rust --tensor mean -o out");
+    assert!(
+        String::from_utf8(desk.read("out/src/lib.rs"))
+            .unwrap()
+            .contains("mean: &mut [i8; 3]")
+    );
+}
+
+#[test]
+fn choices_that_cannot_hold_are_refused() {
+    let desk = Desk::new();
+    desk.write("tint.coco", include_bytes!("../models/tint_float.coco"));
+    desk.refuses(
+        "compile tint.coco --emit rust --integer-io -o out",
+        "quantise the model first",
+    );
+    desk.refuses(
+        &format!("{RUST} --weights-image -o out"),
+        "only a C library",
+    );
+    desk.refuses(
+        &format!("{RUST} --weights-section a\"b -o out"),
+        "not the name of a section",
+    );
+}

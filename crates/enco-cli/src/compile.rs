@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use enco::{Error, Flash, Generated, Name};
+use enco::{Error, Flash, Generated, Name, Weights};
 
 use crate::inputs::{InputFiles, Inputs};
 use crate::load::Load;
@@ -32,13 +32,20 @@ pub(crate) struct Compile {
     /// The folder for the library
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
-    /// A Rust target, as in thumbv7em-none-eabihf [default: this machine]
-    #[arg(long, value_name = "TRIPLE")]
-    target: Option<String>,
-    /// A processor, as in cortex-m4 or x86-64-v3 [default: this machine's, or the target's
-    /// baseline]
+    #[command(flatten)]
+    device: Device,
+    /// Gives this tensor of the model in place of its outputs. It may be repeated
+    #[arg(long, value_name = "NAME")]
+    tensor: Vec<String>,
+    /// Puts the weights in this section of the linker's, as for external flash
+    #[arg(long, value_name = "NAME")]
+    weights_section: Option<String>,
+    /// Writes the weights to NAME.weights, which NAME_init takes and an update can replace
+    #[arg(long, conflicts_with = "weights_section")]
+    weights_image: bool,
+    /// Calls your NAME_on_layer before and after each layer's work, as for timing
     #[arg(long)]
-    cpu: Option<String>,
+    layer_hook: bool,
     /// Fails if scratch, state, inputs and outputs take more, as in 65536, 64k or 1M
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
     max_ram: Option<usize>,
@@ -48,6 +55,17 @@ pub(crate) struct Compile {
     self_test: bool,
     #[command(flatten)]
     inputs: InputFiles,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Device {
+    /// A Rust target, as in thumbv7em-none-eabihf [default: this machine]
+    #[arg(long, value_name = "TRIPLE")]
+    pub(crate) target: Option<String>,
+    /// A processor, as in cortex-m4 or x86-64-v3 [default: this machine's, or the target's
+    /// baseline]
+    #[arg(long)]
+    pub(crate) cpu: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -68,7 +86,10 @@ impl Compile {
         );
         // This machine need not have the device's instruction set.
         let isa = self.load.isa.take();
-        let model = self.load.load()?;
+        let mut model = self.load.load()?;
+        if !self.tensor.is_empty() {
+            model = self.load.blame(model.with_outputs(&self.tensor))?;
+        }
         // Files bring their own shapes.
         let shapes = self
             .inputs
@@ -94,14 +115,20 @@ impl Compile {
             Emit::Nnapi => enco::Emit::Nnapi,
         };
         let mut request = enco::Compile::new(emit, &name);
-        request.target = self.target.as_deref();
-        request.cpu = self.cpu.as_deref();
+        request.target = self.device.target.as_deref();
+        request.cpu = self.device.cpu.as_deref();
         request.isa = isa;
         request.shapes = shapes.as_deref();
         request.self_test = inputs.as_deref();
         request.max_ram = self.max_ram;
         request.feature_level = self.feature_level;
         request.optimize = self.load.optimize;
+        request.board.has_layer_hook = self.layer_hook;
+        request.board.weights = match self.weights_section {
+            Some(section) => Weights::Section(section),
+            None if self.weights_image => Weights::Image,
+            None => Weights::BuiltIn,
+        };
         request.progress = |line| drop(writeln!(io::stderr(), "{line}"));
 
         let library = match model.compile(&request) {

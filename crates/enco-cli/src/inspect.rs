@@ -4,8 +4,9 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use coco_ir::Code;
-use enco::{FeatureLevel, Model, Routine, Shape};
+use enco::{FeatureLevel, Model, Platform, Routine, Shape};
 
+use crate::compile::Device;
 use crate::load::Load;
 use crate::split;
 use crate::terminal::{Misuse, note};
@@ -20,6 +21,8 @@ Examples:
 pub(crate) struct Inspect {
     #[command(flatten)]
     load: Load,
+    #[command(flatten)]
+    device: Device,
     /// Prints this instead of a summary
     #[arg(long, value_name = "WHAT", conflicts_with = "json")]
     show: Option<Show>,
@@ -53,11 +56,11 @@ enum Show {
 }
 
 impl Inspect {
-    pub(crate) fn execute(self, out: &mut dyn Write) -> Result<()> {
+    pub(crate) fn execute(mut self, out: &mut dyn Write) -> Result<()> {
         if self.after.is_some() && !matches!(self.show, Some(Show::Ir | Show::Text)) {
             bail!(Misuse("--after goes with --show ir or --show text"));
         }
-        let model = self.load.load()?;
+        let model = self.model()?;
         // A --shape for no input is an error, but a shape that stays open only limits what can be
         // shown.
         self.load.given.of(&model)?;
@@ -96,6 +99,19 @@ impl Inspect {
                 Ok(())
             }
         }
+    }
+
+    /// This machine need not have the instruction set that the plan is for.
+    fn model(&mut self) -> Result<Model> {
+        let Device { target, cpu } = &self.device;
+        let isa = self.load.isa.take();
+        let model = self.load.load()?;
+        if target.is_none() && cpu.is_none() && isa.is_none() {
+            return Ok(model);
+        }
+        let platform = Platform::new(target.as_deref(), cpu.as_deref(), isa)?;
+        self.load
+            .blame(model.planned_for(&platform, self.load.optimize))
     }
 
     fn list_passes(

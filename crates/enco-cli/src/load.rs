@@ -32,6 +32,9 @@ pub(crate) struct Load {
     /// Whose integer results to give, bit for bit
     #[arg(long, default_value = "standard", value_parser = rounding_parser())]
     rounding: Rounding,
+    /// Takes and gives bytes, where a quantised model has float inputs and outputs
+    #[arg(long)]
+    integer_io: bool,
     /// Chooses the numbers that random operators draw
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub(crate) seed: u64,
@@ -71,6 +74,7 @@ impl Load {
         options = options
             .frugal(self.optimize == Some(Optimize::Size))
             .rounding(self.rounding)
+            .integer_io(self.integer_io)
             .seed(self.seed);
         options = self.place.apply(options)?;
         let model = Model::load_with(&self.model, &options)?;

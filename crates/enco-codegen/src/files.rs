@@ -133,7 +133,7 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 /// FNV-1a. It skips carriage returns, which version control may have added.
-fn digest(bytes: &[u8]) -> String {
+pub(crate) fn digest(bytes: &[u8]) -> String {
     const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
     const PRIME: u64 = 0x100_0000_01b3;
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(PRIME);

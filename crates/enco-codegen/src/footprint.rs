@@ -26,6 +26,11 @@ pub(crate) fn torn_flag(program: &Program) -> Option<usize> {
     (program.state_bytes() > 0 && program.can_fail()).then(|| program.state_bytes())
 }
 
+/// Where the state has the address of an image of the weights, after that byte.
+pub(crate) fn image_slot(program: &Program) -> usize {
+    (program.state_bytes() + 1).next_multiple_of(size_of::<u64>())
+}
+
 impl Ram {
     /// What `program` needs.
     pub fn of(program: &Program) -> Self {
@@ -43,13 +48,17 @@ impl Ram {
 
     /// Refuses a program that needs more than `limit`, and lists what is alive when it needs most.
     pub fn limit(program: &Program, limit: usize) -> Result<()> {
-        let ram = Self::of(program);
-        if ram.total() <= limit {
+        Self::of(program).within(program, limit)
+    }
+
+    /// The same for this much memory, which `program` takes most of.
+    pub fn within(self, program: &Program, limit: usize) -> Result<()> {
+        if self.total() <= limit {
             return Ok(());
         }
-        let detail = format!("\n  {}{}", ram.parts(), peak::describe(program));
+        let detail = format!("\n  {}{}", self.parts(), peak::describe(program));
         Err(Error::Ram {
-            needed: ram.total(),
+            needed: self.total(),
             limit,
             detail,
         })

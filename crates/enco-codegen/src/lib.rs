@@ -19,6 +19,7 @@
 //!     inputs: vec!["x".into()],
 //!     outputs: vec!["y".into()],
 //!     self_test: None,
+//!     board: Default::default(),
 //! };
 //! let generated = rust::package(&library)?;
 //! let source = std::str::from_utf8(generated.files.get("src/lib.rs").unwrap())?;
@@ -51,6 +52,7 @@ mod tool;
 pub use error::{Error, Result};
 pub use files::Files;
 pub use footprint::{Flash, Ram};
-pub use library::{Generated, Library, SelfTest};
+pub use library::{Board, Generated, Library, SelfTest, Weights};
 pub use name::Name;
 pub use platform::{Optimize, Platform};
+pub use rust::layers::LayerDigests;

@@ -2,10 +2,11 @@
 
 use neurun_core::Program;
 use neurun_cpu::Target;
-use nncc_core::{Blob, TensorType};
+use nncc_core::{ALIGN, Blob, TensorType};
 
+use crate::footprint::image_slot;
 use crate::name::Scope;
-use crate::{Files, Flash, Name, Ram};
+use crate::{Files, Flash, LayerDigests, Name, Ram};
 
 /// The first line of each text file.
 pub(crate) const NOTICE: &str = concat!(
@@ -28,6 +29,30 @@ pub struct Library {
     pub outputs: Vec<String>,
     /// A run to build in, which a device can repeat.
     pub self_test: Option<SelfTest>,
+    /// What firmware may want beyond that.
+    pub board: Board,
+}
+
+/// How a library fits into firmware.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Board {
+    /// Where the weights lie.
+    pub weights: Weights,
+    /// Whether it calls the user's `NAME_on_layer` around each step.
+    pub has_layer_hook: bool,
+}
+
+/// Where a library's weights lie.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Weights {
+    /// With its other constants.
+    #[default]
+    BuiltIn,
+    /// In the linker's section of this name.
+    Section(String),
+    /// In a file that `NAME_init` takes, with all else that depends on their values. It is only for C.
+    Image,
 }
 
 /// The bytes of each input of a first run, and of each output that the host got.
@@ -37,6 +62,8 @@ pub struct SelfTest {
     pub outputs: Vec<Blob>,
     /// The outputs that NNAPI gives on stock Android, if they are others.
     pub android_outputs: Option<Vec<Blob>>,
+    /// What each layer gave on the way.
+    pub layers: LayerDigests,
 }
 
 /// A library that is ready to be written.
@@ -56,6 +83,19 @@ pub(crate) struct Port<'a> {
 }
 
 impl Library {
+    /// The memory that its caller provides.
+    pub fn ram(&self) -> Ram {
+        let mut ram = Ram::of(&self.program);
+        if self.board.weights == Weights::Image {
+            ram.state = (image_slot(&self.program) + size_of::<u64>()).next_multiple_of(ALIGN);
+        }
+        ram
+    }
+
+    pub(crate) fn names_layers(&self) -> bool {
+        self.board.has_layer_hook || self.self_test.is_some()
+    }
+
     /// The inputs and the outputs.
     pub(crate) fn ports(&self) -> [Vec<Port<'_>>; 2] {
         let program = &self.program;

@@ -1,3 +1,4 @@
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Tensor {
     name: *const u8,
@@ -20,6 +21,16 @@ fn status(work: impl FnOnce() -> Result<(), Error>) -> core::ffi::c_int {
         Err(Error::Step(..) | Error::Loop) => 3,
         Err(Error::SelfTest(_)) => 4,
         Err(Error::TornState) => 5,
+    }
+}
+
+const ERROR_WEIGHTS: core::ffi::c_int = 6;
+
+/// The same for work that needs the state, and the weights.
+unsafe fn status_with(state: *mut u8, work: impl FnOnce(*mut u8) -> Result<(), Error>) -> core::ffi::c_int {
+    match checked(state, STATE_BYTES, ALIGN) {
+        Ok(state) if !unsafe { has_weights(state) } => ERROR_WEIGHTS,
+        state => status(|| work(state?)),
     }
 }
 
@@ -51,20 +62,6 @@ fn scratch_in(arena: *mut u8) -> *mut u8 {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn net_init(arena: *mut u8) -> core::ffi::c_int {
-    status(|| unsafe { init(checked(arena, ARENA_BYTES, ALIGN)?) })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn net_init_state(state: *mut u8) -> core::ffi::c_int {
-    status(|| unsafe { init(checked(state, STATE_BYTES, ALIGN)?) })
-}
-
-unsafe fn init(state: *mut u8) -> Result<(), Error> {
-    steps::isa().map(|_| unsafe { steps::reset(state) })
-}
-
-#[unsafe(no_mangle)]
 pub unsafe extern "C" fn net_invoke(
     arena: *mut u8,
     inputs: *const *mut u8,
@@ -81,10 +78,10 @@ pub unsafe extern "C" fn net_invoke_with(
     inputs: *const *mut u8,
     outputs: *const *mut u8,
 ) -> core::ffi::c_int {
-    status(|| unsafe {
+    status_with(state, |state| {
         steps::invoke(
             checked(scratch, SCRATCH_BYTES, ALIGN)?,
-            checked(state, STATE_BYTES, ALIGN)?,
+            state,
             buffers(inputs, INPUT_LAYOUTS)?.map(<*mut u8>::cast_const),
             buffers(outputs, OUTPUT_LAYOUTS)?,
         )

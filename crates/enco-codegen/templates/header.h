@@ -21,10 +21,6 @@ typedef struct {
   float scale; /* 0 if not quantised */
   int32_t zero_point;
 } net_tensor;
-extern const net_tensor net_inputs[], net_outputs[];
-
-/* Checks the processor and resets the state. The arena has NET_ARENA_BYTES, aligned to NET_ARENA_ALIGN. */
-int net_init(void *arena);
 
 /* Runs the model once. Tensors are row-major and aligned for their elements, and inputs are left intact.
    No output may overlap another buffer. Calls with different arenas can run at the same time. */
@@ -33,7 +29,6 @@ int net_invoke(void *arena, const void *const inputs[], void *const outputs[]);
 /* Ends the use of an arena. */
 void net_release(void *arena);
 
-/* The same with the arena in two parts, each aligned to NET_ARENA_ALIGN. The scratch holds nothing between
+/* As net_invoke, with the arena in two parts, each aligned to NET_ARENA_ALIGN. The scratch holds nothing between
    calls, so models can take turns with one. The state may be null if NET_STATE_BYTES is 0. */
-int net_init_state(void *state);
 int net_invoke_with(void *state, void *scratch, const void *const inputs[], void *const outputs[]);

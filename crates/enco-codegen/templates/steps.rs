@@ -10,8 +10,12 @@ const _: () = assert!(cfg!(target_endian = "little"), "the weights are little-en
 #[repr(C, align(64))]
 struct Aligned<const N: usize>([u8; N]);
 
+/// Is shown the number of each step that has run, and its first output.
+type Observer<'a> = Option<&'a dyn Fn(usize, *const [u8])>;
+
 /// The caller's buffers, for one run.
-struct Memory {
+struct Memory<'a> {
+    observer: Observer<'a>,
     isa: k::Isa,
     state: *mut u8,
     scratch: *mut u8,
@@ -19,7 +23,7 @@ struct Memory {
     outputs: [*mut u8; OUTPUTS],
 }
 
-impl Memory {
+impl Memory<'_> {
     fn state(&self, range: Range<usize>) -> *mut [u8] {
         part(self.state, range)
     }
@@ -36,6 +40,10 @@ impl Memory {
         part(self.outputs[n], range)
     }
 
+    unsafe fn copy(&self, from: *const [u8], into: *mut [u8]) {
+        k::move_bytes(self.isa, from, into.cast());
+    }
+
     #[inline(never)]
     unsafe fn call(
         &self,
@@ -44,12 +52,18 @@ impl Memory {
         inputs: &[*const [u8]],
         outputs: &[*mut [u8]],
     ) -> Result<(), Error> {
-        kernel.run_all(self.isa, inputs, outputs).map_err(|fault| Error::Step(step, fault))
+        on_step(step, false);
+        let outcome = kernel.run_all(self.isa, inputs, outputs);
+        on_step(step, true);
+        if let (true, Some(observer), Some(&output)) = (IS_OBSERVABLE, self.observer, outputs.first()) {
+            observer(step, output);
+        }
+        outcome.map_err(|fault| Error::Step(step, fault))
     }
 }
 
 pub(super) fn isa() -> Result<k::Isa, Error> {
-    k::Isa::detect(KERNELS).ok_or(Error::Cpu)
+    k::Isa::expect(KERNELS).ok_or(Error::Cpu)
 }
 
 /// The first place in `bytes` that can be the scratch.
@@ -65,15 +79,15 @@ pub(super) unsafe fn invoke(
     inputs: [*const u8; INPUTS],
     outputs: [*mut u8; OUTPUTS],
 ) -> Result<(), Error> {
-    program(&Memory { isa: isa()?, state, scratch, inputs, outputs })
+    program(&Memory { observer: None, isa: isa()?, state, scratch, inputs, outputs })
 }
 
 const fn part(start: *mut u8, range: Range<usize>) -> *mut [u8] {
     ptr::slice_from_raw_parts_mut(start.wrapping_add(range.start), range.end - range.start)
 }
 
-const fn weights(range: Range<usize>) -> *const [u8] {
-    part(WEIGHTS.0.as_ptr().cast_mut(), range)
+const unsafe fn weights(state: *mut u8, range: Range<usize>) -> *const [u8] {
+    part(weights_start(state).cast_mut(), range)
 }
 
 const unsafe fn copy(from: *const [u8], into: *mut [u8]) {

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use coco_ir::Code;
-use enco_codegen::{Generated, Library, Name, Optimize, Platform, Ram, SelfTest};
+use enco_codegen::{
+    Board, Generated, LayerDigests, Library, Name, Optimize, Platform, SelfTest, Weights,
+};
+use enco_lower::Routine;
 use neurun_core::Workspace;
 use neurun_cpu::{Cpu, Isa};
 use nncc_core::{Blob, Buffer};
 
 use crate::session::arrange;
-use crate::{FeatureLevel, Input, Model, Port, Result, Shape, Split, Target};
+use crate::{Error, FeatureLevel, Input, Model, Port, Result, Shape, Split, Target};
 
 /// The form of a library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +68,8 @@ pub struct Compile<'a> {
     /// Inputs to build in with this machine's answer, for the device to check. They decide the
     /// shapes.
     pub self_test: Option<&'a [Input<'a>]>,
+    /// Where the weights lie, and whether there is a hook around each layer. NNAPI has neither choice.
+    pub board: Board,
     /// Is told what the library is for, and then what takes time.
     pub progress: fn(&str),
 }
@@ -85,6 +90,7 @@ impl<'a> Compile<'a> {
             shapes,
             max_ram,
             self_test,
+            board: Board::default(),
             progress: |_| (),
         }
     }
@@ -101,6 +107,21 @@ impl<'a> Compile<'a> {
 impl Model {
     /// Makes a library that computes what a session does. No shape may depend on a value.
     pub fn compile(&self, request: &Compile<'_>) -> Result<Generated> {
+        let Board {
+            weights,
+            has_layer_hook,
+            ..
+        } = &request.board;
+        if request.emit == Emit::Nnapi && (*weights != Weights::BuiltIn || *has_layer_hook) {
+            return Err(Error::Argument(
+                "a library for NNAPI has its weights built in, and no hook".into(),
+            ));
+        }
+        if *weights == Weights::Image && !self.0.options.keeps_dead_channels {
+            let mut options = self.0.options.clone();
+            options.keeps_dead_channels = true;
+            return self.with_options(&options)?.compile(request);
+        }
         let name: Name = request.name.parse()?;
         let platform = Platform::new(request.target, request.cpu, request.isa)?;
         let kernels = platform.kernels();
@@ -139,23 +160,23 @@ impl Model {
             }
             _ => enco_lower::lower(&code, compiler.backends())?,
         };
-        request
-            .max_ram
-            .map_or(Ok(()), |limit| Ram::limit(&program, limit))?;
-
-        let self_test = inputs
-            .map(|inputs| self.record(&inputs, kernels, on_android))
-            .transpose()?;
-        let [inputs, outputs] = [self.inputs(), self.outputs()]
+        let [input_names, outputs] = [self.inputs(), self.outputs()]
             .map(|ports| ports.iter().map(|port| port.name.clone()).collect());
-        let library = Library {
+        let mut library = Library {
             name,
             program,
             kernels,
-            inputs,
+            inputs: input_names,
             outputs,
-            self_test,
+            self_test: None,
+            board: request.board.clone(),
         };
+        if let Some(limit) = request.max_ram {
+            library.ram().within(&library.program, limit)?;
+        }
+        if let Some(inputs) = inputs {
+            library.self_test = Some(self.record(&inputs, kernels, optimize, on_android)?);
+        }
         let mut progress = request.progress;
         progress(&format!("compiling for {platform}"));
         Ok(match request.emit {
@@ -184,10 +205,21 @@ impl Model {
         &self,
         inputs: &[Input<'_>],
         kernels: Target,
+        optimize: Optimize,
         on_android: Option<Code>,
     ) -> Result<SelfTest> {
-        let isa = Isa::detect(kernels).map_or(self.isa(), Isa::target);
-        let model = self.with_options(&self.0.options.clone().isa(isa))?;
+        let nearest = if kernels.is_microcontroller() {
+            Target::Scalar
+        } else {
+            kernels
+        };
+        let isa = Isa::detect(nearest).map_or(self.isa(), Isa::target);
+        let options = self.0.options.clone().isa(isa);
+        let model = self.with_options(&options.frugal(optimize == Optimize::Size))?;
+        let shapes: Vec<_> = inputs
+            .iter()
+            .map(|x| Shape::new(x.dims))
+            .collect::<Result<_, _>>()?;
         let outputs: Vec<_> = model
             .session()
             .run(inputs)?
@@ -202,7 +234,12 @@ impl Model {
             .map(|code| model.run_once(&code, &inputs))
             .transpose()?;
         let android_outputs = android_outputs.filter(|others| *others != outputs);
+        let layers = match &*model.plan(&shapes)? {
+            Routine::Static(program) => LayerDigests::record(program, &inputs)?,
+            Routine::Staged(_) => LayerDigests::default(),
+        };
         Ok(SelfTest {
+            layers,
             inputs,
             outputs,
             android_outputs,

@@ -48,7 +48,7 @@ pub use diff::{Comparison, Diff, Difference, Top1};
 #[cfg(feature = "compile")]
 pub use enco_codegen::nnapi::{Block, FeatureLevel, Split};
 #[cfg(feature = "compile")]
-pub use enco_codegen::{Files, Flash, Generated, Name, Optimize, Ram};
+pub use enco_codegen::{Board, Files, Flash, Generated, Name, Optimize, Platform, Ram, Weights};
 pub use enco_lower::Routine;
 pub use error::{Error, Result};
 pub use io::{Input, Output, classes};

@@ -74,6 +74,23 @@ impl Model {
         Self::prepare(self.0.source.clone(), options, Arc::new(options.cpu()?))
     }
 
+    /// The same model, planned for kernels that this machine may lack, and so not to be run.
+    #[cfg(feature = "compile")]
+    pub fn planned_for(
+        &self,
+        platform: &crate::Platform,
+        optimize: Option<crate::Optimize>,
+    ) -> Result<Self> {
+        let optimize = optimize.map_or_else(|| platform.goal(), Ok)?;
+        let options = &self.0.options;
+        let cpu = Cpu::for_target(platform.kernels()).frugal(optimize == crate::Optimize::Size);
+        Self::prepare(
+            self.0.source.clone(),
+            options,
+            Arc::new(cpu.plain(options.unoptimized)),
+        )
+    }
+
     /// The same model with these of its [tensors](Self::tensors), outputs or not, as its outputs.
     pub fn with_outputs(&self, names: &[impl AsRef<str>]) -> Result<Self> {
         let tensors = Tensors::of(&self.0.source.module);
@@ -243,7 +260,21 @@ fn prepared(
             faults,
         })?;
     }
-    compiler.preparation().run_observed(&mut code, observer)?;
+    let mut passes = compiler.preparation();
+    if options.keeps_dead_channels {
+        passes = passes.without(enco_passes::DeadChannelElimination);
+    }
+    if options.integer_io {
+        passes = passes.then(enco_passes::PortQuantization);
+    }
+    passes.run_observed(&mut code, observer)?;
+    let module = &code.module;
+    let mut ports = module.inputs().iter().chain(module.outputs());
+    if options.integer_io && ports.all(|port| module[port.object].quant().is_none()) {
+        return Err(Error::Argument(
+            "no input or output has an integer form; quantise the model first".into(),
+        ));
+    }
     Ok(code)
 }
 

@@ -23,6 +23,9 @@ pub struct Options {
     pub(crate) rounding: Rounding,
     pub(crate) unoptimized: bool,
     pub(crate) seed: u64,
+    pub(crate) integer_io: bool,
+    /// So that no shape depends on the values of the weights.
+    pub(crate) keeps_dead_channels: bool,
     backends: Vec<Arc<dyn Backend>>,
     rules: Vec<Rule>,
     pub(crate) passes: Vec<Arc<dyn Pass + Send + Sync>>,
@@ -52,6 +55,8 @@ impl Default for Options {
             rounding,
             unoptimized: false,
             seed: 0,
+            integer_io: false,
+            keeps_dead_channels: false,
             backends,
             rules: Vec::new(),
             passes,
@@ -91,6 +96,12 @@ impl Options {
     /// and every compiled library draws the same ones, from its start or its last reset on.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// Takes and gives the bytes themselves, where a quantised model has float inputs and outputs.
+    /// The ports then tell their scales.
+    pub fn integer_io(self, integer_io: bool) -> Self {
+        Self { integer_io, ..self }
     }
 
     /// The memory for programs that were planned as wholes for earlier shapes, as they are for a GPU:

@@ -77,7 +77,7 @@ pub use normalization::NormalizationRecognition;
 pub use padding::PaddingFolding;
 pub use pipeline::{Pass, Pipeline, prepare, specialize};
 pub use quantized::{
-    DequantizationCloning, EarlyFolding, LayerQuantization, MovementQuantization,
+    DequantizationCloning, EarlyFolding, LayerQuantization, MovementQuantization, PortQuantization,
     RealLayerQuantization, SumQuantization,
 };
 pub use scalars::ScalarNormalization;

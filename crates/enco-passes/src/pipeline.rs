@@ -123,6 +123,13 @@ impl<'a> Pipeline<'a> {
         self
     }
 
+    /// Leaves out the passes that have the name of `pass`.
+    #[must_use]
+    pub fn without(mut self, pass: impl Pass) -> Self {
+        self.passes.retain(|other| other.name() != pass.name());
+        self
+    }
+
     /// Runs all passes.
     pub fn run(&self, code: &mut Code) -> Result<()> {
         self.run_observed(code, |_, _| ())

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// A model that is further off is useless. Scores can be off by much and still be in the right order.
-const MOST_ERROR: f64 = 0.75;
+const MOST_ERROR: f64 = 0.6;
 const LEAST_AGREEMENT: f64 = 0.5;
 
 /// Measured on samples that the quantiser did not calibrate on. It prints as `enco quantize` shows

@@ -111,6 +111,16 @@ impl Clause {
         &self.name
     }
 
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// See [`updated`](Self::updated).
+    pub fn is_updated(&self) -> bool {
+        self.is_updated
+    }
+
     /// The size of its elements, without any gaps.
     pub fn bytes(&self) -> usize {
         self.bytes

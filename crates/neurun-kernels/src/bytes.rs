@@ -99,7 +99,7 @@ impl ByteOutput {
         let mut done = 0;
         // SAFETY: the caller vouches for `len` bytes.
         unsafe {
-            while done + 4 * S::LANES <= len {
+            while S::TARGET.has_vectors() && done + 4 * S::LANES <= len {
                 let mut values = [s.int(0); 4];
                 for n in 0..4 {
                     values[n] = steps(done + n * S::LANES, S::LANES);
@@ -107,8 +107,9 @@ impl ByteOutput {
                 s.store_packed::<1>(into.add(done), s.narrow(values, self), 0, 4 * S::LANES);
                 done += 4 * S::LANES;
             }
-            for at in (done..len).step_by(S::LANES) {
-                self.store(s, into.add(at), steps(at, len - at), len - at);
+            while done < len {
+                self.store(s, into.add(done), steps(done, len - done), len - done);
+                done += S::LANES;
             }
         }
     }

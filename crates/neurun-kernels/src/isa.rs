@@ -80,6 +80,27 @@ sets! {
 }
 
 impl Isa {
+    /// As [`detect`](Self::detect), for code that was compiled for `target`. Where the system does
+    /// not tell, the processor is taken to be the one that was named, and else traps.
+    #[inline]
+    pub fn expect(target: Target) -> Option<Self> {
+        #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+        // SAFETY: these instructions are undefined on other processors, which is a trap.
+        match target {
+            _ if simd::detect::IS_POSSIBLE => {}
+            #[cfg(feature = "neon-dot")]
+            Target::NeonDot => {
+                return Some(Self(Present::NeonDot(unsafe { simd::Neon::assumed() })));
+            }
+            #[cfg(feature = "neon-i8mm")]
+            Target::NeonI8mm => {
+                return Some(Self(Present::NeonI8mm(unsafe { simd::Neon::assumed() })));
+            }
+            _ => {}
+        }
+        Self::detect(target)
+    }
+
     /// What every machine has.
     #[cfg(feature = "portable")]
     pub const PORTABLE: Self = Self(Present::Portable(simd::Portable));

@@ -41,11 +41,11 @@ impl Axis {
         self.before > 0 || self.span(self.output) > self.input
     }
 
-    /// The first output whose taps pass the input's end, if the input is long enough for one whose
-    /// taps do not.
+    /// The outputs whose taps are all inside the input.
     #[inline(always)]
-    pub(crate) const fn unpadded_end(&self) -> usize {
-        (self.before + self.input - self.span(1)) / self.stride + 1
+    pub(crate) const fn unpadded(&self) -> Range<usize> {
+        let starts = (self.before + self.input + 1).saturating_sub(self.span(1));
+        self.before.div_ceil(self.stride)..starts.div_ceil(self.stride)
     }
 
     /// The input that a tap of an output reads. In the padding it is not below the input's length.

@@ -8,6 +8,7 @@ OTHER ?= $(SHAPES)
 cortex-m0 = thumbv6m-none-eabi soft microbit -global nrf51-soc.flash-size=0x400000 -global nrf51-soc.sram-size=0x400000
 cortex-m3 = thumbv7m-none-eabi soft mps2-an385
 cortex-m4 = thumbv7em-none-eabihf hard mps2-an386
+cortex-m55 = thumbv8m.main-none-eabihf hard mps3-an547
 
 OUT = build/$(CORE)
 COMPILE = $(ENCO) compile --emit c --target $(word 1,$($(CORE))) --cpu $(CORE) --self-test -o $(OUT)

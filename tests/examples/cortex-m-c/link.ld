@@ -1,6 +1,7 @@
+/* The Cortex-M55's board has no more. */
 MEMORY {
-  FLASH : ORIGIN = 0x00000000, LENGTH = 4M
-  RAM : ORIGIN = 0x20000000, LENGTH = 4M
+  FLASH : ORIGIN = 0x00000000, LENGTH = 512K
+  RAM : ORIGIN = 0x20000000, LENGTH = 512K
 }
 
 ENTRY(reset)

@@ -15,7 +15,11 @@ OTHER_ALIGNED static unsigned char other_output[OTHER_OUTPUT_0_BYTES];
 
 int main(void) {
   if (!passes("shapes", shapes_self_test, &shared, scores)) return 1;
-  if (!passes("other", other_self_test, &shared, other_output)) return 1;
+  if (!passes("other", other_self_test, &shared, other_output)) {
+    const char *layer = other_first_wrong_layer(&shared, (void *[]){other_output});
+    printf("it departs at %s\n", layer ? layer : "the output");
+    return 1;
+  }
 
   const shapes_tensor *in = &shapes_inputs[0], *out = &shapes_outputs[0];
   for (int n = 0; n < SHAPES_INPUT_0_ELEMENTS; n++) {

@@ -11,7 +11,7 @@ int main(void);
 
 void reset(void) {
 #ifdef __ARM_FP
-  *(volatile uint32_t *)0xE000ED88 |= 0xFu << 20; /* turns the FPU on */
+  *(volatile uint32_t *)0xE000ED88 |= 0xFu << 20; /* turns the FPU on, and Helium with it */
   __asm__ volatile("dsb; isb");
 #endif
   memcpy(data_start, data_image, data_end - data_start);

@@ -8,8 +8,8 @@ use std::process::Command;
 
 use crate::error::at;
 use crate::files::replace;
-use crate::platform::Cfg;
-use crate::rust::kernels;
+use crate::platform::{Arch, System};
+use crate::rust::kernels::{self, Libm};
 use crate::{Error, Files, Optimize, Platform, Result, tool};
 
 /// Every model is built under one name, so that it finds the kernels of the last.
@@ -22,10 +22,10 @@ const MISSING_CRATE: &str = "E0463";
 /// The cached package for one platform, which no other process uses while this value lives.
 pub(super) struct Build<'a> {
     platform: &'a Platform,
-    pub(super) cfg: Cfg,
     triple: String,
     folder: PathBuf,
     flags: Vec<String>,
+    settings: Vec<String>,
     _lock: File,
 }
 
@@ -36,18 +36,18 @@ impl<'a> Build<'a> {
             .triple
             .clone()
             .map_or_else(|| tool::output(&mut platform.rustc("host-tuple")), Ok)?;
-        let cfg = platform.cfg()?;
-        let flags = flags(platform, &cfg);
+        let flags = flags(platform);
+        let for_size = optimize == Optimize::Size && platform.kernels().is_microcontroller();
+        let settings = settings(platform.system, for_size);
 
         // All that does not depend on the model names the folder, so that what is built there is
         // never out of date.
-        let for_size = optimize == Optimize::Size && platform.kernels().is_microcontroller();
         let mut fixed = Files::new("build");
-        fixed.add("Cargo.toml", manifest(&cfg, for_size));
-        kernels::copy(PACKAGE, platform.kernels(), &mut fixed);
+        fixed.add("Cargo.toml", manifest());
+        kernels::copy(PACKAGE, platform.kernels(), Libm::Carried, &mut fixed);
         let fixed: Vec<_> = fixed.iter().collect();
         let mut key = DefaultHasher::new();
-        (&fixed, &flags, toolchain).hash(&mut key);
+        (&fixed, &flags, &settings, toolchain).hash(&mut key);
         let folder = cache()?.join(format!("{triple}-{:016x}", key.finish()));
 
         fs::create_dir_all(&folder).map_err(at(&folder))?;
@@ -60,10 +60,10 @@ impl<'a> Build<'a> {
         replace(&folder, &missing)?;
         Ok(Self {
             platform,
-            cfg,
             triple,
             folder,
             flags,
+            settings,
             _lock: lock,
         })
     }
@@ -78,7 +78,7 @@ impl<'a> Build<'a> {
     ) -> Result<T> {
         replace(&self.folder, &sources.iter().collect::<Vec<_>>())?;
         let built = tool::watched(&mut self.cargo("build"), |line| relay(line, progress));
-        let file = if self.cfg.has("env", "msvc") {
+        let file = if self.platform.system.is_msvc {
             format!("{PACKAGE}.lib")
         } else {
             format!("lib{PACKAGE}.a")
@@ -107,8 +107,13 @@ impl<'a> Build<'a> {
             .arg("--manifest-path")
             .arg(self.folder.join("Cargo.toml"));
         cargo.arg("--target-dir").arg(self.folder.join("target"));
-        // This outranks flags from the environment and from Cargo's settings, which are not meant
-        // for us.
+        // These outrank the environment and the user's own settings, which are not meant for us.
+        cargo.args(
+            self.settings
+                .iter()
+                .map(|setting| format!("--config={setting}")),
+        );
+        cargo.env("CARGO_INCREMENTAL", "0");
         cargo.env("CARGO_ENCODED_RUSTFLAGS", self.flags.join(FLAG_SEPARATOR));
         cargo
     }
@@ -118,11 +123,19 @@ impl<'a> Build<'a> {
     fn explain(&self, error: Error) -> Error {
         let lacks_core =
             matches!(&error, Error::Tool { output, .. } if output.contains(MISSING_CRATE));
-        match tool::output(&mut self.platform.rustc("target-libdir")) {
-            Ok(folder) if lacks_core && !Path::new(&folder).exists() => {
-                Error::MissingTarget(self.triple.clone())
-            }
-            _ => error,
+        let libraries = tool::output(&mut self.platform.rustc("target-libdir"));
+        let is_installed = libraries.is_ok_and(|folder| Path::new(&folder).exists());
+        let triple = &self.triple;
+        match triple.strip_suffix("-esp-espidf") {
+            _ if is_installed => error,
+            _ if self.platform.system.arch == Arch::Xtensa => Error::Argument(format!(
+                "{triple} needs Espressif's Rust toolchain, which `espup install` sets up; build the crate of --emit rust with that"
+            )),
+            _ if !lacks_core => error,
+            Some(arch) => Error::Argument(format!(
+                "Rust has no built library for {triple}; compile for {arch}-unknown-none-elf, whose archive links into ESP-IDF too"
+            )),
+            None => Error::MissingTarget(triple.clone()),
         }
     }
 }
@@ -148,40 +161,70 @@ fn cache() -> Result<PathBuf> {
     folder.ok_or_else(|| Error::Argument("set ENCO_CACHE to a folder in which to build".into()))
 }
 
-fn flags(platform: &Platform, cfg: &Cfg) -> Vec<String> {
+fn flags(platform: &Platform) -> Vec<String> {
+    let System {
+        arch,
+        is_embedded,
+        is_hard_float,
+        ..
+    } = platform.system;
+    let mut flags = Vec::new();
     // Under an operating system only the kernels go beyond the baseline, so that `init` can check
     // for all they use.
-    let cpu = platform
+    if let Some(cpu) = platform
         .cpu
         .as_ref()
-        .filter(|_| cfg.is_bare_metal() || cfg.has("family", "wasm"));
-    let Some(cpu) = cpu else { return Vec::new() };
-    let mut flags = vec![format!("-Ctarget-cpu={cpu}")];
-    if cfg.has("arch", "arm") && !cfg.has("abi", "eabihf") {
-        // LLVM takes a core's name to mean that it has its optional FPU, even on a soft-float
-        // target.
-        flags.push("-Ctarget-feature=-fpregs".into());
+        .filter(|_| is_embedded || arch == Arch::Wasm32)
+    {
+        flags.push(format!("-Ctarget-cpu={cpu}"));
+        if arch == Arch::Arm && !is_hard_float {
+            // LLVM takes a core's name to mean that it has its optional FPU, even on a soft-float
+            // target.
+            flags.push("-Ctarget-feature=-fpregs".into());
+        }
     }
     flags
 }
 
+fn manifest() -> String {
+    kernels::manifest(PACKAGE)
+        + "\n[workspace]\nexclude = [\"libm\"]\n\n[lib]\ncrate-type = [\"staticlib\"]\n\n[lints.rust]\nwarnings = \"allow\"\n"
+}
+
+/// Every setting of the profile, for every package, since any of them changes the archive.
+///
 /// Only microcontrollers' kernels are built `for_size`: a tile of vectors whose loops stay rolled
 /// is many times slower.
-fn manifest(cfg: &Cfg, for_size: bool) -> String {
+fn settings(system: System, for_size: bool) -> Vec<String> {
     // Link-time optimisation compiles the kernels again for each model, which takes seconds. It is
     // for where flash is scarce, and for hiding symbols where the archive cannot be sealed.
-    let lto = cfg.is_bare_metal() || !cfg.is_elf();
-    let mut text = kernels::manifest(PACKAGE);
-    put!(
-        text,
-        "\n[workspace]\n\n[lib]\ncrate-type = [\"staticlib\"]\n\n[lints.rust]\nwarnings = \"allow\""
-    );
-    put!(text, "\n[profile.release]\npanic = \"abort\"\nlto = {lto}");
-    put!(text, "opt-level = {}", if for_size { "\"s\"" } else { "3" });
-    if lto {
-        put!(text, "codegen-units = 1");
-    }
-    text
+    let lto = system.is_embedded || !system.is_elf;
+    let each = [
+        format!("opt-level={}", if for_size { "'s'" } else { "3" }),
+        format!("codegen-units={}", if lto { 1 } else { 16 }),
+        "debug=false".into(),
+        "debug-assertions=false".into(),
+        "overflow-checks=false".into(),
+        "split-debuginfo='off'".into(),
+        "strip='none'".into(),
+    ];
+    let packages =
+        [PACKAGE, &format!("{PACKAGE}-kernels"), "libm"].map(|name| format!("package.{name}."));
+    let scopes = packages
+        .iter()
+        .map(String::as_str)
+        .chain(["", "build-override."]);
+    let scoped =
+        scopes.flat_map(|scope| each.iter().map(move |setting| format!("{scope}{setting}")));
+    let whole = [
+        format!("lto={lto}"),
+        "panic='abort'".into(),
+        "rpath=false".into(),
+    ];
+    scoped
+        .chain(whole)
+        .map(|setting| format!("profile.release.{setting}"))
+        .collect()
 }
 
 #[cfg(test)]
@@ -192,7 +235,7 @@ mod tests {
     fn a_soft_float_library_does_without_its_cores_fpu() {
         let flags = |triple| {
             let platform = Platform::new(Some(triple), Some("cortex-m4"), None).unwrap();
-            flags(&platform, &platform.cfg().unwrap())
+            flags(&platform)
         };
         assert_eq!(
             flags("thumbv7em-none-eabi"),

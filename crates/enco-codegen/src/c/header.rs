@@ -4,27 +4,66 @@ use nncc_core::ALIGN;
 
 use super::renamed;
 use crate::library::{NOTICE, Port};
-use crate::platform::Cfg;
-use crate::{Library, Platform, Ram};
+use crate::platform::Arch;
+use crate::rust::{Layers, alignment};
+use crate::{Library, Platform, Weights};
 
 const SELF_TEST: &str = "
 /* Runs the model on a built-in input, and compares the outputs with the host's. It needs no net_init before it,
-   and leaves the state reset. */
+   unless the weights are an image, and leaves the state reset. */
 int net_self_test(void *arena, void *const outputs[]);
 ";
 
+const WRONG_LAYER: &str = "
+/* The same, for when that fails. It gives the name of the first layer whose results are not the host's, or null. */
+const char *net_first_wrong_layer(void *arena, void *const outputs[]);
+";
+
+const LAYER_HOOK: &str = "
+/* Yours to define. It is called before and after each piece of a layer's work, of which there may be many. */
+void net_on_layer(size_t layer, int has_ended);
+";
+
+const PANIC_HANDLER: &str = "
+/* You may define it. It is called if a check inside the library fails, and if it returns the program traps. */
+void net_on_panic(void);
+";
+
+/// The functions that only an archive has.
+pub(super) fn archive_notes(library: &Library, platform: &Platform) -> String {
+    let mut text = String::new();
+    if library.self_test.is_some() {
+        text += WRONG_LAYER;
+    }
+    if library.names_layers() {
+        put!(
+            text,
+            "\n#define NET_LAYER_COUNT {}",
+            Layers::of(&library.program).names.len()
+        );
+        put!(text, "extern const char *const net_layers[];");
+    }
+    if library.board.has_layer_hook {
+        text += LAYER_HOOK;
+    }
+    if platform.system.is_elf {
+        text += PANIC_HANDLER;
+    }
+    renamed(&text, library)
+}
+
 /// `notes` follow the functions.
-pub(crate) fn print(library: &Library, platform: &Platform, cfg: &Cfg, notes: &str) -> String {
+pub(crate) fn print(library: &Library, platform: &Platform, notes: &str) -> String {
     let net = library.name.to_string().to_uppercase();
-    let ram = Ram::of(&library.program);
+    let ram = library.ram();
     let mut text = format!("/* {NOTICE}\n   For {platform}. */\n\n");
     put!(
         text,
         "#ifndef {net}_H\n#define {net}_H\n\n#include <stddef.h>\n#include <stdint.h>\n"
     );
-    if cfg.has("arch", "arm") {
+    if platform.system.arch == Arch::Arm {
         // Compilers define this macro for the hard float ABI.
-        let (wrong, abi) = if cfg.has("abi", "eabihf") {
+        let (wrong, abi) = if platform.system.is_hard_float {
             ("!", "hard")
         } else {
             ("", "soft")
@@ -72,6 +111,16 @@ pub(crate) fn print(library: &Library, platform: &Platform, cfg: &Cfg, notes: &s
     }
     put!(text, "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n");
     text += &renamed(include_str!("../../templates/header.h"), library);
+    if library.board.weights == Weights::Image {
+        put!(
+            text,
+            "\n#define {net}_WEIGHTS_ALIGN {}",
+            alignment(library.kernels)
+        );
+        text += &renamed(include_str!("../../templates/init_image.h"), library);
+    } else {
+        text += &renamed(include_str!("../../templates/init.h"), library);
+    }
     if library.self_test.is_some() {
         text += &renamed(SELF_TEST, library);
     }

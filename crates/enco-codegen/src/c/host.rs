@@ -19,14 +19,20 @@ pub(crate) fn archive(
     let mut sources = Files::new("build");
     let (steps, weights) = rust::blocks::source(library, blocks, &mut sources)?;
     let exports = renamed(include_str!("../../templates/nnapi/host.rs"), library);
-    let panic = include_str!("../../templates/panic.rs");
+    let panic = super::exports::panic(library, platform);
     sources.add(
         "src/lib.rs",
         format!("#![no_std]\n{steps}\n{exports}\n{panic}"),
     );
     let symbols = ["check", "run"].map(|symbol| format!("{}_host_{symbol}", library.name));
-    let archive = build.run(&sources, progress, |archive| match build.cfg.is_elf() {
-        true => Ok(seal::seal(platform, &build.cfg, archive, &symbols)?.archive),
+    let archive = build.run(&sources, progress, |archive| match platform.system.is_elf {
+        true => Ok(seal::seal(
+            platform,
+            archive,
+            &symbols,
+            &super::exports::panic_handler(library),
+        )?
+        .archive),
         false => std::fs::read(archive).map_err(at(archive)),
     })?;
     Ok((archive, weights))

@@ -8,9 +8,10 @@ mod seal;
 
 use self::cargo::Build;
 use crate::library::NOTICE;
-use crate::{Files, Generated, Library, Optimize, Platform, Ram, Result, rust};
+use crate::rust::{Layers, Source};
+use crate::{Files, Generated, Library, Optimize, Platform, Result, rust};
 
-/// `NAME.h`, `libNAME.a` and `NAME.cmake`.
+/// `NAME.h`, `libNAME.a` and `NAME.cmake`, and `NAME.weights` if those are an image.
 pub fn archive(
     library: &Library,
     platform: &Platform,
@@ -20,34 +21,61 @@ pub fn archive(
     let name = &library.name;
     let build = Build::open(platform, optimize)?;
     let mut sources = Files::new("build");
-    let (source, mut flash) = rust::source(library, "", "src/", &mut sources)?;
+    let Source {
+        text: source,
+        mut flash,
+        image,
+    } = rust::source(library, "", "src/", &mut sources)?;
+    // All else that is linked counts as code.
+    let mut data_bytes = if image.is_some() {
+        0
+    } else {
+        flash.weights + flash.self_test
+    };
+    if library.names_layers() {
+        let names = Layers::of(&library.program).names;
+        let bytes = names.iter().map(|name| name.len() + 1).sum::<usize>();
+        data_bytes += bytes;
+        *if library.board.has_layer_hook {
+            &mut flash.weights
+        } else {
+            &mut flash.self_test
+        } += bytes;
+    }
     sources.add(
         "src/lib.rs",
-        format!("#![no_std]\n{source}\n{}", exports::print(library)),
+        format!(
+            "#![no_std]\n{source}\n{}",
+            exports::print(library, platform)
+        ),
     );
     let archive = build.run(&sources, progress, |archive| {
-        if !build.cfg.is_elf() {
+        if !platform.system.is_elf {
             return std::fs::read(archive).map_err(crate::error::at(archive));
         }
-        let sealed = seal::seal(platform, &build.cfg, archive, &exports::symbols(library))?;
-        flash.code = Some(
-            sealed
-                .loaded_bytes
-                .saturating_sub(flash.weights + flash.self_test),
-        );
+        let sealed = seal::seal(
+            platform,
+            archive,
+            &exports::symbols(library),
+            &exports::panic_handler(library),
+        )?;
+        flash.code = Some(sealed.loaded_bytes.saturating_sub(data_bytes));
         Ok(sealed.archive)
     })?;
 
     let mut files = Files::new(&format!("{name}-c"));
     files.add(
         format!("{name}.h"),
-        header::print(library, platform, &build.cfg, ""),
+        header::print(library, platform, &header::archive_notes(library, platform)),
     );
     files.add(format!("lib{name}.a"), archive);
     files.add(format!("{name}.cmake"), cmake(library));
+    if let Some(image) = image {
+        files.add(format!("{name}.weights"), image);
+    }
     Ok(Generated {
         files,
-        ram: Ram::of(&library.program),
+        ram: library.ram(),
         flash,
     })
 }

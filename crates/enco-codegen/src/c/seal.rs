@@ -11,7 +11,6 @@ use std::process::Command;
 use object::{Object, ObjectSection, SectionFlags};
 
 use crate::error::at;
-use crate::platform::Cfg;
 use crate::{Error, Platform, Result, tool};
 
 /// Nothing unwinds, and these tables would keep all code alive and ask for a personality routine.
@@ -24,11 +23,12 @@ pub(super) struct Sealed {
     pub(super) loaded_bytes: usize,
 }
 
+/// The `optional` symbol is the user's to define, and else null.
 pub(super) fn seal(
     platform: &Platform,
-    cfg: &Cfg,
     library: &Path,
     exports: &[String],
+    optional: &str,
 ) -> Result<Sealed> {
     let folder = tempfile::tempdir().map_err(at(&std::env::temp_dir()))?;
     let script = folder.path().join("script");
@@ -67,7 +67,8 @@ pub(super) fn seal(
 
     // Then all its other symbols can be local.
     let mut hide = bundled("rust-objcopy");
-    if cfg.is_bare_metal() {
+    hide.arg(format!("--weaken-symbol={optional}"));
+    if platform.system.is_embedded {
         // GNU ld would warn that the firmware's own objects lack it.
         hide.arg("--remove-section=.note.GNU-stack");
     }

@@ -70,7 +70,7 @@ pub fn sources(
     let notes = renamed(include_str!("../../templates/nnapi/notes.h"), library);
     files.add(
         format!("{name}.h"),
-        c::header::print(library, platform, &platform.cfg()?, &notes),
+        c::header::print(library, platform, &notes),
     );
     files.add(
         format!("{name}_support.h"),

@@ -2,9 +2,10 @@
 
 use neurun_core::{Location, Stage, Step};
 
+use super::literal::Parameters;
 use super::steps::Printer;
-use super::{Data, indent};
-use crate::{Files, Library, Ram, Result};
+use super::{Data, NO_HOOK, indent, storage};
+use crate::{Files, Library, Ram, Result, Weights};
 
 /// The module `steps`, whose `invoke` runs the block that an int64 after the program's inputs
 /// numbers, and the size of its weights. Those go into `files`.
@@ -22,8 +23,9 @@ pub(crate) fn source(
             Location::Constant(bytes) => Some(bytes),
             _ => None,
         });
-    let weights = Data::new(constants, library.kernels)?;
-    let mut printer = Printer::new(&weights);
+    let weights = Data::new([constants.collect()], library.kernels)?;
+    let parameters = Parameters::default();
+    let mut printer = Printer::new(&weights, &parameters);
     let mut arms = String::new();
     for (number, &steps) in blocks.iter().enumerate() {
         let calls = printer.stages(&[Stage::Steps(steps.to_vec())])?;
@@ -38,10 +40,8 @@ pub(crate) fn source(
         Ram::of(program).scratch
     );
     text += include_str!("../../templates/steps.rs");
-    put!(
-        text,
-        "static WEIGHTS: Aligned<{bytes}> = Aligned(*include_bytes!(\"weights.bin\"));"
-    );
+    text += &storage::built_in("WEIGHTS", "weights.bin", bytes, &Weights::BuiltIn)?;
+    put!(text, "const IS_OBSERVABLE: bool = false;\n{NO_HOOK}");
     put!(
         text,
         "const KERNELS: k::Target = k::Target::{:?};",

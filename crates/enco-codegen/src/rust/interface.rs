@@ -4,10 +4,10 @@
 
 use nncc_core::{ALIGN, DType};
 
-use super::indent;
 use super::literal::bracketed;
+use super::{Layers, indent};
+use crate::Library;
 use crate::library::Port;
-use crate::{Library, Ram};
 
 const RUN: &str = "\
 /// Runs the model once. Tensors are row-major, and described in [`inputs`] and [`outputs`].
@@ -17,24 +17,46 @@ const RUN: &str = "\
 const SELF_TEST: &str = "\
 /// Runs the model on a built-in input, and compares the outputs with the host's. It resets any state.";
 
+const WRONG_LAYER: &str = "\
+/// The same, for when that fails. It finds the first of the [`LAYERS`] whose results are not the host's.";
+
 /// Clippy complains of a function with more.
 const CLIPPY_MAX_PARAMETERS: usize = 7;
 
 pub(super) fn print(library: &Library) -> String {
-    let ram = Ram::of(&library.program);
+    let ram = library.ram();
     let [inputs, outputs] = library.ports();
     let mut text = String::new();
     let stateful = !library.program.state().is_empty();
     put!(
         text,
         "{RUN}\n{}",
-        entry("run", "invoke", stateful, Some(&inputs), &outputs)
+        entry(["run", "invoke", "()"], stateful, Some(&inputs), &outputs)
     );
     if library.self_test.is_some() {
         put!(
             text,
             "{SELF_TEST}\n{}",
-            entry("self_test", "self_test", stateful, None, &outputs)
+            entry(["self_test", "self_test", "()"], stateful, None, &outputs)
+        );
+        let names = ["first_wrong_layer", "first_wrong_layer", "Option<usize>"];
+        put!(
+            text,
+            "{WRONG_LAYER}\n{}",
+            entry(names, stateful, None, &outputs)
+        );
+    }
+    if library.names_layers() {
+        let names: Vec<_> = Layers::of(&library.program)
+            .names
+            .iter()
+            .map(|name| format!("{name:?}"))
+            .collect();
+        let start = format!("pub static LAYERS: [&str; {}] = [", names.len());
+        put!(
+            text,
+            "/// The name of each layer, in the order in which they start.\n{}\n",
+            bracketed(&start, &names, "];")
         );
     }
     for (kind, ports) in [("input", &inputs), ("output", &outputs)] {
@@ -73,8 +95,7 @@ pub(super) fn print(library: &Library) -> String {
 /// A safe function around `steps::INNER`: each buffer is a parameter of the one, and a pointer for
 /// the other.
 fn entry(
-    name: &str,
-    inner: &str,
+    [name, inner, result]: [&str; 3],
     stateful: bool,
     inputs: Option<&[Port]>,
     outputs: &[Port],
@@ -113,7 +134,7 @@ fn entry(
     let signature = bracketed(
         &format!("pub fn {name}("),
         &parameters,
-        ") -> Result<(), Error>",
+        &format!(") -> Result<{result}, Error>"),
     );
     let call = indent(&bracketed(&format!("steps::{inner}("), &arguments, ")"));
     let safety = "// SAFETY: the types give each buffer its size and alignment, and the borrows keep them apart.";

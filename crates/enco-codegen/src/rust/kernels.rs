@@ -14,18 +14,25 @@ pub(crate) fn manifest(name: &str) -> String {
     format!("{}{licence}\n\n[dependencies]\n{kernels}\n", package(name))
 }
 
+/// Where the kernels get `libm` from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Libm {
+    Registry,
+    /// A copy beside them, of the one that enco was built with.
+    Carried,
+}
+
+static LIBM: Dir<'_> = include_dir::include_dir!("$LIBM_FOLDER");
+
 /// Adds the folder `kernels`, with only one instruction set enabled.
-pub(crate) fn copy(name: &str, kernels: Target, files: &mut Files) {
-    let is_detected = matches!(
-        kernels,
-        Target::Avx2 | Target::AvxVnni | Target::Avx512 | Target::NeonDot | Target::NeonI8mm
-    );
-    let needs = if is_detected {
-        "\"dep:cpufeatures\""
-    } else {
-        ""
+pub(crate) fn copy(name: &str, kernels: Target, libm: Libm, files: &mut Files) {
+    let source = match libm {
+        Libm::Registry => r#""0.2""#,
+        Libm::Carried => r#"{ path = "../libm" }"#,
     };
-    let features = format!("[features]\ndefault = [\"{kernels}\"]\n{kernels} = [{needs}]\n");
+    let features = format!(
+        "[features]\ndefault = [\"{kernels}\"]\n{kernels} = []\n\n[dependencies]\nlibm = {source}\n"
+    );
     let rest = include_str!("../../templates/kernels.toml");
     files.add(
         "kernels/Cargo.toml",
@@ -34,20 +41,23 @@ pub(crate) fn copy(name: &str, kernels: Target, files: &mut Files) {
             package(&format!("{name}-kernels"))
         ),
     );
-    add_sources(&neurun_kernels::SOURCES, files);
+    add_sources(&neurun_kernels::SOURCES, "kernels/src", files);
+    if libm == Libm::Carried {
+        add_sources(&LIBM, "libm", files);
+    }
 }
 
-fn add_sources(folder: &Dir<'_>, files: &mut Files) {
-    for file in folder
-        .files()
-        .filter(|file| file.path().extension().is_some_and(|end| end == "rs"))
-    {
-        files.add(
-            format!("kernels/src/{}", file.path().display()),
-            file.contents(),
-        );
+fn add_sources(folder: &Dir<'_>, root: &str, files: &mut Files) {
+    for file in folder.files().filter(|file| {
+        file.path()
+            .extension()
+            .is_some_and(|end| end == "rs" || end == "toml")
+    }) {
+        files.add(format!("{root}/{}", file.path().display()), file.contents());
     }
-    folder.dirs().for_each(|inner| add_sources(inner, files));
+    folder
+        .dirs()
+        .for_each(|inner| add_sources(inner, root, files));
 }
 
 fn package(name: &str) -> String {

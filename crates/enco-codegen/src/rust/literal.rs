@@ -3,6 +3,7 @@
 //! Every named type is at the root of the kernels' crate, which the expression knows as `k`. A
 //! sequence is a `List`, and a tuple is an array.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 
 use serde::ser::{self, Impossible, Serialize};
@@ -10,8 +11,39 @@ use serde::ser::{self, Impossible, Serialize};
 /// The longest expression that stays on one line.
 const WIDTH: usize = 84;
 
-pub(super) fn literal(value: &(impl Serialize + ?Sized)) -> Result<String> {
-    value.serialize(Printer)
+pub(super) fn literal(
+    value: &(impl Serialize + ?Sized),
+    parameters: &Parameters,
+) -> Result<String> {
+    value.serialize(Printer(parameters))
+}
+
+/// Where numbers go that may depend on the weights, which are all but lengths and strides. By
+/// default they are printed like the rest.
+#[derive(Default)]
+pub(super) struct Parameters(Option<RefCell<Vec<u8>>>);
+
+impl Parameters {
+    /// They are collected, and the expression reads them by way of a variable `state`.
+    pub(super) fn apart() -> Self {
+        Self(Some(RefCell::default()))
+    }
+
+    pub(super) fn are_apart(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(super) fn into_bytes(self) -> Vec<u8> {
+        self.0.map(RefCell::into_inner).unwrap_or_default()
+    }
+
+    fn take(&self, ty: &str, value: &[u8]) -> Option<String> {
+        let mut bytes = self.0.as_ref()?.borrow_mut();
+        let at = bytes.len().next_multiple_of(value.len());
+        bytes.resize(at, 0);
+        bytes.extend(value);
+        Some(format!("parameter::<{ty}>(state, {at})"))
+    }
 }
 
 type Result<T> = std::result::Result<T, Unprintable>;
@@ -39,20 +71,32 @@ pub(super) fn bracketed(open: &str, items: &[String], close: &str) -> String {
     format!("{}\n{lines}{}", open.trim_end(), close.trim_start())
 }
 
-struct Printer;
+struct Printer<'a>(&'a Parameters);
 
-struct Compound {
+struct Compound<'a> {
+    parameters: &'a Parameters,
     open: String,
     items: Vec<String>,
     close: &'static str,
 }
 
-fn compound(open: impl Into<String>, close: &'static str) -> Result<Compound> {
-    Ok(Compound {
-        open: open.into(),
-        items: Vec::new(),
-        close,
-    })
+impl<'a> Printer<'a> {
+    fn compound(self, open: impl Into<String>, close: &'static str) -> Result<Compound<'a>> {
+        Ok(Compound {
+            parameters: self.0,
+            open: open.into(),
+            items: Vec::new(),
+            close,
+        })
+    }
+}
+
+macro_rules! integers {
+    ($($method:ident $ty:ty),*) => {
+        $(fn $method(self, value: $ty) -> Result<String> {
+            Ok(self.0.take(stringify!($ty), &value.to_le_bytes()).unwrap_or_else(|| value.to_string()))
+        })*
+    };
 }
 
 macro_rules! as_debugged {
@@ -66,6 +110,9 @@ macro_rules! as_debugged {
 macro_rules! floats {
     ($($method:ident $ty:ident),*) => {
         $(fn $method(self, value: $ty) -> Result<String> {
+            if let Some(read) = self.0.take(stringify!($ty), &value.to_le_bytes()) {
+                return Ok(read);
+            }
             Ok(match value {
                 $ty::INFINITY => concat!(stringify!($ty), "::INFINITY").into(),
                 $ty::NEG_INFINITY => concat!(stringify!($ty), "::NEG_INFINITY").into(),
@@ -76,20 +123,20 @@ macro_rules! floats {
     };
 }
 
-impl ser::Serializer for Printer {
+impl<'a> ser::Serializer for Printer<'a> {
     type Ok = String;
     type Error = Unprintable;
-    type SerializeSeq = Compound;
-    type SerializeTuple = Compound;
-    type SerializeTupleStruct = Compound;
-    type SerializeTupleVariant = Compound;
-    type SerializeStruct = Compound;
-    type SerializeStructVariant = Compound;
+    type SerializeSeq = Compound<'a>;
+    type SerializeTuple = Compound<'a>;
+    type SerializeTupleStruct = Compound<'a>;
+    type SerializeTupleVariant = Compound<'a>;
+    type SerializeStruct = Compound<'a>;
+    type SerializeStructVariant = Compound<'a>;
     type SerializeMap = Impossible<String, Unprintable>;
 
-    as_debugged!(serialize_bool bool, serialize_char char, serialize_str &str);
-    as_debugged!(serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64);
-    as_debugged!(serialize_u8 u8, serialize_u16 u16, serialize_u32 u32);
+    as_debugged!(serialize_bool bool, serialize_char char, serialize_str &str, serialize_i64 i64);
+    integers!(serialize_i8 i8, serialize_i16 i16, serialize_i32 i32);
+    integers!(serialize_u8 u8, serialize_u16 u16, serialize_u32 u32);
     floats!(serialize_f32 f32, serialize_f64 f64);
 
     fn serialize_u64(self, value: u64) -> Result<String> {
@@ -110,7 +157,7 @@ impl ser::Serializer for Printer {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<String> {
-        Ok(format!("Some({})", literal(value)?))
+        Ok(format!("Some({})", literal(value, self.0)?))
     }
 
     fn serialize_unit(self) -> Result<String> {
@@ -130,7 +177,7 @@ impl ser::Serializer for Printer {
         name: &str,
         value: &T,
     ) -> Result<String> {
-        Ok(format!("k::{name}({})", literal(value)?))
+        Ok(format!("k::{name}({})", literal(value, self.0)?))
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
@@ -140,19 +187,19 @@ impl ser::Serializer for Printer {
         variant: &str,
         value: &T,
     ) -> Result<String> {
-        Ok(format!("k::{name}::{variant}({})", literal(value)?))
+        Ok(format!("k::{name}::{variant}({})", literal(value, self.0)?))
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Result<Compound> {
-        compound("k::List::of(&[", "])")
+    fn serialize_seq(self, _: Option<usize>) -> Result<Compound<'a>> {
+        self.compound("k::List::of(&[", "])")
     }
 
-    fn serialize_tuple(self, _: usize) -> Result<Compound> {
-        compound("[", "]")
+    fn serialize_tuple(self, _: usize) -> Result<Compound<'a>> {
+        self.compound("[", "]")
     }
 
-    fn serialize_tuple_struct(self, name: &str, _: usize) -> Result<Compound> {
-        compound(format!("k::{name}("), ")")
+    fn serialize_tuple_struct(self, name: &str, _: usize) -> Result<Compound<'a>> {
+        self.compound(format!("k::{name}("), ")")
     }
 
     fn serialize_tuple_variant(
@@ -161,12 +208,12 @@ impl ser::Serializer for Printer {
         _: u32,
         variant: &str,
         _: usize,
-    ) -> Result<Compound> {
-        compound(format!("k::{name}::{variant}("), ")")
+    ) -> Result<Compound<'a>> {
+        self.compound(format!("k::{name}::{variant}("), ")")
     }
 
-    fn serialize_struct(self, name: &str, _: usize) -> Result<Compound> {
-        compound(format!("k::{name} {{ "), " }")
+    fn serialize_struct(self, name: &str, _: usize) -> Result<Compound<'a>> {
+        self.compound(format!("k::{name} {{ "), " }")
     }
 
     fn serialize_struct_variant(
@@ -175,8 +222,8 @@ impl ser::Serializer for Printer {
         _: u32,
         variant: &str,
         _: usize,
-    ) -> Result<Compound> {
-        compound(format!("k::{name}::{variant} {{ "), " }")
+    ) -> Result<Compound<'a>> {
+        self.compound(format!("k::{name}::{variant} {{ "), " }")
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Self::SerializeMap> {
@@ -190,12 +237,12 @@ impl ser::Serializer for Printer {
 
 macro_rules! compounds {
     ($($kind:ident $method:ident($($key:ident)?)),*) => {
-        $(impl ser::$kind for Compound {
+        $(impl ser::$kind for Compound<'_> {
             type Ok = String;
             type Error = Unprintable;
 
             fn $method<T: Serialize + ?Sized>(&mut self, $($key: &str,)? value: &T) -> Result<()> {
-                self.items.push([$($key, ": ",)? literal(value)?.as_str()].concat());
+                self.items.push([$($key, ": ",)? literal(value, self.parameters)?.as_str()].concat());
                 Ok(())
             }
 
@@ -236,7 +283,7 @@ mod tests {
             Form::Struct { floats, exact: 0.1 },
             List::of(&[1, 2]),
         );
-        insta::assert_snapshot!(literal(&value).unwrap(), @r"
+        insta::assert_snapshot!(literal(&value, &Parameters::default()).unwrap(), @r"
         [
             [k::Form::Unit, k::Form::Newtype(Some(-2147483648)), k::Form::Tuple(!0, true)],
             k::Form::Struct {

@@ -4,10 +4,12 @@
 
 use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
-use std::sync::Arc;
 
-use neurun_core::{Action, Location, Step};
-use nncc_core::BlobKey;
+use neurun_core::{Location, Step};
+
+use super::Data;
+use super::literal::{Parameters, literal};
+use super::steps::call_of;
 
 /// Consecutive steps, none of which is repeated outside them.
 pub(super) struct Run<'a> {
@@ -30,7 +32,7 @@ impl Run<'_> {
 
     /// For each step, its form and the start of each moving buffer, padded with zeros to one
     /// length.
-    pub(super) fn table(&self) -> Vec<Vec<usize>> {
+    pub(super) fn table(&self, weights: &Data) -> Vec<Vec<usize>> {
         let width = 1 + self
             .forms
             .iter()
@@ -41,7 +43,7 @@ impl Run<'_> {
             let starts = self.forms[form]
                 .moving
                 .iter()
-                .map(|&position| start(step, position));
+                .map(|&position| start(step, position, weights));
             [form]
                 .into_iter()
                 .chain(starts)
@@ -53,7 +55,7 @@ impl Run<'_> {
     }
 }
 
-pub(super) fn runs(steps: &[Step]) -> Vec<Run<'_>> {
+pub(super) fn runs<'a>(steps: &'a [Step], weights: &Data) -> Vec<Run<'a>> {
     let keys: Vec<_> = steps.iter().map(key).collect();
     let last: HashMap<_, _> = keys.iter().zip(0..).collect();
     let mut runs = Vec::<Run<'_>>::new();
@@ -77,7 +79,8 @@ pub(super) fn runs(steps: &[Step]) -> Vec<Run<'_>> {
         });
         let Form { first, moving } = &mut run.forms[number];
         let moves = |position: &usize| {
-            moving.contains(position) || start(first, *position) != start(step, *position)
+            moving.contains(position)
+                || start(first, *position, weights) != start(step, *position, weights)
         };
         *moving = (0..step.buffers().count()).filter(moves).collect();
         run.steps.push((number, step));
@@ -85,34 +88,25 @@ pub(super) fn runs(steps: &[Step]) -> Vec<Run<'_>> {
     runs
 }
 
-fn start(step: &Step, position: usize) -> usize {
+fn start(step: &Step, position: usize, weights: &Data) -> usize {
     step.buffers()
         .nth(position)
-        .map_or(0, |location| location.range().start)
+        .map_or(0, |location| weights.range_of(location).start)
 }
 
-/// All of a buffer but its start: its kind, the caller's position for it or its constant, and its
-/// size.
-type Buffer = (Discriminant<Location>, usize, Option<BlobKey>, usize);
+/// All of a buffer but its start: its kind, the caller's position for it, and its size.
+type Buffer = (Discriminant<Location>, usize, usize);
 
-fn key(step: &Step) -> (&str, Option<*const ()>, Vec<Buffer>) {
+/// A step's name, its kernel as it is printed, and its buffers.
+fn key(step: &Step) -> (&str, Option<String>, Vec<Buffer>) {
     let buffer = |location: &Location| {
-        let (position, constant) = match location {
-            Location::Input(n, _) | Location::Output(n, _) => (*n, None),
-            Location::Constant(bytes) => (0, Some(bytes.key())),
-            Location::Arena(_) | Location::State(_) => (0, None),
+        let position = match location {
+            Location::Input(n, _) | Location::Output(n, _) => *n,
+            _ => 0,
         };
-        (
-            discriminant(location),
-            position,
-            constant,
-            location.range().len(),
-        )
+        (discriminant(location), position, location.range().len())
     };
-    let kernel = if let Action::Kernel(kernel) = &step.action {
-        Some(Arc::as_ptr(kernel).cast())
-    } else {
-        None
-    };
+    let kernel =
+        call_of(step).and_then(|call| literal(call.parameters(), &Parameters::default()).ok());
     (&step.name, kernel, step.buffers().map(buffer).collect())
 }

@@ -3,33 +3,59 @@
 
 use std::any::Any;
 
-use neurun_core::{Action, Location, MAX_TRIPS, Stage};
+use neurun_core::{Action, Location, MAX_TRIPS, Stage, Step};
 use neurun_cpu::Call;
 use nncc_core::{Blob, MAX_ELEMENTS};
 
-use super::literal::{bracketed, literal};
+use super::literal::{Parameters, bracketed, literal};
 use super::repeats::{self, Form, Run};
-use super::{Data, indent};
+use super::{Data, Layers, indent};
 use crate::footprint::torn_flag;
-use crate::{Error, Library, Result};
+use crate::{Error, Library, Result, Weights};
 
 /// Every constant that the printed code reads.
 pub(super) fn weights(library: &Library) -> Result<Data> {
+    fn constants<'a>(
+        locations: impl IntoIterator<Item = &'a Location>,
+    ) -> impl Iterator<Item = &'a Blob> {
+        locations.into_iter().filter_map(|location| match location {
+            Location::Constant(bytes) => Some(bytes),
+            _ => None,
+        })
+    }
+    let program = &library.program;
     let mut locations = Vec::new();
-    reads(library.program.stages(), &mut locations);
-    let constants = locations.into_iter().filter_map(|location| match location {
-        Location::Constant(bytes) => Some(bytes),
-        _ => None,
-    });
-    let first_values = library
-        .program
-        .state()
-        .iter()
-        .map(|(_, value)| value.bytes());
+    reads(program.stages(), &mut locations);
+    let first_values = program.state().iter().map(|(_, value)| value.bytes());
+    let all = constants(locations)
+        .chain(first_values.filter(|bytes| state_filler(library, bytes).is_none()));
+    if library.board.weights != Weights::Image {
+        return Data::new([all.collect()], library.kernels);
+    }
+    // The places in an image must not depend on which weights happen to be equal, but a layer's
+    // bands each have a copy of its filters.
+    let layers = Layers::of(program);
+    let mut groups = vec![Vec::new(); layers.names.len()];
+    for step in program.steps().filter(|step| call_of(step).is_some()) {
+        groups[layers.number(step)].extend(constants(&step.inputs));
+    }
     Data::new(
-        constants.chain(first_values.filter(|bytes| filler(bytes).is_none())),
+        groups.into_iter().chain(all.map(|bytes| vec![bytes])),
         library.kernels,
     )
+}
+
+/// The same as [`filler`], where the code may depend on it.
+fn state_filler(library: &Library, bytes: &Blob) -> Option<u8> {
+    filler(bytes).filter(|_| library.board.weights != Weights::Image)
+}
+
+/// Its kernel, if that is the CPU backend's.
+pub(super) fn call_of(step: &Step) -> Option<&Call> {
+    let Action::Kernel(kernel) = &step.action else {
+        return None;
+    };
+    (&**kernel as &dyn Any).downcast_ref()
 }
 
 fn reads<'a>(stages: &'a [Stage], found: &mut Vec<&'a Location>) {
@@ -66,9 +92,14 @@ pub(crate) fn filler(bytes: &Blob) -> Option<u8> {
     bytes.iter().all(|&byte| byte == first).then_some(first)
 }
 
-pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
+/// The functions, and a step for each number that they use.
+pub(super) fn print<'a>(
+    library: &'a Library,
+    weights: &'a Data,
+    parameters: &'a Parameters,
+) -> Result<(String, Vec<Step>)> {
     let program = &library.program;
-    let mut printer = Printer::new(weights);
+    let mut printer = Printer::new(weights, parameters);
     let mut body = printer.stages(program.stages())?;
     if let Some(flag) = torn_flag(program) {
         let start = format!(
@@ -104,12 +135,12 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
     for (range, value) in program.state() {
         let start = range.start;
         let bytes = range.len();
-        match filler(value.bytes()) {
+        match state_filler(library, value.bytes()) {
             Some(byte) => put!(text, "    state.add({start}).write_bytes({byte}, {bytes});"),
             None => {
                 put!(
                     text,
-                    "    copy(weights({:?}), part(state, {range:?}));",
+                    "    copy(weights(state, {:?}), part(state, {range:?}));",
                     weights.range(value.bytes())
                 )
             }
@@ -120,33 +151,26 @@ pub(super) fn print(library: &Library, weights: &Data) -> Result<String> {
         "}}\n\nunsafe fn program(m: &Memory) -> Result<(), Error> {{\n{}    Ok(())\n}}",
         indent(&body)
     );
-    let start = format!(
-        "pub(super) static NODES: [&str; {}] = [",
-        printer.nodes.len()
-    );
-    put!(
-        text,
-        "{}\n{}",
-        printer.functions,
-        bracketed(&start, &printer.nodes, "];")
-    );
-    Ok(text)
+    text += &printer.functions;
+    Ok((text, printer.called))
 }
 
 pub(super) struct Printer<'a> {
     weights: &'a Data,
     pub(super) functions: String,
-    /// The name of each call's node, as a literal.
-    nodes: Vec<String>,
+    parameters: &'a Parameters,
+    /// The first step that each function stands for.
+    called: Vec<Step>,
     tables: usize,
 }
 
 impl<'a> Printer<'a> {
-    pub(super) fn new(weights: &'a Data) -> Self {
+    pub(super) fn new(weights: &'a Data, parameters: &'a Parameters) -> Self {
         Self {
             weights,
             functions: String::new(),
-            nodes: Vec::new(),
+            parameters,
+            called: Vec::new(),
             tables: 0,
         }
     }
@@ -156,7 +180,7 @@ impl<'a> Printer<'a> {
         for stage in stages {
             match stage {
                 Stage::Steps(steps) => {
-                    for run in repeats::runs(steps) {
+                    for run in repeats::runs(steps, self.weights) {
                         text += &self.run(&run)?;
                     }
                 }
@@ -214,18 +238,18 @@ impl<'a> Printer<'a> {
         let mut arms = String::new();
         for (number, form) in run.forms.iter().enumerate() {
             let expression = self.step(form)?;
-            let name = &form.first.name;
+            let comment = self.comment(form.first);
             if run.is_single() {
-                return Ok(format!("{expression}; // {name:?}\n"));
+                return Ok(format!("{expression}; {comment}\n"));
             }
             let pattern = if number + 1 == run.forms.len() {
                 "_".to_owned()
             } else {
                 number.to_string()
             };
-            put!(arms, "{pattern} => {expression}, // {name:?}");
+            put!(arms, "{pattern} => {expression}, {comment}");
         }
-        let table = run.table();
+        let table = run.table(self.weights);
         let ty = if table
             .iter()
             .flatten()
@@ -285,31 +309,34 @@ impl<'a> Printer<'a> {
         };
         let mut inputs: Vec<_> = step.buffers().enumerate().map(place).collect();
         let outputs = inputs.split_off(step.inputs.len());
-        let kernel: &dyn Any = match &step.action {
-            Action::Copy => return Ok(format!("copy({}, {})", inputs[0], outputs[0])),
-            Action::Kernel(kernel) => &**kernel,
-        };
+        if let Action::Copy = step.action {
+            return Ok(format!("m.copy({}, {})", inputs[0], outputs[0]));
+        }
         let refuse = |cause: String| Error::Node {
             name: step.name.to_string(),
             cause,
         };
-        let call: &Call = kernel
-            .downcast_ref()
-            .ok_or_else(|| refuse("it is not on the CPU backend".into()))?;
-        let parameters = literal(call.parameters()).map_err(|cause| refuse(cause.to_string()))?;
+        let call = call_of(step).ok_or_else(|| refuse("it is not on the CPU backend".into()))?;
+        let parameters = literal(call.parameters(), self.parameters)
+            .map_err(|cause| refuse(cause.to_string()))?;
 
-        let number = self.nodes.len();
+        let number = self.called.len();
         let [inputs, outputs] = [inputs, outputs].map(|places| bracketed("&[", &places, "]"));
         let call = bracketed(
             "m.call(",
             &[number.to_string(), "kernel".into(), inputs, outputs],
             ")",
         );
+        let start_of_body = if self.parameters.are_apart() {
+            "let state = m.state;\nlet kernel = &"
+        } else {
+            "let kernel = &const "
+        };
         let body = indent(&format!(
-            "let kernel = &const {{\n{}}};\n{call}",
+            "{start_of_body}{{\n{}}};\n{call}",
             indent(&parameters)
         ));
-        put!(self.functions, "\n// {:?}\n#[inline(never)]", step.name);
+        put!(self.functions, "\n{}\n#[inline(never)]", self.comment(step));
         let starts = |ty: &str| {
             (0..moving.len())
                 .map(|n| format!(", {}{ty}", start(n)))
@@ -321,12 +348,21 @@ impl<'a> Printer<'a> {
             self.functions,
             "unsafe fn step_{number}(m: &Memory{parameters}) -> Result<(), Error> {{\n{body}}}"
         );
-        self.nodes.push(format!("{:?}", step.name));
+        self.called.push(step.clone());
         Ok(format!("step_{number}(m{arguments})?"))
     }
 
+    /// The code for an image has no names, so that a model with others fits it too.
+    fn comment(&self, step: &Step) -> String {
+        if self.parameters.are_apart() {
+            String::new()
+        } else {
+            format!("// {:?}", step.name)
+        }
+    }
+
     fn place(&self, location: &Location) -> String {
-        self.part(location, &format!("{:?}", location.range()))
+        self.part(location, &format!("{:?}", self.weights.range_of(location)))
     }
 
     /// The bytes `range` of whatever `location` is in.
@@ -336,7 +372,7 @@ impl<'a> Printer<'a> {
             Location::State(_) => format!("m.state({range})"),
             Location::Input(n, _) => format!("m.input({n}, {range})"),
             Location::Output(n, _) => format!("m.output({n}, {range})"),
-            Location::Constant(bytes) => format!("weights({:?})", self.weights.range(bytes)),
+            Location::Constant(_) => format!("weights(m.state, {range})"),
         }
     }
 }

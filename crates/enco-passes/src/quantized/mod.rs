@@ -3,6 +3,7 @@
 
 mod layers;
 mod movement;
+mod ports;
 mod product;
 mod readers;
 mod real_layers;
@@ -14,6 +15,7 @@ use nncc_core::{DType, Op, Tensor, TensorType};
 
 pub use self::layers::LayerQuantization;
 pub use self::movement::MovementQuantization;
+pub use self::ports::PortQuantization;
 pub use self::readers::DequantizationCloning;
 pub use self::real_layers::RealLayerQuantization;
 pub use self::sums::SumQuantization;

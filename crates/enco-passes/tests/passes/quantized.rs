@@ -235,3 +235,28 @@ fn channels_that_are_seen_stay() {
         &(with_dead_channels() + "output %wide"),
     );
 }
+
+#[test]
+fn ports_become_the_bytes_behind_them() {
+    let text = "
+        input %x: float32[2]
+        input %shared: float32[2]
+        %turned = Transpose %x
+        %xq: int8(0.5, 3) = Requantize(HalfEven) %turned
+        %sq: int8(0.5, 3) = Requantize(HalfEven) %shared
+        %sum: int8(1.0, 0) = Binary(kind: FusedAdd) %xq, %sq
+        %y: float32 = Requantize(HalfEven) %sum
+        %z = Unary(Abs) %shared
+        output %y
+        output %z
+    ";
+    assert_snapshot!(after(enco_passes::PortQuantization, text), @r"
+    input %xq: int8(0.5, 3) as x dims [2]
+    input %shared: float32[2]
+    %sq: int8(0.5, 3) = Requantize(HalfEven) %shared
+    %sum: int8(1.0, 0) = Binary(kind: FusedAdd) %xq, %sq
+    %z: float32[2] = Unary(Abs) %shared
+    output %sum as y
+    output %z
+    ");
+}

@@ -113,6 +113,34 @@ impl Program {
         outputs: impl IntoIterator<Item = &'b mut [u8]>,
         watch: &mut dyn FnMut(Option<&Step>) -> ControlFlow<()>,
     ) -> Result<()> {
+        self.execute(workspace, inputs, outputs, watch, None)
+    }
+
+    /// As [`run`](Self::run), showing `observer` each kernel's step after it, with its first output.
+    pub fn run_observed<'a, 'b>(
+        &self,
+        workspace: &mut Workspace,
+        inputs: impl IntoIterator<Item = &'a [u8]>,
+        outputs: impl IntoIterator<Item = &'b mut [u8]>,
+        observer: &mut dyn FnMut(&Step, &[u8]),
+    ) -> Result<()> {
+        self.execute(
+            workspace,
+            inputs,
+            outputs,
+            &mut |_| ControlFlow::Continue(()),
+            Some(observer),
+        )
+    }
+
+    fn execute<'a, 'b>(
+        &self,
+        workspace: &mut Workspace,
+        inputs: impl IntoIterator<Item = &'a [u8]>,
+        outputs: impl IntoIterator<Item = &'b mut [u8]>,
+        watch: &mut dyn FnMut(Option<&Step>) -> ControlFlow<()>,
+        observer: Option<Observer<'_>>,
+    ) -> Result<()> {
         workspace.fit(self)?;
         let Workspace {
             arena,
@@ -137,6 +165,7 @@ impl Program {
             state_writes,
             tables,
             watch,
+            observer: observer.map(|observer| observer as Observer<'_>),
         }
         .run(&self.stages)
     }
@@ -192,7 +221,10 @@ struct Machine<'a> {
     state_writes: &'a mut u64,
     tables: &'a mut Tables,
     watch: &'a mut dyn FnMut(Option<&Step>) -> ControlFlow<()>,
+    observer: Option<Observer<'a>>,
 }
+
+type Observer<'a> = &'a mut dyn FnMut(&Step, &[u8]);
 
 impl Machine<'_> {
     fn run(&mut self, stages: &[Stage]) -> Result<()> {
@@ -273,7 +305,13 @@ impl Machine<'_> {
         match &step.action {
             Action::Kernel(kernel) => {
                 // SAFETY: the checker has proved that these buffers suit the kernel's contract.
-                unsafe { kernel.run(reads, writes) }.map_err(|cause| Error::at(&step.name, cause))
+                unsafe { kernel.run(reads, writes) }
+                    .map_err(|cause| Error::at(&step.name, cause))?;
+                if let (Some(observer), Some(&output)) = (&mut self.observer, writes.first()) {
+                    // SAFETY: the kernel is done with it.
+                    observer(step, unsafe { &*output });
+                }
+                Ok(())
             }
             Action::Copy => {
                 // SAFETY: the checker has proved that both sides have one size.

@@ -40,6 +40,7 @@ mod microcontrollers;
 mod movement;
 mod network;
 mod reduce;
+mod requantized;
 mod rolling;
 mod search;
 mod sparse;

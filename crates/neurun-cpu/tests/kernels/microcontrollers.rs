@@ -18,7 +18,7 @@ fn quantised(scale: f32) -> ElementType {
 
 properties! { 20000;
     #[test]
-    fn integers_round_as_f64_does_beside_a_tie(x: i32, shift in 0..31, whole in 0..1000, places in -3..=3i64) {
+    fn integers_round_as_f64_does_beside_a_tie(x: i32, shift in 0..31, whole in 0..66000, places in -3..=3i64) {
         let x = (x >> shift) | 1;
         let factor = ((f64::from(whole) + 0.5) / f64::from(x).abs()).to_bits().wrapping_add_signed(places);
         assert_eq!(f64::from(scale_half_away(x, factor)), (f64::from(x) * f64::from_bits(factor)).round());
@@ -76,6 +76,39 @@ fn extreme_factors_and_sums_keep_their_side() {
                 &[exactly(quantised(scale), values)],
             );
         }
+    }
+}
+
+/// A power of two makes ties, which the quick multiplier must send away from zero too.
+#[test]
+fn every_sum_near_a_step_rounds_as_f64_does() {
+    for scale in [8.0, 48.0, 77.7, 1234.5] {
+        let edges = (-130..130).map(|step| (scale * (step as f32 + 0.5)) as i32);
+        let sums: Vec<_> = edges
+            .flat_map(|edge| edge - 1..=edge + 1)
+            .map(f64::from)
+            .collect();
+        let inputs = [
+            tensor(quantised(1.0), &[1, 4], &[0.0; 4]),
+            tensor(quantised(1.0), &[sums.len(), 4], &vec![0.0; 4 * sums.len()]),
+            tensor(DType::I32, &[sums.len()], &sums),
+        ];
+        let product = MatMul {
+            transpose_b: true,
+            rounding: Rounding::HalfAway,
+            ..MatMul::default()
+        };
+        let steps = sums.iter().map(|sum| {
+            (sum * (1.0 / f64::from(scale)))
+                .round()
+                .clamp(-128.0, 127.0)
+        });
+        check(
+            Op::MatMul(product),
+            &inputs,
+            1,
+            &[exactly(quantised(scale), steps)],
+        );
     }
 }
 

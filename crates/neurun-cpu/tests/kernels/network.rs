@@ -3,7 +3,7 @@
 use neurun_core::{Graph, GraphBuilder, OperandId, Program};
 use nncc_core::op::{
     BinaryKind, Conv, ConvTranspose, FeatureLayout, MatMul, PadMode, Padding, Pool, PoolKind,
-    Reduce, ReduceKind, Resize, Sizing, Unary, Window,
+    Reduce, ReduceKind, Resize, Rounding, Sizing, Unary, Window,
 };
 use nncc_core::{DType, ElementType, Op, Shape, Tensor, View};
 
@@ -91,6 +91,54 @@ impl Network {
             }),
             &[x, filter],
         );
+    }
+
+    /// The ways in which [`total`](Self::total) adds an image up.
+    pub(crate) const TOTALS: usize = 5;
+
+    pub(crate) fn total(&mut self, way: usize) {
+        let x = self.last();
+        let count = self.dims(x).iter().product();
+        let pool = |kind| {
+            Op::Pool(Pool {
+                kind,
+                layout: FeatureLayout::ChannelsLast,
+                ..Pool::default()
+            })
+        };
+        match way {
+            0 => self.apply(pool(PoolKind::Average), &[x]),
+            1 => self.apply(pool(PoolKind::Max), &[x]),
+            2 => {
+                let axes = self.builder.constant("axes", integers(&[1, 2]));
+                self.apply(
+                    Op::Reduce(Reduce {
+                        kind: ReduceKind::Mean,
+                        keep_dims: false,
+                    }),
+                    &[x, axes],
+                );
+            }
+            3 => {
+                let requantize = Op::Requantize(Rounding::HalfEven);
+                let mut float = |op, x| {
+                    self.builder
+                        .apply("float", op, &[x], DType::F32.into())
+                        .unwrap()
+                };
+                let reals = float(requantize.clone(), x);
+                let mean = float(pool(PoolKind::Average), reals);
+                self.apply(requantize, &[mean]);
+            }
+            _ => {
+                self.apply(
+                    Op::View(View::dense(&Shape::new([1, count]).unwrap())),
+                    &[x],
+                );
+                let matrix = self.weights(&[count, 5], count);
+                self.apply(Op::MatMul(MatMul::default()), &[self.last(), matrix]);
+            }
+        }
     }
 
     fn window(&mut self) -> Window {

@@ -97,3 +97,39 @@ fn a_rolled_residual_block() {
     compare(&graph, &inputs);
     insta::assert_snapshot!(program(&graph, Cpu::for_target(Target::Avx2).frugal(true)));
 }
+
+/// A convolution, and then one of the layers that add all its rows up.
+fn summed(
+    dtype: DType,
+    [rows, columns, channels]: [usize; 3],
+    ending: usize,
+    seed: u64,
+) -> (Graph, [Tensor; 1]) {
+    let mut network = Network::new(dtype, [1, rows, columns, 3], seed);
+    network.conv(network.last(), [channels, 3, 3, 3], same(1));
+    network.total(ending);
+    let output = network.last();
+    network.finish(&[output])
+}
+
+properties! { 40;
+    #[test]
+    fn sums_in_parts_keep_the_results(
+        dtype in prop::sample::select(vec![DType::I8, DType::U8]),
+        shape in [2..40usize, 1..7usize, 1..120usize],
+        ending in 0..Network::TOTALS,
+        seed: u64,
+    ) {
+        let (graph, inputs) = summed(dtype, shape, ending, seed);
+        compare(&graph, &inputs);
+    }
+}
+
+#[test]
+fn rows_roll_into_fully_connected_layers_and_global_pools() {
+    for ending in 0..Network::TOTALS {
+        let (graph, inputs) = summed(DType::I8, [32, 16, 16], ending, 1);
+        let [whole, rolled] = compare(&graph, &inputs);
+        assert!(3 * rolled < whole, "{ending}: {rolled} of {whole}");
+    }
+}

@@ -345,15 +345,21 @@ pub(crate) fn gelu<S: Simd>(s: S, x: S::F) -> S::F {
 pub(crate) fn fused(x: f32, factor: f32, addend: f32) -> f32 {
     cfg_select! {
         all(target_arch = "arm", target_abi = "eabihf", any(feature = "dsp", feature = "helium")) => {
-            let mut sum = addend;
-            // SAFETY: every floating-point unit of these cores has the instruction.
+            let sum: u32;
+            // SAFETY: every floating-point unit of these cores has the instruction. Rust names its
+            // registers as operands only if it has double precision.
             unsafe {
                 core::arch::asm!(
-                    "vfma.f32 {}, {}, {}", inout(sreg) sum, in(sreg) x, in(sreg) factor,
+                    "vmov s0, s1, {x}, {factor}",
+                    "vmov s2, {sum}",
+                    "vfma.f32 s2, s0, s1",
+                    "vmov {sum}, s2",
+                    x = in(reg) x.to_bits(), factor = in(reg) factor.to_bits(), sum = inout(reg) addend.to_bits() => sum,
+                    out("s0") _, out("s1") _, out("s2") _,
                     options(pure, nomem, nostack),
                 );
             }
-            sum
+            f32::from_bits(sum)
         }
         _ => libm::fmaf(x, factor, addend),
     }

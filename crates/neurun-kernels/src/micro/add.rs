@@ -77,12 +77,14 @@ unsafe impl CpuKernel for MicroAdd {
             with_loops!(args.isa, |L| unsafe {
                 let terms = [args.a.start::<u8>().add(at), args.b.start::<u8>().add(at)];
                 L::add(self.input, &self.addition, terms, sums, len);
-                self.requantizer.write::<L>(
+                self.requantizer.write::<L>(&self.requantizer.block(
                     sums,
                     len,
-                    args.scales.start(),
-                    self.requantizer.place(args.y, at),
-                );
+                    args.scales,
+                    0,
+                    args.y,
+                    at,
+                ));
             });
             at += len;
         }

@@ -1,8 +1,9 @@
 //! Convolution, a few pixels by two filters at a time, which is what a Cortex-M's registers hold.
 
+use super::gather::Gather;
 use super::loops::{Loops, Staged};
 use super::{Activation, CHUNK, MicroLayout, MicroOperands, MicroRequantize, Sums, correct};
-use crate::{Args, Axis, Clause, CpuKernel, Fault, Target, Window};
+use crate::{Args, Clause, CpuKernel, Fault, Target, Window};
 
 /// A convolution with `i8` filters. Each group's are packed by its [`layout`](Self::layout).
 #[derive(Clone, Copy, Debug)]
@@ -68,36 +69,23 @@ impl MicroConv {
 
     #[inline(always)]
     unsafe fn compute<L: Loops>(&self, args: &Args<MicroOperands>) {
-        let Window { rows, columns, .. } = self.window;
-        let staged = Staged::new(
-            L::TARGET,
-            self.input,
-            self.window.taps() * self.depth,
-            args.scratch(),
-        );
-        let is_pointwise = [rows, columns]
-            .iter()
-            .all(|axis| *axis == Axis::pointwise(axis.input));
-        let size = self.input.size();
+        let depth = self.window.taps() * self.depth;
+        let staged = Staged::new(L::TARGET, self.input, depth, args.scratch());
+        let mut gather = Gather::new(self, &staged);
         let pixels = self.window.output_pixels();
-        let tile = Staged::pixels(L::TARGET);
         let mut pixel = 0;
         // SAFETY: the buffers have the sizes that the window implies.
         unsafe {
             while pixel < pixels {
                 // The last pixels are multiplied beside whatever the scratch holds.
-                let count = (pixels - pixel).min(tile);
+                let count = (pixels - pixel).min(Staged::pixels(L::TARGET));
                 let mut packed = args.filters.start::<i32>();
                 for group in 0..self.groups {
-                    let x = args.x.start::<u8>().add(group * self.depth * size);
-                    for n in 0..count {
-                        if is_pointwise {
-                            let from = x.add((pixel + n) * self.window.channels * size);
-                            L::stage(&staged, n, 0, from, self.depth);
-                        } else {
-                            self.gather::<L>(x, pixel + n, &staged, n);
-                        }
-                    }
+                    let x = args
+                        .x
+                        .start::<u8>()
+                        .add(group * self.depth * self.input.size());
+                    gather.stage::<L>(x, pixel, count);
                     packed = self.multiply::<L>(args, &staged, packed, group, [pixel, count]);
                 }
                 pixel += count;
@@ -130,70 +118,25 @@ impl MicroConv {
             while first < end {
                 let len = (end - first).min(CHUNK);
                 packed = L::multiply(staged, packed, sums, len);
-                for n in 0..count {
-                    let sums = sums.add(n * CHUNK);
-                    if self.is_asymmetric {
-                        correct(
-                            sums,
-                            len,
-                            args.zero_points.start::<i32>().add(first),
-                            *totals.as_ptr().add(n),
-                        );
+                if self.is_asymmetric {
+                    let zero_points = args.zero_points.start::<i32>().add(first);
+                    for (n, &total) in totals.iter().enumerate().take(count) {
+                        correct(sums.add(n * CHUNK), len, zero_points, total);
                     }
-                    let entries = self.requantizer.entries(args.scales, first);
-                    let y = self
-                        .requantizer
-                        .place(args.y, (pixel + n) * channels + first);
-                    self.requantizer.write::<L>(sums, len, entries, y);
                 }
+                let block = self.requantizer.block(
+                    sums,
+                    len,
+                    args.scales,
+                    first,
+                    args.y,
+                    pixel * channels + first,
+                );
+                self.requantizer
+                    .write::<L>(&block.of_pixels(count, [CHUNK, channels]));
                 first += len;
             }
         }
         packed
-    }
-
-    /// Stages the taps of an output pixel as row `n` of the tile.
-    #[inline(never)]
-    unsafe fn gather<L: Loops>(&self, x: *const u8, pixel: usize, staged: &Staged, n: usize) {
-        let Window {
-            rows,
-            columns,
-            channels,
-            ..
-        } = &self.window;
-        let depth = self.depth;
-        let pixel_bytes = channels * self.input.size();
-        let line = pixel / columns.output;
-        let column = pixel % columns.output;
-        let image = line / rows.output;
-        let row = line % rows.output;
-        let down = rows.taps(row);
-        let across = columns.taps(column);
-        // SAFETY: only taps inside the input are read, and the scratch has room for all.
-        unsafe {
-            if down.len() < rows.kernel || across.len() < columns.kernel {
-                L::fill(staged, n, self.zero_point);
-            }
-            let run = if depth == *channels && columns.dilation == 1 {
-                across.len()
-            } else {
-                1
-            };
-            for r in down {
-                let line = (image * rows.input + rows.source(row, r)) * columns.input;
-                let mut tap = across.start;
-                while tap < across.end {
-                    let from = x.add((line + columns.source(column, tap)) * pixel_bytes);
-                    L::stage(
-                        staged,
-                        n,
-                        (r * columns.kernel + tap) * depth,
-                        from,
-                        run * depth,
-                    );
-                    tap += run;
-                }
-            }
-        }
     }
 }

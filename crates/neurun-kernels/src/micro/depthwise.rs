@@ -93,6 +93,12 @@ impl MicroDepthwise {
         let pixel_bytes = channels * self.input.size();
         let list = args.scratch::<*const u8>();
         let mut x = args.x.start::<u8>();
+        let mut sums = Sums::uninit();
+        let sums = sums.as_mut_ptr().cast::<i32>();
+        // The sums of short pixels wait for each other.
+        let is_short = channels <= 3 * CHUNK / 2 && channels.is_multiple_of(Self::block(L::TARGET));
+        let end = self.window.output_pixels() * channels;
+        let mut written = 0;
         let mut at = 0;
         // SAFETY: the buffers have the sizes that the window implies, and the list points at whole
         // pixels.
@@ -119,11 +125,35 @@ impl MicroDepthwise {
                             offset += columns.stride * pixel_bytes;
                         } else {
                             let is_inside = self.find_taps(x, padding, [row, column], list);
-                            reusable = if is_inside { columns.unpadded_end() } else { 0 };
+                            reusable = if is_inside { columns.unpadded().end } else { 0 };
                             offset = 0;
                         }
-                        self.pixel::<L>(args, &taps, offset, at);
+                        if is_short {
+                            L::multiply_taps(
+                                &taps,
+                                offset,
+                                args.filters.start(),
+                                sums.add(at - written),
+                                channels,
+                            );
+                        } else {
+                            self.pixel::<L>(args, &taps, offset, sums, at);
+                        }
                         at += channels;
+                        if is_short && (at == end || at - written + channels > 3 * CHUNK) {
+                            let block = self.requantizer.block(
+                                sums,
+                                channels,
+                                args.scales,
+                                0,
+                                args.y,
+                                written,
+                            );
+                            self.requantizer.write::<L>(
+                                &block.of_pixels((at - written) / channels, [channels; 2]),
+                            );
+                            written = at;
+                        }
                     }
                 }
                 x = x.add(rows.input * columns.input * pixel_bytes);
@@ -177,12 +207,11 @@ impl MicroDepthwise {
         args: &Args<MicroOperands>,
         taps: &Taps,
         offset: usize,
+        sums: *mut i32,
         at: usize,
     ) {
         let channels = self.window.channels;
         let block = Self::block(L::TARGET);
-        let mut sums = Sums::uninit();
-        let sums = sums.as_mut_ptr().cast::<i32>();
         let mut packed = args.filters.start::<i32>();
         let mut done = 0;
         while done < channels {
@@ -192,13 +221,14 @@ impl MicroDepthwise {
             unsafe {
                 packed =
                     L::multiply_taps(taps, offset + first * self.input.size(), packed, sums, len);
-                let entries = self.requantizer.entries(args.scales, first);
-                self.requantizer.write::<L>(
+                self.requantizer.write::<L>(&self.requantizer.block(
                     sums,
                     len,
-                    entries,
-                    self.requantizer.place(args.y, at + first),
-                );
+                    args.scales,
+                    first,
+                    args.y,
+                    at + first,
+                ));
             }
             done = first + len;
         }

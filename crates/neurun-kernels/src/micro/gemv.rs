@@ -99,9 +99,15 @@ impl MicroGemv {
                 if let Some(carried) = args.carried.optional::<i32>() {
                     correct(sums, len, carried.add(n * filters + first), -1);
                 }
-                let entries = self.requantizer.entries(args.scales, first);
-                let y = self.requantizer.place(args.y, n * filters + first);
-                self.requantizer.write::<L>(sums, len, entries, y);
+                let block = self.requantizer.block(
+                    sums,
+                    len,
+                    args.scales,
+                    first,
+                    args.y,
+                    n * filters + first,
+                );
+                self.requantizer.write::<L>(&block);
                 first += len;
             }
         }

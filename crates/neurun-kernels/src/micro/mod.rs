@@ -31,6 +31,7 @@ mod add;
 mod conv;
 mod depthwise;
 mod float;
+mod gather;
 mod gemv;
 mod layout;
 mod loops;
@@ -60,6 +61,19 @@ const CHUNK: usize = 32;
 
 /// Room for a chunk of each pixel of the tallest tile.
 type Sums = core::mem::MaybeUninit<[i32; 3 * CHUNK]>;
+
+/// Copies `from` to `into`, which may overlap it, as quickly as the core can.
+///
+/// # Safety
+///
+/// Both are valid for the length of `from`.
+#[inline]
+pub unsafe fn move_bytes(isa: crate::Isa, from: *const [u8], into: *mut u8) {
+    // SAFETY: the caller's promise is passed on.
+    with_loops!(isa, |L| unsafe {
+        <L as loops::Loops>::copy(from.cast(), into, from.len())
+    })
+}
 
 /// Takes each filter's zero point, times the total of the taps, off its sum.
 #[inline(never)]

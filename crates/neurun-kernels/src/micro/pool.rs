@@ -116,9 +116,14 @@ impl MicroPool {
                         };
                     }
                 }
-                let entries = self.requantizer.entries(args.scales, first);
-                self.requantizer
-                    .write::<L>(sums, len, entries, self.requantizer.place(args.y, at));
+                self.requantizer.write::<L>(&self.requantizer.block(
+                    sums,
+                    len,
+                    args.scales,
+                    first,
+                    args.y,
+                    at,
+                ));
             }
             first += len;
         }

@@ -5,7 +5,6 @@ use crate::{ByteOutput, Clause, Input, Multiplier, Output, Target, fixed};
 
 /// How a sum is brought to the output's scale, and what its entry in the table then holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub enum MicroRule {
     /// As [`Multiplier::apply`], with an entry from [`MicroRequantize::quick`].
     RoundTwice,
@@ -21,6 +20,29 @@ pub enum MicroRule {
     Unscaled,
     /// Likewise, and the output is the `i32` sums themselves.
     Sums,
+}
+
+impl MicroRule {
+    /// The one at this position, as a generator prints it. Which rule a layer has depends on its
+    /// weights, and an image of those can carry only numbers.
+    pub const fn numbered(number: u8) -> Self {
+        match number {
+            0 => Self::RoundTwice,
+            1 => Self::RoundOnce,
+            2 => Self::HalfEven,
+            3 => Self::FixedPoint,
+            4 => Self::HalfAway,
+            5 => Self::Unscaled,
+            _ => Self::Sums,
+        }
+    }
+}
+
+#[cfg(feature = "serde")]
+impl serde::Serialize for MicroRule {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_newtype_struct("MicroRule::numbered", &(*self as u8))
+    }
 }
 
 /// The last stage of a microcontroller's kernel.
@@ -106,80 +128,117 @@ impl MicroRequantize {
         self.per_channel.into()
     }
 
+    /// The block that is `len` sums of one pixel, from `channel` on. They go to element `at` of `y`.
     #[inline(always)]
-    pub(super) fn entries(&self, table: Input, channel: usize) -> *const [i32; 2] {
-        table
-            .start::<[i32; 2]>()
-            .wrapping_add(channel * self.step())
-    }
-
-    #[inline(always)]
-    pub(super) fn place(&self, y: Output, element: usize) -> *mut u8 {
-        y.start::<u8>()
-            .wrapping_add(element * usize::from(self.element_bytes))
-    }
-
-    /// Writes `len` sums, of which there is at least one, and may change them.
-    #[inline(always)]
-    pub(super) unsafe fn write<L: Loops>(
+    pub(super) fn block(
         &self,
         sums: *mut i32,
         len: usize,
-        entries: *const [i32; 2],
-        y: *mut u8,
-    ) {
+        table: Input,
+        channel: usize,
+        y: Output,
+        at: usize,
+    ) -> Block {
+        Block {
+            sums,
+            len,
+            entries: table
+                .start::<[i32; 2]>()
+                .wrapping_add(channel * self.step()),
+            y: y.start::<u8>()
+                .wrapping_add(at * usize::from(self.element_bytes)),
+            pixels: 1,
+            strides: [0; 2],
+        }
+    }
+
+    /// Writes the sums, and may change them.
+    #[inline(always)]
+    pub(super) unsafe fn write<L: Loops>(&self, block: &Block) {
         // SAFETY: the caller vouches for the sums, their entries and their places.
         unsafe {
             match self.rule {
                 MicroRule::FixedPoint | MicroRule::HalfAway | MicroRule::Sums => {
-                    self.write_slowly::<L>(sums, len, entries, y)
+                    self.write_slowly::<L>(block)
                 }
-                _ => L::requantize(self, sums, len, entries, y),
+                _ => L::requantize(self, block),
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn write_slowly<L: Loops>(
-        &self,
-        sums: *mut i32,
-        len: usize,
-        entries: *const [i32; 2],
-        y: *mut u8,
-    ) {
+    unsafe fn write_slowly<L: Loops>(&self, block: &Block) {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             if self.rule == MicroRule::Sums {
-                return sums.copy_to_nonoverlapping(y.cast(), len);
+                return block
+                    .for_pixels(|sums, y: *mut i32| sums.copy_to_nonoverlapping(y, block.len));
             }
-            for n in 0..len {
-                let [first, second] = *entries.add(n * self.step());
-                let sum = *sums.add(n);
-                let steps = if self.rule == MicroRule::FixedPoint {
-                    Multiplier {
-                        mantissa: first,
-                        exponent: second,
-                    }
-                    .apply(sum)
-                } else {
-                    fixed::scale_half_away(
-                        sum,
-                        u64::from(second as u32) << 32 | u64::from(first as u32),
-                    )
-                };
-                // That leaves room for the zero point.
-                *sums.add(n) = steps.clamp(-1 << 20, (1 << 20) - 1);
-            }
+            block.for_pixels(|sums, _: *mut u8| {
+                for n in 0..block.len {
+                    let steps =
+                        self.rescale_slowly(*sums.add(n), *block.entries.add(n * self.step()));
+                    // That leaves room for the zero point.
+                    *sums.add(n) = steps.clamp(-1 << 20, (1 << 20) - 1);
+                }
+            });
             L::requantize(
                 &Self {
                     rule: MicroRule::Unscaled,
                     ..*self
                 },
-                sums,
-                len,
-                entries,
-                y,
+                block,
             );
+        }
+    }
+
+    #[inline(always)]
+    fn rescale_slowly(&self, sum: i32, [first, second]: [i32; 2]) -> i32 {
+        match self.rule {
+            MicroRule::FixedPoint => Multiplier {
+                mantissa: first,
+                exponent: second,
+            }
+            .apply(sum),
+            _ => fixed::scale_half_away(
+                sum,
+                u64::from(second as u32) << 32 | u64::from(first as u32),
+            ),
+        }
+    }
+}
+
+/// The sums of the same channels of a few pixels, and where they go. It is not empty.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    sums: *mut i32,
+    pub(super) len: usize,
+    pub(super) entries: *const [i32; 2],
+    y: *mut u8,
+    pixels: usize,
+    /// The elements from one pixel to the next, among the sums and in the output.
+    strides: [usize; 2],
+}
+
+impl Block {
+    #[inline(always)]
+    pub(super) fn of_pixels(self, pixels: usize, strides: [usize; 2]) -> Self {
+        Self {
+            pixels,
+            strides,
+            ..self
+        }
+    }
+
+    /// Visits each pixel's sums and their place.
+    #[inline(always)]
+    pub(super) fn for_pixels<Y>(&self, mut visit: impl FnMut(*mut i32, *mut Y)) {
+        let mut sums = self.sums;
+        let mut y = self.y.cast::<Y>();
+        for _ in 0..self.pixels {
+            visit(sums, y);
+            sums = sums.wrapping_add(self.strides[0]);
+            y = y.wrapping_add(self.strides[1]);
         }
     }
 }

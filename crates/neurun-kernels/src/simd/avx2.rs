@@ -2,6 +2,7 @@
 
 use core::arch::x86_64::*;
 
+use super::detect::Extension;
 use super::partial::{read_up_to_8, write_up_to_8};
 use super::{Floats, Ints, Simd, methods, operators};
 use crate::isa::{Products, Vectorised};
@@ -20,8 +21,7 @@ impl Avx2<false> {
     #[cfg(feature = "avx2")]
     #[inline]
     pub(crate) fn detect() -> Option<Self> {
-        cpufeatures::new!(features, "avx2", "fma", "f16c");
-        features::get().then_some(Self(()))
+        Extension::Avx2.is_present().then_some(Self(()))
     }
 }
 
@@ -29,8 +29,7 @@ impl Avx2<true> {
     #[cfg(feature = "avx-vnni")]
     #[inline]
     pub(crate) fn detect() -> Option<Self> {
-        cpufeatures::new!(features, "avx2", "fma", "f16c", "avxvnni");
-        features::get().then_some(Self(()))
+        Extension::AvxVnni.is_present().then_some(Self(()))
     }
 }
 

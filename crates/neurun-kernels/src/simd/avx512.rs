@@ -2,6 +2,7 @@
 
 use core::arch::x86_64::*;
 
+use super::detect::Extension;
 use super::{Floats, Ints, Simd, methods, operators};
 use crate::{ByteOutput, Target};
 
@@ -17,20 +18,7 @@ pub(crate) struct I(__m512i);
 impl Avx512 {
     #[inline]
     pub(crate) fn detect() -> Option<Self> {
-        cpufeatures::new!(
-            features,
-            "avx2",
-            "bmi2",
-            "fma",
-            "popcnt",
-            "f16c",
-            "avx512f",
-            "avx512bw",
-            "avx512dq",
-            "avx512vl",
-            "avx512vnni"
-        );
-        features::get().then_some(Self(()))
+        Extension::Avx512.is_present().then_some(Self(()))
     }
 }
 

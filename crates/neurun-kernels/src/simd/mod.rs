@@ -8,6 +8,8 @@
 mod avx2;
 #[cfg(all(target_arch = "x86_64", feature = "avx512"))]
 mod avx512;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(crate) mod detect;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 mod neon;
 mod partial;

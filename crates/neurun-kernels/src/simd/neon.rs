@@ -4,6 +4,7 @@ use core::arch::aarch64::*;
 use core::arch::asm;
 use core::mem::transmute;
 
+use super::detect::Extension;
 use super::partial::{self, partial_methods, read_up_to_8, write_up_to_8};
 use super::{Floats, Ints, Simd, methods, operators};
 use crate::isa::{Products, Vectorised};
@@ -30,12 +31,20 @@ impl Neon<BASE> {
     }
 }
 
+impl<const LEVEL: u8> Neon<LEVEL> {
+    /// # Safety
+    ///
+    /// The processor has the level's instructions.
+    pub(crate) unsafe fn assumed() -> Self {
+        Self(())
+    }
+}
+
 impl Neon<DOT> {
     #[cfg(feature = "neon-dot")]
     #[inline]
     pub(crate) fn detect() -> Option<Self> {
-        cpufeatures::new!(features, "dotprod");
-        features::get().then_some(Self(()))
+        Extension::Dot.is_present().then_some(Self(()))
     }
 }
 
@@ -43,8 +52,7 @@ impl Neon<I8MM> {
     #[cfg(feature = "neon-i8mm")]
     #[inline]
     pub(crate) fn detect() -> Option<Self> {
-        cpufeatures::new!(features, "dotprod", "i8mm");
-        features::get().then_some(Self(()))
+        Extension::I8mm.is_present().then_some(Self(()))
     }
 }
 

@@ -13,13 +13,25 @@ pub(crate) struct Portable<const N: usize>;
 #[derive(Clone, Copy)]
 pub(crate) struct Lanes<T, const N: usize>([T; N]);
 
+/// Runs `$body` for each lane `$n`. A build for size may keep even a loop of one round.
+macro_rules! for_lanes {
+    (|$n:ident| $body:expr) => {
+        if const { N == 1 } {
+            let $n = 0;
+            $body
+        } else {
+            for $n in 0..N {
+                $body
+            }
+        }
+    };
+}
+
 /// The vector whose lane `$n` is `$lane`.
 macro_rules! lanes {
     (|$n:ident| $lane:expr) => {{
         let mut lanes = [Default::default(); N];
-        for $n in 0..N {
-            lanes[$n] = $lane;
-        }
+        for_lanes!(|$n| lanes[$n] = $lane);
         Lanes(lanes)
     }};
 }
@@ -63,12 +75,10 @@ impl<const N: usize> Simd for Portable<N> {
 
     #[inline(always)]
     unsafe fn store_ints(self, into: *mut i32, value: Self::I, count: usize) {
-        for n in 0..N {
-            if n < count {
-                // SAFETY: the caller vouches for `count` lanes.
-                unsafe { into.add(n).write_unaligned(value.0[n]) };
-            }
-        }
+        for_lanes!(|n| if n < count {
+            // SAFETY: the caller vouches for `count` lanes.
+            unsafe { into.add(n).write_unaligned(value.0[n]) };
+        });
     }
 
     #[inline(always)]
@@ -85,12 +95,10 @@ impl<const N: usize> Simd for Portable<N> {
 
     #[inline(always)]
     unsafe fn store_bytes(self, into: *mut u8, value: Self::I, count: usize) {
-        for n in 0..N {
-            if n < count {
-                // SAFETY: the caller vouches for `count` bytes.
-                unsafe { *into.add(n) = value.0[n] as u8 };
-            }
-        }
+        for_lanes!(|n| if n < count {
+            // SAFETY: the caller vouches for `count` bytes.
+            unsafe { *into.add(n) = value.0[n] as u8 };
+        });
     }
 
     #[inline(always)]

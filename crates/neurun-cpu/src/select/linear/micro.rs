@@ -18,7 +18,15 @@ impl Selector<'_> {
             return Ok(false);
         }
         let ops = linear.epilogue.ops();
-        let (first, functions) = ops.split_at(ops.len() - linear.fused().rest.len());
+        // The integer kernels here give bytes or sums, and never floats.
+        let gives_floats = linear.fused().factor.is_some()
+            && linear.zero_points.is_none()
+            && linear.filters.constant.is_some();
+        let (first, functions) = ops.split_at(if gives_floats {
+            0
+        } else {
+            ops.len() - linear.fused().rest.len()
+        });
         if !functions.is_empty() {
             // As steps of their own, they are linked only where they are used.
             let linear = Linear {

@@ -6,7 +6,7 @@
 use core::arch::asm;
 
 use super::portable::{self, Quad, Stored, Widen};
-use super::{Loops, Row, Staged, Taps};
+use super::{Loops, Row, Runs, Staged, Taps};
 use crate::Target;
 use crate::micro::{Activation, CHUNK};
 
@@ -49,9 +49,9 @@ impl Loops for Dsp {
     const TARGET: Target = Target::Dsp;
 
     #[inline(never)]
-    unsafe fn stage(staged: &Staged, pixel: usize, at: usize, from: *const u8, len: usize) {
+    unsafe fn stage(staged: &Staged, pixel: usize, at: usize, from: *const u8, runs: &Runs) {
         // SAFETY: the caller's promise is passed on.
-        unsafe { portable::stage::<Self>(staged, pixel, at, from, len) }
+        unsafe { portable::stage::<Self>(staged, pixel, at, from, runs) }
     }
 
     /// Each tile jumps into the unrolled loop so that it ends on a whole round.

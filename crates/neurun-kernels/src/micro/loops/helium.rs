@@ -6,9 +6,10 @@
 
 use core::arch::asm;
 
-use super::{Loops, Row, Staged, Taps};
-use crate::micro::{Activation, CHUNK, MicroAddition, MicroRequantize, MicroRule};
-use crate::{IntegerBinary, Target};
+use super::{Loops, Row, Runs, Staged, Taps};
+use crate::micro::requantize::Block;
+use crate::micro::{Activation, CHUNK, MicroAddition, MicroDepthwise, MicroRequantize, MicroRule};
+use crate::{ByteOutput, IntegerBinary, Target};
 
 pub(in crate::micro) struct Helium;
 
@@ -18,22 +19,34 @@ impl Loops for Helium {
     const TARGET: Target = Target::Helium;
 
     #[inline(always)]
-    unsafe fn stage(staged: &Staged, pixel: usize, at: usize, from: *const u8, len: usize) {
+    unsafe fn stage(staged: &Staged, pixel: usize, at: usize, from: *const u8, runs: &Runs) {
         let size = staged.input.size();
         // SAFETY: the caller vouches for the activations and the taps.
         unsafe {
             asm!(
                 "vdup.8 q1, {flip}",
-                "dlstp.8 lr, {bytes}",
                 "2:",
-                "vldrb.u8 q0, [{from}], #16",
+                "mov {load}, {from}",
+                "mov {store}, {into}",
+                "dlstp.8 lr, {bytes}",
+                "3:",
+                "vldrb.u8 q0, [{load}], #16",
                 "veor q0, q0, q1",
-                "vstrb.8 q0, [{into}], #16",
-                "letp lr, 2b",
+                "vstrb.8 q0, [{store}], #16",
+                "letp lr, 3b",
+                "add {from}, {from}, {source_step}",
+                "add {into}, {into}, {staged_step}",
+                "subs {count}, {count}, #1",
+                "bne 2b",
                 flip = in(reg) staged.input.offset(),
-                bytes = in(reg) len * size,
+                bytes = in(reg) runs.len * size,
+                source_step = in(reg) runs.source_step,
+                staged_step = in(reg) runs.tap_step * size,
+                count = inout(reg) runs.count => _,
                 from = inout(reg) from => _,
                 into = inout(reg) staged.start.add(pixel * staged.steps * VECTOR_BYTES + at * size) => _,
+                load = out(reg) _,
+                store = out(reg) _,
                 out("lr") _, out("q0") _, out("q1") _,
                 options(nostack),
             );
@@ -180,50 +193,95 @@ impl Loops for Helium {
         packed
     }
 
-    /// One vector sums the even channels of a block, and another the odd ones.
+    /// One vector sums the even channels of a block, and another the odd ones. Two blocks go
+    /// together while there are two, and share the address of each tap.
     #[inline(never)]
     unsafe fn multiply_taps(
         taps: &Taps,
-        offset: usize,
+        mut offset: usize,
         mut packed: *const i32,
-        sums: *mut i32,
+        mut sums: *mut i32,
         len: usize,
     ) -> *const i32 {
+        let block = MicroDepthwise::block(Self::TARGET);
+        let block_bytes = (2 + taps.count) * VECTOR_BYTES;
         macro_rules! blocks {
-            ($load:literal, $bytes:literal) => {
-                asm!(
-                    "2:",
-                    "vld20.32 {{q0, q1}}, [{packed}]",
-                    "vld21.32 {{q0, q1}}, [{packed}]!",
-                    "mov {tap}, {taps}",
-                    "dls lr, {count}",
-                    "3:",
-                    "ldr r0, [{tap}], #4",
-                    "vldrh.u16 q3, [{packed}], #16",
-                    "add r0, r0, {offset}",
-                    concat!($load, " q2, [r0]"),
-                    "vmullb.s16 q4, q2, q3",
-                    "vadd.i32 q0, q0, q4",
-                    "vmullt.s16 q4, q2, q3",
-                    "vadd.i32 q1, q1, q4",
-                    "le lr, 3b",
-                    "vst20.32 {{q0, q1}}, [{sums}]",
-                    "vst21.32 {{q0, q1}}, [{sums}]!",
-                    concat!("add {offset}, {offset}, #", $bytes),
-                    "cmp {sums}, {end}",
-                    "blo 2b",
-                    taps = in(reg) taps.start,
-                    count = in(reg) taps.count,
-                    offset = inout(reg) offset => _,
-                    packed = inout(reg) packed,
-                    sums = inout(reg) sums => _,
-                    end = in(reg) sums.add(len),
-                    tap = out(reg) _,
-                    out("r0") _,
-                    out("lr") _, out("q0") _, out("q1") _, out("q2") _, out("q3") _, out("q4") _,
-                    options(nostack),
-                )
-            };
+            ($load:literal, $bytes:literal) => {{
+                if len >= 2 * block {
+                    asm!(
+                        "2:",
+                        "add {other}, {packed}, {block_bytes}",
+                        "vld20.32 {{q0, q1}}, [{packed}]",
+                        "vld21.32 {{q0, q1}}, [{packed}]!",
+                        "vld20.32 {{q5, q6}}, [{other}]",
+                        "vld21.32 {{q5, q6}}, [{other}]!",
+                        "mov {tap}, {taps}",
+                        "dls lr, {count}",
+                        "3:",
+                        "ldr r0, [{tap}], #4",
+                        "vldrh.u16 q3, [{packed}], #16",
+                        "add r0, r0, {offset}",
+                        concat!($load, " q2, [r0]"),
+                        "vmullb.s16 q4, q2, q3",
+                        "vadd.i32 q0, q0, q4",
+                        "vmullt.s16 q4, q2, q3",
+                        "vldrh.u16 q3, [{other}], #16",
+                        "vadd.i32 q1, q1, q4",
+                        concat!($load, " q2, [r0, #", $bytes, "]"),
+                        "vmullb.s16 q4, q2, q3",
+                        "vadd.i32 q5, q5, q4",
+                        "vmullt.s16 q4, q2, q3",
+                        "vadd.i32 q6, q6, q4",
+                        "le lr, 3b",
+                        "vst20.32 {{q0, q1}}, [{sums}]",
+                        "vst21.32 {{q0, q1}}, [{sums}]!",
+                        "vst20.32 {{q5, q6}}, [{sums}]",
+                        "vst21.32 {{q5, q6}}, [{sums}]!",
+                        "mov {packed}, {other}",
+                        concat!("add {offset}, {offset}, #2 * ", $bytes),
+                        "cmp {sums}, {end}",
+                        "blo 2b",
+                        taps = in(reg) taps.start,
+                        count = in(reg) taps.count,
+                        block_bytes = in(reg) block_bytes,
+                        end = in(reg) sums.add(len / (2 * block) * 2 * block),
+                        offset = inout(reg) offset,
+                        packed = inout(reg) packed,
+                        sums = inout(reg) sums,
+                        tap = out(reg) _,
+                        other = out(reg) _,
+                        out("r0") _, out("lr") _,
+                        out("q0") _, out("q1") _, out("q2") _, out("q3") _, out("q4") _, out("q5") _, out("q6") _,
+                        options(nostack),
+                    );
+                }
+                if !len.is_multiple_of(2 * block) {
+                    asm!(
+                        "vld20.32 {{q0, q1}}, [{packed}]",
+                        "vld21.32 {{q0, q1}}, [{packed}]!",
+                        "dls lr, {count}",
+                        "2:",
+                        "ldr r0, [{tap}], #4",
+                        "vldrh.u16 q3, [{packed}], #16",
+                        "add r0, r0, {offset}",
+                        concat!($load, " q2, [r0]"),
+                        "vmullb.s16 q4, q2, q3",
+                        "vadd.i32 q0, q0, q4",
+                        "vmullt.s16 q4, q2, q3",
+                        "vadd.i32 q1, q1, q4",
+                        "le lr, 2b",
+                        "vst20.32 {{q0, q1}}, [{sums}]",
+                        "vst21.32 {{q0, q1}}, [{sums}]",
+                        count = in(reg) taps.count,
+                        offset = in(reg) offset,
+                        sums = in(reg) sums,
+                        packed = inout(reg) packed,
+                        tap = inout(reg) taps.start => _,
+                        out("r0") _, out("lr") _, out("q0") _, out("q1") _, out("q2") _, out("q3") _, out("q4") _,
+                        options(nostack),
+                    );
+                }
+            }};
         }
         // SAFETY: the caller vouches for the taps, the filter and the sums.
         unsafe {
@@ -354,20 +412,43 @@ impl Loops for Helium {
     }
 
     #[inline(never)]
-    unsafe fn requantize(
-        how: &MicroRequantize,
-        sums: *const i32,
-        len: usize,
-        entries: *const [i32; 2],
-        y: *mut u8,
-    ) {
+    unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
+        // SAFETY: the caller vouches for both. The loop goes upwards, and so only where that
+        // overwrites nothing that it has yet to read.
+        unsafe {
+            if into.addr().wrapping_sub(from.addr()) < len {
+                return from.copy_to(into, len);
+            }
+            asm!(
+                "wlstp.8 lr, {len}, 3f",
+                "2:",
+                "vldrb.u8 q0, [{from}], #16",
+                "vstrb.8 q0, [{into}], #16",
+                "letp lr, 2b",
+                "3:",
+                len = in(reg) len,
+                from = inout(reg) from => _,
+                into = inout(reg) into => _,
+                out("lr") _, out("q0") _,
+                options(nostack),
+            );
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn requantize(how: &MicroRequantize, block: &Block) {
+        let ByteOutput {
+            zero_point,
+            min,
+            max,
+        } = how.output;
         // `$rule` rescales `q0`, by the entries at `r2`. Those are loaded whole, whatever is masked.
         macro_rules! store {
-            ($store:literal, $($rule:literal),*) => {
-                asm!(
+            ($ty:ty, $store:literal, $($rule:literal),*) => {
+                block.for_pixels(|sums, y: *mut $ty| asm!(
                     "vdup.32 q3, {min}",
                     "vdup.32 q4, {max}",
-                    "dlstp.32 lr, lr",
+                    "dlstp.32 lr, {len}",
                     "2:",
                     "vldrw.u32 q0, [r1], #16",
                     $($rule,)*
@@ -376,32 +457,48 @@ impl Loops for Helium {
                     "vmin.s32 q0, q0, q4",
                     $store,
                     "letp lr, 2b",
-                    min = in(reg) how.output.min,
-                    max = in(reg) how.output.max,
-                    zero_point = in(reg) how.output.zero_point,
-                    inout("r0") y => _, inout("r1") sums => _, inout("r2") entries => _, inout("lr") len => _,
-                    in("r3") 4 * how.step() * size_of::<[i32; 2]>(),
-                    out("q0") _, out("q1") _, out("q2") _, out("q3") _, out("q4") _,
+                    min = in(reg) min,
+                    max = in(reg) max,
+                    zero_point = in(reg) zero_point,
+                    len = in(reg) block.len,
+                    inout("r0") y => _, inout("r1") sums => _, inout("r2") block.entries => _,
+                    out("lr") _, out("q0") _, out("q1") _, out("q2") _, out("q3") _, out("q4") _,
                     options(nostack),
-                )
+                ))
             };
         }
         macro_rules! each {
             ($($rule:literal),*) => {
                 match how.element_bytes {
-                    1 => store!("vstrb.32 q0, [r0], #4", $($rule),*),
-                    _ => store!("vstrh.32 q0, [r0], #8", $($rule),*),
+                    1 => store!(u8, "vstrb.32 q0, [r0], #4", $($rule),*),
+                    _ => store!(i16, "vstrh.32 q0, [r0], #8", $($rule),*),
                 }
             };
         }
         macro_rules! by_entries {
             ($($rule:literal),+) => {
-                each!("vld20.32 {{q1, q2}}, [r2]", "vld21.32 {{q1, q2}}, [r2]", "add r2, r2, r3", $($rule),+)
+                match how.per_channel {
+                    true => each!("vld20.32 {{q1, q2}}, [r2]", "vld21.32 {{q1, q2}}, [r2]!", $($rule),+),
+                    false => each!("vld20.32 {{q1, q2}}, [r2]", "vld21.32 {{q1, q2}}, [r2]", $($rule),+),
+                }
             };
         }
         // SAFETY: the caller vouches for the sums and their places, and the table has spare entries.
         unsafe {
             match how.rule {
+                // After a ReLU it does not matter which way negative ties go.
+                MicroRule::RoundTwice
+                    if min >= zero_point && how.per_channel && how.element_bytes == 1 =>
+                {
+                    store!(
+                        u8,
+                        "vstrb.32 q0, [r0], #4",
+                        "vld20.32 {{q1, q2}}, [r2]",
+                        "vld21.32 {{q1, q2}}, [r2]!",
+                        "vqrdmulh.s32 q0, q0, q1",
+                        "vrshl.s32 q0, q0, q2"
+                    )
+                }
                 MicroRule::RoundTwice => by_entries!(
                     "vqrdmulh.s32 q0, q0, q1",
                     "vshr.s32 q1, q0, #31",

@@ -12,6 +12,7 @@ pub(super) use dsp::Dsp;
 #[cfg(all(target_arch = "arm", feature = "helium"))]
 pub(super) use helium::Helium;
 
+use super::requantize::Block;
 use super::{Activation, MicroAddition, MicroRequantize};
 use crate::Target;
 
@@ -27,11 +28,11 @@ pub(super) trait Loops {
     /// Whose layouts they read.
     const TARGET: Target;
 
-    /// Stages `len` activations as the taps from `at` on of one pixel.
+    /// Stages runs of activations as the taps from `at` on of one pixel.
     #[inline(never)]
-    unsafe fn stage(staged: &Staged, pixel: usize, at: usize, from: *const u8, len: usize) {
+    unsafe fn stage(staged: &Staged, pixel: usize, at: usize, from: *const u8, runs: &Runs) {
         // SAFETY: here and below, the caller's promise is passed on.
-        unsafe { portable::stage::<Portable>(staged, pixel, at, from, len) }
+        unsafe { portable::stage::<Portable>(staged, pixel, at, from, runs) }
     }
 
     /// Gives all taps of one pixel this value.
@@ -104,17 +105,18 @@ pub(super) trait Loops {
         unsafe { portable::add(input, addition, terms, sums, len) }
     }
 
+    /// Copies bytes to a place that may overlap theirs. There may be none.
+    #[inline(always)]
+    unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
+        // SAFETY: as above.
+        unsafe { from.copy_to(into, len) }
+    }
+
     /// Writes sums by any rule but the slow ones and [`Sums`](super::MicroRule::Sums).
     #[inline(never)]
-    unsafe fn requantize(
-        how: &MicroRequantize,
-        sums: *const i32,
-        len: usize,
-        entries: *const [i32; 2],
-        y: *mut u8,
-    ) {
+    unsafe fn requantize(how: &MicroRequantize, block: &Block) {
         // SAFETY: as above.
-        unsafe { portable::requantize(how, sums, len, entries, y) }
+        unsafe { portable::requantize(how, block) }
     }
 }
 
@@ -154,6 +156,16 @@ impl Staged {
         };
         Self::pixels(target) * depth.next_multiple_of(input.step(target)) * size
     }
+}
+
+/// Equally long runs of activations, at equal steps.
+#[derive(Clone, Copy)]
+pub(super) struct Runs {
+    pub(super) count: usize,
+    pub(super) len: usize,
+    /// In bytes.
+    pub(super) source_step: usize,
+    pub(super) tap_step: usize,
 }
 
 /// A row of activations where it lies.

@@ -1,6 +1,7 @@
 //! The inner loops in plain Rust. Tiles are written out, since a build for size unrolls nothing.
 
-use super::{Portable, Row, Staged, Taps};
+use super::{Portable, Row, Runs, Staged, Taps};
+use crate::micro::requantize::Block;
 use crate::micro::{Activation, CHUNK, MicroAddition, MicroRequantize, MicroRule};
 use crate::simd::ROUNDER;
 use crate::{ByteOutput, IntegerBinary, math};
@@ -64,6 +65,28 @@ impl Widen for Portable {
 
 #[inline(always)]
 pub(super) unsafe fn stage<W: Widen>(
+    staged: &Staged,
+    pixel: usize,
+    at: usize,
+    from: *const u8,
+    runs: &Runs,
+) {
+    for n in 0..runs.count {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            stage_run::<W>(
+                staged,
+                pixel,
+                at + n * runs.tap_step,
+                from.add(n * runs.source_step),
+                runs.len,
+            )
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn stage_run<W: Widen>(
     staged: &Staged,
     pixel: usize,
     mut at: usize,
@@ -287,13 +310,7 @@ fn nearest(real: f32) -> i32 {
 }
 
 #[inline(always)]
-pub(super) unsafe fn requantize(
-    how: &MicroRequantize,
-    sums: *const i32,
-    len: usize,
-    mut entry: *const [i32; 2],
-    y: *mut u8,
-) {
+pub(super) unsafe fn requantize(how: &MicroRequantize, block: &Block) {
     let ByteOutput {
         zero_point,
         min,
@@ -303,33 +320,50 @@ pub(super) unsafe fn requantize(
     // SAFETY: the caller vouches for the sums, their entries and their places.
     unsafe {
         macro_rules! store {
-            ($ty:ty, $sum:ident, $stored:expr) => {
-                repeat(len, |n| {
-                    let $sum = *sums.add(n);
-                    *y.cast::<$ty>().add(n) = $stored as $ty;
-                    entry = entry.wrapping_add(step);
+            ($ty:ty, $sum:ident, $entry:ident, $stored:expr) => {
+                block.for_pixels(|mut sums, mut y: *mut $ty| {
+                    let end = sums.add(block.len);
+                    let mut entry = block.entries;
+                    loop {
+                        let $sum = *sums;
+                        let $entry = entry;
+                        *y = $stored as $ty;
+                        entry = entry.wrapping_add(step);
+                        sums = sums.add(1);
+                        y = y.add(1);
+                        if sums == end {
+                            break;
+                        }
+                    }
                 })
             };
         }
         macro_rules! each {
-            (|$sum:ident| $stored:expr) => {
+            (|$sum:ident, $entry:ident| $stored:expr) => {
                 match (how.element_bytes, min, max) {
                     // These bounds take one instruction.
-                    (1, -128, 127) => store!(u8, $sum, $stored.clamp(-128, 127)),
-                    (1, 0, 255) => store!(u8, $sum, $stored.clamp(0, 255)),
-                    (1, ..) => store!(u8, $sum, $stored.max(min).min(max)),
-                    _ => store!(i16, $sum, $stored.max(min).min(max)),
+                    (1, -128, 127) => store!(u8, $sum, $entry, $stored.clamp(-128, 127)),
+                    (1, 0, 255) => store!(u8, $sum, $entry, $stored.clamp(0, 255)),
+                    (1, ..) => store!(u8, $sum, $entry, $stored.max(min).min(max)),
+                    _ => store!(i16, $sum, $entry, $stored.max(min).min(max)),
                 }
             };
         }
         let nudge = 2 * zero_point + 1;
         match how.rule {
-            MicroRule::RoundTwice => each!(|sum| ((halves::<true>(sum, *entry) + nudge) >> 1)),
-            MicroRule::RoundOnce => each!(|sum| ((halves::<false>(sum, *entry) + nudge) >> 1)),
-            MicroRule::HalfEven => {
-                each!(|sum| (nearest(sum as f32 * f32::from_bits((*entry)[0] as u32)) + zero_point))
+            MicroRule::RoundTwice => {
+                each!(|sum, entry| ((halves::<true>(sum, *entry) + nudge) >> 1))
             }
-            _ => each!(|sum| sum.wrapping_add(zero_point)),
+            MicroRule::RoundOnce => {
+                each!(|sum, entry| ((halves::<false>(sum, *entry) + nudge) >> 1))
+            }
+            MicroRule::HalfEven => {
+                each!(
+                    |sum, entry| (nearest(sum as f32 * f32::from_bits((*entry)[0] as u32))
+                        + zero_point)
+                )
+            }
+            _ => each!(|sum, _entry| sum.wrapping_add(zero_point)),
         }
     }
 }

@@ -1,31 +1,22 @@
 //! The machine that a library is for.
 
+mod cpus;
+mod system;
+
 use std::fmt;
 use std::process::Command;
 
 use neurun_cpu::{Isa, Target};
 
+pub(crate) use self::system::{Arch, System};
 use crate::{Error, Result, tool};
-
-/// The cores with the DSP extension, about which a stable rustc says nothing.
-const DSP_CORES: [&str; 7] = [
-    "cortex-m4",
-    "cortex-m7",
-    "cortex-m33",
-    "cortex-m35p",
-    "cortex-m52",
-    "cortex-m55",
-    "cortex-m85",
-];
-
-/// Those of them with Helium.
-const HELIUM_CORES: [&str; 3] = ["cortex-m52", "cortex-m55", "cortex-m85"];
 
 /// A Rust target, a processor, and the kernels that suit them.
 #[derive(Clone, Debug)]
 pub struct Platform {
     pub(crate) triple: Option<String>,
     pub(crate) cpu: Option<String>,
+    pub(crate) system: System,
     kernels: Target,
 }
 
@@ -39,16 +30,20 @@ pub enum Optimize {
 
 impl Platform {
     /// Without `triple` it is this machine, and without `cpu` that one's processor or the target's
-    /// baseline. `kernels` overrides the choice that follows from them. Only `triple` and `cpu`
-    /// need rustc.
+    /// baseline. `kernels` overrides the choice that follows from them. The names are checked if
+    /// rustc is installed.
     pub fn new(triple: Option<&str>, cpu: Option<&str>, kernels: Option<Target>) -> Result<Self> {
         let mut platform = Self {
             triple: triple.map(str::to_owned),
             cpu: cpu.map(str::to_owned),
+            system: triple.map_or_else(System::host, System::of),
             kernels: kernels.unwrap_or(Isa::best().target()),
         };
         if platform.triple.is_some() || platform.cpu.is_some() {
-            platform.check_names()?;
+            match platform.check_names() {
+                Ok(()) | Err(Error::MissingTool(_)) => {}
+                Err(error) => return Err(error),
+            }
             platform.kernels = platform.choose_kernels(kernels)?;
         }
         Ok(platform)
@@ -59,19 +54,13 @@ impl Platform {
         self.kernels
     }
 
-    /// What to favour unless told: size on bare metal, and else speed.
+    /// What to favour unless told: size on a microcontroller, and else speed.
     pub fn goal(&self) -> Result<Optimize> {
-        let is_bare_metal = self.triple.is_some() && self.cfg()?.is_bare_metal();
-        Ok(if is_bare_metal {
+        Ok(if self.system.is_embedded {
             Optimize::Size
         } else {
             Optimize::Speed
         })
-    }
-
-    pub(crate) fn cfg(&self) -> Result<Cfg> {
-        let cpu = self.cpu.iter().map(|cpu| format!("-Ctarget-cpu={cpu}"));
-        tool::output(self.rustc("cfg").args(cpu)).map(Cfg)
     }
 
     /// The command that asks rustc about the target.
@@ -88,31 +77,29 @@ impl Platform {
     /// The best kernels that the processor can run, or the wanted ones if they are of its
     /// architecture.
     fn choose_kernels(&self, wanted: Option<Target>) -> Result<Target> {
-        let cfg = self.cfg()?;
-        let cpu = self.cpu.as_deref().unwrap_or_default();
+        let System {
+            arch,
+            is_embedded,
+            is_hard_float,
+            baseline,
+            ..
+        } = self.system;
+        let cpu = self.cpu.as_deref().unwrap_or(baseline);
         // Whoever asks for a set vouches for the processor's features.
-        let has = |features: &str| {
-            wanted.is_some() || features.split(' ').all(|name| cfg.has("feature", name))
+        let has = |kernels| match cpu {
+            _ if wanted.is_some() => true,
+            "native" => Isa::detect(kernels).is_some(),
+            _ => cpus::suit(kernels, cpu),
         };
-        let x86 = cfg.has("arch", "x86_64");
-        let neon = cfg.has("arch", "aarch64") && cfg.has("feature", "neon");
-        let suits = |kernels: &Target| match kernels {
-            Target::Avx512 => x86 && has("avx512f avx512bw avx512dq avx512vl avx512vnni"),
-            Target::AvxVnni => x86 && has("avx2 fma f16c avxvnni"),
-            Target::Avx2 => x86 && has("avx2 fma f16c"),
-            Target::NeonI8mm => neon && has("dotprod i8mm"),
-            Target::NeonDot => neon && has("dotprod"),
-            Target::Neon => neon,
-            Target::Simd128 => cfg.has("arch", "wasm32") && cpu != "mvp",
-            Target::Portable => wanted.is_some() || !cfg.is_bare_metal(),
+        let suits = |&kernels: &Target| match kernels {
+            Target::Avx512 | Target::AvxVnni | Target::Avx2 => arch == Arch::X86_64 && has(kernels),
+            Target::NeonI8mm | Target::NeonDot => arch == Arch::AArch64 && has(kernels),
+            Target::Neon => arch == Arch::AArch64,
+            Target::Simd128 => arch == Arch::Wasm32 && cpu != "mvp",
+            Target::Portable => wanted.is_some() || !is_embedded,
             // Without the hard float ABI a library leaves the registers of the FPU alone.
-            Target::Helium => HELIUM_CORES.contains(&cpu) && cfg.has("abi", "eabihf"),
-            Target::Dsp => {
-                self.triple
-                    .as_ref()
-                    .is_some_and(|triple| triple.starts_with("thumbv7em"))
-                    || DSP_CORES.contains(&cpu)
-            }
+            Target::Helium => cpus::suit(kernels, cpu) && is_hard_float,
+            Target::Dsp => cpus::suit(kernels, cpu) || cpus::suit(kernels, baseline),
             Target::Scalar => true,
         };
         let mut choices = Target::ALL
@@ -145,7 +132,12 @@ impl Platform {
             };
             check(triple, &mut host.rustc("target-list"))?;
         }
-        if let Some(cpu) = &self.cpu {
+        // Only Espressif's rustc can list Xtensa's.
+        if let Some(cpu) = self
+            .cpu
+            .as_ref()
+            .filter(|_| self.system.arch != Arch::Xtensa)
+        {
             check(cpu, &mut self.rustc("target-cpus"))?;
         }
         Ok(())
@@ -159,31 +151,6 @@ impl fmt::Display for Platform {
             write!(f, " ({cpu})")?;
         }
         write!(f, ", with the {} kernels", self.kernels)
-    }
-}
-
-/// What `rustc --print cfg` says.
-pub(crate) struct Cfg(String);
-
-impl Cfg {
-    /// Whether `target_KEY` has this value.
-    pub(crate) fn has(&self, key: &str, value: &str) -> bool {
-        let wanted = format!("target_{key}={value:?}");
-        self.0.lines().any(|line| line == wanted)
-    }
-
-    pub(crate) fn is_bare_metal(&self) -> bool {
-        self.has("os", "none")
-    }
-
-    pub(crate) fn is_elf(&self) -> bool {
-        let others = [
-            ("vendor", "apple"),
-            ("family", "windows"),
-            ("family", "wasm"),
-            ("os", "uefi"),
-        ];
-        !others.iter().any(|(key, value)| self.has(key, value))
     }
 }
 
@@ -257,6 +224,20 @@ mod tests {
             kernels(Some("thumbv6m-none-eabi"), None, Some(Target::Avx2)),
             None
         );
+        let m55 = |triple| kernels(Some(triple), Some("cortex-m55"), None);
+        assert_eq!(m55("thumbv8m.main-none-eabihf"), Some(Target::Helium));
+        assert_eq!(m55("thumbv8m.main-none-eabi"), Some(Target::Dsp));
+        for triple in [
+            "riscv32imc-esp-espidf",
+            "riscv32imc-unknown-none-elf",
+            "xtensa-esp32s3-espidf",
+        ] {
+            let platform = Platform::new(Some(triple), None, None).unwrap();
+            assert_eq!(
+                (platform.kernels, platform.goal().unwrap()),
+                (Target::Scalar, Optimize::Size)
+            );
+        }
         assert_eq!(kernels(x86, Some("cortex-m0"), None), None);
         assert_eq!(kernels(Some("abacus"), None, None), None);
     }
