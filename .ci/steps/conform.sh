@@ -5,12 +5,12 @@ step_judge() {
   # This is the last file that make_large writes.
   [[ -e $judge_cache/large/resnet50_int8_tflite/model.tflite ]] || $judge make_large
   # This installs its peers and prepares the real models' cases, which several steps read.
-  $judge conform corpus large --enco false --need 0 >/dev/null
+  $judge conform corpus field large --enco false --need 0 >/dev/null
 }
 
 step_conform() {
   needs_shared
-  "${conform[@]}" corpus large reports tflite_ops
+  "${conform[@]}" corpus field large reports tflite_ops
   "${conform[@]}" onnx_graphs
   "${conform[@]}" onnx_graphs --seed 1 --flags='--optimize size'
   local flags
@@ -30,11 +30,13 @@ step_conform() {
   "${conform[@]}" corpus reports tflite_ops --flags='--optimize size'
   "$judge_cache/peers/bin/python" .ci/micro_rounding.py "$enco" \
     "$judge_cache"/cases/real-0/{dtln_lstm,hello_world,micro_speech,mlperf_*}_int8
+  PYTHONPATH=tests/models "$judge_cache/peers/bin/python" .ci/signal_operators.py "$enco"
 }
 
 step_compiled() {
   needs_shared
   "${conform[@]}" corpus large reports --compiled --only '^(?!resnet50)' --need 0.95
+  "${conform[@]}" field --compiled --only 'audio_frontend|nnse'
   # A third of the graphs, and one case of most operators, so that their kernels' parameters are printed and built.
   "${conform[@]}" tflite_ops --compiled --only '^graph.*[189]$|^(?!graph)\w+-(int8|bool)-0$|^[l-w].*float32-0$'
   local tiny=(corpus --enco "$enco" --only 'mlperf|person_detect|micro_speech' --flags='--optimize size')

@@ -32,7 +32,7 @@ def main() -> None:
 
     net = train(training)
     model = HERE / "shapes.tflite"
-    convert(net, draw(calibration, CALIBRATION_IMAGES)[0], model)
+    convert(net, draw(calibration, CALIBRATION_IMAGES)[0], model, "image")
 
     images, labels = draw(held_out, HELD_OUT_IMAGES)
     inputs, outputs = run_reference(model, images)
@@ -116,7 +116,7 @@ def train(rng: np.random.Generator) -> nn.Module:
     return nn.Sequential(net, nn.Softmax(dim=1)).eval()
 
 
-def convert(net: nn.Module, images: np.ndarray, path: Path) -> None:
+def convert(net: nn.Module, images: np.ndarray, path: Path, input_name: str) -> None:
     """Writes a model that is int8 from input to output, with ranges measured on `images`."""
     with tempfile.TemporaryDirectory() as folder:
         float_path = f"{folder}/float.tflite"
@@ -124,11 +124,11 @@ def convert(net: nn.Module, images: np.ndarray, path: Path) -> None:
         to_int8 = quantizer.Quantizer(float_path, recipe.static_wi8_ai8())
         ranges = to_int8.calibrate({"serving_default": [{"args_0": image[None]} for image in images]})
         model = flatbuffer_utils.convert_bytearray_to_object(to_int8.quantize(ranges).quantized_model)
-    rename_tensors(model, "probabilities")
+    rename_tensors(model, input_name, "probabilities")
     flatbuffer_utils.write_model(model, str(path))
 
 
-def rename_tensors(model: schema.ModelT, output: str) -> None:
+def rename_tensors(model: schema.ModelT, source: str, output: str) -> None:
     """Names each tensor after its operator, since the converter's names run to hundreds of characters."""
     graph, signature = model.subgraphs[0], model.signatureDefs[0]
     seen: Counter[str] = Counter()
@@ -141,7 +141,7 @@ def rename_tensors(model: schema.ModelT, output: str) -> None:
         for role, index in zip(roles, operator.inputs[1:], strict=False):
             if model.buffers[graph.tensors[index].buffer].data is not None:
                 graph.tensors[index].name = f"{name}.{role}"
-    graph.tensors[graph.inputs[0]].name = signature.inputs[0].name = "image"
+    graph.tensors[graph.inputs[0]].name = signature.inputs[0].name = source
     graph.tensors[graph.outputs[0]].name = signature.outputs[0].name = output
 
 

@@ -112,7 +112,7 @@ def write_onnx(net: nn.Module, example: Tensor, path: Path, opset: int = 17) -> 
 def write_tflite(net: nn.Module, example: Tensor, path: Path) -> None:
     litert_torch.convert(net.eval(), (example,)).export(str(path))
     model = flatbuffer_utils.read_model(str(path))
-    rename_tensors(model, "result")
+    rename_tensors(model, "image", "result")
     flatbuffer_utils.write_model(model, str(path))
 
 

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use coco_ir::Code;
+use nncc_core::op::Signal;
 use nncc_core::{BlobKey, Op, Tensor, TensorType};
 
 use super::{ConstantFolding, Evaluator};
@@ -133,6 +134,7 @@ fn work(op: &Op, inputs: &[Tensor], outputs: &[TensorType]) -> u64 {
         (Op::BlockwiseMatMul(product), _) => product.depth,
         (Op::Attention(_), [_, keys, ..]) => keys.shape().count(),
         (Op::Fourier { .. }, [x]) => x.shape()[x.shape().rank() - 2],
+        (Op::Signal(Signal::FilterBank { .. }), [x, ..]) => x.shape().count(),
         (Op::Suppress(_), [_, scores, ..]) => scores.shape()[2],
         _ => 0,
     };

@@ -14,6 +14,7 @@ mod movement;
 mod normalize;
 mod recurrent;
 mod reduce;
+mod signal;
 mod slice;
 mod spatial;
 mod table;

@@ -15,6 +15,7 @@ use super::movement::*;
 use super::normalize::*;
 use super::recurrent::*;
 use super::reduce::*;
+use super::signal::*;
 use super::slice::*;
 use super::spatial::*;
 use super::variables::*;
@@ -444,5 +445,19 @@ pub(super) const CIRCLE: &[(i32, &str, Option<Conversion>)] = &[
 
 pub(super) const CUSTOM: &[(&str, Conversion)] = &[
     ("Convolution2DTransposeBias", mediapipe_transpose_conv),
+    ("SignalDelay", delay),
+    ("SignalEnergy", energy),
+    ("SignalFftAutoScale", auto_scale),
+    ("SignalFilterBank", filter_bank),
+    ("SignalFilterBankLog", filter_bank_log),
+    ("SignalFilterBankSpectralSubtraction", spectral_subtraction),
+    ("SignalFilterBankSquareRoot", filter_bank_root),
+    ("SignalFramer", framer),
+    ("SignalIrfft", irfft),
+    ("SignalOverlapAdd", overlap_add),
+    ("SignalPCAN", pcan),
+    ("SignalRfft", rfft),
+    ("SignalStacker", stacker),
+    ("SignalWindow", taper),
     ("TFLite_Detection_PostProcess", post_process),
 ];

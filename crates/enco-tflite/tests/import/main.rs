@@ -10,6 +10,7 @@ mod model;
 mod operators;
 mod refusals;
 mod rounding;
+mod signal;
 mod stateful;
 mod values;
 

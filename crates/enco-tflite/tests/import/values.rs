@@ -177,7 +177,7 @@ fn circles_norms() {
 }
 
 /// A FlexBuffer map of floats, four bytes wide throughout.
-fn flexbuffer(entries: &[(&str, f32)]) -> Vec<u8> {
+pub(crate) fn flexbuffer(entries: &[(&str, f32)]) -> Vec<u8> {
     let mut bytes = Vec::new();
     let mut keys = Vec::new();
     for (key, _) in entries {

@@ -2,7 +2,7 @@
 
 use neurun_kernels::{
     Arithmetic, BinaryOperands, Compare, CopyWhere, FloatBinary, Function, GenericBinary,
-    IntegerArithmetic, IntegerBinary, List, Loop,
+    Int32Binary, IntegerArithmetic, IntegerBinary, List, Loop,
 };
 use nncc_core::op::{Binary, BinaryKind, Clamp, Unary};
 use nncc_core::{DType, Op, Shape, View};
@@ -99,6 +99,12 @@ impl Selector<'_> {
             self.float_function(function, a, y)?;
         } else if wide != dtype {
             self.through(wide, &Op::Binary(binary), &[a.clone(), b.clone()], y)?;
+        } else if self.target().is_microcontroller()
+            && dtype == DType::I32
+            && let arithmetic = arithmetic(kind, dtype)?
+            && Int32Binary::has(arithmetic)
+        {
+            self.push(Int32Binary { nest, arithmetic }, BinaryOperands { a, b, y })?;
         } else {
             self.push(
                 GenericBinary {

@@ -1,8 +1,8 @@
 //! Changes of element type and of quantisation.
 
 use neurun_kernels::{
-    Calibration, Cast, Dequantize, DynamicQuantize, DynamicQuantizeOperands, Number, Quantize,
-    UnaryOperands,
+    Calibration, Cast, Dequantize, DynamicQuantize, DynamicQuantizeOperands, Int32Cast, Number,
+    Quantize, UnaryOperands,
 };
 use nncc_core::op::{self, BinaryKind, Clamp, Rounding, Unary};
 use nncc_core::{DType, Op, Quant, Shape, TensorType, View};
@@ -128,13 +128,14 @@ impl Selector<'_> {
     }
 
     pub(super) fn cast(&mut self, x: &HostTensor, y: &HostTensor) -> Result {
-        self.push(
-            Cast {
-                from: number(x.dtype()),
-                into: number(y.dtype()),
-            },
-            UnaryOperands { x, y },
-        )?;
+        let from = number(x.dtype());
+        let into = number(y.dtype());
+        let is_short = |dtype: DType| dtype.is_integer() && dtype.size() <= 4;
+        if self.target().is_microcontroller() && is_short(x.dtype()) && is_short(y.dtype()) {
+            self.push(Int32Cast { from, into }, UnaryOperands { x, y })?;
+        } else {
+            self.push(Cast { from, into }, UnaryOperands { x, y })?;
+        }
         Ok(())
     }
 

@@ -25,6 +25,7 @@ mod rank;
 mod reduce;
 mod resize;
 mod selector;
+mod signal;
 mod softmax;
 mod sum;
 mod tensor;
@@ -102,6 +103,7 @@ impl Selector<'_> {
             Op::Suppress(suppress) => self.suppress(*suppress, inputs, y),
             Op::NonZero => self.non_zero(x, y, &outputs[1]),
             &Op::Fourier { inverse } => self.fourier(inverse, x, y),
+            &Op::Signal(stage) => self.signal(stage, inputs, outputs),
             Op::Gather(indexing) => self.gather(*indexing, x, &inputs[1], y),
             Op::Scatter(scatter) => self.scatter(*scatter, inputs, y),
             Op::Range => self.range(inputs, y),

@@ -285,6 +285,13 @@ properties! { 100;
     }
 
     #[test]
+    fn casts_between_integers_wrap(types in prop::array::uniform2(prop::sample::select(vec![DType::I8, DType::U8, DType::I16, DType::U16, DType::I32, DType::U32])), seed: u64) {
+        let x = Noise(seed).tensor(types[0], &[37], -2.1e9, 2.17e9);
+        let wrapped = tensor(types[1], &[37], &x.numbers());
+        check(Op::Cast, &[x], 1, &[exactly(types[1], wrapped.numbers())]);
+    }
+
+    #[test]
     fn quantising_and_back(len in 1..70usize, dtype in byte_types(), even: bool, seed: u64) {
         let mut noise = Noise(seed);
         let zero_point = quant(&noise.byte_type(dtype, 1.0)).1;

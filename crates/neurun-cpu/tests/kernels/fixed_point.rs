@@ -404,3 +404,16 @@ fn unsigned_convolutions_multiply_their_scales_in_f64() {
         )],
     );
 }
+
+/// At this scale LiteRT's 32-bit product wraps from 8,739 steps on, and so does ours.
+#[test]
+fn gates_of_a_coarse_scale() {
+    let x = [tensor(wide(20.0), &[5], &[0.0, 1.0, -1.0, 8738.0, 8739.0])];
+    for (unary, expected) in [
+        (Unary::Sigmoid, [16384, 32767, 1, 32767, 1]),
+        (Unary::Tanh, [0, 32767, -32767, 32767, -32767]),
+    ] {
+        let expected = in_steps(&wide(1.0 / 32768.0), expected);
+        check(Op::Unary(unary), &x, 1, &[expected]);
+    }
+}

@@ -43,6 +43,7 @@ mod reduce;
 mod requantized;
 mod rolling;
 mod search;
+mod signal;
 mod sparse;
 mod spatial;
 mod state;

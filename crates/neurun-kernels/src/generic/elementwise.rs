@@ -195,7 +195,7 @@ impl Plain for Positions {
 }
 
 #[inline(always)]
-fn zip<Y: Scalar, A: Scalar, B: Scalar>(
+pub(super) fn zip<Y: Scalar, A: Scalar, B: Scalar>(
     nest: &List<Loop>,
     operands: BinaryOperands<Reader<'_>, Writer<'_>>,
     mut visit: impl FnMut(&mut Y, A, B),

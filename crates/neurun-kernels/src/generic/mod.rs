@@ -7,6 +7,7 @@ mod arithmetic;
 mod conv;
 mod elementwise;
 mod fold;
+mod int32;
 mod rank;
 
 pub use arithmetic::Arithmetic;
@@ -15,4 +16,5 @@ pub(crate) use arithmetic::{Arithmetical, for_number};
 pub use conv::*;
 pub use elementwise::*;
 pub use fold::*;
+pub use int32::*;
 pub use rank::*;

@@ -22,6 +22,7 @@ mod quantize;
 mod rank;
 mod reduce;
 mod resize;
+mod signal;
 mod text;
 mod transposed;
 mod window;
@@ -42,6 +43,7 @@ pub use rank::{Suppress, TopK};
 pub use reduce::{Cumulate, Normalize, Reduce, ReduceKind, Softmax};
 pub use resize::{Coordinates, Interpolation, Resize, ResizeAxis, Sizing};
 use serde::{Deserialize, Serialize};
+pub use signal::{Signal, SpectralSubtraction};
 pub use transposed::ConvTranspose;
 pub use window::{FeatureLayout, Padding, Pool, PoolKind, Window, WindowAxis};
 
@@ -107,6 +109,8 @@ pub enum Op {
     /// axis has the real and the imaginary part. Neither direction is scaled.
     #[allow(missing_docs)]
     Fourier { inverse: bool },
+    /// A stage of an audio front end in fixed point, which says what its operands are.
+    Signal(Signal),
     /// `(x, indices)`
     Gather(Indexing),
     /// `(x, indices, updates)`
@@ -206,6 +210,7 @@ impl Op {
                 );
                 Shape::new([&x[..x.rank() - 1], &[2]].concat())?
             }
+            Self::Signal(stage) => return stage.infer(inputs),
             Self::Gather(indexing) => indexing.picked(inputs.shape(0), inputs.shape(1))?,
             Self::Scatter(scatter) => scatter.infer(inputs)?,
             Self::Range => movement::range(inputs)?,
@@ -290,6 +295,7 @@ impl Op {
         let expected = match self {
             Self::Custom(_) => outputs,
             Self::DynamicQuantize(_) => 3,
+            Self::Signal(stage) => stage.outputs(),
             Self::LstmCell(_) | Self::TopK(_) | Self::NonZero => 2,
             _ => 1,
         };
@@ -327,6 +333,7 @@ impl Op {
             Self::Suppress(_) => (5, 5),
             Self::Slice => (3, 5),
             Self::Reshape(reshape) => reshape.arity(),
+            Self::Signal(stage) => (stage.inputs(), stage.inputs()),
             Self::Concat(_) => (1, usize::MAX),
             Self::Custom(_) => (0, usize::MAX),
         }

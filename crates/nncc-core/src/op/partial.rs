@@ -67,6 +67,7 @@ impl Op {
             Self::Suppress(_) => Some(3),
             Self::NonZero => Some(if output == 0 { 2 } else { 0 }),
             Self::Fourier { .. } => rank(0),
+            Self::Signal(stage) => stage.rank(rank(0), output),
             Self::Attention(_) => {
                 let has_vector = (0..3).any(|n| rank(n) == Some(1));
                 greatest_rank().filter(|_| !has_vector)

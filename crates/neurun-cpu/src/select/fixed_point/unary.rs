@@ -166,6 +166,8 @@ pub(super) fn samples(steps: impl Fn(usize) -> f64, precision: fn(f64) -> f64) -
 }
 
 /// The factor has 15 bits, and is rounded down. A scale near the usual power of two counts as that.
+///
+/// At a coarse scale it has more, and its product with a large input wraps as in LiteRT.
 fn logistic(scale: f32, tanh: bool) -> Result<StepFunction> {
     let usual = [-12.0, if tanh { -11.0 } else { -12.0 }]
         .into_iter()
@@ -176,7 +178,7 @@ fn logistic(scale: f32, tanh: bool) -> Result<StepFunction> {
         factor *= 2.0;
         shift += 1;
     }
-    if factor >= 65536.0 {
+    if factor > f64::from(i32::MAX) {
         decline!("the input's scale, {scale}, is too coarse");
     }
     Ok(StepFunction::Logistic {
