@@ -108,15 +108,16 @@ measure_firmware() {
     END { print weights, code, stack, macs, each }' <<<"$output"
 }
 
-# Runs a model of the corpus on a core, and holds it to so many bytes of code and instructions for each
-# multiply-accumulate.
+# Runs a model of the corpus on a core, and holds it to so many bytes of code, instructions for each
+# multiply-accumulate, and bytes of stack.
 firmware() {
-  measure_firmware "$1" "$corpus/$2/model.tflite" | awk -v name="$2 on $1" -v most_code="$3" -v most_each="$4" '
+  measure_firmware "$1" "$corpus/$2/model.tflite" | awk -v name="$2 on $1" -v most_code="$3" -v most_each="$4" \
+    -v most_stack="${5:-1024}" '
     {
       weights = $1; code = $2; stack = $3; macs = $4; each = $5
       printf "%s: %d bytes of weights, %d of code, %d of stack; %.2f instructions for each of %d multiply-accumulates\n",
         name, weights, code, stack, each, macs
-      exit !(code > 0 && code <= most_code && each > 0 && each <= most_each && stack <= 1024)
+      exit !(code > 0 && code <= most_code && each > 0 && each <= most_each && stack <= most_stack)
     }'
 }
 
@@ -132,7 +133,7 @@ enter_cortex_m_example() {
 step_cortex_m_table() {
   local models=$PWD/target/bench/models row
   enter_cortex_m_example
-  for row in anomaly_detection:4 keyword_spotting:4 resnet8:4 mobilenet_v1:4 keyword_spotting:0; do
+  for row in anomaly_detection:4 keyword_spotting:4 resnet8:4 mobilenet_v1:4 keyword_spotting:{0,55} resnet8:55; do
     local name=${row%:*}_int8_tflite core=${row#*:}
     measure_firmware "cortex-m$core" "$models/$name.tflite" |
       awk -v start="| $name | M$core" '{ printf "%s | %d | %d | %d | %d | %.2f |\n", start, $1, $2, $3, $4, $5 }'
@@ -184,8 +185,8 @@ step_board() {
 step_helium() {
   enter_cortex_m_example
   if has_shared 'published models'; then
-    firmware cortex-m55 mlperf_kws_int8 24000 0.6
-    firmware cortex-m55 mlperf_resnet_int8 24000 0.3
+    firmware cortex-m55 mlperf_kws_int8 24000 0.6 1152
+    firmware cortex-m55 mlperf_resnet_int8 24000 0.3 1152
   else
     sees_a_circle timeout 600 make -s run ENCO="$enco" CORE=cortex-m55
   fi

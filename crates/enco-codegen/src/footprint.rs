@@ -91,7 +91,7 @@ impl fmt::Display for Ram {
 pub struct Flash {
     /// Packed weights and tables.
     pub weights: usize,
-    /// The self-test's inputs and answers. A linker drops them if nothing calls it.
+    /// The self-test's inputs and answers, and once it is linked its code. A linker drops them if nothing calls it.
     pub self_test: usize,
     /// All else, which is known once it is linked: machine code and the steps' parameters.
     pub code: Option<usize>,

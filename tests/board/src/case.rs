@@ -16,7 +16,7 @@ const GUARD: u8 = 0xa5;
 const GUARD_BYTES: usize = 64;
 
 pub(crate) struct Case {
-    isa: Isa,
+    pub(crate) isa: Isa,
     state: u64,
 }
 
@@ -195,12 +195,12 @@ impl Case {
         }
     }
 
-    /// Runs the kernel, whose last input is the table, and compares all that it could have written
+    /// Runs the kernel, with the table between the two lists of inputs, and compares all that it could have written
     /// with the requantised `sums`.
-    pub(crate) fn check<const N: usize>(
+    pub(crate) fn check<const N: usize, const M: usize>(
         &mut self,
         kernel: impl CpuKernel + Debug,
-        mut inputs: [Operand; N],
+        (mut before, mut after): ([Operand; N], [Operand; M]),
         mut ending: Ending,
         sums: &[i32],
     ) -> Result<(), TestCaseError> {
@@ -215,7 +215,10 @@ impl Case {
         let mut y = Operand::new(&vec![0; sums.len()], size, start);
         let noise = self.ints(kernel.scratch_bytes(), 0..256);
         let mut scratch = Operand::new(&noise, 1, 0);
-        let inputs = inputs.iter_mut().chain([&mut ending.table]);
+        let inputs = before
+            .iter_mut()
+            .chain([&mut ending.table])
+            .chain(&mut after);
         let inputs: Vec<_> = inputs.map(|x| x.pointer().cast_const()).collect();
         // SAFETY: each test makes its operands as the contract says.
         unsafe { kernel.run_all(self.isa, &inputs, &[y.pointer(), scratch.pointer()]) }.unwrap();

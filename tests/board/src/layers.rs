@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use neurun_kernels::MicroRule::{self, *};
 use neurun_kernels::{
     Activation, IntegerBinary, MicroAdd, MicroAddition, MicroConv, MicroDepthwise, MicroGemv,
-    MicroPool, MicroPooling, Multiplier, Window,
+    MicroPool, MicroPooling, Multiplier, Window, move_bytes,
 };
 use proptest::test_runner::TestCaseError;
 
@@ -124,7 +124,7 @@ pub(crate) fn conv(case: &mut Case) -> Outcome {
     }
     let [packed, zero_points, carried] =
         [&packed[..], &filters.zero_points, &[]].map(Operand::ints);
-    case.check(kernel, [x, packed, zero_points, carried], ending, &sums)
+    case.check(kernel, ([x, packed], [zero_points, carried]), ending, &sums)
 }
 
 pub(crate) fn gemv(case: &mut Case) -> Outcome {
@@ -161,7 +161,7 @@ pub(crate) fn gemv(case: &mut Case) -> Outcome {
     let sums: Vec<_> = (0..rows * count).map(sum).collect();
     let [packed, zero_points, carried] =
         [&packed[..], &filters.zero_points, &carried].map(Operand::ints);
-    case.check(kernel, [x, packed, zero_points, carried], ending, &sums)
+    case.check(kernel, ([x, packed], [zero_points, carried]), ending, &sums)
 }
 
 pub(crate) fn depthwise(case: &mut Case) -> Outcome {
@@ -199,7 +199,7 @@ pub(crate) fn depthwise(case: &mut Case) -> Outcome {
         }));
     }
     let [packed, zero_points, carried] = [&packed[..], &[], &[]].map(Operand::ints);
-    case.check(kernel, [x, packed, zero_points, carried], ending, &sums)
+    case.check(kernel, ([x, packed], [zero_points, carried]), ending, &sums)
 }
 
 pub(crate) fn pool(case: &mut Case) -> Outcome {
@@ -244,7 +244,7 @@ pub(crate) fn pool(case: &mut Case) -> Outcome {
         pooling,
         requantizer: ending.requantizer,
     };
-    case.check(kernel, [x, Operand::ints(&carried)], ending, &sums)
+    case.check(kernel, ([x], [Operand::ints(&carried)]), ending, &sums)
 }
 
 pub(crate) fn add(case: &mut Case) -> Outcome {
@@ -290,5 +290,24 @@ pub(crate) fn add(case: &mut Case) -> Outcome {
         addition,
         requantizer: ending.requantizer,
     };
-    case.check(kernel, [a, b], ending, &sums)
+    case.check(kernel, ([a, b], []), ending, &sums)
+}
+
+pub(crate) fn copy(case: &mut Case) -> Outcome {
+    let mut bytes: Vec<_> = (0..=u8::MAX).collect();
+    let mut expected = bytes.clone();
+    let unit = case.pick(&[1, 4]);
+    let [from, into, len] = [(); 3].map(|()| case.len(0..120) / unit * unit);
+    expected.copy_within(from..from + len, into);
+    let start = bytes.as_mut_ptr();
+    // SAFETY: both ranges lie in the bytes.
+    unsafe {
+        move_bytes(
+            case.isa,
+            core::ptr::slice_from_raw_parts(start.add(from), len),
+            start.add(into),
+        )
+    };
+    proptest::prop_assert_eq!(bytes, expected);
+    Ok(())
 }

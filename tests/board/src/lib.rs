@@ -19,12 +19,13 @@ const CASES: u32 = 300;
 
 #[unsafe(no_mangle)]
 extern "C" fn main() -> i32 {
-    let tests: [(&str, fn(&mut Case) -> Result<(), TestCaseError>); 5] = [
+    let tests: [(&str, fn(&mut Case) -> Result<(), TestCaseError>); 6] = [
         ("convolution", layers::conv),
         ("fully connected", layers::gemv),
         ("depthwise", layers::depthwise),
         ("pool", layers::pool),
         ("add", layers::add),
+        ("copy", layers::copy),
     ];
     for isa in Target::ALL.into_iter().filter_map(Isa::detect) {
         for (name, test) in tests {

@@ -5,18 +5,27 @@ use crate::library::Port;
 use crate::rust::Layers;
 use crate::{Library, Platform, Weights};
 
-/// All that the archive defines for its users.
+/// What the archive defines for its users.
 pub(super) fn symbols(library: &Library) -> Vec<String> {
     let mut all = vec!["init", "invoke", "release", "init_state", "invoke_with"];
     all.extend(match library.board.weights {
         Weights::Image => &["tensors"][..],
         _ => &["inputs", "outputs"],
     });
-    if library.self_test.is_some() {
-        all.extend(["self_test", "first_wrong_layer"]);
-    }
-    all.extend(library.names_layers().then_some("layers"));
-    all.iter()
+    all.extend(library.board.has_layer_hook.then_some("layers"));
+    prefixed(library, &all)
+}
+
+/// What a self-test adds to those.
+pub(super) fn self_test_symbols(library: &Library) -> Vec<String> {
+    let mut all = vec!["self_test", "first_wrong_layer"];
+    all.extend((!library.board.has_layer_hook).then_some("layers"));
+    prefixed(library, &all)
+}
+
+fn prefixed(library: &Library, symbols: &[&str]) -> Vec<String> {
+    symbols
+        .iter()
         .map(|symbol| format!("{}_{symbol}", library.name))
         .collect()
 }

@@ -8,7 +8,7 @@ mod seal;
 
 use self::cargo::Build;
 use crate::library::NOTICE;
-use crate::rust::{Layers, Source};
+use crate::rust::Source;
 use crate::{Files, Generated, Library, Optimize, Platform, Result, rust};
 
 /// `NAME.h`, `libNAME.a` and `NAME.cmake`, and `NAME.weights` if those are an image.
@@ -26,22 +26,6 @@ pub fn archive(
         mut flash,
         image,
     } = rust::source(library, "", "src/", &mut sources)?;
-    // All else that is linked counts as code.
-    let mut data_bytes = if image.is_some() {
-        0
-    } else {
-        flash.weights + flash.self_test
-    };
-    if library.names_layers() {
-        let names = Layers::of(&library.program).names;
-        let bytes = names.iter().map(|name| name.len() + 1).sum::<usize>();
-        data_bytes += bytes;
-        *if library.board.has_layer_hook {
-            &mut flash.weights
-        } else {
-            &mut flash.self_test
-        } += bytes;
-    }
     sources.add(
         "src/lib.rs",
         format!(
@@ -53,13 +37,19 @@ pub fn archive(
         if !platform.system.is_elf {
             return std::fs::read(archive).map_err(crate::error::at(archive));
         }
-        let sealed = seal::seal(
-            platform,
-            archive,
-            &exports::symbols(library),
-            &exports::panic_handler(library),
-        )?;
-        flash.code = Some(sealed.loaded_bytes.saturating_sub(data_bytes));
+        let seal = |symbols: &[String]| {
+            seal::seal(platform, archive, symbols, &exports::panic_handler(library))
+        };
+        let usual = exports::symbols(library);
+        let mut sealed = seal(&usual)?;
+        let usual_bytes = sealed.loaded_bytes;
+        flash.code =
+            Some(usual_bytes.saturating_sub(if image.is_some() { 0 } else { flash.weights }));
+        if library.self_test.is_some() {
+            sealed = seal(&[usual, exports::self_test_symbols(library)].concat())?;
+            let in_image = if image.is_some() { flash.self_test } else { 0 };
+            flash.self_test = in_image + sealed.loaded_bytes.saturating_sub(usual_bytes);
+        }
         Ok(sealed.archive)
     })?;
 

@@ -30,26 +30,14 @@ impl Run<'_> {
         self.steps.len() == 1
     }
 
-    /// For each step, its form and the start of each moving buffer, padded with zeros to one
-    /// length.
+    /// For each step, its form and the start of each moving buffer.
     pub(super) fn table(&self, weights: &Data) -> Vec<Vec<usize>> {
-        let width = 1 + self
-            .forms
-            .iter()
-            .map(|form| form.moving.len())
-            .max()
-            .unwrap_or(0);
         let row = |&(form, step): &(usize, &Step)| {
             let starts = self.forms[form]
                 .moving
                 .iter()
                 .map(|&position| start(step, position, weights));
-            [form]
-                .into_iter()
-                .chain(starts)
-                .chain([0].repeat(width))
-                .take(width)
-                .collect()
+            [form].into_iter().chain(starts).collect()
         };
         self.steps.iter().map(row).collect()
     }

@@ -247,7 +247,9 @@ impl<'a> Printer<'a> {
             } else {
                 number.to_string()
             };
-            put!(arms, "{pattern} => {expression}, {comment}");
+            let starts = (0..form.moving.len()).map(|n| format!("let {} = next();\n", start(n)));
+            let body = format!("{}{expression}; {comment}", starts.collect::<String>());
+            put!(arms, "{pattern} => {{\n{}}}", indent(&body));
         }
         let table = run.table(self.weights);
         let ty = if table
@@ -259,17 +261,12 @@ impl<'a> Printer<'a> {
         } else {
             "usize"
         };
-        let names: Vec<_> = ["step".to_owned()]
-            .into_iter()
-            .chain((1..table[0].len()).map(|n| start(n - 1)))
-            .collect();
-        let rows: Vec<_> = table
-            .chunks(6)
-            .map(|rows| format!("{rows:?}"))
-            .map(|rows| rows[1..rows.len() - 1].to_owned())
-            .collect();
-        let kind = format!("[[{ty}; {}]; {}]", names.len(), table.len());
-        let names = names.join(", ");
+        let numbers = |steps: &[Vec<usize>]| {
+            let numbers: Vec<_> = steps.iter().flatten().map(usize::to_string).collect();
+            numbers.join(", ")
+        };
+        let rows: Vec<_> = table.chunks(6).map(numbers).collect();
+        let kind = format!("[{ty}; {}]", table.iter().flatten().count());
         let name = format!("BANDS_{}", self.tables);
         let arms = indent(&indent(&arms));
         self.tables += 1;
@@ -282,9 +279,17 @@ impl<'a> Printer<'a> {
             "static {name}: {kind} = [\n    {},\n];",
             rows.join(",\n    ")
         );
-        Ok(format!(
-            "for row in &{name} {{\n    let [{names}] = row.map(usize::from);\n    match step {{\n{arms}    }}\n}}\n"
-        ))
+        let mut text = format!("let mut entry = {name}.as_ptr();\n");
+        put!(
+            text,
+            "let mut next = || {{\n    entry = entry.add(1);\n    usize::from(entry.sub(1).read())\n}};"
+        );
+        put!(
+            text,
+            "for _ in 0..{} {{\n    match next() {{\n{arms}    }}\n}}",
+            table.len()
+        );
+        Ok(text)
     }
 
     /// The expression for a step. Each call has a function of its own, which keeps the stack small
@@ -320,6 +325,13 @@ impl<'a> Printer<'a> {
         let parameters = literal(call.parameters(), self.parameters)
             .map_err(|cause| refuse(cause.to_string()))?;
 
+        // An input that is left out counts as empty.
+        inputs.truncate(
+            step.inputs
+                .iter()
+                .rposition(|input| !input.range().is_empty())
+                .map_or(0, |last| last + 1),
+        );
         let number = self.called.len();
         let [inputs, outputs] = [inputs, outputs].map(|places| bracketed("&[", &places, "]"));
         let call = bracketed(

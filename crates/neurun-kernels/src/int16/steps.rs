@@ -4,8 +4,16 @@ use crate::{Clause, Number};
 
 /// The steps that are worked on at a time.
 pub(super) const BLOCK: usize = 16 * LANES;
-/// Loops of this fixed length become whole vectors.
-pub(super) const LANES: usize = 16;
+/// Loops of this fixed length become whole vectors, where the compiler has any.
+pub(super) const LANES: usize = if cfg!(any(
+    target_arch = "arm",
+    target_arch = "riscv32",
+    target_arch = "xtensa"
+)) {
+    1
+} else {
+    16
+};
 
 /// How stored values are read. The type is `I8`, `U8`, `I16` or `I32`, or `F32`, which is rounded
 /// half away from zero.

@@ -1,7 +1,9 @@
 //! The sum of two tensors of bytes that have one shape.
 
+use core::mem::MaybeUninit;
+
 use super::loops::Loops;
-use super::{Activation, CHUNK, MicroRequantize, Sums};
+use super::{Activation, MicroRequantize};
 use crate::operands::operands;
 use crate::{Args, Clause, CpuKernel, Fault, Multiplier, Target};
 
@@ -68,13 +70,22 @@ unsafe impl CpuKernel for MicroAdd {
     }
 
     unsafe fn run(&self, args: &Args<MicroAddOperands>, _: usize) -> Result<(), Fault> {
-        let mut sums = Sums::uninit();
+        // SAFETY: the caller's promise is passed on.
+        with_loops!(args.isa, |L| unsafe { self.compute::<L>(args) });
+        Ok(())
+    }
+}
+
+impl MicroAdd {
+    #[inline(always)]
+    unsafe fn compute<L: Loops>(&self, args: &Args<MicroAddOperands>) {
+        let mut sums = MaybeUninit::<L::Sums>::uninit();
         let sums = sums.as_mut_ptr().cast::<i32>();
         let mut at = 0;
         while at < self.count {
-            let len = (self.count - at).min(3 * CHUNK);
+            let len = (self.count - at).min(L::SUMS);
             // SAFETY: the buffers have `count` elements, and only sums that were written are read.
-            with_loops!(args.isa, |L| unsafe {
+            unsafe {
                 let terms = [args.a.start::<u8>().add(at), args.b.start::<u8>().add(at)];
                 L::add(self.input, &self.addition, terms, sums, len);
                 self.requantizer.write::<L>(&self.requantizer.block(
@@ -85,9 +96,8 @@ unsafe impl CpuKernel for MicroAdd {
                     args.y,
                     at,
                 ));
-            });
+            }
             at += len;
         }
-        Ok(())
     }
 }

@@ -1,8 +1,10 @@
 //! Convolution, a few pixels by two filters at a time, which is what a Cortex-M's registers hold.
 
+use core::mem::MaybeUninit;
+
 use super::gather::Gather;
 use super::loops::{Loops, Staged};
-use super::{Activation, CHUNK, MicroLayout, MicroOperands, MicroRequantize, Sums, correct};
+use super::{Activation, CHUNK, MicroLayout, MicroOperands, MicroRequantize, correct};
 use crate::{Args, Clause, CpuKernel, Fault, Target, Window};
 
 /// A convolution with `i8` filters. Each group's are packed by its [`layout`](Self::layout).
@@ -103,7 +105,7 @@ impl MicroConv {
         group: usize,
         [pixel, count]: [usize; 2],
     ) -> *const i32 {
-        let mut sums = Sums::uninit();
+        let mut sums = MaybeUninit::<L::Sums>::uninit();
         let sums = sums.as_mut_ptr().cast::<i32>();
         let mut totals = [0; 3];
         let channels = self.groups * self.filters;

@@ -1,9 +1,10 @@
 //! Depthwise convolution, a few channels at a time, through a list of where a pixel's taps are.
 
+use core::mem::MaybeUninit;
 use core::slice;
 
 use super::loops::{Loops, Taps};
-use super::{Activation, CHUNK, MicroOperands, MicroRequantize, Sums};
+use super::{Activation, MicroOperands, MicroRequantize};
 use crate::{Args, Clause, CpuKernel, Fault, Target, Window};
 
 /// A depthwise convolution with `i16` weights, for at least one [`block`](Self::block) of channels.
@@ -93,10 +94,10 @@ impl MicroDepthwise {
         let pixel_bytes = channels * self.input.size();
         let list = args.scratch::<*const u8>();
         let mut x = args.x.start::<u8>();
-        let mut sums = Sums::uninit();
+        let mut sums = MaybeUninit::<L::Sums>::uninit();
         let sums = sums.as_mut_ptr().cast::<i32>();
         // The sums of short pixels wait for each other.
-        let is_short = channels <= 3 * CHUNK / 2 && channels.is_multiple_of(Self::block(L::TARGET));
+        let is_short = channels <= L::SUMS / 2 && channels.is_multiple_of(Self::block(L::TARGET));
         let end = self.window.output_pixels() * channels;
         let mut written = 0;
         let mut at = 0;
@@ -140,7 +141,7 @@ impl MicroDepthwise {
                             self.pixel::<L>(args, &taps, offset, sums, at);
                         }
                         at += channels;
-                        if is_short && (at == end || at - written + channels > 3 * CHUNK) {
+                        if is_short && (at == end || at - written + channels > L::SUMS) {
                             let block = self.requantizer.block(
                                 sums,
                                 channels,
@@ -216,7 +217,7 @@ impl MicroDepthwise {
         let mut done = 0;
         while done < channels {
             let first = done.min(channels - block);
-            let len = (channels - first).min(3 * CHUNK) / block * block;
+            let len = (channels - first).min(L::SUMS) / block * block;
             // SAFETY: the channels exist, and only sums that were written are read.
             unsafe {
                 packed =

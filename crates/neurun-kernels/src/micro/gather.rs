@@ -100,7 +100,7 @@ impl<'a> Gather<'a> {
             ..
         } = self;
         let down = &self.line.down;
-        let across = columns.taps(column);
+        let across = super::taps(columns, column);
         let taps = if self.runs.len > 0 { across.len() } else { 1 };
         let runs = Runs {
             count: down.len(),
@@ -132,7 +132,7 @@ impl<'a> Gather<'a> {
         let Window { rows, columns, .. } = &self.conv.window;
         let line = pixel / columns.output;
         let row = line % rows.output;
-        let down = rows.taps(row);
+        let down = super::taps(rows, row);
         let first_row =
             (line / rows.output * rows.input).wrapping_add(rows.source(row, down.start));
         let first = line * columns.output;

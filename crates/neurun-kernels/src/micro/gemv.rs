@@ -1,8 +1,10 @@
 //! Fully connected layers. With one row there is nothing to gain by staging it, so there is no
 //! scratch.
 
+use core::mem::MaybeUninit;
+
 use super::loops::{Loops, Row};
-use super::{Activation, CHUNK, MicroLayout, MicroOperands, MicroRequantize, Sums, correct};
+use super::{Activation, MicroLayout, MicroOperands, MicroRequantize, correct};
 use crate::{Args, Clause, CpuKernel, Fault, Target};
 
 /// The product of each row with `i8` filters, which are packed by its [`layout`](Self::layout).
@@ -72,7 +74,7 @@ impl MicroGemv {
             input,
             ..
         } = *self;
-        let mut sums = Sums::uninit();
+        let mut sums = MaybeUninit::<L::Sums>::uninit();
         let sums = sums.as_mut_ptr().cast::<i32>();
         let mut packed = args.filters.start::<i32>();
         // SAFETY: the buffers have the sizes that the fields imply, and only sums that were written
@@ -91,7 +93,7 @@ impl MicroGemv {
             }
             let mut first = 0;
             while first < filters {
-                let len = (filters - first).min(3 * CHUNK);
+                let len = (filters - first).min(L::SUMS);
                 packed = L::multiply_row(&row, packed, sums, len);
                 if self.is_asymmetric {
                     correct(sums, len, args.zero_points.start::<i32>().add(first), total);

@@ -47,20 +47,20 @@ pub use layout::{Activation, MicroLayout};
 pub use pool::{MicroPool, MicroPoolOperands, MicroPooling};
 pub use requantize::{MicroRequantize, MicroRule};
 
+use core::ops::Range;
+
+use crate::Axis;
 use crate::operands::operands;
 
 operands! {
     /// Those of the integer products for microcontrollers. The filters are packed, with their
     /// biases. Where a kernel takes them, `zero_points` has an `i32` for each filter, and `carried`
     /// one for each sum to start from.
-    MicroOperands { x, filters, zero_points, carried, scales => y }
+    MicroOperands { x, filters, scales, zero_points, carried => y }
 }
 
 /// The channels of a pixel whose sums wait on the stack together.
 const CHUNK: usize = 32;
-
-/// Room for a chunk of each pixel of the tallest tile.
-type Sums = core::mem::MaybeUninit<[i32; 3 * CHUNK]>;
 
 /// Copies `from` to `into`, which may overlap it, as quickly as the core can.
 ///
@@ -69,10 +69,20 @@ type Sums = core::mem::MaybeUninit<[i32; 3 * CHUNK]>;
 /// Both are valid for the length of `from`.
 #[inline]
 pub unsafe fn move_bytes(isa: crate::Isa, from: *const [u8], into: *mut u8) {
-    // SAFETY: the caller's promise is passed on.
+    if !isa.target().is_microcontroller() {
+        // SAFETY: the caller's promise is passed on.
+        return unsafe { from.cast::<u8>().copy_to(into, from.len()) };
+    }
+    // SAFETY: likewise.
     with_loops!(isa, |L| unsafe {
         <L as loops::Loops>::copy(from.cast(), into, from.len())
     })
+}
+
+/// [`Axis::taps`], of which a library then has one copy.
+#[inline(never)]
+fn taps(axis: &Axis, output: usize) -> Range<usize> {
+    axis.taps(output)
 }
 
 /// Takes each filter's zero point, times the total of the taps, off its sum.

@@ -1,13 +1,15 @@
 //! Pools and means of bytes.
 
+use core::mem::MaybeUninit;
+
 use super::loops::Loops;
-use super::{Activation, CHUNK, MicroRequantize, Sums};
+use super::{Activation, MicroRequantize};
 use crate::operands::operands;
 use crate::{Args, Clause, CpuKernel, Fault, Window};
 
 operands! {
     /// `carried` may have an `i32` for each result, which then starts from that.
-    MicroPoolOperands { x, carried, scales => y }
+    MicroPoolOperands { x, scales, carried => y }
 }
 
 /// What [`MicroPool`] makes of the stored values inside a window, before it requantises.
@@ -74,8 +76,8 @@ impl MicroPool {
         let column = pixel % columns.output;
         let image = line / rows.output;
         let row = line % rows.output;
-        let down = rows.taps(row);
-        let across = columns.taps(column);
+        let down = super::taps(&rows, row);
+        let across = super::taps(&columns, column);
         let is_max = self.pooling == MicroPooling::Max;
         let start = match self.pooling {
             MicroPooling::Max => i8::MIN.into(),
@@ -83,16 +85,18 @@ impl MicroPool {
             MicroPooling::Sum { offset } => offset,
         };
         let carried = args.carried.optional::<i32>();
-        let mut sums = Sums::uninit();
+        let mut sums = MaybeUninit::<L::Sums>::uninit();
         let sums = sums.as_mut_ptr().cast::<i32>();
         let mut first = 0;
         while first < channels {
-            let len = (channels - first).min(3 * CHUNK);
+            let len = (channels - first).min(L::SUMS);
             let at = pixel * channels + first;
             // SAFETY: only taps inside the input are read, and only sums that were written.
             unsafe {
                 match carried {
-                    Some(carried) => carried.add(at).copy_to_nonoverlapping(sums, len),
+                    Some(carried) => {
+                        L::copy(carried.add(at).cast(), sums.cast(), len * size_of::<i32>())
+                    }
                     None => (0..len).for_each(|n| *sums.add(n) = start),
                 }
                 for r in down.clone() {

@@ -171,8 +171,9 @@ impl MicroRequantize {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             if self.rule == MicroRule::Sums {
-                return block
-                    .for_pixels(|sums, y: *mut i32| sums.copy_to_nonoverlapping(y, block.len));
+                return block.for_pixels(|sums, y: *mut i32| {
+                    L::copy(sums.cast(), y.cast(), block.len * size_of::<i32>())
+                });
             }
             block.for_pixels(|sums, _: *mut u8| {
                 for n in 0..block.len {

@@ -47,6 +47,7 @@ impl Widen for Dsp {
 
 impl Loops for Dsp {
     const TARGET: Target = Target::Dsp;
+    type Sums = [[i32; CHUNK]; Staged::pixels(Self::TARGET)];
 
     #[inline(never)]
     unsafe fn stage(staged: &Staged, pixel: usize, at: usize, from: *const u8, runs: &Runs) {

@@ -17,6 +17,7 @@ const VECTOR_BYTES: usize = 16;
 
 impl Loops for Helium {
     const TARGET: Target = Target::Helium;
+    type Sums = [[i32; CHUNK]; Staged::pixels(Self::TARGET)];
 
     #[inline(always)]
     unsafe fn stage(staged: &Staged, pixel: usize, at: usize, from: *const u8, runs: &Runs) {
@@ -417,7 +418,7 @@ impl Loops for Helium {
         // overwrites nothing that it has yet to read.
         unsafe {
             if into.addr().wrapping_sub(from.addr()) < len {
-                return from.copy_to(into, len);
+                return super::portable::copy(from, into, len);
             }
             asm!(
                 "wlstp.8 lr, {len}, 3f",

@@ -13,7 +13,7 @@ pub(super) use dsp::Dsp;
 pub(super) use helium::Helium;
 
 use super::requantize::Block;
-use super::{Activation, MicroAddition, MicroRequantize};
+use super::{Activation, CHUNK, MicroAddition, MicroRequantize};
 use crate::Target;
 
 /// Plain Rust.
@@ -21,12 +21,17 @@ pub(super) struct Portable;
 
 impl Loops for Portable {
     const TARGET: Target = Target::Scalar;
+    type Sums = [[i32; CHUNK]; Staged::pixels(Self::TARGET)];
 }
 
 /// The products take packed filters and return the next ones. They write whole tiles of sums.
 pub(super) trait Loops {
     /// Whose layouts they read.
     const TARGET: Target;
+
+    /// Room for a chunk of sums for each pixel of a tile, and how many that is.
+    type Sums;
+    const SUMS: usize = size_of::<Self::Sums>() / size_of::<i32>();
 
     /// Stages runs of activations as the taps from `at` on of one pixel.
     #[inline(never)]
@@ -109,7 +114,7 @@ pub(super) trait Loops {
     #[inline(always)]
     unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
         // SAFETY: as above.
-        unsafe { from.copy_to(into, len) }
+        unsafe { portable::copy(from, into, len) }
     }
 
     /// Writes sums by any rule but the slow ones and [`Sums`](super::MicroRule::Sums).

@@ -293,6 +293,38 @@ pub(super) unsafe fn add(
     });
 }
 
+/// The standard library's would add two kilobytes of code.
+#[inline(never)]
+pub(super) unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
+    /// Volatile, or the compiler would call that after all.
+    #[inline(always)]
+    unsafe fn elements<T>(mut from: *const T, mut into: *mut T, count: usize, step: isize) {
+        for _ in 0..count {
+            // SAFETY: the caller vouches for the elements.
+            unsafe { into.write_volatile(from.read()) };
+            from = from.wrapping_offset(step);
+            into = into.wrapping_offset(step);
+        }
+    }
+    // SAFETY: the caller vouches for both, and nothing is overwritten before it has been read.
+    unsafe {
+        let is_backwards = into.addr().wrapping_sub(from.addr()) < len;
+        let step = if is_backwards { -1 } else { 1 };
+        if (from.addr() | into.addr() | len).is_multiple_of(4) {
+            let start = if is_backwards { len - 4 } else { 0 };
+            elements::<u32>(
+                from.add(start).cast(),
+                into.add(start).cast(),
+                len / 4,
+                step,
+            );
+        } else {
+            let start = if is_backwards { len - 1 } else { 0 };
+            elements(from.add(start), into.add(start), len, step);
+        }
+    }
+}
+
 /// A rescaled sum in half steps, rounded down, so that adding one and halving rounds it.
 #[inline(always)]
 fn halves<const ROUNDS_TWICE: bool>(sum: i32, [factor, shift]: [i32; 2]) -> i32 {
@@ -338,12 +370,11 @@ pub(super) unsafe fn requantize(how: &MicroRequantize, block: &Block) {
                 })
             };
         }
+        // The bounds that are listed take one instruction, and a loop of their own.
         macro_rules! each {
-            (|$sum:ident, $entry:ident| $stored:expr) => {
+            (|$sum:ident, $entry:ident| $stored:expr $(, $min:literal..=$max:literal)*) => {
                 match (how.element_bytes, min, max) {
-                    // These bounds take one instruction.
-                    (1, -128, 127) => store!(u8, $sum, $entry, $stored.clamp(-128, 127)),
-                    (1, 0, 255) => store!(u8, $sum, $entry, $stored.clamp(0, 255)),
+                    $((1, $min, $max) => store!(u8, $sum, $entry, $stored.clamp($min, $max)),)*
                     (1, ..) => store!(u8, $sum, $entry, $stored.max(min).min(max)),
                     _ => store!(i16, $sum, $entry, $stored.max(min).min(max)),
                 }
@@ -352,17 +383,20 @@ pub(super) unsafe fn requantize(how: &MicroRequantize, block: &Block) {
         let nudge = 2 * zero_point + 1;
         match how.rule {
             MicroRule::RoundTwice => {
-                each!(|sum, entry| ((halves::<true>(sum, *entry) + nudge) >> 1))
+                each!(
+                    |sum, entry| ((halves::<true>(sum, *entry) + nudge) >> 1),
+                    -128..=127
+                )
             }
             MicroRule::RoundOnce => {
                 each!(|sum, entry| ((halves::<false>(sum, *entry) + nudge) >> 1))
             }
-            MicroRule::HalfEven => {
-                each!(
-                    |sum, entry| (nearest(sum as f32 * f32::from_bits((*entry)[0] as u32))
-                        + zero_point)
-                )
-            }
+            MicroRule::HalfEven => each!(
+                |sum, entry| (nearest(sum as f32 * f32::from_bits((*entry)[0] as u32))
+                    + zero_point),
+                -128..=127,
+                0..=255
+            ),
             _ => each!(|sum, _entry| sum.wrapping_add(zero_point)),
         }
     }
