@@ -29,7 +29,7 @@ step_wheel() {
   cd "$work"
   cp "$checkout"/tests/models/shapes{.tflite,_input.npy,_output.npy} .
   python3 -m venv --without-pip clean
-  pip --python clean/bin/python install -q enco_python-*-cp311-abi3-*.whl
+  pip --python clean/bin/python install -q enco_python-*-cp311-abi3-manylinux*.whl
   clean/bin/python - <<'PYTHON'
 import enco, numpy as np
 model, image = enco.load("shapes.tflite"), np.load("shapes_input.npy")
@@ -38,6 +38,16 @@ model.compile("generated", self_test=image)
 PYTHON
   check_c_library generated "$checkout"
 
+  # With nothing on the path, there is no Rust either.
+  cp -r "$checkout"/tests/models/{counter,float} .
+  local command=(env -i clean/bin/enco)
+  "${command[@]}" run shapes.tflite -i shapes_input.npy -o outputs
+  cmp <(tail -c 4 outputs/output_0.npy) <(tail -c 4 shapes_output.npy)
+  [[ $("${command[@]}" generate counter --raw --prompt 1 --max-tokens 4) == *'2 3'* ]]
+  "${command[@]}" quantize float/detector.onnx --samples float/samples --normalize 0..1 -o small.onnx
+  "${command[@]}" compile small.onnx --emit rust -o crate
+
+  if has_packages "${gpu_packages[@]}"; then use_software_gpu; fi
   # The tools' own NumPy gives way to the one that came with the wheel.
   export PYTHONPATH=$(echo "$work"/clean/lib/python*/site-packages)
   stubtest enco._native

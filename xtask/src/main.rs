@@ -8,11 +8,15 @@
 //!
 //! `cargo xtask bench` times enco beside other engines on public models or on whole jobs, or compares their RAM.
 //!
+//! `cargo xtask install-libenco PREFIX` installs the library for C and C++. It builds `enco-capi`, unless the
+//! variable `ENCO_CAPI` names that archive.
+//!
 //! The first two build `enco`, unless the variable `ENCO` names a binary.
 
 #![forbid(unsafe_code)]
 
 mod bench;
+mod libenco;
 mod operators;
 
 use std::ffi::OsString;
@@ -43,11 +47,13 @@ fn main() -> Result<ExitCode> {
         [task, model, input] if task == "verify" => drop(verify(model.as_ref(), input.as_ref())?),
         [task] if task == "operators" => fs::write(operators::path(), operators::page())?,
         [task, options @ ..] if task == "bench" => return Ok(exit_code(bench::compare(options)?)),
+        [task, prefix] if task == "install-libenco" => libenco::install(prefix.as_ref())?,
         _ => {
             eprintln!("usage: cargo xtask compile [ARGUMENTS OF enco compile]");
             eprintln!("       cargo xtask verify MODEL INPUT.npy");
             eprintln!("       cargo xtask operators");
             eprintln!("       cargo xtask bench [--help | OPTIONS] [MODEL...]");
+            eprintln!("       cargo xtask install-libenco PREFIX");
             return Ok(ExitCode::from(WRONG_USAGE));
         }
     }

@@ -14,6 +14,9 @@ use crate::set;
 pub(crate) struct Load {
     /// The model's file
     pub(crate) model: PathBuf,
+    /// Which of a TFLite file's signatures to load [default: its first subgraph]
+    #[arg(long, value_name = "KEY")]
+    signature: Option<String>,
     #[command(flatten)]
     pub(crate) given: Shapes,
     /// Fixes an input to a number, a list such as 1,2,3 or a .npy file. It then takes no -i
@@ -67,6 +70,9 @@ impl Load {
         let mut options = Options::default().unoptimized(self.unoptimized);
         if let Some(threads) = self.threads {
             options = options.threads(threads);
+        }
+        if let Some(key) = &self.signature {
+            options = options.signature(key);
         }
         if let Some(isa) = self.isa {
             options = options.isa(isa);

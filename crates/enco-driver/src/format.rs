@@ -25,18 +25,13 @@ pub(crate) fn read(path: &Path) -> Result<Buffer> {
 #[cfg_attr(not(any(feature = "caffe", feature = "onnx")), allow(unused_variables))]
 pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> Result<Code> {
     crate::impostor::refuse(&bytes)?;
-    if options.rounding == Rounding::TfliteMicro {
+    if let Some(option) = option_for_tflite(options) {
         #[cfg(feature = "tflite")]
         if enco_tflite::recognises(&bytes) {
-            return enco_tflite::import_with(
-                &bytes.into(),
-                enco_tflite::Engine::Micro,
-                &options.operators,
-            )
-            .map_err(|error| Error::Import(error.into()));
+            return import_tflite(bytes, options);
         }
         return Err(Error::Import(
-            "expected a TFLite file, for TensorFlow Lite Micro's rounding".into(),
+            format!("expected a TFLite file, for {option}").into(),
         ));
     }
     #[cfg(feature = "caffe")]
@@ -45,12 +40,7 @@ pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> R
     }
     #[cfg(feature = "tflite")]
     if enco_tflite::recognises(&bytes) {
-        return enco_tflite::import_with(
-            &bytes.into(),
-            enco_tflite::Engine::LiteRt,
-            &options.operators,
-        )
-        .map_err(|error| Error::Import(error.into()));
+        return import_tflite(bytes, options);
     }
     #[cfg(feature = "onnx")]
     if enco_onnx::recognises(&bytes) {
@@ -71,6 +61,33 @@ pub(crate) fn import(bytes: Buffer, path: Option<&Path>, options: &Options) -> R
     Err(Error::Import(
         format!("{found}; expected a TFLite or ONNX file, or one named *.caffemodel").into(),
     ))
+}
+
+/// An option that is set, and that no other format could honour.
+fn option_for_tflite(options: &Options) -> Option<&'static str> {
+    if options.rounding == Rounding::TfliteMicro {
+        Some("TensorFlow Lite Micro's rounding")
+    } else if options.signature.is_some() {
+        Some("a signature")
+    } else if !options.resized.is_empty() {
+        Some("resized inputs")
+    } else {
+        None
+    }
+}
+
+#[cfg(feature = "tflite")]
+fn import_tflite(bytes: Buffer, options: &Options) -> Result<Code> {
+    let engine = match options.rounding {
+        Rounding::Standard => enco_tflite::Engine::LiteRt,
+        Rounding::TfliteMicro => enco_tflite::Engine::Micro,
+    };
+    let entry_point = enco_tflite::EntryPoint {
+        signature: options.signature.clone(),
+        shapes: options.resized.clone(),
+    };
+    enco_tflite::import_entry_point(&bytes.into(), &entry_point, engine, &options.operators)
+        .map_err(|error| Error::Import(error.into()))
 }
 
 /// The IR's text form has no mark, but no other text declares a port as it does.

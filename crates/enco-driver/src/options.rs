@@ -1,5 +1,6 @@
 //! The choices that are made when a model is loaded.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use neurun_cpu::{Cpu, Isa};
 use nncc_core::op::Definition;
 
 use crate::rules::{self, Rule};
-use crate::{Error, Result, Target, Tensor};
+use crate::{Error, Result, Shape, Target, Tensor};
 
 /// How a model is to run. The defaults are the fastest.
 #[derive(Clone)]
@@ -21,6 +22,8 @@ pub struct Options {
     cache_bytes: usize,
     frugal: bool,
     pub(crate) rounding: Rounding,
+    pub(crate) signature: Option<String>,
+    pub(crate) resized: BTreeMap<usize, Shape>,
     pub(crate) unoptimized: bool,
     pub(crate) seed: u64,
     pub(crate) integer_io: bool,
@@ -53,6 +56,8 @@ impl Default for Options {
             cache_bytes: 16 << 20,
             frugal,
             rounding,
+            signature: None,
+            resized: BTreeMap::new(),
             unoptimized: false,
             seed: 0,
             integer_io: false,
@@ -90,6 +95,20 @@ impl Options {
     /// [`Model::with_options`](crate::Model::with_options).
     pub fn rounding(self, rounding: Rounding) -> Self {
         Self { rounding, ..self }
+    }
+
+    /// Chooses which of a TFLite file's signatures to load, in place of its first subgraph. Like
+    /// [`rounding`](Self::rounding), it takes effect when a file is read.
+    pub fn signature(mut self, key: impl Into<String>) -> Self {
+        self.signature = Some(key.into());
+        self
+    }
+
+    /// Gives the input at this position of a TFLite model another shape than the file declares, such
+    /// as a larger batch. It too takes effect when a file is read.
+    pub fn resize(mut self, input: usize, shape: Shape) -> Self {
+        self.resized.insert(input, shape);
+        self
     }
 
     /// Chooses the numbers that random operators draw: 0 unless set. With one seed, every session

@@ -20,6 +20,7 @@ pub mod document;
 mod expr;
 mod external;
 mod file;
+mod header;
 mod importer;
 mod node;
 mod operators;
@@ -35,6 +36,7 @@ pub use nncc_compose::Error;
 use nncc_core::Buffer;
 use nncc_core::op::Definition;
 
+pub use crate::header::{GraphHeader, Header};
 pub use crate::operators::operators;
 
 /// Translates an `.onnx` file into verified code, whose weights share the file's bytes.

@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 import_exception!(enco._errors, ArgumentError);
 import_exception!(enco._errors, CompileError);
 import_exception!(enco._errors, ModelError);
+import_exception!(enco._errors, StoppedError);
 
 pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
     use enco_codegen::Error as Codegen;
@@ -26,10 +27,12 @@ pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
         Error::Compile(Codegen::File { path, cause }) => {
             os_error(py, cause, Some(path)).unwrap_or_else(|| PyOSError::new_err(message))
         }
-        Error::Argument(_) | Error::Isa(_) | Error::Compile(Codegen::Argument(_)) => {
-            ArgumentError::new_err(message)
-        }
+        Error::Argument(_)
+        | Error::Isa(_)
+        | Error::Gpu(_)
+        | Error::Compile(Codegen::Argument(_)) => ArgumentError::new_err(message),
         Error::Compile(_) | Error::Dynamic(_) => CompileError::new_err(message),
+        Error::Stopped => StoppedError::new_err(message),
         _ => ModelError::new_err(message),
     }
 }

@@ -11,7 +11,7 @@ use pyo3::panic::PanicException;
 use pyo3::prelude::*;
 
 use crate::buffer::Memory;
-use crate::error::{ArgumentError, CompileError, ModelError};
+use crate::error::{ArgumentError, CompileError, ModelError, StoppedError};
 
 static IMPORTS: OnceLock<Imports> = OnceLock::new();
 
@@ -24,6 +24,8 @@ pub(crate) struct Imports {
     pub(crate) dtypes: Vec<Py<PyAny>>,
     /// `enco._arrays.conform`
     pub(crate) conform: Py<PyAny>,
+    /// `time.monotonic`
+    pub(crate) monotonic: Py<PyAny>,
 }
 
 pub(crate) fn get() -> &'static Imports {
@@ -40,12 +42,14 @@ pub(crate) fn fetch(py: Python<'_>) -> PyResult<()> {
         ndarray: numpy.getattr("ndarray")?.unbind(),
         dtypes: dtypes.collect::<PyResult<_>>()?,
         conform: py.import("enco._arrays")?.getattr("conform")?.unbind(),
+        monotonic: py.import("time")?.getattr("monotonic")?.unbind(),
     });
     // These fill the cells that PyO3 itself would on first use.
     let _ = [
         py.get_type::<ArgumentError>(),
         py.get_type::<CompileError>(),
         py.get_type::<ModelError>(),
+        py.get_type::<StoppedError>(),
         py.get_type::<Memory>(),
     ];
     let _ = (

@@ -5,11 +5,13 @@
 #![deny(unsafe_code)]
 
 mod buffer;
+mod command;
 mod compile;
 mod diff;
 mod error;
 mod fork;
 mod generate;
+mod headers;
 mod imports;
 mod inputs;
 mod model;
@@ -21,6 +23,8 @@ mod session;
 #[pyo3::pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
+    use crate::command::command;
+    #[pymodule_export]
     use crate::compile::compile;
     #[pymodule_export]
     use crate::diff::diff;
@@ -28,6 +32,8 @@ mod native {
     use crate::fork::{after_fork_in_child, after_fork_in_parent, before_fork};
     #[pymodule_export]
     use crate::generate::{Conversation, Generator, Transcript};
+    #[pymodule_export]
+    use crate::headers::{onnx_header, tflite_interfaces};
     #[pymodule_export]
     use crate::model::Model;
     #[pymodule_export]

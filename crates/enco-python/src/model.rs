@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use coco_ir::Code;
+use coco_ir::{BagKind, Code};
 use enco::Error;
 use nncc_core::Blob;
 use pyo3::prelude::*;
@@ -88,6 +88,16 @@ impl Model {
 
     fn tensors(&self) -> Vec<&str> {
         self.0.tensors()
+    }
+
+    /// For each piece of state that has a name, whether a run may change it.
+    fn variables(&self) -> BTreeMap<&str, bool> {
+        let module = &self.0.source().module;
+        let bags = module.bags().map(|bag| &module[bag]);
+        bags.filter(|bag| bag.kind() == BagKind::State)
+            .map(|bag| (module[bag.home()].name(), bag.updates().len() > 0))
+            .filter(|(name, _)| !name.is_empty())
+            .collect()
     }
 
     fn isa(&self) -> &str {

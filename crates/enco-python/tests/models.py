@@ -6,6 +6,8 @@ import numpy as np
 
 ROOT = Path(__file__).parents[3]
 SAMPLE = ROOT / "tests/models/shapes.tflite"
+SIGNATURES = ROOT / "tests/models/signatures.tflite"
+LANGUAGE = ROOT / "tests/models/float/language.onnx"
 IMAGE = np.load(ROOT / "tests/models/shapes_input.npy")
 ANSWER = np.load(ROOT / "tests/models/shapes_output.npy")
 

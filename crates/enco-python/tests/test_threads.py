@@ -49,3 +49,25 @@ def test_threads_share_a_model():
         results = pool.map(lambda n: model.run(np.full(n, n, np.float32), np.ones(n, np.float32)), lengths)
     for n, (y,) in zip(lengths, results, strict=True):
         assert_array_equal(y, [n - 1] * n)
+
+
+def test_a_deadline_stops_runs_until_it_is_lifted():
+    session = enco.load(COUNT).session()
+    session.set_deadline(time.monotonic() + 0.05)
+    for limit in (AGES, 3):
+        with pytest.raises(enco.StoppedError):
+            session.run(limit)
+    for deadline in (None, float("inf"), time.monotonic() + 3600):
+        session.set_deadline(deadline)
+        session.reset()
+        assert session.run(3) == [3]
+    with pytest.raises(enco.ArgumentError):
+        session.set_deadline(float("nan"))
+
+
+def test_another_thread_cancels_one_run():
+    session = enco.load(COUNT).session()
+    threading.Timer(0.05, session.cancel).start()
+    with pytest.raises(enco.StoppedError):
+        session.run(AGES)
+    assert session.run(3) == [3]

@@ -26,6 +26,7 @@ mod operators;
 mod options;
 mod ports;
 mod schema;
+mod signature;
 mod sparse;
 mod subgraph;
 mod tensor;
@@ -38,6 +39,7 @@ use nncc_core::op::Definition;
 use crate::file::File;
 use crate::importer::Importer;
 pub use crate::operators::operators;
+pub use crate::signature::{DeclaredTensor, EntryPoint, Interface, interfaces};
 
 /// Translates a `.tflite` or `.circle` file into verified code, whose weights share the file's
 /// bytes.
@@ -60,8 +62,18 @@ pub enum Engine {
 
 /// As [`import`], with the arithmetic of `engine`, and custom operators of the caller's.
 pub fn import_with(file: &Blob, engine: Engine, definitions: &[Definition]) -> Result<Code, Error> {
+    import_entry_point(file, &EntryPoint::default(), engine, definitions)
+}
+
+/// As [`import_with`], for any of the file's signatures.
+pub fn import_entry_point(
+    file: &Blob,
+    entry_point: &EntryPoint,
+    engine: Engine,
+    definitions: &[Definition],
+) -> Result<Code, Error> {
     let importer = Importer::new(File::open(file)?, engine, definitions)?;
-    ports::convert_main(&importer)?;
+    ports::convert_main(&importer, entry_point)?;
     importer
         .composer
         .finish()?

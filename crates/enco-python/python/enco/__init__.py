@@ -7,7 +7,7 @@ import os
 import sys
 
 from . import _native
-from ._errors import ArgumentError, CompileError, Error, ModelError
+from ._errors import ArgumentError, CompileError, Error, ModelError, StoppedError
 from ._generate import Conversation, Generator, Piece, Pieces
 from ._model import Model, load
 from ._native import Session
@@ -33,6 +33,7 @@ __all__ = [
     "Port",
     "Quantization",
     "Session",
+    "StoppedError",
     "Summary",
     "Top1",
     "Unsupported",

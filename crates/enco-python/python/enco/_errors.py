@@ -23,3 +23,9 @@ class CompileError(Error):
     """A library cannot be made."""
 
     __module__ = "enco"
+
+
+class StoppedError(Error):
+    """The deadline passed, or the run was cancelled."""
+
+    __module__ = "enco"

@@ -28,6 +28,10 @@ class Choices(TypedDict, total=False):
     """Plans for the least memory, at some cost in time."""
     seed: int
     """Chooses the numbers that random operators draw. The default is 0."""
+    backend: Literal["cpu", "gpu"]
+    """Where to compute. The CPU takes what the GPU cannot do."""
+    adapter: int
+    """Which of the GPUs that `enco devices` lists. The default is 0."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,11 @@ class Options:
     unoptimized: bool = False
     frugal: bool = False
     seed: int = 0
+    backend: str = "cpu"
+    adapter: int = 0
     rounding: str = "standard"
+    signature: str | None = None
+    resize: dict[int, Sequence[int]] = field(default_factory=dict)
     constants: dict[str, Array] = field(default_factory=dict)
 
 
@@ -45,13 +53,17 @@ def load(
     source: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
     rounding: Literal["standard", "tflite-micro"] = "standard",
+    signature: str | None = None,
+    resize: Mapping[int, Sequence[int]] | None = None,
     **choices: Unpack[Choices],
 ) -> "Model":
     """Loads a model from its path, or from the contents of its file. The file is not needed afterwards.
 
     `rounding` says whose integer results it is to give: its format's own engine's, or TensorFlow Lite Micro's.
+    For a TFLite file, `signature` is the key of the one to load, and `resize` gives inputs, by position, other
+    shapes than it declares.
     """
-    options = Options(rounding=rounding, **choices)
+    options = Options(rounding=rounding, signature=signature, resize=dict(resize or {}), **choices)
     if isinstance(source, bytes | bytearray | memoryview):
         return Model(_native.Model.from_bytes(bytes(source), options), options)
     return Model(_native.Model.load(source, options), options)

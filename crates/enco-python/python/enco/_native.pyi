@@ -18,9 +18,12 @@ __all__ = [
     "after_fork_in_child",
     "after_fork_in_parent",
     "before_fork",
+    "command",
     "compile",
     "diff",
+    "onnx_header",
     "quantize",
+    "tflite_interfaces",
 ]
 
 VERSION: str
@@ -34,6 +37,12 @@ class Session:
 
     def reset(self, /) -> None:
         """Gives the state its first values again."""
+
+    def set_deadline(self, /, deadline: float | None) -> None:
+        """From this reading of `time.monotonic()` on, runs raise `StoppedError` before their next step."""
+
+    def cancel(self, /) -> None:
+        """Makes the run in progress, or else the next one, raise `StoppedError`. Any thread may call it."""
 
 @final
 class Model:
@@ -51,6 +60,7 @@ class Model:
     def metadata(self, /) -> dict[str, str]: ...
     def ports(self, /) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]: ...
     def tensors(self, /) -> list[str]: ...
+    def variables(self, /) -> dict[str, bool]: ...
     def isa(self, /) -> str: ...
     def threads(self, /) -> int: ...
     def summary(self, /, given: dict[Any, Sequence[int]]) -> tuple[dict[str, Any], str]: ...
@@ -74,6 +84,9 @@ class Conversation:
 class Transcript:
     def step(self, /) -> tuple[tuple[int, str] | None, str | None]: ...
 
+def command(arguments: Sequence[str]) -> int: ...
+def onnx_header(file: bytes | Array) -> dict[str, Any]: ...
+def tflite_interfaces(file: bytes) -> list[dict[str, Any]]: ...
 def compile(model: Model, folder: str | os.PathLike[str], given: dict[str, Any]) -> dict[str, Any]: ...
 def diff(
     model: Model,

@@ -11,6 +11,7 @@ mod operators;
 mod refusals;
 mod rounding;
 mod signal;
+mod signatures;
 mod stateful;
 mod values;
 
