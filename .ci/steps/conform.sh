@@ -15,9 +15,10 @@ step_conform() {
   "${conform[@]}" onnx_graphs --seed 1 --flags='--optimize size'
   local flags
   for flags in '--optimize speed' '--optimize size' '--isa portable'; do
-    "${conform[@]}" faults options --need 0 --flags="$flags" | tail -n 1
+    "${conform[@]}" faults --flags="$flags"
+    "${conform[@]}" options --need 0 --flags="$flags" | tail -n 1
   done
-  "${conform[@]}" onnx_node --need 0.85 | tail -n 1
+  "${conform[@]}" onnx_node --need 0.995 | tail -n 1
   "${conform[@]}" corpus large --flags='--threads 1'
   if grep -qw avx512_vnni /proc/cpuinfo; then
     "${conform[@]}" corpus large reports tflite_ops --flags='--isa avx2'
@@ -37,6 +38,7 @@ step_compiled() {
   needs_shared
   "${conform[@]}" corpus large reports --compiled --only '^(?!resnet50)' --need 0.95
   "${conform[@]}" field --compiled --only 'audio_frontend|nnse'
+  "${conform[@]}" faults --compiled --only '^ml_' --flags='--optimize size'
   # A third of the graphs, and one case of most operators, so that their kernels' parameters are printed and built.
   "${conform[@]}" tflite_ops --compiled --only '^graph.*[189]$|^(?!graph)\w+-(int8|bool)-0$|^[l-w].*float32-0$'
   local tiny=(corpus --enco "$enco" --only 'mlperf|person_detect|micro_speech' --flags='--optimize size')

@@ -10,7 +10,7 @@ const POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\noid sha256:
 
 #[test]
 fn each_is_named_for_what_it_is() {
-    let files: [&[u8]; 7] = [
+    let files: [&[u8]; 13] = [
         POINTER,
         b"\n\n\n<!DOCTYPE html>\n<html lang=en>",
         b"\xef\xbb\xbf<HTML><HEAD><TITLE>404 Not Found",
@@ -18,6 +18,12 @@ fn each_is_named_for_what_it_is() {
         b"PK\x03\x04\0\0",
         b"\x1f\x8b\x08\0",
         b"\x89HDF\r\n",
+        b"\x14\0\0\0ORTM",
+        b"GGUF\x03\0\0\0",
+        b"\x08\x01\0\0\0\0\0\0{\"__metadata__\"",
+        b"PK\x03\x04\0\0model/data.pkl",
+        b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9",
+        b"\x80\x04\x95",
     ];
     let refusals = files.map(|file| {
         Model::from_bytes(file, &Options::default())
@@ -29,9 +35,15 @@ fn each_is_named_for_what_it_is() {
     this is no model but an HTML page; download the raw file rather than the page that shows it
     this is no model but an HTML page; download the raw file rather than the page that shows it
     this is no model but an XML document, as servers send in place of a file that they refuse
-    this is no model but a zip archive; unpack it, or if PyTorch or Keras saved it, convert the model to TFLite or ONNX
+    this is no model but a zip archive; unpack it, or if Keras saved it, convert the model to TFLite or ONNX
     this is no model but a gzip archive; unpack it
     this is no model but an HDF5 file; convert the model to TFLite or ONNX
+    this is no model but a file in ONNX Runtime's own format; use the .onnx file that it was converted from
+    this is no model but a GGUF file, which has weights without a graph; download the model's ONNX version, or export the original with `optimum-cli export onnx`
+    this is no model but a safetensors file, which has weights without a graph; export the model with `optimum-cli export onnx` or `torch.onnx.export`
+    this is no model but a PyTorch file; load it in PyTorch, and export the model with `torch.onnx.export` or `litert_torch.convert`
+    this is no model but a PyTorch file; load it in PyTorch, and export the model with `torch.onnx.export` or `litert_torch.convert`
+    this is no model but a Python pickle; load it in Python, and export the model to ONNX, as skl2onnx and onnxmltools do
     ");
 }
 

@@ -13,12 +13,12 @@ use nncc_core::{Blob, DType, Dim, Tensor};
 
 use crate::expr::{Composer, Expr, Handle, declared_type, widened};
 use crate::external::External;
-use crate::scope::Scope;
+use crate::scope::{Item, Scope};
 use crate::tensor::{self, Store};
 use crate::{operators, order, proto};
 
 /// The versions of the standard operators whose meaning is known.
-const OPSETS: RangeInclusive<i64> = 7..=29;
+const OPSETS: RangeInclusive<i64> = 1..=29;
 
 /// What even the smallest file may expand to, in bytes.
 const BASE_BUDGET: usize = 128 << 20;
@@ -142,8 +142,19 @@ fn output(scope: &Scope<'_>, port: &proto::Port) -> Result<()> {
     let composer = scope.importer.composer;
     let name = String::from_utf8_lossy(&port.name);
     composer.begin_node(&name);
-    let value = scope.tensor(&port.name)?;
-    let dtype = match tensor::declared(port).map_or(0, |ty| ty.data_type) {
+    let (value, code) = match scope.item(&port.name)? {
+        Item::ByClass(handle, classes) => {
+            composer.spend(classes.len())?;
+            let key = format!("{name}.classes");
+            composer.builder().metadata(&key, &classes);
+            (composer.expr(handle), 0)
+        }
+        item => {
+            let code = tensor::declared(port).map_or(0, |ty| ty.data_type);
+            (item.tensor(composer)?, code)
+        }
+    };
+    let dtype = match code {
         0 => declared_type(value),
         code => tensor::dtype(code.into())?,
     };

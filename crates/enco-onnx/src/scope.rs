@@ -7,7 +7,7 @@ use std::rc::Rc;
 use nncc_compose::{Result, ensure, invalid, unsupported};
 use prost::Message;
 
-use crate::expr::{Expr, Handle};
+use crate::expr::{Composer, Expr, Handle};
 use crate::importer::{self, Importer};
 use crate::node::Node;
 use crate::operators::{self, Sequence};
@@ -24,8 +24,23 @@ const INLINED_NODE_BYTES: usize = 512;
 pub(crate) enum Item {
     Tensor(Handle),
     Sequence(Rc<Sequence>),
+    /// What stands for the strings or maps of a classifier: positions among its classes, or a column
+    /// for each. The text has a line for each class. Only an output of the model can take it.
+    ByClass(Handle, Rc<str>),
     /// An optional input that is left out, or an optional without an element.
     Absent,
+}
+
+impl Item {
+    /// The tensor that it is, where nothing else can leave a graph.
+    pub(crate) fn tensor<'a>(&self, composer: &'a Composer) -> Result<Expr<'a>> {
+        match *self {
+            Self::Tensor(handle) => Ok(composer.expr(handle)),
+            Self::Sequence(_) => unsupported!("sequences as the results of such a graph"),
+            Self::ByClass(..) => unsupported!("strings and maps as the results of a subgraph"),
+            Self::Absent => unsupported!("empty optionals as the results of a graph"),
+        }
+    }
 }
 
 impl From<Expr<'_>> for Item {
@@ -117,13 +132,6 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub(crate) fn tensor(&self, name: &[u8]) -> Result<Expr<'a>> {
-        match self.item(name)? {
-            Item::Tensor(handle) => Ok(self.importer.composer.expr(handle)),
-            _ => unsupported!("sequences and empty optionals as the results of a graph"),
-        }
-    }
-
     /// `attribute` itself, or the one of the enclosing call that it refers to.
     pub(crate) fn resolve(&self, attribute: &'a proto::Attribute) -> Option<&'a proto::Attribute> {
         if attribute.reference.is_empty() {
@@ -149,8 +157,8 @@ impl<'a> Scope<'a> {
     pub(crate) fn nest(
         &'a self,
         graph: &'a proto::Graph,
-        arguments: &[Expr<'a>],
-    ) -> Result<Vec<Expr<'a>>> {
+        arguments: Vec<Item>,
+    ) -> Result<Vec<Item>> {
         let attributes = self.attributes.clone();
         let outer = Some(self);
         let mut inner = Scope {
@@ -169,12 +177,12 @@ impl<'a> Scope<'a> {
         ports
             .iter()
             .zip(arguments)
-            .try_for_each(|(port, &value)| inner.define(&port.name, value.into()))?;
+            .try_for_each(|(port, item)| inner.define(&port.name, item))?;
         inner.convert(&graph.nodes)?;
         graph
             .outputs
             .iter()
-            .map(|port| inner.tensor(&port.name))
+            .map(|port| inner.item(&port.name))
             .collect()
     }
 

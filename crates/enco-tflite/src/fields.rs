@@ -81,7 +81,11 @@ const FIRST_OPTIONS: &[(&str, u8, usize)] = &[
     ("BatchMatMul", 101, 3), ("Cumsum", 102, 2), ("CallOnce", 103, 1), ("Conv3D", 106, 8),
     ("VarHandle", 111, 2), ("Gelu", 116, 1), ("RmsNorm", 250, 1), ("InstanceNorm", 254, 2),
 ];
-const SECOND_OPTIONS: &[(&str, u8, usize)] = &[("StableHLOComposite", 21, 5)];
+#[rustfmt::skip]
+const SECOND_OPTIONS: &[(&str, u8, usize)] = &[
+    ("StablehloScatter", 7, 7), ("StablehloPad", 10, 3), ("StablehloReduceWindow", 13, 6), ("StablehloGather", 16, 6),
+    ("StableHLOComposite", 21, 5),
+];
 
 pub(crate) struct AnyTable<'a>(pub(crate) Table<'a>);
 

@@ -1,58 +1,77 @@
 //! If, Loop and Scan.
 
+use std::cell::RefCell;
+
 use nncc_compose::{END, Result, ensure, unsupported};
 
+use super::sequence::Forms;
 use crate::expr::Expr;
 use crate::node::Node;
 use crate::scope::Item;
 use crate::{order, proto, tensor};
 
-pub(super) fn branch<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
+pub(super) fn branch(node: &Node<'_>) -> Result<Vec<Item>> {
+    let composer = node.composer;
     let mut used = Vec::new();
     for name in order::subgraphs(node.proto).flat_map(order::captures) {
         match node.scope.item(name)? {
-            Item::Tensor(handle) => used.push(handle),
-            Item::Sequence(sequence) => used.extend(sequence.handles(node.composer)?),
+            Item::Tensor(handle) | Item::ByClass(handle, _) => used.push(handle),
+            Item::Sequence(sequence) => used.extend(sequence.handles(composer)?),
             Item::Absent => {}
         }
     }
-    node.composer.branch(node.input(0)?, &used, |holds| {
-        node.scope.nest(
-            node.need(if holds { "then_branch" } else { "else_branch" })?,
-            &[],
-        )
-    })
+    let either = RefCell::new(None::<Forms>);
+    let results = composer.branch(node.input(0)?, &used, |holds| {
+        let graph = node.need(if holds { "then_branch" } else { "else_branch" })?;
+        let (mut forms, tensors) = Forms::of(composer, &node.scope.nest(graph, Vec::new())?)?;
+        if let Some(other) = either.take() {
+            forms = other.join(&forms)?;
+        }
+        either.replace(Some(forms));
+        Ok(tensors)
+    })?;
+    let forms = either.take().expect("both branches were built");
+    Ok(forms.items(&results))
 }
 
-pub(super) fn repeat<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
+pub(super) fn repeat(node: &Node<'_>) -> Result<Vec<Item>> {
     let composer = node.composer;
     let body = node.need::<&proto::Graph>("body")?;
     let limit = node.optional(0).unwrap_or(composer.list(END));
     let condition = node
         .optional(1)
         .map_or(composer.boolean(true), Expr::scalar);
-    composer.repeat_while([limit, condition], &node.rest(2)?, false, |inputs| {
-        // Some bodies take the iteration and the condition as vectors.
-        let is_vector = |n: usize| {
-            n < 2
-                && body
-                    .inputs
-                    .get(n)
-                    .and_then(tensor::dims)
-                    .is_some_and(|d| d.len() == 1)
-        };
-        let inputs: Vec<_> = inputs
-            .iter()
-            .enumerate()
-            .map(|(n, x)| if is_vector(n) { x.flat() } else { *x })
-            .collect();
-        let mut outputs = node.scope.nest(body, &inputs)?;
-        outputs
-            .iter_mut()
-            .take(1)
-            .for_each(|again| *again = again.scalar());
-        Ok(outputs)
-    })
+    let carried: Vec<_> = (2..node.input_count())
+        .map(|n| node.item(n).clone())
+        .collect();
+    let (mut forms, first) = Forms::of(composer, &carried)?;
+    let results = composer.repeat_while([limit, condition], &first, false, |inputs| {
+        let (controls, current) = inputs.split_at(2);
+        let mut arguments = Vec::new();
+        for (n, &control) in controls.iter().enumerate() {
+            // Some bodies take the iteration and the condition as vectors.
+            let dims = body.inputs.get(n).and_then(tensor::dims);
+            let is_vector = dims.is_some_and(|dims| dims.len() == 1);
+            arguments.push(if is_vector { control.flat() } else { control }.into());
+        }
+        arguments.extend(forms.items(current));
+        let outputs = node.scope.nest(body, arguments)?;
+        ensure!(
+            outputs.len() > carried.len(),
+            "the body does not carry {} values",
+            carried.len()
+        );
+        let again = outputs[0].tensor(composer)?.scalar();
+        let (next, rows) = outputs[1..].split_at(carried.len());
+        let (next_forms, next) = Forms::of(composer, next)?;
+        forms = forms.join(&next_forms)?;
+        Ok([vec![again], next, tensors(node, rows)?].concat())
+    })?;
+    Ok(forms.items(&results))
+}
+
+fn tensors<'a>(node: &Node<'a>, items: &[Item]) -> Result<Vec<Expr<'a>>> {
+    items.iter().map(|x| x.tensor(node.composer)).collect()
 }
 
 pub(super) fn scan<'a>(node: &Node<'a>) -> Result<Vec<Expr<'a>>> {
@@ -101,9 +120,10 @@ fn scan_once<'a>(node: &Node<'a>, inputs: &[Expr<'a>], directions: &str) -> Resu
         states,
         |step, states| {
             let rows = sequences.iter().map(|&(x, axis)| x.gather(axis, step));
-            node.scope.nest(
-                node.need("body")?,
-                &states.iter().copied().chain(rows).collect::<Vec<_>>(),
+            let arguments = states.iter().copied().chain(rows).map(Item::from);
+            tensors(
+                node,
+                &node.scope.nest(node.need("body")?, arguments.collect())?,
             )
         },
     )?;

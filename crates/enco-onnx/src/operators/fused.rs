@@ -1,8 +1,8 @@
 //! The operators in which ONNX Runtime's optimiser joins a few standard ones.
 
-use nncc_compose::{Result, unsupported};
+use nncc_compose::Result;
 use nncc_core::Op;
-use nncc_core::op::Unary;
+use nncc_core::op::{ReduceKind, Unary};
 
 use super::activation::Activation;
 use super::conv::conv;
@@ -51,11 +51,8 @@ pub(super) fn fused_matmul<'a>(node: &Node<'a>) -> Result<Expr<'a>> {
         .scaled(node.get_or("alpha", 1.0)?))
 }
 
-/// The normalised sum, two outputs for training, and the sum itself.
+/// The normalised sum, its mean, the inverse of its deviation, and the sum itself.
 pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Expr<'a>>> {
-    if node.wants(1) || node.wants(2) {
-        unsupported!("such nodes with statistics for training");
-    }
     let [x, skip, scale] = node.first()?;
     // Only the form with a mean has a bias after the normalisation.
     let [later_bias, bias] = if rms {
@@ -65,10 +62,17 @@ pub(super) fn skip_layer_norm<'a>(node: &Node<'a>, rms: bool) -> Result<Vec<Expr
     };
     let sum = x.plus(bias) + skip;
     let factors: Vec<_> = [scale].into_iter().chain(later_bias).collect();
-    Ok(vec![
-        sum.normalize(-1, node.get_or("epsilon", 1e-12)?, rms, &factors),
-        sum,
-        sum,
-        sum,
-    ])
+    let epsilon = node.get_or("epsilon", 1e-12)?;
+    let y = sum.normalize(-1, epsilon, rms, &factors);
+    if !node.wants(1) && !node.wants(2) {
+        return Ok(vec![y, sum, sum, sum]);
+    }
+    let mean_of = |x: Expr<'a>| x.reduce(ReduceKind::Mean, -1, true).narrow(false);
+    let mean = if rms {
+        sum.filled(0.0, (sum.dims(0, -1), 1)).narrow(false)
+    } else {
+        mean_of(sum)
+    };
+    let deviation = (mean_of((sum - mean).square()) + epsilon).sqrt();
+    Ok(vec![y, mean, deviation.unary(Unary::Reciprocal), sum])
 }

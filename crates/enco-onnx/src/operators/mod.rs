@@ -3,6 +3,7 @@
 
 mod activation;
 mod attention;
+mod bits;
 mod blocked;
 mod blockwise;
 mod constant;
@@ -12,12 +13,14 @@ mod custom;
 mod einsum;
 mod elementwise;
 mod fused;
+mod ggml;
 mod grouped;
 mod heads;
 mod index;
 mod integer;
 mod linear;
 mod loss;
+mod ml;
 mod movement;
 mod normalize;
 mod pool;
@@ -41,7 +44,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use nncc_compose::Result;
+use nncc_compose::{Result, unsupported};
 use nncc_core::op::Definition;
 
 pub(crate) use self::sequence::Sequence;
@@ -49,6 +52,10 @@ use crate::expr::Expr;
 use crate::node::Node;
 use crate::proto;
 use crate::scope::Item;
+
+/// These meant something else before, even without attributes. The old forms of other operators have
+/// attributes or inputs that nothing reads, and are refused for those.
+const CHANGED_IN_OPSET_7: [&str; 3] = ["BatchNormalization", "Dropout", "PRelu"];
 
 /// Gives what a node computes.
 #[derive(Clone, Copy)]
@@ -59,6 +66,8 @@ pub(crate) enum Conversion {
     Many(for<'a> fn(&Node<'a>) -> Result<Vec<Expr<'a>>>),
     /// One result that need not be a tensor.
     Any(fn(&Node<'_>) -> Result<Item>),
+    /// Several of those.
+    Items(fn(&Node<'_>) -> Result<Vec<Item>>),
 }
 
 /// The operators that can be imported, in alphabetical order. The name of one that is not standard
@@ -88,11 +97,15 @@ pub(crate) fn find(node: &proto::Node, definitions: &[Definition]) -> Option<Con
 }
 
 pub(crate) fn convert(node: &Node<'_>) -> Result<Vec<Item>> {
+    if node.opset() < 7 && CHANGED_IN_OPSET_7.contains(&&*name(node.proto)) {
+        unsupported!("such nodes before opset 7");
+    }
     let conversion = find(node.proto, node.scope.importer.definitions);
     let results = match conversion.expect("operators without a conversion were refused") {
         Conversion::One(convert) => vec![convert(node)?.into()],
         Conversion::Many(convert) => convert(node)?.into_iter().map(Item::from).collect(),
         Conversion::Any(convert) => vec![convert(node)?],
+        Conversion::Items(convert) => convert(node)?,
     };
     node.check_all_read()?;
     Ok(results)

@@ -40,12 +40,25 @@ pub(super) fn average(node: &Node<'_>) -> Result<Pool> {
     // Taps that overhang the padding count in ONNX's reference, but not in ONNX Runtime. Without
     // dilation PyTorch settles it, since it is where such nodes come from. With dilation nothing
     // does.
-    if padded && pool.ceil && pool.window.dilations.iter().any(|&dilation| dilation > 1) {
+    let is_dilated = pool.window.dilations.iter().any(|&dilation| dilation > 1);
+    if padded && is_dilated && may_overhang(&pool, node.input(0)?) {
         unsupported!(
-            "dilated averages with both ceil_mode and count_include_pad, on which engines disagree,"
+            "dilated averages with count_include_pad whose last window may overhang the padding, \
+             on which engines disagree,"
         );
     }
     Ok(pool)
+}
+
+/// Whether rounding up may add a window. With strides of 1 there is nothing to round.
+fn may_overhang(pool: &Pool, x: Expr<'_>) -> bool {
+    let floored = Pool {
+        ceil: false,
+        ..pool.clone()
+    };
+    let is_strided = pool.window.strides.iter().any(|&stride| stride > 1);
+    let differs = |shape| pool.axes(&shape).ok() != floored.axes(&shape).ok();
+    pool.ceil && is_strided && x.fixed_shape().is_none_or(differs)
 }
 
 pub(super) fn pool<'a>(node: &Node<'a>, pool: Pool) -> Result<Expr<'a>> {

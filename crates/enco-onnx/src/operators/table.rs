@@ -3,9 +3,10 @@
 use nncc_core::Op;
 use nncc_core::op::{BinaryKind, Indexing, PoolKind, ReduceKind, Unary};
 
-use super::Conversion::{self, Any, Many, One};
+use super::Conversion::{self, Any, Items, Many, One};
 use super::activation::*;
 use super::attention::*;
+use super::bits::*;
 use super::blockwise::*;
 use super::constant::*;
 use super::control::*;
@@ -13,11 +14,13 @@ use super::conv::*;
 use super::einsum::*;
 use super::elementwise::*;
 use super::fused::*;
+use super::ggml::*;
 use super::grouped::*;
 use super::index::*;
 use super::integer::*;
 use super::linear::*;
 use super::loss::*;
+use super::ml::*;
 use super::movement::*;
 use super::normalize::*;
 use super::pool::*;
@@ -93,6 +96,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("DeformConv", One(deform_conv)),
     ("DepthToSpace", One(depth_to_space)),
     ("DequantizeLinear", One(dequantize_linear)),
+    ("DequantizePacked", One(dequantize_packed)),
     ("Det", One(det)),
     ("Div", One(|node| binary(node, BinaryKind::Div))),
     ("Dropout", Many(dropout)),
@@ -159,7 +163,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("HardSwish", One(activation)),
     ("Hardmax", One(hardmax)),
     ("Identity", Any(identity)),
-    ("If", Many(branch)),
+    ("If", Items(branch)),
     ("ImageScaler", One(image_scaler)),
     ("InstanceNormalization", One(instance_norm)),
     ("IsInf", One(is_inf)),
@@ -181,7 +185,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
         One(|node| cumulate(node, BinaryKind::LogAddExp)),
     ),
     ("LogSoftmax", One(|node| softmax(node, true))),
-    ("Loop", Many(repeat)),
+    ("Loop", Items(repeat)),
     ("LpNormalization", One(lp_norm)),
     ("LpPool", One(lp_pool)),
     ("MatMul", One(matmul)),
@@ -217,6 +221,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("OptionalHasElement", One(has_element)),
     ("Or", One(|node| binary(node, BinaryKind::Or))),
     ("PRelu", One(|node| binary(node, BinaryKind::Prelu))),
+    ("Pack", One(pack)),
     ("Pad", One(pad)),
     ("ParametricSoftplus", One(activation)),
     ("Pow", One(pow)),
@@ -266,17 +271,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ),
     ("Selu", One(selu)),
     ("SequenceAt", One(sequence_at)),
-    (
-        "SequenceConstruct",
-        Any(|node| {
-            Ok(node
-                .rest(0)?
-                .into_iter()
-                .map(Expr::handle)
-                .collect::<Vec<_>>()
-                .into())
-        }),
-    ),
+    ("SequenceConstruct", Any(sequence_construct)),
     ("SequenceEmpty", Any(sequence_empty)),
     ("SequenceErase", Any(sequence_erase)),
     ("SequenceInsert", Any(sequence_insert)),
@@ -321,6 +316,7 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
     ("Transpose", One(transpose)),
     ("Trilu", One(trilu)),
     ("Unique", Many(unique)),
+    ("Unpack", One(unpack)),
     ("Unsqueeze", One(unsqueeze)),
     ("Upsample", One(upsample)),
     (
@@ -331,6 +327,25 @@ pub(super) const OPERATORS: &[(&str, Conversion)] = &[
         }),
     ),
     ("Xor", One(|node| binary(node, BinaryKind::Xor))),
+    (
+        "ai.onnx.ml.ArrayFeatureExtractor",
+        One(array_feature_extractor),
+    ),
+    ("ai.onnx.ml.Binarizer", One(binarizer)),
+    ("ai.onnx.ml.FeatureVectorizer", One(feature_vectorizer)),
+    ("ai.onnx.ml.Imputer", One(imputer)),
+    ("ai.onnx.ml.LabelEncoder", One(label_encoder)),
+    ("ai.onnx.ml.LinearClassifier", Items(linear_classifier)),
+    ("ai.onnx.ml.LinearRegressor", One(linear_regressor)),
+    ("ai.onnx.ml.Normalizer", One(normalizer)),
+    ("ai.onnx.ml.OneHotEncoder", One(one_hot_encoder)),
+    ("ai.onnx.ml.SVMClassifier", Items(svm_classifier)),
+    ("ai.onnx.ml.SVMRegressor", One(svm_regressor)),
+    ("ai.onnx.ml.Scaler", One(scaler)),
+    ("ai.onnx.ml.TreeEnsemble", One(tree_ensemble)),
+    ("ai.onnx.ml.TreeEnsembleClassifier", Items(tree_classifier)),
+    ("ai.onnx.ml.TreeEnsembleRegressor", One(tree_regressor)),
+    ("ai.onnx.ml.ZipMap", Any(zip_map)),
     ("com.microsoft.Attention", Many(fused_attention)),
     (
         "com.microsoft.BiasGelu",

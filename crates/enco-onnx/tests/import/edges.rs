@@ -90,3 +90,48 @@ fn a_quantised_softmax_takes_the_last_axis_in_any_opset() {
     );
     net.check(&[tensor(&[1, 2, 2], &[128u8; 4])]);
 }
+
+#[test]
+fn a_dilated_average_may_round_up_where_that_adds_no_window() {
+    let window = [
+        ints("kernel_shape", &[2]),
+        ints("dilations", &[2]),
+        ints("strides", &[2]),
+        ints("pads", &[1, 0]),
+        int("ceil_mode", 1),
+        int("count_include_pad", 1),
+    ];
+    Net::new(19)
+        .declared("x", &[1, 1, 4], counting(&[1, 1, 4]))
+        .node("y = AveragePool x", window)
+        .check(&[floats(&[1, 1, 2], &[0.5, 2.0])]);
+}
+
+#[test]
+fn a_deep_convolution_pads_with_a_zero_point_that_is_computed() {
+    Net::new(18)
+        .input("x", tensor(&[1, 1, 2, 1, 1], &[13u8, 15]))
+        .input("zero", scalar(10u8))
+        .constant("w", tensor(&[1, 1, 2, 1, 1], &[2u8, 1]))
+        .node(
+            "y = ConvInteger x w zero",
+            [ints("pads", &[1, 0, 0, 1, 0, 0])],
+        )
+        .check(&[tensor(&[1, 1, 3, 1, 1], &[3i32, 11, 10])]);
+}
+
+#[test]
+fn a_normalised_sum_gives_its_statistics() {
+    let check = |operator: &str, mean: f32, deviation: f32| {
+        Net::new(17)
+            .input("x", floats(&[1, 2], &[0.5, 3.5]))
+            .constant("scale", floats(&[2], &[1.0; 2]))
+            .node(
+                &format!("_ mean inverse = com.microsoft.{operator} x x scale"),
+                [],
+            )
+            .check(&[mean, 1.0 / deviation].map(|value| floats(&[1, 1], &[value])));
+    };
+    check("SkipLayerNormalization", 4.0, 3.0);
+    check("SkipSimplifiedLayerNormalization", 0.0, 5.0);
+}

@@ -163,6 +163,11 @@ impl Net {
     }
 
     pub(crate) fn run(&self) -> Vec<Tensor> {
+        self.try_run().unwrap()
+    }
+
+    /// The outputs, or why the run has failed.
+    pub(crate) fn try_run(&self) -> Result<Vec<Tensor>, String> {
         let mut session = Model::from_code(self.import().unwrap(), &Options::default())
             .unwrap()
             .session();
@@ -171,12 +176,8 @@ impl Net {
             .iter()
             .map(|x| Input::from_bytes(x.dtype(), x.shape(), x.bytes()))
             .collect();
-        session
-            .run(&inputs)
-            .unwrap()
-            .iter()
-            .map(|output| output.to_tensor().unwrap())
-            .collect()
+        let outputs = session.run(&inputs).map_err(|error| error.to_string())?;
+        Ok(outputs.iter().map(|y| y.to_tensor().unwrap()).collect())
     }
 
     /// Checks the outputs' types, and their values to within the rounding of floats.
@@ -323,6 +324,34 @@ pub(crate) fn ints(name: &str, ints: &[i64]) -> Attribute {
         name: name.into(),
         kind: 7,
         ints: ints.into(),
+        ..Default::default()
+    }
+}
+
+pub(crate) fn reals(name: &str, floats: &[f32]) -> Attribute {
+    Attribute {
+        name: name.into(),
+        kind: 6,
+        floats: floats.into(),
+        ..Default::default()
+    }
+}
+
+/// A list of strings, which `words` has between spaces.
+pub(crate) fn texts(name: &str, words: &str) -> Attribute {
+    Attribute {
+        name: name.into(),
+        kind: 8,
+        strings: names(words),
+        ..Default::default()
+    }
+}
+
+pub(crate) fn table(name: &str, value: Tensor) -> Attribute {
+    Attribute {
+        name: name.into(),
+        kind: 4,
+        tensor: Some(raw(&value).into()),
         ..Default::default()
     }
 }

@@ -58,11 +58,16 @@ fn what_has_no_one_meaning_in_inference_is_refused() {
     let window = [
         ints("kernel_shape", &[2]),
         ints("dilations", &[2]),
+        ints("strides", &[2]),
+        ints("pads", &[1, 0]),
         int("ceil_mode", 1),
         int("count_include_pad", 1),
     ];
-    assert_snapshot!(refusal(net().node("y = AveragePool x", window)), @r#"AveragePool node "y": dilated averages with both ceil_mode and count_include_pad, on which engines disagree, are not supported"#);
-    assert_snapshot!(refusal(Net::new(6).input("x", counting(&[1])).node("y = Relu x", [])), @"models of opset 6, outside 7 to 29, are not supported");
+    assert_snapshot!(refusal(net().node("y = AveragePool x", window)), @r#"AveragePool node "y": dilated averages with count_include_pad whose last window may overhang the padding, on which engines disagree, are not supported"#);
+    assert_snapshot!(refusal(Net::new(30).input("x", counting(&[1])).node("y = Relu x", [])), @"models of opset 30, outside 1 to 29, are not supported");
+    let old = || Net::new(6).input("x", counting(&[1]));
+    assert_snapshot!(refusal(old().node("y = PRelu x x", [])), @r#"PRelu node "y": such nodes before opset 7 are not supported"#);
+    assert_snapshot!(refusal(old().node("y = Add x x", [int("broadcast", 1)])), @r#"Add node "y": such nodes with the attribute broadcast are not supported"#);
 }
 
 #[test]

@@ -25,11 +25,16 @@ pub(super) struct Weights<'a> {
 
 impl<'a> Weights<'a> {
     pub(super) fn of(weights: Expr<'a>) -> Result<Self> {
+        Self::with_outputs_along(weights, 0)
+    }
+
+    /// A matrix may have a scale for each index of `axis`.
+    pub(super) fn with_outputs_along(weights: Expr<'a>, axis: usize) -> Result<Self> {
         let element = weights.element();
         if let Some(quant) = &element.quant {
             let is_matrix = weights.rank() == Some(2);
             if quant.zero_points().iter().any(|&zero| zero != 0)
-                || is_matrix && quant.axis() == Some(1)
+                || is_matrix && quant.axis().is_some_and(|scaled| scaled != axis)
             {
                 unsupported!(
                     "float32 inputs with weights that have zero points, or a scale for each input,"

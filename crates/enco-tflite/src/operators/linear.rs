@@ -224,7 +224,8 @@ pub(super) fn batch_matmul(operator: &Operator<'_>) -> Result<()> {
     let options: BatchMatMulOptionsRef = operator.options()?;
     let transpose_a = options.transpose_a()?;
     let transpose_b = options.transpose_b()?;
-    let inputs = operands(operator, [0, 1, 2], None)?;
+    let column_axis = operator.rank(1)?.checked_sub(1 + usize::from(transpose_b));
+    let inputs = operands(operator, [0, 1, 2], column_axis)?;
     let product = MatMul {
         transpose_b,
         ..MatMul::default()
@@ -248,7 +249,11 @@ pub(super) fn batch_matmul(operator: &Operator<'_>) -> Result<()> {
     }
     operator.give(
         0,
-        Weights::of(b)?.apply(Op::MatMul(product), a, options.asymmetric_inputs()?),
+        Weights::with_outputs_along(b, column_axis.unwrap_or(0))?.apply(
+            Op::MatMul(product),
+            a,
+            options.asymmetric_inputs()?,
+        ),
     )
 }
 

@@ -17,6 +17,7 @@ mod reduce;
 mod signal;
 mod slice;
 mod spatial;
+mod stablehlo;
 mod table;
 mod variables;
 

@@ -1,8 +1,8 @@
 //! Pooling and resizing.
 
 use nncc_compose::unsupported;
-use nncc_core::Op;
 use nncc_core::op::{Coordinates, Interpolation, Pool, PoolKind, Resize, Unary};
+use nncc_core::{DType, Op};
 
 use crate::error::Result;
 use crate::operator::Operator;
@@ -55,10 +55,28 @@ pub(super) fn resize_bilinear(operator: &Operator<'_>) -> Result<()> {
 
 pub(super) fn resize_nearest(operator: &Operator<'_>) -> Result<()> {
     let options: ResizeNearestOptionsRef = operator.options()?;
+    if options.align_corners()? && options.half_pixel_centers()? {
+        return resize_by_corners_and_centres(operator);
+    }
     match coordinates(options.align_corners()?, options.half_pixel_centers()?)? {
         Coordinates::Asymmetric => resize(operator, Interpolation::Floor, Coordinates::Asymmetric),
         coordinates => resize(operator, Interpolation::NearestUp, coordinates),
     }
+}
+
+/// With both options LiteRT takes the step of aligned corners, and starts half a step in.
+fn resize_by_corners_and_centres(operator: &Operator<'_>) -> Result<()> {
+    let mut y = operator.input_as_output(0)?;
+    for (axis, output) in (1..).zip(operator.input(1)?.integers(2)) {
+        let input = y.dim(axis);
+        let corner = (output - 1).min(1);
+        let [inputs, outputs] = [input, output].map(|length| (length - corner).cast(DType::F32));
+        let centres = operator.composer.range(output).cast(DType::F32) + 0.5;
+        // Doubling is exact, so this rounds halves up and nothing below them.
+        let halves = (centres * (inputs / outputs * 2)).cast(DType::I64);
+        y = y.gather(axis, ((halves + 1) / 2).min(input - 1));
+    }
+    operator.give(0, y)
 }
 
 fn coordinates(align_corners: bool, half_pixel_centers: bool) -> Result<Coordinates> {

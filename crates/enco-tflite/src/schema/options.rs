@@ -157,5 +157,35 @@ options! {
         6 dilation_width: i32 = 1,
         7 dilation_height: i32 = 1,
     }
+    /// STABLEHLO_SCATTER. Its other fields are promises about the indices, which allow shortcuts.
+    ScatterSlicesOptionsRef [7] in SECOND_UNION {
+        1 window_axes: Vec<i64>,
+        2 dropped_axes: Vec<i64>,
+        3 indexed_axes: Vec<i64>,
+        4 vector_axis: i64 = 0,
+        6 body: i32 = 0,
+    }
+    /// STABLEHLO_GATHER, likewise.
+    GatherSlicesOptionsRef [16] in SECOND_UNION {
+        0 window_axes: Vec<i64>,
+        1 dropped_axes: Vec<i64>,
+        2 indexed_axes: Vec<i64>,
+        3 vector_axis: i64 = 0,
+        4 sizes: Vec<i64>,
+    }
+    /// STABLEHLO_PAD.
+    InterleavingPadOptionsRef [10] in SECOND_UNION {
+        0 before: Vec<i64>,
+        1 after: Vec<i64>,
+        2 between: Vec<i64>,
+    }
+    ReduceWindowOptionsRef [13] in SECOND_UNION {
+        0 sizes: Vec<i64>,
+        1 strides: Vec<i64>,
+        2 input_dilations: Vec<i64>,
+        3 dilations: Vec<i64>,
+        4 padding: Vec<i64>,
+        5 body: i32 = 0,
+    }
     CompositeOptionsRef [21] in SECOND_UNION { 1 decomposition: i32 = 0 }
 }

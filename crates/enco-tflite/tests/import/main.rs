@@ -12,6 +12,7 @@ mod refusals;
 mod rounding;
 mod signal;
 mod signatures;
+mod stablehlo;
 mod stateful;
 mod values;
 

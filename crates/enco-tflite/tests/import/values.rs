@@ -5,7 +5,7 @@ use crate::model::*;
 
 /// Applies `build` to the numbers from 0 on. The result must not depend on whether their shape is
 /// open.
-fn on_count(shape: &[i32], build: impl Fn(&mut Model, i32) -> i32) -> String {
+pub(crate) fn on_count(shape: &[i32], build: impl Fn(&mut Model, i32) -> i32) -> String {
     let values: Vec<_> = (0..shape.iter().product()).map(|n: i32| n as f32).collect();
     let [fixed, open] = [false, true].map(|open| {
         let mut model = Model::default();
@@ -318,4 +318,30 @@ fn weights_in_blocks_serve_a_layer_and_a_lookup() {
         lookup,
         "[1, 16] 14 -16 14 -16 14 -16 14 -16 0 0 0 0 0 0 0 0"
     );
+}
+
+#[test]
+fn nearest_neighbours_with_both_corners_and_centres() {
+    let resize = |size: &[i32]| with_lists(&[1, 2, 4, 1], Builtin(97, 74), &[size], &[1, 1]);
+    assert_eq!(resize(&[1, 6]), "[1, 1, 6, 1] 4 5 6 6 7 7");
+}
+
+#[test]
+fn a_batch_product_has_a_scale_for_each_column() {
+    for (dtype, transposed) in [(INT16, 0), (INT16, 1), (INT8, 0), (FLOAT32, 0)] {
+        let mut model = Model::default();
+        let mut x = model.input(FLOAT32, &[1, 2]);
+        if dtype != FLOAT32 {
+            x = model.apply(Builtin(114, 0), &[x], &[]);
+            model.retype(x, dtype, 1.0, 0);
+        }
+        let weights = model.constant(INT8, &[2, 2], &[1i8, 2, 2, 4]);
+        model.quantise(weights, &[1.0, 0.25], &[0, 0], 1 - transposed);
+        let mut y = model.apply(Builtin(126, 101), &[x, weights], &[0, transposed]);
+        if dtype != FLOAT32 {
+            model.retype(y, dtype, 0.5, 0);
+            y = model.apply(DEQUANTIZE, &[y], &[]);
+        }
+        assert_eq!(model.runs(&[y], &[127.0, -61.0], 1), "[1, 2] 5 2.5");
+    }
 }

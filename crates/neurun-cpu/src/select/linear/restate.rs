@@ -23,8 +23,9 @@ impl Selector<'_> {
     ) -> Result {
         let x = &inputs[0];
         let filters = &inputs[1];
-        if inputs.len() > 3 {
-            decline!("a zero point at run time allows only two spatial axes");
+        let zero_point = inputs.get(3);
+        if zero_point.is_some_and(|zero_point| zero_point.count() != 1) {
+            decline!("a zero point for each image allows only two spatial axes");
         }
         if FusedEpilogue::of(&epilogue, filters.shape()[0])
             .addend
@@ -50,11 +51,9 @@ impl Selector<'_> {
         let depth = filters.shape()[last];
         let plane = x.count() / (images * input);
         let amounts = HostTensor::table(&[0, 0, before as i64, after as i64, 0, 0])?;
-        let padded = self.apply(
-            &Op::Pad(PadMode::Constant),
-            &[x.reshaped([images, input, plane])?, amounts],
-            x.ty.element(),
-        )?;
+        let mut operands = vec![x.reshaped([images, input, plane])?, amounts];
+        operands.extend(zero_point.cloned());
+        let padded = self.apply(&Op::Pad(PadMode::Constant), &operands, x.ty.element())?;
         let (dims, strides) = [
             (images, padded.count() / images),
             (output, stride * plane),
