@@ -95,6 +95,11 @@ fn a_refusal_says_what_to_do_and_writes_nothing() {
 #[test]
 fn another_target_needs_no_toolchain_either() {
     let desk = Desk::new();
+    // NNAPI takes all of it. A host block would need Cargo.
+    desk.write(
+        "sum.coco",
+        b"input %x: float32[1, 4]\n%y = Binary(kind: Add) %x, %x\noutput %y",
+    );
     for (flags, kernels) in [
         (
             "--emit rust --target thumbv8m.main-none-eabihf --cpu cortex-m55",
@@ -105,12 +110,9 @@ fn another_target_needs_no_toolchain_either() {
             "--emit rust --target aarch64-pc-windows-msvc --cpu cortex-a76",
             "neon-dot",
         ),
-        (
-            "--emit nnapi --rounding tflite-micro --target aarch64-linux-android",
-            "neon",
-        ),
+        ("--emit nnapi --target aarch64-linux-android", "neon"),
     ] {
-        let mut command = desk.command(&format!("compile shapes.tflite {flags} -o {kernels}"));
+        let mut command = desk.command(&format!("compile sum.coco {flags} -o {kernels}"));
         let output = command.env("PATH", "").output().unwrap();
         let told = String::from_utf8_lossy(&output.stderr);
         assert!(
