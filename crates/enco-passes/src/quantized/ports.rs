@@ -10,7 +10,8 @@ use crate::pattern::{Call, Term};
 use crate::{DeadCodeElimination, Error, Pass, Result};
 
 /// Makes the caller give bytes for each float input that is only moved and quantised, and take bytes for each
-/// float output that is only dequantised. It changes the model's interface, so no pipeline has it.
+/// float output that is only dequantised. It changes the model's interface, so no pipeline has it. It runs
+/// after preparation, which infers the shapes that it needs.
 pub struct PortQuantization;
 
 impl Pass for PortQuantization {

@@ -242,7 +242,7 @@ fn ports_become_the_bytes_behind_them() {
         input %x: float32[2]
         input %shared: float32[2]
         %turned = Transpose %x
-        %xq: int8(0.5, 3) = Requantize(HalfEven) %turned
+        %xq: int8(0.5, 3)[2] = Requantize(HalfEven) %turned
         %sq: int8(0.5, 3) = Requantize(HalfEven) %shared
         %sum: int8(1.0, 0) = Binary(kind: FusedAdd) %xq, %sq
         %y: float32 = Requantize(HalfEven) %sum
@@ -251,9 +251,11 @@ fn ports_become_the_bytes_behind_them() {
         output %z
     ";
     assert_snapshot!(after(enco_passes::PortQuantization, text), @r"
-    input %xq: int8(0.5, 3) as x dims [2]
+    input %0: int8(0.5, 3)[2] as x
     input %shared: float32[2]
+    %1: int8(0.5, 3)[2] = Transpose %0
     %sq: int8(0.5, 3) = Requantize(HalfEven) %shared
+    view %xq: int8(0.5, 3)[2] = %1
     %sum: int8(1.0, 0) = Binary(kind: FusedAdd) %xq, %sq
     %z: float32[2] = Unary(Abs) %shared
     output %sum as y
