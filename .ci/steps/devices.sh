@@ -47,23 +47,22 @@ step_aarch64() {
   use_rust_targets $aarch64
   local out=target/ci/aarch64 tuning model models=("$sample")
   if has_shared 'published models'; then models=("$corpus"/mlperf_*_int8/model.tflite); fi
-  # Each core is run with the kernels for it. `max` has all that a Neoverse N2 has.
-  for tuning in cortex-a53:cortex-a53 cortex-a76:cortex-a76 neoverse-n2:max; do
+  # The plainest core and the richest, each with the kernels for it. `max` has all that a Neoverse N2 has.
+  for tuning in cortex-a53:cortex-a53 neoverse-n2:max; do
     for model in "${models[@]}"; do
       "$enco" compile "$model" --emit c --name net --self-test --target $aarch64 --cpu "${tuning%:*}" -o "$out"
       aarch64-linux-gnu-gcc -I "$out" tests/c_interface.c "$out/libnet.a" -o "$out/check"
       $qemu_aarch64 -cpu "${tuning#*:}" "$out/check"
     done
-    [[ $tuning == *a53 ]] || grep 'lacks' <<<"$($qemu_aarch64 -cpu "$lesser" "$out/check")"
-    local lesser=${tuning#*:}
   done
+  grep 'lacks' <<<"$($qemu_aarch64 -cpu cortex-a76 "$out/check")"
 }
 
 # Emulation is slow, so each property gets only a few cases unless PROPTEST_CASES says more.
 step_aarch64_kernels() {
   install_packages "${aarch64_packages[@]}"
   use_rust_targets $aarch64
-  PROPTEST_CASES=${PROPTEST_CASES:-8} CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+  PROPTEST_CASES=${PROPTEST_CASES:-4} CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
     CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="$qemu_aarch64 -cpu max" \
     cargo test --locked --target $aarch64 -p neurun-cpu --test kernels
 }

@@ -63,7 +63,7 @@ pub struct Compile<'a> {
     pub feature_level: FeatureLevel,
     /// The shape of each input, if not the model's default.
     pub shapes: Option<&'a [Shape]>,
-    /// The most that [`Ram::total`] may be.
+    /// The most that [`Ram::total`](crate::Ram::total) may be.
     pub max_ram: Option<usize>,
     /// Inputs to build in with this machine's answer, for the device to check. They decide the
     /// shapes.
