@@ -1,8 +1,6 @@
 //! Finds the importer for a file.
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::str::SplitWhitespace;
 
@@ -11,14 +9,6 @@ use coco_ir::text::ParseError;
 use nncc_core::Buffer;
 
 use crate::{Error, Options, Result, Rounding};
-
-/// Reads a whole file into memory of our own, so that later changes to it do not matter.
-pub(crate) fn read(path: &Path) -> Result<Buffer> {
-    let mut file = File::open(path)?;
-    let mut bytes = Buffer::zeroed(usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX))?;
-    file.read_exact(&mut bytes)?;
-    Ok(bytes)
-}
 
 /// Goes by the contents, and only for Caffe by the name. A model that comes from a `path` may have
 /// further files beside it.

@@ -24,6 +24,7 @@ mod caffe;
 mod compile;
 mod diff;
 mod error;
+mod file;
 mod format;
 mod impostor;
 mod io;

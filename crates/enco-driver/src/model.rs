@@ -42,11 +42,8 @@ impl Model {
         let path = path.as_ref();
         let cpu = Arc::new(options.cpu()?);
         let load = || {
-            Self::prepare(
-                format::import(format::read(path)?, Some(path), options)?,
-                options,
-                cpu,
-            )
+            let bytes = crate::file::read(path, cpu.threads())?;
+            Self::prepare(format::import(bytes, Some(path), options)?, options, cpu)
         };
         load().map_err(|cause| Error::File {
             path: path.to_owned(),

@@ -76,9 +76,11 @@ impl Buffer {
             .saturating_add(HUGE_PAGE)
             .clamp(LEAST_HUGE_BYTES, MAX_HUGE_BYTES);
         let pages = (len >= HUGE_PAGE / 2).then(|| Pages::map(len.saturating_add(ROOM), huge));
-        pages
-            .flatten()
-            .map_or_else(|| Self::zeroed(len), |pages| Ok(Self::on(pages)))
+        let Some(mut pages) = pages.flatten() else {
+            return Self::zeroed(len);
+        };
+        pages.fault_in(len.min(huge));
+        Ok(Self::on(pages))
     }
 
     /// An aligned copy of `bytes`.
@@ -134,6 +136,7 @@ impl Slab {
         let Some(rest) = self.rest.as_mut().filter(|rest| rest.len() >= len) else {
             return Buffer::zeroed(len);
         };
+        rest.fault_in(len);
         let room = rest.split_off_front(len.next_multiple_of(ALIGN));
         Ok(Buffer::on(room).lend(len, Weak::new()))
     }

@@ -12,8 +12,7 @@ use memmap2::{MmapMut, MmapRaw};
 /// translation.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
-/// In a virtual machine a fresh huge page can take milliseconds to clear, so a model's weights and
-/// an arena each get only so many.
+/// A model's weights and an arena each get only so many, since a part of one costs all its memory.
 pub(crate) const MAX_HUGE_BYTES: usize = 24 * HUGE_PAGE;
 
 /// Some bytes of a private mapping. No other value has any of them.
@@ -38,6 +37,24 @@ impl Pages {
             map: Arc::new(map),
             range: start..start + len,
         })
+    }
+
+    /// Has the system clear the huge pages that start in its first `len` bytes, which are zeros.
+    /// Where a virtual machine must fetch them from its host, each takes longer than hundreds of
+    /// runs gain by it. So after one that is slow, the rest are small ones.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub(crate) fn fault_in(&mut self, len: usize) {
+        #[cfg(target_os = "linux")]
+        for at in (self.as_ptr().addr().wrapping_neg() % HUGE_PAGE..len).step_by(HUGE_PAGE) {
+            const SLOW: std::time::Duration = std::time::Duration::from_millis(2);
+            let start = std::time::Instant::now();
+            // SAFETY: it comes from a reference.
+            unsafe { std::ptr::write_volatile(&mut self[at], 0) };
+            if start.elapsed() > SLOW {
+                let _ = self.map.advise(memmap2::Advice::NoHugePage);
+                return;
+            }
+        }
     }
 
     /// Takes its first `len` bytes away.
