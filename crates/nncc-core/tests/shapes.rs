@@ -230,4 +230,8 @@ fn a_rank_can_be_known_without_the_lengths() {
         None
     );
     assert_eq!(rank("Reshape(To)", &[open(2), open(1)]), None);
+    let most = || open(nncc_core::MAX_RANK);
+    let gather = "Gather(Slices(axis: 0, batch: 0))";
+    assert_eq!(rank(gather, &[most(), open(1)]), most().rank);
+    assert_eq!(rank(gather, &[most(), open(2)]), None);
 }

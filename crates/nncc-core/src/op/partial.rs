@@ -1,7 +1,7 @@
 //! How many axes an output has, which is often clear before their lengths are.
 
 use super::{DynamicQuantize, Indexing, Op, Reshape};
-use crate::{Shape, Tensor};
+use crate::{MAX_RANK, Shape, Tensor};
 
 /// What is known of an input whose shape may still be open.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +22,7 @@ impl Op {
         let shape = |n: usize| inputs.get(n)?.shape.as_ref();
         let count = |n: usize| shape(n).map(Shape::count);
         let greatest_rank = || inputs.iter().try_fold(0, |most, x| Some(x.rank?.max(most)));
-        match self {
+        let inferred = match self {
             Self::DynamicQuantize(DynamicQuantize::Whole) if output > 0 => Some(0),
             Self::Unary(_)
             | Self::Cast
@@ -75,7 +75,8 @@ impl Op {
             Self::BlockwiseMatMul(_) => rank(0),
             Self::Random { .. } => count(1),
             Self::Custom(_) => None,
-        }
+        };
+        inferred.filter(|&rank| rank <= MAX_RANK)
     }
 }
 
