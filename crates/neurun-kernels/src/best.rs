@@ -1,4 +1,4 @@
-//! ArgMax and ArgMin in f32.
+//! ArgMax and ArgMin of floats and of bytes.
 
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
@@ -118,6 +118,85 @@ impl FloatBest {
                     *y.add(lane) = nan
                         .flatten()
                         .map_or(positions[lane].into(), |row| row as i64);
+                }
+            }
+        }
+    }
+}
+
+/// As [`FloatBest`], for bytes. `len` is at most [`MAX_LEN`](Self::MAX_LEN).
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[allow(missing_docs)]
+pub struct ByteBest {
+    pub outer: usize,
+    pub len: usize,
+    pub inner: usize,
+    pub tasks: usize,
+    pub greatest: bool,
+    pub signed: bool,
+}
+
+vectorised_kernel!(unsafe ByteBest(UnaryOperands) {
+    fn contract(&self) -> UnaryOperands<Clause, Clause> {
+        let lines = self.outer * self.inner;
+        UnaryOperands { x: Clause::bytes(lines * self.len), y: Clause::of(Number::I64, lines) }
+    }
+});
+
+impl ByteBest {
+    const POSITION_BITS: i32 = 23;
+    /// The most positions that fit in a lane beside a byte.
+    pub const MAX_LEN: usize = 1 << Self::POSITION_BITS;
+
+    /// Each byte and its position become one key, which is greatest for the first of the best.
+    #[inline(always)]
+    unsafe fn compute<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, task: usize) {
+        let Self { len, inner, .. } = *self;
+        let last = Self::MAX_LEN as i32 - 1;
+        let order = if self.signed { 0x80 } else { 0 } ^ if self.greatest { 0 } else { 0xff };
+        let shift = s.int(Self::POSITION_BITS);
+        let flips = s.int(order << Self::POSITION_BITS | last);
+        let vectors = inner.div_ceil(S::LANES);
+        for number in share(self.outer * vectors, 1, self.tasks, task) {
+            let (outer, first) = match vectors {
+                1 => (number, 0),
+                _ => (number / vectors, number % vectors * S::LANES),
+            };
+            let count = (inner - first).min(S::LANES);
+            let mut best = s.int(0);
+            // SAFETY: the buffers have the stated shape.
+            unsafe {
+                let x = args.x.start::<u8>().add(outer * len * inner + first);
+                let y = args.y.start::<i64>().add(outer * inner + first);
+                if inner == 1 {
+                    s.for_vectors(
+                        len,
+                        #[inline(always)]
+                        |at, count| {
+                            let positions = s.lane_numbers() + s.int(at as i32);
+                            let keys =
+                                (s.load_bytes(x.add(at), count) << shift | positions) ^ flips;
+                            let keys = s.first_lanes(keys.as_floats(), count, s.float(0.0));
+                            best = best.max(keys.as_ints());
+                        },
+                    );
+                    let best = s.fold(
+                        best.as_floats(),
+                        #[inline(always)]
+                        |a, b| a.as_ints().max(b.as_ints()).as_floats(),
+                    );
+                    *y = (!s.first_lane(best).to_bits() as i32 & last).into();
+                    continue;
+                }
+                for row in 0..len {
+                    let bytes = s.load_bytes(x.add(row * inner), count);
+                    best = best.max((bytes << shift | s.int(row as i32)) ^ flips);
+                }
+                let mut keys = [0; MAX_LANES];
+                s.store_ints(keys.as_mut_ptr(), best, S::LANES);
+                for lane in 0..count {
+                    *y.add(lane) = (!keys[lane] & last).into();
                 }
             }
         }

@@ -1,9 +1,11 @@
 //! Reductions along the middle axis of `[outer, len, inner]`.
 
+use core::ops::Range;
+
 use crate::isa::vectorised_kernel;
 use crate::kernel::share;
 use crate::requantize::VectorMultiplier;
-use crate::simd::{Floats, Ints, Simd};
+use crate::simd::{Floats, Ints, MAX_LANES, Simd};
 use crate::softmax::or_else;
 use crate::{Args, ByteInput, ByteOutput, Clause, Multiplier, UnaryOperands};
 
@@ -257,11 +259,16 @@ impl IntegerSum {
             input,
             ..
         } = *self;
-        for n in share(outer, 1, self.tasks, task) {
+        let part = share(outer, 1, self.tasks, task);
+        if S::LANES > 1 && inner == 1 {
+            // SAFETY: the buffers have the stated shape.
+            return unsafe { self.rows(s, args, part) };
+        }
+        for n in part {
             // SAFETY: the buffers have the stated shape.
             unsafe {
                 let x = args.x.start::<u8>().add(n * len * inner);
-                if inner == 1 {
+                if S::LANES == 1 && inner == 1 {
                     let mut sum = 0i32;
                     for at in 0..len {
                         sum = sum.wrapping_add(input.centre(*x.add(at)));
@@ -287,6 +294,35 @@ impl IntegerSum {
                         _ => columns!(1, (inner - at).min(S::LANES)),
                     }
                 }
+            }
+        }
+    }
+
+    /// Stores the sums of these rows, a vector of them at a time.
+    #[inline(always)]
+    unsafe fn rows<S: Simd>(&self, s: S, args: &Args<UnaryOperands>, rows: Range<usize>) {
+        let flip = i32::from(self.input.flip());
+        // The zeros past the end of a row are flipped too.
+        let spare = (self.len.next_multiple_of(S::LANES) - self.len) as i32;
+        let zero_points = i32::from(self.input.unsigned_zero()).wrapping_mul(self.len as i32);
+        let excess = s.int(zero_points.wrapping_add(spare * flip));
+        for first in rows.clone().step_by(S::LANES) {
+            let count = (rows.end - first).min(S::LANES);
+            let mut totals = [0; MAX_LANES];
+            // SAFETY: the caller vouches for the rows, and the array fills any vector.
+            unsafe {
+                for lane in 0..count {
+                    let x = args.x.start::<u8>().add((first + lane) * self.len);
+                    let mut sums = s.int(0);
+                    s.for_vectors(
+                        self.len,
+                        #[inline(always)]
+                        |at, count| sums = sums + (s.load_bytes(x.add(at), count) ^ s.int(flip)),
+                    );
+                    totals[lane] = sums.total();
+                }
+                let totals = s.load_ints(totals.as_ptr(), S::LANES);
+                self.store(s, args, first, totals - excess, count);
             }
         }
     }

@@ -1,8 +1,8 @@
 //! Reductions.
 
 use neurun_kernels::{
-    Axis, Best, FloatBest, FloatReduce, Fold, FoldOperands, IntegerPool, IntegerSum, Multiplier,
-    Reduction, Scan, SumResult, UnaryOperands, Window,
+    Axis, Best, ByteBest, FloatBest, FloatReduce, Fold, FoldOperands, IntegerPool, IntegerSum,
+    Multiplier, Reduction, Scan, SumResult, UnaryOperands, Window,
 };
 use nncc_core::op::{BinaryKind, Clamp, Cumulate, Reduce, ReduceKind};
 use nncc_core::{DType, Op};
@@ -262,17 +262,31 @@ impl Selector<'_> {
             decline!("an empty axis has no best element");
         }
         let lanes = self.target().lanes();
+        let [outer, _, inner] = x.shape().around(1);
+        let tasks = self
+            .vector_tasks(x.count(), 2)
+            .min(outer * inner.div_ceil(lanes));
         if x.dtype() == DType::F32 && lanes > 1 {
-            let [outer, _, inner] = x.shape().around(1);
-            let tasks = self
-                .vector_tasks(x.count(), 2)
-                .min(outer * inner.div_ceil(lanes));
             let kernel = FloatBest {
                 outer,
                 len,
                 inner,
                 tasks,
                 greatest,
+            };
+            return self.written_as(DType::I64, y, |selector, y| {
+                selector.push(kernel, UnaryOperands { x, y }).map(drop)
+            });
+        }
+        if matches!(x.dtype(), DType::I8 | DType::U8) && len <= ByteBest::MAX_LEN && lanes > 1 {
+            let signed = x.dtype() == DType::I8;
+            let kernel = ByteBest {
+                outer,
+                len,
+                inner,
+                tasks,
+                greatest,
+                signed,
             };
             return self.written_as(DType::I64, y, |selector, y| {
                 selector.push(kernel, UnaryOperands { x, y }).map(drop)

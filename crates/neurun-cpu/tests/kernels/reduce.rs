@@ -95,6 +95,17 @@ properties! { 120;
     }
 
     #[test]
+    fn the_first_best_of_any_bytes((dims, mask) in axes(), dtype in byte_types(), greatest: bool, seed: u64) {
+        let mut noise = Noise(seed);
+        let element = noise.byte_type(dtype, 0.1);
+        let x = noise.bytes(element, &dims);
+        let values = x.numbers();
+        let (kind, sign) = if greatest { (ReduceKind::ArgMax, -1) } else { (ReduceKind::ArgMin, 1) };
+        let places = groups(&dims, &mask).into_iter().map(|group| (0..group.len()).min_by_key(|&n| sign * values[group[n]] as i64).unwrap() as f64);
+        check(Op::Reduce(Reduce { kind, keep_dims: false }), &[x, listed(&mask)], 1, &[exactly(DType::I64, places)]);
+    }
+
+    #[test]
     fn quantised_sums((dims, mask) in axes(), dtype in byte_types(), seed: u64) {
         let mut noise = Noise(seed);
         let input = noise.byte_type(dtype, 0.1);
