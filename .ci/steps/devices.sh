@@ -63,7 +63,7 @@ step_aarch64_kernels() {
   install_packages "${aarch64_packages[@]}"
   use_rust_targets $aarch64
   PROPTEST_CASES=${PROPTEST_CASES:-4} CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
-    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="$qemu_aarch64 -cpu max" \
+    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="$qemu_aarch64 -cpu max,sve=off" \
     cargo test --locked --target $aarch64 -p neurun-cpu --test kernels
 }
 
